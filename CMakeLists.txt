@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.20)
+project(csi_edge LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF) # link-time inlining would mix the ISAs' code
+
+set(CSI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(CSI_TARGET_PYTHON_INCLUDE "" CACHE STRING "When cross-compiling: the target's Python headers")
+set(CSI_TARGET_MODULE_SUFFIX "" CACHE STRING "When cross-compiling: the target's EXT_SUFFIX")
+
+include_directories(csrc)
+add_compile_options(-Wall -Wextra)
+if(CSI_SANITIZE)
+  add_compile_options(-g -fsanitize=${CSI_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${CSI_SANITIZE})
+endif()
+
+if(CSI_TARGET_PYTHON_INCLUDE)
+  # FindPython would describe the host's interpreter.
+  find_path(PYBIND11_INCLUDE pybind11/pybind11.h PATH_SUFFIXES pybind11/include
+            NO_CMAKE_FIND_ROOT_PATH REQUIRED)
+else()
+  set(PYBIND11_FINDPYTHON ON)
+  find_package(pybind11 CONFIG REQUIRED)
+endif()
+
+function(csi_add_module name)
+  if(CSI_TARGET_PYTHON_INCLUDE)
+    add_library(${name} MODULE ${ARGN})
+    target_include_directories(${name} SYSTEM PRIVATE ${PYBIND11_INCLUDE}
+                               ${CSI_TARGET_PYTHON_INCLUDE})
+    set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ${CSI_TARGET_MODULE_SUFFIX})
+  else()
+    pybind11_add_module(${name} NO_EXTRAS ${ARGN})
+  endif()
+  install(TARGETS ${name} LIBRARY DESTINATION csi_edge)
+endfunction()
+
+add_subdirectory(csrc/formats)
+add_subdirectory(csrc/engine)

@@ -1,0 +1,46 @@
+"""Recognise a robot arm's motions from Wi-Fi channel state information."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from csi_edge.errors import CsiWarning, InputError
+    from csi_edge.features.amplitude import preprocess
+    from csi_edge.features.wavelet import dwt_denoise
+    from csi_edge.formats import read
+    from csi_edge.runtime import load
+    from csi_edge.runtime.kernels import pool_mixer, temporal_gate
+
+# Imported on first use, so that a command pays only for what it runs.
+_HOMES = {
+    "CsiWarning": "errors",
+    "InputError": "errors",
+    "dwt_denoise": "features.wavelet",
+    "load": "runtime",
+    "pool_mixer": "runtime.kernels",
+    "preprocess": "features.amplitude",
+    "read": "formats",
+    "temporal_gate": "runtime.kernels",
+}
+
+__all__ = [
+    "CsiWarning",
+    "InputError",
+    "dwt_denoise",
+    "load",
+    "pool_mixer",
+    "preprocess",
+    "read",
+    "temporal_gate",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'csi_edge' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"csi_edge.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,39 @@
+"""What the library raises and warns, and what the commands turn into one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file, array or option that the user can put right. The message names place and cause."""
+
+
+class MissingExtraError(ImportError):
+    """An optional dependency is not installed. The message names the install command."""
+
+
+class CsiWarning(UserWarning):
+    """The work went on, but something was skipped or looks suspect."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name} is not installed; in the csi-edge checkout, run: "
+            f"pip install '.[{extra}]'"
+        ) from error
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Put `place`, usually a path, before the message of an InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(place)):
+            raise
+        raise InputError(f"{place}: {error}") from error

@@ -1,0 +1,1 @@
+"""From streams to network input: the input description, windowing and preprocessing."""

@@ -1,0 +1,45 @@
+"""How a raw window becomes the network's input."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from csi_edge.errors import InputError
+
+Signal = Literal[
+    "amplitude", "sanitized_phase", "amplitude_unwrapped_phase", "amplitude_sanitized_phase"
+]
+# standardized: log amplitude with zero mean and unit deviation per subcarrier (equations 4-5).
+# centered: log amplitude with zero mean per subcarrier, which keeps how much moved.
+# log, linear: the log amplitude and the amplitude as they are.
+Scaling = Literal["standardized", "centered", "log", "linear"]
+ThresholdRule = Literal["soft", "hard", "none"]
+
+
+@dataclass(frozen=True)
+class Denoising:
+    wavelet: str = "db4"
+    level: int = 10
+    rule: ThresholdRule = "soft"
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    """`columns` are the wire-order subcarriers to keep, in the order that the network sees them.
+
+    `remove_gain` divides each packet by its RMS over those columns, and lifts amplitudes to at
+    least 1% of it so that a zero sample is no outlier. Denoising comes before everything else.
+    """
+
+    columns: tuple[int, ...]
+    remove_gain: bool = False
+    scaling: Scaling = "standardized"
+    signal: Signal = "amplitude"
+    denoising: Denoising | None = None
+
+    def __post_init__(self) -> None:
+        if not self.columns or min(self.columns) < 0:
+            raise InputError("the subcarrier mask must keep at least one column, counted from 0")
+
+    @property
+    def channels_per_receiver(self) -> int:
+        return 2 if self.signal.startswith("amplitude_") else 1

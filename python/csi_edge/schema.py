@@ -1,0 +1,70 @@
+"""Typed JSON: the dataclasses stored in runs and model files, rebuilt with every field checked.
+
+`dataclasses.asdict` is the way out. The base install stays free of a validation library because
+importing one would cost more than a whole prediction.
+"""
+
+import dataclasses
+import math
+import types
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+from csi_edge.errors import InputError
+
+T = TypeVar("T")
+
+
+def from_json(kind: type[T], value: object, place: str) -> T:
+    """Build `kind` from parsed JSON. `place` names the value in error messages."""
+    return cast(T, _convert(kind, value, place))
+
+
+def check_version(what: str, found: object, supported: int) -> None:
+    if type(found) is not int or found < 1:
+        raise InputError(f"{what} has no valid format version")
+    if found > supported:
+        raise InputError(
+            f"{what} has format version {found}, but this csi-edge reads up to version "
+            f"{supported}; upgrade csi-edge"
+        )
+
+
+def _convert(kind: Any, value: object, place: str) -> object:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any or (origin is Literal and value in arguments):
+        return value
+    if origin in (types.UnionType, Union):
+        if value is None and type(None) in arguments:
+            return None
+        for option in arguments[1:]:
+            if type(value) is option:
+                return _convert(option, value, place)
+        return _convert(arguments[0], value, place)
+    if origin in (tuple, list) and isinstance(value, list | tuple):
+        kinds = (
+            arguments if origin is tuple and ... not in arguments else arguments[:1] * len(value)
+        )
+        if len(kinds) == len(value):
+            return origin(_convert(k, item, place) for k, item in zip(kinds, value, strict=True))
+    elif origin is dict and isinstance(value, dict):
+        return {key: _convert(arguments[1], item, f"{place}.{key}") for key, item in value.items()}
+    elif isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        return _convert_dataclass(kind, value, place)
+    elif kind is float:
+        if isinstance(value, int | float) and abs(value) < 1e300 and math.isfinite(value):
+            return float(value)
+    elif type(value) is kind:
+        return value
+    raise InputError(f"{place} cannot be {value!r:.60}")
+
+
+def _convert_dataclass(kind: Any, value: dict[str, object], place: str) -> object:
+    hints = get_type_hints(kind)
+    fields = dataclasses.fields(kind)
+    if unknown := value.keys() - {field.name for field in fields}:
+        raise InputError(f"{place} has an unknown field {min(unknown)!r}")
+    for field in fields:
+        required = field.default is field.default_factory is dataclasses.MISSING
+        if required and field.name not in value:
+            raise InputError(f"{place} lacks the field {field.name!r}")
+    return kind(**{k: _convert(hints[k], item, f"{place}.{k}") for k, item in value.items()})

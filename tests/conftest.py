@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from csi_edge.cli.commands import COMMANDS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process: `cli("train", data, "-o", run)`."""
+
+    def run(verb, *arguments):
+        capsys.readouterr()
+        try:
+            status = COMMANDS[verb]([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("CSI_EDGE_DATA")):
+        pytest.skip("CSI_EDGE_DATA does not name a folder of real recordings")
+    return Path(folder)
