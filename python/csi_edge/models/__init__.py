@@ -1,0 +1,1 @@
+"""The networks and their registry. `registry`, `settings` and `recipes` import no PyTorch."""

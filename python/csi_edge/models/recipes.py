@@ -1,0 +1,57 @@
+"""How a model's input is prepared and how it is trained: each paper's way, and ours."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from csi_edge.errors import InputError
+from csi_edge.features.settings import FeatureSettings
+
+RECIPE_NAMES = ("default", "paper")
+# A recipe cannot know the subcarriers: those of the training data take this one's place.
+ANY_COLUMNS = (0,)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The defaults are table 2 of the MSPoolNet paper."""
+
+    epochs: int = 150
+    batch_size: int = 64
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-2
+    warmup_epochs: int = 3
+    decay: Literal["cosine", "none"] = "cosine"
+    clip_norm: float | None = 1.0
+    patience: int | None = 15  # epochs without a better validation score; None: never stop early
+    label_smoothing: float = 0.0
+    validation_share: float = 0.15  # of the recordings left for training
+
+    def __post_init__(self) -> None:
+        limits = {
+            "epochs": (1, 100_000),
+            "batch_size": (1, 65_536),
+            "learning_rate": (1e-9, 1),
+            "weight_decay": (0, 10),
+            "warmup_epochs": (0, 100_000),
+            "clip_norm": (1e-9, 1e9),
+            "patience": (1, 100_000),
+            "label_smoothing": (0, 0.9),
+            "validation_share": (0.01, 0.5),
+        }
+        for name, (lowest, highest) in limits.items():
+            value = getattr(self, name)
+            if value is not None and not lowest <= value <= highest:
+                raise InputError(f"{name} must be from {lowest:g} to {highest:g}, not {value}")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: FeatureSettings
+    schedule: Schedule
+
+
+MSPOOLNET_PAPER = Recipe(FeatureSettings(ANY_COLUMNS), Schedule())
+MSPOOLNET_OURS = Recipe(
+    replace(MSPOOLNET_PAPER.features, remove_gain=True),
+    Schedule(epochs=40, batch_size=16),
+)

@@ -1,0 +1,52 @@
+"""The architectures' settings, as stored in a run. Pairs are (time, frequency)."""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from csi_edge.errors import InputError
+
+LARGEST_SIZE = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every whole number in a subclass is a size, and every float a rate."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            for number in value if isinstance(value, tuple) else (value,):
+                if type(number) is int and not 1 <= number <= LARGEST_SIZE:
+                    raise InputError(f"{field.name} must be from 1 to {LARGEST_SIZE}, not {number}")
+                if type(number) is float and not 0 <= number < 1:
+                    raise InputError(f"{field.name} must be from 0 to below 1, not {number}")
+
+
+def _check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise InputError(f"a width of {width} cannot be shared among {heads} attention heads")
+
+
+@dataclass(frozen=True)
+class MSPoolNetSettings(Settings):
+    stem: bool = True  # without it, patches grow by the strides and are cut from the input
+    stem_channels: tuple[int, int] = (16, 32)
+    first_stride: tuple[int, int] = (2, 2)
+    second_stride: tuple[int, int] = (1, 4)
+    gate: bool = True
+    gate_bottleneck: int = 32
+    patch: tuple[int, int] = (7, 16)  # at most: a smaller input gets a smaller patch
+    width: int = 80
+    depth: int = 2
+    mixer: Literal["pool", "attention"] = "pool"
+    mixer_kernel: int = 3
+    heads: int = 4  # of the attention mixer
+    expansion: int = 2
+    drop_path: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mixer_kernel % 2 == 0:
+            raise InputError(f"mixer_kernel must be odd, not {self.mixer_kernel}")
+        if self.mixer == "attention":
+            _check_heads(self.width, self.heads)

@@ -1,0 +1,1 @@
+"""Training, run folders and evaluation. `run` and `configuration` import no PyTorch."""
