@@ -1,0 +1,38 @@
+"""What every model file says about itself, whatever its format."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from csi_edge.errors import InputError
+from csi_edge.features.spec import InputSpec
+from csi_edge.schema import check_version, from_json
+
+FORMAT_VERSION = 1
+
+Precision = Literal["int8", "float32"]
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    model: str  # the network's name in the registry
+    precision: Precision
+    spec: InputSpec
+    data_options: dict[str, Any] = field(default_factory=dict)  # how recordings were labelled
+    training_hashes: tuple[str, ...] = ()  # of recordings that were trained or early-stopped on
+    simulated: bool = False
+    weights_hash: str = ""  # the same in all exports of one trained network
+    version: int = FORMAT_VERSION
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), separators=(",", ":"), allow_nan=False)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "ModelDescription":
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError("the model's description is not valid JSON") from error
+        version = document.get("version") if isinstance(document, dict) else None
+        check_version("the model", version, FORMAT_VERSION)
+        return from_json(ModelDescription, document, "the model's description")
