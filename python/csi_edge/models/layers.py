@@ -1,7 +1,52 @@
 """Layers that several networks share, written with operations that ONNX and TFLite both have."""
 
-import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+
+def pad_to(x: Tensor, rows: int, columns: int) -> Tensor:
+    """Append zeros to the last two axes."""
+    if x.shape[-2:] == (rows, columns):
+        return x
+    return functional.pad(x, (0, columns - x.shape[-1], 0, rows - x.shape[-2]))
+
+
+def round_up(size: int, step: int) -> int:
+    return -(-size // step) * step
+
+
+def conv_norm_relu(
+    channels: int, width: int, kernel: tuple[int, int], stride: tuple[int, int]
+) -> nn.Module:
+    padding = kernel[0] // 2, kernel[1] // 2
+    convolution = nn.Conv2d(channels, width, kernel, stride, padding, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(width), nn.ReLU())
+
+
+def classifier(width: int, hidden: int | None, classes: int, dropout: float) -> nn.Module:
+    if hidden is None:
+        return nn.Sequential(nn.Dropout(dropout), nn.Linear(width, classes))
+    return nn.Sequential(
+        nn.Linear(width, hidden), nn.ReLU(), classifier(hidden, None, classes, dropout)
+    )
+
+
+class PatchEmbedding(nn.Conv2d):
+    """A convolution whose stride is its kernel. Rows that fill no patch are dropped."""
+
+    def __init__(self, channels: int, width: int, patch: tuple[int, int]) -> None:
+        super().__init__(channels, width, patch, stride=patch)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(input)
+        # The same sums as one matrix product, whose gradient takes a CPU half the time.
+        rows, columns = self.kernel_size
+        patches = input[:, :, : input.shape[2] // rows * rows]
+        patches = patches.unflatten(3, (-1, columns)).unflatten(2, (-1, rows))
+        patches = patches.permute(0, 2, 4, 3, 5, 1).flatten(3)
+        weight = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return functional.linear(patches, weight, self.bias).permute(0, 3, 1, 2)
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -41,6 +86,6 @@ class SelfAttention(nn.Module):
             layer(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
             for layer in (self.query, self.key, self.value)
         )
-        mixed = torch.nn.functional.scaled_dot_product_attention(query, key, value)
+        mixed = functional.scaled_dot_product_attention(query, key, value)
         output: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
         return output

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from csi_edge.errors import InputError
-from csi_edge.features.settings import FeatureSettings
+from csi_edge.features.settings import Denoising, FeatureSettings
 
 RECIPE_NAMES = ("default", "paper")
 # A recipe cannot know the subcarriers: those of the training data take this one's place.
@@ -23,6 +23,7 @@ class Schedule:
     decay: Literal["cosine", "none"] = "cosine"
     clip_norm: float | None = 1.0
     patience: int | None = 15  # epochs without a better validation score; None: never stop early
+    least_steps: int = 0  # small data gets more epochs, and no early stop, up to this many steps
     label_smoothing: float = 0.0
     validation_share: float = 0.15  # of the recordings left for training
 
@@ -35,6 +36,7 @@ class Schedule:
             "warmup_epochs": (0, 100_000),
             "clip_norm": (1e-9, 1e9),
             "patience": (1, 100_000),
+            "least_steps": (0, 100_000),
             "label_smoothing": (0, 0.9),
             "validation_share": (0.01, 0.5),
         }
@@ -48,10 +50,31 @@ class Schedule:
 class Recipe:
     features: FeatureSettings
     schedule: Schedule
+    augmentations: tuple[str, ...] = ()  # names in training.augmentation
+    # Whose choice of packets and subcarriers to follow. None: resample, and find the live ones.
+    paper: Literal["mspoolnet", "vit_dwt"] | None = None
 
 
-MSPOOLNET_PAPER = Recipe(FeatureSettings(ANY_COLUMNS), Schedule())
-MSPOOLNET_OURS = Recipe(
-    replace(MSPOOLNET_PAPER.features, remove_gain=True),
-    Schedule(epochs=40, batch_size=16),
+MSPOOLNET_PAPER = Recipe(FeatureSettings(ANY_COLUMNS), Schedule(), paper="mspoolnet")
+VIT_DWT_PAPER = Recipe(
+    FeatureSettings(ANY_COLUMNS, scaling="linear"),
+    Schedule(
+        epochs=60,
+        learning_rate=1e-2,
+        weight_decay=2e-3,
+        warmup_epochs=0,
+        decay="none",
+        clip_norm=None,
+        patience=10,
+    ),
+    paper="vit_dwt",
 )
+OURS = Recipe(
+    FeatureSettings(ANY_COLUMNS, remove_gain=True),
+    Schedule(epochs=40, batch_size=16, least_steps=200),
+    augmentations=("shift",),
+)
+
+
+def with_denoising(recipe: Recipe) -> Recipe:
+    return replace(recipe, features=replace(recipe.features, denoising=Denoising()))

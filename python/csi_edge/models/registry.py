@@ -1,13 +1,21 @@
 """Every model by name. Training, evaluation, export and their tests all go through this table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from csi_edge.errors import InputError, needs_extra
 from csi_edge.models import recipes
 from csi_edge.models.recipes import Recipe
-from csi_edge.models.settings import MSPoolNetSettings, Settings
+from csi_edge.models.settings import (
+    CnnSettings,
+    ConvLstmSettings,
+    LstmSettings,
+    MSPoolNetSettings,
+    RoboDstanSettings,
+    Settings,
+    TransformerSettings,
+)
 
 if TYPE_CHECKING:
     from torch import nn
@@ -21,12 +29,79 @@ class Model:
     recipes: dict[str, Recipe]  # "default", and "paper" where a paper describes the model
 
 
+_FIRST_PAPER = {"default": recipes.OURS, "paper": recipes.MSPOOLNET_PAPER}
+_SECOND_PAPER = {"default": recipes.OURS, "paper": recipes.VIT_DWT_PAPER}
+_TRANSFORMER = "transformer:Transformer"
+_VIT_DWT = TransformerSettings(
+    patch_packets=20,
+    patch_subcarriers=20,
+    width=256,
+    heads=2,
+    dropout=0.3,
+    activation="relu",
+    head_width=256,
+    scale_input=True,
+)
+_PLAIN_CNN = CnnSettings(channels=(32, 64, 128), dropout=0.3)
+
 MODELS = {
     "mspoolnet": Model(
         "strided stem, temporal gate and pooling blocks",
         "mspoolnet:MSPoolNet",
         MSPoolNetSettings(),
-        {"default": recipes.MSPOOLNET_OURS, "paper": recipes.MSPOOLNET_PAPER},
+        _FIRST_PAPER,
+    ),
+    "cnn": Model("four strided convolutions", "convolutional:Cnn", CnnSettings(), _FIRST_PAPER),
+    "lstm": Model("an LSTM over packets", "recurrent:Lstm", LstmSettings(), _FIRST_PAPER),
+    "bilstm": Model(
+        "an LSTM in each direction",
+        "recurrent:Lstm",
+        LstmSettings(width=78, bidirectional=True),
+        _FIRST_PAPER,
+    ),
+    "convlstm": Model(
+        "an LSTM with convolutional gates", "recurrent:ConvLstm", ConvLstmSettings(), _FIRST_PAPER
+    ),
+    "transformer": Model(
+        "attention over chunks of ten packets",
+        _TRANSFORMER,
+        TransformerSettings(patch_packets=10, patch_subcarriers=None, depth=3),
+        _FIRST_PAPER,
+    ),
+    "vit": Model(
+        "attention over square patches", _TRANSFORMER, TransformerSettings(), _FIRST_PAPER
+    ),
+    "bivtc": Model(
+        "a ViT for each receiver",
+        _TRANSFORMER,
+        TransformerSettings(branches=True, head_width=256),
+        _FIRST_PAPER,
+    ),
+    "robodstan": Model(
+        "temporal convolutions and attention for each receiver",
+        "convolutional:RoboDstan",
+        RoboDstanSettings(),
+        _FIRST_PAPER,
+    ),
+    "vit-dwt": Model(
+        "a ViT on wavelet-denoised amplitudes",
+        _TRANSFORMER,
+        _VIT_DWT,
+        {name: recipes.with_denoising(recipe) for name, recipe in _SECOND_PAPER.items()},
+    ),
+    "vit-nodwt": Model("ViT-DWT without the denoising", _TRANSFORMER, _VIT_DWT, _SECOND_PAPER),
+    "cnn-plain": Model("the ViT-DWT paper's CNN", "convolutional:Cnn", _PLAIN_CNN, _SECOND_PAPER),
+    "cnn-lstm": Model(
+        "that CNN with two LSTM layers",
+        "convolutional:Cnn",
+        replace(_PLAIN_CNN, lstm_layers=2),
+        _SECOND_PAPER,
+    ),
+    "transformer-flat": Model(
+        "attention over pieces of the flattened window",
+        _TRANSFORMER,
+        replace(_VIT_DWT, patch_packets=5, patch_subcarriers=None),
+        _SECOND_PAPER,
     ),
 }
 DEFAULT_MODEL = "mspoolnet"

@@ -50,3 +50,61 @@ class MSPoolNetSettings(Settings):
             raise InputError(f"mixer_kernel must be odd, not {self.mixer_kernel}")
         if self.mixer == "attention":
             _check_heads(self.width, self.heads)
+
+
+@dataclass(frozen=True)
+class TransformerSettings(Settings):
+    patch_packets: int = 24
+    patch_subcarriers: int | None = 24  # None: all of them, so that a token is a stretch of time
+    width: int = 192
+    depth: int = 4
+    heads: int = 4
+    expansion: int = 2
+    dropout: float = 0.1
+    activation: Literal["gelu", "relu"] = "gelu"
+    branches: bool = False  # an encoder for each input channel, joined before the head
+    head_width: int | None = None  # None: the head is one linear layer
+    scale_input: bool = False  # learn each channel's level, for amplitudes that come unscaled
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_heads(self.width, self.heads)
+
+
+@dataclass(frozen=True)
+class CnnSettings(Settings):
+    channels: tuple[int, ...] = (32, 64, 128, 232)
+    lstm_layers: int | None = None  # over the last feature map's rows; None: average them
+    lstm_width: int = 128
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.channels:
+            raise InputError("channels must name at least one layer")
+
+
+@dataclass(frozen=True)
+class LstmSettings(Settings):
+    width: int = 141
+    bidirectional: bool = False
+
+
+@dataclass(frozen=True)
+class ConvLstmSettings(Settings):
+    stem_channels: tuple[int, int] = (32, 64)
+    stride: tuple[int, int] = (3, 4)  # of each of the two stem layers
+    frame_rows: int = 5  # of the stem's output in one recurrent step
+    width: int = 71
+
+
+@dataclass(frozen=True)
+class RoboDstanSettings(Settings):
+    channels: tuple[int, int, int] = (64, 96, 96)
+    heads: int = 4
+    head_width: int = 160
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_heads(self.channels[-1], self.heads)

@@ -1,0 +1,78 @@
+"""Attention over patches: ViT-DWT, ViT, BiVTC and both papers' plain Transformers."""
+
+import torch
+from torch import Tensor, nn
+
+from csi_edge.models.layers import PatchEmbedding, SelfAttention, classifier, pad_to, round_up
+from csi_edge.models.settings import TransformerSettings
+
+# The ViT-DWT paper pads its own windows to a square, further than the patches need.
+PAPER_CANVAS = {(300, 234, 20, 20): (300, 300)}
+
+
+class Layer(nn.Module):
+    def __init__(self, settings: TransformerSettings) -> None:
+        super().__init__()
+        width, hidden = settings.width, settings.width * settings.expansion
+        self.attention = nn.Sequential(
+            nn.LayerNorm(width), SelfAttention(width, settings.heads), nn.Dropout(settings.dropout)
+        )
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, hidden),
+            nn.GELU() if settings.activation == "gelu" else nn.ReLU(),
+            nn.Linear(hidden, width),
+            nn.Dropout(settings.dropout),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attention(x)
+        update: Tensor = self.mlp(x)
+        return x + update
+
+
+class Encoder(nn.Module):
+    """(B, C, T, F) -> (B, width), the mean of the encoded tokens."""
+
+    def __init__(self, shape: tuple[int, int, int], settings: TransformerSettings) -> None:
+        super().__init__()
+        channels, packets, subcarriers = shape
+        patch = settings.patch_packets, settings.patch_subcarriers or subcarriers
+        self.canvas = PAPER_CANVAS.get(
+            (packets, subcarriers, *patch),
+            (round_up(packets, patch[0]), round_up(subcarriers, patch[1])),
+        )
+        tokens = self.canvas[0] // patch[0] * (self.canvas[1] // patch[1])
+        self.embed = PatchEmbedding(channels, settings.width, patch)
+        self.position = nn.Parameter(0.02 * torch.randn(1, tokens, settings.width))
+        self.layers = nn.Sequential(*(Layer(settings) for _ in range(settings.depth)))
+        self.norm = nn.LayerNorm(settings.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.embed(pad_to(x, *self.canvas)).flatten(2).transpose(1, 2)
+        encoded: Tensor = self.norm(self.layers(tokens + self.position))
+        return encoded.mean(1)
+
+
+class Transformer(nn.Module):
+    def __init__(
+        self, shape: tuple[int, int, int], classes: int, settings: TransformerSettings
+    ) -> None:
+        super().__init__()
+        channels, packets, subcarriers = shape
+        branches = channels if settings.branches else 1
+        self.scale = (
+            nn.BatchNorm2d(channels, affine=False) if settings.scale_input else nn.Identity()
+        )
+        self.encoders = nn.ModuleList(
+            Encoder((channels // branches, packets, subcarriers), settings) for _ in range(branches)
+        )
+        self.head = classifier(
+            branches * settings.width, settings.head_width, classes, settings.dropout
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = self.scale(x).chunk(len(self.encoders), dim=1)
+        encoded = [encoder(part) for encoder, part in zip(self.encoders, parts, strict=True)]
+        logits: Tensor = self.head(torch.cat(encoded, dim=1))
+        return logits
