@@ -37,6 +37,7 @@ class Command(NamedTuple):
         )
         module.add_arguments(parser)
         args = parser.parse_args(arguments)
+        args.arguments = list(sys.argv[1:] if arguments is None else arguments)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", CsiWarning)

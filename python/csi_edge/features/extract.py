@@ -1,25 +1,36 @@
-"""Raw windows to network input."""
+"""Raw windows to network input: the one preprocessing for training, export and live use."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.features.amplitude import amplitude_features
+from csi_edge.features.phase import phase_features
+from csi_edge.features.samples import as_complex, as_samples
 from csi_edge.features.settings import FeatureSettings
+from csi_edge.features.wavelet import dwt_denoise
 
 
 def extract(windows: NDArray[Any], settings: FeatureSettings) -> NDArray[np.float32]:
     """(..., R, T, S) complex or amplitude, or int16 (..., R, T, S, 2) -> (..., C, T, columns)."""
-    if windows.dtype == np.int16:
-        windows = windows.astype(np.float32).view(np.complex64)[..., 0]
-    x = np.abs(windows[..., list(settings.columns)]).astype(np.float32)
-    if settings.remove_gain:
-        x = np.maximum(x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-30), 0.01)
+    if settings.signal == "amplitude":
+        return _amplitude(windows, settings)
+    csi = as_complex(as_samples(windows))
+    phase = phase_features(csi, settings.columns, sanitize="sanitized" in settings.signal)
+    if settings.signal == "sanitized_phase":
+        return phase
+    return np.concatenate([_amplitude(windows, settings), phase], axis=-3)
+
+
+def _amplitude(windows: NDArray[Any], settings: FeatureSettings) -> NDArray[np.float32]:
+    if (denoising := settings.denoising) is None:
+        return amplitude_features(windows, settings.scaling, settings.columns, settings.remove_gain)
+    # The gain goes first: its steps are edges that the wavelets would keep.
+    amplitude = amplitude_features(windows, "linear", settings.columns, settings.remove_gain)
+    denoised = dwt_denoise(amplitude, denoising.wavelet, denoising.level, denoising.rule)
     if settings.scaling == "linear":
-        return x
-    x = np.log(x + 1e-6)
-    if settings.scaling == "log":
-        return x
-    x -= x[..., :1, :].copy()
-    x -= x.mean(-2, keepdims=True)
-    return x if settings.scaling == "centered" else x / (x.std(-2, keepdims=True) + 1e-6)
+        return denoised
+    # Ringing beside a deep fade can undershoot zero, which has no logarithm.
+    floor = 0.01 * amplitude.mean((-2, -1), keepdims=True)
+    return amplitude_features(np.maximum(denoised, floor), settings.scaling)

@@ -27,7 +27,7 @@ class FeatureSettings:
     """`columns` are the wire-order subcarriers to keep, in the order that the network sees them.
 
     `remove_gain` divides each packet by its RMS over those columns, and lifts amplitudes to at
-    least 1% of it so that a zero sample is no outlier. Denoising comes before everything else.
+    least 1% of it so that a zero sample is no outlier. Denoising follows it, and then the scaling.
     """
 
     columns: tuple[int, ...]

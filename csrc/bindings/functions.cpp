@@ -1,0 +1,138 @@
+// csi_edge._engine: single kernels on NumPy arrays. Python gives them their public form.
+#include <pybind11/stl.h>
+
+#include <numeric>
+
+#include "bindings/arrays.h"
+#include "dispatch/dispatch.h"
+#include "engine/gate_network.h"
+#include "features/amplitude.h"
+#include "features/wavelet.h"
+
+namespace csi::bindings {
+namespace {
+
+py::array amplitude_features(const py::array& windows, std::optional<std::vector<int>> columns,
+                             bool remove_gain, int scaling) {
+  const Batch batch = to_batch(windows);
+  const Packets& packets = batch.first.first_receiver;
+  if (!columns) {
+    columns.emplace(packets.columns);
+    std::iota(columns->begin(), columns->end(), 0);
+  }
+  require(scaling >= 0 && scaling < int(Scaling::kGiven), "unknown scaling");
+  const AmplitudeExtractor extractor(select_kernels(""), *columns, packets.columns, remove_gain,
+                                     Scaling(scaling));
+  const py::ssize_t plane = py::ssize_t{packets.rows} * extractor.kept();
+  const py::ssize_t size = batch.count * batch.first.receivers * plane;
+  Floats storage(size + kWidestVector);  // the kernel writes whole vectors
+  float* out = storage.mutable_data();
+  std::fill_n(out + size, kWidestVector, 0.0f);
+  Floats features({py::ssize_t{batch.count}, py::ssize_t{batch.first.receivers},
+                   py::ssize_t{packets.rows}, py::ssize_t{extractor.kept()}},
+                  out, storage);
+  {
+    py::gil_scoped_release released;
+    Aligned<char> scratch(extractor.scratch_bytes());
+    for (ptrdiff_t index = 0; index < batch.count; ++index) {
+      for (int receiver = 0; receiver < batch.first.receivers; ++receiver, out += plane) {
+        const AmplitudeExtractor::Rows rows{out, extractor.kept()};
+        require(extractor.run(batch[index].receiver(receiver), rows, rows, nullptr, scratch.data()),
+                kInvalidSamples);
+      }
+    }
+  }
+  return std::move(features);
+}
+
+// features: (batch, channels, rows, columns).
+Floats temporal_gate(const Floats& features, const Floats& reduce_weight, const Floats& reduce_bias,
+                     const Floats& expand_weight, const Floats& expand_bias) {
+  using Sizes = std::vector<py::ssize_t>;
+  require(features.ndim() == 4, "features have the wrong number of axes");
+  const int channels = features.shape(1), rows = features.shape(2), columns = features.shape(3);
+  const int bottleneck = reduce_bias.size();
+  require(
+      shape_of(reduce_weight) == Sizes{bottleneck, rows} &&
+          shape_of(expand_weight) == Sizes{rows, bottleneck} && expand_bias.size() == rows,
+      "the gate's weights must be (B, T), (B,), (T, B) and (T,), for T = " + std::to_string(rows));
+  const GateNetwork network{rows,
+                            bottleneck,
+                            reduce_weight.data(),
+                            reduce_bias.data(),
+                            expand_weight.data(),
+                            expand_bias.data()};
+  const Kernels& kernels = select_kernels("");
+  Floats gated(shape_of(features));
+  const float* input = features.data();
+  float* out = gated.mutable_data();
+  {
+    py::gil_scoped_release released;
+    const size_t lines = size_t(channels) * rows;
+    std::vector<float> means(rows), hidden(bottleneck), gate(rows);
+    for (py::ssize_t index = 0; index < features.shape(0); ++index) {
+      std::fill(means.begin(), means.end(), 0.0f);
+      for (size_t line = 0; line < lines; line += rows) {
+        for (int row = 0; row < rows; ++row) {
+          means[row] += kernels.sum_floats(input + (line + row) * columns, columns);
+        }
+      }
+      for (float& mean : means) mean /= float(channels) * columns;
+      network.run(kernels, means.data(), hidden.data(), gate.data());
+      for (int channel = 0; channel < channels; ++channel) {
+        for (int row = 0; row < rows; ++row, input += columns, out += columns) {
+          kernels.scale_floats(input, columns, gate[row], out);
+        }
+      }
+    }
+  }
+  return gated;
+}
+
+// tokens: (maps, rows, columns, channels).
+Floats average_pool(const Floats& tokens, int radius) {
+  require(tokens.ndim() == 4 && radius >= 0, "tokens have the wrong number of axes");
+  const int rows = tokens.shape(1), columns = tokens.shape(2), channels = tokens.shape(3);
+  radius = std::min(radius, std::max(rows, columns));
+  const Kernels& kernels = select_kernels("");
+  Floats pooled(shape_of(tokens));
+  float* out = pooled.mutable_data();
+  {
+    py::gil_scoped_release released;
+    std::vector<float> scratch(2 * size_t(columns + radius) * channels);
+    for (py::ssize_t at = 0; at < tokens.size(); at += py::ssize_t{rows} * columns * channels) {
+      kernels.average_pool(
+          {tokens.data() + at, rows, columns, channels, radius, out + at, scratch.data()});
+    }
+  }
+  return pooled;
+}
+
+// matrices: (count, rows, columns).
+Floats wavelet_denoise(const Floats& matrices, std::vector<float> low_pass, int levels, int rule) {
+  require(matrices.ndim() == 3 && rule >= 0 && rule <= int(ThresholdRule::kNone), "bad arguments");
+  const int rows = matrices.shape(1), columns = matrices.shape(2);
+  require(rows > 0 && columns > 0, "the matrix is empty");
+  Floats denoised(shape_of(matrices));
+  float* out = denoised.mutable_data();
+  {
+    py::gil_scoped_release released;
+    WaveletDenoiser denoiser(select_kernels(""), std::move(low_pass), levels, ThresholdRule(rule),
+                             rows, columns);
+    for (py::ssize_t at = 0; at < matrices.size(); at += py::ssize_t{rows} * columns) {
+      denoiser.run(matrices.data() + at, out + at);
+    }
+  }
+  return denoised;
+}
+
+}  // namespace
+
+void bind_functions(py::module_& module) {
+  module.def("amplitude_features", &amplitude_features);
+  module.def("temporal_gate", &temporal_gate);
+  module.def("average_pool", &average_pool);
+  module.def("wavelet_denoise", &wavelet_denoise);
+}
+
+}  // namespace csi::bindings

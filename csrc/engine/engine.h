@@ -1,0 +1,55 @@
+// The one executor: builds a list of stages and runs windows through them.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "engine/stage.h"
+
+namespace csi {
+
+// Windows of one shape, `window_bytes` apart.
+struct Batch {
+  Window first;
+  ptrdiff_t count, window_bytes;
+
+  Window operator[](ptrdiff_t index) const {
+    Window window = first;
+    window.first_receiver.data += index * window_bytes;
+    return window;
+  }
+};
+
+// Any number of threads may call one Engine at once; each call borrows an arena.
+class Engine {
+ public:
+  static constexpr int kMostThreads = 256;
+  // Called after each stage with its output and the arena that holds it.
+  using Observer = std::function<void(const Tensor&, char*)>;
+
+  Engine(const std::vector<StageSpec>& specs, const Kernels& kernels, int threads);
+
+  const Kernels& kernels() const { return pipeline_.kernels; }
+  int classes() const { return pipeline_.current.rows; }
+  size_t arena_bytes() const { return pipeline_.arena.size(); }
+
+  // `logits` is (batch.count, classes).
+  void run(const Batch& batch, float* logits);
+  void observe(const Window& window, const Observer& observer);
+
+ private:
+  class Lease;
+
+  void check(const Window& window) const;
+  // Null, or what is wrong with the window.
+  const char* run_stages(const Window& window, char* arena, Team& team, float* logits,
+                         const Observer& observer = nullptr) const;
+
+  Pipeline pipeline_;
+  std::vector<std::unique_ptr<Stage>> stages_;
+  Team team_, alone_{1};
+  std::mutex team_mutex_, arenas_mutex_;
+  std::vector<Aligned<char>> idle_arenas_;
+};
+
+}  // namespace csi

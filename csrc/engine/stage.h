@@ -1,0 +1,78 @@
+// A stage checks its spec, packs its weights and reserves its memory when it is built. Running it
+// then needs no check and no allocation, and changes nothing but the arena.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "engine/stage_spec.h"
+#include "engine/team.h"
+#include "engine/tensor.h"
+
+namespace csi {
+
+// The caller's samples: (receivers, packets, subcarriers).
+struct Window {
+  Packets first_receiver;
+  int receivers;
+  ptrdiff_t receiver_bytes;
+
+  Packets receiver(int index) const {
+    Packets packets = first_receiver;
+    packets.data += index * receiver_bytes;
+    return packets;
+  }
+};
+
+struct Call {
+  const Window& window;
+  char* arena;
+  Team& team;
+  std::atomic<bool> invalid_samples{false};
+
+  template <class T>
+  T* at(size_t offset) const {
+    return reinterpret_cast<T*>(arena + offset);
+  }
+};
+
+// What the stages built so far hand to the next one.
+struct Pipeline {
+  const Kernels& kernels;
+  int threads;
+  ArenaPlan arena{};
+  Shape window{};
+  Tensor current{};
+  std::optional<Tensor> gate{};  // a weight per row of `current`, still to be applied
+
+  const Tensor& features() const {
+    require(current.is_features() && !gate, "its input must be features");
+    return current;
+  }
+
+  const Tensor& tokens() const {
+    require(current.pixel_pitch > 1 && !current.quantization && !gate,
+            "its input must be float tokens");
+    return current;
+  }
+};
+
+class Stage {
+ public:
+  virtual ~Stage() = default;
+  virtual void run(Call& call) const = 0;
+  const Tensor& output() const { return output_; }
+
+ protected:
+  explicit Stage(const Pipeline& pipeline) : kernels_(pipeline.kernels) {}
+
+  const Kernels& kernels_;
+  Tensor output_{};
+};
+
+using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
+
+StageFactory make_features, make_stem, make_temporal_gate, make_patch_embedding, make_pool_mixer,
+    make_channel_mlp, make_head;
+
+}  // namespace csi

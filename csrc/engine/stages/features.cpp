@@ -1,0 +1,63 @@
+// Raw samples to the network's input, padded on the right with zeros.
+#include <algorithm>
+
+#include "engine/stage.h"
+#include "features/amplitude.h"
+
+namespace csi {
+namespace {
+
+std::vector<int> kept_columns(const StageSpec& spec) {
+  const Aligned<float> columns = spec.floats("columns", {StageSpec::kAny});
+  const auto valid = [](float column) { return column >= 0 && column < StageSpec::kLargestSize; };
+  require(std::all_of(columns.begin(), columns.end(), valid), "a column is out of range");
+  return {columns.begin(), columns.end()};
+}
+
+class Features : public Stage {
+ public:
+  Features(const StageSpec& spec, Pipeline& pipeline)
+      : Stage(pipeline),
+        extractor_(kernels_, kept_columns(spec), spec.integer("subcarriers"),
+                   spec.integer("remove_gain", 0, 1),
+                   Scaling(spec.integer("scaling", 0, int(Scaling::kGiven)))),
+        log_pitch_(round_up(extractor_.kept(), kWidestVector)) {
+    const int receivers = spec.integer("receivers"), packets = spec.integer("packets");
+    pipeline.window = {receivers, packets, spec.integer("subcarriers"), 1};
+    const int columns = extractor_.kept() + spec.integer("padding", 0);
+    // Room for whole vectors and for the unused fourth input of a window's line.
+    const int slack = std::max(log_pitch_ - columns, 0) + 2;
+    output_ = Tensor::reserve_features(pipeline.arena, {receivers, packets, columns, 1},
+                                       spec.quantization("output"), slack);
+    const int threads = std::min(pipeline.threads, receivers);
+    logs_ = pipeline.arena.reserve_each(threads, double(packets) * log_pitch_ * sizeof(float));
+    scratch_ = pipeline.arena.reserve_each(threads, extractor_.scratch_bytes());
+    pipeline.current = output_;
+  }
+
+  void run(Call& call) const override {
+    const Quantization* quantization = output_.quantization ? &*output_.quantization : nullptr;
+    call.team.each_part([&](int part) {
+      for (int plane = part; plane < output_.planes; plane += call.team.size()) {
+        if (!extractor_.run(call.window.receiver(plane), {call.at<float>(logs_[part]), log_pitch_},
+                            {output_.at(call.arena, 0, plane), output_.row_pitch}, quantization,
+                            call.at<char>(scratch_[part]))) {
+          call.invalid_samples = true;
+        }
+      }
+    });
+  }
+
+ private:
+  const AmplitudeExtractor extractor_;
+  const int log_pitch_;
+  std::vector<size_t> logs_, scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_features(const StageSpec& spec, Pipeline& pipeline) {
+  return std::make_unique<Features>(spec, pipeline);
+}
+
+}  // namespace csi

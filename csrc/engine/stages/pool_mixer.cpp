@@ -1,0 +1,36 @@
+// The token mixer (MSPoolNet equation 11), which at inference is average pooling.
+#include "engine/stage.h"
+
+namespace csi {
+namespace {
+
+class PoolMixer : public Stage {
+ public:
+  PoolMixer(const StageSpec& spec, Pipeline& pipeline)
+      : Stage(pipeline),
+        input_(pipeline.tokens()),
+        radius_(spec.integer("radius", 0)),
+        scratch_(pipeline.arena.reserve(2.0 * (input_.columns + radius_) * input_.pixel_pitch *
+                                        sizeof(float))) {
+    pipeline.current = output_ = Tensor::reserve_channels(pipeline.arena, input_, std::nullopt);
+  }
+
+  void run(Call& call) const override {
+    kernels_.average_pool({input_.at<float>(call.arena), input_.rows, input_.columns,
+                           input_.pixel_pitch, radius_, output_.at<float>(call.arena),
+                           call.at<float>(scratch_)});
+  }
+
+ private:
+  const Tensor input_;
+  const int radius_;
+  const size_t scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_pool_mixer(const StageSpec& spec, Pipeline& pipeline) {
+  return std::make_unique<PoolMixer>(spec, pipeline);
+}
+
+}  // namespace csi

@@ -1,0 +1,51 @@
+// Where a stage's output lies in the arena, and how it is laid out.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/memory.h"
+
+namespace csi {
+
+// (planes, rows, columns, channels). Features have a plane per receiver and one channel; all later
+// tensors have one plane, with the channels padded to kPanel.
+struct Shape {
+  int planes, rows, columns, channels;
+};
+
+struct Tensor : Shape {
+  std::optional<Quantization> quantization;  // none: float
+  int pixel_pitch, row_pitch, plane_pitch;   // in elements
+  size_t origin;                             // in bytes, of the first real element
+
+  // Each plane inside a border of zeros, one pixel wide. `row_slack` more zeros follow each row.
+  static Tensor reserve_features(ArenaPlan& arena, Shape shape,
+                                 std::optional<Quantization> quantization, int row_slack);
+  static Tensor reserve_channels(ArenaPlan& arena, Shape shape,
+                                 std::optional<Quantization> quantization, int border = 0);
+  // One float a row.
+  static Tensor reserve_rows(ArenaPlan& arena, int rows);
+
+  bool is_features() const { return pixel_pitch == 1 && row_pitch > columns; }
+  int element_bytes() const { return quantization ? 1 : sizeof(float); }
+  int8_t zero_byte() const { return quantization ? quantization->zero_point : 0; }
+  int pixels() const { return rows * columns; }
+
+  template <class T = char>
+  T* at(char* arena, int row = 0, int plane = 0) const {
+    const ptrdiff_t elements = ptrdiff_t{plane} * plane_pitch + ptrdiff_t{row} * row_pitch;
+    return reinterpret_cast<T*>(arena + origin + elements * element_bytes());
+  }
+
+  // The offset of every pixel, row by row.
+  std::vector<int32_t> pixel_offsets() const;
+
+  // As floats, in the order (planes x channels, rows, columns).
+  std::vector<float> values(char* arena) const;
+};
+
+// The offsets row * row_step + column * column_step, row by row.
+std::vector<int32_t> grid_offsets(int rows, int row_step, int columns, int column_step);
+
+}  // namespace csi

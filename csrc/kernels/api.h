@@ -1,0 +1,153 @@
+// What the engine may ask of an ISA's kernels: plain argument structs and a table of functions.
+// Kernels check nothing and allocate nothing. Offsets and pitches count elements unless named so.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+namespace csi {
+
+// The most elements in any ISA's vector. Buffers that kernels run over by whole vectors end in
+// this much slack.
+constexpr int kWidestVector = 64;
+
+// Quantised activations are int8 values from 0 to kTopActivation. The unused sign bit makes them
+// the same to x86's unsigned and ARM's signed instructions.
+constexpr int kTopActivation = 127;
+
+// ---- Amplitude features
+
+enum class SampleType { kInt16Pairs, kComplex64, kComplex128, kFloat32, kFloat64 };
+enum class Scaling { kStandardized, kCentered, kLog, kLinear, kGiven };  // kGiven: features already
+
+struct ColumnRun {
+  int first, count;
+};
+
+struct Quantization {
+  float scale;  // value = scale * (stored - zero_point)
+  int zero_point;
+};
+
+// One receiver's packets, as the caller holds them.
+struct Packets {
+  const char* data;
+  SampleType type;
+  int rows, columns;
+  ptrdiff_t row_bytes;
+};
+
+struct AmplitudeArgs {
+  Packets packets;
+  const ColumnRun* runs;  // the columns to keep, in order
+  int run_count, kept;
+  bool remove_gain;
+  Scaling scaling;
+  // `kept` values a row. Float output may be the same memory, and the pitch may be just `kept`.
+  float* logs;
+  ptrdiff_t log_pitch;
+  void* out;
+  ptrdiff_t out_pitch;
+  const Quantization* quantization;  // null for float output
+  void* scratch;  // kAmplitudeScratch bytes for each of kept + 2 * kWidestVector columns
+};
+constexpr int kAmplitudeScratch = 64;
+
+// ---- Matrix product: out[pixel][channel] = sum over groups of inputs x weights
+
+constexpr int kPanel = 16;        // output channels are packed and padded in panels of this many
+constexpr int kGroup = 16;        // inputs are taken in runs of this many, or in windows
+constexpr int kWindowGroup = 12;  // a window is 3 lines of 3 inputs, each padded to 4
+
+// In every group, and separately for the inputs 0 and 1 and the inputs 2 and 3 of its quads, the
+// positive int8 weights sum to at most this and so do the negative ones. Eight products then fit
+// int16, which CPUs without a dot-product instruction need to be both quick and exact.
+constexpr int kWeightSumBound = INT16_MAX / kTopActivation;
+
+struct Product {
+  const void* input;
+  const int32_t* pixel_offsets;
+  int pixels;
+  const int32_t* group_offsets;  // from the pixel
+  int groups;
+  ptrdiff_t window_pitch;  // between a window's lines; 0 when the groups are runs
+  const void* weights;     // [panel][input / step][kPanel][step]; step is 1 for float
+  int panels;
+  const void* bias;  // int32 or float, as the sums are
+};
+
+struct Scatter {
+  void* data;
+  const int32_t* pixel_offsets;
+};
+
+// GELU between two int8 layers, in 16-bit fixed point so that every ISA gives the same bytes.
+// The argument is x * kGeluUnit / 2^headroom = ((sum >> shift) * multiplier) >> 15.
+constexpr double kGeluUnit = 7631.7;
+struct FixedGelu {
+  const int32_t* shifts;  // per channel
+  const int32_t* multipliers;
+  int headroom;
+  int16_t output_multiplier, zero_point;
+};
+
+// out = start + gain * scale * sum. `start` is laid out as `out` is and may be the same memory.
+struct Accumulation {
+  const float* scales;  // per channel; null for float sums
+  const float* gains;   // per pixel; null for 1
+  const float* start;   // null for 0
+};
+
+// ---- Token maps: float, (rows, columns, channels), with the channels padded to kPanel by zeros
+
+struct NormArgs {
+  const float* input;
+  int tokens, channels, pitch;
+  const float *weight, *bias;
+  float* out;
+};
+
+struct DepthwiseArgs {
+  const float* input;  // inside a border of zeros that is one token wide
+  int rows, columns, pitch;
+  const float *weights, *bias;  // [3][3][pitch], [pitch]
+  float* out;
+};
+
+struct PoolArgs {
+  const float* input;
+  int rows, columns, channels, radius;  // any channel count, unpadded
+  float* out;
+  float* scratch;  // (2 * columns + 2 * radius) * channels
+};
+
+// ---- Two FIR filters over the same sources: out[k][i] = sum over j of taps[k][j] * sources[j][i]
+
+struct FilterPair {
+  const float* const* sources;
+  int tap_count, length;
+  const float* taps[2];
+  float* out[2];
+};
+
+struct Kernels {
+  const char* isa;
+  int weight_step;
+  bool (*amplitude_features)(const AmplitudeArgs&);  // false: a sample was not a valid number
+  void (*int8_product_gelu)(const Product&, const FixedGelu&, const Scatter&);
+  void (*int8_product)(const Product&, const Accumulation&, const Scatter&);
+  void (*float_product_gelu)(const Product&, const Scatter&);
+  void (*float_product)(const Product&, const Accumulation&, const Scatter&);
+  void (*matrix_vector)(const float* matrix, const float* bias, int rows, int columns,
+                        const float* input, float* out);
+  void (*quantize)(const float* input, int count, Quantization, int8_t* out);  // whole vectors
+  float (*sum_floats)(const float* input, int count);
+  int32_t (*sum_activations)(const int8_t* input, int count);
+  void (*scale_floats)(const float* input, int count, float factor, float* out);
+  void (*layer_norm)(const NormArgs&);
+  void (*depthwise_hardswish)(const DepthwiseArgs&);
+  void (*average_pool)(const PoolArgs&);
+  void (*filter_pair)(const FilterPair&);
+};
+
+}  // namespace csi

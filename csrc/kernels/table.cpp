@@ -1,0 +1,31 @@
+// Compiled once per ISA, with CSI_ISA, CSI_SIMD_HEADER and that ISA's compiler flags.
+#include "kernels/amplitude.h"
+#include "kernels/matmul_outputs.h"
+#include "kernels/tokens.h"
+#include "kernels/vectors.h"
+
+#define CSI_TEXT(name) #name
+#define CSI_NAME(name) CSI_TEXT(name)
+
+namespace csi::CSI_ISA {
+
+extern const Kernels kKernels = {
+    CSI_NAME(CSI_ISA),
+    kWeightStep,
+    amplitude_features,
+    multiply<int8_t, RequantizeGelu, FixedGelu, Scatter>,
+    multiply<int8_t, Accumulate, Accumulation, Scatter>,
+    multiply<float, FloatGelu, Scatter>,
+    multiply<float, Accumulate, Accumulation, Scatter>,
+    matrix_vector,
+    quantize,
+    sum_floats,
+    sum_activations,
+    scale_floats,
+    layer_norm,
+    depthwise_hardswish,
+    average_pool,
+    filter_pair,
+};
+
+}  // namespace csi::CSI_ISA

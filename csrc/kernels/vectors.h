@@ -1,0 +1,96 @@
+// Sums, scaling and filters along contiguous memory.
+#pragma once
+
+#include "kernels/math.h"
+
+namespace csi::CSI_ISA {
+
+// The sum of term(i) over `count` elements, where term takes a vector or a float as its loader.
+template <class Term>
+CSI_INLINE float reduce(int count, const Term& term) {
+  F32 sums[4] = {};
+  int i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    CSI_UNROLL for (int v = 0; v < 4; ++v) sums[v] += term(F32{}, i + v * kLanes);
+  }
+  for (; i + kLanes <= count; i += kLanes) sums[0] += term(F32{}, i);
+  float sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  for (; i < count; ++i) sum += term(0.0f, i);
+  return sum;
+}
+
+inline float sum_floats(const float* input, int count) {
+  return reduce(count, [=](auto kind, int i) { return load<decltype(kind)>(input + i); });
+}
+
+inline void matrix_vector(const float* matrix, const float* bias, int rows, int columns,
+                          const float* input, float* out) {
+  for (int row = 0; row < rows; ++row, matrix += columns) {
+    out[row] = bias[row] + reduce(columns, [=](auto kind, int i) {
+                 return load<decltype(kind)>(matrix + i) * load<decltype(kind)>(input + i);
+               });
+  }
+}
+
+inline int32_t sum_activations(const int8_t* input, int count) {
+  U32 sums{};
+  int i = 0;
+  while (i + 2 * kBytes <= count) {
+    U16 partial{};
+    for (int n = 0; n < 128 && i + 2 * kBytes <= count; ++n, i += 2 * kBytes) {
+      const U16 pairs = load<U16>(input + i) + load<U16>(input + i + kBytes);  // 7 bits: no carry
+      partial += (pairs & 0xff) + (pairs >> 8);
+    }
+    sums += ((U32)partial & 0xffff) + ((U32)partial >> 16);
+  }
+  int32_t sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) sum += sums[lane];
+  for (; i < count; ++i) sum += input[i];
+  return sum;
+}
+
+inline void scale_floats(const float* input, int count, float factor, float* __restrict out) {
+  for (int i = 0; i < count; ++i) out[i] = input[i] * factor;
+}
+
+inline void quantize(const float* input, int count, Quantization target, int8_t* out) {
+  const float steps = 1 / target.scale, zero = target.zero_point + 0.5f;
+  const auto scaled = [=](int i) { return load<F32>(input + i) * steps + zero; };
+  for (int i = 0; i < count; i += kBytes) {
+    store(out + i, to_activations({scaled(i), scaled(i + kLanes), scaled(i + 2 * kLanes),
+                                   scaled(i + 3 * kLanes)}));
+  }
+}
+
+template <class Unit, int Count>
+CSI_INLINE void filter_block(const FilterPair& filter, int start) {
+  constexpr int kStep = sizeof(Unit) / sizeof(float);
+  Unit sums[2][Count] = {};
+  for (int tap = 0; tap < filter.tap_count; ++tap) {
+    CSI_UNROLL for (int v = 0; v < Count; ++v) {
+      const Unit source = load<Unit>(filter.sources[tap] + start + v * kStep);
+      CSI_UNROLL for (int k = 0; k < 2; ++k) sums[k][v] += filter.taps[k][tap] * source;
+    }
+  }
+  CSI_UNROLL for (int k = 0; k < 2; ++k) {
+    CSI_UNROLL for (int v = 0; v < Count; ++v) store(filter.out[k] + start + v * kStep, sums[k][v]);
+  }
+}
+
+// A last block overlaps the one before it, so the outputs must not be among the sources.
+template <class Unit, int Count>
+CSI_INLINE bool filter_in_blocks(const FilterPair filter) {
+  constexpr int kBlock = Count * sizeof(Unit) / sizeof(float);
+  if (filter.length < kBlock) return false;
+  for (int i = 0; i < filter.length; i += kBlock) {
+    filter_block<Unit, Count>(filter, min(i, filter.length - kBlock));
+  }
+  return true;
+}
+
+inline void filter_pair(const FilterPair& filter) {
+  filter_in_blocks<F32, 4>(filter) || filter_in_blocks<F32, 1>(filter) ||
+      filter_in_blocks<float, 1>(filter);
+}
+
+}  // namespace csi::CSI_ISA

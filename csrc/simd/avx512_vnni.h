@@ -1,0 +1,71 @@
+// x86-64 with AVX-512 F, BW and VNNI.
+#pragma once
+
+#ifdef CSI_EMULATE_AVX512  // lets a CPU without AVX-512 test this path
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#else
+#include <immintrin.h>
+#endif
+
+#define CSI_VECTOR_BYTES 64
+#include "simd/types.h"
+
+namespace csi::CSI_ISA {
+
+constexpr int kWeightStep = 4;
+constexpr int kByteTileRows = 8;
+constexpr int kFloatTileRows = 8;
+constexpr int kTilePanels = 2;
+
+CSI_INLINE F32 pair_sums(F32 a, F32 b) {
+  const I32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+  return (F32)_mm512_permutex2var_ps(a, (__m512i)even, b) +
+         (F32)_mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+}
+
+CSI_INLINE float sum_lanes(F32 x) {
+  const I32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  CSI_UNROLL for (int half = 8; half; half /= 2) {
+    x += (F32)_mm512_permutex2var_ps(x, (__m512i)(lanes ^ half), x);
+  }
+  return x[0];
+}
+
+CSI_INLINE I16 narrow(I32 a, I32 b) { return (I16)_mm512_packs_epi32((__m512i)a, (__m512i)b); }
+CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)_mm512_packs_epi16((__m512i)a, (__m512i)b); }
+
+CSI_INLINE I8 restore_order(I8 x) {
+  const I32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return (I8)_mm512_permutex2var_epi32((__m512i)x, (__m512i)order, (__m512i)x);
+}
+
+CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
+  return (I16)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
+}
+
+CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) {
+  return (U16)_mm512_subs_epu16((__m512i)a, (__m512i)b);
+}
+
+template <int Quads, int Rows, int Vectors>
+CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
+                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
+                                 ptrdiff_t panel_pitch) {
+  CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
+    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+      const auto input = _mm512_set1_epi32(load<int32_t>(inputs[row] + offset + quad * quad_pitch));
+      CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const auto weight = load<__m512i>(weights + 64 * quad + panel_pitch * v);
+#ifdef CSI_EMULATE_AVX512
+        sums[row][v] = (I32)_mm512_dpbusd_epi32((__m512i)sums[row][v], input, weight);
+#else
+        // Around the intrinsic, GCC 12 copies every accumulator to another register and back.
+        asm("vpdpbusd %2, %1, %0" : "+v"(sums[row][v]) : "v"(input), "v"(weight));
+#endif
+      }
+    }
+  }
+}
+
+}  // namespace csi::CSI_ISA

@@ -1,0 +1,69 @@
+// Any little-endian CPU: the compiler's generic vectors and nothing else.
+#pragma once
+
+#define CSI_VECTOR_BYTES 16
+#include "simd/types.h"
+
+namespace csi::CSI_ISA {
+
+constexpr int kWeightStep = 2;
+constexpr int kByteTileRows = 2;
+constexpr int kFloatTileRows = 2;
+constexpr int kTilePanels = 1;
+
+CSI_INLINE F32 pair_sums(F32 a, F32 b) {
+  return F32{a[0], a[2], b[0], b[2]} + F32{a[1], a[3], b[1], b[3]};
+}
+
+CSI_INLINE float sum_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
+
+template <class Narrow, int Highest, class Wide>
+CSI_INLINE Narrow saturate(Wide a, Wide b) {
+  constexpr int kCount = sizeof a / sizeof a[0];
+  const Wide top = Wide{} + Highest, halves[] = {min(max(a, ~top), top), min(max(b, ~top), top)};
+  Narrow even_lanes{};
+  CSI_UNROLL for (int i = 0; i < 2 * kCount; ++i) {
+    even_lanes[i] = ((Narrow)halves[i / kCount])[i % kCount * 2];
+  }
+  return even_lanes;
+}
+
+CSI_INLINE I16 narrow(I32 a, I32 b) { return saturate<I16, INT16_MAX>(a, b); }
+CSI_INLINE I8 narrow(I16 a, I16 b) { return saturate<I8, INT8_MAX>(a, b); }
+CSI_INLINE I8 restore_order(I8 x) { return x; }
+
+CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
+  typedef int32_t Wide __attribute__((vector_size(2 * kBytes)));
+  const Wide product = __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide);
+  return __builtin_convertvector((product + (1 << 14)) >> 15, I16);
+}
+
+CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) { return max(a, b) - b; }
+
+template <int Quads, int Rows, int Vectors>
+CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
+                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
+                                 ptrdiff_t /*panel_pitch*/) {
+  CSI_UNROLL for (int pair = 0; pair < 2; ++pair) {
+    CSI_UNROLL for (int half = 0; half < 2; ++half) {
+      I16 partial[Rows] = {};
+      CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
+        // Eight channels' weights for two inputs: the low and the high byte of each lane.
+        const U16 both = load<U16>(weights + 64 * quad + 32 * pair + kBytes * half);
+        const I16 first = (I16)(both << 8) >> 8, second = (I16)both >> 8;
+        CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+          const int8_t* input = inputs[row] + offset + quad * quad_pitch + 2 * pair;
+          partial[row] += first * int16_t{input[0]} + second * int16_t{input[1]};
+        }
+      }
+      CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+        typedef int32_t Wide __attribute__((vector_size(2 * kBytes)));
+        const Wide wide = __builtin_convertvector(partial[row], Wide);
+        sums[row][2 * half] += I32{wide[0], wide[1], wide[2], wide[3]};
+        sums[row][2 * half + 1] += I32{wide[4], wide[5], wide[6], wide[7]};
+      }
+    }
+  }
+}
+
+}  // namespace csi::CSI_ISA

@@ -1,0 +1,14 @@
+// The one ISA header that this translation unit is compiled for. Each of them provides:
+//
+//   pair_sums(a, b)            sums of adjacent lanes of a, then of b
+//   sum_lanes(x)               the sum of all lanes
+//   narrow(a, b)               saturates int32 to int16, or int16 to int8, in any lane order
+//   restore_order(x)           puts bytes that were narrowed twice back in their first order
+//   multiply_q15(a, b)         (a * b + 2^14) >> 15
+//   subtract_to_zero(a, b)     max(a - b, 0), unsigned
+//   accumulate_quads(...)      the inner loop of the int8 matrix product (kernels/matmul.h)
+//   kWeightStep                how many consecutive int8 weights of one channel lie together
+//   kByteTileRows, kFloatTileRows, kTilePanels   the tile that fills the registers
+#pragma once
+
+#include CSI_SIMD_HEADER

@@ -1,0 +1,58 @@
+// Vector types of CSI_VECTOR_BYTES bytes, and the operations that the compiler derives by itself.
+//
+// Everything in simd/ and kernels/ is compiled once per ISA, inside the namespace CSI_ISA. None of
+// it may use the standard library's inline functions: the linker keeps one copy of those, which
+// could be the one compiled for a newer CPU.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CSI_INLINE inline __attribute__((always_inline))
+#define CSI_UNROLL _Pragma("GCC unroll 32")
+
+namespace csi::CSI_ISA {
+
+constexpr int kBytes = CSI_VECTOR_BYTES;
+constexpr int kLanes = kBytes / 4;
+
+typedef float F32 __attribute__((vector_size(kBytes)));
+typedef int32_t I32 __attribute__((vector_size(kBytes)));
+typedef uint32_t U32 __attribute__((vector_size(kBytes)));
+typedef int16_t I16 __attribute__((vector_size(kBytes)));
+typedef uint16_t U16 __attribute__((vector_size(kBytes)));
+typedef int8_t I8 __attribute__((vector_size(kBytes)));
+
+template <class Vector>
+CSI_INLINE Vector load(const void* source) {
+  Vector value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class Vector>
+CSI_INLINE void store(void* target, Vector value) {
+  __builtin_memcpy(target, &value, sizeof value);
+}
+
+template <class Vector, class Scalar>
+CSI_INLINE Vector splat(Scalar value) {
+  return value - Vector{};
+}
+
+template <class T>
+CSI_INLINE T min(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+CSI_INLINE T max(T a, T b) {
+  return a > b ? a : b;
+}
+
+CSI_INLINE F32 abs(F32 x) { return (F32)((I32)x & 0x7fffffff); }
+CSI_INLINE I16 abs(I16 x) { return x < 0 ? -x : x; }
+CSI_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
+CSI_INLINE I32 truncate(F32 x) { return __builtin_convertvector(x, I32); }
+
+}  // namespace csi::CSI_ISA

@@ -1,0 +1,95 @@
+"""MSPoolNet as engine stages."""
+
+from functools import partial
+
+from torch import Tensor, nn
+from torch.nn.functional import pad
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from csi_edge._engine import PANEL
+from csi_edge.export.native.layers import LayerWriter, add_floats, floats
+from csi_edge.export.native.quantize import ActivationGrid
+from csi_edge.models.mspoolnet import Block, MSPoolNet
+from csi_edge.runtime.native_file import Stage
+
+
+def mspoolnet_stages(network: MSPoolNet, writer: LayerWriter) -> list[Stage]:
+    dense = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m.groups == 1]
+    writer.observe(dense, [m for m in network.stem if isinstance(m, nn.GELU)])
+
+    stages = [Stage("features", {"padding": network.padding}, {})]
+    grid = writer.add_grid(stages[0], "output", None)
+    if network.settings.stem:
+        stages.append(Stage("stem", {}, {}))
+        grid = _add_stem(stages[-1], network.stem, writer, grid)
+    if network.gate is not None:
+        stages.append(Stage("temporal_gate", {}, {}))
+        add_floats(stages[-1], "reduce", network.gate.reduce)
+        add_floats(stages[-1], "expand", network.gate.expand)
+    stages.append(_patch_embedding(network, writer, grid))
+    for block in network.blocks:
+        assert isinstance(block, Block)
+        stages.append(Stage("pool_mixer", {"radius": network.settings.mixer_kernel // 2}, {}))
+        stages.append(_channel_mlp(block, writer))
+    stages.append(Stage("head", {}, {}))
+    add_floats(stages[-1], "token_norm", network.token_norm)
+    add_floats(stages[-1], "norm", network.head_norm)
+    add_floats(stages[-1], "linear", network.head)
+    return stages
+
+
+def _windows(patches: Tensor) -> Tensor:
+    """A run per plane: three lines of three, each padded to four."""
+    return pad(patches, (0, 1)).flatten(2)
+
+
+def _lines(patches: Tensor) -> Tensor:
+    """A run per row: pixel after pixel, with the channels padded as the engine pads them."""
+    return pad(patches.permute(0, 2, 3, 1), (0, -patches.shape[1] % PANEL)).flatten(2)
+
+
+def _pointwise(patches: Tensor) -> Tensor:
+    return patches.flatten(1)[:, None]
+
+
+def _patch_row(row: int, after_stem: bool, patches: Tensor) -> Tensor:
+    return _lines(patches[:, :, row : row + 1]) if after_stem else patches[:, :, row]
+
+
+def _add_stem(
+    stage: Stage, stem: nn.Sequential, writer: LayerWriter, grid: ActivationGrid | None
+) -> ActivationGrid | None:
+    for name, layout, (conv, norm, gelu) in (
+        ("first", _windows, stem[:3]),
+        ("second", _lines, stem[3:]),
+    ):
+        statistics = norm.running_mean, norm.running_var, norm.eps
+        folded = fuse_conv_bn_weights(conv.weight, None, *statistics, norm.weight, norm.bias)
+        writer.add_linear(stage, name, conv, layout, grid, folded)
+        grid = writer.add_grid(stage, f"{name}.output", gelu)
+        stage.numbers[f"{name}.row_stride"], stage.numbers[f"{name}.column_stride"] = conv.stride
+    return grid
+
+
+def _patch_embedding(network: MSPoolNet, writer: LayerWriter, grid: ActivationGrid | None) -> Stage:
+    embed = network.embed
+    assert embed.bias is not None
+    rows, columns = embed.kernel_size
+    stage = Stage("patch_embedding", {"patch_rows": rows, "patch_columns": columns}, {})
+    stage.arrays["position"] = floats(network.position[0].permute(1, 2, 0) + embed.bias)
+    for row in range(rows):
+        layout = partial(_patch_row, row, network.settings.stem)
+        writer.add_linear(stage, f"row{row}", embed, layout, grid, (embed.weight, None))
+    return stage
+
+
+def _channel_mlp(block: Block, writer: LayerWriter) -> Stage:
+    stage = Stage("channel_mlp", {}, {})
+    add_floats(stage, "norm", block.norm)
+    assert block.depthwise.bias is not None
+    stage.arrays["depthwise.weight"] = floats(block.depthwise.weight[:, 0].permute(1, 2, 0))
+    stage.arrays["depthwise.bias"] = floats(block.depthwise.bias)
+    for name, layer in (("expand", block.expand), ("project", block.project)):
+        grid = writer.add_grid(stage, f"{name}.input", layer)
+        writer.add_linear(stage, name, layer, _pointwise, grid)
+    return stage

@@ -1,0 +1,46 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+TOP_ACTIVATION: int
+WEIGHT_SUM_BOUND: int
+GROUP: int
+PANEL: int
+
+class Engine:
+    def __init__(
+        self,
+        stages: Sequence[tuple[str, Mapping[str, float], Mapping[str, NDArray[Any]]]],
+        threads: int,
+        isa: str,
+    ) -> None: ...
+    @property
+    def isa(self) -> str: ...
+    @property
+    def classes(self) -> int: ...
+    @property
+    def arena_bytes(self) -> int: ...
+    def logits(self, windows: NDArray[Any], /) -> NDArray[np.float32]: ...
+    def stage_seconds(self, windows: NDArray[Any], /) -> list[float]: ...
+    def stage_outputs(
+        self, windows: NDArray[Any], wanted: Sequence[bool], /
+    ) -> list[NDArray[np.float32]]: ...
+
+def available_isas() -> list[str]: ...
+def amplitude_features(
+    windows: NDArray[Any], columns: Sequence[int] | None, remove_gain: bool, scaling: int, /
+) -> NDArray[np.float32]: ...
+def temporal_gate(
+    features: ArrayLike,
+    reduce_weight: ArrayLike,
+    reduce_bias: ArrayLike,
+    expand_weight: ArrayLike,
+    expand_bias: ArrayLike,
+    /,
+) -> NDArray[np.float32]: ...
+def average_pool(tokens: ArrayLike, radius: int, /) -> NDArray[np.float32]: ...
+def wavelet_denoise(
+    matrices: ArrayLike, low_pass: Sequence[float], levels: int, rule: int, /
+) -> NDArray[np.float32]: ...

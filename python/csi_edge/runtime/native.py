@@ -1,0 +1,72 @@
+"""Running a `.csi` file on the C++ engine."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge._engine import Engine, available_isas
+from csi_edge.errors import InputError
+from csi_edge.features.amplitude import SCALING_CODES
+from csi_edge.features.samples import as_samples
+from csi_edge.features.spec import InputSpec
+from csi_edge.runtime.native_file import MAGIC, NativeFile, Stage, read_native
+
+__all__ = ["MAGIC", "NativeBackend", "NativeFile", "available_isas", "read_native"]
+
+
+class NativeBackend:
+    """Safe to call from several threads at once."""
+
+    def __init__(
+        self, file: NativeFile, spec: InputSpec, threads: int = 1, isa: str | None = None
+    ) -> None:
+        if not file.stages:
+            raise InputError("the model has no stages")
+        self._settings = spec.features
+        # Plain amplitude features are the engine's own first stage; the others are made before it.
+        self._fused = spec.features.signal == "amplitude" and spec.features.denoising is None
+        stages = [self._first_stage(file.stages[0], spec), *file.stages[1:]]
+        self._engine = Engine(stages, threads, isa or "")
+        if self._engine.classes != len(spec.labels):
+            raise InputError(
+                f"the model has {self._engine.classes} outputs but {len(spec.labels)} labels"
+            )
+        self.isa = self._engine.isa
+        self.stage_names = [stage.type for stage in stages]
+        self.working_bytes = self._engine.arena_bytes
+
+    def logits(self, windows: NDArray[Any]) -> NDArray[np.float32]:
+        """Raw (N, receivers, packets, subcarriers) -> (N, classes)."""
+        return self._engine.logits(self._input(windows))
+
+    def stage_seconds(self, window: NDArray[Any]) -> list[float]:
+        return self._engine.stage_seconds(self._input(window[None]))
+
+    def stage_outputs(
+        self, window: NDArray[Any], only: str | None = None
+    ) -> list[NDArray[np.float32]]:
+        """Each stage's output as (channels, rows, columns), or `only` those of one type."""
+        wanted = [only in (None, name) for name in self.stage_names]
+        return self._engine.stage_outputs(self._input(window[None]), wanted)
+
+    def _input(self, windows: NDArray[Any]) -> NDArray[Any]:
+        if self._fused:
+            return as_samples(windows)
+        from csi_edge.features.extract import extract
+
+        return extract(windows, self._settings)
+
+    def _first_stage(self, stored: Stage, spec: InputSpec) -> Stage:
+        """What shapes the input is stored once, in the spec, and joins the stage here."""
+        settings = spec.features
+        receivers, packets, subcarriers = spec.input_shape if self._fused else spec.feature_shape
+        numbers = {
+            "receivers": receivers,
+            "packets": packets,
+            "subcarriers": subcarriers,
+            "remove_gain": self._fused and settings.remove_gain,
+            "scaling": SCALING_CODES[settings.scaling if self._fused else "given"],
+        }
+        columns = np.array(settings.columns if self._fused else range(subcarriers), np.float32)
+        return Stage(stored.type, stored.numbers | numbers, {"columns": columns})
