@@ -6,7 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csi_edge.models.layers import ChannelNorm, DropPath, PatchEmbedding, SelfAttention
+from csi_edge.models.layers import (
+    ChannelNorm,
+    DropPath,
+    PatchEmbedding,
+    SelfAttention,
+    position_embedding,
+)
 from csi_edge.models.settings import MSPoolNetSettings
 
 
@@ -109,7 +115,7 @@ class MSPoolNet(nn.Module):
         self.gate = TemporalGate(rows, settings.gate_bottleneck) if settings.gate else None
         stem_channels = settings.stem_channels[1] if settings.stem else channels
         self.embed = PatchEmbedding(stem_channels, settings.width, patch)
-        self.position = nn.Parameter(0.02 * torch.randn(1, settings.width, *grid))
+        self.position = position_embedding(1, settings.width, *grid)
         self.blocks = nn.Sequential(*(Block(settings) for _ in range(settings.depth)))
         self.token_norm = ChannelNorm(settings.width)
         self.head_norm = nn.LayerNorm(settings.width)

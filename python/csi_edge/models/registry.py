@@ -105,6 +105,7 @@ MODELS = {
     ),
 }
 DEFAULT_MODEL = "mspoolnet"
+MOST_PARAMETERS = 200_000_000
 
 
 def find_model(name: str) -> Model:
@@ -119,6 +120,18 @@ def build_network(
     """An untrained network from features (B, *shape) to logits (B, classes)."""
     model = find_model(name)
     with needs_extra("train"):
+        import torch
+
         network_class = resolve_name(f"{__package__}.{model.network}")
-    network: nn.Module = network_class(shape, classes, settings or model.settings)
+    plan = shape, classes, settings or model.settings
+    with torch.device("meta"):  # sizes only
+        if (count := count_parameters(network_class(*plan))) > MOST_PARAMETERS:
+            raise InputError(
+                f"{name} would have {count:,} parameters; the limit is {MOST_PARAMETERS:,}"
+            )
+    network: nn.Module = network_class(*plan)
     return network
+
+
+def count_parameters(network: "nn.Module") -> int:
+    return sum(parameter.numel() for parameter in network.parameters())

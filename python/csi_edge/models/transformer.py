@@ -3,7 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from csi_edge.models.layers import PatchEmbedding, SelfAttention, classifier, pad_to, round_up
+from csi_edge.models.layers import (
+    PatchEmbedding,
+    SelfAttention,
+    classifier,
+    pad_to,
+    position_embedding,
+    round_up,
+)
 from csi_edge.models.settings import TransformerSettings
 
 # The ViT-DWT paper pads its own windows to a square, further than the patches need.
@@ -44,7 +51,7 @@ class Encoder(nn.Module):
         )
         tokens = self.canvas[0] // patch[0] * (self.canvas[1] // patch[1])
         self.embed = PatchEmbedding(channels, settings.width, patch)
-        self.position = nn.Parameter(0.02 * torch.randn(1, tokens, settings.width))
+        self.position = position_embedding(1, tokens, settings.width)
         self.layers = nn.Sequential(*(Layer(settings) for _ in range(settings.depth)))
         self.norm = nn.LayerNorm(settings.width)
 

@@ -1,0 +1,1 @@
+"""Cross-validation: what to compare, one fold, running many, and the results."""

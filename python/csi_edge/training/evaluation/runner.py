@@ -1,0 +1,99 @@
+"""Running folds here, in worker processes or on a Dask cluster, and keeping the finished ones."""
+
+import json
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from csi_edge.atomic import write_atomically
+from csi_edge.datasets.dataset import Dataset
+from csi_edge.errors import CsiWarning, InputError, needs_extra
+from csi_edge.schema import from_json
+from csi_edge.training.checkpoint import Checkpoint
+from csi_edge.training.evaluation.fold import Fold, run_fold
+from csi_edge.training.evaluation.results import FoldResult
+
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Runner:
+    cache: Path  # a file for each finished fold, named by its key
+    jobs: int = 1
+    scheduler: str | None = None
+    device: str = "auto"
+    threads: int | None = None
+    fresh: bool = False  # train even the folds that the cache holds
+
+    def run(self, dataset: Dataset, folds: Sequence[Fold]) -> dict[str, FoldResult]:
+        """The results by key. Each is on disk as soon as it is known."""
+        self.cache.mkdir(parents=True, exist_ok=True)
+        distinct = {fold.key: fold for fold in folds}
+        results = {key: result for key in distinct if (result := self._recall(key))}
+        if results:
+            print(f"{len(results)} of {len(distinct)} folds were finished earlier", file=sys.stderr)
+        if pending := [fold for key, fold in distinct.items() if key not in results]:
+            finish = self._on_cluster if self.scheduler else self._locally
+            for key, result in tqdm(
+                finish(dataset, pending), total=len(pending), unit="fold", leave=False, disable=None
+            ):
+                write_atomically(self.cache / f"{key}.json", json.dumps(asdict(result)))
+                self._checkpoint(key).path.unlink(missing_ok=True)
+                results[key] = result
+                tqdm.write(
+                    f"{len(results)}/{len(distinct)} {distinct[key].configuration.model}, "
+                    f"{result.name}: accuracy {result.scores.accuracy:.3f}",
+                    file=sys.stderr,
+                )
+        for message in sorted({text for result in results.values() for text in result.warnings}):
+            warnings.warn(message, CsiWarning, stacklevel=1)
+        return results
+
+    def _recall(self, key: str) -> FoldResult | None:
+        if self.fresh:
+            return None
+        try:
+            return from_json(FoldResult, json.loads((self.cache / f"{key}.json").read_bytes()), key)
+        except (FileNotFoundError, ValueError):  # a damaged entry is simply computed again
+            return None
+
+    def _checkpoint(self, key: str) -> Checkpoint:
+        return Checkpoint(self.cache / f"{key}.safetensors", key)
+
+    def _locally(self, dataset: Dataset, folds: list[Fold]) -> Iterator[tuple[str, FoldResult]]:
+        parallel = Parallel(
+            min(self.jobs, len(folds)), return_as="generator_unordered", batch_size=1
+        )
+        yield from parallel(
+            delayed(run_fold)(dataset, fold, self.device, self.threads, self._checkpoint(fold.key))
+            for fold in folds
+        )
+
+    def _on_cluster(self, dataset: Dataset, folds: list[Fold]) -> Iterator[tuple[str, FoldResult]]:
+        """Workers need no shared disk: each is sent the decoded data once."""
+        with needs_extra("cluster"):
+            from distributed import Client, KilledWorker, as_completed
+        try:
+            client = Client(self.scheduler, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.scheduler}: no Dask scheduler answers there") from error
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=WORKER_SECONDS)
+                [shared] = client.scatter([dataset.in_memory()], broadcast=True, hash=False)
+                futures = [
+                    client.submit(
+                        run_fold, shared, fold, self.device, self.threads, None, pure=False
+                    )
+                    for fold in folds
+                ]
+                for future in as_completed(futures):
+                    yield future.result()
+            except (TimeoutError, KilledWorker) as error:
+                raise InputError(f"{self.scheduler}: {error}") from error

@@ -1,0 +1,119 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from csi_edge.errors import InputError
+from csi_edge.features.extract import extract
+from csi_edge.training.run import load_run
+
+QUICK = ["--model", "mspoolnet", "--epochs", 2]
+
+
+def weights(folder):
+    return (folder / "weights.safetensors").read_bytes()
+
+
+def test_tiny_data_is_learnt_by_default_and_the_run_stands_alone(cli, data, tmp_path):
+    outcome = cli("train", *data, "--model", "mspoolnet", "-o", tmp_path / "run", "--json")
+    assert json.loads(outcome.out)["accuracy"] == {"validation": 1, "test": 1}
+    assert "epoch 1/" in outcome.err
+    assert "--leave-out person" in outcome.err
+
+    shutil.rmtree(data[0])
+    run = load_run(tmp_path / "run")
+    split = run.description.split
+    assert not run.seen_hashes & {member.hash for member in split.test}
+    assert len(run.samples("calibration").labels) == len(split.train)
+    windows, labels = run.samples("held_out")
+    features = torch.from_numpy(extract(windows, run.description.spec.features))
+    assert run.load_network()(features).argmax(1).tolist() == labels.tolist()
+
+
+def test_the_seed_decides_the_weights(cli, data, tmp_path):
+    for name, seed in {"a": 1, "b": 1, "c": 2}.items():
+        cli("train", *data, *QUICK, "--seed", seed, "-o", tmp_path / name)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
+
+
+def test_test_recordings_have_no_say_in_the_weights(cli, data, tmp_path):
+    cli("train", *data, *QUICK, "--test-on", "Person=BO", "-o", tmp_path / "a")
+    for path in data[0].glob("*_bo_*"):
+        np.save(path, 3 * np.load(path)[:40, ::-1])
+    cli("train", *data, *QUICK, "--test-on", "person=bo", "-o", tmp_path / "b")
+    assert weights(tmp_path / "a") == weights(tmp_path / "b")
+
+
+def test_a_killed_training_resumes_to_the_same_run(cli, data, tmp_path):
+    arguments = [*data, *QUICK, "--epochs", 40, "--set", "patience=none"]
+    arguments += ["--threads", torch.get_num_threads()]
+    code = "from csi_edge.cli.commands import train; train()"
+    command = [sys.executable, "-c", code, *map(str, arguments), "-o", tmp_path / "killed"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("epoch 1/"))
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    with pytest.raises(InputError, match="unfinished"):
+        load_run(tmp_path / "killed")
+
+    other = cli("train", *arguments, "--seed", 5, "-o", tmp_path / "killed")
+    assert other.status == 2
+    assert "unfinished training with other data or settings" in other.err
+    assert "resuming after epoch" in cli("train", *arguments, "-o", tmp_path / "killed").err
+    cli("train", *arguments, "-o", tmp_path / "whole")
+    assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
+    assert not (tmp_path / "killed" / "checkpoint.safetensors").exists()
+
+
+def test_a_run_is_replaced_only_when_asked(cli, data, tmp_path):
+    arguments = ["train", *data, *QUICK, "-o", tmp_path / "run"]
+    cli(*arguments)
+    first = weights(tmp_path / "run")
+    assert cli(*arguments, "--seed", 1).status == 2
+    assert weights(tmp_path / "run") == first
+    assert cli(*arguments, "--seed", 1, "--overwrite").status == 0
+    assert weights(tmp_path / "run") != first
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "message"),
+    [
+        ({"periods": {"only": 6}}, [], "needs two classes"),
+        ({"people": ["ann"], "takes": 1}, [], "too few recordings"),
+        ({}, ["--model", "resnet"], "the models are"),
+        ({}, ["--test-on", "person=cy"], "it is ann, bo"),
+        ({}, ["--test-on", "person=ann,bo"], "fewer than two classes"),
+        ({}, ["--test-share", "nan"], "--test-share"),
+        ({}, ["--set", "augmentations=spin"], "no augmentation 'spin'"),
+        ({}, ["--denoise", "db99"], "db99"),
+        ({"dtype": np.float32}, ["--set", "signal=sanitized_phase"], "phase"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, make_data, tmp_path, options, arguments, message):
+    outcome = cli("train", *make_data(**options), *QUICK, *arguments, "-o", tmp_path / "run")
+    assert outcome.status == 2
+    assert message in outcome.err.splitlines()[-1]
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("weights.safetensors", lambda content: content[:-1] + b"!", "cut or altered"),
+        ("run.json", lambda content: content[:99], "not valid JSON"),
+        ("run.json", lambda content: b"[]", "format version"),
+        ("run.json", lambda c: c.replace(b'"version": 1', b'"version": 2', 1), "upgrade"),
+        ("run.json", lambda c: c.replace(b'"depth": 2', b'"depth": 3'), "not the weights"),
+    ],
+)
+def test_a_damaged_run_is_refused(cli, data, tmp_path, name, damage, message):
+    cli("train", *data, *QUICK, "-o", tmp_path / "run")
+    path = tmp_path / "run" / name
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        load_run(tmp_path / "run").load_network()
