@@ -1,0 +1,20 @@
+"""A simulated robot arm in a simulated room, seen by simulated Raspberry Pis."""
+
+from csi_edge.datasets.simulator.files import block_payloads, write_dataset, write_shift
+from csi_edge.datasets.simulator.radio import TRANSMITTER, Block
+from csi_edge.datasets.simulator.scenes import Event, Recording, Shift, recordings
+from csi_edge.datasets.simulator.settings import SMALL, Setup
+
+__all__ = [
+    "SMALL",
+    "TRANSMITTER",
+    "Block",
+    "Event",
+    "Recording",
+    "Setup",
+    "Shift",
+    "block_payloads",
+    "recordings",
+    "write_dataset",
+    "write_shift",
+]

@@ -1,0 +1,147 @@
+"""Simulated recordings as Nexmon pcaps, with a manifest of their labels."""
+
+import csv
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from csi_edge.datasets.simulator.radio import BANDS, TRANSMITTER, Block
+from csi_edge.datasets.simulator.scenes import BLOCK_FRAMES, PLACEMENTS, Shift, recordings
+from csi_edge.datasets.simulator.settings import Setup
+from csi_edge.errors import InputError
+from csi_edge.formats.writer import PcapWriter, encode_frames, encode_payloads
+
+MANIFEST = "manifest.csv"
+MARKER = "simulation.json"
+SHIFT_FILE = "shift.pcap"
+FORMAT_VERSION = 1
+_STAGING = ".partial-"
+
+
+def write_dataset(
+    folder: str | Path,
+    setup: Setup,
+    per_class: int,
+    seed: int = 0,
+    placements: int = PLACEMENTS,
+    overwrite: bool = False,
+) -> Path:
+    """Write `<label>/<label>_<take>.pcap` for every recording, and return the folder."""
+    takes = recordings(setup, per_class, seed, placements)
+    count = per_class * len(setup.labels)
+    about = {"setup": asdict(setup), "per_class": per_class, "seed": seed, "placements": placements}
+    rows: list[Sequence[object]] = [("file", "label", "speed", "placement")]
+    with _replacing_folder(Path(folder), about, overwrite) as staging:
+        _check_space(staging, setup, count * setup.shape[1])
+        for take in tqdm(takes, "simulating", count, leave=False, unit="recording", disable=None):
+            label = take.event.label
+            name = f"{label}/{label}_{take.take:03d}.pcap"
+            _write_pcap(staging / name, setup, [take.block])
+            rows.append((name, label, take.event.speed, take.placement))
+        _write_manifest(staging, rows)
+    return Path(folder)
+
+
+def write_shift(folder: str | Path, shift: Shift, overwrite: bool = False) -> Path:
+    """Write one long pcap and the true events as its segments, and return the pcap's path."""
+    with _replacing_folder(Path(folder), asdict(shift), overwrite) as staging:
+        _check_space(staging, shift.setup, shift.frames)
+        count = -(-shift.frames // BLOCK_FRAMES)
+        blocks = tqdm(shift.blocks(), "simulating", count, leave=False, unit="block", disable=None)
+        _write_pcap(staging / SHIFT_FILE, shift.setup, blocks)
+        segments = (
+            (SHIFT_FILE, label, f"{start:.3f}", f"{stop:.3f}", speed, shift.placement)
+            for label, start, stop, speed in shift.events()
+        )
+        header = ("file", "label", "start", "stop", "speed", "placement")
+        _write_manifest(staging, [header, *segments])
+    return Path(folder) / SHIFT_FILE
+
+
+def _write_pcap(path: Path, setup: Setup, blocks: Iterable[Block]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        writer = PcapWriter(file)
+        for block in blocks:
+            frames = [
+                encode_frames(payloads, address)
+                for payloads, address in zip(
+                    block_payloads(setup, block), setup.addresses, strict=True
+                )
+            ]
+            order = np.argsort(block.time_ns, axis=None, kind="stable")
+            writer.write_many(np.concatenate(frames)[order], block.time_ns.ravel()[order])
+
+
+def block_payloads(setup: Setup, block: Block) -> list[NDArray[np.uint8]]:
+    """Each receiver's Nexmon datagrams, (frames, bytes)."""
+    numbers = (block.first_frame + np.arange(block.time_ns.shape[1])) % 4096
+    return [
+        encode_payloads(
+            samples,
+            transmitter=TRANSMITTER,
+            rssi=rssi,
+            sequence=(numbers << 4).astype(np.uint16),
+            chanspec=BANDS[setup.bandwidth_mhz].chanspec,
+        )
+        for samples, rssi in zip(block.samples, block.rssi, strict=True)
+    ]
+
+
+def _write_manifest(folder: Path, rows: Iterable[Sequence[object]]) -> None:
+    with (folder / MANIFEST).open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def _check_space(folder: Path, setup: Setup, frames: int) -> None:
+    needed = frames * setup.receivers * (76 + 4 * setup.shape[2])
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{folder.parent}: this needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free"
+        )
+
+
+@contextmanager
+def _replacing_folder(folder: Path, about: dict[str, object], overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden folder, whose content replaces an earlier simulation once it is complete."""
+    earlier = _earlier_simulation(folder, overwrite)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
+        staging = Path(name)
+        yield staging
+        marker = {"format_version": FORMAT_VERSION, "simulated": True, **about}
+        (staging / MARKER).write_text(json.dumps(marker, indent=2) + "\n")
+        for path in earlier:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        # The manifest goes first: after a kill, a reader finds out that files are missing.
+        for path in sorted(staging.iterdir(), key=lambda path: path.name not in (MANIFEST, MARKER)):
+            path.replace(folder / path.name)
+
+
+def _earlier_simulation(folder: Path, overwrite: bool) -> list[Path]:
+    """What to delete. Even `overwrite` deletes nothing that the simulator did not write."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file; name a folder")
+    ours = {folder / MANIFEST, folder / MARKER}
+    listed: set[Path] = set()
+    if all(path.is_file() for path in ours):
+        with (folder / MANIFEST).open(errors="replace") as file:
+            listed = {folder / line.partition(",")[0] for line in file} | {folder / SHIFT_FILE}
+        if not overwrite:
+            raise InputError(f"{folder}: holds a simulation already; --overwrite replaces it")
+        listed |= ours | {path.parent for path in listed}
+    visible = [path for path in folder.glob("*") if not path.name.startswith(".")]
+    for entry in visible:
+        for path in (entry, *entry.glob("*")):
+            if path not in listed:
+                raise InputError(f"{folder}: holds other files, such as {path}; name a new folder")
+    earlier = [path for path in visible if path not in ours]
+    return earlier + list(folder.glob(f"{_STAGING}*"))
