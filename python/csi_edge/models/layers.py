@@ -47,9 +47,10 @@ class PatchEmbedding(nn.Conv2d):
             return super().forward(input)
         # The same sums as one matrix product, whose gradient takes a CPU half the time.
         rows, columns = self.kernel_size
-        patches = input[:, :, : input.shape[2] // rows * rows]
-        patches = patches.unflatten(3, (-1, columns)).unflatten(2, (-1, rows))
-        patches = patches.permute(0, 2, 4, 3, 5, 1).flatten(3)
+        cells = input.permute(0, 2, 3, 1)[:, : input.shape[2] // rows * rows]
+        patches = (
+            cells.unflatten(2, (-1, columns)).unflatten(1, (-1, rows)).transpose(2, 3).flatten(3)
+        )
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
         return functional.linear(patches, weight, self.bias).permute(0, 3, 1, 2)
 

@@ -28,7 +28,9 @@ class TemporalGate(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(B, C, T, F) -> (B, T)."""
-        return torch.sigmoid(self.expand(functional.gelu(self.reduce(x.mean((1, 3))))))
+        # The gradient of `mean` is laid out channels first, which slows every layer before it.
+        level = x.sum((1, 3)) / (x.shape[1] * x.shape[3]) if self.training else x.mean((1, 3))
+        return torch.sigmoid(self.expand(functional.gelu(self.reduce(level))))
 
 
 class PoolMixer(nn.Module):
