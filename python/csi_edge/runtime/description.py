@@ -22,6 +22,7 @@ class ModelDescription:
     training_hashes: tuple[str, ...] = ()  # of recordings that were trained or early-stopped on
     simulated: bool = False
     weights_hash: str = ""  # the same in all exports of one trained network
+    quantization: str = ""  # in words, what ONNX or TFLite computes in int8
     version: int = FORMAT_VERSION
 
     def to_json(self) -> str:

@@ -1,0 +1,1 @@
+"""Measuring a model on the device that runs it: latency, memory and loss against float."""

@@ -1,0 +1,59 @@
+"""Time from raw window to label, and the memory that it takes."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from csi_edge.runtime import load
+
+_WARM_UP_CALLS = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    isa: str  # the engine's instruction set, or the stock runtime
+    latency_ms: dict[str, float]  # p50, p95, p99
+    stages_ms: dict[str, float]  # medians, in running order
+    peak_memory_mb: float  # of a whole process that has loaded and run this model alone
+
+
+def time_models(paths: Sequence[Path], threads: int, runs: int) -> list[Timing]:
+    """Several models get a fresh process each, or one runtime's memory would count for the next."""
+    if len(paths) == 1:
+        return [_time_model(paths[0], threads, runs)]
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        return [pool.submit(_time_model, path, threads, runs).result() for path in paths]
+
+
+def _time_model(path: Path, threads: int, runs: int) -> Timing:
+    model = load(path, threads)
+    pairs = np.random.default_rng(0).integers(-1000, 1000, (*model.input_shape, 2), np.int16)
+    window = pairs.astype(np.float32).view(np.complex64)[..., 0]
+    seconds = np.empty(_WARM_UP_CALLS + runs)
+    for call in range(len(seconds)):
+        start = time.perf_counter()
+        model.predict(window)
+        seconds[call] = time.perf_counter() - start
+    stages = [model.backend.stage_seconds(window) for _ in range(1 + runs // 10)]
+    memory = _peak_memory_mb()
+    latency = np.percentile(seconds[_WARM_UP_CALLS:], (50, 95, 99)) * 1e3
+    stages_ms = np.median(stages, axis=0) * 1e3
+    return Timing(
+        model.backend.isa,
+        dict(zip(("p50", "p95", "p99"), latency.tolist(), strict=True)),
+        dict(zip(model.backend.stage_names, stages_ms.tolist(), strict=True)),
+        memory,
+    )
+
+
+def _peak_memory_mb() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 * (1 if sys.platform == "darwin" else 1024)

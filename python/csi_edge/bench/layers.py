@@ -1,0 +1,36 @@
+"""Where in the network int8 drifts away from its float twin."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.bench.parity import relative_error
+from csi_edge.runtime import Model
+from csi_edge.runtime.stock import StockBackend
+
+WINDOWS = 8
+
+
+class LayerLoss(NamedTuple):
+    layer: str
+    error: float  # of its output, relative to float's
+    added: float  # over the layer before it
+
+
+def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[LayerLoss]:
+    errors: dict[str, list[float]] = {}
+    for window in windows[:: -(-len(windows) // WINDOWS)]:
+        found, expected = _layer_outputs(model, window), _layer_outputs(twin, window)
+        for name in expected:
+            if name in found:
+                errors.setdefault(name, []).append(relative_error(found[name], expected[name]))
+    means = [float(np.mean(values)) for values in errors.values()]
+    return list(map(LayerLoss, errors, means, np.diff(means, prepend=0).tolist()))
+
+
+def _layer_outputs(model: Model, window: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
+    backend: Any = model.backend
+    if isinstance(backend, StockBackend):
+        return backend.layer_outputs(window)
+    return dict(zip(backend.stage_names, backend.stage_outputs(window), strict=True))

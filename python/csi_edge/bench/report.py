@@ -1,0 +1,116 @@
+"""Everything that csi-bench finds out about a model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from csi_edge.bench import layers
+from csi_edge.bench.check_set import find_check_set
+from csi_edge.bench.latency import Timing
+from csi_edge.bench.layers import LayerLoss, layer_losses
+from csi_edge.bench.parity import Logits, Scores, score
+from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.options import DataOptions
+from csi_edge.errors import InputError, blaming
+from csi_edge.runtime import Model, load
+from csi_edge.runtime.container import SUFFIXES, Format, float_twin
+from csi_edge.runtime.description import ModelDescription
+
+_BATCH = 8
+
+# Scoring models of one export in turn decodes their data once.
+_load_dataset = cache(load_dataset)
+
+
+@dataclass(frozen=True)
+class Quality:
+    """`scores` holds, where there are such windows and the most telling first:
+
+    unseen, seen: recordings of a data set, by whether the model was trained on them.
+    held_out: the check set that csi-export left beside the model.
+    """
+
+    scores: dict[str, Scores] = field(default_factory=dict)
+    layers: list[LayerLoss] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    format: Format
+    description: ModelDescription
+    size_bytes: int
+    timing: Timing
+    quality: Quality
+    failures: list[str]
+
+
+def model_paths(arguments: Sequence[Path]) -> Iterator[Path]:
+    """An export folder stands for the models in it."""
+    for path in arguments:
+        if not path.is_dir():
+            yield path
+            continue
+        found = [
+            file
+            for suffix in SUFFIXES.values()
+            for file in sorted(path.glob(f"[!.]*{suffix}"), key=lambda file: file.stem)
+        ]
+        if not found:
+            raise InputError(f"{path}: holds no model file; csi-export writes them")
+        yield from found
+
+
+def check_set_quality(model: Model) -> Quality:
+    if (checks := find_check_set(model)) is None:
+        return Quality()
+    scores = score(model.logits(checks.windows), checks.labels, checks.logits)
+    return Quality({"held_out": scores}, _layers(model, find_twin(model), checks.windows))
+
+
+def data_quality(model: Model, data: Path, options: DataOptions) -> Quality:
+    dataset, twin = _load_dataset(data, options, model.spec), find_twin(model)
+    trained_on = set(model.description.training_hashes)
+    parts = {
+        "unseen": [example for example in dataset.examples if example.recording not in trained_on],
+        "seen": [example for example in dataset.examples if example.recording in trained_on],
+    }
+    scores = {}
+    for name, examples in parts.items():
+        if examples:
+            with blaming(data):
+                labels = dataset.targets(examples, model.spec)
+            logits = _in_batches(dataset.windows, examples, model)
+            reference = _in_batches(dataset.windows, examples, twin) if twin else None
+            scores[name] = score(logits, labels, reference)
+    examples = parts["unseen"] or parts["seen"]
+    windows = dataset.windows(examples[:: -(-len(examples) // layers.WINDOWS)], model.spec)
+    return Quality(scores, _layers(model, twin, windows))
+
+
+def find_twin(model: Model) -> Model | None:
+    """An int8 model's float twin, unless the file of that name came from other weights."""
+    path = float_twin(model.path)
+    if model.description.precision == "float32" or not path.is_file():
+        return None
+    twin = load(path)
+    return twin if twin.description.weights_hash == model.description.weights_hash else None
+
+
+def _layers(model: Model, twin: Model | None, windows: NDArray[Any]) -> list[LayerLoss]:
+    return layer_losses(model, twin, windows) if twin else []
+
+
+def _in_batches(
+    read: Callable[..., NDArray[Any]], examples: Sequence[object], model: Model
+) -> Logits:
+    starts = tqdm(range(0, len(examples), _BATCH), model.path.name, leave=False, disable=None)
+    return np.concatenate(
+        [model.logits(read(examples[start : start + _BATCH], model.spec)) for start in starts]
+    )
