@@ -1,18 +1,20 @@
 """What every reader returns."""
 
+import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stream:
     """The packets of one receiver, transmitter, frame type, core, spatial stream and width."""
 
     csi: NDArray[np.complex64]  # (packets, subcarriers), wire order, unscaled
-    tones: NDArray[np.int16]  # (subcarriers,) signed tone numbers
-    time_ns: NDArray[np.int64] | None = None  # (packets,)
+    tones: NDArray[np.int16]  # (subcarriers,) signed tone numbers; column numbers where unknown
+    time_ns: NDArray[np.int64] | None = None  # (packets,) in file order, so not always rising
     rssi: NDArray[np.float32] | None = None  # (packets,) dBm; NaN where a packet has none
     receiver: str = ""  # the source address or module number; "" where the file does not tell
     transmitter: str | None = None  # MAC address
@@ -21,8 +23,31 @@ class Stream:
     spatial_stream: int = 0
     chip: str | None = None
     header: str | None = None
-    chanspec: int | None = None
+    chanspec: int | None = None  # the receiver's tuning, in Broadcom's encoding
     has_phase: bool = True  # False: the file holds amplitudes, kept as the real part
+    sequence: NDArray[np.uint16] | None = None  # (packets,) 802.11 sequence control field
+    suspect: int = 0  # packets whose width contradicts their chanspec
+    layout: str | None = None  # ESP32: the kind of frame, which decides what the columns hold
+
+    def __len__(self) -> int:
+        return len(self.csi)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Stream of {len(self)} x {self.csi.shape[1]}, receiver {self.receiver!r}, "
+            f"transmitter {self.transmitter}, frame type {self.frame_type}, "
+            f"core {self.core}, spatial stream {self.spatial_stream}>"
+        )
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for the parts of one stream in different chunks."""
+        link = self.receiver, self.transmitter, self.frame_type, self.core, self.spatial_stream
+        return *link, self.csi.shape[1], self.chanspec, self.chip, self.header, self.layout
+
+    @property
+    def channel(self) -> str | None:
+        return None if self.chanspec is None else channel_name(self.chanspec)
 
 
 @dataclass(frozen=True)
@@ -31,3 +56,20 @@ class Capture:
     format: str
     streams: tuple[Stream, ...]
     skipped: dict[str, int] = field(default_factory=dict)  # reason -> packets or rows
+    repaired: dict[str, int] = field(default_factory=dict)  # reason -> values
+    problems: tuple[str, ...] = ()  # what else the reader warns of, such as a cut end
+
+
+def channel_name(chanspec: int) -> str:
+    """Primary channel and width in MHz, such as "36/80"."""
+    centre, primary_index, width_code = chanspec & 0xFF, chanspec >> 8 & 7, chanspec >> 11 & 7
+    if not 2 <= width_code <= 5:
+        return f"{chanspec:#06x}"
+    sub_channels = 1 << (width_code - 2)
+    return f"{centre - 2 * (sub_channels - 1) + 4 * primary_index}/{20 * sub_channels}"
+
+
+def receiver_order(receiver: str) -> list[tuple[int, str]]:
+    """A sort key that puts module 2 before module 10, and 10.0.0.9 before 10.0.0.10."""
+    parts = re.split(r"([0-9]+)", receiver)
+    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]

@@ -1,0 +1,146 @@
+// The module csi_edge._packets: conversions only. _packets.pyi documents it.
+#include <pybind11/complex.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "formats/decoder.h"
+#include "formats/frame.h"
+#include "formats/numbers.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace csi::formats {
+namespace {
+
+// Borrows any contiguous bytes-like object.
+class Borrowed {
+ public:
+  explicit Borrowed(py::handle object) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE)) throw py::error_already_set();
+  }
+  Borrowed(const Borrowed&) = delete;
+  ~Borrowed() { PyBuffer_Release(&view_); }
+
+  Bytes bytes() const { return {static_cast<const uint8_t*>(view_.buf), size_t(view_.len)}; }
+  std::string_view text() const { return {static_cast<const char*>(view_.buf), size_t(view_.len)}; }
+
+ private:
+  Py_buffer view_;
+};
+
+py::bytes to_bytes(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data), bytes.size}; }
+
+template <typename T>
+py::object to_array(const std::vector<T>& values) {
+  if (values.empty()) return py::none();
+  return py::array_t<T>(values.size(), values.data());
+}
+
+py::array to_matrix(GrowingFloats& pairs, size_t columns) {
+  const size_t rows = pairs.size() / 2 / columns;
+  auto* data = reinterpret_cast<std::complex<float>*>(pairs.release());
+  const py::capsule owner(data, [](void* block) { std::free(block); });
+  return py::array_t<std::complex<float>>({rows, columns}, data, owner);
+}
+
+py::tuple take(Decoder& decoder) {
+  Batch batch = decoder.take();
+  py::list streams;
+  for (auto& [key, columns] : batch.streams) {
+    streams.append(py::make_tuple(to_matrix(columns.samples, key.width), to_array(columns.time_ns),
+                                  to_array(columns.rssi), to_array(columns.sequence), key.receiver,
+                                  to_bytes({key.transmitter.data(), 6}), key.frame_type, key.core,
+                                  key.spatial_stream, kChipNames[size_t(key.chip)],
+                                  kHeaderNames[size_t(key.header)], key.chanspec, columns.suspect));
+  }
+  py::dict skipped;
+  for (size_t reason = 0; reason < batch.skipped.size(); ++reason) {
+    if (batch.skipped[reason]) skipped[kSkipReasons[reason]] = batch.skipped[reason];
+  }
+  return py::make_tuple(streams, skipped);
+}
+
+Decoder make_decoder(const std::optional<std::string>& chip) {
+  if (!chip) return Decoder(std::nullopt);
+  const auto found = std::find(kChipNames.begin(), kChipNames.end(), *chip);
+  if (found == kChipNames.end()) throw py::value_error("unknown chip " + *chip);
+  return Decoder(static_cast<Chip>(found - kChipNames.begin()));
+}
+
+py::list split(ContainerWalker& walker, py::handle chunk) {
+  py::list records;
+  walker.feed(Borrowed(chunk).bytes(), [&](const Record& record) {
+    if (!record.time_ns) return;
+    records.append(py::make_tuple(*record.time_ns, record.link_type, to_bytes(record.frame)));
+  });
+  return records;
+}
+
+void decode(ContainerWalker& walker, py::handle chunk, Decoder& decoder) {
+  const Borrowed borrowed(chunk);
+  const py::gil_scoped_release unlocked;
+  walker.feed(borrowed.bytes(), [&](const Record& record) { decoder.add_record(record); });
+}
+
+py::object udp_payload(py::handle frame, uint16_t link_type) {
+  const Borrowed borrowed(frame);
+  Datagram datagram;
+  Packet packet;
+  if (parse_frame(borrowed.bytes(), link_type, datagram) != Skip::kNone ||
+      parse_payload(datagram.payload, Chip::kInt16, packet) != Skip::kNone) {
+    return py::none();
+  }
+  return py::make_tuple(address_text(datagram.source), to_bytes(datagram.payload));
+}
+
+py::object integers(std::string_view text) {
+  std::vector<int16_t> values;
+  values.reserve(text.size() / 2 + 1);
+  if (!parse_integers(text, values)) return py::none();
+  return to_bytes({reinterpret_cast<const uint8_t*>(values.data()), 2 * values.size()});
+}
+
+py::object complex_rows(py::handle json) {
+  const Borrowed borrowed(json);
+  std::optional<ComplexRows> table;
+  {
+    const py::gil_scoped_release unlocked;
+    table = parse_complex_rows(borrowed.text());
+  }
+  if (!table) return py::none();
+  return py::make_tuple(to_matrix(table->values, table->columns), table->length);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_packets, module) {
+  py::class_<Decoder>(module, "Decoder")
+      .def(py::init(&make_decoder), "chip"_a)
+      .def(
+          "add_payload",
+          [](Decoder& decoder, py::handle payload, int64_t time_ns, std::string_view receiver) {
+            return decoder.add_payload(Borrowed(payload).bytes(), time_ns, receiver);
+          },
+          "payload"_a, "time_ns"_a, "receiver"_a = "")
+      .def(
+          "add_frame",
+          [](Decoder& decoder, py::handle frame, int64_t time_ns, uint16_t link_type) {
+            return decoder.add_record({Borrowed(frame).bytes(), link_type, time_ns});
+          },
+          "frame"_a, "time_ns"_a, "link_type"_a = 1)
+      .def("take_columns", &take);
+  py::class_<ContainerWalker>(module, "ContainerWalker")
+      .def(py::init())
+      .def("split", &split, "chunk"_a)
+      .def("decode", &decode, "chunk"_a, "decoder"_a)
+      .def_property_readonly("damage", &ContainerWalker::damage)
+      .def_property_readonly("offset", &ContainerWalker::offset)
+      .def_property_readonly("inside_record", &ContainerWalker::inside_record);
+  module.def("udp_payload", &udp_payload, "frame"_a, "link_type"_a = 1);
+  module.def("parse_integers", &integers, "text"_a);
+  module.def("parse_complex_rows", &complex_rows, "json"_a);
+}
+
+}  // namespace csi::formats

@@ -1,0 +1,80 @@
+#include "formats/decoder.h"
+
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "formats/frame.h"
+
+namespace csi::formats {
+namespace {
+
+constexpr size_t kMaxStreams = 65536;
+
+auto fields(const StreamKey& key) {
+  return std::tie(key.transmitter, key.frame_type, key.core, key.spatial_stream, key.width,
+                  key.chanspec, key.chip, key.header, key.receiver);
+}
+
+}  // namespace
+
+bool StreamKey::operator<(const StreamKey& other) const { return fields(*this) < fields(other); }
+
+bool Decoder::add_record(const Record& record) {
+  if (!record.time_ns) return skip(Skip::kNoTime);
+  Datagram datagram;
+  const Skip reason = parse_frame(record.frame, record.link_type, datagram);
+  if (reason != Skip::kNone) return skip(reason);
+
+  const uint8_t *first = datagram.source.data, *last = first + datagram.source.size;
+  if (!std::equal(first, last, last_source_.begin(), last_source_.end())) {
+    last_source_.assign(first, last);
+    last_source_text_ = address_text(datagram.source);
+  }
+  return add_payload(datagram.payload, *record.time_ns, last_source_text_);
+}
+
+bool Decoder::add_payload(Bytes payload, int64_t time_ns, std::string_view receiver) {
+  Packet packet;
+  const Skip reason = parse_payload(payload, chip_, packet);
+  if (reason != Skip::kNone) return skip(reason);
+  StreamColumns* stream = find_stream(packet, receiver);
+  if (!stream) return skip(Skip::kTooManyStreams);
+
+  decode_samples(packet, stream->samples.extend(2 * packet.width()));
+  stream->time_ns.push_back(time_ns);
+  if (packet.rssi) stream->rssi.push_back(*packet.rssi == 0 ? NAN : *packet.rssi);
+  if (packet.sequence) stream->sequence.push_back(*packet.sequence);
+  stream->suspect += packet.contradicts_chanspec();
+  return true;
+}
+
+Batch Decoder::take() { return std::exchange(batch_, {}); }
+
+bool Decoder::skip(Skip reason) {
+  ++batch_.skipped[static_cast<size_t>(reason)];
+  return false;
+}
+
+StreamColumns* Decoder::find_stream(const Packet& packet, std::string_view receiver) {
+  // A packet measured just before the radio was retuned carries the new chanspec. It belongs
+  // with the last packets of its own width.
+  std::optional<uint16_t>& sound = last_sound_chanspec_[packet.width() / 128];
+  const bool suspect = packet.contradicts_chanspec();
+  if (!suspect) sound = packet.chanspec;
+
+  key_.receiver = receiver;
+  key_.transmitter = packet.transmitter;
+  key_.frame_type = packet.frame_type;
+  key_.core = packet.core;
+  key_.spatial_stream = packet.spatial_stream;
+  key_.width = packet.width();
+  key_.chip = packet.chip;
+  key_.header = packet.header;
+  key_.chanspec = suspect && sound ? sound : packet.chanspec;
+  if (batch_.streams.size() < kMaxStreams) return &batch_.streams[key_];
+  const auto found = batch_.streams.find(key_);
+  return found == batch_.streams.end() ? nullptr : &found->second;
+}
+
+}  // namespace csi::formats

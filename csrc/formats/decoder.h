@@ -1,0 +1,65 @@
+// Sorts Nexmon packets into streams of decoded samples, for files and live traffic alike.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/container.h"
+#include "formats/growing_floats.h"
+#include "formats/nexmon.h"
+
+namespace csi::formats {
+
+// What the packets of one stream have in common.
+struct StreamKey {
+  std::string receiver;
+  std::array<uint8_t, 6> transmitter;
+  std::optional<uint8_t> frame_type;
+  uint8_t core, spatial_stream;
+  size_t width;
+  Chip chip;
+  Header header;
+  std::optional<uint16_t> chanspec;
+
+  bool operator<(const StreamKey& other) const;
+};
+
+struct StreamColumns {
+  GrowingFloats samples;  // (packets, width, real and imaginary)
+  std::vector<int64_t> time_ns;
+  std::vector<float> rssi;         // empty where the header has none
+  std::vector<uint16_t> sequence;  // likewise
+  size_t suspect = 0;              // packets whose width contradicts their chanspec
+};
+
+struct Batch {
+  std::map<StreamKey, StreamColumns> streams;
+  std::array<uint64_t, kSkipReasons.size()> skipped{};
+};
+
+class Decoder {
+ public:
+  explicit Decoder(std::optional<Chip> chip) : chip_(chip) {}
+
+  // Each returns whether the packet was CSI.
+  bool add_record(const Record& record);
+  bool add_payload(Bytes payload, int64_t time_ns, std::string_view receiver);
+
+  // Everything added since the last call.
+  Batch take();
+
+ private:
+  bool skip(Skip reason);
+  StreamColumns* find_stream(const Packet& packet, std::string_view receiver);
+
+  std::optional<Chip> chip_;
+  Batch batch_;
+  StreamKey key_{};  // reused, so that a packet allocates nothing
+  std::array<std::optional<uint16_t>, kMaxWidth / 128 + 1> last_sound_chanspec_;  // by width
+  std::vector<uint8_t> last_source_;
+  std::string last_source_text_;
+};
+
+}  // namespace csi::formats

@@ -1,0 +1,57 @@
+"""The C++ parsers of csrc/formats."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Bytes: TypeAlias = bytes | bytearray | memoryview | NDArray[np.uint8]
+_Columns: TypeAlias = tuple[
+    NDArray[np.complex64],  # csi
+    NDArray[np.int64],  # time_ns
+    NDArray[np.float32] | None,  # rssi
+    NDArray[np.uint16] | None,  # sequence
+    str,  # receiver
+    bytes,  # transmitter
+    int | None,  # frame type
+    int,  # core
+    int,  # spatial stream
+    str,  # chip
+    str,  # header
+    int | None,  # chanspec
+    int,  # suspect packets
+]
+
+class Decoder:
+    def __init__(self, chip: str | None) -> None: ...
+    def add_payload(self, payload: _Bytes, time_ns: int, receiver: str = "") -> bool:
+        """Decode a bare UDP payload, and say whether it was CSI."""
+
+    def add_frame(self, frame: _Bytes, time_ns: int, link_type: int = 1) -> bool:
+        """Decode a link-layer frame, and say whether it was CSI. Its source is the receiver."""
+
+    def take_columns(self) -> tuple[list[_Columns], dict[str, int]]:
+        """The streams, and the skipped packets by reason, since the last call."""
+
+class ContainerWalker:
+    def split(self, chunk: _Bytes) -> list[tuple[int, int, bytes]]:
+        """Time, link type and frame of each timed record that `chunk` completes."""
+
+    def decode(self, chunk: _Bytes, decoder: Decoder) -> None:
+        """Hand those records to `decoder` instead. Releases the GIL."""
+
+    @property
+    def damage(self) -> str | None: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def inside_record(self) -> bool: ...
+
+def udp_payload(frame: _Bytes, link_type: int = 1) -> tuple[str, bytes] | None:
+    """Source address and payload, if the frame holds a whole Nexmon CSI datagram."""
+
+def parse_integers(text: str) -> bytes | None:
+    """The int16 values of a list set apart by commas or spaces; None if it holds anything else."""
+
+def parse_complex_rows(json: _Bytes) -> tuple[NDArray[np.complex64], int] | None:
+    """The table of plainly spelt complex strings at the start, and its length in bytes."""

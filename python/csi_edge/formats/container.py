@@ -1,0 +1,78 @@
+"""pcap and pcapng, as decoded streams or record by record."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from csi_edge._packets import ContainerWalker
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.formats.capture import Capture
+from csi_edge.formats.nexmon import PacketDecoder
+from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.source import Source, SourceLike, open_source
+
+_PCAPNG_MAGIC = b"\n\r\r\n"
+
+
+class Record(NamedTuple):
+    time_ns: int
+    link_type: int
+    frame: bytes
+
+
+class RecordSplitter:
+    """Feed it a container's bytes in pieces of any size."""
+
+    def __init__(self) -> None:
+        self.walker = ContainerWalker()
+
+    def feed(self, chunk: bytes) -> list[Record]:
+        """The records that `chunk` completes. Raises once all before a damaged place are out."""
+        found = self.walker.split(chunk)
+        if self.walker.damage and not found:
+            raise InputError(_damage(self.walker))
+        return [Record(*record) for record in found]
+
+
+def records(source: SourceLike) -> Iterator[Record]:
+    """Every record, CSI or not, as soon as it arrives. A cut or damaged end gives a warning."""
+    walker = ContainerWalker()
+    with open_source(source) as opened:
+        for block in opened.blocks():
+            yield from map(Record._make, walker.split(block))
+            if walker.damage:
+                break
+        if not walker.offset:
+            raise InputError("is not a pcap or pcapng capture")
+        for problem in _problems(walker, opened):
+            warnings.warn(f"{opened.name}: {problem}", CsiWarning, stacklevel=2)
+
+
+def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
+    format = "pcapng" if source.peek(4) == _PCAPNG_MAGIC else "pcap"
+    walker, decoder = ContainerWalker(), PacketDecoder(options.chip, source.name, format)
+    taken = 0
+    for block in source.blocks():
+        walker.decode(block, decoder)
+        if walker.damage:
+            break
+        if walker.offset - taken >= chunk_bytes:
+            taken = walker.offset
+            yield decoder.take()
+    last = decoder.take()
+    if walker.inside_record and walker.offset and not walker.damage:
+        last.skipped["cut off by the end of the file"] = 1
+    yield replace(last, problems=_problems(walker, source))
+
+
+def _problems(walker: ContainerWalker, source: Source) -> tuple[str, ...]:
+    if walker.damage:
+        return (f"{_damage(walker)}; nothing after that was read",)
+    if walker.inside_record or source.cut:
+        return (f"is cut short after byte {walker.offset}; the packets before that are kept",)
+    return ()
+
+
+def _damage(walker: ContainerWalker) -> str:
+    return f"is damaged at byte {walker.offset}, where {walker.damage}"

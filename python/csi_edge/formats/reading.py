@@ -1,0 +1,108 @@
+"""Recognising a file by its content, and what holds for all readers alike.
+
+A reader is a module with `read(source, options, chunk_bytes) -> Iterator[Capture]`. To add one,
+name it in `_READERS` and teach `recognise` its first bytes.
+"""
+
+import math
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.formats.capture import Capture, receiver_order
+from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.signatures import describe_foreign, is_likely_csi, recognise
+from csi_edge.formats.source import SourceLike, open_source
+
+CHUNK_BYTES = 4 << 20
+
+_READERS = {
+    "pcap": "container",
+    "pcapng": "container",
+    "dat": "collector",
+    "cmplx": "collector",
+    "robomnist": "robomnist",
+    "esp32": "esp32",
+    "npy": "array_files",
+    "npz": "array_files",
+    "mat": "array_files",
+    "csv": "matrix_csv",
+}
+# What a capture of a busy interface holds anyway. Every other reason means that CSI was lost.
+_HARMLESS = {
+    "not IP",
+    "IP but not UDP",
+    "IP fragments",
+    "UDP on a port other than 5500",
+    "of an unsupported link type",
+    "without the Nexmon magic bytes",
+    "log lines",
+    "of a phantom receiver",
+}
+_DOCUMENTS = {".md", ".rst", ".html", ".py", ".ipynb", ".m", ".c", ".h", ".cc", ".cpp"}
+_DEFAULTS = ReadOptions()
+
+
+def read(source: SourceLike, options: ReadOptions = _DEFAULTS, **overrides: Any) -> Capture:
+    """Read a path, "-" for stdin, or an open binary file, in any supported format.
+
+    The overrides are `chip`, `rate_hz`, `axes` and `variable`. Streams come ordered by receiver,
+    and within one receiver the longest first.
+    """
+    (capture,) = _read(source, replace(options, **overrides), math.inf)
+    return capture
+
+
+def read_chunks(
+    source: SourceLike, options: ReadOptions = _DEFAULTS, chunk_bytes: int = CHUNK_BYTES
+) -> Iterator[Capture]:
+    """Read in bounded memory. Each chunk has its own counts; `Stream.key` joins the streams."""
+    return _read(source, options, chunk_bytes)
+
+
+def sniff(path: str | os.PathLike[str]) -> str | None:
+    """The format of a file that looks like a capture, by its first bytes; None for any other."""
+    if Path(path).suffix.lower() in _DOCUMENTS:  # these may quote a capture
+        return None
+    with open_source(path) as source:
+        head = source.peek()
+    format = recognise(head)
+    return format if format and is_likely_csi(format, head, path) else None
+
+
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {reason}" for reason, count in Counter(counts).most_common())
+
+
+def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
+    skipped: Counter[str] = Counter()
+    repaired: Counter[str] = Counter()
+    problems: list[str] = []
+    found = False
+    with open_source(source) as opened:
+        if not (format := recognise(opened.peek())):
+            raise InputError(describe_foreign(opened.peek()))
+        reader = import_module(f"csi_edge.formats.{_READERS[format]}")
+        for chunk in reader.read(opened, options, chunk_bytes):
+            skipped.update(chunk.skipped)
+            repaired.update(chunk.repaired)
+            problems += chunk.problems
+            found = found or bool(chunk.streams)
+            streams = sorted(chunk.streams, key=lambda s: (receiver_order(s.receiver), -len(s)))
+            yield replace(chunk, format=format, streams=tuple(streams))
+        if not found:
+            held = f"{skipped.total()} records, none of them CSI: {counted(skipped)}"
+            verdict = f"holds {held}" if skipped else "holds no CSI: it has no packets at all"
+            raise InputError("; it ".join([verdict, *problems[:1]]))
+    if lost := {reason: count for reason, count in skipped.items() if reason not in _HARMLESS}:
+        problems.append(f"skipped packets: {counted(lost)}")
+    if repaired:
+        problems.append(f"values replaced by the previous packet's: {counted(repaired)}")
+    if problems:
+        warnings.warn(f"{opened.name}: {'; '.join(problems)}", CsiWarning, stacklevel=3)

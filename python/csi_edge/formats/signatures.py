@@ -1,0 +1,84 @@
+"""Telling formats apart by their first bytes."""
+
+import os
+import re
+
+from csi_edge.formats.source import text_encoding
+
+_PCAP_MAGICS = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34")]
+_MAGICS = {
+    **dict.fromkeys(_PCAP_MAGICS + [magic[::-1] for magic in _PCAP_MAGICS], "pcap"),
+    b"\n\r\r\n": "pcapng",
+    b"\x93NUMPY": "npy",
+    b"MATLAB ": "mat",
+}
+_PICKLE_MAGICS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_ZIP_MAGIC = b"PK\x03\x04"
+_FOREIGN = {
+    _PICKLE_MAGICS: "a Python pickle of something other than CSI packets",
+    (_ZIP_MAGIC,): "a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    (b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"): "compressed, but not by gzip",
+    (b"\x1f\x8b",): "compressed twice",
+    (b"\x89HDF",): "an HDF5 file; save the matrix as npy",
+    (b"\x89PNG", b"\xff\xd8\xff"): "a picture",
+    (b"%PDF",): "a PDF document",
+    (b"version https://git-lfs",): "a Git LFS pointer; fetch the file with `git lfs pull`",
+    (b"<",): "a web page or XML; was the download right?",
+    (b"{", b"["): "JSON without a complex_csi table",
+}
+
+
+def recognise(head: bytes) -> str | None:
+    for magic, format in _MAGICS.items():
+        if head.startswith(magic):
+            return format
+    if head.startswith(_ZIP_MAGIC):
+        name = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+        return "npz" if name.endswith(b".npy") else None
+    if head.startswith(_PICKLE_MAGICS):
+        if b"collector_ip" in head or b"complex_csi" in head:
+            return "cmplx"
+        return "dat" if re.search(rb"[BX].[\x01-\x08]\0\0\x11\x11", head, re.DOTALL) else None
+    return _recognise_text(_text(head))
+
+
+def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
+    """The general formats also hold labels, poses and logs, which sit beside captures."""
+    if format == "csv":
+        from csi_edge.formats.matrix_csv import looks_like_csi
+
+        return looks_like_csi(_text(head))
+    if format in ("npy", "npz", "mat"):
+        from csi_edge.formats.array_files import holds_a_matrix
+
+        return holds_a_matrix(head, path)
+    return True
+
+
+def describe_foreign(head: bytes) -> str:
+    if not head.strip():
+        return "is empty"
+    for magics, description in _FOREIGN.items():
+        if head.startswith(magics):
+            return f"is not a CSI capture: it is {description}"
+    if head[257:262] == b"ustar":
+        return "is not a CSI capture: it is a tar archive; unpack it"
+    if "\0" in (text := _text(head)) or "\ufffd" in text[:100]:
+        return f"is not a CSI capture: it is binary data that starts with {head[:8].hex(' ')}"
+    return (
+        f"is not a CSI capture: it is text that starts with {text.strip().splitlines()[:1]!s:.60}"
+    )
+
+
+def _text(head: bytes) -> str:
+    return head.decode(text_encoding(head), "replace")
+
+
+def _recognise_text(text: str) -> str | None:
+    if re.match(r"\s*\[\s*\{", text):
+        return "robomnist" if re.search('"(complex_csi|module_number|RSS)"', text) else None
+    if re.search(r'(?i)CSI_DATA"? ?[,;\t|].{0,200}?(\w\w:){5}', text):
+        return "esp32"
+    from csi_edge.formats.matrix_csv import looks_numeric
+
+    return "csv" if looks_numeric(text) else None

@@ -1,0 +1,123 @@
+"""The bytes of a path, of stdin or of an open file, decompressed where they are gzip."""
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from csi_edge.errors import InputError
+from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS
+
+SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
+HEAD_BYTES = 64 << 10
+_BLOCK_BYTES = 256 << 10  # stays in cache between reading and decoding
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+class Source:
+    """Read once, front to back, so that a pipe serves as well as a file."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        self.cut = False  # whether a gzip stream ended early
+        self._blocks = _blocks_of(file)
+        if self.peek(len(_GZIP_MAGIC)) == _GZIP_MAGIC:
+            self._blocks = self._inflate(self._blocks)
+
+    def peek(self, size: int = HEAD_BYTES) -> bytes:
+        head = b""
+        while len(head) < size and (block := next(self._blocks, b"")):
+            head += block
+        self._blocks = chain([head] if head else [], self._blocks)
+        return head[:size]
+
+    def blocks(self) -> Iterator[bytes]:
+        """Each as soon as it arrives."""
+        return self._blocks
+
+    def whole(self, limit: int = MAX_FILE_BYTES) -> bytes:
+        content = io.BytesIO()
+        for block in self._blocks:
+            if content.tell() + len(block) > limit:
+                raise InputError(f"is past the limit of {limit >> 20} MiB for this kind of file")
+            content.write(block)
+        if self.cut:
+            raise InputError("the gzip stream is cut short")
+        return content.getvalue()
+
+    def lines(self) -> Iterator[str]:
+        """Bytes that are not text become U+FFFD, since serial logs hold noise."""
+        encoding = text_encoding(self.peek(2))
+        text = io.TextIOWrapper(io.BufferedReader(_BlockFile(self._blocks)), encoding, "replace")
+        while line := text.readline(MAX_LINE_CHARACTERS):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"a line is past the limit of {MAX_LINE_CHARACTERS} characters")
+            yield line
+
+    def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        import gzip
+        import zlib
+
+        try:
+            yield from _blocks_of(gzip.GzipFile(fileobj=io.BufferedReader(_BlockFile(blocks))))
+        except EOFError:
+            self.cut = True
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"the gzip stream is damaged ({error})") from error
+
+
+@contextmanager
+def open_source(source: SourceLike) -> Iterator[Source]:
+    """Whatever goes wrong inside the block becomes an InputError that names the source."""
+    name = source_name(source)
+    try:
+        with ExitStack() as stack:
+            if not isinstance(source, str | os.PathLike):
+                yield Source(name, source)
+            elif os.fspath(source) != "-":
+                yield Source(name, stack.enter_context(Path(source).open("rb")))
+            elif sys.stdin.isatty():
+                raise InputError("is a terminal; pipe a capture into it")
+            else:
+                yield Source(name, sys.stdin.buffer)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from error
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def source_name(source: SourceLike) -> str:
+    if isinstance(source, str | os.PathLike):
+        return "stdin" if os.fspath(source) == "-" else os.fspath(source)
+    return str(getattr(source, "name", "stream"))
+
+
+def text_encoding(head: bytes) -> str:
+    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def _blocks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    read = getattr(file, "read1", file.read)
+    while block := read(_BLOCK_BYTES):
+        yield block
+
+
+class _BlockFile(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
