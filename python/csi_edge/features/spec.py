@@ -1,9 +1,25 @@
 """The input description: everything that shapes what a model sees, and what it may answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from csi_edge.errors import InputError
 from csi_edge.features.settings import FeatureSettings
+
+MAX_WINDOW_SAMPLES = 1 << 24  # receivers x packets x subcarriers
+MIN_RATE_HZ, MAX_RATE_HZ = 0.01, 100_000.0
+
+
+@dataclass(frozen=True)
+class Source:
+    """Whose frames were measured, and of what type. None where the format does not tell."""
+
+    transmitter: str | None = None
+    frame_type: int | None = None
+
+    def __str__(self) -> str:
+        frames = "frames" if self.frame_type is None else f"frames of type {self.frame_type:#04x}"
+        return f"{frames} from {self.transmitter}" if self.transmitter else frames
 
 
 @dataclass(frozen=True)
@@ -14,12 +30,22 @@ class InputSpec:
     receivers: tuple[str, ...]  # identities, in channel order
     packets: int  # per window
     subcarriers: int  # on the wire
-    rate_hz: float | None  # None: the rows have no times and are taken as they come
+    rate_hz: float | None  # None: the rows are taken as they come
     features: FeatureSettings
+    # What the training recordings were like, so that other input can be compared with them.
+    sources: tuple[Source, ...] = ()  # the commonest first
+    radio_channels: tuple[str, ...] = ()  # such as "36/80"
+    rssi_dbm: tuple[float, ...] = ()  # each receiver's median
+    shortest: int | None = None  # packets in the shortest example
+    file_per_receiver: bool = False
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:
             raise InputError(f"the subcarrier mask reaches past {self.subcarriers} subcarriers")
+        if not 0 < len(self.receivers) * self.packets * self.subcarriers <= MAX_WINDOW_SAMPLES:
+            shape = " x ".join(map(str, self.input_shape))
+            raise InputError(f"a window must hold 1 to {MAX_WINDOW_SAMPLES:,} samples, not {shape}")
+        check_rate(self.rate_hz)
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -31,3 +57,13 @@ class InputSpec:
         """Of the network's input: (channels, packets, kept subcarriers)."""
         channels = len(self.receivers) * self.features.channels_per_receiver
         return channels, self.packets, len(self.features.columns)
+
+    def with_features(self, **changes: Any) -> "InputSpec":
+        return replace(self, features=replace(self.features, **changes))
+
+
+def check_rate(rate_hz: float | None) -> None:
+    if rate_hz is not None and not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        raise InputError(
+            f"the packet rate must be {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} Hz, not {rate_hz:g}"
+        )

@@ -1,0 +1,93 @@
+"""The options that every command which reads recordings shares."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from csi_edge.cli.read_options import add_read_options, read_options
+
+if TYPE_CHECKING:
+    from csi_edge.datasets.options import DataOptions
+
+
+def add_data_options(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
+    """With `labelled` false, only the options that apply to recordings without labels."""
+    group = parser.add_argument_group("data")
+    if labelled:
+        group.add_argument(
+            "--pattern",
+            help="read the label and group fields from the end of each path, such as "
+            "'{label}_user{person}_{take}.pcap'; {receiver} joins the files of one recording",
+        )
+        group.add_argument(
+            "--manifest",
+            metavar="CSV",
+            help="a table of file, label, group fields and, for segments, start and stop",
+        )
+        group.add_argument(
+            "--where",
+            action="append",
+            metavar="FIELD=VALUE",
+            help="keep only these recordings; takes A,B and !=, and may be repeated",
+        )
+        group.add_argument(
+            "--window",
+            metavar="LENGTH",
+            help="in packets (300) or time (12s); longer recordings give several windows "
+            "(default: the median length)",
+        )
+        group.add_argument(
+            "--rate",
+            type=float,
+            metavar="HZ",
+            help="resample to this many packets a second (default: the median rate)",
+        )
+    group.add_argument(
+        "--receivers",
+        metavar="A,B",
+        type=lambda text: tuple(name.strip() for name in text.split(",")),
+        help="the receivers to use, by name or by place from 1 (default: all)",
+    )
+    group.add_argument(
+        "--transmitter", metavar="MAC", help="use its frames (default: the busiest transmitter)"
+    )
+    group.add_argument(
+        "--frame-type",
+        metavar="BYTE",
+        type=byte,
+        help="use frames with this first byte, such as 0x88 (default: the commonest)",
+    )
+    add_read_options(parser)
+
+
+def byte(text: str) -> int:
+    return int(text, 0)
+
+
+def data_options(
+    args: argparse.Namespace, remembered: "DataOptions | None" = None
+) -> "DataOptions":
+    """What the user typed, over the way that a model's training data was named and read.
+
+    The rest of `remembered` selected that data, or has become part of the model's InputSpec.
+    """
+    from csi_edge.datasets.options import DataOptions
+
+    reading, known = read_options(args), remembered or DataOptions()
+    manifest = getattr(args, "manifest", None)
+    if manifest and Path(manifest).exists():
+        manifest = str(Path(manifest).absolute())
+    return DataOptions(
+        pattern=getattr(args, "pattern", None) or (None if manifest else known.pattern),
+        manifest=manifest,
+        where=tuple(getattr(args, "where", None) or ()),
+        receivers=args.receivers or (),
+        transmitter=args.transmitter,
+        frame_type=args.frame_type,
+        rate_hz=getattr(args, "rate", None),
+        window=getattr(args, "window", None),
+        chip=reading.chip or known.chip,
+        packet_rate_hz=reading.rate_hz or known.packet_rate_hz,
+        axes=reading.axes or known.axes,
+        variable=reading.variable or known.variable,
+    )

@@ -1,0 +1,1 @@
+"""Labelled recordings: finding them, decoding them once, and cutting them into examples."""

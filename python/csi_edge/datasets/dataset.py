@@ -1,0 +1,175 @@
+"""A decoded data set, and the windows of its examples."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.datasets.entries import field_name, folded
+from csi_edge.datasets.layouts import Layout
+from csi_edge.datasets.options import DataOptions
+from csi_edge.errors import CsiWarning, InputError, blaming
+from csi_edge.features.extract import extract
+from csi_edge.features.selection import in_natural_order, match_receivers
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.store import as_complex
+from csi_edge.features.timeline import Recording, Span, Timeline, centred
+from csi_edge.features.timing import Rows
+
+_TIME_BLOCKS = 10
+_BATCH_SAMPLES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Example:
+    """One labelled window."""
+
+    key: str  # unique in its data set, and the same each time that it is loaded
+    label: str
+    fields: dict[str, str] = field(compare=False)
+    file: str  # from the data set's folder; the first one, if each receiver has its own
+    recording: str  # a hash of the decoded CSI, which all copies of a recording share
+    start_ns: int | None  # Unix time
+    is_segment: bool
+    number: int  # the recording's place in `Dataset.recordings`
+    span: Span  # in the recording's times
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    path: Path
+    layout: Layout
+    options: DataOptions
+    receivers: tuple[str, ...]  # what each recording's tracks stand for
+    examples: tuple[Example, ...]
+    recordings: tuple[Recording, ...]
+    labelled: tuple[tuple[tuple[str, Span], ...], ...]  # each recording's labels and their spans
+    file_per_receiver: bool
+    left_out: tuple[str, ...]  # a line for each recording or segment, with the reason
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(in_natural_order({example.label for example in self.examples}))
+
+    @cached_property
+    def field_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for example in self.examples for name in example.fields))
+
+    @property
+    def simulated(self) -> bool:
+        from csi_edge.datasets.simulator.radio import TRANSMITTER
+
+        return any(each.tracks[0].source.transmitter == TRANSMITTER for each in self.recordings)
+
+    def field(self, name: str) -> list[str]:
+        """Each example's value of a group field."""
+        with blaming(self.path):
+            name = field_name(name, ["label", *self.field_names])
+        return [e.label if name == "label" else e.fields.get(name, "") for e in self.examples]
+
+    def split_groups(self, at_least: int = 3) -> list[str]:
+        """Each example's group. No split may put a group on two of its sides.
+
+        A group is a recording with its copies. Only a class with fewer than `at_least` recordings,
+        as in one long log, has them divided into stretches of time, or it could not be split at all.
+        """
+        by_class, starts = defaultdict(set), defaultdict(set)
+        for example in self.examples:
+            by_class[example.label].add(example.recording)
+            starts[example.recording].add(self._offset(example))
+        scarce = {each for found in by_class.values() if len(found) < at_least for each in found}
+        blocks = {
+            (each, start): f"{each}:{place * max(_TIME_BLOCKS, at_least) // len(starts[each])}"
+            for each in scarce
+            for place, start in enumerate(sorted(starts[each]))
+            if len(starts[each]) > 1
+        }
+        if blocks:
+            warnings.warn(
+                f"{self.path}: a class has fewer than {at_least} recordings, so they are split by "
+                "time; scores will flatter, since both sides share a recording",
+                CsiWarning,
+                stacklevel=2,
+            )
+        return [blocks.get((e.recording, self._offset(e)), e.recording) for e in self.examples]
+
+    def _offset(self, example: Example) -> int:
+        return example.span[0] - self.recordings[example.number].start
+
+    def targets(self, examples: Sequence[Example], spec: InputSpec) -> NDArray[np.int64]:
+        places = {folded(label): place for place, label in enumerate(spec.labels)}
+        for example in examples:
+            if folded(example.label) not in places:
+                raise InputError(
+                    f"{self.path}: {example.file} has the label {example.label!r}, but the model "
+                    f"knows only {', '.join(spec.labels)}"
+                )
+        return np.array([places[folded(example.label)] for example in examples], np.int64)
+
+    def windows(self, examples: Sequence[Example], spec: InputSpec, margin: int = 0) -> Rows:
+        """Raw windows, with `margin` packets of their surroundings at both ends."""
+        receivers, packets, subcarriers = spec.input_shape
+        pairs = (2,) if self._sample_type == np.int16 else ()
+        shape = len(examples), receivers, packets + 2 * margin, subcarriers, *pairs
+        windows = np.empty(shape, self._sample_type)
+        for window, example in zip(windows, examples, strict=True):
+            timeline = self.timeline(example, spec)
+            rows = timeline.cut(centred(timeline.ticks(example.span), packets) - margin, shape[2])
+            window[...] = rows if rows.dtype == window.dtype else as_complex(rows)
+        return windows
+
+    def features(
+        self, examples: Sequence[Example], spec: InputSpec, margin: int = 0
+    ) -> NDArray[np.float32]:
+        """The network's input. Only a few raw windows exist at a time."""
+        channels, packets, columns = spec.feature_shape
+        features = np.empty((len(examples), channels, packets + 2 * margin, columns), np.float32)
+        step = max(1, _BATCH_SAMPLES // int(np.prod(spec.input_shape)))
+        for first in range(0, len(examples), step):
+            batch, out = examples[first : first + step], features[first : first + step]
+            with blaming(self.path):
+                out[...] = extract(self.windows(batch, spec, margin), spec.features)
+            for example, window in zip(batch, out, strict=True):
+                if not np.isfinite(window).all():
+                    raise InputError(f"{self.path}: {example.file} has values too large to be CSI")
+        return features
+
+    def timeline(self, example: Example, spec: InputSpec) -> Timeline:
+        """The whole recording that an example comes from."""
+        recording = self.recordings[example.number]
+        with blaming(recording.name):
+            if spec.receivers != self.receivers:
+                names = match_receivers(self.receivers, spec.receivers)
+                recording = Recording(
+                    tuple(recording.tracks[self.receivers.index(n)] for n in names)
+                )
+            recording.check_signal(spec)
+        return Timeline(recording, spec.rate_hz)
+
+    def first_tick(self, example: Example, spec: InputSpec) -> int:
+        """Where an example's window starts on its timeline."""
+        return centred(self.timeline(example, spec).ticks(example.span), spec.packets)
+
+    def segments(self, example: Example, spec: InputSpec) -> list[tuple[str, int, int]]:
+        """The label, first tick and stop of all that is labelled on an example's timeline."""
+        timeline = self.timeline(example, spec)
+        return [(label, *timeline.ticks(span)) for label, span in self.labelled[example.number]]
+
+    def in_memory(self) -> "Dataset":
+        """A copy that carries its samples with it, for workers on other machines."""
+        recordings = (
+            Recording(tuple(replace(t, blocks=tuple(b[:] for b in t.blocks)) for t in each.tracks))
+            for each in self.recordings
+        )
+        return replace(self, recordings=tuple(recordings))
+
+    @cached_property
+    def _sample_type(self) -> np.dtype[np.generic]:
+        tracks = (track for recording in self.recordings for track in recording.tracks)
+        types = {block.dtype for track in tracks for block in track.blocks}
+        return types.pop() if len(types) == 1 else np.dtype(np.complex64)

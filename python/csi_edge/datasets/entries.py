@@ -1,0 +1,136 @@
+"""What labels say about files, before any file is decoded."""
+
+import re
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from csi_edge.datasets.recordings import File
+from csi_edge.datasets.segments import Segment
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.formats.tables import column_name
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A label for one recording, or for a segment of it."""
+
+    files: tuple[File, ...]
+    label: str
+    fields: dict[str, str] = field(default_factory=dict)
+    segment: Segment | None = None
+    listed_at: str | None = None  # the manifest and its line; None for a file that was found
+
+    @classmethod
+    def of_values(cls, path: Path, values: dict[str, str]) -> "Entry":
+        """`values` holds the label, the group fields and perhaps the receiver."""
+        fields = {
+            name: value for name, value in values.items() if name not in ("label", "receiver")
+        }
+        return cls((File(path, values.get("receiver") or None),), values["label"], fields)
+
+
+def join_receivers(entries: Sequence[Entry]) -> list[Entry]:
+    """Make one entry of those that differ only in their receiver."""
+    whole = [entry for entry in entries if entry.files[0].receiver is None]
+    parts = [entry for entry in entries if entry.files[0].receiver is not None]
+    # The label and fields may tell the recordings apart. If not, the paths must.
+    for by_path in (False, True):
+        groups = defaultdict(list)
+        for entry in parts:
+            key = entry.label, tuple(entry.fields.items()), entry.segment
+            groups[key, _path_but_receiver(entry.files[0]) if by_path else ""].append(entry)
+        repeated = [g for g in groups.values() if len({e.files[0].receiver for e in g}) < len(g)]
+        if not repeated:
+            return whole + [_joined(group) for group in groups.values()]
+    paths = ", ".join(str(entry.files[0].path) for entry in repeated[0][:4])
+    raise InputError(
+        f"cannot tell which of {paths} are one recording; add a field that numbers them"
+    )
+
+
+def _path_but_receiver(file: File) -> str:
+    """The path without the last mention of the receiver, which may be a mere digit."""
+    before, _, after = str(file.path).rpartition(str(file.receiver))
+    return (
+        (before + after)
+        if str(file.receiver).isdigit()
+        else str(file.path).replace(str(file.receiver), "")
+    )
+
+
+def _joined(entries: list[Entry]) -> Entry:
+    return replace(entries[0], files=tuple(sorted(entry.files[0] for entry in entries)))
+
+
+def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
+    """Give values that differ only in letter case their commonest spelling."""
+    spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for entry in entries:
+        for name, value in (("label", entry.label), *entry.fields.items()):
+            spellings[name, folded(value)][unicodedata.normalize("NFC", value)] += 1
+    usual = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
+    for key, counts in spellings.items():
+        if key[0] == "label" and len(counts) > 1:
+            message = f"the labels {' and '.join(map(repr, counts))} are taken as one class"
+            warnings.warn(message, CsiWarning, stacklevel=2)
+    return [
+        replace(
+            entry,
+            label=usual["label", folded(entry.label)],
+            fields={name: usual[name, folded(value)] for name, value in entry.fields.items()},
+        )
+        for entry in entries
+    ]
+
+
+def folded(value: str) -> str:
+    """A single letter keeps its case: an arm may well write both a and A."""
+    value = unicodedata.normalize("NFC", value)
+    return value.casefold() if len(value) > 1 else value
+
+
+def field_name(typed: str, names: Sequence[str]) -> str:
+    """The one of `names` that the user means."""
+    for name in names:
+        if name == column_name(typed):
+            return name
+    raise InputError(f"there is no field {typed!r}; the fields are {', '.join(names)}")
+
+
+def select(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Entry]:
+    """Apply `--where`. Values wanted of one field are alternatives; different fields must all hold."""
+    names = ["label", *dict.fromkeys(name for entry in entries for name in entry.fields)]
+    chosen: dict[tuple[str, bool], set[str]] = defaultdict(set)
+    for condition in conditions:
+        if not (match := re.fullmatch("([^=!]+)(!?)==?(.+)", condition)):
+            raise InputError(f"--where takes FIELD=VALUE or FIELD!=VALUE, not {condition!r}")
+        name = field_name(match[1], names)
+        present = sorted({_value(entry, name) for entry in entries})
+        for typed in [match[3]] if match[3] in present else match[3].split(","):
+            chosen[name, not match[2]].add(_meant(typed.strip(), name, present))
+    kept = [
+        entry
+        for entry in entries
+        if all((_value(entry, name) in values) == keep for (name, keep), values in chosen.items())
+    ]
+    if not kept:
+        raise InputError(f"no recording has {' and '.join(conditions)}")
+    return kept
+
+
+def _value(entry: Entry, name: str) -> str:
+    return entry.label if name == "label" else entry.fields.get(name, "")
+
+
+def _meant(typed: str, name: str, present: list[str]) -> str:
+    """The value itself, or the only one like it: in another case, or 1 for Loc1 or 01."""
+    for form in (str, str.casefold, lambda text: re.sub("^[A-Za-z]*0*(?=[0-9]+$)", "", text)):
+        alike = [value for value in present if form(value) in (typed, typed.casefold())]
+        if len(alike) == 1:
+            return alike[0]
+    shown = ", ".join(present[:12]) + (", ..." if present[12:] else "")
+    raise InputError(f"no recording has {name}={typed}; the values are {shown}")

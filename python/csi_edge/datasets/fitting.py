@@ -1,0 +1,83 @@
+"""The input description that a set of training examples calls for."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.datasets.spans import length_in_packets, median_rate
+from csi_edge.errors import InputError, blaming
+from csi_edge.features.mask import live_columns, standard_data_columns
+from csi_edge.features.settings import Denoising, FeatureSettings
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.timeline import Recording
+from csi_edge.features.tracks import Track
+
+Paper = Literal["mspoolnet", "vit_dwt"]
+
+# The wire columns that RoboFiSense's authors remove, leaving the 232 of MSPoolNet's tables.
+_ROBOFISENSE_DROPS = frozenset([*range(5), *range(115, 121), *range(122, 132), *range(253, 256)])
+_RECORDINGS_FOR_THE_MASK = 200
+
+
+def fit_spec(
+    dataset: Dataset, examples: Sequence[Example] | None = None, paper: Paper | None = None
+) -> InputSpec:
+    """Everything but the labels and receivers comes from `examples`, by default all of them.
+
+    With `paper`, packets are taken as they came and get that paper's preprocessing alone.
+    """
+    examples = dataset.examples if examples is None else examples
+    if not examples:
+        raise InputError(f"{dataset.path}: there are no examples to train on")
+    recordings = [dataset.recordings[n] for n in sorted({example.number for example in examples})]
+    tracks = [track for recording in recordings for track in recording.tracks]
+    usual_rate = dataset.options.rate_hz or median_rate(recordings)
+    rate_hz = None if paper else usual_rate
+    lengths = [length_in_packets(dataset.recordings[e.number], e.span, rate_hz) for e in examples]
+    channels = Counter(track.stream.channel for track in tracks if track.stream.channel)
+    sources = Counter(track.source for track in tracks if track.source.transmitter)
+    with blaming(dataset.path):
+        return InputSpec(
+            labels=dataset.labels,
+            receivers=dataset.receivers,
+            packets=dataset.options.window_packets(usual_rate) or statistics.median_high(lengths),
+            subcarriers=tracks[0].subcarriers,
+            rate_hz=rate_hz,
+            features=_features(dataset, recordings, paper),
+            sources=tuple(source for source, _ in sources.most_common()),
+            radio_channels=tuple(channel for channel, _ in channels.most_common()),
+            rssi_dbm=_signal_strengths(recordings),
+            shortest=min(lengths),
+            file_per_receiver=dataset.file_per_receiver,
+        )
+
+
+def _features(
+    dataset: Dataset, recordings: list[Recording], paper: Paper | None
+) -> FeatureSettings:
+    first = recordings[0].tracks[0]
+    if paper == "mspoolnet":
+        drops = _ROBOFISENSE_DROPS if dataset.layout == "RoboFiSense" else frozenset()
+        return FeatureSettings(tuple(c for c in range(first.subcarriers) if c not in drops))
+    if paper == "vit_dwt":
+        columns = standard_data_columns(first.stream)
+        return FeatureSettings(columns, scaling="linear", denoising=Denoising())
+    columns = live_columns(_spread(recordings))
+    # Dividing a packet by its own level would leave nothing of one or two columns.
+    return FeatureSettings(columns, remove_gain=len(columns) > 2)
+
+
+def _spread(recordings: list[Recording]) -> list[Track]:
+    count = min(len(recordings), _RECORDINGS_FOR_THE_MASK)
+    places = np.linspace(0, len(recordings) - 1, count).round().astype(int)
+    return [track for place in places for track in recordings[place].tracks]
+
+
+def _signal_strengths(recordings: list[Recording]) -> tuple[float, ...]:
+    by_receiver = zip(*(recording.tracks for recording in recordings), strict=True)
+    known = [[t.rssi_dbm for t in tracks if t.rssi_dbm is not None] for tracks in by_receiver]
+    return tuple(map(statistics.median, known)) if all(known) else ()

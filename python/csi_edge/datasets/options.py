@@ -1,0 +1,84 @@
+"""How data is labelled, selected and read. Runs and models remember these options."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from csi_edge.errors import InputError
+from csi_edge.features.selection import StreamChoice
+from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec, check_rate
+from csi_edge.formats import ReadOptions
+
+_MIN_WINDOW_PACKETS = 2
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    pattern: str | None = None
+    manifest: str | None = None
+    where: tuple[str, ...] = ()  # FIELD=VALUE[,VALUE] or FIELD!=VALUE[,VALUE]
+    receivers: tuple[str, ...] = ()
+    transmitter: str | None = None
+    frame_type: int | None = None
+    rate_hz: float | None = None  # of the windows
+    window: str | None = None  # packets ("300") or a duration ("12s", "500ms")
+    chip: str | None = None
+    packet_rate_hz: float | None = None  # of files without times; by default `rate_hz`
+    axes: str | None = None
+    variable: str | None = None
+
+    def __post_init__(self) -> None:
+        check_rate(self.rate_hz)
+        if self.window is not None:
+            _parse_window(self.window)
+        if self.frame_type is not None and not 0 <= self.frame_type <= 0xFF:
+            raise InputError(f"a frame type is one byte, such as 0x88, not {self.frame_type}")
+        if self.transmitter is not None:
+            object.__setattr__(self, "transmitter", _mac_address(self.transmitter))
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(self.chip, self.packet_rate_hz or self.rate_hz, self.axes, self.variable)
+
+    def stream_choice(self, spec: InputSpec | None = None) -> StreamChoice:
+        if spec is None:
+            return StreamChoice(self.transmitter, self.frame_type)
+        return StreamChoice(
+            self.transmitter, self.frame_type, spec.subcarriers, spec.sources, spec.rate_hz
+        )
+
+    def window_packets(self, rate_hz: float | None) -> int | None:
+        """The window that was asked for, if any, in packets at this rate."""
+        if self.window is None:
+            return None
+        amount, in_seconds = _parse_window(self.window)
+        if in_seconds:
+            if rate_hz is None:
+                raise InputError(
+                    f"--window {self.window} needs packet times, and the recordings have none; "
+                    "give --packet-rate, or the window in packets"
+                )
+            amount *= rate_hz
+        if not _MIN_WINDOW_PACKETS <= round(amount) <= MAX_WINDOW_SAMPLES:
+            raise InputError(
+                f"--window {self.window} is {round(amount):,} packets; a window holds at least "
+                f"{_MIN_WINDOW_PACKETS} packets and at most {MAX_WINDOW_SAMPLES:,} samples"
+            )
+        return round(amount)
+
+
+def _parse_window(text: str) -> tuple[float, bool]:
+    """The amount, and whether it is seconds rather than packets."""
+    if match := re.fullmatch(r"([0-9]{1,12})|([0-9]{0,12}\.?[0-9]{1,9}) ?(m?s)", text.strip()):
+        packets, number, unit = match.groups()
+        amount = float(packets or number) / (1000 if unit == "ms" else 1)
+        if 0 < amount < math.inf:
+            return amount, packets is None
+    raise InputError(f"--window takes packets (300) or a duration (12s, 500ms), not {text!r}")
+
+
+def _mac_address(text: str) -> str:
+    digits = re.sub("[-:. ]", "", text.lower())
+    if not re.fullmatch("[0-9a-f]{12}", digits):
+        raise InputError(f"a transmitter is a MAC address, such as 02:1a:2b:3c:4d:5e, not {text!r}")
+    return bytes.fromhex(digits).hex(":")

@@ -1,0 +1,119 @@
+"""From labelled recordings and segments to the spans that each give one window."""
+
+import statistics
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from csi_edge.datasets.entries import Entry
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import File
+from csi_edge.datasets.segments import infer_unit, locate, spell_span
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.timeline import MIN_SHARE_OF_WINDOW, Recording, Span, Timeline
+
+# Recordings longer than this are taken to be continuous, not one motion each.
+_LONGEST_TAKE_S, _CONTINUOUS_WINDOW_S = 120, 10
+_LONGEST_TAKE_ROWS, _CONTINUOUS_WINDOW_ROWS = 8192, 512
+
+
+class Labelled(NamedTuple):
+    entry: Entry
+    recording: Recording
+    span: Span
+
+
+def place_entries(
+    entries: Sequence[Entry], recordings: Mapping[tuple[File, ...], Recording], left_out: list[str]
+) -> list[Labelled]:
+    """Each entry's span, less outages. Adds to `left_out` the segments that were not recorded."""
+    unit = infer_unit([(e.segment, recordings[e.files]) for e in entries if e.segment])
+    placed, missed = [], {}
+    for entry in entries:
+        recording = recordings[entry.files]
+        if entry.segment is None:
+            placed += [Labelled(entry, recording, run) for run in recording.runs]
+            continue
+        start, stop = locate(entry.segment, recording, unit)
+        parts = [(max(start, a), min(stop, b)) for a, b in recording.runs if a < stop and start < b]
+        if parts and 2 * sum(b - a for a, b in parts) >= stop - start:
+            placed += [Labelled(entry, recording, part) for part in parts]
+        elif entry.listed_at not in missed:
+            wanted, recorded = (
+                spell_span(span, recording, entry.segment.by_clock)
+                for span in ((start, stop), (recording.start, recording.runs[-1][1]))
+            )
+            missed[entry.listed_at] = f"{wanted} is not in {recording.name}, which has {recorded}"
+    # A row without a file is tried on every recording, and one is enough.
+    found = {item.entry.listed_at for item in placed}
+    left_out += [f"{place}: {cause}" for place, cause in missed.items() if place not in found]
+    return placed
+
+
+def median_rate(recordings: Iterable[Recording]) -> float | None:
+    """Rounded, so that 30 Hz with jitter is 30 Hz."""
+    rates = [recording.rate_hz for recording in recordings if recording.rate_hz]
+    if not rates:
+        return None
+    rate_hz = statistics.median(rates)
+    return float(round(rate_hz) if rate_hz >= 10 else f"{rate_hz:.2g}")
+
+
+def length_in_packets(recording: Recording, span: Span, rate_hz: float | None) -> int:
+    first, stop = Timeline(recording, rate_hz).ticks(span)
+    return stop - first
+
+
+def cut_into_windows(
+    labelled: Sequence[Labelled], options: DataOptions, spec: InputSpec | None, left_out: list[str]
+) -> list[Labelled]:
+    """Divide the long spans, and add to `left_out` the failed takes: too short, or mostly gaps."""
+    if not labelled:
+        return []
+    rate_hz = spec.rate_hz if spec else _common_rate(labelled, options)
+    lengths = [length_in_packets(item.recording, item.span, rate_hz) for item in labelled]
+    packets = spec.packets if spec else options.window_packets(rate_hz)
+    packets = packets or _default_window(lengths, rate_hz)
+    by_class = defaultdict(list)
+    for item, length in zip(labelled, lengths, strict=True):
+        by_class[item.entry.label].append(length)
+    # Classes may differ in length by nature, so each is measured against its own.
+    usual = {label: min(packets, statistics.median_high(each)) for label, each in by_class.items()}
+    windows = []
+    for (entry, recording, span), length in zip(labelled, lengths, strict=True):
+        place = entry.listed_at if entry.segment else recording.name
+        expected = usual[entry.label]
+        if length < 2 or (entry.segment is None and length < MIN_SHARE_OF_WINDOW * expected):
+            left_out.append(f"{place}: lasts {length} packets, where {expected} are usual")
+        elif tiles := Timeline(recording, rate_hz).tile(span, packets):
+            windows += [Labelled(entry, recording, tile) for tile in tiles]
+        else:
+            left_out.append(f"{place}: is mostly gaps between packets")
+    return windows
+
+
+def _common_rate(labelled: Sequence[Labelled], options: DataOptions) -> float | None:
+    recordings = list(dict.fromkeys(item.recording for item in labelled))
+    rate_hz = options.rate_hz or median_rate(recordings)
+    untimed = [recording for recording in recordings if not recording.timed]
+    if rate_hz and untimed and not options.rate_hz:
+        raise InputError(
+            f"{untimed[0].name} has no packet times, unlike the others; give --packet-rate"
+        )
+    return rate_hz
+
+
+def _default_window(lengths: Sequence[int], rate_hz: float | None) -> int:
+    packets = max(2, statistics.median_high(lengths))
+    if packets <= (_LONGEST_TAKE_S * rate_hz if rate_hz else _LONGEST_TAKE_ROWS):
+        return packets
+    window = max(2, round(_CONTINUOUS_WINDOW_S * rate_hz)) if rate_hz else _CONTINUOUS_WINDOW_ROWS
+    warnings.warn(
+        f"the recordings last about {packets:,} packets, so they are cut into windows of "
+        f"{window:,}; --window sets another length",
+        CsiWarning,
+        stacklevel=2,
+    )
+    return window

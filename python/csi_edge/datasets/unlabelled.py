@@ -1,0 +1,77 @@
+"""Recordings that a model is asked about."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import File, assemble, read_tracks
+from csi_edge.errors import CsiWarning, InputError, blaming
+from csi_edge.features.selection import choose_tracks, differences
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.store import Store
+from csi_edge.features.timeline import Timeline
+
+
+def read_recordings(
+    paths: Sequence[str | Path], spec: InputSpec, options: DataOptions | None = None
+) -> Iterator[tuple[tuple[str, ...], Timeline]]:
+    """Each recording's files, and the timeline whose `windows(spec)` the model takes."""
+    for files in group_files(paths, spec):
+        yield tuple(str(file.path) for file in files), read_timeline(files, spec, options)
+
+
+def read_timeline(
+    files: Sequence[File], spec: InputSpec, options: DataOptions | None = None
+) -> Timeline:
+    options = options or DataOptions()
+    tracks = read_tracks(files, options, Store())
+    name = ", ".join(str(file.path) for file in files)
+    with blaming(name):
+        chosen = choose_tracks(tracks, options.stream_choice(spec))
+        recording = assemble(chosen, options, spec.receivers)
+        recording.check_signal(spec)
+    receivers = [track.receiver for track in recording.tracks]
+    for difference in differences(spec, receivers, [track.stream for track in recording.tracks]):
+        warnings.warn(f"{name}: {difference}", CsiWarning, stacklevel=2)
+    return Timeline(recording, spec.rate_hz)
+
+
+def group_files(paths: Sequence[str | Path], spec: InputSpec) -> list[list[File]]:
+    """One file is one recording, unless the model learnt from a file for each receiver.
+
+    Then files whose paths differ only in a receiver's name go together, and otherwise the files
+    are taken in turn, in the order of the model's receivers.
+    """
+    devices = list(dict.fromkeys(name.partition("/")[0] for name in spec.receivers))
+    files = [Path(path) for path in paths]
+    if not spec.file_per_receiver or len(devices) == 1 or len(files) == 1:
+        return [[File(path)] for path in files]
+    if named := _grouped_by_name(files, devices):
+        return named
+    if len(files) % len(devices):
+        raise InputError(
+            f"the model takes a file for each of the receivers {', '.join(devices)}, "
+            f"but the {len(files)} files do not make whole recordings"
+        )
+    turns = (files[first : first + len(devices)] for first in range(0, len(files), len(devices)))
+    return [list(map(File, turn, devices)) for turn in turns]
+
+
+def _grouped_by_name(paths: list[Path], devices: list[str]) -> list[list[File]] | None:
+    # In take1_rx1.pcap either 1 may be the receiver. The last one that gives whole recordings is.
+    names = re.compile("|".join(map(re.escape, sorted(devices, key=len, reverse=True))))
+    groups: dict[tuple[str, ...], dict[str, Path]] = {}
+    for path in paths:
+        for match in names.finditer(str(path)):
+            groups.setdefault((match.string[: match.start()], match.string[match.end() :]), {})[
+                match[0]
+            ] = path
+    whole = [key for key, group in groups.items() if len(group) == len(devices)]
+    left, found = set(paths), []
+    for key in sorted(whole, key=lambda key: len(key[1])):
+        if left.issuperset(groups[key].values()):
+            left.difference_update(groups[key].values())
+            found.append([File(groups[key][device], device) for device in devices])
+    return None if left else found

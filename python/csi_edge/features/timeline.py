@@ -1,0 +1,198 @@
+"""A recording's receivers on one clock, and the windows that are cut from it."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.store import of_one_type
+from csi_edge.features.timing import MIN_COVERAGE, SECOND, Grid, Rows
+from csi_edge.features.tracks import Track
+
+MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
+_SHARE_WORTH_A_WARNING = 0.75
+_SAME_CLOCK = SECOND // 2
+_OUTAGE = 10 * SECOND
+_TILING_SLACK = 0.05  # windows: a span just short of a whole number of them still gives that many
+
+Span = tuple[int, int]  # start and stop; the stop is not part of it
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One track for each receiver. Its times are nanoseconds, or row numbers if not `timed`."""
+
+    tracks: tuple[Track, ...]
+
+    @classmethod
+    def aligned(cls, tracks: Sequence[Track]) -> "Recording":
+        if len({track.timed for track in tracks}) > 1:
+            raise InputError(
+                "only some of its receivers have packet times; give the others --packet-rate"
+            )
+        return cls(tuple(_on_clock_of(tracks[0], track) for track in tracks))
+
+    @property
+    def name(self) -> str:
+        return ", ".join(dict.fromkeys(track.file for track in self.tracks))
+
+    @property
+    def timed(self) -> bool:
+        return self.tracks[0].timed
+
+    @property
+    def rate_hz(self) -> float | None:
+        return self.tracks[0].rate_hz
+
+    @property
+    def start(self) -> int:
+        return min(int(track.time_ns[0]) for track in self.tracks)
+
+    @property
+    def period(self) -> int:
+        """How long a packet lasts."""
+        return round(SECOND / self.rate_hz) if self.rate_hz else 1
+
+    def check_signal(self, spec: InputSpec) -> None:
+        for track in self.tracks:
+            if track.subcarriers != spec.subcarriers:
+                raise InputError(
+                    f"has {track.subcarriers} subcarriers, but {spec.subcarriers} are needed"
+                )
+            if spec.features.signal != "amplitude" and not track.stream.has_phase:
+                raise InputError("holds amplitudes only, but the model needs the phase")
+
+    @cached_property
+    def runs(self) -> list[Span]:
+        """What the receiver with the shortest recording heard, divided at its outages."""
+        times = min(self.tracks, key=lambda track: track.span_ns).time_ns
+        breaks = np.flatnonzero(np.diff(times) > max(_OUTAGE, 20 * self.period))
+        starts, stops = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]] + self.period
+        return list(zip(starts.tolist(), stops.tolist(), strict=True))
+
+
+def _on_clock_of(reference: Track, track: Track) -> Track:
+    """Receivers record the same stretch of time, so one's span should contain the other's.
+
+    Where it does not, their clocks differ, and the track is moved by as little as makes it so.
+    Spans that do not even overlap say nothing about each other, and are given the same start.
+    """
+    ours, theirs = track.time_ns, reference.time_ns
+    at_start, at_end = int(theirs[0] - ours[0]), int(theirs[-1] - ours[-1])
+    if ours[0] > theirs[-1] or theirs[0] > ours[-1]:
+        offset = at_start
+    else:
+        offset = min(at_start, at_end, key=abs) if at_start * at_end > 0 else 0
+    return replace(track, time_ns=ours + offset) if abs(offset) > _SAME_CLOCK else track
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """A recording as numbered ticks: at `rate_hz`, or else one for each packet as it came."""
+
+    recording: Recording
+    rate_hz: float | None
+
+    @cached_property
+    def _grid(self) -> Grid | None:
+        timed = self.rate_hz and self.recording.timed
+        return Grid(self.recording.start, self.rate_hz) if timed and self.rate_hz else None
+
+    @property
+    def length(self) -> int:
+        return self.tick(self.recording.runs[-1][1])
+
+    def tick(self, time: int) -> int:
+        if self._grid:
+            return self._grid.tick(time)
+        return _row_at(self.recording.tracks[0], time - self.recording.period // 2)
+
+    def time(self, tick: int) -> int:
+        if self._grid:
+            return self._grid.time(tick)
+        times = self.recording.tracks[0].time_ns
+        inside = min(max(tick, 0), len(times) - 1)
+        return int(times[inside]) + (tick - inside) * self.recording.period
+
+    def ticks(self, span: Span) -> Span:
+        return self.tick(span[0]), self.tick(span[1])
+
+    def cut(self, first: int, packets: int) -> Rows:
+        """A raw window. Before the start, in a gap and past the end the nearest packet is held."""
+        rows = [
+            track.take(self._packets(track, first, packets)[0]) for track in self.recording.tracks
+        ]
+        return np.stack(of_one_type(rows))
+
+    def coverage(self, first: int, packets: int) -> float:
+        """The share of the ticks that have a packet near them, at the worst receiver."""
+        near = (self._packets(track, first, packets)[1] for track in self.recording.tracks)
+        return min(map(np.count_nonzero, near)) / packets
+
+    def _packets(
+        self, track: Track, first: int, count: int
+    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        ticks = np.arange(first, first + count)
+        if self._grid:
+            return self._grid.nearest(track.time_ns, ticks)
+        if first > 0 and track is not self.recording.tracks[0]:
+            # Receivers lose different packets, so their row numbers drift apart.
+            ticks += _row_at(track, self.time(first) - self.recording.period // 2) - first
+        rows = ticks.clip(0, len(track) - 1)
+        return rows, rows == ticks
+
+    def tile(self, span: Span, packets: int) -> list[Span]:
+        """Divide a span into windows, leaving out those that are mostly gap. All are times.
+
+        A span under two windows long stays whole.
+        """
+        first, stop = self.ticks(span)
+        count = int((stop - first) / packets + _TILING_SLACK)
+        if count < 2:
+            tiles = [(first, stop)] if stop > first else []
+        else:
+            edges = range(centred((first, stop), count * packets), stop, packets)[:count]
+            tiles = [(edge, edge + packets) for edge in edges]
+        covered = [(a, b) for a, b in tiles if self.coverage(a, b - a) >= MIN_COVERAGE]
+        return [(self.time(a), self.time(b)) if count > 1 else span for a, b in covered]
+
+    def windows(self, spec: InputSpec) -> Iterator[Rows]:
+        """The raw windows that stand for the whole recording, cut as in training."""
+        runs = self.recording.runs
+        spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets)]
+        longest = max((stop - first for first, stop in spans), default=0)
+        self._check_length(longest, spec)
+        return (
+            self.cut(centred(span, spec.packets), spec.packets)
+            for span in spans
+            if span[1] - span[0] >= MIN_SHARE_OF_WINDOW * longest
+        )
+
+    def _check_length(self, length: int, spec: InputSpec) -> None:
+        name, usual = self.recording.name, min(spec.packets, spec.shortest or spec.packets)
+        lasts = (
+            f"lasts {self._spell(length)}, but the model's window is {self._spell(spec.packets)}"
+        )
+        if not length:
+            raise InputError(f"{name}: has too few packets for a window; it is mostly gaps")
+        if length < min(MIN_SHARE_OF_WINDOW * spec.packets, usual):
+            raise InputError(f"{name}: {lasts}")
+        if length < _SHARE_WORTH_A_WARNING * usual:
+            warnings.warn(f"{name}: {lasts}; the answer is less sure", CsiWarning, stacklevel=2)
+
+    def _spell(self, ticks: int) -> str:
+        return f"{ticks / self._grid.rate_hz:.3g} s" if self._grid else f"{ticks} packets"
+
+
+def centred(ticks: Span, packets: int) -> int:
+    """The first tick of the window that has the same middle as a span."""
+    return (ticks[0] + ticks[1] - packets + 1) // 2
+
+
+def _row_at(track: Track, time: int) -> int:
+    return int(np.searchsorted(track.time_ns, time))
