@@ -11,7 +11,7 @@ from csi_edge.atomic import write_atomically
 from csi_edge.cli.data_options import data_options
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.cli.training_options import add_training_options, chosen_changes, count, field_values
-from csi_edge.errors import CsiWarning, InputError, needs_extra
+from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.models.registry import DEFAULT_MODEL, MODELS
 from csi_edge.training.evaluation.studies import STUDIES, list_candidates
 
@@ -67,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from csi_edge.datasets.entries import field_name
     from csi_edge.datasets.loading import load_dataset
 
     models = [name for names in args.model for name in names.lower().replace(",", " ").split()]
@@ -78,6 +79,9 @@ def run(args: argparse.Namespace) -> int:
         from csi_edge.training.evaluation.runner import Runner
 
     field, values = field_values(args.test_on) if args.test_on else (args.leave_out, [])
+    if field is not None:
+        with blaming(args.data):
+            field = field_name(field, dataset.field_names)
     protocol = Protocol(5 if args.folds is None else args.folds, field, values, args.repeats)
     cache = args.cache or _user_cache() / "csi-edge" / "folds"
     runner = Runner(cache, args.jobs, args.scheduler, args.device, args.threads, args.fresh)

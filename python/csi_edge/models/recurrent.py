@@ -54,7 +54,8 @@ class ConvLstm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.stem(x)
         x = pad_to(x, round_up(x.shape[2], self.frame_rows), x.shape[3])
-        first, *later = self.input_gates(x).split(self.frame_rows, dim=2)
+        x = self.input_gates(x)
+        first, *later = x.split(self.frame_rows, dim=2) if x.shape[2] > self.frame_rows else [x]
         state, cell = _step(first, None)
         for gates in later:
             state, cell = _step(gates + self.state_gates(state), cell)

@@ -79,7 +79,8 @@ class Transformer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        parts = self.scale(x).chunk(len(self.encoders), dim=1)
+        x = self.scale(x)
+        parts = x.split(1, dim=1) if len(self.encoders) > 1 else [x]
         encoded = [encoder(part) for encoder, part in zip(self.encoders, parts, strict=True)]
         logits: Tensor = self.head(torch.cat(encoded, dim=1))
         return logits

@@ -53,4 +53,7 @@ class Checkpoint:
                     list[Epoch], json.loads(file.metadata()["history"]), "history"
                 )
             except (KeyError, ValueError) as error:
-                raise InputError(f"{self.path}: damaged; delete it to start again") from error
+                raise self.damaged() from error
+
+    def damaged(self) -> InputError:
+        return InputError(f"{self.path}: cannot be resumed; delete it to start again")

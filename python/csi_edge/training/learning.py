@@ -1,11 +1,7 @@
 """From a split of a data set to a trained network: the one path of `csi-train` and `csi-eval`."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cache
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -64,21 +60,3 @@ def learn(
     )
     trainer = Trainer(network, recipe, train, validation, configuration.seed, device)
     return Learnt(network, spec, trainer.fit(checkpoint, progress))
-
-
-def fingerprint(dataset: Dataset, split: Split, configuration: Configuration, *more: object) -> str:
-    """Changes with anything that could change the outcome: recordings, labels, settings or code."""
-    parts = [asdict(dataset.options), dataset.labels, asdict(split), asdict(configuration), *more]
-    return hashlib.sha256(json.dumps([_code_digest(), *parts], default=repr).encode()).hexdigest()[
-        :32
-    ]
-
-
-@cache
-def _code_digest() -> str:
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256()
-    for part in ("features", "datasets", "models", "training"):
-        for path in sorted((package / part).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()

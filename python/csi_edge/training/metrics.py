@@ -47,7 +47,7 @@ def score(truth: NDArray[np.int64], predicted: NDArray[np.int64], labels: Sequen
             labels[c]: ClassScores(
                 float(precision[c]), float(recall[c]), float(f1[c]), int(actual[c])
             )
-            for c in occurring
+            for c in occurring.tolist()
         },
         confusion=confusion.tolist(),
     )

@@ -16,7 +16,8 @@ from csi_edge.training import run
 from csi_edge.training.cautions import find_cautions
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
-from csi_edge.training.learning import Learnt, fingerprint, learn
+from csi_edge.training.fingerprint import data_digest, fingerprint
+from csi_edge.training.learning import Learnt, learn
 from csi_edge.training.splits import Split
 
 CALIBRATION_BYTES = 48 << 20
@@ -33,7 +34,8 @@ def train_run(
     progress: bool = False,
 ) -> run.Run:
     """With `overwrite`, the folder's old run stays whole until the new one has been trained."""
-    checkpoint = Checkpoint(folder / run.CHECKPOINT, fingerprint(dataset, split, configuration))
+    key = fingerprint(split, configuration, data_digest(dataset))
+    checkpoint = Checkpoint(folder / run.CHECKPOINT, key)
     if checkpoint.is_foreign() and not overwrite:
         raise InputError(
             f"{folder}: holds an unfinished training with other data or settings; "

@@ -71,7 +71,10 @@ class Trainer:
     def fit(self, checkpoint: Checkpoint | None = None, progress: bool = False) -> list[Epoch]:
         """Train, and leave the best epoch's weights in the network."""
         if checkpoint and (saved := checkpoint.load()):
-            self._restore(*saved)
+            try:
+                self._restore(*saved)
+            except (KeyError, RuntimeError) as error:
+                raise checkpoint.damaged() from error
             if progress:
                 print(f"resuming after epoch {len(self.history)}", file=sys.stderr)
         saved_at = -math.inf

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from csi_edge.training.evaluation.results import FoldResult, GateView
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label may hold dollar signs
     "svg.fonttype": "none",  # the browser has the fonts for any script
     "font.size": 9,

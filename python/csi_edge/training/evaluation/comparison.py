@@ -12,7 +12,7 @@ from csi_edge.training.evaluation.fold import Fold
 from csi_edge.training.evaluation.results import FoldResult, summarize
 from csi_edge.training.evaluation.runner import Runner
 from csi_edge.training.evaluation.studies import Candidate
-from csi_edge.training.learning import fingerprint
+from csi_edge.training.fingerprint import code_digest, data_digest, fingerprint
 from csi_edge.training.splits import Split, Splitter
 
 
@@ -56,13 +56,14 @@ def compare(
         with blaming(dataset.path):
             return protocol.splits(Splitter(dataset, validation_share, seed))
 
+    digests = data_digest(dataset), code_digest()
     planned: dict[str, list[Fold]] = {candidate.name: [] for candidate in candidates}
     for candidate in candidates:
         for repeat in range(protocol.repeats):
             seeded = replace(candidate.configuration, seed=candidate.configuration.seed + repeat)
             for split in splits(seeded.recipe.schedule.validation_share, seeded.seed):
                 planned[candidate.name].append(
-                    Fold(fingerprint(dataset, split, seeded), split, seeded)
+                    Fold(fingerprint(split, seeded, *digests), split, seeded)
                 )
 
     results = runner.run(dataset, [fold for folds in planned.values() for fold in folds])

@@ -64,7 +64,7 @@ def run_fold(
             parameters=count_parameters(learnt.network),
             latency_ms=_latency_ms(learnt, next(learnt.batches(dataset, test[:1]))),
             scores=score(truth, predicted, learnt.spec.labels),
-            accuracy_by=_accuracy_by_field(test, (truth == predicted).tolist()),
+            accuracy_by=_accuracy_by_field(dataset, test, (truth == predicted).tolist()),
             degraded=[Degraded(*key, s.accuracy, s.macro_f1) for key, s in degraded_scores.items()],
             history=learnt.history,
             gates=_gate_views(learnt, dataset, test),
@@ -97,11 +97,13 @@ def _latency_ms(learnt: Learnt, window: torch.Tensor) -> float:
     return 1e3 * median(times)
 
 
-def _accuracy_by_field(test: Sequence[Example], hits: list[bool]) -> dict[str, dict[str, float]]:
+def _accuracy_by_field(
+    dataset: Dataset, test: Sequence[Example], hits: list[bool]
+) -> dict[str, dict[str, float]]:
     outcomes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for example, hit in zip(test, hits, strict=True):
-        for field, value in example.fields.items():
-            outcomes[field][value].append(hit)
+        for field in dataset.field_names:
+            outcomes[field][example.fields.get(field, "")].append(hit)
     return {
         field: {value: fmean(found) for value, found in sorted(values.items())}
         for field, values in outcomes.items()
