@@ -18,7 +18,7 @@ CROSS_SECTIONS = np.array([0.03, 0.07, 0.03, 0.03, 0.07, 0.10])
 
 
 def joints(poses: Points) -> tuple[Points, Points, Points]:
-    """Inverse kinematics with the hand pointing forward: (T, 4) -> elbow, wrist and tool, (T, 3)."""
+    """Inverse kinematics, the hand pointing forward: (T, 4) -> elbow, wrist and tool, (T, 3)."""
     tool, swivel = poses[:, :3], poses[:, 3:]
     wrist = tool - [HAND, 0.0, 0.0]
     reach = np.linalg.norm(wrist - SHOULDER, axis=1, keepdims=True)

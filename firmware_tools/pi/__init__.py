@@ -1,0 +1,1 @@
+"""The Pi itself: tuning its radio, finding faults, and services."""

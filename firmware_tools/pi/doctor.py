@@ -1,0 +1,175 @@
+"""Checks in the order in which things must work for CSI to arrive."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from csi_edge.firmware_tools.links import MIN_RATE_HZ, Link, LinkMeter
+from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, Radio, RadioError
+from csi_edge.firmware_tools.sources import Source
+from csi_edge.formats.capture import channel_name
+
+_SUPPORTED_BOARD = re.compile(r"Pi (3 Model [AB] Plus|4 Model B|5 Model B|Compute Module [45])")
+_SET_UP = "run `sudo csi-setup --channel CHANNEL` with the transmitter's channel, such as 36/80"
+_SEND_FRAMES = "run `csi-traffic --to HOST:PORT` across the Wi-Fi link that the Pi listens to"
+
+
+class Finding(NamedTuple):
+    check: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: str | None = None
+
+
+class _Doubt(RadioError):
+    """Worth telling, but the later checks may still pass."""
+
+
+@dataclass
+class Doctor:
+    radio: Radio
+    open_source: Callable[[], Source]
+    listen_s: float = 3.0
+    chanspec: int | None = None  # the one expected
+    uses_udp: bool = False  # a UDP socket is subject to the reverse-path filter
+    links: list[Link] = field(default_factory=list)
+
+    def examine(self, checks: Sequence[str]) -> Iterator[Finding]:
+        """Ends with the first failure, since it would only cause the others."""
+        for check in checks:
+            try:
+                yield Finding(check, "ok", getattr(self, f"_{check}")())
+            except _Doubt as doubt:
+                yield Finding(check, "warning", str(doubt), doubt.fix)
+            except RadioError as error:
+                yield Finding(check, "failed", str(error), error.fix)
+                return
+
+    def _board(self) -> str:
+        model = self.radio.system.read("/proc/device-tree/model")
+        if "Raspberry Pi" not in model:
+            raise RadioError(
+                "this is not a Raspberry Pi",
+                "run csi-doctor on the Pi; to check what a relay sends here, use "
+                "`csi-doctor --only traffic --listen HOST:PORT`",
+            )
+        if not _SUPPORTED_BOARD.search(model):
+            raise RadioError(
+                f"the {model} is not known to have a BCM43455c0 radio", "use a Pi 3B+, 4 or 5"
+            )
+        return model
+
+    def _kernel(self) -> str:
+        radio = self.radio
+        if radio.uses_patched_driver:
+            if radio.kernel_version not in ((4, 19), (5, 4), (5, 10)):
+                raise RadioError(
+                    f"Nexmon has no driver for {radio.kernel}", "install a current Raspberry Pi OS"
+                )
+            return f"{radio.kernel}, which needs Nexmon's driver"
+        if radio.kernel_version >= (6, 18):
+            raise _Doubt(f"nexutil is reported to hang on {radio.kernel}", "if it does, use 6.12")
+        if "2712" in radio.kernel:
+            raise _Doubt(
+                f"{radio.kernel} has 16 KiB pages, on which Nexmon's 32-bit compiler may not run",
+                "if the firmware does not build, put kernel=kernel8.img into config.txt",
+            )
+        return f"{radio.kernel}, which works with the stock driver"
+
+    def _firmware(self) -> str:
+        running = self.radio.running_firmware()
+        if running is None or FIRMWARE_MARK not in running:
+            self.radio.check_firmware_installed()
+        if running and FIRMWARE_MARK not in running:
+            raise RadioError(f"Nexmon is installed, but the chip still runs {running}", _SET_UP)
+        if not self.radio.has_interface(self.radio.interface):
+            raise RadioError(
+                f"the driver has made no {self.radio.interface}",
+                "see `dmesg | grep brcmf`; the firmware must be built for version 7_45_189",
+            )
+        return running or "Nexmon is installed; the kernel's log does not tell what runs"
+
+    def _nexutil(self) -> str:
+        self.radio.nexutil("-m")
+        return "reaches the driver"
+
+    def _rfkill(self) -> str:
+        system = self.radio.system
+        country = re.search(r"country (\w\w)", system.run("iw", "reg", "get").output)
+        unset = country is not None and country[1] == "00"
+        set_country = "run `sudo raspi-config nonint do_wifi_country CODE`"
+        for switch in system.path(f"/sys/class/net/{self.radio.interface}").glob(
+            "phy80211/rfkill*"
+        ):
+            if (switch / "hard").read_text().strip() == "1":
+                raise RadioError("the radio is switched off in hardware", "check config.txt")
+            if (switch / "soft").read_text().strip() == "1":
+                if unset:
+                    raise RadioError("the radio is blocked, as no country is set", set_country)
+                raise RadioError("the radio is blocked", "run `sudo rfkill unblock wifi`")
+        if unset:
+            raise _Doubt("no Wi-Fi country is set, so some channels are closed", set_country)
+        return f"not blocked, country {country[1] if country else 'unknown'}"
+
+    def _channel(self) -> str:
+        tuning = self.radio.tuning()
+        channel = channel_name(tuning.chanspec)
+        if not tuning.collecting:
+            raise RadioError("collection is off, as after every reboot", _SET_UP)
+        if not tuning.monitoring:
+            raise RadioError("the radio is not in monitor mode", _SET_UP)
+        if self.chanspec not in (None, tuning.chanspec):
+            raise RadioError(f"the radio is on {channel}, not on the channel given", _SET_UP)
+        return f"collecting on {channel}"
+
+    def _rp_filter(self) -> str:
+        scopes = "all", self.radio.interface
+        values = [self.radio.system.read(f"/proc/sys/net/ipv4/conf/{s}/rp_filter") for s in scopes]
+        if all(value in ("", "0") for value in values):
+            return "off"
+        if not self.uses_udp:
+            return "on, which drops CSI for UDP sockets but not for --interface"
+        settings = " ".join(f"net.ipv4.conf.{scope}.rp_filter=0" for scope in scopes)
+        raise RadioError(
+            "the reverse-path filter drops the firmware's datagrams before a UDP socket sees them",
+            f"capture with --interface instead, or run `sudo sysctl {settings}`",
+        )
+
+    def _traffic(self) -> str:
+        meter, other = self._listen()
+        self.links, main = meter.links(), list(meter.busiest().values())
+        if not main and other:
+            raise RadioError(
+                f"{other} packets arrived, and none is CSI",
+                "only the firmware makes CSI, from Wi-Fi frames: send nothing to port 5500, but "
+                + _SEND_FRAMES,
+            )
+        if not main:
+            raise RadioError(
+                f"nothing arrived in {self.listen_s:g} s",
+                f"{_SEND_FRAMES}; check channel, --transmitter and --frame-type of csi-setup; "
+                "802.11b rates give no CSI",
+            )
+        for link in main:
+            if link.rate_hz < MIN_RATE_HZ:
+                raise RadioError(f"too few frames: {link}", _SEND_FRAMES)
+        for link in main:
+            if link.jitter_s * link.rate_hz > 1:
+                raise _Doubt(
+                    f"frames come in bursts: {link}, gaps of up to {link.longest_gap_s:.2f} s",
+                    f"{_SEND_FRAMES}, and switch off power saving at both of its ends",
+                )
+            if link.is_weak:
+                raise _Doubt(f"the signal is weak: {link}", "move the Pi towards the transmitter")
+        return ", ".join(map(str, main))
+
+    def _listen(self) -> tuple[LinkMeter, int]:
+        meter = LinkMeter()
+        with self.open_source() as source:
+            source.batch_s = 0.05
+            deadline = time.monotonic() + self.listen_s
+            while time.monotonic() < deadline and (batch := source.read()) is not None:
+                meter.add(batch)
+        return meter, source.dropped.total() + meter.skipped.total()

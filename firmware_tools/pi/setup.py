@@ -1,0 +1,163 @@
+"""Putting the radio into CSI capture, and giving it back."""
+
+import json
+import os
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from csi_edge.errors import InputError
+from csi_edge.firmware_tools.pi.parameters import Parameters
+from csi_edge.firmware_tools.pi.radio import Radio, RadioError
+from csi_edge.formats.capture import channel_name
+
+MONITOR_INTERFACE = "mon0"
+RETRY_S = 0.25
+
+
+class Step(NamedTuple):
+    command: tuple[str, ...]
+    optional: bool = False  # may fail
+    patient: bool = False  # is repeated while the driver starts
+
+    def __str__(self) -> str:
+        return shlex.join(self.command)
+
+
+def _step(line: str, *, optional: bool = False, patient: bool = False) -> Step:
+    return Step(tuple(line.split()), optional, patient)
+
+
+def capture_steps(radio: Radio, parameters: Parameters) -> list[Step]:
+    """None of these outlasts a reboot, so pulling the plug always brings Wi-Fi back."""
+    name = radio.interface
+    steps = [_step("rfkill unblock wifi"), *_reload(radio)]
+    # After the reload, since NetworkManager adopts the interface again when it reappears.
+    if _has_network_manager(radio):
+        steps.append(_step(f"nmcli device set {name} managed no", patient=True))
+    else:
+        steps.append(_step(f"wpa_cli -i {name} terminate", optional=True))
+    steps += [
+        _step(f"ip link set {name} up", patient=True),
+        _step(f"iw dev {name} set power_save off", optional=True),
+        _step(f"nexutil -I{name} -s500 -b -l34 -v{parameters.encode()}"),
+    ]
+    if not radio.uses_patched_driver:
+        return [*steps, _step(f"nexutil -I{name} -m1")]
+    return [
+        *steps,
+        _step(f"iw dev {name} interface add {MONITOR_INTERFACE} type monitor"),
+        _step(f"ip link set {MONITOR_INTERFACE} up"),
+    ]
+
+
+def undo_steps(radio: Radio) -> list[Step]:
+    """A reload makes the chip forget everything, also when it no longer answers."""
+    steps = [*_reload(radio), _step(f"ip link set {radio.interface} up", patient=True)]
+    if _has_network_manager(radio):
+        steps.append(_step(f"nmcli device set {radio.interface} managed yes", patient=True))
+    return steps
+
+
+def _reload(radio: Radio) -> list[Step]:
+    return [_step(f"modprobe -r {radio.module}"), _step(f"modprobe {radio.module}")]
+
+
+def _has_network_manager(radio: Radio) -> bool:
+    return radio.system.path("/run/NetworkManager").exists()
+
+
+def start_capture(radio: Radio, parameters: Parameters, say: Callable[[object], None]) -> None:
+    """Apply the parameters and read them back. A failure gives the radio back to the system."""
+    way_back = undo_steps(radio)  # while the module is still loaded and can be named
+    try:
+        run_steps(radio, capture_steps(radio, parameters), say)
+        verify(radio, parameters)
+    except (RadioError, KeyboardInterrupt):
+        say("# that failed, so the radio goes back to Wi-Fi")
+        run_steps(radio, [step._replace(optional=True) for step in way_back], say)
+        raise
+
+
+def run_steps(radio: Radio, steps: list[Step], say: Callable[[object], None]) -> None:
+    for step in steps:
+        say(step)
+        if step.command[0] == "nexutil":
+            radio.nexutil(*step.command[2:])
+            continue
+        deadline = time.monotonic() + radio.system.timeout_s * step.patient
+        while not (outcome := radio.system.run(*step.command)).ok and time.monotonic() < deadline:
+            time.sleep(RETRY_S)
+        if not outcome.ok and not step.optional:
+            raise RadioError(f"`{step}` failed: {outcome.output}", "run `sudo csi-doctor`")
+
+
+def verify(radio: Radio, parameters: Parameters) -> None:
+    tuning = radio.tuning()
+    if not tuning.collecting:
+        raise RadioError("the firmware does not collect CSI", "run `sudo csi-doctor`")
+    if tuning.chanspec != parameters.chanspec:
+        raise RadioError(
+            f"the radio is on {channel_name(tuning.chanspec)}, "
+            f"not {channel_name(parameters.chanspec)}",
+            "set a Wi-Fi country that allows the channel (`sudo raspi-config`), "
+            "and stop whatever else manages the interface",
+        )
+    if not tuning.monitoring:
+        raise RadioError("the radio is not in monitor mode", "run `sudo csi-doctor`")
+
+
+def check_ready(radio: Radio) -> None:
+    """What can be found out before anything is changed."""
+    if not radio.system.is_privileged:
+        raise InputError("tuning the radio needs root; use sudo, or --dry-run to see the steps")
+    radio.check_firmware_installed()
+    if not radio.system.find("nexutil"):
+        radio.nexutil()  # raises with the way to build it
+
+
+def check_not_only_connection(radio: Radio) -> None:
+    """Capturing ends the interface's life as a network link."""
+    name = radio.interface
+    addresses = _addresses(radio)
+    own = addresses.pop(name, set())
+    if own & _ssh_addresses(radio):
+        raise InputError(
+            f"{name} carries an SSH session, which capturing would cut; log in over Ethernet, "
+            "or go on with --force"
+        )
+    # A bridge or a VPN has an address too, but no hardware of its own.
+    others = [n for n in addresses if radio.system.path(f"/sys/class/net/{n}/device").exists()]
+    if own and not others:
+        raise InputError(
+            f"{name} is this machine's only connection, which capturing would cut; plug in "
+            "Ethernet, or go on with --force"
+        )
+
+
+def _addresses(radio: Radio) -> dict[str, set[str]]:
+    """Of each interface that has a carrier and an address beyond its own link."""
+    outcome = radio.system.run("ip", "-json", "address")
+    with suppress(ValueError):
+        found = {
+            link["ifname"]: {a["local"] for a in link["addr_info"] if a["scope"] == "global"}
+            for link in json.loads(outcome.output)
+            if "LOWER_UP" in link["flags"]
+        }
+        return {name: addresses for name, addresses in found.items() if addresses}
+    raise InputError(
+        f"cannot tell whether {radio.interface} is the only connection ({outcome.output[:80]}); "
+        "go on with --force"
+    )
+
+
+def _ssh_addresses(radio: Radio) -> set[str]:
+    """Our end of each session. sudo hides SSH_CONNECTION, and ss knows only the usual port."""
+    sessions = radio.system.run("ss", "-Htn", "state", "established", "sport", "=", ":22").output
+    ends = (word.rpartition(":")[0].strip("[]") for word in sessions.split())
+    return {
+        *(end.removeprefix("::ffff:") for end in ends),
+        *os.environ.get("SSH_CONNECTION", "").split()[2:3],
+    }

@@ -1,0 +1,114 @@
+"""systemd units that start a command at boot and keep it running."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from csi_edge.atomic import write_atomically
+from csi_edge.errors import InputError
+from csi_edge.firmware_tools.pi.system import System
+
+UNIT_FOLDER = "/etc/systemd/system"
+ENVIRONMENT_FILE = "/etc/csi-edge/environment"  # for secrets: anyone may read a unit
+_MARK = "# Written by csi-edge, format version 1."
+_ONCE = ["Type=oneshot", "RemainAfterExit=yes", "Restart=on-failure"]
+_ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}
+
+
+@dataclass(frozen=True)
+class Unit:
+    verb: str
+    arguments: tuple[str, ...] = ()
+    as_root: bool = False  # else as the user who installs it, in that user's present folder
+    once: bool = False  # runs to its end at boot
+    needs_packet_socket: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"csi-{self.verb}.service"
+
+    def text(self) -> str:
+        # -P keeps the working directory off the import path.
+        command = [sys.executable, "-P", "-m", "csi_edge", self.verb, *self.arguments]
+        lines = [
+            _MARK,
+            "[Unit]",
+            f"Description=csi-edge {self.verb}",
+            "Wants=network-online.target",
+            "After=network-online.target",
+            "StartLimitIntervalSec=0",
+            "",
+            "[Service]",
+            f"ExecStart={' '.join(map(_quoted, command))}",
+            *(_ONCE if self.once else ["Restart=always"]),
+            f"RestartSec={30 if self.as_root else 2}",
+            *([] if self.as_root else self._user_settings()),
+            "",
+            "[Install]",
+            "WantedBy=multi-user.target",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _user_settings(self) -> list[str]:
+        folder = str(Path.cwd())
+        if not folder.isprintable() or folder.endswith(("\\", " ")):
+            raise InputError(f"{folder!r}: a unit cannot name this folder; run from another")
+        return [
+            f"User={int(os.environ.get('SUDO_UID') or os.getuid())}",
+            f"WorkingDirectory={folder.replace('%', '%%')}",
+            f"EnvironmentFile=-{ENVIRONMENT_FILE}",
+            "NoNewPrivileges=yes",
+            *(["AmbientCapabilities=CAP_NET_RAW"] if self.needs_packet_socket else []),
+        ]
+
+    def install(self, system: System, overwrite: bool = False) -> Path:
+        """Write, enable and, unless it is only for the next boot, start the unit."""
+        path, text = self.check_installable(system, overwrite), self.text()
+        write_atomically(path, text)
+        _systemctl(system, "daemon-reload")
+        _systemctl(system, "enable", self.name)
+        if not self.once:
+            _systemctl(system, "restart", self.name)
+        return path
+
+    def check_installable(self, system: System, overwrite: bool) -> Path:
+        path = self._path(system)
+        if path.exists() and not overwrite and path.read_bytes() != self.text().encode():
+            raise InputError(f"{path}: exists with other settings; --overwrite replaces it")
+        return path
+
+    def is_installed(self, system: System) -> bool:
+        return system.read(f"{UNIT_FOLDER}/{self.name}").startswith(_MARK)
+
+    def remove(self, system: System) -> Path:
+        path = self._path(system)
+        if not self.is_installed(system):
+            raise InputError(f"{path}: csi-edge has installed no such unit")
+        _systemctl(system, "disable", "--now", self.name)
+        path.unlink()
+        _systemctl(system, "daemon-reload")
+        return path
+
+    def _path(self, system: System) -> Path:
+        if not system.is_privileged:
+            raise InputError(f"{UNIT_FOLDER}: changing services needs root; use sudo")
+        if not system.find("systemctl"):
+            raise InputError("systemctl is not installed, so this machine has no services")
+        return system.path(UNIT_FOLDER) / self.name
+
+
+def _systemctl(system: System, *arguments: str) -> None:
+    if not (outcome := system.run("systemctl", *arguments)).ok:
+        raise InputError(f"systemctl {' '.join(arguments)} failed: {outcome.output}")
+
+
+def _quoted(word: str) -> str:
+    """One word of ExecStart, which systemd splits, unescapes and expands in its own way."""
+    if word.isascii() and word and all(c.isalnum() or c in "-_./:=," for c in word):
+        return word
+    escaped = (
+        _ESCAPES.get(chr(byte), chr(byte)) if 32 <= byte < 127 else f"\\x{byte:02x}"
+        for byte in os.fsencode(word)
+    )
+    return f'"{"".join(escaped)}"'

@@ -1,0 +1,1 @@
+"""Recording labelled takes, by prompt or under a robot controller's command."""

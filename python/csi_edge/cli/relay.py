@@ -1,0 +1,46 @@
+"""csi-relay: forward a Pi's CSI packets to another host."""
+
+import argparse
+import sys
+
+from csi_edge.cli.sent import report_sent
+from csi_edge.cli.service_options import add_service_option, handle_service, until_stopped
+from csi_edge.cli.source_options import add_source_options, open_source, uses_interface
+from csi_edge.errors import InputError
+
+EXAMPLE = "sudo csi-relay --to 192.0.2.1:5500 --id 1 --service install"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--to", metavar="HOST:PORT", help="where csi-live or csi-record listens")
+    add(
+        "--id",
+        metavar="N",
+        help="this receiver in recordings and models: N for 10.10.10.N, or any IPv4 address "
+        "(default: one made from the board's serial number)",
+    )
+    add("--json", action="store_true", help="print the summary as JSON")
+    add_source_options(parser, files=False)
+    add_service_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from csi_edge.firmware_tools.address import Address
+    from csi_edge.firmware_tools.pi.system import System
+    from csi_edge.firmware_tools.relay import board_identity, parse_identity, relay
+    from csi_edge.firmware_tools.sending import Sender
+
+    if args.service == "remove":
+        return handle_service(args, "relay")
+    if args.to is None:
+        raise InputError("name the address to send to with --to HOST:PORT; there is no default")
+    address = Address.parse(args.to)
+    system = System.from_environment()
+    identity = board_identity(system) if args.id is None else parse_identity(args.id)
+    if args.service:
+        return handle_service(args, "relay", uses_interface(args))
+    with Sender(address) as sender, open_source(args) as source, until_stopped():
+        print(f"relaying {source.name} to {address} as {identity}", file=sys.stderr, flush=True)
+        relay(source, sender, identity)
+    return report_sent(sender, source.dropped, args.json)

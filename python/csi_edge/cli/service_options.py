@@ -1,0 +1,72 @@
+"""The option that turns a command line into a systemd service, and stopping as one should."""
+
+import argparse
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from csi_edge.errors import InputError
+
+if TYPE_CHECKING:
+    from csi_edge.firmware_tools.pi.units import Unit
+
+
+def add_service_option(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("service")
+    group.add_argument(
+        "--service",
+        choices=("install", "remove", "print"),
+        help="run this command line from boot on and restart it, as a systemd unit",
+    )
+    group.add_argument("--overwrite", action="store_true", help="replace an installed unit")
+
+
+def service_unit(args: argparse.Namespace, verb: str, **kind: bool) -> "Unit":
+    """The unit for this command line, less the options that are about the unit."""
+    from csi_edge.firmware_tools.pi.units import Unit
+
+    own_options = argparse.ArgumentParser(add_help=False)
+    add_service_option(own_options)
+    return Unit(verb, tuple(own_options.parse_known_args(args.arguments)[1]), **kind)
+
+
+def handle_service(args: argparse.Namespace, verb: str, needs_packet_socket: bool = False) -> int:
+    from csi_edge.firmware_tools.pi.system import System
+
+    unit = service_unit(args, verb, needs_packet_socket=needs_packet_socket)
+    if args.service == "remove":
+        print(f"removed {unit.remove(System.from_environment())}")
+        return 0
+    _check_can_be_service(args)
+    if args.service == "print":
+        print(unit.text(), end="")
+    else:
+        path = unit.install(System.from_environment(), args.overwrite)
+        print(f"installed and started {path}; follow it with: journalctl -fu {unit.name}")
+    return 0
+
+
+def _check_can_be_service(args: argparse.Namespace) -> None:
+    from csi_edge.firmware_tools.mqtt import PASSWORD_VARIABLE
+    from csi_edge.firmware_tools.pi.units import ENVIRONMENT_FILE
+
+    if getattr(args, "stdin", False):
+        raise InputError("a service has no stdin; use --interface or --listen")
+    if re.search(r":.*@", (getattr(args, "mqtt", None) or "").split("://", 1)[-1]):
+        raise InputError(
+            "every user can read a unit, so take the password out of the MQTT address and put "
+            f"{PASSWORD_VARIABLE}=... into {ENVIRONMENT_FILE}, with mode 600"
+        )
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """For commands that run until told otherwise: Ctrl-C or SIGTERM ends the block quietly."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

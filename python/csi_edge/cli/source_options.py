@@ -1,0 +1,47 @@
+"""Options that choose where packets come from."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from csi_edge.errors import InputError
+
+if TYPE_CHECKING:
+    from csi_edge.firmware_tools.sources import Source
+
+DEFAULT_INTERFACE = "wlan0"
+
+
+def add_source_options(parser: argparse.ArgumentParser, files: bool = True) -> None:
+    group = parser.add_argument_group("packet source")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--interface", metavar="NAME", help="capture on this Pi (the default, with wlan0)")
+    add("--listen", metavar="HOST:PORT", help="take relayed or bare datagrams on this address")
+    add("--stdin", action="store_true", help="read the stream of `tcpdump -U -w -`")
+    if files:
+        add("--file", type=Path, nargs="+", metavar="FILE", help="read captures back to back")
+        group.add_argument(
+            "--speed", type=float, metavar="X", help="play --file at X times its pace"
+        )
+    else:
+        parser.set_defaults(file=None, speed=None)
+
+
+def uses_interface(args: argparse.Namespace) -> bool:
+    return args.listen is None and not args.stdin and not args.file
+
+
+def open_source(args: argparse.Namespace, speed: float | None = None) -> "Source":
+    """`speed` paces files when the user names none."""
+    from csi_edge.firmware_tools import sources
+    from csi_edge.firmware_tools.address import Address
+
+    if args.file:
+        return sources.FileSource(args.file, speed if args.speed is None else args.speed)
+    if args.speed is not None:
+        raise InputError("--speed only applies to --file")
+    if args.listen is not None:
+        return sources.UdpSource(Address.parse(args.listen))
+    if args.stdin:
+        return sources.PipeSource()
+    return sources.InterfaceSource(args.interface or DEFAULT_INTERFACE)

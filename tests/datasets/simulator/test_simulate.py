@@ -1,0 +1,142 @@
+import csv
+import json
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import csi_edge
+from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.simulator import SMALL, Setup, Shift, recordings, write_dataset
+from csi_edge.formats.subcarriers import usable
+
+QUICK = "--task", "motions", "--rate", 10, "--bandwidth", 20
+
+
+def levelled(block):
+    """Log amplitudes of some live 20 MHz subcarriers, less each packet's gain: (R, T, tones)."""
+    amplitude = np.linalg.norm(block.samples[:, :, np.r_[1:27, 38:64]], axis=-1)
+    return np.log(amplitude / np.sqrt(np.mean(amplitude**2, axis=-1, keepdims=True)) + 0.1)
+
+
+def manifest(folder):
+    return list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
+
+
+@pytest.mark.parametrize(("task", "packets"), [("digits", 450), ("motions", 360)])
+def test_a_data_set_loads_without_options_in_the_papers_shape(cli, tmp_path, task, packets):
+    outcome = cli("simulate", tmp_path, "--task", task, "--per-class", 1)
+    assert (outcome.status, "simulated" in outcome.out) == (0, True)
+    dataset = load_dataset(tmp_path)
+    assert dataset.labels == Setup(task).labels
+    assert sorted(dataset.field_names) == ["placement", "speed"]
+    assert fit_spec(dataset, dataset.examples).input_shape == (2, packets, 256)
+    assert json.loads((tmp_path / "simulation.json").read_text())["simulated"] is True
+
+
+@pytest.mark.parametrize("bandwidth", [20, 40, 80])
+def test_packets_have_a_pis_flaws(tmp_path, bandwidth):
+    setup = replace(SMALL, bandwidth_mhz=bandwidth, classes=("Silence",), rate_hz=30)
+    write_dataset(tmp_path, setup, per_class=1)
+    streams = csi_edge.read(tmp_path / "Silence/Silence_000.pcap").streams
+    assert [(s.receiver, s.channel) for s in streams] == [
+        (address, f"36/{bandwidth}") for address in setup.addresses
+    ]
+    csi, good = streams[0].csi, usable(streams[0])
+    constant = np.ptp(np.abs(csi), axis=0) == 0
+    assert (constant.sum(), (constant & good).sum()) == (8 if bandwidth == 20 else 10, 0)
+    assert np.abs(csi[:, constant]).max() > 30_000
+    gain = np.linalg.norm(csi[:, good], axis=1)
+    assert gain.max() > 1.3 * gain.min()
+    assert abs(np.mean(csi[:, 5] / np.abs(csi[:, 5]))) < 0.2
+    assert 0.5e6 < np.std(np.diff(streams[0].time_ns)) < 5e6
+
+
+def test_a_seed_fixes_every_byte_and_more_takes_keep_the_earlier_ones(tmp_path):
+    def content(name, **options):
+        return (write_dataset(tmp_path / name, SMALL, **options) / "Arc/Arc_001.pcap").read_bytes()
+
+    assert (
+        content("a", per_class=2) == content("b", per_class=3) != content("c", per_class=2, seed=1)
+    )
+
+
+def test_speeds_and_placements_are_balanced_and_classes_interleaved():
+    takes = list(recordings(SMALL, per_class=9, placements=3))
+    cells = Counter((take.event.label, take.event.speed, take.placement) for take in takes)
+    assert (len(cells), set(cells.values())) == (27, {1})
+    takes.sort(key=lambda take: take.block.time_ns.min())
+    assert tuple(take.event.label for take in takes) == SMALL.labels * 9
+
+
+def test_another_seed_is_the_same_room_and_another_room_is_not():
+    def accuracy(setup):
+        known, new = (list(recordings(s, 6, seed)) for seed, s in enumerate((SMALL, setup)))
+        traits = [np.array([levelled(t.block).std(1).ravel() for t in ts]) for ts in (known, new)]
+        nearest = np.linalg.norm(traits[1][:, None] - traits[0], axis=-1).argmin(1)
+        pairs = zip(nearest, new, strict=True)
+        return np.mean([known[index].event.label == take.event.label for index, take in pairs])
+
+    assert accuracy(SMALL) == 1
+    assert accuracy(replace(SMALL, room=3)) < 0.9
+
+
+def test_a_shift_moves_during_its_events_and_only_then():
+    shift = Shift(SMALL, seconds=200)
+    signal = np.concatenate([levelled(block) for block in shift.blocks()], axis=1)
+    departure = np.abs(signal - signal[:, :50].mean(1, keepdims=True)).mean((0, 2))
+    moving = np.zeros(2000, bool)
+    for event in shift.events():
+        span = slice(int(event.start_s * 10), int(event.stop_s * 10) + 1)
+        moving[span] = True
+        assert departure[span].mean() > 1.5 * departure[:50].mean()
+    assert 0.3 < moving.mean() < 0.7
+    assert departure[~moving].max() < 1.5 * departure[:50].mean()
+    assert list(replace(shift, idle=True).events()) == []
+
+
+def test_a_shift_of_a_month_starts_at_once():
+    block = next(Shift(replace(SMALL, receivers=3, rate_hz=1000), 30 * 86_400).blocks())
+    assert block.samples.shape == (3, 512, 64, 2)
+    assert (np.diff(block.time_ns) > 0).all()
+
+
+def test_a_shifts_manifest_labels_its_segments(cli, tmp_path):
+    summary = json.loads(cli("simulate", tmp_path, *QUICK, "--shift", 120, "--json").out)
+    rows = manifest(tmp_path)
+    assert summary["events"] == len(rows) > 4
+    assert [e.label for e in load_dataset(tmp_path).examples] == [row["label"] for row in rows]
+
+
+def test_only_an_earlier_simulation_is_overwritten_and_only_when_asked(cli, tmp_path):
+    assert cli("simulate", tmp_path, *QUICK, "--per-class", 2).status == 0
+    assert "--overwrite" in cli("simulate", tmp_path, *QUICK, "--per-class", 1).err
+    again = "simulate", tmp_path, *QUICK, "--per-class", 1, "--classes", "Arc", "--overwrite"
+    assert cli(*again).status == 0
+    assert [path.name for path in tmp_path.rglob("*.pcap")] == ["Arc_000.pcap"]
+    (tmp_path / "Arc/mine.pcap").write_text("mine")
+    assert "mine.pcap" in cli(*again).err
+    assert (tmp_path / "Arc/mine.pcap").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--per-class 0",
+        "--seed -1",
+        "--rate nan",
+        "--receivers 0",
+        "--placements 99",
+        "--classes Arc",
+        "--idle",
+        "--shift inf",
+        "--shift 60 --per-class 3",
+        "--shift 60 --task motions --classes Silence",
+        "--shift 2000000 --rate 2000 --receivers 8",
+    ],
+)
+def test_an_absurd_option_is_one_line(cli, tmp_path, line):
+    outcome = cli("simulate", tmp_path, *line.split())
+    assert (outcome.status, outcome.err.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])

@@ -1,0 +1,134 @@
+import json
+
+import pytest
+
+from csi_edge.cli.doctor import CHECKS
+from csi_edge.firmware_tools.links import MAX_LINKS, LinkMeter
+from csi_edge.firmware_tools.pi.doctor import Doctor
+from csi_edge.firmware_tools.pi.radio import Radio
+from csi_edge.firmware_tools.pi.system import System
+from csi_edge.firmware_tools.sending import Outlet
+from csi_edge.firmware_tools.sources import UdpSource
+from tests.firmware_tools.traffic import LOOPBACK, START_NS, packets, write_pcap
+
+NETLINK = "nex_init_netlink: socket error (93: Protocol not supported)"
+SWITCH = "sys/class/net/wlan0/phy80211/rfkill0/soft"
+
+
+@pytest.fixture
+def examine(cli, pi, tmp_path):
+    """On a Pi that is set up and hears steady traffic, unless a test changes that."""
+    assert cli("setup", "--channel", "36/80").status == 0
+
+    def run(*arguments, streams=None):
+        capture = write_pcap(tmp_path / "heard.pcap", *(streams or [packets(100)]))
+        source = () if "--listen" in arguments else ("--file", capture)
+        outcome = cli("doctor", "--json", *source, *arguments)
+        report = json.loads(outcome.out)
+        assert outcome.status == (not report["ok"])
+        return report
+
+    return run
+
+
+def test_a_healthy_pi_passes_every_check_and_is_left_alone(examine, pi):
+    before = len(pi.calls())
+    beacons = packets(10, rate_hz=10, transmitter="02:00:00:00:00:09", rssi=-71)
+    report = examine("--channel", "36/80", streams=[packets(100), beacons])
+    assert [(c["check"], c["status"]) for c in report["checks"]] == [(c, "ok") for c in CHECKS]
+    links = [(link["rate_hz"], link["jitter_ms"], link["rssi_dbm"]) for link in report["links"]]
+    assert links == [(100, 0, -50), (10, 0, -71)]
+    reading = "dmesg", "iw reg get", "-m", "-k", "-g501 -i"
+    assert all(call.strip().endswith(reading) for call in pi.calls()[before:])
+
+
+@pytest.mark.parametrize(
+    ("files", "check", "fix"),
+    [
+        ({"proc/device-tree/model": ""}, "board", "on the Pi"),
+        ({"proc/device-tree/model": "Raspberry Pi 400 Rev 1.0"}, "board", "3B+, 4 or 5"),
+        ({"proc/sys/kernel/osrelease": "4.14.98-v7+"}, "kernel", "current"),
+        ({"state/running": "7.45.265"}, "firmware", "csi-setup"),
+        ({"state/fault": NETLINK}, "nexutil", "USE_VENDOR_CMD=1"),
+        ({"state/fault": "__nex_driver_io: error ret=-1 errno=95"}, "nexutil", "USE_VENDOR_CMD=1"),
+        (
+            {"state/fault": NETLINK, "proc/sys/kernel/osrelease": "5.4.51"},
+            "nexutil",
+            "stock driver",
+        ),
+        ({"state/fault": "__nex_driver_io: error ret=-1 errno=1"}, "nexutil", "sudo"),
+        ({SWITCH: "1"}, "rfkill", "rfkill unblock"),
+        ({SWITCH: "1", "state/country": "country 00: DFS-UNSET"}, "rfkill", "do_wifi_country"),
+        ({"state/chanspec": "6863"}, "channel", "reloads the driver"),
+        ({"state/chanspec": "1006"}, "channel", "csi-setup"),
+        ({"state/collect": "00"}, "channel", "csi-setup"),
+        ({"state/monitor": "0"}, "channel", "csi-setup"),
+    ],
+)
+def test_the_first_failure_ends_the_checks_and_names_its_fix(examine, pi, files, check, fix):
+    for path, text in files.items():
+        pi.write(path, text)
+    last = examine("--channel", "36/80")["checks"][-1]
+    assert (last["check"], last["status"]) == (check, "failed")
+    assert fix in last["fix"]
+
+
+def test_missing_firmware_and_missing_nexutil(examine, pi):
+    (pi.root / "usr/bin/nexutil").unlink()
+    assert "make install USE_VENDOR_CMD=1" in examine()["checks"][-1]["fix"]
+    pi.use_firmware(installed="stock")
+    assert "7_45_189" in examine()["checks"][-1]["fix"]
+
+
+def test_the_reverse_path_filter_only_fails_a_udp_socket(examine, pi):
+    pi.write("proc/sys/net/ipv4/conf/wlan0/rp_filter", "2")
+    assert examine()["ok"]
+    assert "wlan0.rp_filter=0" in examine("--listen", "127.0.0.1:0")["checks"][-1]["fix"]
+
+
+def test_silence_points_to_traffic(examine):
+    (finding,) = examine("--only", "traffic", "--listen", "127.0.0.1:0", "--seconds", 0.05)[
+        "checks"
+    ]
+    assert (finding["status"], "csi-traffic" in finding["fix"]) == ("failed", True)
+
+
+BURSTS = [packets(20, 1000, start_ns=START_NS + second * 10**9) for second in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("streams", "status", "detail"),
+    [
+        ([packets(6, rate_hz=2)], "failed", "too few"),
+        (BURSTS, "warning", "bursts"),
+        ([packets(50, rssi=-88)], "warning", "weak"),
+    ],
+)
+def test_poor_traffic(examine, streams, status, detail):
+    (finding,) = examine("--only", "traffic", streams=streams)["checks"]
+    assert (finding["status"], detail in finding["detail"]) == (status, True)
+
+
+def test_datagrams_of_the_users_own_are_no_csi(pi):
+    source = UdpSource(LOOPBACK)
+    with Outlet(source.address) as outlet:
+        outlet.put(b"random data")
+        outlet.put(b"\x11\x11 and more of it")
+    (finding,) = Doctor(Radio(System(pi.root)), lambda: source, listen_s=0.1).examine(["traffic"])
+    assert finding.detail == "2 packets arrived, and none is CSI"
+
+
+def test_the_plain_report_has_a_line_for_each_check_and_link(cli, examine, tmp_path):
+    examine()
+    lines = cli("doctor", "--file", tmp_path / "heard.pcap").out.splitlines()
+    assert [line.split()[:2] for line in lines[:8]] == [["ok", check] for check in CHECKS]
+    assert lines[-1].split()[:3] == ["10.10.10.10", "02:00:00:00:00:01", "0x88"]
+
+
+def test_a_flood_of_transmitters_does_not_push_out_the_real_link():
+    meter = LinkMeter()
+    for number, packet in enumerate(packets(600)):
+        stranger = packet.payload[:4] + number.to_bytes(6) + packet.payload[10:]
+        meter.add([packet, packet._replace(payload=stranger)])
+    assert len(meter.links()) <= MAX_LINKS
+    assert (meter.links()[0].packets, round(meter.links()[0].rate_hz)) == (600, 100)

@@ -1,0 +1,140 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import csi_edge
+from csi_edge import InputError
+from csi_edge.firmware_tools import clock
+from csi_edge.firmware_tools.address import Address
+from csi_edge.firmware_tools.sending import Outlet, Sender
+from csi_edge.firmware_tools.sources import FileSource, PipeSource, UdpSource
+from csi_edge.firmware_tools.sources.base import MAX_BATCH
+from csi_edge.formats.nexmon import PacketDecoder
+from tests.firmware_tools.traffic import LOOPBACK, START_NS, collect, packets, write_pcap
+
+
+def everything(source):
+    with source:
+        return [packet for batch in source for packet in batch]
+
+
+@pytest.mark.parametrize("text", ["", "5500", "host", ":5500", "a:b", "a:70000", "::1:5", "a:1/b"])
+def test_a_malformed_address_is_refused(text):
+    with pytest.raises(InputError, match="HOST:PORT"):
+        Address.parse(text)
+
+
+@pytest.mark.parametrize("text", ["127.0.0.1:5500", "[::1]:9", "localhost:1"])
+def test_an_address_prints_as_typed(text):
+    assert str(Address.parse(f" {text} ")) == text
+
+
+def test_udp_takes_enveloped_and_bare_packets_and_counts_the_rest():
+    sent = packets(3, receiver="10.0.0.7")
+    with UdpSource(LOOPBACK) as source, Sender(source.address, recorded=True) as sender:
+        for garbage in (b"", b"hello", bytes(9000), b"CSIR"):
+            sender.put(garbage)
+        sender.send(sent)
+        sender.put(sent[0].payload)
+        *enveloped, bare = collect(source, 4)
+    assert enveloped == sent
+    assert (bare.receiver, bare.payload) == ("127.0.0.1", sent[0].payload)
+    assert source.dropped == {"not CSI": 3, "damaged envelope": 1}
+
+
+def test_a_packet_has_the_time_of_its_arrival_and_not_of_its_reading():
+    with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
+        time.sleep(0.1)  # the kernel switches its timestamps on in the background
+        before = clock.now_ns()
+        outlet.put(packets(1)[0].payload)
+        time.sleep(0.3)
+        assert before - 10**7 < collect(source, 1)[0].time_ns < clock.now_ns() - 2 * 10**8
+
+
+def test_setting_the_wall_clock_does_not_move_the_packets(monkeypatch):
+    with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
+        before = clock.now_ns()
+        outlet.put(packets(1)[0].payload)
+        monkeypatch.setattr(time, "time_ns", lambda: before + 86_400 * 10**9)
+        assert before <= collect(source, 1)[0].time_ns <= clock.now_ns()
+
+
+def test_what_overflows_the_socket_is_counted():
+    payload, count, sizes = packets(1)[0].payload + bytes(3000), 6000, []
+    with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
+        for _ in range(count):
+            outlet.put(payload)
+        while batch := source.read(0.1):
+            sizes.append(len(batch))
+    assert max(sizes) <= MAX_BATCH
+    assert 0 < source.dropped["socket buffer full"] == count - sum(sizes)
+
+
+def test_a_port_in_use_is_one_line():
+    with UdpSource(LOOPBACK) as first, pytest.raises(InputError, match="already in use"):
+        UdpSource(first.address)
+
+
+def test_the_packet_socket_in_a_network_namespace():
+    isolated = ["unshare", "--map-root-user", "--net"]
+    probe = [*isolated, "ip", "link", "add", "wlan0", "type", "veth", "peer", "name", "chip"]
+    if not hasattr(socket, "AF_PACKET") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("cannot make a network namespace with a veth pair")
+    command = [*isolated, sys.executable, "-m", "tests.firmware_tools.in_namespace"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_pipe_delivers_each_packet_as_soon_as_it_is_whole(tmp_path):
+    sent = packets(5)
+    content = write_pcap(tmp_path / "a.pcap", sent).read_bytes()
+    reading, writing = os.pipe()
+    with (
+        os.fdopen(reading),
+        os.fdopen(writing, "wb", buffering=0) as pipe,
+        PipeSource(reading) as source,
+    ):
+        assert source.read(0) == []
+        pipe.write(content[:-10])
+        assert collect(source, 4) == sent[:4]
+        pipe.write(content[-10:])
+        pipe.close()
+        assert everything(source) == sent[4:]
+
+
+def test_a_pipe_that_is_no_pcap_is_refused(tmp_path):
+    (tmp_path / "text").write_text("12:00:00.000 IP 10.10.10.10.5500 > 255.255.255.255.5500\n")
+    with (tmp_path / "text").open() as file, pytest.raises(InputError, match=r"^stdin"):
+        everything(PipeSource(file.fileno()))
+
+
+def test_files_follow_each_other_at_their_own_interval(tmp_path):
+    first = write_pcap(tmp_path / "a.pcap", packets(600), packets(600, receiver="10.0.0.2"))
+    earlier = write_pcap(tmp_path / "b.pcap", packets(4, start_ns=5))
+    times = [p.time_ns for p in everything(FileSource([first, earlier])) if p.receiver[-2:] == "10"]
+    assert times == [START_NS + index * 10**7 for index in range(604)]
+
+
+def test_a_file_is_never_played_ahead_of_its_pace_and_survives_clock_jumps(tmp_path):
+    sent = packets(20, rate_hz=1) + packets(20, rate_hz=1, start_ns=START_NS * 2)
+    with FileSource([write_pcap(tmp_path / "a.pcap", sent)], speed=200) as source:
+        started = time.monotonic()
+        assert collect(source, 40) == sent
+    assert time.monotonic() - started >= (19 + 10 + 19) / 200
+
+
+@pytest.mark.parametrize("pattern", ["fition/**/*.pcap", "mobile_csi/**/*.dat"])
+def test_a_real_capture_plays_as_it_reads(real_data, pattern):
+    path, decoder = min(real_data.glob(pattern)), PacketDecoder()
+    for packet in everything(FileSource([path])):
+        decoder.add_payload(packet.payload, packet.time_ns, packet.receiver)
+    played = {stream.key: stream for stream in decoder.take().streams}
+    for stream in csi_edge.read(path).streams:
+        np.testing.assert_array_equal(played[stream.key].csi, stream.csi)
+        np.testing.assert_array_equal(played[stream.key].time_ns, stream.time_ns)
