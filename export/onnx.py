@@ -147,6 +147,8 @@ def _quantize(
                 op_types_to_quantize=["Conv"],
                 nodes_to_quantize=convolutions,
                 activation_type=quantization.QuantType.QUInt8,
+                # The mean of the windows' extremes: their overall extremes are rare outliers.
+                extra_options={"CalibMovingAverage": True},
                 **_WEIGHT_OPTIONS,
             )
         return path.read_bytes()

@@ -71,7 +71,7 @@ def describe(run: Run) -> ModelDescription:
         model=about.model,
         precision="float32",
         spec=about.spec,
-        data_options=about.data,
+        data_options={**about.data, "manifest": None},  # a path that only this machine has
         training_hashes=tuple(sorted(run.seen_hashes)),
         simulated=about.simulated,
         weights_hash=about.checksums[WEIGHTS],

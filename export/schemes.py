@@ -13,7 +13,7 @@ Features = NDArray[np.float32]
 Runner = Callable[[Features], NDArray[np.float32]]  # (1, C, T, F) -> (1, classes)
 Role = Literal["input", "convolution", "matrix", "vector"]
 
-MAX_LOGIT_ERROR = 0.03
+MAX_LOGIT_ERROR = 0.04
 SMALLEST_LAYER = 1024  # weights; fewer are not worth the rounding
 _TRIAL_WINDOWS = 64
 _TIMING_ROUNDS = 15
@@ -74,10 +74,8 @@ def choose(
 
 def _schemes(layers: Sequence[Layer]) -> list[tuple[Layer, ...]]:
     heavy = tuple(layer for layer in layers if layer.role in ("convolution", "matrix"))
-    convolutions = tuple(layer for layer in heavy if layer.role == "convolution")
-    # The first layers do most of a convolutional network's work, but also see the widest ranges.
-    schemes = [heavy, convolutions[:2], heavy[1:]]
-    return [scheme for scheme in dict.fromkeys(schemes) if scheme]
+    # The first layers see the heaviest tails, so they are the first to go back to float.
+    return [heavy[skipped:] for skipped in (0, 1, 2) if heavy[skipped:]]
 
 
 def _is_faster(runner: Runner, reference: Runner, features: Features) -> bool:

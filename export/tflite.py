@@ -20,8 +20,8 @@ with needs_extra("export"):
     import torch
     from ai_edge_litert import schema_py_generated as schema
     from ai_edge_litert.tools import flatbuffer_utils
-    from ai_edge_quantizer import calibrator, qtyping, quantizer, recipe_manager
-    from ai_edge_quantizer.utils import qsv_utils
+    from ai_edge_quantizer import qtyping
+    from ai_edge_quantizer.quantizer import Quantizer
 
 _WITH_WEIGHTS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 # These stay in int8 after an int8 layer, where two conversions would cost more than they do.
@@ -80,19 +80,17 @@ class Graph:
     ) -> bytes:
         """Ranges are calibrated, never dynamic: tflite-runtime 2.14 runs a dynamic per-channel
         dense layer without complaint and gets it wrong."""
-        recipe = recipe_manager.RecipeManager()
-        every = qtyping.TFLOperationName.ALL_SUPPORTED
-        if stored:
-            recipe.add_weight_only_config(_matching([layer.name for layer in stored]), every, 8)
-        ranges = None
-        if computed:
-            recipe.add_static_config(_matching(self._with_followers(computed)), every, 8, 8)
-            ranges = self._ranges(recipe, calibration)
-        elif not stored:
+        if not computed and not stored:
             return self._content
-        result = quantizer.Quantizer(self._content, recipe.get_quantization_recipe()).quantize(
-            ranges, enable_progress_bar=False, enable_progress_report=False
-        )
+        tool, every = Quantizer(self._content), qtyping.TFLOperationName.ALL_SUPPORTED
+        if stored:
+            tool.add_weight_only_config(_matching([layer.name for layer in stored]), every, 8)
+        if computed:
+            tool.add_static_config(_matching(self._with_followers(computed)), every, 8, 8)
+        signature = self._model.signatureDefs[0]
+        feeds = [{signature.inputs[0].name.decode(): features[None]} for features in calibration]
+        ranges = tool.calibrate({signature.signatureKey.decode(): feeds}, num_threads=1)
+        result = tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False)
         return bytes(result.quantized_model)
 
     def _with_followers(self, layers: Sequence[Layer]) -> list[str]:
@@ -101,16 +99,6 @@ class Graph:
             if kind in _FOLLOWERS and self._tensors[operator.inputs[0]].name.decode() in names:
                 names[self._tensors[operator.outputs[0]].name.decode()] = None
         return list(names)
-
-    def _ranges(self, recipe: Any, calibration: Features) -> Any:
-        # The default is a moving average of the extremes, which the first window dominates.
-        observer = calibrator.Calibrator(
-            self._content, num_threads=1, qsv_update_func=qsv_utils.min_max_update
-        )
-        signature = self._model.signatureDefs[0]
-        feeds = [{signature.inputs[0].name.decode(): features[None]} for features in calibration]
-        observer.calibrate({signature.signatureKey.decode(): feeds}, recipe)
-        return observer.get_model_qsvs()
 
 
 def _module_of(tensor_name: str) -> str:

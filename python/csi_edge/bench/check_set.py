@@ -20,7 +20,7 @@ from csi_edge.schema import check_version
 FILE_NAME = "check.safetensors"
 FORMAT_VERSION = 1
 MAX_WINDOWS = 128
-MAX_BYTES = 32 << 20
+MAX_BYTES = 16 << 20
 
 
 class CheckSet(NamedTuple):

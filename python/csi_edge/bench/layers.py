@@ -15,7 +15,9 @@ WINDOWS = 8
 class LayerLoss(NamedTuple):
     layer: str
     error: float  # of its output, relative to float's
-    added: float  # over the layer before it
+    added: (
+        float  # over the worst layer before it, so that side branches such as a gate hide nothing
+    )
 
 
 def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[LayerLoss]:
@@ -26,7 +28,8 @@ def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[Layer
             if name in found:
                 errors.setdefault(name, []).append(relative_error(found[name], expected[name]))
     means = [float(np.mean(values)) for values in errors.values()]
-    return list(map(LayerLoss, errors, means, np.diff(means, prepend=0).tolist()))
+    added = np.diff(np.maximum.accumulate(means), prepend=0)
+    return list(map(LayerLoss, errors, means, added.tolist()))
 
 
 def _layer_outputs(model: Model, window: NDArray[Any]) -> dict[str, NDArray[np.float32]]:

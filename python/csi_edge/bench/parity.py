@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.runtime.description import Precision
+from csi_edge.runtime.native_file import Precision
 
 Logits = NDArray[np.float32]  # (windows, classes)
 

@@ -6,8 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.data_options import add_data_options, data_options
+from csi_edge.cli.data_options import add_data_options
 from csi_edge.cli.limit_options import add_limit_options, score_fields, typed_limits, within
+from csi_edge.cli.model_options import model_data_options
 from csi_edge.cli.output import print_json
 from csi_edge.errors import CsiWarning, InputError
 
@@ -72,7 +73,7 @@ def _report(path: Path, timing: "Timing", args: argparse.Namespace) -> "Report":
     if args.data is None:
         quality = check_set_quality(model)
     else:
-        quality = data_quality(model, args.data, data_options(args, model.description.data_options))
+        quality = data_quality(model, args.data, model_data_options(args, model))
     failures = _failures(model, quality, args)
     if args.max_latency is not None and (p95 := timing.latency_ms["p95"]) > args.max_latency:
         failures.append(f"p95 latency is {p95:.3g} ms, over the limit of {args.max_latency:g} ms")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from csi_edge.cli.data_options import add_data_options, data_options
+from csi_edge.cli.data_options import add_data_options
+from csi_edge.cli.model_options import model_data_options
 from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import blaming
 
@@ -43,10 +44,10 @@ def _predictions(model: "Model", args: argparse.Namespace) -> Iterator[dict[str,
 
     from csi_edge.datasets.unlabelled import read_recordings
 
-    options = data_options(args, model.description.data_options)
+    options = model_data_options(args, model)
     for files, timeline in read_recordings(args.files, model.spec, options):
         with blaming(files[0]):
-            probabilities = [model.probabilities(window) for window in timeline.windows()]
+            probabilities = [model.probabilities(window) for window in timeline.windows(model.spec)]
         prediction = model.decide(np.mean(probabilities, axis=0))
         for file in files:
             yield {"file": file, **prediction._asdict(), "windows": len(probabilities)}

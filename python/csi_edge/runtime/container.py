@@ -8,19 +8,16 @@ description on one line. It is found and checked before any runtime sees the fil
 import os
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from csi_edge.errors import InputError, blaming
 from csi_edge.runtime.description import ModelDescription
-
-if TYPE_CHECKING:
-    from csi_edge.runtime import native
+from csi_edge.runtime.native_file import LARGEST_FILE_BYTES, MAGIC, NativeFile, read_native
 
 Format = Literal["native", "onnx", "tflite"]
 
 SUFFIXES: dict[Format, str] = {"native": ".csi", "onnx": ".onnx", "tflite": ".tflite"}
 SEAL_KEY = "csi_edge.description"
-MAX_MODEL_BYTES = 1 << 30
 
 _MARKER = b"csi-edge-crc32:"
 _CRC_DIGITS = 8
@@ -30,7 +27,7 @@ _HEAD_BYTES = 32
 class ModelFile(NamedTuple):
     format: Format
     description: ModelDescription
-    content: "bytes | native.NativeFile"
+    content: bytes | NativeFile
 
 
 def read_model(path: str | os.PathLike[str]) -> ModelFile:
@@ -41,9 +38,7 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
         if kind is None:
             raise InputError("not a model file; csi-export writes .csi, .onnx and .tflite files")
         if kind == "native":
-            from csi_edge.runtime import native
-
-            file = native.read_native(path)
+            file = read_native(path)
             return ModelFile(kind, ModelDescription.from_json(file.description), file)
         content = path.read_bytes()
         return ModelFile(kind, _open_seal(content), content)
@@ -98,14 +93,14 @@ def _read_head(path: Path) -> bytes:
         raise InputError("is a folder; name a model file, as written by csi-export")
     if not path.is_file():
         raise InputError("not a regular file" if path.exists() else "no such file")
-    if not 0 < (size := path.stat().st_size) <= MAX_MODEL_BYTES:
+    if not 0 < (size := path.stat().st_size) <= LARGEST_FILE_BYTES:
         raise InputError("is over 1 GiB, too large for a model" if size else "the file is empty")
     with path.open("rb") as file:
         return file.read(_HEAD_BYTES)
 
 
 def _format_of(head: bytes) -> Format | None:
-    if head.startswith(b"\x89CSI"):
+    if head.startswith(MAGIC):
         return "native"
     if head[4:8] == b"TFL3":
         return "tflite"

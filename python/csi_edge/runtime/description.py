@@ -2,15 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.runtime.native_file import Precision
 from csi_edge.schema import check_version, from_json
 
 FORMAT_VERSION = 1
-
-Precision = Literal["int8", "float32"]
 
 
 @dataclass(frozen=True)

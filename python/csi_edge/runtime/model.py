@@ -1,6 +1,7 @@
 """A loaded model: raw windows in, labels out, whatever the file's format."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -8,12 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError, blaming
+from csi_edge.features.samples import is_pairs
 from csi_edge.runtime.container import ModelFile, read_model
+from csi_edge.runtime.native import NativeBackend
 
 MAX_THREADS = 256
-
-_SAMPLE_TYPES = frozenset(map(np.dtype, (np.complex64, np.complex128, np.float32, np.float64)))
-_PAIR_TYPE = np.dtype(np.int16)
 
 
 class Backend(Protocol):
@@ -23,7 +23,7 @@ class Backend(Protocol):
     def isa(self) -> str: ...
 
     @property
-    def stage_names(self) -> Any: ...
+    def stage_names(self) -> Sequence[str]: ...
 
     def logits(self, windows: NDArray[Any]) -> NDArray[np.float32]: ...
 
@@ -58,7 +58,8 @@ class Model:
         A window is (receivers, packets, subcarriers) of complex values or amplitudes, or int16
         with a last axis for the real and imaginary parts.
         """
-        samples, shape = _as_samples(windows)
+        samples = np.asarray(windows)
+        shape = samples.shape[:-1] if is_pairs(samples) else samples.shape
         if shape == self.input_shape:
             logits: NDArray[np.float32] = self.backend.logits(samples[None])[0]
             return logits
@@ -88,6 +89,16 @@ class Model:
         label = self.labels[probabilities.argmax()]
         return Prediction(label, by_label[label], by_label)
 
+    def gate_weights(self, window: ArrayLike) -> NDArray[np.float32] | None:
+        """The temporal gate's weights from 0 to 1, evenly spaced over one window's length.
+
+        None unless this is a native model that has a gate.
+        """
+        if not isinstance(self.backend, NativeBackend):
+            return None
+        outputs = self.backend.stage_outputs(np.asarray(window), only="temporal_gate")
+        return outputs[0].ravel() if outputs else None
+
 
 def load(path: str | os.PathLike[str], threads: int = 1) -> Model:
     """Open a `.csi`, `.onnx` or `.tflite` file written by csi-export."""
@@ -101,8 +112,6 @@ def load(path: str | os.PathLike[str], threads: int = 1) -> Model:
 def _open_backend(file: ModelFile, threads: int) -> Backend:
     spec = file.description.spec
     if not isinstance(file.content, bytes):
-        from csi_edge.runtime.native import NativeBackend
-
         return NativeBackend(file.content, spec, threads)
     if file.format == "onnx":
         from csi_edge.runtime.onnx import OnnxBackend
@@ -111,18 +120,3 @@ def _open_backend(file: ModelFile, threads: int) -> Backend:
     from csi_edge.runtime.tflite import TfliteBackend
 
     return TfliteBackend(file.content, spec, threads)
-
-
-def _as_samples(windows: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
-    """The array in a type that the backends take, and its shape counted in samples."""
-    try:
-        array = np.asarray(windows)
-    except ValueError as error:
-        raise InputError("the windows' rows differ in length") from error
-    if array.dtype in _SAMPLE_TYPES:
-        return array, array.shape
-    if array.dtype == _PAIR_TYPE and array.shape[-1:] == (2,):
-        return array, array.shape[:-1]
-    if array.dtype.kind not in "iufc":
-        raise InputError(f"a window holds numbers, not {array.dtype}")
-    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32), array.shape
