@@ -25,7 +25,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     csi_add_isa(avx512_vnni avx512_vnni.h -march=x86-64-v3 -Wno-psabi -DCSI_EMULATE_AVX512)
     target_compile_definitions(_engine PRIVATE CSI_EMULATE_AVX512)
   else()
-    csi_add_isa(avx512_vnni avx512_vnni.h -march=x86-64-v4 -mavx512vnni -mprefer-vector-width=512)
+    csi_add_isa(avx512_vnni avx512_vnni.h -march=x86-64-v4 -mavx512vnni -mprefer-vector-width=512
+                -Wno-uninitialized -Wno-maybe-uninitialized) # false alarms in GCC 12's headers
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   csi_add_isa(neon neon.h)

@@ -103,7 +103,8 @@ Product Linear::product(const Pixels& pixels) const {
 
 void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains) const {
   const auto multiply = quantized_ ? kernels_.int8_product : kernels_.float_product;
-  multiply(product(pixels), {sum_scales_.data(), gains, start},
+  const float one = 1;
+  multiply(product(pixels), {sum_scales_.data(), gains ? gains : &one, gains != nullptr, start},
            {pixels.output, pixels.output_offsets});
 }
 

@@ -110,7 +110,9 @@ class AmplitudeFeatures {
     read_rows(0, 1);
     for (int c = 0; c < width_; c += kLanes) {
       const F32 power = max(load<F32>(power_ + c), splat<F32>(floor()));
-      store(origin_ + c, (U32)power + (U32)truncate(log_distance<Precise>(power, (I32)power)));
+      F32 curve[] = {power};
+      log_distance<Precise>(curve, (I32)power);
+      store(origin_ + c, (U32)power + (U32)truncate(curve[0]));
     }
     for (int c = 0; c < width_; ++c) total_[c] = total_squares_[c] = 0;
     for (int row = 0; row < rows;) {
@@ -136,14 +138,18 @@ class AmplitudeFeatures {
     for (int c = width_ - kLanes; c >= 0; c -= kLanes) {
       const I32 origin = load<I32>(origins + c);
       F32 sum = load<F32>(sums + c), square = load<F32>(squares + c);
-      CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+      F32 values[Rows];
+      CSI_EACH(row, Rows) {
         const U32 bits = load<U32>(power + row * pitch + c);
         largest = max(largest, bits);
         if (Precise || row == 0) smallest = min(smallest, bits - 1);  // 0 wraps, and is exact
-        const F32 log = log_distance<Precise>((F32)max((I32)bits, (I32)lowest), origin);
-        store(logs + row * log_pitch + c, log);
-        sum += log;
-        square += log * log;
+        values[row] = (F32)max((I32)bits, (I32)lowest);
+      }
+      log_distance<Precise>(values, origin);
+      CSI_EACH(row, Rows) {
+        store(logs + row * log_pitch + c, values[row]);
+        sum += values[row];
+        square += values[row] * values[row];
       }
       store(sums + c, sum);
       store(squares + c, square);

@@ -1,4 +1,5 @@
-// Elementwise functions on vectors. The polynomials are minimax fits.
+// Elementwise functions on vectors. The polynomials are minimax fits. Long chains take several
+// vectors a step at a time, since a CPU cannot look far enough ahead to overlap them by itself.
 #pragma once
 
 #include "kernels/api.h"
@@ -8,15 +9,17 @@ namespace csi::CSI_ISA {
 
 CSI_INLINE int round_up(int value, int step) { return (value + step - 1) / step * step; }
 
-template <int N>
-CSI_INLINE F32 polynomial(F32 x, const float (&lowest_first)[N], float scale = 1) {
-  F32 sum = splat<F32>(lowest_first[N - 1] * scale);
-  CSI_UNROLL for (int i = N - 2; i >= 0; --i) sum = sum * x + lowest_first[i] * scale;
-  return sum;
+template <int N, int Terms>
+CSI_INLINE void polynomial(const F32 (&x)[N], const float (&lowest_first)[Terms], float scale,
+                           F32 (&sum)[N]) {
+  CSI_EACH(i, N) sum[i] = splat<F32>(lowest_first[Terms - 1] * scale);
+  CSI_EACH(step, Terms - 1) {
+    CSI_EACH(i, N) sum[i] = sum[i] * x[i] + lowest_first[Terms - 2 - step] * scale;
+  }
 }
 
 CSI_INLINE F32 square_root(F32 x) {
-  CSI_UNROLL for (int i = 0; i < kLanes; ++i) x[i] = __builtin_sqrtf(x[i]);
+  CSI_EACH(i, kLanes) x[i] = __builtin_sqrtf(x[i]);
   return x;
 }
 
@@ -27,37 +30,46 @@ CSI_INLINE F32 square_root(F32 x) {
 constexpr float kLogUnits = 1 << 23;
 constexpr int32_t kBitsOfOne = 0x3f800000;
 
-template <bool Precise>
-CSI_INLINE F32 log_distance(F32 x, I32 origin) {
+template <bool Precise, int N>
+CSI_INLINE void log_distance(F32 (&x)[N], I32 origin) {
   constexpr float kRough[] = {0.43872573f, -0.677783926f, 0.321188857f, -0.0821306608f};
   constexpr float kFine[] = {0.44266644f,  -0.720554233f,  0.473324169f, -0.325140128f,
                              0.193029575f, -0.0785349169f, 0.0152090942f};
-  const F32 fraction = (F32)(((I32)x & 0x7fffff) | kBitsOfOne) - 1.0f;
-  const F32 curve =
-      Precise ? polynomial(fraction, kFine, kLogUnits) : polynomial(fraction, kRough, kLogUnits);
-  return to_float((I32)((U32)x - (U32)origin)) + fraction * curve;
+  F32 fraction[N], curve[N];
+  CSI_EACH(i, N) fraction[i] = (F32)(((I32)x[i] & 0x7fffff) | kBitsOfOne) - 1.0f;
+  if constexpr (Precise) {
+    polynomial(fraction, kFine, kLogUnits, curve);
+  } else {
+    polynomial(fraction, kRough, kLogUnits, curve);
+  }
+  CSI_EACH(i, N) x[i] = to_float((I32)((U32)x[i] - (U32)origin)) + fraction[i] * curve[i];
 }
 
 // gelu(x) = max(x, 0) - |x| * tail(|x|), where tail is the normal distribution's. Its eighth root
 // is nearly a parabola. The error is 2e-6.
-CSI_INLINE F32 gelu(F32 x) {
+template <int N>
+CSI_INLINE void gelu(F32 (&x)[N]) {
   constexpr float kRootOfTail[] = {0.917003348f,    -0.0914903013f, -0.0317230477f,
                                    -0.00110691902f, 0.00193916802f, -0.00019087921f};
-  const F32 distance = min(abs(x), splat<F32>(5.5f));
-  F32 tail = polynomial(distance, kRootOfTail);
-  CSI_UNROLL for (int i = 0; i < 3; ++i) tail *= tail;
-  return max(x, F32{}) - distance * tail;
+  F32 distance[N], tail[N];
+  CSI_EACH(i, N) distance[i] = min(abs(x[i]), splat<F32>(5.5f));
+  polynomial(distance, kRootOfTail, 1, tail);
+  CSI_EACH(i, 3 * N) tail[i % N] *= tail[i % N];
+  CSI_EACH(i, N) x[i] = max(x[i], F32{}) - distance[i] * tail[i];
 }
 
 // The same with the tail's fourth root as a straight line. The error is 0.004, a tenth of a usual
 // output step. One unit of x is kGeluUnit / 2^headroom.
-CSI_INLINE I16 gelu(I16 x, int headroom) {
+template <int N>
+CSI_INLINE void gelu(I16 (&x)[N], int headroom) {
   constexpr uint16_t kRootOfTailAtZero = 28210;
-  const I16 distance = abs(x);
   const U16 reach = splat<U16>(uint16_t(kRootOfTailAtZero >> headroom));
-  I16 tail = (I16)(subtract_to_zero(reach, (U16)distance) << headroom);
-  CSI_UNROLL for (int i = 0; i < 2; ++i) tail = multiply_q15(tail, tail);
-  return max(x, I16{}) - multiply_q15(distance, tail);
+  I16 distance[N], tail[N];
+  CSI_EACH(i, N) distance[i] = abs(x[i]);
+  CSI_EACH(i, N) tail[i] = (I16)(subtract_to_zero(reach, (U16)distance[i]) << headroom);
+  CSI_EACH(i, 2 * N) tail[i % N] = multiply_q15(tail[i % N], tail[i % N]);
+  CSI_EACH(i, N) tail[i] = multiply_q15(distance[i], tail[i]);
+  CSI_EACH(i, N) x[i] = max(x[i], I16{}) - tail[i];
 }
 
 CSI_INLINE F32 hardswish(F32 x) {

@@ -37,12 +37,14 @@ struct Arithmetic<float> {
                                    ptrdiff_t panel_pitch) {
     constexpr int kSide = Window ? 3 : 4;
     _Pragma("GCC unroll 1") for (int line = 0; line < kSide; ++line) {
-      CSI_UNROLL for (int k = 0; k < kSide; ++k) {
-        CSI_UNROLL for (int row = 0; row < kRows; ++row) {
+      CSI_EACH(k, kSide) {
+        CSI_EACH(row, kRows) {
           const float input = inputs[row][offset + k];
-          CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+          CSI_EACH(v, Vectors) {
             const float* panel = weights + v / kPanelVectors * panel_pitch;
-            sums[row][v] += input * load<F32>(panel + k * kPanel + v % kPanelVectors * kLanes);
+            F32 sum = sums[row][v];
+            multiply_add(sum, load<F32>(panel + k * kPanel + v % kPanelVectors * kLanes), input);
+            sums[row][v] = sum;
           }
         }
       }
@@ -66,10 +68,10 @@ CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish&
   for (int first = 0; first < p.pixels; first += kRows) {
     const Element* inputs[kRows];
     Sum sums[kRows][kVectors];
-    CSI_UNROLL for (int row = 0; row < kRows; ++row) {
+    CSI_EACH(row, kRows) {
       inputs[row] =
           static_cast<const Element*>(p.input) + p.pixel_offsets[min(first + row, p.pixels - 1)];
-      CSI_UNROLL for (int v = 0; v < kVectors; ++v) sums[row][v] = load<Sum>(bias + v);
+      CSI_EACH(v, kVectors) sums[row][v] = load<Sum>(bias + v);
     }
     const Element* weights = static_cast<const Element*>(p.weights) + panel * panel_pitch;
     int group = 0;

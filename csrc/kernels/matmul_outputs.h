@@ -26,29 +26,28 @@ class RequantizeGelu {
   // Four vectors of sums make one vector of bytes, which spans one or more pixels.
   template <int Rows>
   CSI_INLINE void operator()(const I32 (&sums)[Rows][Vectors], int first, int fresh) const {
-    constexpr int kPixels = 4 / Vectors, kPixelBytes = Vectors * kLanes;
-    CSI_UNROLL for (int row = 0; row < Rows; row += kPixels) {
-      const auto shifted = [&](int v) {
-        return sums[row + v / Vectors][v % Vectors] >> shifts_[v % Vectors];
-      };
-      const I16 low = activate(narrow(shifted(0), shifted(1)), 0);
-      const I16 high = activate(narrow(shifted(2), shifted(3)), 1 % kPairs);
-      const I8 bytes = restore_order(narrow(low, high));
-      CSI_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
-        if (row + pixel >= fresh) return;
-        __builtin_memcpy(out_ + offsets_[first + row + pixel],
-                         reinterpret_cast<const char*>(&bytes) + pixel * kPixelBytes, kPixelBytes);
-      }
+    constexpr int kPixels = 4 / Vectors, kPixelBytes = Vectors * kLanes,
+                  kHalves = Rows * Vectors / 2;
+    const auto shifted = [&](int v) {
+      return sums[v / Vectors][v % Vectors] >> shifts_[v % Vectors];
+    };
+    I16 x[kHalves];
+    CSI_EACH(i, kHalves) x[i] = narrow(shifted(2 * i), shifted(2 * i + 1));
+    CSI_EACH(i, kHalves) x[i] = multiply_q15(x[i], multipliers_[i % kPairs]);
+    gelu(x, headroom_);
+    CSI_EACH(i, kHalves) x[i] = multiply_q15(x[i], output_multiplier_) + zero_point_;
+    I8 bytes[kHalves / 2];
+    CSI_EACH(i, kHalves / 2) bytes[i] = restore_order(narrow(x[2 * i], x[2 * i + 1]));
+    CSI_EACH(row, Rows) {
+      const I8 source = bytes[row / kPixels];
+      __builtin_memcpy(out_ + offsets_[first + min(row, fresh - 1)],
+                       reinterpret_cast<const char*>(&source) + row % kPixels * kPixelBytes,
+                       kPixelBytes);
     }
   }
 
  private:
   static constexpr int kPairs = (Vectors + 1) / 2;
-
-  CSI_INLINE I16 activate(I16 sums, int pair) const {
-    const I16 activated = gelu(multiply_q15(sums, multipliers_[pair]), headroom_);
-    return multiply_q15(activated, output_multiplier_) + zero_point_;
-  }
 
   I32 shifts_[Vectors];
   I16 multipliers_[kPairs];
@@ -66,10 +65,14 @@ class FloatGelu {
 
   template <int Rows>
   CSI_INLINE void operator()(const F32 (&sums)[Rows][Vectors], int first, int fresh) const {
-    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
-      if (row >= fresh) return;
-      float* out = out_ + offsets_[first + row];
-      CSI_UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, gelu(sums[row][v]));
+    CSI_EACH(batch, Rows * Vectors / 4) {
+      F32 x[4];
+      CSI_EACH(i, 4) x[i] = sums[(4 * batch + i) / Vectors][i % Vectors];
+      gelu(x);
+      CSI_EACH(i, 4) {
+        const int row = min((4 * batch + i) / Vectors, fresh - 1);
+        store(out_ + offsets_[first + row] + i % Vectors * kLanes, x[i]);
+      }
     }
   }
 
@@ -86,11 +89,11 @@ class Accumulate {
 
   template <class Sum, int Rows>
   CSI_INLINE void operator()(const Sum (&sums)[Rows][Vectors], int first, int fresh) const {
-    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+    CSI_EACH(row, Rows) {
       if (row >= fresh) return;
       const ptrdiff_t offset = out_.pixel_offsets[first + row] + channel_;
-      const float gain = how_.gains ? how_.gains[first + row] : 1;
-      CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const float gain = how_.gains[(first + row) * how_.gain_step];
+      CSI_EACH(v, Vectors) {
         const F32 start = how_.start ? load<F32>(how_.start + offset + v * kLanes) : F32{};
         store(static_cast<float*>(out_.data) + offset + v * kLanes,
               start + gain * value(sums[row][v], v));

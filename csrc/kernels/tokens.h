@@ -38,7 +38,7 @@ inline void depthwise_hardswish(const DepthwiseArgs& given) {
   const ptrdiff_t pitch = args.pitch, input_row = (args.columns + 2) * pitch;
   for (int c = 0; c < pitch; c += kLanes) {
     F32 weights[3][3];
-    CSI_UNROLL for (int k = 0; k < 9; ++k) {
+    CSI_EACH(k, 9) {
       weights[k / 3][k % 3] = load<F32>(args.weights + k * pitch + c);
     }
     const F32 bias = load<F32>(args.bias + c);
@@ -48,7 +48,7 @@ inline void depthwise_hardswish(const DepthwiseArgs& given) {
       F32 above = bias, level = bias;
       for (int row = 0; row < args.rows + 2; ++row, input += input_row) {
         F32 below = bias;
-        CSI_UNROLL for (int k = 0; k < 3; ++k) {
+        CSI_EACH(k, 3) {
           const F32 x = load<F32>(input + k * pitch);
           above += x * weights[2][k], level += x * weights[1][k], below += x * weights[0][k];
         }

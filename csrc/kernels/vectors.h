@@ -11,7 +11,7 @@ CSI_INLINE float reduce(int count, const Term& term) {
   F32 sums[4] = {};
   int i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    CSI_UNROLL for (int v = 0; v < 4; ++v) sums[v] += term(F32{}, i + v * kLanes);
+    CSI_EACH(v, 4) sums[v] += term(F32{}, i + v * kLanes);
   }
   for (; i + kLanes <= count; i += kLanes) sums[0] += term(F32{}, i);
   float sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
@@ -67,13 +67,13 @@ CSI_INLINE void filter_block(const FilterPair& filter, int start) {
   constexpr int kStep = sizeof(Unit) / sizeof(float);
   Unit sums[2][Count] = {};
   for (int tap = 0; tap < filter.tap_count; ++tap) {
-    CSI_UNROLL for (int v = 0; v < Count; ++v) {
+    CSI_EACH(v, Count) {
       const Unit source = load<Unit>(filter.sources[tap] + start + v * kStep);
-      CSI_UNROLL for (int k = 0; k < 2; ++k) sums[k][v] += filter.taps[k][tap] * source;
+      CSI_EACH(k, 2) sums[k][v] += filter.taps[k][tap] * source;
     }
   }
-  CSI_UNROLL for (int k = 0; k < 2; ++k) {
-    CSI_UNROLL for (int v = 0; v < Count; ++v) store(filter.out[k] + start + v * kStep, sums[k][v]);
+  CSI_EACH(k, 2) {
+    CSI_EACH(v, Count) store(filter.out[k] + start + v * kStep, sums[k][v]);
   }
 }
 

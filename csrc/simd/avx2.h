@@ -9,9 +9,17 @@
 namespace csi::CSI_ISA {
 
 constexpr int kWeightStep = 4;
-constexpr int kByteTileRows = 4;
+constexpr int kByteTileRows = 6;
 constexpr int kFloatTileRows = 6;
 constexpr int kTilePanels = 1;
+
+CSI_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
+CSI_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
+
+// Left to itself, GCC moves the sums from register to register until it has to spill them.
+CSI_INLINE void multiply_add(F32& sum, F32 a, float b) {
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(splat<F32>(b)));
+}
 
 CSI_INLINE F32 pair_sums(F32 a, F32 b) {
   const F32 sums = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
@@ -46,19 +54,21 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
   I16 partial[Rows][Vectors];
-  CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
-    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
-      const auto input = _mm256_set1_epi32(load<int32_t>(inputs[row] + offset + quad * quad_pitch));
-      CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+  CSI_EACH(quad, Quads) {
+    CSI_EACH(row, Rows) {
+      const auto input =
+          (__m256i)_mm256_set1_ps(load<float>(inputs[row] + offset + quad * quad_pitch));
+      CSI_EACH(v, Vectors) {
         const auto weight = load<__m256i>(weights + 64 * quad + kBytes * v);
-        const I16 pairs = (I16)_mm256_maddubs_epi16(input, weight);
-        partial[row][v] = quad ? partial[row][v] + pairs : pairs;
-        asm volatile("" : "+x"(partial[row][v]));  // or GCC reorders the sums and spills them
+        I16 pairs = (I16)_mm256_maddubs_epi16(input, weight);
+        if (quad) pairs += partial[row][v];
+        asm volatile("" : "+x"(pairs));  // or GCC reorders the sums and spills them
+        partial[row][v] = pairs;
       }
     }
   }
-  CSI_UNROLL for (int row = 0; row < Rows; ++row) {
-    CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+  CSI_EACH(row, Rows) {
+    CSI_EACH(v, Vectors) {
       sums[row][v] += (I32)_mm256_madd_epi16((__m256i)partial[row][v], _mm256_set1_epi16(1));
     }
   }

@@ -18,6 +18,10 @@ constexpr int kByteTileRows = 8;
 constexpr int kFloatTileRows = 8;
 constexpr int kTilePanels = 2;
 
+CSI_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
+CSI_INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(a, b); }
+CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
+
 CSI_INLINE F32 pair_sums(F32 a, F32 b) {
   const I32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
   return (F32)_mm512_permutex2var_ps(a, (__m512i)even, b) +
@@ -26,8 +30,8 @@ CSI_INLINE F32 pair_sums(F32 a, F32 b) {
 
 CSI_INLINE float sum_lanes(F32 x) {
   const I32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  CSI_UNROLL for (int half = 8; half; half /= 2) {
-    x += (F32)_mm512_permutex2var_ps(x, (__m512i)(lanes ^ half), x);
+  CSI_EACH(bit, 4) {
+    x += (F32)_mm512_permutex2var_ps(x, (__m512i)(lanes ^ 1 << bit), x);
   }
   return x[0];
 }
@@ -52,10 +56,10 @@ template <int Quads, int Rows, int Vectors>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t panel_pitch) {
-  CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
-    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+  CSI_EACH(quad, Quads) {
+    CSI_EACH(row, Rows) {
       const auto input = _mm512_set1_epi32(load<int32_t>(inputs[row] + offset + quad * quad_pitch));
-      CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+      CSI_EACH(v, Vectors) {
         const auto weight = load<__m512i>(weights + 64 * quad + panel_pitch * v);
 #ifdef CSI_EMULATE_AVX512
         sums[row][v] = (I32)_mm512_dpbusd_epi32((__m512i)sums[row][v], input, weight);

@@ -43,6 +43,7 @@ CSI_INLINE I8 narrow(I16 a, I16 b) {
 
 #endif
 
+CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 CSI_INLINE I8 restore_order(I8 x) { return x; }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) { return (I16)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b); }
@@ -60,11 +61,11 @@ template <int Quads, int Rows, int Vectors>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
-  CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
-    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+  CSI_EACH(quad, Quads) {
+    CSI_EACH(row, Rows) {
       // A float only so that it is loaded straight into a vector register.
       const float input = load<float>(inputs[row] + offset + quad * quad_pitch);
-      CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+      CSI_EACH(v, Vectors) {
         const I8 weight = load<I8>(weights + 64 * quad + kBytes * v);
         asm("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums[row][v]) : "w"(weight), "w"(input));
       }
@@ -83,18 +84,18 @@ template <int Quads, int Rows, int Vectors>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
-  CSI_UNROLL for (int pair = 0; pair < 2; ++pair) {
-    CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+  CSI_EACH(pair, 2) {
+    CSI_EACH(row, Rows) {
       int16x8_t partial[Vectors];
-      CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
+      CSI_EACH(quad, Quads) {
         const int8_t* source = inputs[row] + offset + quad * quad_pitch + 2 * pair;
         const int8x8_t input = vreinterpret_s8_s16(vdup_n_s16(load<int16_t>(source)));
-        CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+        CSI_EACH(v, Vectors) {
           const int8x8_t weight = vld1_s8(weights + 64 * quad + 32 * pair + 8 * v);
           partial[v] = quad ? vmlal_s8(partial[v], weight, input) : vmull_s8(weight, input);
         }
       }
-      CSI_UNROLL for (int v = 0; v < Vectors; ++v) {
+      CSI_EACH(v, Vectors) {
         sums[row][v] = (I32)vpadalq_s16((int32x4_t)sums[row][v], partial[v]);
       }
     }

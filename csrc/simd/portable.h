@@ -11,6 +11,8 @@ constexpr int kByteTileRows = 2;
 constexpr int kFloatTileRows = 2;
 constexpr int kTilePanels = 1;
 
+CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
+
 CSI_INLINE F32 pair_sums(F32 a, F32 b) {
   return F32{a[0], a[2], b[0], b[2]} + F32{a[1], a[3], b[1], b[3]};
 }
@@ -22,7 +24,7 @@ CSI_INLINE Narrow saturate(Wide a, Wide b) {
   constexpr int kCount = sizeof a / sizeof a[0];
   const Wide top = Wide{} + Highest, halves[] = {min(max(a, ~top), top), min(max(b, ~top), top)};
   Narrow even_lanes{};
-  CSI_UNROLL for (int i = 0; i < 2 * kCount; ++i) {
+  CSI_EACH(i, 2 * kCount) {
     even_lanes[i] = ((Narrow)halves[i / kCount])[i % kCount * 2];
   }
   return even_lanes;
@@ -44,19 +46,19 @@ template <int Quads, int Rows, int Vectors>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
-  CSI_UNROLL for (int pair = 0; pair < 2; ++pair) {
-    CSI_UNROLL for (int half = 0; half < 2; ++half) {
+  CSI_EACH(pair, 2) {
+    CSI_EACH(half, 2) {
       I16 partial[Rows] = {};
-      CSI_UNROLL for (int quad = 0; quad < Quads; ++quad) {
+      CSI_EACH(quad, Quads) {
         // Eight channels' weights for two inputs: the low and the high byte of each lane.
         const U16 both = load<U16>(weights + 64 * quad + 32 * pair + kBytes * half);
         const I16 first = (I16)(both << 8) >> 8, second = (I16)both >> 8;
-        CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+        CSI_EACH(row, Rows) {
           const int8_t* input = inputs[row] + offset + quad * quad_pitch + 2 * pair;
           partial[row] += first * int16_t{input[0]} + second * int16_t{input[1]};
         }
       }
-      CSI_UNROLL for (int row = 0; row < Rows; ++row) {
+      CSI_EACH(row, Rows) {
         typedef int32_t Wide __attribute__((vector_size(2 * kBytes)));
         const Wide wide = __builtin_convertvector(partial[row], Wide);
         sums[row][2 * half] += I32{wide[0], wide[1], wide[2], wide[3]};

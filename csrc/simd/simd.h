@@ -1,5 +1,6 @@
 // The one ISA header that this translation unit is compiled for. Each of them provides:
 //
+//   multiply_add(sum, a, b)    sum += a * b, the inner step of the float matrix product
 //   pair_sums(a, b)            sums of adjacent lanes of a, then of b
 //   sum_lanes(x)               the sum of all lanes
 //   narrow(a, b)               saturates int32 to int16, or int16 to int8, in any lane order

@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 #define CSI_INLINE inline __attribute__((always_inline))
-#define CSI_UNROLL _Pragma("GCC unroll 32")
+// A loop that is unrolled whole, so that arrays indexed by it can live in registers.
+#define CSI_EACH(i, count) _Pragma("GCC unroll 64") for (int i = 0; i < (count); ++i)
 
 namespace csi::CSI_ISA {
 

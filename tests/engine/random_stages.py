@@ -1,0 +1,156 @@
+"""Engine stages with random weights, made without PyTorch so that they also run on ARM."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from csi_edge._engine import WEIGHT_SUM_BOUND, Engine
+from csi_edge.features.amplitude import SCALING_CODES
+from csi_edge.runtime.native_file import Stage
+
+
+@dataclass(frozen=True)
+class Layout:
+    receivers: int = 2
+    packets: int = 20
+    subcarriers: int = 40
+    padding: int = 0
+    stem: tuple[int, int] | None = (16, 32)
+    strides: tuple[int, int, int, int] = (2, 2, 1, 4)
+    gate: bool = True
+    patch: tuple[int, int] = (2, 2)
+    width: int = 24
+    hidden: int = 40
+    radius: int = 1
+    classes: int = 5
+
+    @property
+    def window_shape(self):
+        return self.receivers, self.packets, self.subcarriers
+
+
+def random_layout(rng):
+    """Sizes fall on, just below and just above every ISA's vector and tile sizes."""
+
+    def edge(*centres):
+        return max(int(rng.choice(centres) + rng.integers(-1, 2)), 1)
+
+    return Layout(
+        receivers=int(rng.integers(1, 5)),
+        packets=edge(2, 4, 6, 8, 16, 37),
+        subcarriers=edge(2, 4, 8, 16, 32, 52, 64),
+        padding=int(rng.choice([0, 0, 1, 13])),
+        stem=(edge(2, 16, 32), edge(2, 16, 32, 48)) if rng.random() < 0.8 else None,
+        strides=tuple(map(int, rng.integers(1, [5, 4, 5, 6]))),
+        gate=rng.random() < 0.8,
+        patch=(edge(2, 7), edge(2, 16)),
+        width=edge(4, 16, 32, 80),
+        hidden=edge(2, 16, 48),
+        radius=int(rng.integers(0, 4)),
+        classes=edge(2, 16),
+    )
+
+
+def padded(channels):
+    return ceil(channels / 16) * 16
+
+
+class _Maker:
+    def __init__(self, rng, int8):
+        self.rng, self.int8, self.stages = rng, int8, []
+
+    def stage(self, kind, **numbers):
+        self.stages.append(Stage(kind, numbers, {}))
+
+    def array(self, name, *shape, scale=1.0, mean=0.0):
+        self.stages[-1].arrays[name] = self.rng.normal(mean, scale, shape).astype(np.float32)
+
+    def grid(self, name, scale, zero_point):
+        if self.int8:
+            self.stages[-1].numbers[f"{name}.scale"] = scale
+            self.stages[-1].numbers[f"{name}.zero_point"] = zero_point
+
+    def dense(self, name, outputs, inputs):
+        self.array(f"{name}.weight", outputs, inputs, scale=inputs**-0.5)
+        self.array(f"{name}.bias", outputs)
+
+    def norm(self, name, width):
+        self.array(f"{name}.weight", width, scale=0.2, mean=1)
+        self.array(f"{name}.bias", width, scale=0.2)
+
+    def linear(self, name, outputs, runs, length):
+        self.array(f"{name}.weight", outputs, runs, length, scale=(runs * length) ** -0.5)
+        self.array(f"{name}.bias", outputs, scale=0.3)
+        if self.int8:
+            arrays = self.stages[-1].arrays
+            weights = arrays[f"{name}.weight"]
+            groups = np.pad(weights, ((0, 0), (0, 0), (0, -length % 16)))
+            groups = groups.reshape(outputs, -1, 4, 2, 2)
+            sums = np.maximum(groups.clip(0).sum((2, 4)), (-groups).clip(0).sum((2, 4)))
+            scale = np.maximum(sums.max((1, 2)) / WEIGHT_SUM_BOUND, abs(weights).max((1, 2)) / 127)
+            arrays[f"{name}.weight"] = (weights / scale[:, None, None]).astype(np.int8)
+            arrays[f"{name}.weight_scale"] = scale
+
+
+def random_stages(layout, rng, int8, scaling="standardized"):
+    make = _Maker(rng, int8)
+    make.stage(
+        "features",
+        receivers=layout.receivers,
+        packets=layout.packets,
+        subcarriers=layout.subcarriers,
+        padding=layout.padding,
+        remove_gain=0,
+        scaling=SCALING_CODES[scaling],
+    )
+    make.stages[-1].arrays["columns"] = np.arange(layout.subcarriers, dtype=np.float32)
+    make.grid("output", 0.0625, 61)
+    planes, rows, columns, pixel = *layout.window_shape[:2], layout.subcarriers + layout.padding, 1
+    if layout.stem:
+        names = [f"{n}.{axis}_stride" for n in ("first", "second") for axis in ("row", "column")]
+        make.stage("stem", **dict(zip(names, layout.strides, strict=True)))
+        make.linear("first", layout.stem[0], planes, 12)
+        make.stages[-1].arrays["first.weight"][:, :, 3::4] = 0
+        make.grid("first.output", 0.03, 6)
+        make.linear("second", layout.stem[1], 3, 3 * padded(layout.stem[0]))
+        make.grid("second.output", 0.02, 9)
+        rows = ceil(rows / layout.strides[0] / layout.strides[2])
+        columns = ceil(columns / layout.strides[1] / layout.strides[3])
+        planes, pixel = 1, padded(layout.stem[1])
+    if layout.gate:
+        make.stage("temporal_gate")
+        make.dense("reduce", 7, rows)
+        make.dense("expand", rows, 7)
+    patch = min(layout.patch[0], rows), min(layout.patch[1], columns)
+    make.stage("patch_embedding", patch_rows=patch[0], patch_columns=patch[1])
+    make.array("position", rows // patch[0], columns // patch[1], layout.width)
+    for row in range(patch[0]):
+        make.linear(f"row{row}", layout.width, planes, patch[1] * pixel)
+    _add_block_and_head(make, layout)
+    return make.stages
+
+
+def _add_block_and_head(make, layout):
+    make.stage("pool_mixer", radius=layout.radius)
+    make.stage("channel_mlp")
+    make.norm("norm", layout.width)
+    make.grid("expand.input", 0.06, 64)
+    make.linear("expand", layout.hidden, 1, layout.width)
+    make.array("depthwise.weight", 3, 3, layout.hidden, scale=0.5)
+    make.array("depthwise.bias", layout.hidden)
+    make.grid("project.input", 0.04, 10)
+    make.linear("project", layout.width, 1, layout.hidden)
+    make.stage("head")
+    make.norm("token_norm", layout.width)
+    make.norm("norm", layout.width)
+    make.dense("linear", layout.classes, layout.width)
+
+
+def random_csi(rng, shape):
+    pairs = rng.normal(200, 120, (*shape, 2)).round().astype(np.float32)
+    return pairs.view(np.complex64)[..., 0]
+
+
+def outputs(stages, window, isa="", threads=1):
+    return Engine(stages, threads, isa).stage_outputs(window[None], [True] * len(stages))

@@ -1,0 +1,119 @@
+"""Slow, plain float64 versions of the kernels. Maps are (channels, rows, columns)."""
+
+import math
+
+import numpy as np
+
+erf = np.vectorize(math.erf)
+
+
+def gelu(x):
+    return 0.5 * x * (1 + erf(x / math.sqrt(2)))
+
+
+def amplitude_features(csi, scaling="standardized", remove_gain=False):
+    amplitude = np.abs(csi.astype(np.complex128))
+    if remove_gain:
+        rms = np.sqrt((amplitude**2).mean(-1, keepdims=True))
+        amplitude = np.maximum(amplitude / np.where(rms > 0, rms, 1), 0.01)
+    if scaling == "linear":
+        return amplitude
+    logs = np.log(amplitude + (0 if remove_gain else 1e-6))
+    if scaling == "log":
+        return logs
+    logs -= logs.mean(-2, keepdims=True)
+    return logs if scaling == "centered" else logs / (logs.std(-2, keepdims=True) + 1e-6)
+
+
+def gate_weights(maps, w1, b1, w2, b2):
+    return 1 / (1 + np.exp(-(w2 @ gelu(w1 @ maps.mean((0, 2)) + b1) + b2)))
+
+
+def average_pool(maps, radius):
+    pooled = np.empty(maps.shape)
+    for row, column in np.ndindex(maps.shape[1:]):
+        near = [slice(max(at - radius, 0), at + radius + 1) for at in (row, column)]
+        pooled[:, row, column] = maps[:, near[0], near[1]].mean((1, 2))
+    return pooled
+
+
+def on_grid(stage, name, values):
+    if f"{name}.scale" not in stage.numbers:
+        return values
+    scale, zero = stage.numbers[f"{name}.scale"], stage.numbers[f"{name}.zero_point"]
+    return np.floor(values / scale + 0.5).clip(-zero, 127 - zero) * scale
+
+
+def weights(stage, name):
+    scale = stage.arrays.get(f"{name}.weight_scale", np.ones(1))
+    return stage.arrays[f"{name}.weight"].astype(np.float64) * scale[:, None, None]
+
+
+def bias(stage, name):
+    return stage.arrays[f"{name}.bias"][:, None, None]
+
+
+def windows(maps, stride=(1, 1)):
+    """(channels, rows, columns, 3, 3), padded by one."""
+    padded = np.pad(maps, ((0, 0), (1, 1), (1, 1)))
+    view = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    return view[:, :: stride[0], :: stride[1]]
+
+
+def layer_norm(stage, name, maps):
+    standardized = (maps - maps.mean(0)) / np.sqrt(maps.var(0) + 1e-5)
+    return standardized * stage.arrays[f"{name}.weight"][:, None, None] + bias(stage, name)
+
+
+def stem(stage, maps):
+    for name in ("first", "second"):
+        kernel = weights(stage, name)
+        if name == "first":
+            kernel = kernel.reshape(len(kernel), -1, 3, 4)[..., :3]
+        else:
+            kernel = kernel.reshape(len(kernel), 3, 3, -1).transpose(0, 3, 1, 2)[:, : len(maps)]
+        stride = [stage.numbers[f"{name}.{axis}_stride"] for axis in ("row", "column")]
+        sums = np.tensordot(kernel, windows(maps, stride), ((1, 2, 3), (0, 3, 4)))
+        maps = on_grid(stage, f"{name}.output", gelu(sums + bias(stage, name)))
+    return maps
+
+
+def temporal_gate(stage, maps):
+    names = ("reduce.weight", "reduce.bias", "expand.weight", "expand.bias")
+    return gate_weights(maps, *(stage.arrays[name] for name in names))[None, :, None]
+
+
+def patch_embedding(stage, maps, gate, after_stem):
+    height, width = stage.numbers["patch_rows"], stage.numbers["patch_columns"]
+    tokens = stage.arrays["position"].transpose(2, 0, 1).astype(np.float64)
+    _, rows, columns = tokens.shape
+    for line in range(height):
+        kernel = weights(stage, f"row{line}")
+        if after_stem:
+            kernel = kernel.reshape(len(kernel), width, -1).transpose(0, 2, 1)[:, : len(maps)]
+        chosen = slice(line, rows * height, height)
+        patches = maps[:, chosen, : columns * width].reshape(len(maps), rows, columns, width)
+        sums = np.tensordot(kernel, patches, ((1, 2), (0, 3))) + bias(stage, f"row{line}")
+        tokens += sums * (1 if gate is None else gate[:, chosen])
+    return tokens
+
+
+def pool_mixer(stage, maps):
+    return average_pool(maps, stage.numbers["radius"])
+
+
+def channel_mlp(stage, maps):
+    def pointwise(name, values):
+        rounded = on_grid(stage, f"{name}.input", values)
+        return np.tensordot(weights(stage, name)[:, 0], rounded, 1) + bias(stage, name)
+
+    hidden = pointwise("expand", layer_norm(stage, "norm", maps))
+    hidden = np.einsum("chwij,ijc->chw", windows(hidden), stage.arrays["depthwise.weight"])
+    hidden += bias(stage, "depthwise")
+    return maps + pointwise("project", hidden * (hidden + 3).clip(0, 6) / 6)
+
+
+def head(stage, maps):
+    pooled = layer_norm(stage, "token_norm", maps).mean((1, 2), keepdims=True)
+    normalized = layer_norm(stage, "norm", pooled).ravel()
+    return (stage.arrays["linear.weight"] @ normalized + stage.arrays["linear.bias"])[None, :, None]

@@ -1,0 +1,129 @@
+"""Batches, threads, and what the engine refuses."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from csi_edge import InputError
+from csi_edge._engine import Engine, available_isas
+from tests.engine.random_stages import Layout, random_csi, random_layout, random_stages
+
+LAYOUT = Layout()
+
+
+@pytest.fixture
+def stages():
+    return random_stages(LAYOUT, np.random.default_rng(0), int8=True)
+
+
+@pytest.fixture
+def windows():
+    return random_csi(np.random.default_rng(1), (7, *LAYOUT.window_shape))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_batches_and_threads_change_no_bit(stages, windows, threads):
+    one_by_one = np.concatenate([Engine(stages, 1, "").logits(w[None]) for w in windows])
+    engine = Engine(stages, threads, "")
+    assert len(np.unique(one_by_one[:, 0])) == len(windows)
+    for count in (0, 1, 2, 7):
+        np.testing.assert_array_equal(engine.logits(windows[:count]), one_by_one[:count])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_one_engine_serves_several_python_threads(stages, windows, threads):
+    engine = Engine(stages, threads, "")
+    wanted = engine.logits(windows)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda i: engine.logits(windows[: 1 + i % 7]), range(200)))
+    for logits in found:
+        np.testing.assert_array_equal(logits, wanted[: len(logits)])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_use_and_free_a_threaded_engine(stages, windows):
+    engine = Engine(stages, 2, "")
+    wanted = engine.logits(windows[:1])
+    if (child := os.fork()) == 0:
+        same = (engine.logits(windows[:1]) == wanted).all()
+        del engine
+        os._exit(0 if same else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_bad_window_is_refused_and_leaves_no_trace(windows, int8):
+    engine = Engine(random_stages(LAYOUT, np.random.default_rng(0), int8), 2, "")
+    wanted = engine.logits(windows)
+    spoilt = windows.copy()
+    spoilt[3, 1, 19, 39] = np.nan
+    for batch in (spoilt, spoilt[3:4]):
+        with pytest.raises(InputError, match="NaN"):
+            engine.logits(batch)
+    with pytest.raises(InputError, match="shape"):
+        engine.logits(windows[:, :, 1:])
+    np.testing.assert_array_equal(engine.logits(windows), wanted)
+
+
+def test_a_path_is_forced_by_argument_or_environment(stages, monkeypatch):
+    monkeypatch.delenv("CSI_EDGE_ISA", raising=False)
+    assert Engine(stages, 1, "").isa == available_isas()[0]
+    monkeypatch.setenv("CSI_EDGE_ISA", "portable")
+    assert Engine(stages, 1, "").isa == "portable"
+    with pytest.raises(InputError, match=r"no path 'mmx'.*portable"):
+        Engine(stages, 1, "mmx")
+
+
+def test_the_cpu_gets_the_path_that_it_should():
+    if not (wanted := os.environ.get("CSI_EDGE_EXPECTED_ISA")):
+        pytest.skip("set only where the CPU is emulated, and so known")
+    assert available_isas()[0] == wanted
+
+
+def test_weights_that_could_overflow_are_refused(stages):
+    stages[1].arrays["second.weight"][0, 0, [0, 1, 4]] = 127
+    with pytest.raises(InputError, match=r"stage 1 \(stem\).*overflow"):
+        Engine(stages, 1, "")
+
+
+def test_a_huge_window_is_refused_before_allocating(stages):
+    stages[0].numbers.update(packets=1 << 20, receivers=1 << 20)
+    with pytest.raises(InputError, match="1 GiB"):
+        Engine(stages, 1, "")
+
+
+def damage(stages, rng):
+    stage = stages[rng.integers(len(stages))]
+    fields = stage.numbers if rng.random() < 0.5 else stage.arrays
+    kind = rng.integers(4)
+    if kind == 0 or not fields:
+        stages.insert(rng.integers(len(stages)), stage)
+        del stages[rng.integers(len(stages))]
+        return
+    name = rng.choice(list(fields))
+    old = fields.pop(name)
+    if kind > 1 and fields is stage.numbers:
+        fields[name] = rng.choice([0, -1, old + 1, old - 1, 2 * old, 1e-9, 1e9, 1e300, np.nan])
+    elif kind > 1:
+        extreme = np.full_like(old, 127 if old.dtype == np.int8 else rng.choice([1e30, 1e-30, 0]))
+        variants = [old[1:], old[..., 1:], old.ravel(), old.astype(np.float32), -old, extreme]
+        fields[name] = np.ascontiguousarray(variants[rng.integers(len(variants))])
+
+
+def test_damaged_stages_are_refused_or_run_to_finite_logits():
+    rounds = int(os.environ.get("CSI_EDGE_FUZZ_ROUNDS", 300))
+    refused = 0
+    for seed in range(rounds):
+        rng = np.random.default_rng(seed)
+        layout = random_layout(rng)
+        stages = random_stages(layout, rng, int8=seed % 2)
+        damage(stages, rng)
+        try:
+            logits = Engine(stages, 1, "").logits(random_csi(rng, (1, *layout.window_shape)))
+        except InputError:
+            refused += 1
+        else:
+            assert np.isfinite(logits).all(), seed
+    assert rounds / 2 < refused < rounds

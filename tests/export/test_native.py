@@ -1,0 +1,140 @@
+"""PyTorch to the native engine, and the `.csi` file."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import torch
+
+from csi_edge import InputError
+from csi_edge._engine import WEIGHT_SUM_BOUND
+from csi_edge.export.native import supports, to_native
+from csi_edge.export.native.quantize import fit_activations, largest_sums, quantize_weights
+from csi_edge.features.extract import extract
+from csi_edge.features.settings import Denoising, FeatureSettings
+from csi_edge.features.spec import InputSpec
+from csi_edge.models.mspoolnet import MSPoolNet
+from csi_edge.models.settings import MSPoolNetSettings
+from csi_edge.runtime.native import NativeBackend, available_isas
+from csi_edge.runtime.native_file import read_native, write_native_file
+from tests.engine.random_stages import random_csi
+
+CASES = {
+    "paper": ((2, 450, 256), {}, {}),
+    "odd": ((3, 51, 53), {"width": 50, "stem_channels": (10, 20)}, {"remove_gain": True}),
+    "no gate": ((1, 40, 64), {"gate": False, "depth": 1}, {}),
+    "no stem": ((2, 40, 130), {"stem": False}, {}),
+    "stride 1": ((1, 30, 40), {"first_stride": (1, 2), "mixer_kernel": 5, "patch": (3, 2)}, {}),
+    "denoised": ((1, 40, 64), {}, {"denoising": Denoising(level=1)}),
+    "phase": ((2, 40, 64), {"depth": 3}, {"signal": "amplitude_sanitized_phase"}),
+}
+
+
+def prepare(shape, settings, features):
+    torch.manual_seed(0)
+    spec = InputSpec(
+        labels=tuple("abcd"),
+        receivers=tuple("wxyz"[: shape[0]]),
+        packets=shape[1],
+        subcarriers=shape[2],
+        rate_hz=None,
+        features=FeatureSettings(tuple(range(shape[2])), **features),
+    )
+    network = MSPoolNet(spec.feature_shape, 4, MSPoolNetSettings(**settings))
+    windows = random_csi(np.random.default_rng(0), (6, *shape))
+    inputs = extract(windows, spec.features)
+    with torch.no_grad():
+        for parameter in network.parameters():  # so that no bias or gate is left at its zero
+            if parameter.ndim == 1 or not parameter.any():
+                parameter += 0.2 * torch.randn_like(parameter)
+        for _ in range(10):
+            network.stem(torch.tensor(inputs[:1]))
+        return network.eval(), spec, windows, inputs, network(torch.tensor(inputs)).numpy()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_engine_gives_pytorchs_logits(case):
+    network, spec, windows, inputs, wanted = prepare(*CASES[case])
+    exact, quantized = to_native(network, "", None), to_native(network, "", inputs[:4])
+    for isa in available_isas():
+        found = NativeBackend(exact, spec, isa=isa).logits(windows)
+        np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=isa)
+        found = NativeBackend(quantized, spec, isa=isa).logits(windows[4:])
+        np.testing.assert_allclose(found, wanted[4:], atol=0.06, err_msg=isa)
+
+
+def test_the_attention_mixer_is_left_to_other_formats():
+    network = MSPoolNet((1, 40, 64), 4, MSPoolNetSettings(mixer="attention"))
+    assert not supports(network)
+    with pytest.raises(InputError, match="onnx"):
+        to_native(network, "", None)
+
+
+def test_weights_keep_the_bound_even_when_all_have_one_sign():
+    rng = np.random.default_rng(0)
+    weights = rng.normal([[[0]], [[1]], [[-1]], [[0]]], 0.3, (4, 3, 40)).astype(np.float32)
+    weights[3] = 0
+    inputs = rng.normal(size=(500, 3, 40)).astype(np.float32)
+    steps, scales = quantize_weights(weights, inputs, np.full(4, 1e-9, np.float32))
+    sums = largest_sums(steps.astype(np.float32))
+    assert (sums <= WEIGHT_SUM_BOUND).all()
+    assert (sums[:3] > 0.9 * WEIGHT_SUM_BOUND).all()
+    assert (np.abs(steps * scales[:, None, None] - weights).max((1, 2)) <= scales).all()
+
+
+def test_activation_ranges_clip_rare_values_and_keep_zero_exact():
+    values = np.append(np.random.default_rng(0).uniform(-1, 3, 1_000_000), 10).astype(np.float32)
+    grid = fit_activations(values)
+    assert 3.9 < grid.scale * 127 < 4.5
+    assert -grid.zero_point * grid.scale == pytest.approx(-1, abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def model_file(tmp_path_factory):
+    network, spec, windows, inputs, _ = prepare((1, 8, 8), {"width": 4, "depth": 1}, {})
+    path = tmp_path_factory.mktemp("native") / "model.csi"
+    file = to_native(network, "déjà", inputs)
+    write_native_file(path, file)
+    return path, spec, windows, NativeBackend(file, spec).logits(windows)
+
+
+def test_a_file_round_trips(model_file):
+    path, spec, windows, wanted = model_file
+    file = read_native(path)
+    assert (file.description, file.precision) == ("déjà", "int8")
+    np.testing.assert_array_equal(NativeBackend(file, spec).logits(windows), wanted)
+
+
+def test_any_cut_or_changed_byte_is_refused(model_file, tmp_path):
+    content, path = model_file[0].read_bytes(), tmp_path / "damaged.csi"
+    for at in (*range(20), *range(20, len(content), 97), len(content) - 1):
+        flipped = content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :]
+        for damaged in (content[:at], flipped):
+            path.write_bytes(damaged)
+            with pytest.raises(InputError, match=r"damaged\.csi"):
+                read_native(path)
+
+
+def test_a_newer_file_is_refused_with_both_versions(model_file, tmp_path):
+    content = bytearray(model_file[0].read_bytes())
+    content[8] = 7
+    (tmp_path / "new.csi").write_bytes(content)
+    with pytest.raises(InputError, match=r"version 7.*version 1"):
+        read_native(tmp_path / "new.csi")
+
+
+def test_damage_under_a_valid_checksum_is_refused_or_harmless(model_file, tmp_path):
+    original, spec, windows, _ = model_file
+    content, rng, refused = original.read_bytes(), np.random.default_rng(0), 0
+    for _ in range(400):
+        body = bytearray(content[16:])
+        body[rng.choice([rng.integers(3000), rng.integers(len(body))])] = rng.integers(32, 127)
+        (tmp_path / "m.csi").write_bytes(content[:12] + struct.pack("<I", zlib.crc32(body)) + body)
+        try:
+            logits = NativeBackend(read_native(tmp_path / "m.csi"), spec).logits(windows)
+        except InputError:
+            refused += 1
+        else:
+            assert np.isfinite(logits).all()
+    assert 100 < refused < 400
