@@ -1,0 +1,266 @@
+"""What csi-info finds out about each kind of path, ready for JSON."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from csi_edge.datasets.manifest import is_manifest
+from csi_edge.datasets.options import DataOptions
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.mask import live_columns
+from csi_edge.features.selection import in_natural_order
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.store import as_complex
+from csi_edge.features.timing import SECOND, Rows, Times, middle, packet_rate
+from csi_edge.features.tracks import Track
+from csi_edge.formats import Stream, read_chunks, sniff
+from csi_edge.formats.summary import StreamSummary, summarise
+from csi_edge.runtime.container import is_model, read_model
+
+Facts = dict[str, Any]
+
+_GAP_INTERVALS = 5  # a pause this many times the usual interval is a gap
+_YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
+_PANEL_ROWS = 1024
+_MASK_SAMPLES = 128
+
+
+class Panel(NamedTuple):
+    """What a picture of one stream needs."""
+
+    title: str
+    sample: Stream  # every `stride`th packet
+    stride: int
+    live: Sequence[int]
+    time_ns: Times | None  # of every packet
+
+
+class Report(NamedTuple):
+    facts: Facts
+    panels: Sequence[Panel] = ()
+
+
+def examine(name: str, options: DataOptions) -> Iterator[Report]:
+    path = Path(name)
+    if name != "-" and path.is_dir():
+        yield from _examine_folder(path, options)
+    elif name == "-" or not path.is_file():
+        yield _capture(name, options)
+    elif is_model(path):
+        yield _model(path)
+    elif options.manifest or (not sniff(path) and is_manifest(path)):
+        yield _dataset(path, options)
+    else:
+        yield _capture(name, options)
+
+
+def _examine_folder(folder: Path, options: DataOptions) -> Iterator[Report]:
+    from csi_edge.datasets.layouts import find_entries, list_files
+    from csi_edge.training.run import is_run, load_run
+
+    if is_run(folder):
+        run = load_run(folder)
+        facts = {"path": str(folder), "kind": "run", **run.summary()}
+        yield Report(facts | _input_facts(run.description.spec))
+        return
+    files = list_files(folder)
+    if not (options.pattern or options.manifest) and all(file.parent == folder for file in files):
+        try:
+            with warnings.catch_warnings(action="ignore", category=CsiWarning):
+                find_entries(folder, options)
+        except InputError:  # nothing labels these files, so each speaks for itself
+            known = [file for file in files if is_model(file) or sniff(file)]
+            if known and not any(map(is_manifest, files)):
+                for file in known:
+                    yield from examine(str(file), options)
+                return
+    yield _dataset(folder, options)
+
+
+def _capture(name: str, options: DataOptions) -> Report:
+    summary = summarise(read_chunks(name, options.reading))
+    start = min((int(s.time_ns[0]) for s in summary.streams if s.time_ns is not None), default=0)
+    streams, panels = [], dict[tuple[str, int, int], Panel]()
+    for stream in summary.streams:
+        sample = stream.sample
+        live = _live([(sample, sample.csi[:: len(sample) // _MASK_SAMPLES + 1])])
+        streams.append(_stream_facts(stream, live))
+        panel = Panel(_title(summary.source, sample), sample, stream.stride, live, stream.time_ns)
+        panels.setdefault((sample.receiver, sample.core, sample.spatial_stream), panel)
+    facts = {
+        "path": summary.source,
+        "kind": "capture",
+        "format": summary.format,
+        "start": _date(start),
+        "packets": sum(stream.packets for stream in summary.streams) + summary.unlisted_packets,
+        "streams": streams,
+        "packets_in_unlisted_streams": summary.unlisted_packets,
+        "skipped": dict(summary.skipped.most_common()),
+        "repaired": dict(summary.repaired),
+        "problems": summary.problems,
+    }
+    return Report(facts, list(panels.values()))
+
+
+def _live(samples: Sequence[tuple[Stream, Rows]]) -> Sequence[int]:
+    try:
+        return live_columns(samples)
+    except InputError:  # here, no signal at all is an answer
+        return ()
+
+
+def _stream_facts(stream: StreamSummary, live: Sequence[int]) -> Facts:
+    sample = stream.sample
+    identity = ("receiver", "transmitter", "frame_type", "core", "spatial_stream")
+    return {
+        **{name: getattr(sample, name) for name in (*identity, "chip", "header", "channel")},
+        "packets": stream.packets,
+        "subcarriers": len(sample.tones),
+        "has_phase": sample.has_phase,
+        "live_subcarriers": len(live),
+        "live_tones": [int(sample.tones[column]) for column in live],
+        "suspect_packets": stream.suspect,
+        "rssi_dbm": _rssi_facts(stream.rssi),
+        "timing": _timing_facts(stream.time_ns),
+    }
+
+
+def _rssi_facts(counts: Counter[int]) -> Facts | None:
+    if not counts:
+        return None
+    levels = sorted(counts)
+    median = np.searchsorted(np.cumsum([counts[level] for level in levels]), counts.total() / 2)
+    return {"min": levels[0], "median": levels[median], "max": levels[-1]}
+
+
+def _timing_facts(time_ns: Times | None) -> Facts | None:
+    """The rate is the sender's pace, and jitter the intervals' deviation: both without gaps."""
+    if time_ns is None or not (rate_hz := packet_rate(time_ns)):
+        return None
+    intervals = np.diff(time_ns)
+    gaps = intervals > _GAP_INTERVALS * SECOND / rate_hz
+    steady = intervals[~gaps & (intervals >= 0)].astype(np.float32)
+    duration_s = (int(time_ns.max()) - int(time_ns.min())) / SECOND
+    return {
+        "duration_s": duration_s,
+        "rate_hz": rate_hz,
+        "mean_rate_hz": len(intervals) / duration_s,
+        "jitter_ms": float(steady.std()) / 1e6,
+        "gaps": int(gaps.sum()),
+        "longest_interval_ms": int(intervals.max()) / 1e6,
+        "steps_back": int(np.sum(intervals < 0)),
+    }
+
+
+def _dataset(path: Path, options: DataOptions) -> Report:
+    from csi_edge.datasets.loading import load_dataset
+
+    dataset = load_dataset(path, options)
+    tracks = [recording.tracks[0] for recording in dataset.recordings]
+    streams = [track.stream for recording in dataset.recordings for track in recording.tracks]
+    live = _live(
+        [(track.stream, track.sample()) for track in tracks[:: len(tracks) // _MASK_SAMPLES + 1]]
+    )
+    facts = {
+        "path": str(path),
+        "kind": "data set",
+        "labelled_by": dataset.layout,
+        "simulated": dataset.simulated,
+        "recordings": len(tracks),
+        "windows": len(dataset.examples),
+        "receivers": list(dataset.receivers),
+        **{
+            f"{name}s": _tally([getattr(stream, name) for stream in streams])
+            for name in ("chip", "header", "channel", "transmitter")
+        },
+        "subcarriers": tracks[0].subcarriers,
+        "live_subcarriers": len(live),
+        "packets_per_recording": _spread([len(track) for track in tracks]),
+        "rate_hz": _spread([track.rate_hz for track in tracks if track.rate_hz]),
+        "classes": _tally(dataset.field("label")),
+        "fields": {name: _tally(dataset.field(name)) for name in dataset.field_names},
+        "left_out": list(dataset.left_out),
+    }
+    firsts = {example.label: example for example in reversed(dataset.examples)}
+    panels = [
+        _span_panel(f"{label}: {example.file}", tracks[example.number], example.span, live)
+        for label in dataset.labels
+        for example in [firsts[label]]
+    ]
+    return Report(facts, panels)
+
+
+def _span_panel(title: str, track: Track, span: tuple[int, int], live: Sequence[int]) -> Panel:
+    first, stop = np.searchsorted(track.time_ns, span)
+    first = min(first, len(track) - 1)
+    stop = max(stop, first + 1)
+    stride = -(-int(stop - first) // _PANEL_ROWS)
+    sample = replace(track.stream, csi=as_complex(track.take(np.arange(first, stop, stride))))
+    return Panel(title, sample, stride, live, track.time_ns[first:stop] if track.timed else None)
+
+
+def _model(path: Path) -> Report:
+    file = read_model(path)
+    description = file.description
+    facts = {
+        "path": str(path),
+        "kind": "model",
+        "format": file.format,
+        "version": description.version,
+        "bytes": path.stat().st_size,
+        "model": description.model,
+        "precision": description.precision,
+        "simulated": description.simulated,
+        "training_recordings": len(description.training_hashes),
+        "pattern": description.data_options.get("pattern"),
+    }
+    return Report(facts | _input_facts(description.spec))
+
+
+def _input_facts(spec: InputSpec) -> Facts:
+    features = asdict(spec.features)
+    return {
+        "labels": list(spec.labels),
+        "input_shape": list(spec.input_shape),
+        "receivers": list(spec.receivers),
+        "rate_hz": spec.rate_hz,
+        "window_s": spec.packets / spec.rate_hz if spec.rate_hz else None,
+        "channels": list(spec.radio_channels),
+        "sources": [str(source) for source in spec.sources],
+        "live_subcarriers": len(features.pop("columns")),
+        "features": features,
+    }
+
+
+def _title(source: str, stream: Stream) -> str:
+    parts = [
+        stream.receiver and f"receiver {stream.receiver}",
+        (stream.core or stream.spatial_stream)
+        and f"core {stream.core}, stream {stream.spatial_stream}",
+        stream.transmitter and f"from {stream.transmitter}",
+        stream.frame_type is not None and f"type {stream.frame_type:#04x}",
+    ]
+    return ", ".join([Path(source).name, *(str(part) for part in parts if part)])
+
+
+def _date(time_ns: int) -> str | None:
+    if time_ns < _YEAR_2000:
+        return None
+    return datetime.fromtimestamp(time_ns // SECOND, UTC).isoformat()
+
+
+def _tally(values: Sequence[str | None]) -> dict[str, int]:
+    counts = Counter(value for value in values if value)
+    return {value: counts[value] for value in in_natural_order(counts)}
+
+
+def _spread(values: Sequence[float]) -> Facts | None:
+    if not values:
+        return None
+    return {"min": min(values), "median": middle(np.array(values)), "max": max(values)}
