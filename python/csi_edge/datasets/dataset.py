@@ -76,7 +76,7 @@ class Dataset:
         """Each example's group. No split may put a group on two of its sides.
 
         A group is a recording with its copies. Only a class with fewer than `at_least` recordings,
-        as in one long log, has them divided into stretches of time, or it could not be split at all.
+        as in one long log, has them divided into stretches of time: it could not be split else.
         """
         by_class, starts = defaultdict(set), defaultdict(set)
         for example in self.examples:

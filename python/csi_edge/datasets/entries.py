@@ -102,7 +102,7 @@ def field_name(typed: str, names: Sequence[str]) -> str:
 
 
 def select(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Entry]:
-    """Apply `--where`. Values wanted of one field are alternatives; different fields must all hold."""
+    """Apply `--where`: one field's values are alternatives, and all fields must hold."""
     names = ["label", *dict.fromkeys(name for entry in entries for name in entry.fields)]
     chosen: dict[tuple[str, bool], set[str]] = defaultdict(set)
     for condition in conditions:

@@ -20,7 +20,7 @@ Paper = Literal["mspoolnet", "vit_dwt"]
 
 # The wire columns that RoboFiSense's authors remove, leaving the 232 of MSPoolNet's tables.
 _ROBOFISENSE_DROPS = frozenset([*range(5), *range(115, 121), *range(122, 132), *range(253, 256)])
-_RECORDINGS_FOR_THE_MASK = 200
+_RECORDINGS_FOR_THE_MASK = 100
 
 
 def fit_spec(
@@ -50,6 +50,7 @@ def fit_spec(
             features=_features(dataset, recordings, paper),
             sources=tuple(source for source, _ in sources.most_common()),
             radio_channels=tuple(channel for channel, _ in channels.most_common()),
+            packet_rate_hz=median_rate(recordings),
             rssi_dbm=_signal_strengths(recordings),
             shortest=min(lengths),
             file_per_receiver=dataset.file_per_receiver,
@@ -66,7 +67,7 @@ def _features(
     if paper == "vit_dwt":
         columns = standard_data_columns(first.stream)
         return FeatureSettings(columns, scaling="linear", denoising=Denoising())
-    columns = live_columns(_spread(recordings))
+    columns = live_columns([(track.stream, track.sample()) for track in _spread(recordings)])
     # Dividing a packet by its own level would leave nothing of one or two columns.
     return FeatureSettings(columns, remove_gain=len(columns) > 2)
 

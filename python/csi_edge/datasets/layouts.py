@@ -63,7 +63,7 @@ def find_entries(data: Path, options: DataOptions) -> tuple[Path, Layout, list[E
 
 
 def list_files(root: Path) -> list[Path]:
-    """The regular files below `root` that are not hidden. Links are followed, but not in circles."""
+    """The files below `root` that are not hidden. Links are followed, but not in circles."""
     files, visited = [], set()
     for folder, subfolders, names in os.walk(root, followlinks=True, onerror=_warn_unreadable):
         real = os.path.realpath(folder)
@@ -176,7 +176,7 @@ def _by_folder(root: Path, files: list[Path]) -> list[Entry]:
         names = {parts[level].lower() for parts in folders}
         if len(names) > 1 and not names <= _SPLIT_FOLDERS:
             warnings.warn(
-                f"{root}: the classes are taken from the outer folders, such as {folders[0][level]}; "
+                f"{root}: the classes are the outer folders, such as {folders[0][level]}; "
                 "for the inner ones give --pattern '{group}/{label}/*'",
                 CsiWarning,
                 stacklevel=2,

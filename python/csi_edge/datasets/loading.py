@@ -19,7 +19,7 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File, asked_receivers, assemble, read_tracks
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
-from csi_edge.features.selection import StreamChoice, choose_tracks, differences
+from csi_edge.features.selection import StreamChoice, choose_tracks
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.store import Store
 from csi_edge.features.timeline import Recording
@@ -202,13 +202,7 @@ def _copies(dataset: Dataset) -> list[str]:
 
 
 def _differences(dataset: Dataset, spec: InputSpec) -> list[str]:
-    found = Counter(
-        difference
-        for each in dataset.recordings
-        for difference in differences(
-            spec, [track.receiver for track in each.tracks], [track.stream for track in each.tracks]
-        )
-    )
+    found = Counter(text for each in dataset.recordings for text in each.differences(spec))
     total = len(dataset.recordings)
     return [f"{dataset.path}: in {n} of {total} recordings: {text}" for text, n in found.items()]
 

@@ -13,7 +13,7 @@ _LABEL = f"[^/0-9]+|{_ANY}"
 
 
 class Pattern:
-    """`{name}` is some text within one folder or file name, `{name:d}` digits, `*` anything there."""
+    """Within one folder or file name, `{name}` is some text, `{name:d}` digits, `*` anything."""
 
     def __init__(self, text: str) -> None:
         self.text = text

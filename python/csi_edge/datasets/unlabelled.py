@@ -8,7 +8,7 @@ from pathlib import Path
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File, assemble, read_tracks
 from csi_edge.errors import CsiWarning, InputError, blaming
-from csi_edge.features.selection import choose_tracks, differences
+from csi_edge.features.selection import choose_tracks
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.store import Store
 from csi_edge.features.timeline import Timeline
@@ -32,8 +32,7 @@ def read_timeline(
         chosen = choose_tracks(tracks, options.stream_choice(spec))
         recording = assemble(chosen, options, spec.receivers)
         recording.check_signal(spec)
-    receivers = [track.receiver for track in recording.tracks]
-    for difference in differences(spec, receivers, [track.stream for track in recording.tracks]):
+    for difference in recording.differences(spec):
         warnings.warn(f"{name}: {difference}", CsiWarning, stacklevel=2)
     return Timeline(recording, spec.rate_hz)
 

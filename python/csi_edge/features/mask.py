@@ -1,21 +1,151 @@
+"""Finding the subcarriers that carry the channel.
+
+Level alone cannot tell: a fade can be weaker than another capture's noise. So where the tones are
+known, the data only chooses among the sets of tones that a Wi-Fi frame can fill.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
+from csi_edge.errors import InputError
 from csi_edge.features.store import as_complex
-from csi_edge.formats.subcarriers import usable
+from csi_edge.features.timing import Rows
+from csi_edge.formats.capture import Stream
+from csi_edge.formats.subcarriers import fft_tones, usable
+
+Mask = NDArray[np.bool_]
+Levels = NDArray[np.floating[Any]]
+
+_BAND = 64  # tones in 20 MHz
+_FFT_SIZES = (64, 128, 256)
+_LEGACY_TONES = (1, 26)  # distances from the frame's centre
+_HT_TONES = {1: (1, 28), 2: (2, 58), 4: (2, 122)}  # by the bands that the frame covers
+
+_WEAK = 0.12  # of the signal's level; leakage and images stay below it
+_STRONG = 0.5
+_JUNK = 8.0
+_ROUGH = 0.15  # |a - b| / (a + b) of neighbours: its median is 0.27 in pure noise
+_AGREEMENT = 0.75
+_TINY = 1e-30
 
 
-def live_columns(tracks):
-    stream = tracks[0].stream
-    level = np.median(
-        [
-            np.median(np.abs(as_complex(t.take(np.arange(0, len(t), max(1, len(t) // 32))))), 0)
-            for t in tracks
-        ],
-        0,
-    )
-    keep = usable(stream) & (level > 0.15 * np.percentile(level[usable(stream)], 90))
-    return tuple(int(c) for c in np.argsort(stream.tones, kind="stable") if keep[c])
+def live_columns(samples: Sequence[tuple[Stream, Rows]]) -> tuple[int, ...]:
+    """The wire columns that are live in most samples, in ascending order of tone.
+
+    A sample is a stream and some of its packets, in the order in which they came.
+    """
+    stream = samples[0][0]
+    amplitudes = [np.abs(as_complex(rows)).astype(np.float64) for _, rows in samples]
+    varying = _varying(amplitudes)
+    if stream.chip is None:
+        live = varying & _plausible(amplitudes, varying)
+        if (live != varying).any() and (radio := _as_radio_stream(stream, live, amplitudes[0])):
+            stream, live = radio, varying & _mostly([_filled(radio, each) for each in amplitudes])
+    else:
+        streams = (each if each.chip else stream for each, _ in samples)
+        live = varying & _mostly(list(map(_filled, streams, amplitudes)))
+    if not live.any():
+        raise InputError("no subcarrier carries a signal: the amplitudes never change")
+    return tuple(column for column in _tone_order(stream) if live[column])
 
 
-def standard_data_columns(stream):
-    return tuple(np.flatnonzero(usable(stream)).tolist())
+def standard_data_columns(stream: Stream) -> tuple[int, ...]:
+    """All but the guard, DC and pilot tones, whatever they hold: 234 at 80 MHz."""
+    keep = usable(stream)
+    if stream.chip not in (None, "esp32"):
+        # The standard is symmetric, and the firmware overwrites a tone on one side only.
+        keep = np.isin(np.abs(stream.tones), np.abs(stream.tones[keep]))
+    return tuple(np.flatnonzero(keep).tolist())
+
+
+def _mostly(masks: Sequence[Mask]) -> Mask:
+    votes = np.sum(masks, axis=0)
+    return np.asarray(votes >= max(1, _AGREEMENT * votes.max()))
+
+
+def _varying(amplitudes: Sequence[Levels]) -> Mask:
+    if all(len(sample) == 1 for sample in amplitudes):
+        return np.asarray(np.max(amplitudes, axis=(0, 1)) > 0)
+    return np.asarray(np.any([np.ptp(sample, axis=0) > 0 for sample in amplitudes], axis=0))
+
+
+def _filled(stream: Stream, amplitude: Levels) -> Mask:
+    """The usable tones that this stream's frames fill."""
+    keep = usable(stream)
+    size = len(keep) + len(keep) % 2
+    if stream.chip == "esp32" or size not in _FFT_SIZES:
+        return keep
+    gain = np.sqrt(np.mean(amplitude[:, keep] ** 2, axis=1, keepdims=True))
+    amplitude = amplitude / (gain + _TINY)
+    level, position = np.median(amplitude, axis=0), stream.tones.astype(int) + size // 2
+    band = position // _BAND
+    legacy = keep & _within(position % _BAND - _BAND // 2, _LEGACY_TONES)
+    first, count = _frame_bands([amplitude[:, legacy & (band == b)] for b in range(size // _BAND)])
+    legacy &= (first <= band) & (band < first + count)
+
+    # A legacy frame is repeated in each band. Later kinds also fill the tones in between.
+    extra = keep & ~legacy & _within(position - (2 * first + count) * _BAND // 2, _HT_TONES[count])
+    nearest = np.abs(position[extra, None] - position[legacy]).argmin(axis=1)
+    ratios = level[extra] / (level[legacy][nearest] + _TINY)
+    return legacy | extra if np.median(ratios) > _STRONG else legacy
+
+
+def _within(offsets: NDArray[Any], distances: tuple[int, int]) -> Mask:
+    return np.asarray((distances[0] <= np.abs(offsets)) & (np.abs(offsets) <= distances[1]))
+
+
+def _frame_bands(bands: Sequence[Levels]) -> tuple[int, int]:
+    """The first and the count of the 20 MHz bands of the narrowest frame that has all signal."""
+    levels = np.array([np.median(band) for band in bands])
+    levels /= levels.max() + _TINY
+    smooth = np.array([np.median(_steps(band.T)) < _ROUGH for band in bands])
+    heard = np.flatnonzero((levels >= _STRONG) | ((levels >= _WEAK) & smooth))
+    if not len(heard):
+        return 0, len(bands)
+    count = next(count for count in _HT_TONES if heard[0] // count == heard[-1] // count)
+    return int(heard[0]) // count * count, count
+
+
+def _steps(amplitude: Levels) -> Levels:
+    """The relative differences between neighbours along the first axis."""
+    return np.abs(np.diff(amplitude, axis=0)) / (amplitude[1:] + amplitude[:-1] + _TINY)
+
+
+def _plausible(amplitudes: Sequence[Levels], varying: Mask) -> Mask:
+    """Of a plain matrix: the columns that are neither faint noise nor far above all others."""
+    levels = np.array([np.median(sample, axis=0) for sample in amplitudes])
+    if not varying.any() or all(len(sample) == 1 for sample in amplitudes):
+        return varying
+    levels /= np.percentile(levels[:, varying], 85, axis=1, keepdims=True) + _TINY
+    steps = np.concatenate([_steps(sample) for sample in amplitudes])
+    faint = np.percentile(levels, 95, axis=0) < _WEAK
+    noise = faint & ((np.median(steps, axis=0) > _ROUGH) | ~levels.any(axis=0))
+    return np.asarray(~noise & (np.percentile(levels, 25, axis=0) < _JUNK))
+
+
+def _as_radio_stream(stream: Stream, live: Mask, amplitude: Levels) -> Stream | None:
+    """Give a matrix its tones where it is a raw capture, in wire order or with DC in the middle."""
+    size = len(live)
+    if size not in _FFT_SIZES:
+        return None
+    best, least = None, 1.0
+    for tones in (fft_tones(size), np.sort(fft_tones(size))):
+        radio = replace(stream, chip="43455c0", tones=tones)
+        nulls, filled = ~usable(radio, pilots=True), _filled(radio, amplitude)
+        misfit = np.mean(live[nulls]) + 10 * np.mean(~live[filled])
+        if np.mean(live[nulls]) <= _AGREEMENT and misfit < least:
+            best, least = radio, float(misfit)
+    return best
+
+
+def _tone_order(stream: Stream) -> list[int]:
+    """An ESP32 row holds up to three training fields, and each stays together."""
+    columns, later_fields = np.arange(len(stream.tones)), (stream.layout or "").count("+")
+    field = np.zeros_like(columns)
+    if later_fields:
+        field[_BAND:] = 1 + (columns[_BAND:] - _BAND) * later_fields // (len(columns) - _BAND)
+    return [int(column) for column in np.lexsort((stream.tones, field))]

@@ -111,7 +111,9 @@ def _device(receiver: str) -> str:
     return receiver.partition("/")[0].casefold()
 
 
-def differences(spec: InputSpec, receivers: Sequence[str], streams: Sequence[Stream]) -> list[str]:
+def differences(
+    spec: InputSpec, receivers: Sequence[str], streams: Sequence[Stream], rate_hz: float | None
+) -> list[str]:
     """How the chosen streams, one for each of the model's receivers, differ from training."""
     found = []
     if len(receivers) > 1 and tuple(receivers) != spec.receivers:
@@ -123,6 +125,12 @@ def differences(spec: InputSpec, receivers: Sequence[str], streams: Sequence[Str
         if stream.channel and spec.radio_channels and stream.channel not in spec.radio_channels:
             trained = _listed(spec.radio_channels)
             found.append(f"channel {stream.channel}, but the model was trained on {trained}")
+    if rate_hz and spec.packet_rate_hz:
+        needed = min(spec.packet_rate_hz, spec.rate_hz or spec.packet_rate_hz)
+        # Resampling copes with too many packets, but a model without it does not.
+        too_fast = spec.rate_hz is None and rate_hz > needed / _SHARE_OF_RATE
+        if rate_hz < _SHARE_OF_RATE * needed or too_fast:
+            found.append(f"{rate_hz:.0f} packets a second, but the model was trained on {needed:g}")
     return list(dict.fromkeys(found))
 
 

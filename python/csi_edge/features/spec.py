@@ -35,6 +35,7 @@ class InputSpec:
     # What the training recordings were like, so that other input can be compared with them.
     sources: tuple[Source, ...] = ()  # the commonest first
     radio_channels: tuple[str, ...] = ()  # such as "36/80"
+    packet_rate_hz: float | None = None  # known even where `rate_hz` is None, if they had times
     rssi_dbm: tuple[float, ...] = ()  # each receiver's median
     shortest: int | None = None  # packets in the shortest example
     file_per_receiver: bool = False
@@ -46,6 +47,7 @@ class InputSpec:
             shape = " x ".join(map(str, self.input_shape))
             raise InputError(f"a window must hold 1 to {MAX_WINDOW_SAMPLES:,} samples, not {shape}")
         check_rate(self.rate_hz)
+        check_rate(self.packet_rate_hz)
 
     @property
     def input_shape(self) -> tuple[int, int, int]:

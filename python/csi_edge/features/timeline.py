@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.selection import differences
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.store import of_one_type
 from csi_edge.features.timing import MIN_COVERAGE, SECOND, Grid, Rows
@@ -57,6 +58,10 @@ class Recording:
     def period(self) -> int:
         """How long a packet lasts."""
         return round(SECOND / self.rate_hz) if self.rate_hz else 1
+
+    def differences(self, spec: InputSpec) -> list[str]:
+        receivers, streams = zip(*((t.receiver, t.stream) for t in self.tracks), strict=True)
+        return differences(spec, receivers, streams, self.rate_hz)
 
     def check_signal(self, spec: InputSpec) -> None:
         for track in self.tracks:

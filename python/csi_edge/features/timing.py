@@ -30,6 +30,11 @@ class Grid:
     def period_ns(self) -> float:
         return SECOND / self.rate_hz
 
+    @property
+    def near_ns(self) -> int:
+        """How far from its tick a packet can be and still count as measured then."""
+        return max(_NEAR, round(2 * self.period_ns))
+
     def times(self, ticks: Ticks) -> Times:
         return self.origin_ns + np.rint(ticks * self.period_ns).astype(np.int64)
 
@@ -48,7 +53,7 @@ class Grid:
         after = np.searchsorted(time_ns, wanted).clip(max=len(time_ns) - 1)
         earlier, later = time_ns[(after - 1).clip(min=0)], time_ns[after]
         chosen = np.where(wanted - earlier <= later - wanted, earlier, later)
-        near = np.abs(chosen - wanted) <= max(_NEAR, 2 * self.period_ns)
+        near = np.abs(chosen - wanted) <= self.near_ns
         return np.searchsorted(time_ns, chosen), near
 
 

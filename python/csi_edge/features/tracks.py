@@ -15,6 +15,7 @@ from csi_edge.features.timing import SECOND, Clock, Rows, Times, middle, packet_
 from csi_edge.formats.capture import Capture, Stream
 
 _BLOCK_ROWS = 4096
+_STRETCHES, _STRETCH = 8, 8
 _MIN_SHARE_OF_DISTINCT_TIMES = 0.25
 
 
@@ -59,6 +60,12 @@ class Track:
             wanted = packets[bounds[number] : bounds[number + 1]] - self._block_starts[number]
             parts.append(self.blocks[number][wanted[0] : wanted[-1] + 1][wanted - wanted[0]])
         return parts[0] if len(parts) == 1 else np.concatenate(of_one_type(parts))
+
+    def sample(self) -> Rows:
+        """Some short stretches of packets, from all over the track."""
+        firsts = np.linspace(0, max(0, len(self) - _STRETCH), _STRETCHES).astype(np.intp)
+        packets = np.unique(firsts[:, None] + np.arange(_STRETCH))
+        return self.take(packets[packets < len(self)])
 
 
 def receiver_name(stream: Stream, given: str | None = None) -> str:
