@@ -1,6 +1,5 @@
 """Layers that several networks share, written with operations that ONNX and TFLite both have."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,10 +13,6 @@ def pad_to(x: Tensor, rows: int, columns: int) -> Tensor:
 
 def round_up(size: int, step: int) -> int:
     return -(-size // step) * step
-
-
-def position_embedding(*shape: int) -> nn.Parameter:
-    return nn.Parameter(nn.init.trunc_normal_(torch.empty(shape), std=0.02))
 
 
 def conv_norm_relu(

@@ -11,7 +11,6 @@ from csi_edge.models.layers import (
     DropPath,
     PatchEmbedding,
     SelfAttention,
-    position_embedding,
 )
 from csi_edge.models.settings import MSPoolNetSettings
 
@@ -117,7 +116,8 @@ class MSPoolNet(nn.Module):
         self.gate = TemporalGate(rows, settings.gate_bottleneck) if settings.gate else None
         stem_channels = settings.stem_channels[1] if settings.stem else channels
         self.embed = PatchEmbedding(stem_channels, settings.width, patch)
-        self.position = position_embedding(1, settings.width, *grid)
+        self.position = nn.Parameter(torch.empty(1, settings.width, *grid))
+        nn.init.trunc_normal_(self.position, std=0.02)
         self.blocks = nn.Sequential(*(Block(settings) for _ in range(settings.depth)))
         self.token_norm = ChannelNorm(settings.width)
         self.head_norm = nn.LayerNorm(settings.width)

@@ -74,6 +74,7 @@ OURS = Recipe(
     Schedule(epochs=40, batch_size=16, least_steps=200),
     augmentations=("shift",),
 )
+OURS_FOR_ATTENTION = replace(OURS, schedule=replace(OURS.schedule, learning_rate=4e-4))
 
 
 def with_denoising(recipe: Recipe) -> Recipe:

@@ -31,6 +31,8 @@ class Model:
 
 _FIRST_PAPER = {"default": recipes.OURS, "paper": recipes.MSPOOLNET_PAPER}
 _SECOND_PAPER = {"default": recipes.OURS, "paper": recipes.VIT_DWT_PAPER}
+_FIRST_PAPER_ATTENTION = _FIRST_PAPER | {"default": recipes.OURS_FOR_ATTENTION}
+_SECOND_PAPER_ATTENTION = _SECOND_PAPER | {"default": recipes.OURS_FOR_ATTENTION}
 _TRANSFORMER = "transformer:Transformer"
 _VIT_DWT = TransformerSettings(
     patch_packets=20,
@@ -66,16 +68,16 @@ MODELS = {
         "attention over chunks of ten packets",
         _TRANSFORMER,
         TransformerSettings(patch_packets=10, patch_subcarriers=None, depth=3),
-        _FIRST_PAPER,
+        _FIRST_PAPER_ATTENTION,
     ),
     "vit": Model(
-        "attention over square patches", _TRANSFORMER, TransformerSettings(), _FIRST_PAPER
+        "attention over square patches", _TRANSFORMER, TransformerSettings(), _FIRST_PAPER_ATTENTION
     ),
     "bivtc": Model(
         "a ViT for each receiver",
         _TRANSFORMER,
         TransformerSettings(branches=True, head_width=256),
-        _FIRST_PAPER,
+        _FIRST_PAPER_ATTENTION,
     ),
     "robodstan": Model(
         "temporal convolutions and attention for each receiver",
@@ -87,9 +89,11 @@ MODELS = {
         "a ViT on wavelet-denoised amplitudes",
         _TRANSFORMER,
         _VIT_DWT,
-        {name: recipes.with_denoising(recipe) for name, recipe in _SECOND_PAPER.items()},
+        {name: recipes.with_denoising(recipe) for name, recipe in _SECOND_PAPER_ATTENTION.items()},
     ),
-    "vit-nodwt": Model("ViT-DWT without the denoising", _TRANSFORMER, _VIT_DWT, _SECOND_PAPER),
+    "vit-nodwt": Model(
+        "ViT-DWT without the denoising", _TRANSFORMER, _VIT_DWT, _SECOND_PAPER_ATTENTION
+    ),
     "cnn-plain": Model("the ViT-DWT paper's CNN", "convolutional:Cnn", _PLAIN_CNN, _SECOND_PAPER),
     "cnn-lstm": Model(
         "that CNN with two LSTM layers",
@@ -101,7 +105,7 @@ MODELS = {
         "attention over pieces of the flattened window",
         _TRANSFORMER,
         replace(_VIT_DWT, patch_packets=5, patch_subcarriers=None),
-        _SECOND_PAPER,
+        _SECOND_PAPER_ATTENTION,
     ),
 }
 DEFAULT_MODEL = "mspoolnet"

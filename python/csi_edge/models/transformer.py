@@ -1,5 +1,7 @@
 """Attention over patches: ViT-DWT, ViT, BiVTC and both papers' plain Transformers."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -8,13 +10,22 @@ from csi_edge.models.layers import (
     SelfAttention,
     classifier,
     pad_to,
-    position_embedding,
     round_up,
 )
 from csi_edge.models.settings import TransformerSettings
 
 # The ViT-DWT paper pads its own windows to a square, further than the patches need.
 PAPER_CANVAS = {(300, 234, 20, 20): (300, 300)}
+
+
+def _waves(rows: int, columns: int, width: int) -> Tensor:
+    """Where the learnt positions start: (1, tokens, width), a slow wave over the grid per channel.
+
+    From small noise, a few hundred windows are too few to learn where a patch lies.
+    """
+    time = torch.arange(rows)[:, None, None] / rows * torch.randn(width)
+    frequency = torch.arange(columns)[:, None] / columns * torch.randn(width)
+    return torch.cos(6 * time + 3 * frequency + math.tau * torch.rand(width)).reshape(1, -1, width)
 
 
 class Layer(nn.Module):
@@ -49,9 +60,9 @@ class Encoder(nn.Module):
             (packets, subcarriers, *patch),
             (round_up(packets, patch[0]), round_up(subcarriers, patch[1])),
         )
-        tokens = self.canvas[0] // patch[0] * (self.canvas[1] // patch[1])
+        grid = self.canvas[0] // patch[0], self.canvas[1] // patch[1]
         self.embed = PatchEmbedding(channels, settings.width, patch)
-        self.position = position_embedding(1, tokens, settings.width)
+        self.position = nn.Parameter(_waves(*grid, settings.width))
         self.layers = nn.Sequential(*(Layer(settings) for _ in range(settings.depth)))
         self.norm = nn.LayerNorm(settings.width)
 
