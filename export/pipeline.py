@@ -44,6 +44,8 @@ def export_run(
     with blaming(run.folder):
         formats = _usable_formats(network, description.model, formats)
     paths = {kind: folder / f"model{SUFFIXES[kind]}" for kind in formats}
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: not a folder; -o names the folder that the models go in")
     if not overwrite:
         _check_free(folder, list(paths.values()), int8, description)
     spec, held_out = description.spec, run.samples("held_out")
@@ -51,7 +53,6 @@ def export_run(
     if not np.isfinite(reference).all():
         raise InputError(f"{run.folder}: the network's output is not finite; train it again")
     calibration = extract(run.samples("calibration").windows, spec.features) if int8 else None
-    folder.mkdir(parents=True, exist_ok=True)
 
     exported = []
     for kind, path in tqdm(paths.items(), "exporting", unit="format", leave=False, disable=None):

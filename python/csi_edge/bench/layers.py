@@ -15,9 +15,7 @@ WINDOWS = 8
 class LayerLoss(NamedTuple):
     layer: str
     error: float  # of its output, relative to float's
-    added: (
-        float  # over the worst layer before it, so that side branches such as a gate hide nothing
-    )
+    added: float  # over the worst layer before it; the one just before may be a side branch
 
 
 def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[LayerLoss]:

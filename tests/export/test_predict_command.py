@@ -1,0 +1,47 @@
+import json
+
+import numpy as np
+import pytest
+
+from csi_edge import load
+from csi_edge.datasets.loading import load_dataset
+
+
+def test_each_file_gets_the_answer_that_its_training_window_gets(cli, exported, model_path):
+    model = load(model_path)
+    dataset = load_dataset(exported.data, spec=model.spec)
+    examples = dataset.examples[::5]
+    files = [exported.data / example.file for example in examples]
+    status, out, err = cli("predict", model_path, *files, "--json")
+    assert (status, err) == (0, "")
+    found = json.loads(out)["predictions"]
+    assert [item["file"] for item in found] == list(map(str, files))
+    expected = model.probabilities(dataset.windows(examples, model.spec))
+    np.testing.assert_allclose([[*item["probabilities"].values()] for item in found], expected)
+    right = [item["label"] == example.label for item, example in zip(found, examples, strict=True)]
+    assert np.mean(right) > 0.7
+
+
+def test_text_is_a_line_for_each_file_whatever_its_name(cli, exported, tmp_path):
+    odd = tmp_path / "two\nlines\t.pcap"
+    odd.write_bytes(next(exported.data.glob("*/*.pcap")).read_bytes())
+    status, out, _ = cli("predict", exported.folder / "model.csi", odd)
+    [line] = out.splitlines()
+    name, label, confidence = line.split("\t")
+    assert (status, name) == (0, f"{tmp_path}/two\\nlines\\t.pcap")
+    assert label in load(exported.folder / "model.csi").labels
+    assert 1 / 3 <= float(confidence) <= 1
+
+
+@pytest.mark.parametrize("case", ["missing", "empty", "text", "narrow", "short", "model"])
+def test_a_bad_recording_gets_one_line_and_no_label(cli, exported, tmp_path, case):
+    path, model = tmp_path / "bad.npy", exported.folder / "model.csi"
+    contents = {"empty": b"", "text": b"hello\n", "model": model.read_bytes()}
+    shapes = {"narrow": (2, 120, 30), "short": (2, 5, 64)}
+    if case in contents:
+        path.write_bytes(contents[case])
+    elif case in shapes:
+        np.save(path, np.random.default_rng(0).random(shapes[case]))
+    status, out, err = cli("predict", model, path)
+    assert (status, out) == (2, "")
+    assert str(path) in err.splitlines()[-1]

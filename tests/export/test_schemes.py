@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from csi_edge.export import schemes
+from csi_edge.export.schemes import Layer, choose
+
+LAYERS = [
+    Layer("first", "input", 5000),
+    Layer("second", "convolution", 5000),
+    Layer("third", "matrix", 5000),
+    Layer("tiny", "matrix", 10),
+    Layer("head", "vector", 5000),
+]
+CALIBRATION = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
+
+
+def chosen(lossy, timed=False):
+    """The "model" names the layers that compute in int8, and each lossy one adds 10% of error."""
+
+    def quantize(computed, stored):
+        assert {*computed, *stored} == {layer for layer in LAYERS if layer.name != "tiny"}
+        return " ".join(layer.name for layer in computed).encode()
+
+    def open_runner(content):
+        return lambda features: features * 1.1 ** len(lossy & set(content.decode().split()))
+
+    return choose(LAYERS, quantize, open_runner, b"", CALIBRATION, timed)
+
+
+@pytest.mark.parametrize(
+    ("lossy", "computed"), [(set(), b"second third"), ({"second"}, b"third"), ({"third"}, b"")]
+)
+def test_layers_go_back_to_float_until_the_error_is_small(lossy, computed):
+    content, sentence = chosen(lossy)
+    assert content == computed
+    assert sentence.endswith(
+        f"4 store their weights in int8 and {len(computed.split())} compute in int8"
+    )
+
+
+def test_a_scheme_that_is_no_faster_than_float_only_stores_int8(monkeypatch):
+    monkeypatch.setattr(schemes, "_is_faster", lambda *_: False)
+    assert chosen(set(), timed=True)[0] == b""
+    assert chosen(set(), timed=False)[0] == b"second third"
