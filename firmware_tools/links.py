@@ -1,7 +1,6 @@
 """How well each transmitter is heard: rate, jitter, gaps and signal strength."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from csi_edge.formats.capture import Stream
 from csi_edge.formats.nexmon import PacketDecoder
 
 MAX_LINKS = 128
+MAX_WAITING = 512  # packets; summing them up costs by the call rather than by the packet
 MIN_RATE_HZ = 5.0
 WEAK_DBM = -80.0
 
@@ -83,27 +83,34 @@ class Link:
 
 class LinkMeter:
     def __init__(self) -> None:
-        self.skipped: Counter[str] = Counter()
+        self.not_csi = 0
+        self._waiting = 0
         self._decoder = PacketDecoder()
         self._links: dict[Hashable, Link] = {}
 
-    def add(self, packets: Iterable[Packet]) -> list[Packet]:
+    def add(self, packets: list[Packet]) -> list[Packet]:
         """Returns those that are CSI."""
         add = self._decoder.add_payload
         accepted = [p for p in packets if add(p.payload, p.time_ns, p.receiver)]
-        capture = self._decoder.take()
-        self.skipped.update(capture.skipped)
-        for s in capture.streams:
+        self.not_csi += len(packets) - len(accepted)
+        self._waiting += len(packets)
+        if self._waiting >= MAX_WAITING:
+            self._settle()
+        return accepted
+
+    def _settle(self) -> None:
+        self._waiting = 0
+        for s in self._decoder.take().streams:
             if s.key not in self._links:
                 self._links[s.key] = Link(s.receiver, s.transmitter, s.frame_type, s.channel)
             self._links[s.key].add(s)
         if len(self._links) > MAX_LINKS:
             busiest = sorted(self._links.items(), key=lambda item: -item[1].packets)
             self._links = dict(busiest[: MAX_LINKS // 2])
-        return accepted
 
     def links(self) -> list[Link]:
         """By receiver, the busiest first."""
+        self._settle()
         return sorted(self._links.values(), key=lambda link: (link.receiver, -link.packets))
 
     def busiest(self) -> dict[str, Link]:

@@ -12,7 +12,6 @@ class Watchdog:
     """The firmware can stop without a word, even after hours."""
 
     def __init__(self, name: str) -> None:
-        self.stalls = 0
         self._name = name
         self._heard_at = time.monotonic()
         self._stalled = False
@@ -26,7 +25,6 @@ class Watchdog:
             self._heard_at, self._stalled = now, False
         elif silence > SILENCE_S and not self._stalled:
             self._stalled = True
-            self.stalls += 1
             self._warn(
                 f"no CSI for {silence:.0f} s; `sudo csi-doctor` on the Pi finds the cause, and "
                 "`csi-setup --watch` restarts a chip that has crashed"

@@ -172,4 +172,4 @@ class Doctor:
             deadline = time.monotonic() + self.listen_s
             while time.monotonic() < deadline and (batch := source.read()) is not None:
                 meter.add(batch)
-        return meter, source.dropped.total() + meter.skipped.total()
+        return meter, source.dropped.total() + meter.not_csi

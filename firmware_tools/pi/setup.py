@@ -31,7 +31,7 @@ def _step(line: str, *, optional: bool = False, patient: bool = False) -> Step:
 
 
 def capture_steps(radio: Radio, parameters: Parameters) -> list[Step]:
-    """None of these outlasts a reboot, so pulling the plug always brings Wi-Fi back."""
+    """Wi-Fi is taken away only until the next boot, so nobody is locked out for good."""
     name = radio.interface
     steps = [_step("rfkill unblock wifi"), *_reload(radio)]
     # After the reload, since NetworkManager adopts the interface again when it reappears.
@@ -140,7 +140,7 @@ def check_not_only_connection(radio: Radio) -> None:
 def _addresses(radio: Radio) -> dict[str, set[str]]:
     """Of each interface that has a carrier and an address beyond its own link."""
     outcome = radio.system.run("ip", "-json", "address")
-    with suppress(ValueError):
+    with suppress(ValueError, KeyError):
         found = {
             link["ifname"]: {a["local"] for a in link["addr_info"] if a["scope"] == "global"}
             for link in json.loads(outcome.output)

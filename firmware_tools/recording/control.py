@@ -1,7 +1,9 @@
 """Lines from a person or a robot's controller, and the commands that they spell."""
 
 import json
+import os
 import queue
+import re
 import threading
 import warnings
 from contextlib import suppress
@@ -49,15 +51,23 @@ class Inbox:
     def __init__(self) -> None:
         self._lines: queue.Queue[bytes | None] = queue.Queue(MAX_WAITING)
         self.closed = False
+        self.from_terminal = False
 
     def follow(self, descriptor: int) -> None:
+        self.from_terminal = os.isatty(descriptor)
         threading.Thread(target=self._read, args=(descriptor,), daemon=True).start()
 
     def _read(self, descriptor: int) -> None:
-        # Unbuffered: Python cannot shut down while a thread holds a buffered file's lock.
-        with suppress(OSError), open(descriptor, "rb", buffering=0, closefd=False) as lines:
-            while line := lines.readline(MAX_LINE_BYTES):
-                self._lines.put(line)
+        # A text file would hold back a line that ends in CR, as serial controllers send them,
+        # and its lock would keep Python from shutting down.
+        rest = b""
+        with suppress(OSError):
+            while chunk := os.read(descriptor, MAX_LINE_BYTES):
+                *lines, rest = re.split(rb"\r\n?|\n", rest[:MAX_LINE_BYTES] + chunk)
+                for line in lines:
+                    self._lines.put(line)
+        if rest:
+            self._lines.put(rest)
         self._lines.put(None)
 
     def offer(self, message: bytes) -> None:

@@ -9,6 +9,7 @@ from csi_edge.firmware_tools.recording.control import Inbox, Order
 from csi_edge.firmware_tools.recording.folder import TakeFolder
 from csi_edge.firmware_tools.recording.recorder import Recorder, Take, file_take
 
+QUIT = ("q", "quit")
 MAX_ATTEMPTS = 3  # of one take, where nobody is there to press Enter
 
 
@@ -52,11 +53,15 @@ class Session:
             self.tell(f"{prompt}, in {pause_s:g} s")
             self.recorder.run_for(pause_s)
             return not self.recorder.ended
+        # An Enter pressed during the last take would start this one before the arm is ready.
+        while self.inbox.from_terminal and (early := self.inbox.take()) is not None:
+            if early.lower() in QUIT:
+                return False
         self.tell(f"{prompt}; press Enter to start, or q and Enter to stop")
         while not self.recorder.ended and not self.inbox.closed:
             self.recorder.poll()
             if (line := self.inbox.take()) is not None:
-                return line.lower() not in ("q", "quit")
+                return line.lower() not in QUIT
         return False
 
     def controlled(self) -> Iterator[Take]:

@@ -125,6 +125,12 @@ def test_enter_starts_a_take_and_q_ends_the_session(session):
     assert told[0].startswith("take 1 of 3: a; press Enter")
 
 
+def test_enter_pressed_before_the_prompt_starts_nothing(session):
+    prompts, _ = session("\n\n", seconds=0.001)
+    prompts.inbox.from_terminal = True
+    assert list(prompts.prompted(["a"], None)) == []
+
+
 def test_a_bad_take_is_set_aside_and_repeated(session, tmp_path):
     source = Steady()
     takes = session("", source, seconds=0.01)[0].prompted(["a", "b", "c"], pause_s=0)
@@ -143,7 +149,7 @@ def test_a_controllers_commands(session, tmp_path):
     lines = [
         "\ufeffSTART Pick up\r", "stop\r", "",
         '{"command": "start"}', "label 7", '{"Command": "Stop"}',
-        "start", "stop 'pick UP'",
+        "start\rstop 'pick UP'",
         "start", "stop",
         "start lost", "start wrong", "discard",
         "stop", "start ../../etc", "dance",

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 
 from csi_edge.firmware_tools.pi.units import Unit
@@ -46,6 +49,19 @@ def test_another_unit_is_neither_replaced_nor_removed_unasked(cli, pi):
 )
 def test_an_argument_stays_one_word_of_text(word, written):
     assert f" live {written}\n" in Unit("live", (word,)).text()
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_finds_no_fault_in_the_files(tmp_path):
+    units = [
+        Unit("setup", as_root=True, once=True),
+        Unit("live", ("my 100%z model\n.csi", '"é'), needs_packet_socket=True),
+    ]
+    for unit in units:
+        (tmp_path / unit.name).write_text(unit.text())
+    command = ["systemd-analyze", "verify", *(tmp_path / unit.name for unit in units)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "csi-" in done.stderr) == (0, False)
 
 
 def test_a_service_cannot_read_stdin(cli, pi):

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         write_shift(args.output, shift, args.overwrite)
         count = sum(1 for _ in shift.events())
         summary |= {"seconds": shift.seconds, "events": count}
-        text = f"a simulated shift of {shift.seconds:g} s with {count} motions"
+        text = f"a simulated shift of {shift.seconds:g} s with {count} motion{'s' * (count != 1)}"
     if args.json:
         print_json(summary)
     else:

@@ -121,7 +121,7 @@ class Link:
     def frame_times(self, first: int, count: int) -> Points:
         """Seconds from the start."""
         lateness = self._rng.exponential(SEND_JITTER, count).clip(max=0.45)
-        return np.divide(first + np.arange(count) + lateness, self._rate_hz)
+        return np.asarray((first + np.arange(count) + lateness) / self._rate_hz)
 
     def observe(self, first: int, times_s: Points, offsets: Points) -> Block:
         """The frames sent at these times, while the arm was this far from its home pose."""
