@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from csi_edge.datasets.recordings import File
+from csi_edge.datasets.recordings import File, Files
 from csi_edge.datasets.segments import Segment
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.formats.tables import column_name
@@ -18,7 +18,7 @@ from csi_edge.formats.tables import column_name
 class Entry:
     """A label for one recording, or for a segment of it."""
 
-    files: tuple[File, ...]
+    files: Files
     label: str
     fields: dict[str, str] = field(default_factory=dict)
     segment: Segment | None = None
@@ -53,13 +53,9 @@ def join_receivers(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _path_but_receiver(file: File) -> str:
-    """The path without the last mention of the receiver, which may be a mere digit."""
-    before, _, after = str(file.path).rpartition(str(file.receiver))
-    return (
-        (before + after)
-        if str(file.receiver).isdigit()
-        else str(file.path).replace(str(file.receiver), "")
-    )
+    """The path without the receiver's name; of a mere number, only the last mention counts."""
+    path, receiver = str(file.path), str(file.receiver)
+    return "".join(path.rsplit(receiver, 1 if receiver.isdigit() else -1))
 
 
 def _joined(entries: list[Entry]) -> Entry:

@@ -2,31 +2,24 @@
 
 import hashlib
 import os
-import statistics
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.datasets.entries import Entry
-from csi_edge.datasets.layouts import find_entries
+from csi_edge.datasets.decoding import Decoder
+from csi_edge.datasets.entries import Entry, folded
+from csi_edge.datasets.layouts import Layout, find_entries
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import File, asked_receivers, assemble, read_tracks
+from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
-from csi_edge.features.selection import StreamChoice, choose_tracks
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import Store
 from csi_edge.features.timeline import Recording
 from csi_edge.features.timing import SECOND
-from csi_edge.features.tracks import Track
-
-Files = tuple[File, ...]
 
 _WARNINGS_SHOWN = 5
 _YEAR_2000 = 946_684_800 * SECOND
@@ -37,10 +30,9 @@ def load_dataset(
 ) -> Dataset:
     """With `spec`, streams are chosen and long recordings cut as that model needs them."""
     path, options = Path(path), options or DataOptions()
-    root, layout, entries = find_entries(path, options)
-    decoder = _Decoder(path, entries, options)
-    receivers, recordings = decoder.recordings(spec)
-    left_out = decoder.left_out
+    root, layout, entries = _find(path, options, spec)
+    left_out: list[str] = []
+    receivers, recordings = Decoder(path, options, left_out).decode(entries, spec)
     labelled = place_entries([e for e in entries if e.files in recordings], recordings, left_out)
     with blaming(path):
         windows = cut_into_windows(labelled, options, spec, left_out)
@@ -67,79 +59,19 @@ def load_dataset(
     return dataset
 
 
-class _Decoder:
-    """Decodes the files, and settles on the streams and receivers that most recordings have."""
-
-    def __init__(self, path: Path, entries: Sequence[Entry], options: DataOptions) -> None:
-        self._path, self._options = path, options
-        self._listed = {entry.files: entry.listed_at is not None for entry in entries}
-        self.left_out: list[str] = []
-
-    def recordings(self, spec: InputSpec | None) -> tuple[tuple[str, ...], dict[Files, Recording]]:
-        tracks = self._decode()
-        choice = self._options.stream_choice(spec) if spec else self._consensus(tracks)
-        chosen, names = {}, Counter[tuple[str, ...]]()
-        for files, found in tracks.items():
-            with self._leaving_out(files):
-                picked = choose_tracks(found, choice)
-                names[asked_receivers(picked, self._options)] += 1
-                chosen[files] = picked
-        self._check_enough(chosen)
-        receivers = spec.receivers if spec else max(names, key=lambda n: (names[n], len(n)))
-        recordings = {}
-        for files, picked in chosen.items():
-            with self._leaving_out(files):
-                recordings[files] = assemble(picked, self._options, receivers)
-        self._check_enough(recordings)
-        return receivers, recordings
-
-    def _decode(self) -> dict[Files, list[Track]]:
-        tracks, store = {}, Store(memory_bytes=0)
-        progress = tqdm(self._listed, "decoding", unit="file", delay=1, leave=False, disable=None)
-        for files in progress:
-            # A file that was merely found may be anything, but a manifest promises a recording.
-            with self._leaving_out(files, unless=self._listed[files]):
-                tracks[files] = read_tracks(files, self._options, store)
-        self._check_enough(tracks, share=0)
-        return tracks
-
-    def _consensus(self, tracks: dict[Files, list[Track]]) -> StreamChoice:
-        """Prefer the sources that lead in most recordings, so that a busy neighbour loses."""
-        choice = self._options.stream_choice()
-        accepted = ([t for t in found if choice.accepts(t.stream)] for found in tracks.values())
-        leaders = [max(found, key=len) for found in accepted if found]
-        if not leaders:
-            return choice
-        widths = Counter(track.subcarriers for track in leaders)
-        if len(widths) > 1 and len(set(map(len, leaders))) == 1 and not leaders[0].stream.chip:
-            raise InputError(
-                f"{self._path}: its matrices all have {len(leaders[0])} rows but differ in their "
-                "columns; if the rows are subcarriers, give --axes st"
-            )
-        rates = [track.rate_hz for track in leaders if track.rate_hz]
-        sources = Counter(track.source for track in leaders)
-        return replace(
-            choice,
-            subcarriers=widths.most_common(1)[0][0],
-            preferred=tuple(source for source, _ in sources.most_common()),
-            rate_hz=statistics.median(rates) if rates else None,
-        )
-
-    @contextmanager
-    def _leaving_out(self, files: Files, unless: bool = False) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            named = any(str(error).startswith(str(file.path)) for file in files)
-            line = str(error) if named else f"{files[0].path}: {error}"
-            if unless:
-                raise InputError(line) from error
-            self.left_out.append(line)
-
-    def _check_enough(self, kept: Sized, share: float = 0.5) -> None:
-        if not kept or len(kept) < share * len(self._listed):
-            more = len(self.left_out) - 1
-            raise InputError(self.left_out[0] + (f" ({more} more cannot be used)" if more else ""))
+def _find(
+    path: Path, options: DataOptions, spec: InputSpec | None
+) -> tuple[Path, Layout, list[Entry]]:
+    """New data need not be named by the pattern that a model remembers."""
+    try:
+        return find_entries(path, options)
+    except InputError:
+        if spec and options.pattern:
+            with suppress(InputError):
+                found = find_entries(path, replace(options, pattern=None))
+                if {folded(entry.label) for entry in found[2]} <= set(map(folded, spec.labels)):
+                    return found
+        raise
 
 
 def _refuse_to_lose_a_class(
@@ -150,7 +82,9 @@ def _refuse_to_lose_a_class(
     kept = {item.entry.label for item in windows}
     for entry in entries:
         if entry.label not in kept and entry.listed_at:
-            raise InputError(f"{path}: nothing labelled {entry.label!r} can be used: {left_out[0]}")
+            places = entry.listed_at, str(entry.files[0].path)
+            cause = next((line for line in left_out if line.startswith(places)), "it is left out")
+            raise InputError(f"{path}: nothing labelled {entry.label!r} can be used: {cause}")
 
 
 def _examples(

@@ -19,6 +19,9 @@ class File(NamedTuple):
     receiver: str | None = None  # where a file holds just one of a recording's receivers
 
 
+Files = tuple[File, ...]  # of one recording
+
+
 def read_tracks(files: Sequence[File], options: DataOptions, store: Store) -> list[Track]:
     tracks = []
     for path, receiver in files:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import File
+from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import infer_unit, locate, spell_span
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
@@ -26,7 +26,7 @@ class Labelled(NamedTuple):
 
 
 def place_entries(
-    entries: Sequence[Entry], recordings: Mapping[tuple[File, ...], Recording], left_out: list[str]
+    entries: Sequence[Entry], recordings: Mapping[Files, Recording], left_out: list[str]
 ) -> list[Labelled]:
     """Each entry's span, less outages. Adds to `left_out` the segments that were not recorded."""
     unit = infer_unit([(e.segment, recordings[e.files]) for e in entries if e.segment])

@@ -70,8 +70,10 @@ def choose_tracks(tracks: Sequence[Track], choice: StreamChoice) -> dict[str, Tr
         raise InputError(f"holds no {wanted}; it has {_listed(held)}")
     most = max(map(len, chosen.values()), default=0)
     if most <= _STRAY_SHARE * len(busiest) and not choice.accepts(busiest.stream):
+        transposed = busiest.stream.chip is None and len(busiest) == choice.subcarriers
         raise InputError(
             f"has {busiest.subcarriers} subcarriers, but {choice.subcarriers} are needed"
+            + ("; if its rows are subcarriers, give --axes st" if transposed else "")
         )
     return {name: track for name, track in chosen.items() if len(track) > _STRAY_SHARE * most}
 

@@ -1,0 +1,103 @@
+"""Decoding a data set's files, and settling on the streams and receivers that most of them have."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median
+
+from tqdm import tqdm
+
+from csi_edge.datasets.entries import Entry
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_tracks
+from csi_edge.errors import InputError
+from csi_edge.features.selection import StreamChoice, choose_tracks
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.store import Store
+from csi_edge.features.timeline import Recording
+from csi_edge.features.tracks import Track
+
+
+@dataclass(frozen=True)
+class Decoder:
+    path: Path
+    options: DataOptions
+    left_out: list[str]  # gains a line for each recording that cannot be used
+
+    def decode(
+        self, entries: Sequence[Entry], spec: InputSpec | None
+    ) -> tuple[tuple[str, ...], dict[Files, Recording]]:
+        """The receivers, and the recordings that have them."""
+        tracks = self._read(entries)
+        choice = self.options.stream_choice(spec) if spec else self._consensus(tracks)
+        first_misfit = len(self.left_out)
+        chosen, names = {}, Counter[tuple[str, ...]]()
+        for files, found in tracks.items():
+            with self._leaving_out(files):
+                picked = choose_tracks(found, choice)
+                names[asked_receivers(picked, self.options)] += 1
+                chosen[files] = picked
+        self._check_enough(chosen, len(tracks) / 2, first_misfit)
+        receivers = spec.receivers if spec else max(names, key=lambda n: (names[n], len(n)))
+        recordings = {}
+        for files, picked in chosen.items():
+            with self._leaving_out(files):
+                recordings[files] = assemble(picked, self.options, receivers)
+        self._check_enough(recordings, len(tracks) / 2, first_misfit)
+        return receivers, recordings
+
+    def _read(self, entries: Sequence[Entry]) -> dict[Files, list[Track]]:
+        # A file that was merely found may be anything, but a manifest promises a recording.
+        listed = {entry.files: entry.listed_at is not None for entry in entries}
+        tracks, store = {}, Store(memory_bytes=0)
+        for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
+            with self._leaving_out(files, unless=listed[files]):
+                tracks[files] = read_tracks(files, self.options, store)
+        self._check_enough(tracks, 1, 0)
+        radio = {t.subcarriers for found in tracks.values() for t in found if t.stream.chip}
+        for files, (track, *_) in list(tracks.items()):
+            if radio and track.subcarriers not in radio and not listed[files]:
+                self.left_out.append(f"{track.file}: is a table of numbers, not a capture")
+                del tracks[files]
+        return tracks
+
+    def _consensus(self, tracks: dict[Files, list[Track]]) -> StreamChoice:
+        """Prefer the sources that lead in most recordings, so that a busy neighbour loses."""
+        choice = self.options.stream_choice()
+        accepted = ([t for t in found if choice.accepts(t.stream)] for found in tracks.values())
+        leaders = [max(found, key=len) for found in accepted if found]
+        if not leaders:
+            return choice
+        widths = Counter(track.subcarriers for track in leaders)
+        width = max(widths, key=lambda width: (widths[width], width))
+        same_rows = len(set(map(len, leaders))) == 1 and not leaders[0].stream.chip
+        if same_rows and len(widths) > 2 and widths[width] < 0.9 * len(leaders):
+            raise InputError(
+                f"{self.path}: its matrices all have {len(leaders[0])} rows but differ in their "
+                "columns; if the rows are subcarriers, give --axes st"
+            )
+        rates = [track.rate_hz for track in leaders if track.rate_hz]
+        sources = Counter(track.source for track in leaders)
+        return replace(
+            choice,
+            subcarriers=width,
+            preferred=tuple(source for source, _ in sources.most_common()),
+            rate_hz=median(rates) if rates else None,
+        )
+
+    @contextmanager
+    def _leaving_out(self, files: Files, unless: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if unless:
+                raise
+            named = str(error).startswith(tuple(str(file.path) for file in files))
+            self.left_out.append(str(error) if named else f"{files[0].path}: {error}")
+
+    def _check_enough(self, kept: Sized, needed: float, first_cause: int) -> None:
+        if len(kept) < needed:
+            cause, *others = self.left_out[first_cause:]
+            raise InputError(cause + (f" ({len(others)} more cannot be used)" if others else ""))

@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.unlabelled import group_files, read_recordings
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.settings import FeatureSettings
+from csi_edge.features.spec import InputSpec, Source
+from tests.datasets.captures import NEIGHBOUR, ROUTER, marks, numbers, stream, write
+
+pytestmark = pytest.mark.filterwarnings("error::csi_edge.errors.CsiWarning")
+
+SPEC = InputSpec(
+    ("a", "b"),
+    ("10.10.10.10",),
+    40,
+    64,
+    10.0,
+    FeatureSettings((1, 2)),
+    sources=(Source(ROUTER, 0x88),),
+    radio_channels=("36/20",),
+    packet_rate_hz=10.0,
+)
+TWO = replace(SPEC, receivers=("rx1", "rx2"), file_per_receiver=True)
+
+
+def windows(*paths, spec=SPEC):
+    ((_, timeline),) = read_recordings(paths, spec)
+    return list(timeline.windows(spec))
+
+
+def test_a_file_is_cut_as_in_training(tmp_path, load):
+    jittered = np.sort(np.arange(130) / 10 + np.random.default_rng(0).normal(0, 0.03, 130))
+    path = write(tmp_path / "a/1.pcap", times_s=jittered)
+    dataset = load(tmp_path, window="40")
+    spec = fit_spec(dataset)
+    assert np.array_equal(windows(path, spec=spec), dataset.windows(dataset.examples, spec))
+
+
+def test_a_gap_holds_the_nearest_packet(tmp_path):
+    path = write(tmp_path / "1.pcap", times_s=np.r_[0:10, 16:40] / 10)
+    assert numbers(windows(path)[0]) == [[*range(10), 9, 9, 9, 10, 10, 10, *range(10, 34)]]
+
+
+def test_a_clock_that_jumps_years_ahead_makes_two_stretches(tmp_path):
+    path = write(tmp_path / "1.pcap", times_s=np.r_[0:40, 10**9 : 10**9 + 40] / 10)
+    assert [numbers(w) for w in windows(path)] == [[list(range(40))], [list(range(40, 80))]]
+
+
+def test_a_clock_that_is_set_back_loses_almost_nothing(tmp_path):
+    path = write(tmp_path / "1.pcap", times_s=np.r_[0:20, -5000:-4975] / 10)
+    with pytest.warns(CsiWarning, match="set back"):
+        assert numbers(windows(path)[0]) == [[*range(20), *range(25, 45)]]
+
+
+def test_one_damaged_time_costs_one_packet(tmp_path):
+    path = write(tmp_path / "1.pcap", times_s=np.r_[0:20, 10**8, 21:40] / 10)
+    assert numbers(windows(path)[0]) == [[*range(20), 19, *range(21, 40)]]
+
+
+@pytest.mark.parametrize("skew_s", [0, 1.5, -3, 86_400])
+def test_receivers_with_their_own_clocks(tmp_path, skew_s):
+    one = write(tmp_path / "x_rx1.pcap", mark=1)
+    two = write(tmp_path / "x_rx2.pcap", mark=2, start_s=skew_s)
+    (window,) = windows(two, one, spec=TWO)
+    assert (marks(window), numbers(window)) == ([1, 2], [list(range(40))] * 2)
+
+
+def test_a_receiver_that_started_late_on_the_same_clock(tmp_path):
+    one, two = write(tmp_path / "rx1.pcap", packets=60), write(tmp_path / "rx2.pcap", start_s=2)
+    assert numbers(windows(one, two, spec=TWO)[0]) == [list(range(20, 60)), list(range(40))]
+
+
+def test_files_are_grouped_by_their_receivers_names():
+    def grouped(*names, receivers=("1", "2"), pattern=None):
+        groups = group_files(names, replace(TWO, receivers=receivers), DataOptions(pattern))
+        return [[file.path.name for file in files] for files in groups]
+
+    assert grouped("t1_r1", "t2_r1", "t1_r2", "t2_r2") == [["t1_r1", "t1_r2"], ["t2_r1", "t2_r2"]]
+    by_pattern = grouped("r1_t1", "r1_t2", "r2_t1", "r2_t2", pattern="r{receiver}_t{take}")
+    assert by_pattern == [["r1_t1", "r2_t1"], ["r1_t2", "r2_t2"]]
+    with pytest.warns(CsiWarning, match="left as 1, right as 2"):
+        assert grouped("left", "right") == [["left", "right"]]
+    with pytest.raises(InputError, match="do not make whole recordings"):
+        grouped("a_rx1", "b_rx1", receivers=("rx1", "rx2"))
+
+
+def test_the_trained_transmitter_wins_over_a_busier_one(tmp_path):
+    noisy = stream(800, rate=200, mark=9, transmitter=NEIGHBOUR)
+    assert marks(windows(write(tmp_path / "1.pcap", stream(mark=1), noisy))[0]) == [1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"transmitter": NEIGHBOUR}, f"from {NEIGHBOUR}, but the model was trained on"),
+        ({"frame_type": 0x80}, "type 0x80"),
+        ({"chanspec": 0x1006}, "channel 6/20, but the model was trained on 36/20"),
+        ({"packets": 12, "rate": 3}, "3 packets a second, but the model was trained on 10"),
+        ({"packets": 20}, "lasts 2 s, but the model's window is 4 s"),
+    ],
+)
+def test_a_difference_from_training_is_said(tmp_path, settings, message):
+    with pytest.warns(CsiWarning, match=message):
+        assert len(windows(write(tmp_path / "1.pcap", **settings))) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "spec", "message"),
+    [
+        ({"packets": 6}, SPEC, "lasts 0.6 s, but the model's window is 4 s"),
+        ({"packets": 1}, SPEC, "too few packets"),
+        ({"times_s": [0, 0.1, 0.2, 3.8, 3.9]}, SPEC, "mostly gaps"),
+        ({"width": 256}, SPEC, "has 256 subcarriers, but 64 are needed"),
+        ({}, TWO, r"has 1 receiver \(10.10.10.10\), but 2 receivers \(rx1, rx2\) are needed"),
+    ],
+)
+def test_no_answer_is_made_up(tmp_path, settings, spec, message):
+    with pytest.raises(InputError, match=rf"1\.pcap: .*{message}"):
+        windows(write(tmp_path / "1.pcap", **settings), spec=spec)
