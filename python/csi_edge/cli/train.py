@@ -9,7 +9,7 @@ from csi_edge.cli.data_options import data_options
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.cli.training_options import add_training_options, chosen_changes, field_values
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
-from csi_edge.models.registry import DEFAULT_MODEL, MODELS
+from csi_edge.models.registry import DEFAULT_MODEL, MODELS, default_model
 from csi_edge.training.configuration import configure
 
 if TYPE_CHECKING:
@@ -30,9 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the run in that folder")
     parser.add_argument(
         "--model",
-        default=DEFAULT_MODEL,
         metavar="M",
-        help=f"{', '.join(MODELS)} (default: %(default)s)",
+        help=f"{', '.join(MODELS)} (default: {DEFAULT_MODEL})",
     )
     test = parser.add_mutually_exclusive_group()
     test.add_argument(
@@ -53,7 +52,9 @@ def run(args: argparse.Namespace) -> int:
     from csi_edge.training.run import check_free
     from csi_edge.training.splits import Splitter
 
-    configuration = configure(args.model, args.recipe, chosen_changes(args), args.seed)
+    configuration = configure(
+        args.model or default_model(args.recipe), args.recipe, chosen_changes(args), args.seed
+    )
     if not 0 <= args.test_share <= 0.9:
         raise InputError(f"--test-share must be from 0 to 0.9, not {args.test_share}")
     if args.output.exists() and not args.output.is_dir():
@@ -77,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         torch.set_num_threads(args.threads)
     device = choose_device(args.device)
     finished = train_run(
-        args.output, dataset, split, configuration, device, args.overwrite, progress=True
+        args.output, dataset, split, configuration, device, args.overwrite, progress="lines"
     )
     for caution in finished.description.cautions:
         warnings.warn(printable(caution), CsiWarning, stacklevel=1)

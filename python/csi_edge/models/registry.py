@@ -112,6 +112,10 @@ DEFAULT_MODEL = "mspoolnet"
 MOST_PARAMETERS = 200_000_000
 
 
+def default_model(recipe: str) -> str:
+    return DEFAULT_MODEL if recipe == "default" else "mspoolnet"
+
+
 def find_model(name: str) -> Model:
     if name not in MODELS:
         raise InputError(f"there is no model {name!r}; the models are {', '.join(MODELS)}")

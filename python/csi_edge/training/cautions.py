@@ -36,7 +36,7 @@ def find_cautions(splits: Sequence[Split], fields: Sequence[str]) -> list[str]:
     if ignored := [field for field in shared if field not in telling]:
         cautions.append(
             f"the test recordings share their {', '.join(ignored)} with training ones, so the "
-            f"score does not hold for a new {ignored[0]}; csi-eval --leave-out {ignored[0]} "
+            f"score may not hold for a new {ignored[0]}; csi-eval --leave-out {ignored[0]} "
             f"measures that"
         )
     if not splits[0].test:

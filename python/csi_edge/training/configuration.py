@@ -61,7 +61,7 @@ def configure(
     name = model.strip().lower().replace("_", "-")
     entry = find_model(name)
     if recipe not in entry.recipes:
-        raise InputError(f"{name} has no {recipe} recipe; name a paper's model with --model")
+        raise InputError(f"{name} has no {recipe} recipe, since no paper describes it")
     if not 0 <= seed < 2**32:
         raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     plain = Configuration(name, entry.settings, recipe, entry.recipes[recipe], seed)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
+from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.registry import build_network
 from csi_edge.training.checkpoint import Checkpoint
@@ -15,7 +16,7 @@ from csi_edge.training.configuration import Configuration
 from csi_edge.training.history import Epoch
 from csi_edge.training.metrics import Scores, score
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import INFERENCE_BATCH, Labelled, Trainer, infer
+from csi_edge.training.trainer import INFERENCE_BATCH, Labelled, Progress, Trainer, infer
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def learn(
     configuration: Configuration,
     device: torch.device,
     checkpoint: Checkpoint | None = None,
-    progress: bool = False,
+    progress: Progress = "none",
 ) -> Learnt:
     """Nothing here sees `split.test`, and the input description comes from `split.train` alone."""
     recipe = configuration.recipe
@@ -59,4 +60,7 @@ def learn(
         for part in (split.train, split.validation)
     )
     trainer = Trainer(network, recipe, train, validation, configuration.seed, device)
-    return Learnt(network, spec, trainer.fit(checkpoint, progress))
+    try:
+        return Learnt(network, spec, trainer.fit(checkpoint, progress))
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"the {device} device is out of memory; lower --batch-size") from error

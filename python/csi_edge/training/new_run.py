@@ -19,6 +19,7 @@ from csi_edge.training.configuration import Configuration
 from csi_edge.training.fingerprint import data_digest, fingerprint
 from csi_edge.training.learning import Learnt, learn
 from csi_edge.training.splits import Split
+from csi_edge.training.trainer import Progress
 
 CALIBRATION_BYTES = 48 << 20
 HELD_OUT_BYTES = 128 << 20
@@ -31,7 +32,7 @@ def train_run(
     configuration: Configuration,
     device: torch.device,
     overwrite: bool = False,
-    progress: bool = False,
+    progress: Progress = "none",
 ) -> run.Run:
     """With `overwrite`, the folder's old run stays whole until the new one has been trained."""
     key = fingerprint(split, configuration, data_digest(dataset))

@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,9 @@ from csi_edge.training.history import Epoch, best_epoch, epochs_without_gain
 INFERENCE_BATCH = 16
 CHECKPOINT_SECONDS = 2.0  # quicker epochs are not all saved: repeating them costs less
 BATCH_NORM_MOMENTUM = 0.1
+
+# bar: the steps of the current epoch, on a terminal only. lines: also a line for each epoch.
+Progress = Literal["none", "bar", "lines"]
 
 
 class Labelled(NamedTuple):
@@ -68,14 +71,14 @@ class Trainer:
         self.history: list[Epoch] = []
         self.best_weights: dict[str, Tensor] = {}
 
-    def fit(self, checkpoint: Checkpoint | None = None, progress: bool = False) -> list[Epoch]:
+    def fit(self, checkpoint: Checkpoint | None = None, progress: Progress = "none") -> list[Epoch]:
         """Train, and leave the best epoch's weights in the network."""
         if checkpoint and (saved := checkpoint.load()):
             try:
                 self._restore(*saved)
             except (KeyError, RuntimeError) as error:
                 raise checkpoint.damaged() from error
-            if progress:
+            if progress == "lines":
                 print(f"resuming after epoch {len(self.history)}", file=sys.stderr)
         saved_at = -math.inf
         while not self._finished():
@@ -86,7 +89,7 @@ class Trainer:
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 checkpoint.save(self._state(), self.history)
                 saved_at = time.monotonic()
-            if progress:
+            if progress == "lines":
                 print(self._describe(epoch), file=sys.stderr)
         self.network.load_state_dict(self.best_weights)
         self.network.eval()
@@ -111,13 +114,14 @@ class Trainer:
             return False
         return epochs_without_gain(self.history) >= patience
 
-    def _run_epoch(self, progress: bool) -> Epoch:
+    def _run_epoch(self, progress: Progress) -> Epoch:
         done = len(self.history)
         torch.manual_seed(int(np.random.SeedSequence([self.seed, done]).generate_state(1)[0]))
         batches = torch.randperm(len(self.train.targets)).tensor_split(self.steps_per_epoch)
         self.network.train()
         loss_and_hits = torch.zeros(2, device=self.device)
-        for step, rows in enumerate(tqdm(batches, leave=False, disable=None if progress else True)):
+        title, hidden = f"epoch {done + 1}/{self.epochs}", progress == "none" or None
+        for step, rows in enumerate(tqdm(batches, title, leave=False, disable=hidden)):
             rate = self.learning_rate(done * self.steps_per_epoch + step)
             # Running statistics start afresh each epoch. With few steps an epoch they would
             # otherwise describe weights of long ago, and validation would stay at chance.

@@ -18,6 +18,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser has the fonts for any script
     "font.size": 9,
     "axes.spines.top": False,
+    "axes.spines.right": False,
     "figure.constrained_layout.use": True,
 }
 WIDTH = 11  # inches

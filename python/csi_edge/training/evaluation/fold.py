@@ -25,7 +25,7 @@ from csi_edge.training.evaluation.results import Degraded, FoldResult, GateView
 from csi_edge.training.learning import Learnt, learn
 from csi_edge.training.metrics import score
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import infer
+from csi_edge.training.trainer import Progress, infer
 
 LATENCY_RUNS = 15
 GATE_VIEWS = 4
@@ -43,7 +43,12 @@ class Fold:
 
 
 def run_fold(
-    dataset: Dataset, fold: Fold, device: str, threads: int | None, checkpoint: Checkpoint | None
+    dataset: Dataset,
+    fold: Fold,
+    device: str,
+    threads: int | None,
+    checkpoint: Checkpoint | None = None,
+    progress: Progress = "none",
 ) -> tuple[str, FoldResult]:
     """The result comes with the fold's key, since folds finish in any order."""
     test, seed = fold.split.test, fold.configuration.seed
@@ -53,7 +58,7 @@ def run_fold(
         warnings.simplefilter("always", CsiWarning)
         with blaming(f"{fold.configuration.model}, {fold.split.name}"):
             learnt = learn(
-                dataset, fold.split, fold.configuration, choose_device(device), checkpoint
+                dataset, fold.split, fold.configuration, choose_device(device), checkpoint, progress
             )
         truth = dataset.targets(test, learnt.spec)
         predicted, degraded = _predict(learnt, dataset, test, seed)

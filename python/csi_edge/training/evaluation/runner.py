@@ -4,6 +4,7 @@ import json
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -67,13 +68,17 @@ class Runner:
         return Checkpoint(self.cache / f"{key}.safetensors", key)
 
     def _locally(self, dataset: Dataset, folds: list[Fold]) -> Iterator[tuple[str, FoldResult]]:
-        parallel = Parallel(
-            min(self.jobs, len(folds)), return_as="generator_unordered", batch_size=1
-        )
-        yield from parallel(
-            delayed(run_fold)(dataset, fold, self.device, self.threads, self._checkpoint(fold.key))
-            for fold in folds
-        )
+        jobs = min(self.jobs, len(folds))
+        progress = "bar" if jobs == 1 else "none"
+        try:
+            yield from Parallel(jobs, return_as="generator_unordered", batch_size=1)(
+                delayed(run_fold)(
+                    dataset, fold, self.device, self.threads, self._checkpoint(fold.key), progress
+                )
+                for fold in folds
+            )
+        except BrokenExecutor as error:
+            raise InputError("a worker died, most likely out of memory; lower --jobs") from error
 
     def _on_cluster(self, dataset: Dataset, folds: list[Fold]) -> Iterator[tuple[str, FoldResult]]:
         """Workers need no shared disk: each is sent the decoded data once."""
@@ -88,9 +93,7 @@ class Runner:
                 client.wait_for_workers(1, timeout=WORKER_SECONDS)
                 [shared] = client.scatter([dataset.in_memory()], broadcast=True, hash=False)
                 futures = [
-                    client.submit(
-                        run_fold, shared, fold, self.device, self.threads, None, pure=False
-                    )
+                    client.submit(run_fold, shared, fold, self.device, self.threads, pure=False)
                     for fold in folds
                 ]
                 for future in as_completed(futures):

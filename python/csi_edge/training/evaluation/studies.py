@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from csi_edge.errors import InputError
-from csi_edge.models.registry import DEFAULT_MODEL, MODELS
+from csi_edge.models.registry import MODELS, default_model
 from csi_edge.training.configuration import Configuration, configure
 
 
 @dataclass(frozen=True)
 class Study:
-    models: tuple[str, ...]  # unless the user names others
+    models: tuple[str, ...] = ()  # unless the user names others; none: the default model
     variants: dict[str, dict[str, object]] = field(default_factory=lambda: {"": {}})
 
 
@@ -37,7 +37,7 @@ STUDIES = {
             "vit",
         )
     ),
-    "degradation": Study((DEFAULT_MODEL,)),
+    "degradation": Study(),
     "ablation": Study(
         ("mspoolnet",),
         {
@@ -78,13 +78,14 @@ STUDIES = {
 def list_candidates(
     models: Sequence[str], study: str | None, recipe: str, changes: Mapping[str, object], seed: int
 ) -> list[Candidate]:
-    plan = STUDIES[study] if study else Study((DEFAULT_MODEL,))
+    plan = STUDIES[study] if study else Study()
     if list(models) == ["all"]:
         models = [name for name, model in MODELS.items() if recipe in model.recipes]
-    if all(varied := list(plan.variants.values())) and (clash := varied[0].keys() & changes.keys()):
-        raise InputError(f"the {study} study varies {min(clash)} itself")
+    for name in changes:
+        if any(name in differences for differences in plan.variants.values()):
+            raise InputError(f"the {study} study varies {name} itself")
     candidates = {}
-    for model in models or plan.models:
+    for model in models or plan.models or [default_model(recipe)]:
         for variant, differences in plan.variants.items():
             configuration = configure(model, recipe, {**changes, **differences}, seed)
             name = f"{configuration.model}: {variant}" if variant else configuration.model
