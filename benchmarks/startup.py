@@ -61,6 +61,9 @@ def compare(work: Path, rounds: int) -> None:
         "csi-predict model.tflite": [COMMANDS / "csi-predict", out / "model.tflite", capture],
         "Python with NumPy alone": [sys.executable, "-c", "import numpy"],
     }
+    # An installed package has its bytecode compiled, even where a checkout may write none.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(work / "bytecode")
     # Interleaved, after one round that fills the page cache and writes the bytecode.
     costs = [[measure(command) for command in commands.values()] for _ in range(1 + rounds)][1:]
     medians = [

@@ -1,7 +1,10 @@
 """csi-predict"""
 
 import argparse
-from collections.abc import Iterator
+import gc
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +14,7 @@ from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import blaming
 
 if TYPE_CHECKING:
+    from csi_edge.features.timeline import Timeline
     from csi_edge.runtime import Model
 
 EXAMPLE = "csi-predict out/model.csi take.pcap"
@@ -26,9 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.runtime import load
+    with _starting_up():
+        from csi_edge.datasets.unlabelled import read_recordings
+        from csi_edge.runtime import load
 
-    predictions = _predictions(load(args.model, args.threads), args)
+        model = load(args.model, args.threads)
+
+    predictions = _predictions(
+        model, read_recordings(args.files, model.spec, model_data_options(args, model))
+    )
     if args.json:
         print_json({"predictions": list(predictions)})
         return 0
@@ -38,14 +48,26 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _predictions(model: "Model", args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """Imports are most of this command's time. What they make lives until the end, so the
+    collector need not search it, now or on exit, and nothing here needs BLAS's pool of threads."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _predictions(
+    model: "Model", recordings: Iterable[tuple[tuple[str, ...], "Timeline"]]
+) -> Iterator[dict[str, Any]]:
     """A recording longer than the window gets the mean of its windows' probabilities."""
     import numpy as np
 
-    from csi_edge.datasets.unlabelled import read_recordings
-
-    options = model_data_options(args, model)
-    for files, timeline in read_recordings(args.files, model.spec, options):
+    for files, timeline in recordings:
         with blaming(files[0]):
             probabilities = [model.probabilities(window) for window in timeline.windows(model.spec)]
         prediction = model.decide(np.mean(probabilities, axis=0))
