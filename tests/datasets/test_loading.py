@@ -12,7 +12,6 @@ import pytest
 from csi_edge.cli.data_options import add_data_options, data_options
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.summary import describe_dataset
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec, Source
 from csi_edge.schema import from_json
@@ -205,17 +204,21 @@ def test_absurd_options(arguments):
         parse(arguments)
 
 
-def test_the_real_data_sets(real_data):
-    options = DataOptions(pattern="{label}_user{person}_rm{room}_{take}.pcap", where=("person=3",))
-    fition = describe_dataset(real_data / "fition", options)
-    assert set(fition["classes"].values()) == {12}
-    assert (fition["live_subcarriers"], fition["left_out"]) == (52, [])
-    mobile = describe_dataset(real_data / "mobile_csi", DataOptions(window="12s"))
-    assert [mobile[key] for key in ("windows", "window_packets", "live_subcarriers")] == [
-        120,
-        360,
-        200,
-    ]
-    esp32 = describe_dataset(real_data / "esp32_stability", DataOptions(axes="st"))
-    assert (esp32["recordings"], len(esp32["classes"]), esp32["live_subcarriers"]) == (32, 10, 56)
-    assert 100 < esp32["window_packets"] < 200
+def test_fition(real_data, load):
+    pattern = "{label}_user{person}_rm{room}_{take}.pcap"
+    dataset = load(real_data / "fition", pattern=pattern, where=("person=3",))
+    assert [dataset.field("label").count(label) for label in dataset.labels] == [12] * 6
+    assert set(fit_spec(dataset).features.columns) == set(range(134, 189)) - {153, 160, 181}
+
+
+def test_mobile_csi(real_data, load):
+    dataset = load(real_data / "mobile_csi", window="12s")
+    assert (len(dataset.examples), len(dataset.labels)) == (120, 8)
+    assert fit_spec(dataset).feature_shape == (1, 360, 200)
+
+
+def test_esp32_stability(real_data, load):
+    dataset = load(real_data / "esp32_stability", axes="st")
+    assert (len(dataset.recordings), len(dataset.labels)) == (32, 10)
+    assert sum(map(len, dataset.labelled)) == 192
+    assert fit_spec(dataset).feature_shape == (1, 139, 56)

@@ -23,7 +23,8 @@ def with_manifest(folder, text):
     "text",
     [
         "file,label,speed\nx/One.pcap,wave,low\nx/two.pcap,idle,high\n",
-        "\ufeffTakes;;\r\n;;\r\nSpeed;Class;File Name\r\nlow;wave;x\\One.pcap\r\n;;\r\nhigh;idle;./x/two.pcap",
+        "\ufeffTakes;;\r\n;;\r\nSpeed;Class;File Name\r\n"
+        "low;wave;x\\One.pcap\r\n;;\r\nhigh;idle;./x/two.pcap",
         "Path\tLABEL\tspeed\nX/one.PCAP\t wave \tlow\ntwo\tidle\thigh\n".encode("utf-16"),
         "speed,label,take\nlow,wave,one\nhigh,idle,two\n",
     ],

@@ -17,7 +17,7 @@ def around(centres, lowest, highest):
 
 
 def capture(filled, noise=0.03, quarters=(1, 1, 1, 1)):
-    """Two paths that nearly cancel at some tones, under noise, gain steps and the firmware's junk."""
+    """Two paths that nearly cancel at some tones, under noise, gain steps and junk."""
     random = np.random.default_rng(0)
     channel = (1 + 0.95 * np.exp(0.2j * TONES)) * np.take(quarters, (TONES + 128) // 64)
     csi = np.isin(TONES, filled) * channel + noise * random.normal(size=(64, 256, 2)) @ [1, 1j]

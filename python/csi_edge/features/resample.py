@@ -65,7 +65,7 @@ class Resampler:
         wanted = np.zeros(len(time_ns), bool)
         wanted[self._grid.nearest(time_ns, ticks)[0]] = True
         # The packet before a gap is held until the one after it is within the horizon.
-        last_before = time_ns[max(0, np.searchsorted(time_ns, self._grid.time(before)) - 1)]
+        last_before = time_ns[max(0, int(np.searchsorted(time_ns, self._grid.time(before))) - 1)]
         wanted[np.searchsorted(time_ns, last_before)] = True
         kept = np.flatnonzero(wanted)
         self._times, self._rows, self._held = [time_ns[kept]], [self.take(kept)], len(kept)
@@ -108,7 +108,7 @@ class SlidingWindows:
             first = self._first
             horizon_ns = self._end_ns + self._patience_ns
             found = [each.nearest(first, self._packets, horizon_ns) for each in self.receivers]
-            counts = [np.count_nonzero(near) for _, near in found]
+            counts = [int(near.sum()) for _, near in found]
             if min(counts) >= MIN_COVERAGE * self._packets:
                 self._first += self._hop
                 rows = [each.take(f[0]) for each, f in zip(self.receivers, found, strict=True)]

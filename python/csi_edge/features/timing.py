@@ -36,7 +36,8 @@ class Grid:
         return max(_NEAR, round(2 * self.period_ns))
 
     def times(self, ticks: Ticks) -> Times:
-        return self.origin_ns + np.rint(ticks * self.period_ns).astype(np.int64)
+        offsets: Times = np.rint(ticks * self.period_ns).astype(np.int64)
+        return offsets + self.origin_ns
 
     def time(self, tick: int) -> int:
         return self.origin_ns + round(tick * self.period_ns)
