@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from csi_edge.models.registry import MODELS
 from csi_edge.training.evaluation import runner
+from csi_edge.training.evaluation.studies import list_candidates
 
 QUICK = ["--model", "mspoolnet", "--epochs", 2, "--folds", 2]
 
@@ -148,3 +150,14 @@ def test_bad_input_gets_one_line(cli, data, arguments, message):
     outcome = cli("eval", *data, *arguments)
     assert outcome.status == 2
     assert message in outcome.err.splitlines()[-1]
+
+
+def test_the_two_baseline_studies_cover_the_papers_models():
+    rows = [list_candidates([], study, "paper", {}, 0) for study in ("baselines", "dwt-baselines")]
+    assert [{row.configuration.recipe.paper for row in study} for study in rows] == [
+        {"mspoolnet"},
+        {"vit_dwt"},
+    ]
+    assert {row.name for study in rows for row in study} == {
+        name for name, model in MODELS.items() if "paper" in model.recipes
+    }

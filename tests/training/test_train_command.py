@@ -117,3 +117,13 @@ def test_a_damaged_run_is_refused(cli, data, tmp_path, name, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=message):
         load_run(tmp_path / "run").load_network()
+
+
+def test_real_captures_are_learnt_and_their_flattery_is_named(cli, real_data, tmp_path):
+    pattern = "{label}_user{person}_rm{room}_{take}.pcap"
+    data = [real_data / "fition", "--pattern", pattern, "--where", "label=nm,walking", "--rate", 15]
+    outcome = cli("train", *data, "--model", "mspoolnet", "--epochs", 25, "-o", tmp_path, "--json")
+    summary = json.loads(outcome.out)
+    assert summary["accuracy"]["test"] > 0.75  # of 14 windows; chance is a half
+    assert "coincide with recording time" in summary["cautions"][0]
+    assert "share their person, room" in summary["cautions"][1]

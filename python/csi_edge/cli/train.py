@@ -98,15 +98,12 @@ def _print_outcome(finished: "Run") -> None:
         f"{summary['windows']['train']} {'simulated ' * summary['simulated']}windows; "
         f"kept epoch {summary['best_epoch']} of {summary['epochs']}"
     )
-    rows = [
-        [
-            part,
-            scores.windows,
-            f"{scores.accuracy:.3f}",
-            "{:.2f}-{:.2f}".format(*wilson_interval(scores.accuracy, scores.windows)),
-            f"{scores.macro_f1:.3f}",
-        ]
-        for part, scores in finished.description.metrics.items()
-    ]
+    rows = []
+    for part, scores in finished.description.metrics.items():
+        # Windows of one recording and label are too alike to count as separate trials.
+        trials = {(m.hash, m.label) for m in getattr(finished.description.split, part)}
+        low, high = wilson_interval(scores.accuracy, len(trials))
+        cells = f"{scores.accuracy:.3f}", f"{low:.2f}-{high:.2f}", f"{scores.macro_f1:.3f}"
+        rows.append([part, scores.windows, *cells])
     print_table(["", "windows", "accuracy", "95% interval", "macro F1"], rows)
     print(f"wrote {printable(finished.folder)}")

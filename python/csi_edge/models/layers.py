@@ -43,9 +43,8 @@ class PatchEmbedding(nn.Conv2d):
         # The same sums as one matrix product, whose gradient takes a CPU half the time.
         rows, columns = self.kernel_size
         cells = input.permute(0, 2, 3, 1)[:, : input.shape[2] // rows * rows]
-        patches = (
-            cells.unflatten(2, (-1, columns)).unflatten(1, (-1, rows)).transpose(2, 3).flatten(3)
-        )
+        across, run = cells.shape[2] // columns, columns * self.in_channels
+        patches = cells.reshape(len(cells), -1, rows, across, run).transpose(2, 3).flatten(3)
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
         return functional.linear(patches, weight, self.bias).permute(0, 3, 1, 2)
 

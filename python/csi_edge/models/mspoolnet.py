@@ -78,8 +78,8 @@ class Block(nn.Module):
         else:
             x = x + self.drop_path(self.mixer(x))
         hidden = functional.hardswish(self.depthwise(self.expand(self.norm(x))))
-        update: Tensor = self.drop_path(self.project(hidden))
-        return x + update
+        output: Tensor = x + self.drop_path(self.project(hidden))
+        return output
 
 
 def _stem(channels: int, settings: MSPoolNetSettings) -> nn.Sequential:

@@ -45,8 +45,8 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attention(x)
-        update: Tensor = self.mlp(x)
-        return x + update
+        output: Tensor = x + self.mlp(x)
+        return output
 
 
 class Encoder(nn.Module):

@@ -47,7 +47,7 @@ class Splitter:
     def k_fold(self, folds: int) -> Iterator[Split]:
         with needs_extra("train"):
             from sklearn.model_selection import StratifiedGroupKFold
-        groups = self._dataset.split_groups(at_least=max(folds, 3))
+        groups = self._dataset.split_groups(at_least=3)
         most = max(
             Counter(label for label, _ in set(zip(self._labels, groups, strict=True))).values()
         )
@@ -96,7 +96,9 @@ class Splitter:
         rest = [i for i in self._everything if groups[i] not in tested]
         known = {self._labels[i] for i in rest}
         if len(known) < 2:
-            raise InputError(f"without {name}, fewer than two classes are left to train on")
+            raise InputError(
+                f"once the recordings with {name} are set aside, fewer than two classes are left"
+            )
         if unknown := {self._labels[i] for i in test} - known:
             message = f"{name}: no training recording is labelled {', '.join(sorted(unknown))}"
             warnings.warn(

@@ -48,7 +48,7 @@ class FoldResult:
 
 
 def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> dict[str, Any]:
-    """One entry of the JSON's `results`. Beside each mean NAME stands NAME_std."""
+    """One entry of the JSON's `results`. Beside each mean NAME stands NAME_std, if folds > 1."""
     configuration = candidate.configuration
     summary: dict[str, Any] = {
         "model": configuration.model,
@@ -88,10 +88,10 @@ def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> dict[str, An
     return summary
 
 
-def _spreads(items: Sequence[object], names: Iterable[str]) -> dict[str, float]:
-    spreads = {}
+def _spreads(items: Sequence[object], names: Iterable[str]) -> dict[str, float | None]:
+    spreads: dict[str, float | None] = {}
     for name in names:
         values = [getattr(item, name) for item in items]
         spreads[name] = fmean(values)
-        spreads[f"{name}_std"] = stdev(values) if len(values) > 1 else 0.0
+        spreads[f"{name}_std"] = stdev(values) if len(values) > 1 else None
     return spreads

@@ -25,8 +25,8 @@ def overview(results: Sequence[Result]) -> Table:
         [
             result["name"],
             f"{result['parameters']:,}",
-            *(_percent(result, name) for name in HEADLINE),
-            f"{result['latency_ms']:.2f} ± {result['latency_ms_std']:.2f}",
+            *(_spread(result, name) for name in HEADLINE),
+            _spread(result, "latency_ms", scale=1, digits=2),
         ]
         for result in results
     ]
@@ -37,7 +37,7 @@ def overview(results: Sequence[Result]) -> Table:
 
 def per_class(result: Result) -> Table:
     rows = [
-        [label, *(_percent(scores, name) for name in ("precision", "recall", "f1"))]
+        [label, *(_spread(scores, name) for name in ("precision", "recall", "f1"))]
         for label, scores in result["per_class"].items()
     ]
     return Table([result["name"], "precision", "recall", "F1"], rows)
@@ -78,8 +78,8 @@ def degradations(result: Result) -> Table:
     rows = [
         [
             name,
-            _percent(entry, "accuracy"),
-            _percent(entry, "macro_f1"),
+            _spread(entry, "accuracy"),
+            _spread(entry, "macro_f1"),
             f"{100 * (entry['accuracy'] - result['accuracy']):+.1f}",
         ]
         for name, entry in named.items()
@@ -87,5 +87,6 @@ def degradations(result: Result) -> Table:
     return Table([result["name"], "accuracy", "F1", "change"], rows)
 
 
-def _percent(scores: Result, name: str) -> str:
-    return f"{100 * scores[name]:.1f} ± {100 * scores[f'{name}_std']:.1f}"
+def _spread(scores: Result, name: str, scale: float = 100, digits: int = 1) -> str:
+    figures = scores[name], scores[f"{name}_std"]
+    return " ± ".join(f"{scale * figure:.{digits}f}" for figure in figures if figure is not None)
