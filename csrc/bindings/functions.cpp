@@ -37,7 +37,7 @@ py::array amplitude_features(const py::array& windows, std::optional<std::vector
     for (ptrdiff_t index = 0; index < batch.count; ++index) {
       for (int receiver = 0; receiver < batch.first.receivers; ++receiver, out += plane) {
         const AmplitudeExtractor::Rows rows{out, extractor.kept()};
-        require(extractor.run(batch[index].receiver(receiver), rows, rows, nullptr, scratch.data()),
+        require(extractor.run(batch[index].receiver(receiver), rows, rows, 0, scratch.data()),
                 kInvalidSamples);
       }
     }

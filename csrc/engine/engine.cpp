@@ -13,6 +13,7 @@ StageFactory* find_factory(const std::string& type) {
   static const std::map<std::string, StageFactory*> kFactories = {
       {"features", make_features},
       {"stem", make_stem},
+      {"quantize_rows", make_quantize_rows},
       {"temporal_gate", make_temporal_gate},
       {"patch_embedding", make_patch_embedding},
       {"pool_mixer", make_pool_mixer},
@@ -35,8 +36,7 @@ class Engine::Lease {
  public:
   explicit Lease(Engine& engine) : engine_(engine) {
     std::lock_guard lock(engine.arenas_mutex_);
-    if (engine.idle_arenas_.empty())
-      engine.idle_arenas_.push_back(engine.pipeline_.arena.allocate());
+    if (engine.idle_arenas_.empty()) engine.idle_arenas_.emplace_back(engine.arena_bytes());
     arena_ = std::move(engine.idle_arenas_.back());
     engine.idle_arenas_.pop_back();
   }

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kQ15One = 1 << 15;
 // With at most this many inputs and this bias, no sum can overflow int32.
-constexpr int kMostInputs = 1 << 17;
+constexpr int kMostInputs = 1 << 16;
 constexpr double kLargestBias = 1 << 29;
 
 // From (outputs, runs, length) to the layout of Product::weights, each run padded with zeros.
@@ -30,20 +30,20 @@ Aligned<T> pack(const Array& array, int padded_length, int step) {
   return packed;
 }
 
-// The sum of one run's weights, after checking them against kWeightSumBound.
-int checked_sum(const int8_t* weights, int length) {
-  int total = 0;
+// Adds one run's weights to `total`, after checking them against kWeightSumBound.
+void add_checked(const int8_t* weights, int length, WeightSums& total) {
   for (int first = 0; first < length; first += kGroup) {
-    int positive[2] = {}, negative[2] = {};
+    WeightSums halves[2];
     for (int k = first; k < std::min(first + kGroup, length); ++k) {
-      positive[k / 2 % 2] += std::max<int>(weights[k], 0);
-      negative[k / 2 % 2] -= std::min<int>(weights[k], 0);
+      halves[k / 2 % 2].positive += std::max<int>(weights[k], 0);
+      halves[k / 2 % 2].negative -= std::min<int>(weights[k], 0);
     }
-    require(std::max({positive[0], positive[1], negative[0], negative[1]}) <= kWeightSumBound,
-            "its int8 weights could overflow 16-bit sums");
-    total += positive[0] + positive[1] - negative[0] - negative[1];
+    for (const WeightSums& half : halves) {
+      require(std::max(half.positive, half.negative) <= kWeightSumBound,
+              "its int8 weights could overflow 16-bit sums");
+      total.positive += half.positive, total.negative += half.negative;
+    }
   }
-  return total;
 }
 
 }  // namespace
@@ -69,27 +69,37 @@ Linear::Linear(const Kernels& kernels, const StageSpec& spec, const std::string&
   for (const int32_t offset : reach.run_offsets) {
     for (int k = 0; k < length; k += kGroup) group_offsets_.push_back(offset + k);
   }
-  float_bias_ = spec.floats(name + ".bias", {outputs_}, kPanel);
+  float_bias_.resize(round_up(outputs_, kPanel));
+  if (spec.arrays.count(name + ".bias"))
+    float_bias_ = spec.floats(name + ".bias", {outputs_}, kPanel);
   if (!quantized_) {
     float_weights_ = pack<float>(weights, padded_length, 1);
     return;
   }
   int8_weights_ = pack<int8_t>(weights, padded_length, kernels.weight_step);
-  sum_scales_ = spec.floats(name + ".weight_scale", {outputs_}, kPanel);
-  int8_bias_.resize(float_bias_.size());
+  sum_scales_ = weight_scales_ = spec.floats(name + ".weight_scale", {outputs_}, kPanel);
+  for (float& scale : sum_scales_) scale *= input->scale;
+  weight_sums_.resize(outputs_);
   const int8_t* run = static_cast<const int8_t*>(weights.data);
-  for (int output = 0; output < outputs_; ++output) {
-    sum_scales_[output] *= input->scale;
-    const double bias = double(float_bias_[output]) / sum_scales_[output];
-    require(sum_scales_[output] > 0 && std::abs(bias) < kLargestBias, name + " has a bad scale");
-    int8_bias_[output] = std::lround(bias);
-    for (int i = 0; i < runs; ++i, run += length) {
-      int8_bias_[output] -= input->zero_point * checked_sum(run, length);
-    }
+  for (WeightSums& sums : weight_sums_) {
+    for (int i = 0; i < runs; ++i, run += length) add_checked(run, length, sums);
   }
+  int8_bias_ = bias_in_sums(*input);
 }
 
-Product Linear::product(const Pixels& pixels) const {
+Aligned<int32_t> Linear::bias_in_sums(Quantization input) const {
+  Aligned<int32_t> sums(float_bias_.size());
+  for (int output = 0; output < outputs_; ++output) {
+    const double bias = float_bias_[output] / (double(weight_scales_[output]) * input.scale);
+    require(weight_scales_[output] > 0 && std::abs(bias) < kLargestBias,
+            "a weight scale is too small");
+    const WeightSums& weights = weight_sums_[output];
+    sums[output] = std::lround(bias) - input.zero_point * (weights.positive - weights.negative);
+  }
+  return sums;
+}
+
+Product Linear::product(const Pixels& pixels, const int32_t* int8_bias) const {
   return {pixels.input,
           pixels.input_offsets,
           pixels.count,
@@ -98,47 +108,61 @@ Product Linear::product(const Pixels& pixels) const {
           window_pitch_,
           quantized_ ? static_cast<const void*>(int8_weights_.data()) : float_weights_.data(),
           divide_up(outputs_, kPanel),
-          quantized_ ? static_cast<const void*>(int8_bias_.data()) : float_bias_.data()};
+          quantized_ ? static_cast<const void*>(int8_bias) : float_bias_.data()};
 }
 
 void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains) const {
   const auto multiply = quantized_ ? kernels_.int8_product : kernels_.float_product;
   const float one = 1;
-  multiply(product(pixels), {sum_scales_.data(), gains ? gains : &one, gains != nullptr, start},
+  multiply(product(pixels, int8_bias_.data()),
+           {sum_scales_.data(), gains ? gains : &one, gains != nullptr, start},
            {pixels.output, pixels.output_offsets});
 }
 
 LinearGelu::LinearGelu(const Kernels& kernels, const StageSpec& spec, const std::string& name,
-                       std::optional<Quantization> input, const Reach& reach)
-    : Linear(kernels, spec, name, input, reach), output_(spec.quantization(name + ".output")) {
-  require(output_.has_value() == quantized_, name + " mixes int8 and float");
-  if (!quantized_) return;
-  // The finest unit in which every output fits int16 and every multiplier is below one.
-  const double coarsest_sum = *std::max_element(sum_scales_.begin(), sum_scales_.end());
-  const double largest_output = double(output_->scale) * kTopActivation;
-  double unit = kGeluUnit;
-  while (unit * coarsest_sum > 0.999 || unit * largest_output > kQ15One / 2) unit /= 2, ++headroom_;
-  const double output_multiplier = kQ15One / (unit * output_->scale);
-  require(headroom_ < 15 && output_multiplier < kQ15One - 1, name + " has scales too far apart");
-  output_multiplier_ = std::lround(output_multiplier);
-  shifts_.resize(sum_scales_.size());
-  multipliers_.resize(sum_scales_.size());
-  for (int output = 0; output < outputs_; ++output) {
-    int exponent;
-    std::frexp(sum_scales_[output] * unit, &exponent);
-    const int shift = shifts_[output] = std::min(-exponent, 24);
-    const long multiplier = std::lround(std::ldexp(sum_scales_[output] * unit, 15 + shift));
-    multipliers_[output] = std::min<long>(multiplier, kQ15One - 1);
-    int8_bias_[output] += (1 << shift) / 2;  // the shift then rounds to nearest
+                       const std::optional<ScaleLadder>& input, const Reach& reach)
+    : Linear(kernels, spec, name, input ? std::optional(input->rung(0)) : std::nullopt, reach) {
+  for (int rung = 0; input && rung < ScaleLadder::kRungs; ++rung) {
+    rungs_.push_back(plan(input->rung(rung)));
   }
 }
 
-void LinearGelu::run(const Pixels& pixels) const {
+// Takes the finest unit in which every multiplier is below one and no input can saturate int16.
+LinearGelu::Rung LinearGelu::plan(Quantization input) const {
+  const size_t channels = float_bias_.size();
+  Rung rung{bias_in_sums(input), Aligned<int32_t>(channels), Aligned<int32_t>(channels), 1, 0};
+  const auto multiplier = [&](int output) {
+    return std::ldexp(double(weight_scales_[output]) * input.scale * kGeluSteps, -rung.headroom);
+  };
+  for (int output = 0; output < outputs_; ++output) {
+    const double largest =
+        rung.bias[output] + double(kTopActivation) * weight_sums_[output].positive;
+    while (multiplier(output) * std::max<double>(largest, kQ15One / 2) >= kQ15One / 2)
+      ++rung.headroom;
+  }
+  for (int output = 0; output < outputs_; ++output) {
+    int exponent;
+    std::frexp(multiplier(output), &exponent);
+    const int shift = rung.shifts[output] = std::min(-exponent, 24);
+    const long rounded = std::lround(std::ldexp(multiplier(output), 15 + shift));
+    rung.multipliers[output] = std::min<long>(rounded, kQ15One - 1);
+    rung.bias[output] += (1 << shift) / 2;  // the shift then rounds to nearest
+  }
+  rung.unit = std::ldexp(1 / kGeluSteps, rung.headroom);
+  rung.headroom = std::min(rung.headroom, 15);  // by then GELU's curve is within one unit of zero
+  return rung;
+}
+
+float LinearGelu::run(const Pixels& pixels, int rung) const {
   const Scatter out{pixels.output, pixels.output_offsets};
-  if (!quantized_) return kernels_.float_product_gelu(product(pixels), out);
-  const FixedGelu gelu{shifts_.data(), multipliers_.data(), headroom_, output_multiplier_,
-                       int16_t(output_->zero_point)};
-  kernels_.int8_product_gelu(product(pixels), gelu, out);
+  if (!quantized_) {
+    kernels_.float_product_gelu(product(pixels, nullptr), out);
+    return 0;
+  }
+  const Rung& fixed = rungs_[rung];
+  kernels_.int8_product_gelu(product(pixels, fixed.bias.data()),
+                             {fixed.shifts.data(), fixed.multipliers.data(), fixed.headroom}, out);
+  return fixed.unit;
 }
 
 }  // namespace csi

@@ -1,6 +1,7 @@
 // A layer's weights, packed for the matrix kernels: the one place where int8 and float differ.
 #pragma once
 
+#include "engine/dynamic_range.h"
 #include "engine/stage_spec.h"
 #include "engine/tensor.h"
 
@@ -16,6 +17,10 @@ struct Reach {
   static Reach windows(const Tensor& features);
 };
 
+struct WeightSums {
+  int positive = 0, negative = 0;  // magnitudes
+};
+
 struct Pixels {
   const void* input;
   const int32_t* input_offsets;
@@ -24,8 +29,8 @@ struct Pixels {
   int count;
 };
 
-// Reads `name`.weight (outputs, runs, run length) and `name`.bias (outputs). With a quantised input
-// the weights are int8, and `name`.weight_scale (outputs) gives each channel's step.
+// Reads `name`.weight (outputs, runs, run length) and, if there is one, `name`.bias (outputs).
+// With a quantised input the weights are int8, in steps of `name`.weight_scale (outputs).
 class Linear {
  public:
   Linear(const Kernels& kernels, const StageSpec& spec, const std::string& name,
@@ -38,33 +43,41 @@ class Linear {
                   const float* gains = nullptr) const;
 
  protected:
-  Product product(const Pixels& pixels) const;
+  Product product(const Pixels& pixels, const int32_t* int8_bias) const;
+  Aligned<int32_t> bias_in_sums(Quantization input) const;
 
   const Kernels& kernels_;
   const bool quantized_;
   const int outputs_, window_pitch_;
   std::vector<int32_t> group_offsets_;
+  Aligned<float> float_weights_, float_bias_;
   Aligned<int8_t> int8_weights_;
   Aligned<int32_t> int8_bias_;
-  Aligned<float> float_weights_, float_bias_;
-  Aligned<float> sum_scales_;
+  Aligned<float> weight_scales_, sum_scales_;
+  std::vector<WeightSums> weight_sums_;  // per output
 };
 
-// A Linear and GELU, with output of the input's type: quantised as `name`.output says.
+// A Linear and GELU. Float gives float. int8 input may be on any rung of a ladder, and gives int16.
 class LinearGelu : private Linear {
  public:
   LinearGelu(const Kernels& kernels, const StageSpec& spec, const std::string& name,
-             std::optional<Quantization> input, const Reach& reach);
+             const std::optional<ScaleLadder>& input, const Reach& reach);
 
   using Linear::outputs;
-  std::optional<Quantization> output_quantization() const { return output_; }
-  void run(const Pixels& pixels) const;
+
+  // Returns the unit of int16 output.
+  float run(const Pixels& pixels, int rung) const;
 
  private:
-  std::optional<Quantization> output_;
-  Aligned<int32_t> shifts_, multipliers_;
-  int headroom_ = 0;
-  int16_t output_multiplier_ = 0;
+  struct Rung {
+    Aligned<int32_t> bias, shifts, multipliers;
+    int headroom;
+    float unit;
+  };
+
+  Rung plan(Quantization input) const;
+
+  std::vector<Rung> rungs_;
 };
 
 }  // namespace csi

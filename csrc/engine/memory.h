@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "engine/require.h"
@@ -39,46 +40,29 @@ struct AlignedAllocator {
 template <class T>
 using Aligned = std::vector<T, AlignedAllocator<T>>;
 
-// Regions never overlap, so the padding that they start with lasts from call to call.
+// The arena starts as zeros and its regions never overlap, so padding lasts from call to call.
 class ArenaPlan {
  public:
   // Also keeps every offset within int32.
   static constexpr double kLimitBytes = 1 << 30;
 
   // The size is a double so that a product of untrusted sizes cannot wrap before it is checked.
-  size_t reserve(double bytes, int8_t fill = 0) {
+  size_t reserve(double bytes) {
     require(bytes + size_ < kLimitBytes, "the model needs over 1 GiB of working memory");
     constexpr size_t kSlack = 2 * kWidestVector * sizeof(float);
-    regions_.push_back({round_up<size_t>(bytes, kWidestVector) + kSlack, fill});
-    size_ += regions_.back().bytes;
-    return size_ - regions_.back().bytes;
+    return std::exchange(size_, size_ + round_up<size_t>(bytes, kWidestVector) + kSlack);
   }
 
   // One region for each thread.
-  std::vector<size_t> reserve_each(int threads, double bytes, int8_t fill = 0) {
+  std::vector<size_t> reserve_each(int threads, double bytes) {
     std::vector<size_t> offsets(threads);
-    for (size_t& offset : offsets) offset = reserve(bytes, fill);
+    for (size_t& offset : offsets) offset = reserve(bytes);
     return offsets;
   }
 
   size_t size() const { return size_; }
 
-  Aligned<char> allocate() const {
-    Aligned<char> arena(size_);
-    char* next = arena.data();
-    for (const Region& region : regions_) {
-      std::memset(next, region.fill, region.bytes);
-      next += region.bytes;
-    }
-    return arena;
-  }
-
  private:
-  struct Region {
-    size_t bytes;
-    int8_t fill;
-  };
-  std::vector<Region> regions_;
   size_t size_ = 0;
 };
 

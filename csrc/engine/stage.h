@@ -46,12 +46,18 @@ struct Pipeline {
   std::optional<Tensor> gate{};  // a weight per row of `current`, still to be applied
 
   const Tensor& features() const {
-    require(current.is_features() && !gate, "its input must be features");
+    require(current.is_features() && current.element != Element::kInt8 && !gate,
+            "its input must be features");
+    return current;
+  }
+
+  const Tensor& layer_input() const {
+    require(current.element != Element::kInt16, "its input must be float or int8");
     return current;
   }
 
   const Tensor& tokens() const {
-    require(current.pixel_pitch > 1 && !current.quantization && !gate,
+    require(current.pixel_pitch > 1 && current.element == Element::kFloat && !gate,
             "its input must be float tokens");
     return current;
   }
@@ -72,7 +78,7 @@ class Stage {
 
 using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
 
-StageFactory make_features, make_stem, make_temporal_gate, make_patch_embedding, make_pool_mixer,
-    make_channel_mlp, make_head;
+StageFactory make_features, make_stem, make_quantize_rows, make_temporal_gate, make_patch_embedding,
+    make_pool_mixer, make_channel_mlp, make_head;
 
 }  // namespace csi

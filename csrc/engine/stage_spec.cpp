@@ -29,11 +29,15 @@ int StageSpec::integer(const std::string& name, int lowest, int highest) const {
   return value;
 }
 
+float StageSpec::scale(const std::string& name) const {
+  const double value = find(numbers, name);
+  require(value > 1e-12 && value < 1e12, name + " is out of range");
+  return value;
+}
+
 std::optional<Quantization> StageSpec::quantization(const std::string& name) const {
   if (!numbers.count(name + ".scale")) return std::nullopt;
-  const double scale = find(numbers, name + ".scale");
-  require(scale > 1e-12 && scale < 1e12, name + ".scale is out of range");
-  return Quantization{float(scale), integer(name + ".zero_point", 0, kTopActivation)};
+  return Quantization{scale(name + ".scale"), integer(name + ".zero_point", 0, kTopActivation)};
 }
 
 const Array& StageSpec::array(const std::string& name, bool is_int8,

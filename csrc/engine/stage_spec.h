@@ -27,6 +27,8 @@ struct StageSpec {
 
   int integer(const std::string& name, int lowest = 1, int highest = kLargestSize) const;
 
+  float scale(const std::string& name) const;
+
   // From `name`.scale and `name`.zero_point; none where the stage has neither, as in a float model.
   std::optional<Quantization> quantization(const std::string& name) const;
 

@@ -33,13 +33,13 @@ class AmplitudeExtractor {
   int kept() const { return kept_; }
   size_t scratch_bytes() const { return size_t(kept_ + 2 * kWidestVector) * kAmplitudeScratch; }
 
+  // The output is int16 in steps of `unit`, or float where that is 0.
   // False when a kept sample is not a valid number.
-  bool run(const Packets& packets, Rows logs, Rows out, const Quantization* quantization,
-           void* scratch) const {
+  bool run(const Packets& packets, Rows logs, Rows out, float unit, void* scratch) const {
     if (scaling_ == Scaling::kGiven && packets.type != SampleType::kFloat32) return false;
     return kernels_.amplitude_features({packets, runs_.data(), int(runs_.size()), kept_,
                                         remove_gain_, scaling_, static_cast<float*>(logs.data),
-                                        logs.pitch, out.data, out.pitch, quantization, scratch});
+                                        logs.pitch, out.data, out.pitch, unit, scratch});
   }
 
  private:

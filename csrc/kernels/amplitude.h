@@ -1,5 +1,5 @@
 // One receiver's packets to features: amplitude, gain removal, logarithm, per-subcarrier
-// normalisation and quantisation (MSPoolNet equations 3-5), in two passes over the window.
+// normalisation (MSPoolNet equations 3-5), in two passes over the window.
 #pragma once
 
 #include "kernels/power.h"
@@ -10,7 +10,7 @@ constexpr float kEpsilon = 1e-6f;        // of equations 4 and 5
 constexpr float kRelativeFloor = 1e-4f;  // of power, when the gain is removed
 constexpr float kNatsPerLogUnit = 0.5f * 0.69314718056f / kLogUnits;  // power to log amplitude
 
-// Precise is for float output; int8 output cannot show the difference.
+// Precise is for float output; an int8 model cannot show the difference.
 template <bool Precise>
 class AmplitudeFeatures {
  public:
@@ -181,9 +181,9 @@ class AmplitudeFeatures {
     }
     // In place, what follows a row is the next row and must stay. Otherwise it is padding.
     for (int c = kept; c < pitch_; ++c) scale[c] = args_.out == args_.logs, shift[c] = 0;
-    if (const Quantization* target = args_.quantization) {
-      const float steps = 1 / target->scale, zero = target->zero_point + 0.5f;
-      for (int c = 0; c < pitch_; ++c) scale[c] *= steps, shift[c] = shift[c] * steps + zero;
+    if constexpr (!Precise) {
+      const float steps = 1 / args_.unit;
+      for (int c = 0; c < pitch_; ++c) scale[c] *= steps, shift[c] *= steps;
     }
   }
 
@@ -199,10 +199,9 @@ class AmplitudeFeatures {
         float* out = static_cast<float*>(args_.out) + row * args_.out_pitch;
         for (int c = 0; c < kept; c += kLanes) store(out + c, normalized(c));
       } else {
-        int8_t* out = static_cast<int8_t*>(args_.out) + row * args_.out_pitch;
-        for (int c = 0; c < kept; c += kBytes) {
-          store(out + c, to_activations({normalized(c), normalized(c + kLanes),
-                                         normalized(c + 2 * kLanes), normalized(c + 3 * kLanes)}));
+        int16_t* out = static_cast<int16_t*>(args_.out) + row * args_.out_pitch;
+        for (int c = 0; c < kept; c += 2 * kLanes) {
+          store(out + c, narrow(truncate(normalized(c)), truncate(normalized(c + kLanes))));
         }
       }
     }
@@ -219,8 +218,7 @@ class AmplitudeFeatures {
 };
 
 inline bool amplitude_features(const AmplitudeArgs& args) {
-  return args.quantization ? AmplitudeFeatures<false>(args).run()
-                           : AmplitudeFeatures<true>(args).run();
+  return args.unit ? AmplitudeFeatures<false>(args).run() : AmplitudeFeatures<true>(args).run();
 }
 
 }  // namespace csi::CSI_ISA

@@ -48,7 +48,7 @@ struct AmplitudeArgs {
   ptrdiff_t log_pitch;
   void* out;
   ptrdiff_t out_pitch;
-  const Quantization* quantization;  // null for float output
+  float unit;     // of int16 output; 0 for float output
   void* scratch;  // kAmplitudeScratch bytes for each of kept + 2 * kWidestVector columns
 };
 constexpr int kAmplitudeScratch = 64;
@@ -81,14 +81,14 @@ struct Scatter {
   const int32_t* pixel_offsets;
 };
 
-// GELU between two int8 layers, in 16-bit fixed point so that every ISA gives the same bytes.
-// The argument is x * kGeluUnit / 2^headroom = ((sum >> shift) * multiplier) >> 15.
-constexpr double kGeluUnit = 7631.7;
+// GELU after an int8 layer, in 16-bit fixed point so that every ISA gives the same result.
+// Its argument is ((sum >> shift) * multiplier) >> 15, in units of 2^headroom / kGeluSteps, as is
+// its int16 output.
+constexpr double kGeluSteps = 8653.2;
 struct FixedGelu {
   const int32_t* shifts;  // per channel
   const int32_t* multipliers;
   int headroom;
-  int16_t output_multiplier, zero_point;
 };
 
 // out = start + gain * scale * sum. `start` is laid out as `out` is and may be the same memory.
@@ -142,6 +142,9 @@ struct Kernels {
   void (*matrix_vector)(const float* matrix, const float* bias, int rows, int columns,
                         const float* input, float* out);
   void (*quantize)(const float* input, int count, Quantization, int8_t* out);  // whole vectors
+  int (*largest_magnitude)(const int16_t* input, int count);
+  void (*requantize)(const int16_t* input, int count, int16_t multiplier_q15, int16_t zero_point,
+                     int8_t* out);
   float (*sum_floats)(const float* input, int count);
   int32_t (*sum_activations)(const int8_t* input, int count);
   void (*scale_floats)(const float* input, int count, float factor, float* out);

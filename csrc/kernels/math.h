@@ -58,29 +58,22 @@ CSI_INLINE void gelu(F32 (&x)[N]) {
   CSI_EACH(i, N) x[i] = max(x[i], F32{}) - distance[i] * tail[i];
 }
 
-// The same with the tail's fourth root as a straight line. The error is 0.004, a tenth of a usual
-// output step. One unit of x is kGeluUnit / 2^headroom.
+// The same with the tail's cube root as a straight line, fitted so that the error has no bias where
+// most values lie. It is 0.003 there and 0.008 at most. x is in units of 2^headroom / kGeluSteps.
 template <int N>
 CSI_INLINE void gelu(I16 (&x)[N], int headroom) {
-  constexpr uint16_t kRootOfTailAtZero = 28210;
+  constexpr uint16_t kRootOfTailAtZero = 26401;
   const U16 reach = splat<U16>(uint16_t(kRootOfTailAtZero >> headroom));
   I16 distance[N], tail[N];
   CSI_EACH(i, N) distance[i] = abs(x[i]);
   CSI_EACH(i, N) tail[i] = (I16)(subtract_to_zero(reach, (U16)distance[i]) << headroom);
-  CSI_EACH(i, 2 * N) tail[i % N] = multiply_q15(tail[i % N], tail[i % N]);
+  CSI_EACH(i, N) tail[i] = multiply_q15(multiply_q15(tail[i], tail[i]), tail[i]);
   CSI_EACH(i, N) tail[i] = multiply_q15(distance[i], tail[i]);
   CSI_EACH(i, N) x[i] = max(x[i], I16{}) - tail[i];
 }
 
 CSI_INLINE F32 hardswish(F32 x) {
   return x * min(max(x * (1.0f / 6) + 0.5f, F32{}), splat<F32>(1.0f));
-}
-
-// Four vectors, already scaled and raised by the zero point plus one half, as activations.
-CSI_INLINE I8 to_activations(const F32 (&x)[4]) {
-  const I16 low = narrow(truncate(x[0]), truncate(x[1]));
-  const I16 high = narrow(truncate(x[2]), truncate(x[3]));
-  return max(restore_order(narrow(low, high)), I8{});
 }
 
 }  // namespace csi::CSI_ISA

@@ -1,6 +1,7 @@
 // Compiled once per ISA, with CSI_ISA, CSI_SIMD_HEADER and that ISA's compiler flags.
 #include "kernels/amplitude.h"
 #include "kernels/matmul_outputs.h"
+#include "kernels/quantize.h"
 #include "kernels/tokens.h"
 #include "kernels/vectors.h"
 
@@ -13,12 +14,14 @@ extern const Kernels kKernels = {
     CSI_NAME(CSI_ISA),
     kWeightStep,
     amplitude_features,
-    multiply<int8_t, RequantizeGelu, FixedGelu, Scatter>,
+    multiply<int8_t, FixedPointGelu, FixedGelu, Scatter>,
     multiply<int8_t, Accumulate, Accumulation, Scatter>,
     multiply<float, FloatGelu, Scatter>,
     multiply<float, Accumulate, Accumulation, Scatter>,
     matrix_vector,
     quantize,
+    largest_magnitude,
+    requantize,
     sum_floats,
     sum_activations,
     scale_floats,

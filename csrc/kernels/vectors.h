@@ -53,15 +53,6 @@ inline void scale_floats(const float* input, int count, float factor, float* __r
   for (int i = 0; i < count; ++i) out[i] = input[i] * factor;
 }
 
-inline void quantize(const float* input, int count, Quantization target, int8_t* out) {
-  const float steps = 1 / target.scale, zero = target.zero_point + 0.5f;
-  const auto scaled = [=](int i) { return load<F32>(input + i) * steps + zero; };
-  for (int i = 0; i < count; i += kBytes) {
-    store(out + i, to_activations({scaled(i), scaled(i + kLanes), scaled(i + 2 * kLanes),
-                                   scaled(i + 3 * kLanes)}));
-  }
-}
-
 template <class Unit, int Count>
 CSI_INLINE void filter_block(const FilterPair& filter, int start) {
   constexpr int kStep = sizeof(Unit) / sizeof(float);

@@ -21,9 +21,11 @@ CSI_INLINE void multiply_add(F32& sum, F32 a, float b) {
   asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(splat<F32>(b)));
 }
 
+// Two-source instructions work within 128-bit halves; this puts a's results before b's.
+CSI_INLINE __m256i join(__m256i x) { return _mm256_permute4x64_epi64(x, 0xd8); }
+
 CSI_INLINE F32 pair_sums(F32 a, F32 b) {
-  const F32 sums = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
-  return (F32)_mm256_permute4x64_pd((__m256d)sums, 0xd8);
+  return (F32)join((__m256i)(_mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd)));
 }
 
 CSI_INLINE float sum_lanes(F32 x) {
@@ -32,12 +34,10 @@ CSI_INLINE float sum_lanes(F32 x) {
   return half[0] + half[1];
 }
 
-CSI_INLINE I16 narrow(I32 a, I32 b) { return (I16)_mm256_packs_epi32((__m256i)a, (__m256i)b); }
-CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)_mm256_packs_epi16((__m256i)a, (__m256i)b); }
-
-CSI_INLINE I8 restore_order(I8 x) {
-  return (I8)_mm256_permutevar8x32_epi32((__m256i)x, (__m256i)I32{0, 4, 1, 5, 2, 6, 3, 7});
+CSI_INLINE I16 narrow(I32 a, I32 b) {
+  return (I16)join(_mm256_packs_epi32((__m256i)a, (__m256i)b));
 }
+CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)join(_mm256_packs_epi16((__m256i)a, (__m256i)b)); }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
   return (I16)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);

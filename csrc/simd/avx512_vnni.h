@@ -36,13 +36,15 @@ CSI_INLINE float sum_lanes(F32 x) {
   return x[0];
 }
 
-CSI_INLINE I16 narrow(I32 a, I32 b) { return (I16)_mm512_packs_epi32((__m512i)a, (__m512i)b); }
-CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)_mm512_packs_epi16((__m512i)a, (__m512i)b); }
-
-CSI_INLINE I8 restore_order(I8 x) {
-  const I32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  return (I8)_mm512_permutex2var_epi32((__m512i)x, (__m512i)order, (__m512i)x);
+// Packing works within 128-bit quarters; this puts a's results before b's.
+CSI_INLINE __m512i join(__m512i x) {
+  return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), x);
 }
+
+CSI_INLINE I16 narrow(I32 a, I32 b) {
+  return (I16)join(_mm512_packs_epi32((__m512i)a, (__m512i)b));
+}
+CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)join(_mm512_packs_epi16((__m512i)a, (__m512i)b)); }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
   return (I16)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);

@@ -44,7 +44,6 @@ CSI_INLINE I8 narrow(I16 a, I16 b) {
 #endif
 
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
-CSI_INLINE I8 restore_order(I8 x) { return x; }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) { return (I16)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b); }
 

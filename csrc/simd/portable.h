@@ -19,25 +19,25 @@ CSI_INLINE F32 pair_sums(F32 a, F32 b) {
 
 CSI_INLINE float sum_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
-template <class Narrow, int Highest, class Wide>
-CSI_INLINE Narrow saturate(Wide a, Wide b) {
-  constexpr int kCount = sizeof a / sizeof a[0];
-  const Wide top = Wide{} + Highest, halves[] = {min(max(a, ~top), top), min(max(b, ~top), top)};
-  Narrow even_lanes{};
-  CSI_EACH(i, 2 * kCount) {
-    even_lanes[i] = ((Narrow)halves[i / kCount])[i % kCount * 2];
-  }
-  return even_lanes;
+template <class Lane, int Highest, class Wide>
+CSI_INLINE I8 saturate(Wide a, Wide b) {
+  typedef Lane Half __attribute__((vector_size(kBytes / 2)));
+  typedef uint64_t Halves __attribute__((vector_size(kBytes)));
+  const Wide top = Wide{} + Highest;
+  const auto half = [&](Wide x) {
+    return (uint64_t)__builtin_convertvector(min(max(x, ~top), top), Half);
+  };
+  return (I8)Halves{half(a), half(b)};
 }
 
-CSI_INLINE I16 narrow(I32 a, I32 b) { return saturate<I16, INT16_MAX>(a, b); }
-CSI_INLINE I8 narrow(I16 a, I16 b) { return saturate<I8, INT8_MAX>(a, b); }
-CSI_INLINE I8 restore_order(I8 x) { return x; }
+CSI_INLINE I16 narrow(I32 a, I32 b) { return (I16)saturate<int16_t, INT16_MAX>(a, b); }
+CSI_INLINE I8 narrow(I16 a, I16 b) { return saturate<int8_t, INT8_MAX>(a, b); }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
-  typedef int32_t Wide __attribute__((vector_size(2 * kBytes)));
-  const Wide product = __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide);
-  return __builtin_convertvector((product + (1 << 14)) >> 15, I16);
+  const auto low = [](I16 x) { return (I32)((U32)x << 16) >> 16; };
+  const U32 even = (U32)((low(a) * low(b) + (1 << 14)) >> 15);
+  const U32 odd = (U32)((((I32)a >> 16) * ((I32)b >> 16) + (1 << 14)) >> 15);
+  return (I16)((even & 0xffff) | odd << 16);
 }
 
 CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) { return max(a, b) - b; }

@@ -3,8 +3,7 @@
 //   multiply_add(sum, a, b)    sum += a * b, the inner step of the float matrix product
 //   pair_sums(a, b)            sums of adjacent lanes of a, then of b
 //   sum_lanes(x)               the sum of all lanes
-//   narrow(a, b)               saturates int32 to int16, or int16 to int8, in any lane order
-//   restore_order(x)           puts bytes that were narrowed twice back in their first order
+//   narrow(a, b)               a and then b, saturated from int32 to int16 or from int16 to int8
 //   multiply_q15(a, b)         (a * b + 2^14) >> 15
 //   subtract_to_zero(a, b)     max(a - b, 0), unsigned
 //   accumulate_quads(...)      the inner loop of the int8 matrix product (kernels/matmul.h)

@@ -21,11 +21,12 @@ def supports(network: nn.Module) -> bool:
 def to_native(
     network: nn.Module, description: str, calibration: NDArray[np.float32] | None
 ) -> NativeFile:
-    """int8, calibrated on the features (N, C, T, F) of training windows, or float32 without them."""
+    """int8, calibrated on training windows' features (N, C, T, F), or float32 without them."""
     if not supports(network):
         raise InputError("the native engine cannot run this model; export it as onnx or tflite")
     assert isinstance(network, MSPoolNet)
-    stages = mspoolnet_stages(network.eval(), LayerWriter(network, calibration))
+    network.eval()
+    stages = mspoolnet_stages(network, LayerWriter(network, calibration))
     return NativeFile(description, "float32" if calibration is None else "int8", stages)
 
 

@@ -1,6 +1,7 @@
 """PyTorch layers in the engine's layouts, as float32 or calibrated int8."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from csi_edge.export.native.quantize import (
-    ActivationGrid,
     Floats,
     fit_activations,
     quantize_weights,
@@ -20,7 +20,8 @@ from csi_edge.runtime.native_file import Stage
 Layout = Callable[[Tensor], Tensor]
 
 _SAMPLED_VALUES = 2_000_000  # kept of each layer's input
-_BIAS_STEPS = 1 << 28  # the engine's int32 bias must hold the float one
+_FEATURE_HEADROOM = 4  # times the largest feature in the calibration windows
+_BIAS_STEPS = 1 << 15
 
 
 def floats(tensor: Tensor) -> Floats:
@@ -33,51 +34,30 @@ def add_floats(stage: Stage, name: str, layer: nn.Linear | nn.LayerNorm) -> None
 
 
 class LayerWriter:
-    """Adds layers to stages. With calibration features it first samples what each layer sees."""
+    """Adds layers to stages: in float32, or in int8 when given training windows' features."""
 
     def __init__(self, network: nn.Module, calibration: NDArray[np.float32] | None) -> None:
-        self._network = network
         self._calibration = calibration
-        self._seen: dict[nn.Module, list[Tensor]] = {}
+        self._inputs = {} if calibration is None else _sample_inputs(network, calibration)
 
-    def observe(self, patches: list[nn.Conv2d], outputs: list[nn.Module]) -> None:
-        """Sample the input patches of some layers and the output values of others."""
-        if self._calibration is None:
-            return
-        generator = torch.Generator().manual_seed(0)
-        share = _SAMPLED_VALUES // len(self._calibration)
+    @property
+    def int8(self) -> bool:
+        return self._calibration is not None
 
-        def keep_patches(layer: nn.Conv2d, inputs: tuple[Tensor], _: Tensor) -> None:
-            every = _patches(layer, inputs[0][0])
-            count = max(share // every[0, 0].numel(), 16)
-            chosen = torch.randperm(every.shape[0] * every.shape[1], generator=generator)[:count]
-            self._seen[layer].append(every[chosen // every.shape[1], chosen % every.shape[1]])
+    def features_stage(self, padding: int) -> Stage:
+        """An int8 model's features are int16, from which later stages take their own ranges."""
+        numbers: dict[str, float] = {"padding": padding}
+        if self._calibration is not None:
+            largest = max(float(self._calibration.max()), -float(self._calibration.min()), 1e-3)
+            numbers["unit"] = _FEATURE_HEADROOM * largest / np.iinfo(np.int16).max
+        return Stage("features", numbers, {})
 
-        def keep_values(layer: nn.Module, _: object, output: Tensor) -> None:
-            chosen = torch.randint(output.numel(), (share,), generator=generator)
-            self._seen[layer].append(output.take(chosen))
-
-        self._seen = {layer: [] for layer in (*patches, *outputs)}
-        hooks = [layer.register_forward_hook(keep_patches) for layer in patches]
-        hooks += [layer.register_forward_hook(keep_values) for layer in outputs]
-        with torch.no_grad():
-            for features in self._calibration:
-                self._network(torch.tensor(features[None]))
-        for hook in hooks:
-            hook.remove()
-
-    def add_grid(self, stage: Stage, name: str, seen_at: nn.Module | None) -> ActivationGrid | None:
-        """Quantise a tensor as sampled at a layer, or the features themselves for None."""
-        if self._calibration is None:
-            return None
-        if seen_at is None:
-            values = self._calibration.ravel()
-            values = np.random.default_rng(0).choice(values, _SAMPLED_VALUES)
-        else:
-            values = floats(torch.cat(self._seen[seen_at]))
-        grid = fit_activations(values)
-        stage.numbers.update({f"{name}.scale": grid.scale, f"{name}.zero_point": grid.zero_point})
-        return grid
+    def add_input_grid(self, stage: Stage, name: str, layer: nn.Conv2d) -> None:
+        """A fixed range for the layer's input."""
+        if self.int8:
+            grid = fit_activations(floats(self._inputs[layer]))
+            stage.numbers[f"{name}.input.scale"] = grid.scale
+            stage.numbers[f"{name}.input.zero_point"] = grid.zero_point
 
     def add_linear(
         self,
@@ -85,24 +65,44 @@ class LayerWriter:
         name: str,
         layer: nn.Conv2d,
         layout: Layout,
-        grid: ActivationGrid | None,
         parameters: tuple[Tensor, Tensor | None] | None = None,
     ) -> None:
         """`parameters` replace the layer's weight and bias, as when batch norm is folded in."""
         weight, bias = parameters or (layer.weight, layer.bias)
-        weights = floats(layout(weight))
-        biases = np.zeros(len(weights), np.float32) if bias is None else floats(bias)
-        if grid is None:
-            stage.arrays.update({f"{name}.weight": weights, f"{name}.bias": biases})
-            return
-        inputs = floats(layout(torch.cat(self._seen[layer])))
-        smallest = (np.abs(biases) + 1) / np.float32(grid.scale * _BIAS_STEPS)
-        steps, scales = quantize_weights(weights, inputs, smallest)
-        # The bias takes up what rounding the weights adds on average.
-        drift = ((steps * scales[:, None, None] - weights) * inputs.mean(0)).sum((1, 2))
-        stage.arrays[f"{name}.weight"] = steps
-        stage.arrays[f"{name}.weight_scale"] = scales
-        stage.arrays[f"{name}.bias"] = biases - drift
+        weights = stage.arrays[f"{name}.weight"] = floats(layout(weight))
+        if bias is not None:
+            stage.arrays[f"{name}.bias"] = floats(bias)
+        if self.int8:
+            inputs = floats(layout(self._inputs[layer]))
+            # A channel of next to no weight must not push its bias past the engine's int32.
+            reach = np.ones(len(weights), np.float32) if bias is None else np.abs(floats(bias)) + 1
+            smallest = reach / np.float32(max(np.abs(inputs).max(), 1e-3) * _BIAS_STEPS)
+            steps, scales = quantize_weights(weights, inputs, smallest)
+            stage.arrays.update({f"{name}.weight": steps, f"{name}.weight_scale": scales})
+
+
+def _sample_inputs(network: nn.Module, calibration: Floats) -> dict[nn.Module, Tensor]:
+    """Random patches (n, channels, rows, columns) of what each dense convolution is given."""
+    generator = torch.Generator().manual_seed(0)
+    share = _SAMPLED_VALUES // len(calibration)
+    seen: dict[nn.Module, list[Tensor]] = {
+        layer: []
+        for layer in network.modules()
+        if isinstance(layer, nn.Conv2d) and layer.groups == 1
+    }
+
+    def keep(layer: nn.Conv2d, inputs: tuple[Tensor]) -> None:
+        every = _patches(layer, inputs[0][0])
+        count = max(share // every[0, 0].numel(), 16)
+        chosen = torch.randperm(every.shape[0] * every.shape[1], generator=generator)[:count]
+        seen[layer].append(every[chosen // every.shape[1], chosen % every.shape[1]])
+
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in seen:
+            hooks.enter_context(layer.register_forward_pre_hook(keep))
+        for features in calibration:
+            network(torch.tensor(features[None]))
+    return {layer: torch.cat(patches) for layer, patches in seen.items() if patches}
 
 
 def _patches(layer: nn.Conv2d, image: Tensor) -> Tensor:

@@ -8,25 +8,21 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from csi_edge._engine import PANEL
 from csi_edge.export.native.layers import LayerWriter, add_floats, floats
-from csi_edge.export.native.quantize import ActivationGrid
 from csi_edge.models.mspoolnet import Block, MSPoolNet
 from csi_edge.runtime.native_file import Stage
 
 
 def mspoolnet_stages(network: MSPoolNet, writer: LayerWriter) -> list[Stage]:
-    dense = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m.groups == 1]
-    writer.observe(dense, [m for m in network.stem if isinstance(m, nn.GELU)])
-
-    stages = [Stage("features", {"padding": network.padding}, {})]
-    grid = writer.add_grid(stages[0], "output", None)
+    stages = [writer.features_stage(network.padding)]
     if network.settings.stem:
-        stages.append(Stage("stem", {}, {}))
-        grid = _add_stem(stages[-1], network.stem, writer, grid)
+        stages.append(_stem(network.stem, writer))
+    elif writer.int8:
+        stages.append(Stage("quantize_rows", {}, {}))
     if network.gate is not None:
         stages.append(Stage("temporal_gate", {}, {}))
         add_floats(stages[-1], "reduce", network.gate.reduce)
         add_floats(stages[-1], "expand", network.gate.expand)
-    stages.append(_patch_embedding(network, writer, grid))
+    stages.append(_patch_embedding(network, writer))
     for block in network.blocks:
         assert isinstance(block, Block)
         stages.append(Stage("pool_mixer", {"radius": network.settings.mixer_kernel // 2}, {}))
@@ -56,22 +52,20 @@ def _patch_row(row: int, after_stem: bool, patches: Tensor) -> Tensor:
     return _lines(patches[:, :, row : row + 1]) if after_stem else patches[:, :, row]
 
 
-def _add_stem(
-    stage: Stage, stem: nn.Sequential, writer: LayerWriter, grid: ActivationGrid | None
-) -> ActivationGrid | None:
-    for name, layout, (conv, norm, gelu) in (
-        ("first", _windows, stem[:3]),
-        ("second", _lines, stem[3:]),
+def _stem(stem: nn.Sequential, writer: LayerWriter) -> Stage:
+    stage = Stage("stem", {}, {})
+    for name, layout, (conv, norm) in (
+        ("first", _windows, stem[:2]),
+        ("second", _lines, stem[3:5]),
     ):
         statistics = norm.running_mean, norm.running_var, norm.eps
         folded = fuse_conv_bn_weights(conv.weight, None, *statistics, norm.weight, norm.bias)
-        writer.add_linear(stage, name, conv, layout, grid, folded)
-        grid = writer.add_grid(stage, f"{name}.output", gelu)
+        writer.add_linear(stage, name, conv, layout, folded)
         stage.numbers[f"{name}.row_stride"], stage.numbers[f"{name}.column_stride"] = conv.stride
-    return grid
+    return stage
 
 
-def _patch_embedding(network: MSPoolNet, writer: LayerWriter, grid: ActivationGrid | None) -> Stage:
+def _patch_embedding(network: MSPoolNet, writer: LayerWriter) -> Stage:
     embed = network.embed
     assert embed.bias is not None
     rows, columns = embed.kernel_size
@@ -79,7 +73,7 @@ def _patch_embedding(network: MSPoolNet, writer: LayerWriter, grid: ActivationGr
     stage.arrays["position"] = floats(network.position[0].permute(1, 2, 0) + embed.bias)
     for row in range(rows):
         layout = partial(_patch_row, row, network.settings.stem)
-        writer.add_linear(stage, f"row{row}", embed, layout, grid, (embed.weight, None))
+        writer.add_linear(stage, f"row{row}", embed, layout, (embed.weight, None))
     return stage
 
 
@@ -90,6 +84,6 @@ def _channel_mlp(block: Block, writer: LayerWriter) -> Stage:
     stage.arrays["depthwise.weight"] = floats(block.depthwise.weight[:, 0].permute(1, 2, 0))
     stage.arrays["depthwise.bias"] = floats(block.depthwise.bias)
     for name, layer in (("expand", block.expand), ("project", block.project)):
-        grid = writer.add_grid(stage, f"{name}.input", layer)
-        writer.add_linear(stage, name, layer, _pointwise, grid)
+        writer.add_input_grid(stage, name, layer)
+        writer.add_linear(stage, name, layer, _pointwise)
     return stage

@@ -10,7 +10,7 @@ from csi_edge._engine import GROUP, TOP_ACTIVATION, WEIGHT_SUM_BOUND
 Floats = NDArray[np.float32]
 
 _LARGEST_WEIGHT = 127
-_NARROWEST_RANGE = 1.0  # keeps the steps within the engine's fixed-point arithmetic
+_NARROWEST_RANGE = 1e-3
 _DAMPING = 0.02  # of the mean input variance
 
 
@@ -19,12 +19,6 @@ class ActivationGrid(NamedTuple):
 
     scale: float
     zero_point: int
-
-    def round(self, values: Floats) -> Floats:
-        steps = np.rint(values / np.float32(self.scale))
-        kept = steps.clip(-self.zero_point, TOP_ACTIVATION - self.zero_point)
-        rounded: Floats = kept * np.float32(self.scale)
-        return rounded
 
 
 def fit_activations(values: Floats) -> ActivationGrid:
@@ -80,8 +74,7 @@ def largest_sums(weights: Floats) -> Floats:
 
 def _error_carry(inputs: Floats) -> Floats:
     """Row k: how much of weight k's rounding error each later weight takes on."""
-    centered = (inputs - inputs.mean(0)).astype(np.float64)
-    covariance = centered.T @ centered / len(inputs)
+    covariance = (inputs.T @ inputs).astype(np.float64) / len(inputs)  # about zero, not the mean
     # With few samples for its size, the covariance is trusted less.
     damping = (_DAMPING + len(covariance) / len(inputs)) * covariance.diagonal().mean() + 1e-12
     factor = np.linalg.cholesky(np.linalg.inv(covariance + damping * np.eye(len(covariance)))).T

@@ -105,19 +105,20 @@ def random_stages(layout, rng, int8, scaling="standardized"):
         scaling=SCALING_CODES[scaling],
     )
     make.stages[-1].arrays["columns"] = np.arange(layout.subcarriers, dtype=np.float32)
-    make.grid("output", 0.0625, 61)
+    if int8:
+        make.stages[-1].numbers["unit"] = 1 / 1024
     planes, rows, columns, pixel = *layout.window_shape[:2], layout.subcarriers + layout.padding, 1
     if layout.stem:
         names = [f"{n}.{axis}_stride" for n in ("first", "second") for axis in ("row", "column")]
         make.stage("stem", **dict(zip(names, layout.strides, strict=True)))
         make.linear("first", layout.stem[0], planes, 12)
         make.stages[-1].arrays["first.weight"][:, :, 3::4] = 0
-        make.grid("first.output", 0.03, 6)
         make.linear("second", layout.stem[1], 3, 3 * padded(layout.stem[0]))
-        make.grid("second.output", 0.02, 9)
         rows = ceil(rows / layout.strides[0] / layout.strides[2])
         columns = ceil(columns / layout.strides[1] / layout.strides[3])
         planes, pixel = 1, padded(layout.stem[1])
+    elif int8:
+        make.stage("quantize_rows")
     if layout.gate:
         make.stage("temporal_gate")
         make.dense("reduce", 7, rows)
@@ -127,6 +128,7 @@ def random_stages(layout, rng, int8, scaling="standardized"):
     make.array("position", rows // patch[0], columns // patch[1], layout.width)
     for row in range(patch[0]):
         make.linear(f"row{row}", layout.width, planes, patch[1] * pixel)
+        del make.stages[-1].arrays[f"row{row}.bias"]
     _add_block_and_head(make, layout)
     return make.stages
 

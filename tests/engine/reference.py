@@ -74,7 +74,11 @@ def stem(stage, maps):
             kernel = kernel.reshape(len(kernel), 3, 3, -1).transpose(0, 3, 1, 2)[:, : len(maps)]
         stride = [stage.numbers[f"{name}.{axis}_stride"] for axis in ("row", "column")]
         sums = np.tensordot(kernel, windows(maps, stride), ((1, 2, 3), (0, 3, 4)))
-        maps = on_grid(stage, f"{name}.output", gelu(sums + bias(stage, name)))
+        maps = gelu(sums + bias(stage, name))
+    return maps
+
+
+def quantize_rows(stage, maps):
     return maps
 
 
@@ -93,7 +97,7 @@ def patch_embedding(stage, maps, gate, after_stem):
             kernel = kernel.reshape(len(kernel), width, -1).transpose(0, 2, 1)[:, : len(maps)]
         chosen = slice(line, rows * height, height)
         patches = maps[:, chosen, : columns * width].reshape(len(maps), rows, columns, width)
-        sums = np.tensordot(kernel, patches, ((1, 2), (0, 3))) + bias(stage, f"row{line}")
+        sums = np.tensordot(kernel, patches, ((1, 2), (0, 3)))
         tokens += sums * (1 if gate is None else gate[:, chosen])
     return tokens
 

@@ -13,8 +13,7 @@ ISAS = available_isas()
 def expected_outputs(stages, layout, window, found):
     """Each stage's reference, fed with what the engine's stage before it gave."""
     features = reference.amplitude_features(window)
-    features = np.pad(features, ((0, 0), (0, 0), (0, layout.padding)))
-    yield reference.on_grid(stages[0], "output", features)
+    yield np.pad(features, ((0, 0), (0, 0), (0, layout.padding)))
     maps, gate = found[0].astype(np.float64), None
     for stage, output in zip(stages[1:], found[1:], strict=True):
         extra = (gate, layout.stem is not None) if stage.type == "patch_embedding" else ()
@@ -25,11 +24,11 @@ def expected_outputs(stages, layout, window, found):
             maps = output.astype(np.float64)
 
 
-# (largest, mean) error. In int8, a value near a rounding boundary may fall on either side.
+# (largest, mean) error, in values of about unit size. The stem's holds three roundings to 7 bits.
 INT8_TOLERANCE = {
-    "features": (0.0626, 0.01),
-    "stem": (0.081, 0.012),
-    "patch_embedding": (0.006, 0.002),
+    "features": (0.02, 0.001),
+    "quantize_rows": (0.05, 0.02),
+    "stem": (0.1, 0.02),
     "channel_mlp": (0.1, 0.01),
 }
 
@@ -57,11 +56,10 @@ def test_integer_stages_are_identical_on_every_path_and_thread_count(seed):
     layout = random_layout(rng)
     stages = random_stages(layout, rng, int8=True, scaling="given")
     features = (rng.integers(-70, 70, layout.window_shape) / 16).astype(np.float32)
-    integer_stages = 2 if layout.stem else 1
     plain = outputs(stages, features, "portable")
     for isa in ISAS:
         found = outputs(stages, features, isa, threads=1 + seed % 3)
-        for actual, wanted in zip(found[:integer_stages], plain, strict=False):
+        for actual, wanted in zip(found[:2], plain, strict=False):
             np.testing.assert_array_equal(actual, wanted, err_msg=f"{isa} {layout}")
 
 
@@ -74,7 +72,7 @@ def test_a_stem_of_many_bands_matches_the_reference(row_stride, int8):
     for threads in (1, 2):
         features, stem, *_ = outputs(stages, window, threads=threads)
         wanted = reference.stem(stages[1], features.astype(np.float64))
-        assert np.abs(stem - wanted).max() < (0.081 if int8 else 1e-4)
+        assert np.abs(stem - wanted).max() < (0.03 * wanted.max() if int8 else 1e-4)
 
 
 @pytest.mark.parametrize("isa", ISAS)
@@ -82,28 +80,42 @@ def test_a_stem_of_many_bands_matches_the_reference(row_stride, int8):
 def test_long_sums_at_the_weight_bound_are_exact(isa, sign):
     layout = Layout(4, 2, 1024, stem=None, gate=False, patch=(1, 1024), width=16)
     stages = random_stages(layout, np.random.default_rng(0), int8=True, scaling="given")
-    stages[0].numbers.update({"output.scale": 1, "output.zero_point": 0})
+    stages[0].numbers["unit"] = 1 / 64
     group = np.zeros(16, np.int8)
     group[[0, 1, 12, 2, 7, 15]] = sign * np.array([127, 127, WEIGHT_SUM_BOUND - 254] * 2)
-    embedding = stages[1].arrays
+    embedding = stages[2].arrays
     embedding["row0.weight"][:] = np.tile(group, 64)
     embedding["row0.weight_scale"][:] = 1
-    embedding["row0.bias"][:] = embedding["position"][:] = 0
-    tokens = outputs(stages, np.full(layout.window_shape, 500, np.float32), isa)[1]
-    assert (tokens == sign * 127 * 2 * WEIGHT_SUM_BOUND * 64 * 4).all()
+    embedding["position"][:] = 0
+    tokens = outputs(stages, np.full(layout.window_shape, 63, np.float32), isa)[2]
+    assert (tokens == sign * 63 * 2 * WEIGHT_SUM_BOUND * 64 * 4).all()
 
 
 @pytest.mark.parametrize("isa", ISAS)
-def test_fixed_point_gelu_is_within_a_step_and_saturates(isa):
-    layout = Layout(1, 1, 128, stem=(1, 1), strides=(1, 1, 1, 1), gate=False)
+def test_an_outlier_costs_precision_only_near_itself(isa):
+    rng = np.random.default_rng(0)
+    layout = Layout(2, 100, 64)
+    stages = random_stages(layout, rng, int8=True, scaling="given")
+    window = rng.normal(0, 0.1, layout.window_shape).astype(np.float32)
+    window[0, 90] = -25
+    features, stem, *_ = outputs(stages, window, isa)
+    wanted = reference.stem(stages[1], features.astype(np.float64))
+    error = np.abs(stem - wanted)
+    assert error[:, :36].max() < 0.035
+    assert wanted.max() > 5
+    assert error.max() < 0.04 * wanted.max()
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("gain", [0.01, 0.2, 1, 30])
+def test_fixed_point_gelu_follows_the_exact_one_at_any_size(isa, gain):
+    layout = Layout(1, 1, 127, stem=(1, 1), strides=(1, 1, 1, 1), gate=False)
     stages = random_stages(layout, np.random.default_rng(0), int8=True, scaling="given")
-    features = ((np.arange(128, dtype=np.float32) - 61) / 16).reshape(1, 1, 128)
+    features = np.linspace(-3.9, 3.9, 127, dtype=np.float32).reshape(1, 1, -1)
     arrays = stages[1].arrays
-    for gain in (0.2, 1, 8):
-        for name, centre in (("first", (0, 0, 5)), ("second", (0, 1, 16))):
-            arrays[f"{name}.weight"][:] = arrays[f"{name}.bias"][:] = 0
-            arrays[f"{name}.weight"][centre] = 100
-            arrays[f"{name}.weight_scale"][:] = (gain if name == "first" else 1) / 100
-        found = outputs(stages, features, isa)[1]
-        assert np.abs(found - reference.stem(stages[1], features)).max() < 0.061
-    assert found.max() == pytest.approx((127 - 9) * 0.02)
+    for name, centre in (("first", (0, 0, 5)), ("second", (0, 1, 16))):
+        arrays[f"{name}.weight"][:] = arrays[f"{name}.bias"][:] = 0
+        arrays[f"{name}.weight"][centre] = 127
+        arrays[f"{name}.weight_scale"][:] = (gain if name == "first" else 1) / 127
+    error = outputs(stages, features, isa)[1] - reference.stem(stages[1], features)
+    assert np.abs(error).max() < 0.025 + 0.08 * gain

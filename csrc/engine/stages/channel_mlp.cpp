@@ -13,15 +13,16 @@ class ChannelMlp : public Stage {
         input_(pipeline.tokens()),
         norm_(kernels_, spec, "norm", input_.channels),
         expand_(spec, "expand", pipeline, input_),
-        hidden_(Tensor::reserve_channels(
-            pipeline.arena, {1, input_.rows, input_.columns, expand_.outputs()}, std::nullopt, 1)),
+        hidden_(Tensor::reserve_channels(pipeline.arena,
+                                         {1, input_.rows, input_.columns, expand_.outputs()},
+                                         Element::kFloat, 1)),
         depthwise_weight_(spec.floats("depthwise.weight", {3, 3, hidden_.channels}, kPanel)),
         depthwise_bias_(spec.floats("depthwise.bias", {hidden_.channels}, kPanel)),
         project_(spec, "project", pipeline, hidden_),
         hidden_offsets_(hidden_.pixel_offsets()),
         token_offsets_(input_.pixel_offsets()) {
     require(project_.outputs() == input_.channels, "project does not restore the width");
-    pipeline.current = output_ = Tensor::reserve_channels(pipeline.arena, input_, std::nullopt);
+    pipeline.current = output_ = Tensor::reserve_channels(pipeline.arena, input_, Element::kFloat);
   }
 
   void run(Call& call) const override {

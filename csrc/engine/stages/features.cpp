@@ -1,4 +1,4 @@
-// Raw samples to the network's input, padded on the right with zeros.
+// Raw samples to the network's input, padded on the right with zeros. With a `unit` it is int16.
 #include <algorithm>
 
 #include "engine/stage.h"
@@ -27,8 +27,10 @@ class Features : public Stage {
     const int columns = extractor_.kept() + spec.integer("padding", 0);
     // Room for whole vectors and for the unused fourth input of a window's line.
     const int slack = std::max(log_pitch_ - columns, 0) + 2;
+    const float unit = spec.numbers.count("unit") ? spec.scale("unit") : 0;
     output_ = Tensor::reserve_features(pipeline.arena, {receivers, packets, columns, 1},
-                                       spec.quantization("output"), slack);
+                                       unit ? Element::kInt16 : Element::kFloat, slack);
+    output_.unit = unit;
     const int threads = std::min(pipeline.threads, receivers);
     logs_ = pipeline.arena.reserve_each(threads, double(packets) * log_pitch_ * sizeof(float));
     scratch_ = pipeline.arena.reserve_each(threads, extractor_.scratch_bytes());
@@ -36,11 +38,10 @@ class Features : public Stage {
   }
 
   void run(Call& call) const override {
-    const Quantization* quantization = output_.quantization ? &*output_.quantization : nullptr;
     call.team.each_part([&](int part) {
       for (int plane = part; plane < output_.planes; plane += call.team.size()) {
         if (!extractor_.run(call.window.receiver(plane), {call.at<float>(logs_[part]), log_pitch_},
-                            {output_.at(call.arena, 0, plane), output_.row_pitch}, quantization,
+                            {output_.at(call.arena, 0, plane), output_.row_pitch}, output_.unit,
                             call.at<char>(scratch_[part]))) {
           call.invalid_samples = true;
         }

@@ -16,7 +16,7 @@ class Head : public Stage {
         norm_(kernels_, spec, "norm", input_.channels),
         bias_(spec.floats("linear.bias", {StageSpec::kAny})),
         weight_(spec.floats("linear.weight", {int(bias_.size()), input_.channels})),
-        normalized_(Tensor::reserve_channels(pipeline.arena, input_, std::nullopt)) {
+        normalized_(Tensor::reserve_channels(pipeline.arena, input_, Element::kFloat)) {
     pipeline.current = output_ = Tensor::reserve_rows(pipeline.arena, bias_.size());
   }
 

@@ -12,7 +12,7 @@ class PoolMixer : public Stage {
         radius_(spec.integer("radius", 0)),
         scratch_(pipeline.arena.reserve(2.0 * (input_.columns + radius_) * input_.pixel_pitch *
                                         sizeof(float))) {
-    pipeline.current = output_ = Tensor::reserve_channels(pipeline.arena, input_, std::nullopt);
+    pipeline.current = output_ = Tensor::reserve_channels(pipeline.arena, input_, Element::kFloat);
   }
 
   void run(Call& call) const override {

@@ -1,16 +1,14 @@
 // Two strided 3 x 3 convolutions with GELU (MSPoolNet equation 6), batch norm folded in.
-// The first one's output exists only as a band of rows that stays in the first-level cache, and
-// only in the columns that the second one reads.
-#include <algorithm>
-
+//
+// They run band by band. The first one's output, the "middle", exists only for one band and only in
+// the columns that the second one reads. In an int8 model each band has its own scales.
 #include "engine/linear.h"
 #include "engine/stage.h"
 
 namespace csi {
 namespace {
 
-constexpr int kBandBytes = 12 << 10;
-constexpr int kFewestBandRows = 3;
+constexpr int kBandRows = 6;  // of the output
 constexpr int kLargestStride = 64;
 
 struct Stride {
@@ -19,6 +17,13 @@ struct Stride {
   Stride(const StageSpec& spec, const std::string& name)
       : rows(spec.integer(name + ".row_stride", 1, kLargestStride)),
         columns(spec.integer(name + ".column_stride", 1, kLargestStride)) {}
+
+  int rows_under(int output_rows) const { return (output_rows - 1) * rows + 3; }
+};
+
+// One thread's band. In a float model only `middle` is used.
+struct Band {
+  Tensor input_bytes, middle, middle_bytes, output;
 };
 
 class Stem : public Stage {
@@ -26,102 +31,155 @@ class Stem : public Stage {
   Stem(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         input_(pipeline.features()),
+        int8_(input_.element == Element::kInt16),
         first_stride_(spec, "first"),
         second_stride_(spec, "second"),
-        first_(kernels_, spec, "first", input_.quantization, Reach::windows(input_)),
         middle_rows_(divide_up(input_.rows, first_stride_.rows)),
         middle_columns_(divide_up(input_.columns, first_stride_.columns)),
-        band_rows_(choose_band_rows()),
-        bands_(reserve_bands(pipeline)),
-        second_(kernels_, spec, "second", first_.output_quantization(), second_reach()) {
-    const Shape shape{1, divide_up(middle_rows_, second_stride_.rows),
-                      divide_up(middle_columns_, second_stride_.columns), second_.outputs()};
-    output_ = Tensor::reserve_channels(pipeline.arena, shape, second_.output_quantization());
+        shape_{1, divide_up(middle_rows_, second_stride_.rows),
+               divide_up(middle_columns_, second_stride_.columns), spec.length("second.weight")},
+        overlap_(std::max(3 - second_stride_.rows, 0)),
+        column_step_(std::min(second_stride_.columns, 3)),
+        input_ladder_(ladder(finest_for_features(input_.unit))),
+        middle_ladder_(ladder(kFinestForGelu)),
+        bands_(reserve_bands(pipeline, spec.length("first.weight"))),
+        first_(kernels_, spec, "first", input_ladder_,
+               Reach::windows(int8_ ? bands_[0].input_bytes : input_)),
+        second_(
+            kernels_, spec, "second", middle_ladder_,
+            {grid_offsets(3, bands_[0].middle.row_pitch, 1, 0), 3 * bands_[0].middle.pixel_pitch}) {
+    output_ =
+        Tensor::reserve_channels(pipeline.arena, shape_, int8_ ? Element::kInt8 : Element::kFloat);
+    output_.zero_point = kFinestForGelu.zero_point;
     plan_offsets();
     pipeline.current = output_;
   }
 
   void run(Call& call) const override {
-    call.team.share(output_.rows, [&](int part, int first, int stop) {
-      for (int row = first; row < stop; row += band_rows_) {
-        run_band(call.arena, bands_[part], row, std::min(band_rows_, stop - row), row > first);
+    call.team.share(divide_up(output_.rows, kBandRows), [&](int part, int first, int stop) {
+      const Band& band = bands_[part];
+      // The overlap is made as one thread would make it, so that threads change no result.
+      float unit = first ? run_first(call.arena, band, first - 1) : 0;
+      for (int index = first; index < stop; ++index) {
+        const float overlap_unit = std::exchange(unit, run_first(call.arena, band, index));
+        run_second(call.arena, band, index, index ? overlap_unit : unit, unit);
       }
     });
   }
 
  private:
-  // How many rows of the first convolution make `rows` of the second.
-  int rows_under(int rows) const { return (rows - 1) * second_stride_.rows + 3; }
-
-  int choose_band_rows() const {
-    const double row_bytes = double(middle_columns_) * round_up(first_.outputs(), kPanel) *
-                             input_.element_bytes() * second_stride_.rows;
-    const int rows = std::max<int>(kBandBytes / row_bytes, kFewestBandRows);
-    return std::min(rows, divide_up(middle_rows_, second_stride_.rows));
+  std::optional<ScaleLadder> ladder(Quantization finest) const {
+    return int8_ ? std::optional(ScaleLadder(finest)) : std::nullopt;
   }
 
-  std::vector<Tensor> reserve_bands(Pipeline& pipeline) const {
-    // Columns 0 and last are the second convolution's padding.
-    const Shape shape{1, rows_under(band_rows_), middle_columns_ + 2, first_.outputs()};
-    std::vector<Tensor> bands;
-    for (int part = 0; part < pipeline.threads; ++part) {
-      bands.push_back(
-          Tensor::reserve_channels(pipeline.arena, shape, first_.output_quantization()));
+  int rows_of(int index) const { return std::min(kBandRows, shape_.rows - index * kBandRows); }
+
+  std::vector<Band> reserve_bands(Pipeline& pipeline, int middle_channels) const {
+    const int height = second_stride_.rows_under(rows_of(0));
+    const Shape input{input_.planes, first_stride_.rows_under(std::min(height, middle_rows_)),
+                      input_.columns, 1};
+    const Shape middle{1, height, (shape_.columns - 1) * column_step_ + 3, middle_channels};
+    const Shape output{1, rows_of(0), shape_.columns, shape_.channels};
+    ArenaPlan& arena = pipeline.arena;
+    std::vector<Band> bands(pipeline.threads);
+    for (Band& band : bands) {
+      band.middle = Tensor::reserve_channels(arena, middle, input_.element);
+      if (!int8_) continue;
+      band.input_bytes = Tensor::reserve_features(arena, input, Element::kInt8, input_.row_slack());
+      band.middle_bytes = Tensor::reserve_channels(arena, middle, Element::kInt8);
+      band.output = Tensor::reserve_channels(arena, output, Element::kInt16);
     }
     return bands;
   }
 
-  Reach second_reach() const {
-    return {grid_offsets(3, bands_[0].row_pitch, 1, 0), 3 * bands_[0].pixel_pitch};
-  }
-
   void plan_offsets() {
-    const Tensor& band = bands_[0];
-    for (int row = 0; row < std::min(band.rows, middle_rows_); ++row) {
-      for (int column = 0; column < middle_columns_; ++column) {
-        const int reader = std::min((column + 1) / second_stride_.columns, output_.columns - 1);
-        if (column > reader * second_stride_.columns + 1) continue;
+    const Tensor& middle = bands_[0].middle;
+    for (int row = 0; row < std::min(middle.rows, middle_rows_); ++row) {
+      for (int place = 0; place < middle.columns; ++place) {
+        const int reader = std::min(place / column_step_, shape_.columns - 1);
+        const int column = reader * second_stride_.columns + place - reader * column_step_ - 1;
+        if (column < 0 || column >= middle_columns_) continue;  // padding, which stays zero
         first_inputs_.push_back(row * first_stride_.rows * input_.row_pitch +
                                 column * first_stride_.columns);
-        first_outputs_.push_back(row * band.row_pitch + (column + 1) * band.pixel_pitch);
+        first_outputs_.push_back(row * middle.row_pitch + place * middle.pixel_pitch);
       }
       if (row == 0) used_columns_ = first_inputs_.size();
     }
-    second_inputs_ = grid_offsets(band_rows_, second_stride_.rows * band.row_pitch, output_.columns,
-                                  second_stride_.columns * band.pixel_pitch);
+    second_inputs_ = grid_offsets(rows_of(0), second_stride_.rows * middle.row_pitch,
+                                  shape_.columns, column_step_ * middle.pixel_pitch);
     second_outputs_ =
-        grid_offsets(band_rows_, output_.row_pitch, output_.columns, output_.pixel_pitch);
+        grid_offsets(rows_of(0), output_.row_pitch, shape_.columns, output_.pixel_pitch);
   }
 
-  void run_band(char* arena, const Tensor& band, int row, int rows, bool follows_band) const {
-    const size_t row_bytes = size_t(band.row_pitch) * band.element_bytes();
-    const int top = row * second_stride_.rows - 1;  // the band's row 0, in the first's output
-    const int height = rows_under(rows);
-    const int stop = std::min(height, middle_rows_ - top);
-    int start = 0;
-    if (follows_band) {
-      start = std::max(3 - second_stride_.rows, 0);
-      std::memmove(band.at(arena), band.at(arena, band.rows - start), start * row_bytes);
-    } else if (top < 0) {
-      start = 1;
-      std::memset(band.at(arena), band.zero_byte(), row_bytes);
+  // Fills the band's middle, and returns the unit of the rows that are new.
+  float run_first(char* arena, const Band& band, int index) const {
+    const Tensor& middle = band.middle;
+    const size_t row_bytes = size_t(middle.row_pitch) * middle.element_bytes();
+    const int top =
+        index * kBandRows * second_stride_.rows - 1;  // its row 0, among all the middle's
+    const int height = second_stride_.rows_under(rows_of(index));
+    const int start = index ? overlap_ : 1, stop = std::min(height, middle_rows_ - top);
+    if (index) {
+      std::memmove(middle.at(arena), middle.at(arena, middle.rows - start), start * row_bytes);
+    } else {
+      std::memset(middle.at(arena), 0, row_bytes);
     }
-    if (start < stop) {
-      first_.run({input_.at(arena, (top + start) * first_stride_.rows), first_inputs_.data(),
-                  band.at(arena, start), first_outputs_.data(), (stop - start) * used_columns_});
+    std::memset(middle.at(arena, stop), 0, (height - stop) * row_bytes);
+    if (start >= stop) return 0;
+
+    const int first_row = (top + start) * first_stride_.rows;
+    const void* source = input_.at(arena, first_row);
+    int rung = 0;
+    if (int8_) {
+      // From the border's corner on, so that the padding is converted too.
+      const auto planes = [&](int plane) {
+        return Int16Run{input_.at<int16_t>(arena, first_row - 1, plane) - 1, input_.unit,
+                        band.input_bytes.at<int8_t>(arena, -1, plane) - 1};
+      };
+      const int length = first_stride_.rows_under(stop - start) * input_.row_pitch;
+      rung = input_ladder_->quantize(kernels_, planes, input_.planes, length);
+      source = band.input_bytes.at(arena);
     }
-    std::memset(band.at(arena, stop), band.zero_byte(), (height - stop) * row_bytes);
-    second_.run({band.at(arena), second_inputs_.data(), output_.at(arena, row),
-                 second_outputs_.data(), rows * output_.columns});
+    return first_.run({source, first_inputs_.data(), middle.at(arena, start), first_outputs_.data(),
+                       (stop - start) * used_columns_},
+                      rung);
+  }
+
+  void run_second(char* arena, const Band& band, int index, float overlap_unit, float unit) const {
+    const int first_row = index * kBandRows, rows = rows_of(index);
+    Pixels pixels{band.middle.at(arena), second_inputs_.data(), output_.at(arena, first_row),
+                  second_outputs_.data(), rows * shape_.columns};
+    if (!int8_) return void(second_.run(pixels, 0));
+
+    const auto middle_rows = [&](int row) {
+      return Int16Run{band.middle.at<int16_t>(arena, row), row < overlap_ ? overlap_unit : unit,
+                      band.middle_bytes.at<int8_t>(arena, row)};
+    };
+    const int rung = middle_ladder_->quantize(
+        kernels_, middle_rows, second_stride_.rows_under(rows), band.middle.row_pitch);
+    pixels.input = band.middle_bytes.at(arena);
+    pixels.output = band.output.at(arena);
+    const float output_unit = second_.run(pixels, rung);
+    for (int row = 0; row < rows; ++row) {
+      const auto only = [&](int) {
+        return Int16Run{band.output.at<int16_t>(arena, row), output_unit,
+                        output_.at<int8_t>(arena, first_row + row)};
+      };
+      output_.row_scale(arena, first_row + row) =
+          quantize_freely(kernels_, kFinestForGelu, only, 1, output_.row_pitch);
+    }
   }
 
   const Tensor input_;
+  const bool int8_;
   const Stride first_stride_, second_stride_;
-  const LinearGelu first_;
   const int middle_rows_, middle_columns_;
-  const int band_rows_;  // of the second convolution
-  const std::vector<Tensor> bands_;
-  const LinearGelu second_;
+  const Shape shape_;
+  const int overlap_;      // middle rows that a band shares with the one before
+  const int column_step_;  // of the second convolution, once the unread columns are left out
+  const std::optional<ScaleLadder> input_ladder_, middle_ladder_;
+  const std::vector<Band> bands_;
+  const LinearGelu first_, second_;
   int used_columns_ = 0;
   std::vector<int32_t> first_inputs_, first_outputs_, second_inputs_, second_outputs_;
 };

@@ -10,7 +10,7 @@ class TemporalGate : public Stage {
  public:
   TemporalGate(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
-        input_(pipeline.current),
+        input_(pipeline.layer_input()),
         bottleneck_(spec.length("reduce.bias")),
         reduce_weight_(spec.floats("reduce.weight", {bottleneck_, input_.rows})),
         reduce_bias_(spec.floats("reduce.bias", {bottleneck_})),
@@ -39,9 +39,9 @@ class TemporalGate : public Stage {
     const int count = input_.columns * input_.pixel_pitch;
     float sum = 0;
     for (int plane = 0; plane < input_.planes; ++plane) {
-      if (const auto& quantization = input_.quantization) {
+      if (input_.element == Element::kInt8) {
         const int32_t steps = kernels_.sum_activations(input_.at<int8_t>(arena, row, plane), count);
-        sum += (steps - count * quantization->zero_point) * quantization->scale;
+        sum += (steps - count * input_.zero_point) * input_.row_scale(arena, row);
       } else {
         sum += kernels_.sum_floats(input_.at<float>(arena, row, plane), count);
       }

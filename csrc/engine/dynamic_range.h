@@ -1,0 +1,85 @@
+// int16 to int8 with a scale that follows the signal, a few rows at a time.
+//
+// CSI is mostly quiet, with a few packets twenty deviations out, and the class lies in both. No
+// fixed 8-bit range holds the two: on real captures it costs several times the logit error.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kernels/api.h"
+
+namespace csi {
+
+// The finest that int8 gets, for features in int16 of `unit` and for GELU, which stays above -0.18.
+inline Quantization finest_for_features(float unit) { return {4 * unit, 64}; }
+constexpr Quantization kFinestForGelu{0.018f, 10};
+
+struct Int16Run {
+  const int16_t* source;
+  float unit;
+  int8_t* target;
+};
+
+// A Runs is called with 0 to count - 1 and gives runs of one length, which share the int8 scale.
+template <class Runs>
+float needed_scale(const Kernels& kernels, int zero_point, const Runs& runs, int count,
+                   int length) {
+  float largest = 0;
+  for (int i = 0; i < count; ++i) {
+    // Never finer than the int16 itself, so that multipliers stay below one.
+    const int magnitude = std::max(kernels.largest_magnitude(runs(i).source, length), 128);
+    largest = std::max(largest, magnitude * runs(i).unit);
+  }
+  return largest / (kTopActivation - zero_point);
+}
+
+template <class Runs>
+void requantize(const Kernels& kernels, Quantization to, const Runs& runs, int count, int length) {
+  for (int i = 0; i < count; ++i) {
+    const Int16Run run = runs(i);
+    const float multiplier = std::min<float>(INT16_MAX, run.unit / to.scale * (1 << 15));
+    kernels.requantize(run.source, length, int(2 * multiplier + 1) / 2, to.zero_point, run.target);
+  }
+}
+
+// Returns the scale that it chose.
+template <class Runs>
+float quantize_freely(const Kernels& kernels, Quantization finest, const Runs& runs, int count,
+                      int length) {
+  const float needed = needed_scale(kernels, finest.zero_point, runs, count, length);
+  const Quantization chosen{std::max(finest.scale, needed), finest.zero_point};
+  requantize(kernels, chosen, runs, count, length);
+  return chosen.scale;
+}
+
+// Scales a quarter of an octave apart, so that a layer can prepare its integers for each at load.
+class ScaleLadder {
+ public:
+  static constexpr int kRungs = 48;
+
+  explicit ScaleLadder(Quantization finest) : zero_point_(finest.zero_point) {
+    constexpr float kQuarters[] = {1.0f, 1.19f, 1.41f, 1.68f};
+    for (int i = 0; i < kRungs; ++i)
+      scales_[i] = std::ldexp(finest.scale * kQuarters[i % 4], i / 4);
+  }
+
+  Quantization rung(int index) const { return {scales_[index], zero_point_}; }
+
+  // Returns the rung that it chose.
+  template <class Runs>
+  int quantize(const Kernels& kernels, const Runs& runs, int count, int length) const {
+    const float needed = needed_scale(kernels, zero_point_, runs, count, length);
+    const int index =
+        std::lower_bound(scales_.begin(), scales_.end() - 1, needed) - scales_.begin();
+    requantize(kernels, rung(index), runs, count, length);
+    return index;
+  }
+
+ private:
+  int zero_point_;
+  std::array<float, kRungs> scales_;
+};
+
+}  // namespace csi
