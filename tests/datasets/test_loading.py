@@ -204,6 +204,15 @@ def test_absurd_options(arguments):
         parse(arguments)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"rate_hz": 1000}, "only repeat packets"), ({"window": "60s"}, "no recording has over 40")],
+)
+def test_options_that_do_not_suit_the_recordings(tmp_path, load, options, message):
+    with pytest.raises(InputError, match=message):
+        load(write_all(tmp_path, "a/1.pcap"), **options)
+
+
 def test_fition(real_data, load):
     pattern = "{label}_user{person}_rm{room}_{take}.pcap"
     dataset = load(real_data / "fition", pattern=pattern, where=("person=3",))

@@ -49,8 +49,8 @@ def test_the_manifest_may_be_the_data_or_lie_elsewhere(tmp_path, load):
 
 def test_labels_in_another_case_are_one_class(tmp_path, load):
     write_all(tmp_path, *(f"{n}.pcap" for n in range(5)))
-    with_manifest(tmp_path, "file,label\n0,Wave\n1,wave\n2,wave\n3,a\n4,A\n")
-    with pytest.warns(CsiWarning, match="'Wave' and 'wave' are taken as one"):
+    with_manifest(tmp_path, "file,label\n0,Wave.\n1,wave\n2,wave\n3,a\n4,A\n")
+    with pytest.warns(CsiWarning, match="'Wave.' and 'wave' are taken as one"):
         assert load(tmp_path).labels == ("A", "a", "wave")
 
 
@@ -145,13 +145,17 @@ def test_a_short_segment_is_filled_with_its_surroundings(tmp_path, load):
         ("file,label\n", "no rows"),
         ("file,label\n9.pcap,a\n", r"line 2: there is no file 9\.pcap"),
         ("file,label\n1.pcap,\n", "line 2: the label is empty"),
-        ("file,label\n1.pcap,a\n1.pcap,b\n", "line 3: line 2 lists the file"),
+        ("file,label\n1.pcap,a\n1.pcap,b\n", r"line 3: 1\.pcap is listed twice"),
+        ("file,label,start_s,stop_s\n1.pcap,a,1,2\n1.pcap,b,,\n", "line 3: .* is listed twice"),
+        ("file,label,start_s,stop_s\n1.pcap,a,1,2\n1.pcap,b,1,2\n", "line 3: repeats .* line 2"),
+        ("file,label,start_s,stop_s\n1.pcap,a,1,\n", "line 2: stop_s is empty"),
+        ("file,label,start_row,stop_row\n1.pcap,a,1,2.000\n", "write 2.000 in digits alone"),
         ("file,label\nmanifest.csv,a\n", r"manifest\.csv"),
         ("label,speed\na,low\n", "add a file column"),
         ("file,label,stop\n1.pcap,a,3\n", "none for the start"),
         ("file,label,start_s,stop_packet\n1.pcap,a,1,3\n", "different units"),
         ("file,label,start_s,stop_s\n1.pcap,a,3,1\n", "line 2: the stop is not after"),
-        ("file,label,start_s,stop_s\n1.pcap,a,nan,1\n", "start_s cannot be nan"),
+        ("file,label,start_s,stop_s\n1.pcap,a,-1,1\n", "start_s cannot be -1"),
         ("file,label,start_s,stop_s\n1.pcap,a,soon,1\n", "'soon' is not a number"),
         ("file,label,start_s,stop_s\n1.pcap,a,50,60\n", "50.0 s to 60.0 s is not in"),
         ("file,label,start,stop\n1.pcap,a,2025-13-45 10:00,10:01\n", "not a valid date"),

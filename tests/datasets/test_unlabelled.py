@@ -62,9 +62,10 @@ def test_one_damaged_time_costs_one_packet(tmp_path):
 
 
 @pytest.mark.parametrize("skew_s", [0, 1.5, -3, 86_400])
-def test_receivers_with_their_own_clocks(tmp_path, skew_s):
-    one = write(tmp_path / "x_rx1.pcap", mark=1)
-    two = write(tmp_path / "x_rx2.pcap", mark=2, start_s=skew_s)
+@pytest.mark.parametrize("sequence", [None, 0], ids=["numbered frames", "block acks"])
+def test_receivers_with_their_own_clocks(tmp_path, skew_s, sequence):
+    one = write(tmp_path / "x_rx1.pcap", mark=1, sequence=sequence)
+    two = write(tmp_path / "x_rx2.pcap", mark=2, sequence=sequence, start_s=skew_s)
     (window,) = windows(two, one, spec=TWO)
     assert (marks(window), numbers(window)) == ([1, 2], [list(range(40))] * 2)
 
@@ -72,6 +73,13 @@ def test_receivers_with_their_own_clocks(tmp_path, skew_s):
 def test_a_receiver_that_started_late_on_the_same_clock(tmp_path):
     one, two = write(tmp_path / "rx1.pcap", packets=60), write(tmp_path / "rx2.pcap", start_s=2)
     assert numbers(windows(one, two, spec=TWO)[0]) == [list(range(20, 60)), list(range(40))]
+
+
+@pytest.mark.parametrize("skew_s", [0, 500])
+def test_shared_frames_tell_a_staggered_start_from_skew(tmp_path, skew_s):
+    one = write(tmp_path / "rx1.pcap")
+    two = write(tmp_path / "rx2.pcap", start_s=1 + skew_s, sequence=np.arange(10, 50) << 4)
+    assert numbers(windows(one, two, spec=TWO)[0]) == [list(range(40)), [0] * 10 + list(range(30))]
 
 
 def test_files_are_grouped_by_their_receivers_names():

@@ -63,7 +63,7 @@ def _joined(entries: list[Entry]) -> Entry:
 
 
 def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
-    """Give values that differ only in letter case their commonest spelling."""
+    """Give values that differ only in case, width or a full stop their commonest spelling."""
     spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for entry in entries:
         for name, value in (("label", entry.label), *entry.fields.items()):
@@ -85,7 +85,7 @@ def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
 
 def folded(value: str) -> str:
     """A single letter keeps its case: an arm may well write both a and A."""
-    value = unicodedata.normalize("NFC", value)
+    value = unicodedata.normalize("NFKC", value).removesuffix(".")
     return value.casefold() if len(value) > 1 else value
 
 

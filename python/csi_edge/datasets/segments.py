@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Literal
 
 from csi_edge.errors import CsiWarning, InputError, blaming
@@ -13,7 +14,7 @@ from csi_edge.features.timeline import Recording, Span, Timeline
 from csi_edge.features.timing import SECOND
 
 Unit = Literal["packets", "seconds"]
-Moment = float | str | None  # a number, a clock time, or that end of the recording
+Moment = float | str  # a number, or a clock time as it was written
 
 _EARLIEST_UNIX_TIME = 1e8  # seconds: 1973
 _TIME_OF_DAY = re.compile(
@@ -32,18 +33,18 @@ _DATES = [
 @dataclass(frozen=True)
 class Segment:
     start: Moment
-    stop: Moment
+    end: Moment
+    end_is_duration: bool
     unit: Unit | None  # of numbers; None where the columns' names do not tell
-    place: str = field(default="", compare=False)  # for messages
-    duration: float | None = None  # in place of the stop
+    place: str = field(compare=False)  # for messages
 
     @property
     def by_clock(self) -> bool:
-        return any(_is_clock_time(moment) for moment in (self.start, self.stop))
+        return _is_clock_time(self.start)
 
 
 def _is_clock_time(moment: Moment) -> bool:
-    return isinstance(moment, str) or (moment is not None and moment >= _EARLIEST_UNIX_TIME)
+    return isinstance(moment, str) or moment >= _EARLIEST_UNIX_TIME
 
 
 def infer_unit(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
@@ -51,7 +52,7 @@ def infer_unit(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
     numbers = [
         (number, recording)
         for segment, recording in segments
-        for number in (segment.start, segment.stop, segment.duration)
+        for number in (segment.start, segment.end)
         if segment.unit is None and isinstance(number, float) and not segment.by_clock
     ]
     if not numbers or not all(number.is_integer() for number, _ in numbers):
@@ -72,24 +73,23 @@ def infer_unit(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
 
 def locate(segment: Segment, recording: Recording, unit: Unit) -> Span:
     """The segment in the recording's times. It may reach outside the recording."""
-    unit = segment.unit or unit
+    unit = segment.unit or ("seconds" if segment.by_clock else unit)
     with blaming(segment.place):
-        start, stop = recording.start, recording.runs[-1][1]
-        if segment.start is not None:
-            start = _time(segment.start, recording, unit)
-        if segment.stop is not None:
-            stop = _time(segment.stop, recording, unit)
-        elif segment.duration is not None and unit == "packets":
-            rows = Timeline(recording, None)
-            stop = rows.time(rows.tick(start) + round(segment.duration))
-        elif segment.duration is not None:
-            stop = start + round(segment.duration * SECOND)
-        if stop <= start and None not in (segment.start, segment.stop):
+        start = _time(segment.start, recording, unit)
+        if not segment.end_is_duration:
+            stop = _time(segment.end, recording, unit)
+        elif unit == "seconds":
+            stop = start + round(float(segment.end) * SECOND)
+        elif isinstance(segment.start, float):
+            stop = _time(segment.start + float(segment.end), recording, unit)
+        else:
+            raise InputError("the start is a clock time, but its column counts packets")
+        if stop <= start:
             raise InputError("the stop is not after the start")
     return start, stop
 
 
-def _time(moment: float | str, recording: Recording, unit: Unit) -> int:
+def _time(moment: Moment, recording: Recording, unit: Unit) -> int:
     if isinstance(moment, float) and unit == "packets":
         return Timeline(recording, None).time(round(moment))
     if not recording.timed:
@@ -130,6 +130,7 @@ def _readings(text: str, start_ns: int) -> list[int]:
     return found
 
 
+@lru_cache(maxsize=256)
 def _days(text: str, start_ns: int) -> list[date]:
     if not text:
         return [date.fromtimestamp(start_ns // SECOND) + timedelta(days) for days in (-1, 0, 1)]

@@ -17,6 +17,7 @@ from csi_edge.features.timeline import MIN_SHARE_OF_WINDOW, Recording, Span, Tim
 # Recordings longer than this are taken to be continuous, not one motion each.
 _LONGEST_TAKE_S, _CONTINUOUS_WINDOW_S = 120, 10
 _LONGEST_TAKE_ROWS, _CONTINUOUS_WINDOW_ROWS = 8192, 512
+_MOST_REPEATS = 10
 
 
 class Labelled(NamedTuple):
@@ -76,6 +77,11 @@ def cut_into_windows(
     lengths = [length_in_packets(item.recording, item.span, rate_hz) for item in labelled]
     packets = spec.packets if spec else options.window_packets(rate_hz)
     packets = packets or _default_window(lengths, rate_hz)
+    longest = max(Timeline(item.recording, rate_hz).length for item in labelled)
+    if longest < MIN_SHARE_OF_WINDOW * min(packets, (spec and spec.shortest) or packets):
+        raise InputError(
+            f"the window is {packets:,} packets, but no recording has over {longest:,}"
+        )
     by_class = defaultdict(list)
     for item, length in zip(labelled, lengths, strict=True):
         by_class[item.entry.label].append(length)
@@ -96,7 +102,12 @@ def cut_into_windows(
 
 def _common_rate(labelled: Sequence[Labelled], options: DataOptions) -> float | None:
     recordings = list(dict.fromkeys(item.recording for item in labelled))
-    rate_hz = options.rate_hz or median_rate(recordings)
+    usual_hz = median_rate(recordings)
+    rate_hz = options.rate_hz or usual_hz
+    if rate_hz and usual_hz and rate_hz > _MOST_REPEATS * usual_hz:
+        raise InputError(
+            f"--rate {rate_hz:g} would only repeat packets that came at {usual_hz:g} Hz"
+        )
     untimed = [recording for recording in recordings if not recording.timed]
     if rate_hz and untimed and not options.rate_hz:
         raise InputError(

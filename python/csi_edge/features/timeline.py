@@ -18,6 +18,7 @@ from csi_edge.features.tracks import Track
 MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
 _SHARE_WORTH_A_WARNING = 0.75
 _SAME_CLOCK = SECOND // 2
+_MIN_SHARED_FRAMES = 10
 _OUTAGE = 10 * SECOND
 _TILING_SLACK = 0.05  # windows: a span just short of a whole number of them still gives that many
 
@@ -93,7 +94,21 @@ def _on_clock_of(reference: Track, track: Track) -> Track:
         offset = at_start
     else:
         offset = min(at_start, at_end, key=abs) if at_start * at_end > 0 else 0
-    return replace(track, time_ns=ours + offset) if abs(offset) > _SAME_CLOCK else track
+    if abs(offset) <= _SAME_CLOCK:
+        return track
+    # The receivers may instead share a clock and have been started one after the other.
+    measured = _offset_by_shared_frames(reference, track)
+    return replace(track, time_ns=ours + (offset if measured is None else measured))
+
+
+def _offset_by_shared_frames(reference: Track, track: Track) -> int | None:
+    """The clocks' difference, where sequence numbers show which frames both receivers heard."""
+    _, theirs, ours = np.intersect1d(reference.sequence, track.sequence, return_indices=True)
+    if len(ours) < max(_MIN_SHARED_FRAMES, min(len(reference.sequence), len(track.sequence)) / 3):
+        return None
+    offsets = np.sort(reference.time_ns[theirs] - track.time_ns[ours])
+    usual = int(offsets[len(offsets) // 2])
+    return usual if np.mean(np.abs(offsets - usual) < _SAME_CLOCK / 10) > 0.8 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +120,9 @@ class Timeline:
 
     @cached_property
     def _grid(self) -> Grid | None:
-        timed = self.rate_hz and self.recording.timed
-        return Grid(self.recording.start, self.rate_hz) if timed and self.rate_hz else None
+        if self.rate_hz and self.recording.timed:
+            return Grid(self.recording.start, self.rate_hz)
+        return None
 
     @property
     def length(self) -> int:

@@ -16,6 +16,7 @@ from csi_edge.formats.capture import Capture, Stream
 
 _BLOCK_ROWS = 4096
 _STRETCHES, _STRETCH = 8, 8
+_SEQUENCE_PACKETS = 2048
 _MIN_SHARE_OF_DISTINCT_TIMES = 0.25
 
 
@@ -28,6 +29,7 @@ class Track:
     time_ns: Times  # never decreasing; row numbers where the track is not `timed`
     timed: bool
     rssi_dbm: float | None
+    sequence: NDArray[np.uint16]  # of the first packets; empty where the format has none
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -97,6 +99,7 @@ class _GrowingTrack:
     blocks: list[Block] = field(default_factory=list)
     times: list[Times] = field(default_factory=list)
     rssi: list[NDArray[np.float32]] = field(default_factory=list)
+    sequence: NDArray[np.uint16] = field(default_factory=lambda: np.empty(0, np.uint16))
 
     def extend(self, stream: Stream, store: Store) -> None:
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
@@ -106,6 +109,8 @@ class _GrowingTrack:
             self.times.append(stream.time_ns)
         if stream.rssi is not None:
             self.rssi.append(stream.rssi[np.isfinite(stream.rssi)])
+        if stream.sequence is not None and (room := _SEQUENCE_PACKETS - len(self.sequence)):
+            self.sequence = np.concatenate([self.sequence, stream.sequence[:room]])
 
     def finish(self) -> Track:
         time_ns = self._steady_times()
@@ -118,6 +123,7 @@ class _GrowingTrack:
             np.arange(sum(map(len, self.blocks)), dtype=np.int64) if time_ns is None else time_ns,
             timed=time_ns is not None,
             rssi_dbm=middle(rssi) if len(rssi) else None,
+            sequence=self.sequence,
         )
 
     def _steady_times(self) -> Times | None:
