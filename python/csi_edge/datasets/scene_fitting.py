@@ -1,0 +1,168 @@
+"""Fitting the motion detector, and the rest of a `Scene`, to the training examples."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.features.mask import live_columns
+from csi_edge.features.motion import MotionMeter, amplitudes, channel_shape, shape_distances
+from csi_edge.features.scene import MeterSettings, Motions, Scene
+from csi_edge.features.spec import InputSpec
+from csi_edge.features.timeline import Span
+
+_LEVELS_PER_S = 30
+_LEVELS_PER_UNTIMED_WINDOW = 450
+_LAG_S, _SMOOTHING_S, _LEAST_PAUSE_S = 0.13, 0.3, 0.5
+_LEAST_COLUMNS = 8
+_EXAMPLES_PER_CLASS = 40
+_NOISE_DEVIATIONS = 5
+_LEAST_THRESHOLD = 0.05
+_CLEAR_SHARE = 0.8  # of a class's examples, for it to count as a motion or as rest
+_MOST_SHAPES, _LEAST_TOLERANCE_DB = 12, 1.0
+
+
+class Trace(NamedTuple):
+    """An example's motion level, with some of its surroundings. Ticks count from its window."""
+
+    ticks: NDArray[np.int64]
+    levels: NDArray[np.float64]
+    span: Span  # what is labelled
+    shape: NDArray[np.float64]
+
+
+class Motion(NamedTuple):
+    start: int
+    stop: int
+    longest_pause: int
+    between_rests: bool
+
+
+def fit_scene(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Scene | None:
+    """None where there are too few subcarriers to measure motion."""
+    by_class = defaultdict(list)
+    for example in examples:
+        by_class[example.label].append(example)
+    chosen = [e for each in by_class.values() for e in _spread(each, _EXAMPLES_PER_CLASS)]
+    meter = _meter_settings(dataset, chosen, spec)
+    if len(meter.columns) < _LEAST_COLUMNS:
+        return None
+    traces = [trace(dataset, example, spec, meter) for example in chosen]
+    peaks = [np.nanmax(each.levels, initial=0) for each in traces]
+    shapes, tolerance = _typical_shapes(np.array([each.shape for each in traces]))
+    motions = _fit_motions([example.label for example in chosen], traces, meter, spec)
+    return Scene(meter, round(float(min(peaks)) / 2, 4), shapes, tolerance, motions)
+
+
+def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSettings) -> Trace:
+    timeline, origin = dataset.timeline(example, spec), dataset.first_tick(example, spec)
+    start, stop = timeline.ticks(example.span)
+    margin = 4 * meter.delay
+    first, end = max(0, start - margin), min(timeline.length, stop + margin)
+    rows = timeline.cut(first, max(1, end - first))[:, :: meter.step]
+    found = amplitudes(rows, np.array(meter.columns))
+    ticks = first - origin - meter.delay + meter.step * np.arange(found.shape[1])
+    levels = np.array(MotionMeter(meter).push(found))
+    return Trace(ticks, levels, (start - origin, stop - origin), channel_shape(found))
+
+
+def find_motion(trace: Trace, meter: MeterSettings, threshold: float) -> Motion | None:
+    """From the first to the last movement that reaches into the labelled span."""
+    edges = np.flatnonzero(np.diff(trace.levels > threshold, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]
+    inside = (trace.ticks[stops - 1] >= trace.span[0]) & (trace.ticks[starts] < trace.span[1])
+    lasting = np.flatnonzero(inside & (stops - starts >= meter.smoothing))
+    if not len(lasting):
+        return None
+    first, last = lasting[0], lasting[-1]
+    pauses = starts[first + 1 : last + 1] - stops[first:last]
+    still = trace.levels <= threshold
+    return Motion(
+        int(trace.ticks[starts[first]]),
+        int(trace.ticks[stops[last] - 1]) + meter.step,
+        int(pauses.max(initial=0)) * meter.step,
+        between_rests=bool(still[: starts[first]].any() and still[stops[last] :].any()),
+    )
+
+
+def _spread(examples: Sequence[Example], most: int) -> list[Example]:
+    places = np.linspace(0, len(examples) - 1, min(most, len(examples))).round().astype(int)
+    return [examples[place] for place in places]
+
+
+def _rate(spec: InputSpec) -> float:
+    guess = _LEVELS_PER_S * max(1, spec.packets / _LEVELS_PER_UNTIMED_WINDOW)
+    return spec.rate_hz or spec.packet_rate_hz or guess
+
+
+def _meter_settings(dataset: Dataset, examples: list[Example], spec: InputSpec) -> MeterSettings:
+    columns = spec.features.columns
+    if not spec.features.remove_gain:  # the papers keep bins that hold no signal
+        tracks = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].tracks)
+        columns = live_columns([(track.stream, track.sample()) for track in tracks])
+    step = min(max(1, int(_rate(spec) / _LEVELS_PER_S)), spec.packets)
+    per_second = _rate(spec) / step
+    lag, smoothing = round(_LAG_S * per_second), round(_SMOOTHING_S * per_second) | 1
+    return MeterSettings(columns, step, min(max(2, lag), 8), min(max(5, smoothing), 19))
+
+
+def _fit_motions(
+    labels: list[str], traces: list[Trace], meter: MeterSettings, spec: InputSpec
+) -> Motions | None:
+    threshold = _above_rest(np.concatenate([each.levels for each in traces]))
+    by_class = defaultdict(list)
+    for label, each in zip(labels, traces, strict=True):
+        by_class[label].append(find_motion(each, meter, threshold))
+    lengths, whole = {}, []
+    for label, found in by_class.items():
+        clear = [motion for motion in found if motion and motion.between_rests]
+        if len(clear) >= _CLEAR_SHARE * len(found):
+            spans = [motion.stop - motion.start for motion in clear]
+            lengths[label] = min(spans), max(spans)
+            whole += clear
+        elif found.count(None) < _CLEAR_SHARE * len(found):
+            return None
+    if not whole:
+        return None
+    inner_pause = 1.5 * float(np.quantile([motion.longest_pause for motion in whole], 0.95))
+    pause = round(max(inner_pause, _LEAST_PAUSE_S * _rate(spec), meter.step * meter.smoothing))
+    if pause > spec.packets / 3 or max(most for _, most in lengths.values()) > 3 * spec.packets:
+        return None
+    return Motions(round(threshold, 4), pause, lengths, _lead(whole))
+
+
+def _above_rest(levels: NDArray[np.float64]) -> float:
+    """Grow the set of the lowest levels until it is a peak of its own, which is rest.
+
+    Without such a peak it swallows everything, and then nothing counts as a motion.
+    """
+    levels = levels[~np.isnan(levels)]
+    if not len(levels):
+        return 1.0
+    threshold = float(np.quantile(levels, 0.1))
+    for _ in range(30):
+        rest = levels[levels <= threshold]
+        centre = np.median(rest)
+        deviation = 1.48 * np.median(np.abs(rest - centre))
+        threshold = float(centre + _NOISE_DEVIATIONS * deviation)
+    return max(threshold, _LEAST_THRESHOLD)
+
+
+def _lead(motions: list[Motion]) -> tuple[float, float]:
+    """Takes start a while before their motion, and segments have theirs in the middle."""
+    starts, stops = np.array([(motion.start, motion.stop) for motion in motions]).T
+    slope = min((0.0, -0.5), key=lambda each: float(np.std(starts - each * (stops - starts))))
+    return float(np.median(starts - slope * (stops - starts))), slope
+
+
+def _typical_shapes(shapes: NDArray[np.float64]) -> tuple[tuple[tuple[float, ...], ...], float]:
+    """A few shapes such that every other is near one of them, and how near."""
+    kept, distances = [0], shape_distances(shapes, shapes[0])
+    while len(kept) < _MOST_SHAPES and distances.max() > _LEAST_TOLERANCE_DB / 2:
+        kept.append(int(distances.argmax()))
+        distances = np.minimum(distances, shape_distances(shapes, shapes[kept[-1]]))
+    tolerance = max(_LEAST_TOLERANCE_DB, 1.5 * float(distances.max()))
+    return tuple(map(tuple, shapes[kept].round(1).tolist())), round(tolerance, 2)
