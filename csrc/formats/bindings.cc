@@ -102,6 +102,15 @@ py::object integers(std::string_view text) {
   return to_bytes({reinterpret_cast<const uint8_t*>(values.data()), 2 * values.size()});
 }
 
+py::array cells(const py::list& lines, char separator, char decimal_mark, size_t width) {
+  py::array_t<std::complex<double>> table({lines.size(), width});
+  for (size_t row = 0; row < lines.size(); ++row) {
+    parse_cells(lines[row].cast<std::string>(), separator, decimal_mark, width,
+                table.mutable_data(row));
+  }
+  return table;
+}
+
 py::object complex_rows(py::handle json) {
   const Borrowed borrowed(json);
   std::optional<ComplexRows> table;
@@ -140,6 +149,7 @@ PYBIND11_MODULE(_packets, module) {
       .def_property_readonly("inside_record", &ContainerWalker::inside_record);
   module.def("udp_payload", &udp_payload, "frame"_a, "link_type"_a = 1);
   module.def("parse_integers", &integers, "text"_a);
+  module.def("parse_cells", &cells, "lines"_a, "separator"_a, "decimal_mark"_a, "width"_a);
   module.def("parse_complex_rows", &complex_rows, "json"_a);
 }
 

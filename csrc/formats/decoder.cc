@@ -49,7 +49,10 @@ bool Decoder::add_payload(Bytes payload, int64_t time_ns, std::string_view recei
   return true;
 }
 
-Batch Decoder::take() { return std::exchange(batch_, {}); }
+Batch Decoder::take() {
+  last_stream_ = nullptr;
+  return std::exchange(batch_, {});
+}
 
 bool Decoder::skip(Skip reason) {
   ++batch_.skipped[static_cast<size_t>(reason)];
@@ -72,9 +75,11 @@ StreamColumns* Decoder::find_stream(const Packet& packet, std::string_view recei
   key_.chip = packet.chip;
   key_.header = packet.header;
   key_.chanspec = suspect && sound ? sound : packet.chanspec;
-  if (batch_.streams.size() < kMaxStreams) return &batch_.streams[key_];
-  const auto found = batch_.streams.find(key_);
-  return found == batch_.streams.end() ? nullptr : &found->second;
+  if (!last_stream_ || fields(last_stream_->first) != fields(key_)) {
+    if (batch_.streams.size() == kMaxStreams && !batch_.streams.count(key_)) return nullptr;
+    last_stream_ = &*batch_.streams.try_emplace(key_).first;
+  }
+  return &last_stream_->second;
 }
 
 }  // namespace csi::formats

@@ -57,6 +57,7 @@ class Decoder {
   std::optional<Chip> chip_;
   Batch batch_;
   StreamKey key_{};  // reused, so that a packet allocates nothing
+  decltype(Batch::streams)::value_type* last_stream_ = nullptr;
   std::array<std::optional<uint16_t>, kMaxWidth / 128 + 1> last_sound_chanspec_;  // by width
   std::vector<uint8_t> last_source_;
   std::string last_source_text_;

@@ -52,11 +52,15 @@ class GrowingFloats {
     for (; block - kHeader < needed; block *= 2) {
       if (block > SIZE_MAX / 16) throw std::bad_alloc();
     }
+    // Below 32 MiB a 64-bit glibc may serve a block from the heap, where growing it copies.
+    // Pages that are never written cost nothing.
+    const bool large = block * sizeof(float) >= 4 << 20;
+    if (large && sizeof(void*) == 8) block = std::max(block, (32 << 20) / sizeof(float));
     reallocate(block - kHeader);
 #ifdef MADV_HUGEPAGE
     // Page faults would otherwise cost more than decoding. Advice on part of a mapping splits it,
     // which makes realloc copy, so this covers every page that the block touches.
-    if (block * sizeof(float) >= 4 << 20) {
+    if (large) {
       const auto start = reinterpret_cast<uintptr_t>(data_.get());
       const uintptr_t lead = start % sysconf(_SC_PAGESIZE);
       madvise(reinterpret_cast<void*>(start - lead), lead + capacity_ * sizeof(float),

@@ -1,82 +1,44 @@
 #include "formats/numbers.h"
 
+#include "formats/scanner.h"
+
 namespace csi::formats {
 namespace {
 
-class Scanner {
- public:
-  explicit Scanner(std::string_view text) : at_(text.data()), end_(at_ + text.size()) {}
+constexpr std::complex<double> kMissing = NAN;
 
-  size_t left() const { return end_ - at_; }
+bool read_string(Scanner& text, float* out) {
+  std::complex<double> number;
+  if (!text.accept_token('"') || !text.complex(number)) return false;
+  out[0] = static_cast<float>(number.real());
+  out[1] = static_cast<float>(number.imag());
+  return text.accept('"');
+}
 
-  bool accept(char wanted) {
-    if (at_ == end_ || *at_ != wanted) return false;
-    ++at_;
-    return true;
+// Removes the first cell and its separator from `line`.
+std::string_view take_cell(std::string_view& line, char separator) {
+  const auto separates = [separator](char c) {
+    return c == separator || (separator == ' ' && c == '\t');
+  };
+  size_t start = 0;
+  while (separator == ' ' && start < line.size() && separates(line[start])) ++start;
+  size_t end = start;
+  for (bool quoted = false; end < line.size() && (quoted || !separates(line[end])); ++end) {
+    quoted ^= line[end] == '"';
   }
+  const std::string_view cell = line.substr(start, end - start);
+  line.remove_prefix(std::min(end + 1, line.size()));
+  return cell;
+}
 
-  // Returns whether there was any.
-  bool skip_space() {
-    const char* start = at_;
-    while (at_ != end_ && (*at_ == ' ' || *at_ == '\n' || *at_ == '\r' || *at_ == '\t')) ++at_;
-    return at_ != start;
-  }
-
-  bool accept_token(char wanted) {
-    skip_space();
-    return accept(wanted);
-  }
-
-  // Consumes a minus sign without a branch: signs are a coin toss.
-  int sign() {
-    const bool negative = at_ != end_ && *at_ == '-';
-    at_ += negative;
-    return 1 - 2 * negative;
-  }
-
-  // Appends digits to `value`, which wraps past 19 of them, and returns their number.
-  size_t digits(uint64_t& value) {
-    const char* start = at_;
-    for (; at_ != end_ && *at_ >= '0' && *at_ <= '9'; ++at_) value = value * 10 + (*at_ - '0');
-    return at_ - start;
-  }
-
-  // The + or - between the parts of a complex number, or 0.
-  int joint() {
-    const int joint = at_ == end_ ? 0 : (*at_ == '+') - (*at_ == '-');
-    at_ += joint != 0;
-    return joint;
-  }
-
-  bool decimal(int sign, float& number) {
-    uint64_t value = 0;
-    const size_t whole = digits(value), places = accept('.') ? digits(value) : 0;
-    if (whole == 0 || whole + places > 18) return false;
-    double exact = static_cast<int64_t>(value);
-    if (places) {
-      double divisor = 1;
-      for (size_t i = 0; i < places; ++i) divisor *= 10;
-      exact /= divisor;
-    }
-    number = static_cast<float>(sign * exact);
-    return true;
-  }
-
- private:
-  const char *at_, *end_;
-};
-
-bool read_complex(Scanner& text, float* out) {
-  if (!text.accept_token('"')) return false;
-  const bool bracketed = text.accept('(');
-  out[1] = 0;
-  if (!text.decimal(text.sign(), out[0])) return false;
-  if (const int joint = text.joint()) {
-    if (!text.decimal(joint, out[1]) || !text.accept('j')) return false;
-  } else if (text.accept('j')) {
-    std::swap(out[0], out[1]);
-  }
-  return (!bracketed || text.accept(')')) && text.accept('"');
+std::complex<double> read_cell(std::string_view cell, char decimal_mark) {
+  Scanner text(cell, decimal_mark);
+  const bool quoted = text.accept_token('"');
+  text.skip_space();
+  std::complex<double> number;
+  if (!text.complex(number) || (quoted && !text.accept_token('"'))) return kMissing;
+  text.skip_space();
+  return text.left() ? kMissing : number;
 }
 
 }  // namespace
@@ -85,15 +47,26 @@ bool parse_integers(std::string_view list, std::vector<int16_t>& values) {
   Scanner text(list);
   text.skip_space();
   while (text.left()) {
-    const int sign = text.sign();
-    uint64_t value = 0;
-    const size_t digits = text.digits(value);
-    if (digits == 0 || digits > 5 || value > uint64_t{INT16_MAX} + (sign < 0)) return false;
-    values.push_back(static_cast<int16_t>(sign * static_cast<int>(value)));
+    int value;
+    if (!text.integer(5, value) || value < INT16_MIN || value > INT16_MAX) return false;
+    values.push_back(static_cast<int16_t>(value));
     const bool comma = text.accept(',');
     if (!text.skip_space() && !comma && text.left()) return false;
   }
   return true;
+}
+
+void parse_cells(std::string_view line, char separator, char decimal_mark, size_t width,
+                 std::complex<double>* out) {
+  bool fits = true;
+  for (size_t column = 0; column < width; ++column) {
+    fits &= !line.empty();
+    const std::string_view cell = take_cell(line, separator);
+    fits &= separator != ' ' || cell != "\n";
+    out[column] = read_cell(cell, decimal_mark);
+  }
+  const char blanks[] = {separator, ' ', '\t', '\n', '"', 0};
+  if (!fits || line.find_first_not_of(blanks) != line.npos) std::fill_n(out, width, kMissing);
 }
 
 std::optional<ComplexRows> parse_complex_rows(std::string_view json) {
@@ -104,7 +77,7 @@ std::optional<ComplexRows> parse_complex_rows(std::string_view json) {
     if (!text.accept_token('[')) return std::nullopt;
     size_t columns = 0;
     do {
-      if (!read_complex(text, table.values.extend(2))) return std::nullopt;
+      if (!read_string(text, table.values.extend(2))) return std::nullopt;
       ++columns;
     } while (text.accept_token(','));
     if (!text.accept(']') || (table.rows++ && columns != table.columns)) return std::nullopt;

@@ -1,6 +1,7 @@
-// The two lists of numbers that make up nearly all of an ESP32 log and of a RoboMNIST file.
+// The lists of numbers that make up nearly all of each text format.
 #pragma once
 
+#include <complex>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,11 @@ namespace csi::formats {
 // Integers within int16, set apart by commas or spaces. Returns false on anything else.
 bool parse_integers(std::string_view text, std::vector<int16_t>& values);
 
+// Writes `width` numbers from one line of a table, newline included. A cell that is no number gives
+// NaN, as does each cell of a line of another width. A space as separator is any run of blanks.
+void parse_cells(std::string_view line, char separator, char decimal_mark, size_t width,
+                 std::complex<double>* out);
+
 struct ComplexRows {
   GrowingFloats values;  // (rows, columns, real and imaginary)
   size_t rows = 0, columns = 0;
@@ -19,7 +25,7 @@ struct ComplexRows {
 };
 
 // Reads the JSON at the start of `text`, if it is a list of equally long lists of strings that
-// spell complex numbers in plain decimals: [["(12-34j)", "5j"], ...]. Any other spelling is left
+// spell finite complex numbers: [["(12-34j)", "5j"], ...]. Any other spelling is left
 // to a general parser.
 std::optional<ComplexRows> parse_complex_rows(std::string_view text);
 

@@ -25,7 +25,7 @@ enum class Skip {
 inline constexpr std::array kSkipReasons = {
     "",
     "without a usable timestamp",
-    "of an unsupported link type",
+    "of a link type without CSI (capture on wlan0, not on mon0)",
     "not IP",
     "IP but not UDP",
     "IP fragments",

@@ -53,5 +53,10 @@ def udp_payload(frame: _Bytes, link_type: int = 1) -> tuple[str, bytes] | None:
 def parse_integers(text: str) -> bytes | None:
     """The int16 values of a list set apart by commas or spaces; None if it holds anything else."""
 
+def parse_cells(
+    lines: list[str], separator: str, decimal_mark: str, width: int
+) -> NDArray[np.complex128]:
+    """A row a line. NaN stands for a cell that is no number, and fills a line of another width."""
+
 def parse_complex_rows(json: _Bytes) -> tuple[NDArray[np.complex64], int] | None:
     """The table of plainly spelt complex strings at the start, and its length in bytes."""

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from csi_edge.errors import InputError, MissingExtraError, needs_extra
+from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import check_values
+from csi_edge.formats.matlab import MatFile
 from csi_edge.formats.matrices import RSSI_NAME, TIME_NAME, from_matrix
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source
 from csi_edge.formats.values import numeric
 
-_MATLAB_NUMBERS = ("double", "single", "int", "uint")
 _PREFERRED_NAMES = ("csi", "amplitude", "amp", "h", "x", "data")
 
 
@@ -35,7 +35,7 @@ class _Variables(NamedTuple):
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     content = source.whole()
-    with _foreign_parser():
+    with _reporting_damage():
         variables = _open(content, io.BytesIO(content))
         chosen = _choose(variables, options.variable)
         extras = [
@@ -44,8 +44,9 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
             if name != chosen
             and (TIME_NAME.fullmatch(name.lower()) or RSSI_NAME.fullmatch(name.lower()))
         ]
+        for name in (chosen, *extras):
+            check_values(variables.shapes[name])
         check_values((sum(math.prod(variables.shapes[name]) for name in extras),))
-        check_values(variables.shapes[chosen])
         beside = {name.lower(): numeric(name, variables.load(name)) for name in extras}
         values = numeric(chosen, variables.load(chosen))
     yield from_matrix(source.name, values, options, beside)
@@ -54,7 +55,7 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
 def holds_a_matrix(head: bytes, path: str | os.PathLike[str]) -> bool:
     """Also true of a damaged or compressed file, so that reading it gives the verdict."""
     try:
-        with Path(path).open("rb") as file, _foreign_parser():
+        with Path(path).open("rb") as file, _reporting_damage():
             return bool(_open(head, file).matrices())
     except InputError:
         return True
@@ -63,7 +64,10 @@ def holds_a_matrix(head: bytes, path: str | os.PathLike[str]) -> bool:
 def _open(content: bytes, file: IO[bytes]) -> _Variables:
     if content.startswith(npy.MAGIC_PREFIX):
         return _open_npy(content)
-    return _open_npz(file) if content.startswith(b"PK") else _open_mat(content, file)
+    if content.startswith(b"PK"):
+        return _open_npz(file)
+    mat = MatFile(file)
+    return _Variables(mat.shapes, mat.load)
 
 
 def _open_npy(content: bytes) -> _Variables:
@@ -93,18 +97,6 @@ def _open_npz(file: IO[bytes]) -> _Variables:
     return _Variables(shapes, lambda name: npy.read_array(archive.open(f"{name}.npy")))
 
 
-def _open_mat(head: bytes, file: IO[bytes]) -> _Variables:
-    if head.startswith(b"MATLAB 7.3"):
-        raise InputError("is a MATLAB 7.3 (HDF5) file; save it again with save(..., '-v7')")
-    with needs_extra("mat"):
-        from scipy.io import loadmat, whosmat
-
-    shapes = {
-        name: shape for name, shape, kind in whosmat(file) if kind.startswith(_MATLAB_NUMBERS)
-    }
-    return _Variables(shapes, lambda name: loadmat(file, variable_names=[name])[name])
-
-
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     old = npy.read_magic(file) == (1, 0)
     return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
@@ -128,13 +120,13 @@ def _choose(variables: _Variables, wanted: str | None) -> str:
 
 
 @contextmanager
-def _foreign_parser() -> Iterator[None]:
-    """NumPy, zipfile and SciPy meet damage with a dozen kinds of exception."""
+def _reporting_damage() -> Iterator[None]:
+    """NumPy, zipfile and zlib meet damage with a dozen kinds of exception."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except (InputError, MissingExtraError, MemoryError):
+    except (InputError, MemoryError):
         raise
     except Exception as error:
         raise InputError(f"is damaged or cut short ({error!s:.100})") from error

@@ -41,13 +41,14 @@ def _decode_packets(name: str, data: dict[Any, Any], options: ReadOptions, budge
     decoder = PacketDecoder(options.chip, name)
     malformed = size = 0
     for sniffer, packets in data.items():
-        receiver = ascii(str(sniffer))[1:-1][:64]
-        for time_ns, payload in packets.items():
-            if type(time_ns) is int and isinstance(payload, bytes | bytearray):
-                _check_growth(size := size + len(payload), budget)
-                decoder.add_payload(payload, time_ns, receiver)
-            else:
-                malformed += 1
+        receiver = ascii(str(sniffer)[:64])[1:-1]
+        sound = [
+            item for item in packets.items() if type(item[0]) is int and type(item[1]) is bytes
+        ]
+        malformed += len(packets) - len(sound)
+        _check_growth(size := size + sum(len(payload) for _, payload in sound), budget)
+        for time_ns, payload in sound:
+            decoder.add_payload(payload, time_ns, receiver)
     capture = decoder.take()
     skipped = Counter(capture.skipped) + Counter({"not bytes under a time in ns": malformed})
     return replace(capture, skipped=dict(skipped))

@@ -3,11 +3,13 @@
 import binascii
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from csi_edge._packets import parse_integers
 from csi_edge.formats.capture import Capture, Stream
@@ -15,7 +17,7 @@ from csi_edge.formats.esp32_layouts import find_layout, tones
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source
-from csi_edge.formats.tables import column_name
+from csi_edge.formats.tables import SEPARATORS, column_name
 from csi_edge.formats.values import rssi_column
 
 _RADIO = (
@@ -36,36 +38,24 @@ _ALIASES = {
     "channel_secondary": "secondary_channel",
     "csi_data": "data",
 }
-# The list lengths that chips produce. Firmware may print fewer values than `len` announces, so a
-# count that matches neither means that the serial line lost some.
+# The list lengths that chips produce. Firmware may print fewer values than `len` announces, so
+# only a count that matches neither means that the serial line lost some.
 _KNOWN_COUNTS = {104, 106, 114, 128, 228, 234, 256, 376, 380, 384, 468, 490, 612}
 _MARK = re.compile(r'CSI_DATA"? ?([,;\t|])', re.IGNORECASE)
+_PREFIX = re.compile(r"^[^,;\t|]*(?=CSI_DATA)")  # a terminal's time stamp or colour code
 _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
+_LONGEST_HEADER = 2000
 _CLOCK_PERIOD_US = 1 << 32
 _NEAR_WRAP_US = 1 << 28
+_ABSENT = -1  # the index of an empty cell that every row is given
 
 
 class _Columns(NamedTuple):
-    """Indices into a row's cells."""
-
     header: str
-    mac: int
-    rssi: int
     data: int
-    local_timestamp: int | None
-    len: int | None
-    channel: int | None
-    bandwidth: int | None
-    secondary_channel: int | None
-
-    @classmethod
-    def named(cls, names: list[str]) -> "_Columns | None":
-        index = {_ALIASES.get(name, name): at for at, name in enumerate(names)}
-        if not {"mac", "rssi", "data"} <= index.keys():
-            return None
-        header = "ESP32-CSI-Tool" if "role" in index else "esp-csi"
-        optional = (index.get(name) for name in cls._fields[4:])
-        return cls(header, index["mac"], index["rssi"], index["data"], *optional)
+    rssi: int
+    time: int
+    describing: Callable[[list[str]], tuple[str, ...]]  # the cells that `_kind` takes
 
 
 class _Kind(NamedTuple):
@@ -74,9 +64,6 @@ class _Kind(NamedTuple):
     width: int
     layout: str | None
     chanspec: int | None
-
-
-_BY_CELL_COUNT = {len(text.split()): _Columns.named(text.split()) for text in _KNOWN_HEADERS}
 
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
@@ -93,20 +80,26 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
 class _Parser:
     def __init__(self) -> None:
         self._header: _Columns | None = None
-        self._rows: dict[_Kind, list[tuple[bytes, int | None, int]]] = defaultdict(list)
+        self._separator = ","
+        self._by_position = {len(h.split()) - 1: _find_columns(h.split()) for h in _KNOWN_HEADERS}
+        self._rows: dict[_Kind, list[tuple[bytes, int | None, float]]] = defaultdict(list)
         self._skipped: Counter[str] = Counter()
-        self._last_us = self._wrapped_us = 0
+        self._last_us: int | None = None
+        self._wrapped_us = 0
 
     def add(self, line: str) -> None:
-        if not (mark := _MARK.search(line)):
-            return self._add_other(line)
-        # A row that loses its end runs into the next one.
-        while (again := line.find("CSI_DATA", mark.end())) >= 0:
-            self._add_row(line[:again], mark)
-            line = line[again:]
-            if not (mark := _MARK.match(line)):
-                return self._add_other(line)
-        return self._add_row(line, mark)
+        if line.count("CSI_DATA") > 1:  # a row that loses its end runs into the next one
+            first, *others = re.split("(?=CSI_DATA)", line)
+            for row in (first + others[0], *others[1:]):
+                self.add(row)
+            return
+        if (mark := _MARK.search(line)) and mark.start():
+            line = _PREFIX.sub("", line)
+            mark = _MARK.search(line)
+        try:
+            self._add_row(line, mark)
+        except (ValueError, IndexError, OverflowError):
+            self._add_other(line, damaged=bool(mark or re.search(r"\d ?\]", line)))
 
     def take(self) -> tuple[tuple[Stream, ...], dict[str, int]]:
         taken = tuple(_stream(*item) for item in self._rows.items()), dict(self._skipped)
@@ -114,115 +107,51 @@ class _Parser:
         self._skipped.clear()
         return taken
 
-    def _add_other(self, line: str) -> None:
-        if not self._read_header(line) and line.strip(' ,;\t|"\n'):
-            self._skipped["damaged rows" if re.search(r"\d ?\]", line) else "log lines"] += 1
+    def _add_other(self, line: str, damaged: bool) -> None:
+        cells = re.split(f"[{SEPARATORS}]", line[:_LONGEST_HEADER])
+        if header := _find_columns([column_name(cell.strip('" \n')) for cell in cells]):
+            self._header, self._separator = header, max(SEPARATORS, key=line.count)
+        elif line.strip(' ,;\t|"\n'):
+            self._skipped["damaged rows" if damaged else "log lines"] += 1
 
-    def _read_header(self, line: str) -> bool:
-        if len(line) > 2000:
-            return False
-        header = _Columns.named(
-            [column_name(cell.strip('" \n')) for cell in re.split("[,;\t|]", line)]
-        )
-        self._header = header or self._header
-        return header is not None
-
-    def _add_row(self, line: str, mark: re.Match[str]) -> None:
-        try:
-            columns, cells, samples = self._split(line, mark)
-            self._keep(columns, cells, samples)
-        except (ValueError, IndexError):
-            if not self._read_header(line):
-                self._skipped["damaged rows"] += 1
-
-    def _split(self, line: str, mark: re.Match[str]) -> tuple[_Columns, list[str], bytes]:
-        """The samples are int16 pairs, imaginary part first."""
+    def _add_row(self, line: str, mark: re.Match[str] | None) -> None:
+        separator = mark[1] if mark else self._separator
         before, bracket, rest = line.partition("[")
         listed, closed, after = rest.partition("]")
-        cells = (before + after).replace('"', "").split(mark[1])
-        list_at = (
-            before.count(mark[1])
-            if bracket
-            else len(line.rstrip(f"{mark[1]} \n").split(mark[1])) - 1
-        )
+        list_at = (before if bracket else line.rstrip(f"{separator} \n")).count(separator)
+        cells = f"{before}{after}{separator}".replace('"', "").split(separator)
         columns = self._header
         if columns is None or columns.data != list_at:
-            type_at = line.count(mark[1], 0, mark.start())
-            columns, cells = _BY_CELL_COUNT.get(list_at - type_at + 1), cells[type_at:]
-        if columns is None:
-            raise ValueError("unknown columns")
+            if mark is None:
+                raise ValueError("no row")
+            type_at = line.count(separator, 0, mark.start())
+            columns, cells = self._by_position.get(list_at - type_at), cells[type_at:]
+            if columns is None:
+                raise ValueError("unknown columns")
+
         samples = parse_integers(listed) if closed else _from_base64(cells[columns.data])
-        if not samples:
-            raise ValueError("no samples")
-        return columns, cells, samples
-
-    def _keep(self, columns: _Columns, cells: list[str], samples: bytes) -> None:
-        def integer(index: int | None) -> int | None:
-            return None if index is None else int(cells[index])
-
-        count, rssi = len(samples) // 2, int(cells[columns.rssi])
-        if count % 2 or (count not in _KNOWN_COUNTS and count != integer(columns.len)):
-            raise ValueError("values were lost")
-        if count > 2 * MAX_SUBCARRIERS or abs(rssi) > 255:
-            raise ValueError("impossible")
-        tuning = (
-            integer(columns.channel),
-            integer(columns.bandwidth),
-            integer(columns.secondary_channel),
+        rssi = float(cells[columns.rssi])
+        if not samples or not -256 < rssi < 256:
+            raise ValueError("no samples, or an impossible RSSI")
+        kind = _kind(columns.header, len(samples) // 2, columns.describing(cells))
+        time_us = (
+            None if columns.time == _ABSENT else self._unwrapped(int(float(cells[columns.time])))
         )
-        kind = _kind(columns.header, cells[columns.mac], count // 2, *tuning)
-        time_us = self._unwrapped(integer(columns.local_timestamp))
         self._rows[kind].append((samples, time_us, rssi))
 
-    def _unwrapped(self, printed_us: int | None) -> int | None:
-        if printed_us is None:
-            return None
+    def _unwrapped(self, printed_us: int) -> int:
         clock_us = printed_us % _CLOCK_PERIOD_US  # some firmware prints it signed
-        if (
-            abs(step := clock_us - self._last_us) > _CLOCK_PERIOD_US - _NEAR_WRAP_US
-            and self._last_us
-        ):
+        step = 0 if self._last_us is None else clock_us - self._last_us
+        if abs(step) > _CLOCK_PERIOD_US - _NEAR_WRAP_US:
             self._wrapped_us += _CLOCK_PERIOD_US if step < 0 else -_CLOCK_PERIOD_US
         self._last_us = clock_us
         return clock_us + self._wrapped_us
 
 
-def _from_base64(text: str) -> bytes:
-    values = np.frombuffer(binascii.a2b_base64(text.strip(), strict_mode=True), np.int8)
-    return values.astype(np.int16).tobytes()
-
-
-@lru_cache(maxsize=1024)
-def _kind(
-    header: str,
-    mac: str,
-    width: int,
-    channel: int | None,
-    bandwidth: int | None,
-    secondary: int | None,
-) -> _Kind:
-    if not _MAC.fullmatch(mac := mac.strip().lower()) or not 0 <= (channel or 0) < 200:
-        raise ValueError("impossible")
-    layout = None if secondary is None else find_layout(width, bandwidth == 1, secondary)
-    return _Kind(header, mac, width, layout, _chanspec(channel, secondary) if channel else None)
-
-
-def _chanspec(channel: int, secondary: int | None) -> int:
-    band = 0xC000 if channel > 14 else 0
-    if secondary == 1:
-        return band | 0x1800 | channel + 2
-    return (
-        band | 0x1900 | channel - 2 if secondary == 2 and channel > 2 else band | 0x1000 | channel
-    )
-
-
-def _stream(kind: _Kind, rows: list[tuple[bytes, int | None, int]]) -> Stream:
+def _stream(kind: _Kind, rows: list[tuple[bytes, int | None, float]]) -> Stream:
     samples, times_us, rssi = zip(*rows, strict=True)
-    pairs = np.frombuffer(b"".join(samples), np.int16).reshape(len(rows), kind.width, 2)
-    csi = np.empty(pairs.shape[:2], np.complex64)
-    csi.imag, csi.real = pairs[..., 0], pairs[..., 1]
     return Stream(
-        csi,
+        _imaginary_first(b"".join(samples)).reshape(len(rows), kind.width),
         tones(kind.layout, kind.width),
         time_ns=None if None in times_us else np.array(times_us, np.int64) * 1000,
         rssi=rssi_column(np.array(rssi)),
@@ -232,3 +161,54 @@ def _stream(kind: _Kind, rows: list[tuple[bytes, int | None, int]]) -> Stream:
         chanspec=kind.chanspec,
         layout=kind.layout,
     )
+
+
+def _find_columns(names: list[str]) -> _Columns | None:
+    index = {_ALIASES.get(name, name): at for at, name in enumerate(names)}
+    if not {"mac", "rssi", "data"} <= index.keys():
+        return None
+    describing = ("mac", "len", "channel", "bandwidth", "secondary_channel")
+    return _Columns(
+        "ESP32-CSI-Tool" if "role" in index else "esp-csi",
+        index["data"],
+        index["rssi"],
+        index.get("local_timestamp", _ABSENT),
+        itemgetter(*(index.get(name, _ABSENT) for name in describing)),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _kind(header: str, count: int, cells: tuple[str, ...]) -> _Kind:
+    mac = cells[0].strip().lower()
+    length, channel, bandwidth, secondary = (
+        int(float(cell)) if cell else None for cell in cells[1:]
+    )
+    if count % 2 or count > 2 * MAX_SUBCARRIERS or (count not in _KNOWN_COUNTS and count != length):
+        raise ValueError("values were lost")
+    if not _MAC.fullmatch(mac) or not 0 <= (channel or 0) < 200:
+        raise ValueError("an impossible address or channel")
+    layout = None if secondary is None else find_layout(count // 2, bandwidth == 1, secondary)
+    return _Kind(
+        header, mac, count // 2, layout, _chanspec(channel, secondary) if channel else None
+    )
+
+
+def _chanspec(channel: int, secondary: int | None) -> int:
+    band = 0xC000 if channel > 14 else 0
+    if secondary == 1:
+        return band | 0x1800 | channel + 2
+    if secondary == 2 and channel > 2:
+        return band | 0x1900 | channel - 2
+    return band | 0x1000 | channel
+
+
+def _from_base64(text: str) -> bytes:
+    values = np.frombuffer(binascii.a2b_base64(text.strip(), strict_mode=True), np.int8)
+    return values.astype(np.int16).tobytes()
+
+
+def _imaginary_first(samples: bytes) -> NDArray[np.complex64]:
+    values = np.frombuffer(samples, np.int16)
+    csi = np.empty(len(values) // 2, np.complex64)
+    csi.imag, csi.real = values[0::2], values[1::2]
+    return csi

@@ -9,7 +9,7 @@ MAX_VALUES = 1 << 27  # in one matrix: 1 GiB as complex64
 MAX_SUBCARRIERS = 4096
 MAX_RECEIVERS = 64
 MAX_LINE_CHARACTERS = 1 << 22
-MAX_PICKLE_OPCODES = 1 << 22  # three make a packet
+MAX_PICKLE_OPCODES = 1 << 21
 MAX_JSON_BYTES = 256 << 20
 MAX_TABLE_BYTES = 64 << 20  # of a manifest
 

@@ -41,7 +41,12 @@ def from_matrix(
         builder.problems.append(f"{doubt}pass --axes st")
 
     columns = {name: column for name, column in (beside or {}).items() if column.size == count}
-    time_ns = _times(columns, builder.problems, options.rate_hz, count)
+    columns = {name: column.reshape(-1).real for name, column in columns.items()}
+    timed = next((np.isfinite(columns[n]) for n in columns if TIME_NAME.fullmatch(n)), None)
+    if timed is not None and 0 < np.sum(~timed) < count / 2:
+        builder.skipped["without a time"] = receivers * int(np.sum(~timed))
+        arranged, columns = arranged[:, timed], {n: column[timed] for n, column in columns.items()}
+    time_ns = _times(columns, builder.problems, options.rate_hz, arranged.shape[1])
     rssi = next((rssi_column(columns[name]) for name in columns if RSSI_NAME.fullmatch(name)), None)
     for index, matrix in enumerate(arranged):
         builder.add(matrix, time_ns, rssi, receiver=str(index) if receivers > 1 else "")
@@ -89,7 +94,7 @@ def _times(
 ) -> NDArray[np.int64] | None:
     for name, column in columns.items():
         if match := TIME_NAME.fullmatch(name):
-            if unit_ns := _UNITS_NS.get(match["unit"]) or _unit_ns(column.real.reshape(-1)):
+            if unit_ns := _UNITS_NS.get(match["unit"]) or _unit_ns(column):
                 return nanoseconds(column, unit_ns)
             if rate_hz is None:
                 problems.append(

@@ -2,31 +2,35 @@
 
 import csv
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge._packets import parse_cells
 from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import check_values
-from csi_edge.formats.matrices import RSSI_NAME, TIME_NAME, from_matrix
+from csi_edge.formats.matrices import TIME_NAME, from_matrix
+from csi_edge.formats.matrix_columns import pick_named, pick_unnamed
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source
-from csi_edge.formats.tables import SEPARATORS, column_name, has_decimal_commas
+from csi_edge.formats.tables import GROUPED_DECIMAL, SEPARATORS, column_name, has_decimal_commas
 
 _SAMPLE_LINES = 40
+_SAMPLE_CELLS = 64
+_TITLE_LINES = 4  # that a short table may have above it
 _BATCH_VALUES = 1 << 16
 _FEWEST_LIKELY_COLUMNS = 12  # a robot's log of time and joints has fewer
-_FEWEST_ROWS_FOR_A_TREND = 12
 _REAL = r"(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)"
-_NUMBER = re.compile(rf"\(?[+-]?{_REAL}(?:[ij]| ?[+-][ -]?{_REAL}[ij])?\)?", re.IGNORECASE)
-_AMPLITUDE_NAME = re.compile(r"amp|mag|abs")
-_PART_NAMES = [("real", "imag"), ("re", "im"), ("i", "q")]
+_NUMBER = re.compile(rf"\(?[+-]?{_REAL}(?:[ij]| ?[+-] ?-?{_REAL}[ij])?\)?", re.IGNORECASE)
+_POINT_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,6 @@ class _Dialect:
             return []
         return [cell.strip() for cell in row]
 
-    def plain(self, text: str) -> str:
-        """As Python spells numbers."""
-        text = text.replace("\N{MINUS SIGN}", "-")
-        text = text.replace(",", ".") if self.decimal_comma else text
-        return re.sub(r"i\b", "j", text).replace("+-", "-") if self.is_complex else text
-
 
 def looks_numeric(text: str) -> bool:
     return _find_dialect(_head_lines(text)) is not None
@@ -65,7 +63,7 @@ def looks_like_csi(text: str) -> bool:
 
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
-    lines = (line for line in source.lines() if line.strip(f'{SEPARATORS} "\n'))
+    lines = _filled(source.lines())
     sample = list(islice(lines, _SAMPLE_LINES))
     if not (dialect := _find_dialect([line[:HEAD_BYTES] for line in sample])):
         raise InputError("holds no rows of numbers")
@@ -74,43 +72,61 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
     names = _find_names(rows[:start], width)
     body = [row for row in rows[start:] if _width(row) <= width]
     columns = _numeric_columns(body, width)
-    dialect = _with_spelling(dialect, [cell for row in body for cell in row])
+    dialect = _with_spelling(dialect, [cell for row in body for cell in row[:_SAMPLE_CELLS]])
 
-    table = _parse(chain(sample[start:], lines), dialect, columns, width)
+    lines = chain(sample[start:], lines)
+    dates: list[float] = []
+    text_columns = sorted(set(range(width)) - set(columns)) if names else []
+    if dated := [column for column in text_columns if TIME_NAME.fullmatch(names[column])]:
+        lines = _noting_dates(lines, dialect, dated[0], dates)
+    table = _parse(lines, dialect, columns, width)
+
     problems = ["its gzip stream is cut short"] if source.cut else []
     if names:
-        values, beside = _pick_named(table, [names[column] for column in columns], options.variable)
+        values, beside = pick_named(table, [names[column] for column in columns], options.variable)
     else:
-        values, beside = _pick_unnamed(table, problems)
+        values, beside = pick_unnamed(table, problems)
+    if np.isfinite(dates).any():
+        beside["time_s"] = np.array(dates)
+    elif dates:
+        problems.append("its times are not used; write them as 2024-05-31 14:30:00.125")
     capture = from_matrix(source.name, values, options, beside)
     yield replace(capture, problems=(*problems, *capture.problems))
 
 
 def _head_lines(text: str) -> list[str]:
-    lines = (line for line in text.splitlines() if line.strip(f'{SEPARATORS} "'))
-    return list(islice(lines, _SAMPLE_LINES))
+    return list(islice(_filled(text.splitlines()), _SAMPLE_LINES))
+
+
+def _filled(lines: Iterable[str]) -> Iterator[str]:
+    blank = f'{SEPARATORS} "\n'
+    return (
+        line.replace("\N{MINUS SIGN}", "-")
+        for line in lines
+        if line.strip(blank) and not _FOOTER.match(line)
+    )
 
 
 def _count_numbers(cells: list[str]) -> int:
     """0 for a row that is mostly text. The first cells stand for a wide row."""
-    filled = [cell for cell in cells[:64] if cell]
-    numbers = sum(bool(_NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-"))) for cell in filled)
+    filled = [cell for cell in cells[:_SAMPLE_CELLS] if cell]
+    numbers = sum(bool(_NUMBER.fullmatch(c) or GROUPED_DECIMAL.fullmatch(c)) for c in filled)
     return numbers if numbers >= max(2, 0.75 * len(filled)) else 0
 
 
 def _find_dialect(lines: list[str]) -> _Dialect | None:
-    """The first separator that makes numbers of most of the last rows.
+    """The first separator that makes numbers of most rows.
 
     The comma comes late, since it may be the decimal mark beside any of the others.
     """
-    last = lines[-5:]
     for dialect in map(_Dialect, ";\t| ,"):
-        rows = [dialect.cells(line) for line in last]
-        if dialect.separator == " " and any(cell.endswith(",") for row in rows for cell in row[:2]):
+        last = [dialect.cells(line) for line in lines[-5:]]
+        if dialect.separator == " " and any(cell.endswith(",") for row in last for cell in row[:2]):
             continue
-        numeric = [_count_numbers(row) > 0 for row in rows]
-        if 2 * sum(numeric) > len(last) or numeric[-1:] == [True]:
-            return dialect
+        if any(map(_count_numbers, last)):
+            numeric = sum(_count_numbers(dialect.cells(line)) > 0 for line in lines)
+            if len(lines) - numeric <= numeric + _TITLE_LINES:
+                return dialect
     return None
 
 
@@ -137,12 +153,15 @@ def _counts_columns(cells: list[str]) -> bool:
     return counts and len(numbers) + named == len(cells) and numbers[0] <= 1
 
 
-def _find_names(above: list[list[str]], width: int) -> list[str] | None:
-    for row in reversed(above):
-        cells = row[1:] if row[:1] == ["#"] else row
-        if _width(cells) in (width, width - 1) and width > 2:  # R leaves out its index's name
-            return [""] * (width - _width(cells)) + [column_name(cell) for cell in cells]
-    return None
+def _find_names(above: list[list[str]], width: int) -> list[str]:
+    """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
+    rows = [row[1:] if row[:1] == ["#"] else row for row in reversed(above)]
+    headers = [
+        [""] * (width - _width(row)) + [column_name(cell) for cell in row]
+        for row in rows
+        if _width(row) in (width, width - 1) and width > 2  # R leaves out its index's name
+    ]
+    return max(headers, key=lambda names: len(set(names)), default=[])
 
 
 def _numeric_columns(body: list[list[str]], width: int) -> list[int]:
@@ -152,10 +171,7 @@ def _numeric_columns(body: list[list[str]], width: int) -> list[int]:
     return [
         column
         for column in range(first, width)
-        if not all(
-            row[column] and not _NUMBER.fullmatch(row[column].lstrip("\N{MINUS SIGN}"))
-            for row in rows
-        )
+        if not all(row[column] and not _NUMBER.fullmatch(row[column]) for row in rows)
     ]
 
 
@@ -165,123 +181,35 @@ def _with_spelling(dialect: _Dialect, cells: list[str]) -> _Dialect:
     decimal_comma = bool(with_commas) and (
         is_complex or has_decimal_commas(iter(with_commas), dialect.separator)
     )
-    grouped = (cell for cell in cells if re.fullmatch(r"[+-]?\d{1,3}([.,]\d{3})+[.,]\d+", cell))
-    doubtful = next(grouped, None) or (
-        with_commas[0] if with_commas and not decimal_comma else None
-    )
+    doubtful = list(filter(GROUPED_DECIMAL.fullmatch, cells))
+    doubtful += filter(_POINT_OR_THOUSANDS.fullmatch, cells) if decimal_comma else with_commas
     if doubtful:
-        raise InputError(f"{doubtful!r} is ambiguous; save numbers without thousands separators")
+        raise InputError(f"{doubtful[0]!r} is ambiguous; save numbers without thousands separators")
     return replace(dialect, decimal_comma=decimal_comma, is_complex=is_complex)
+
+
+def _noting_dates(
+    lines: Iterator[str], dialect: _Dialect, column: int, seconds: list[float]
+) -> Iterator[str]:
+    """Passes the lines on. A date without a zone is local time."""
+    for line in lines:
+        try:
+            seconds.append(datetime.fromisoformat(dialect.cells(line)[column]).timestamp())
+        except (ValueError, IndexError, OverflowError):
+            seconds.append(np.nan)
+        yield line
 
 
 def _parse(lines: Iterator[str], dialect: _Dialect, columns: list[int], width: int) -> NDArray[Any]:
     """A cell that is no number becomes NaN, as does every cell of a row of the wrong length."""
+    mark = "," if dialect.decimal_comma else "."
     batches, count = [], 0
     while batch := list(islice(lines, max(_BATCH_VALUES // width, 1))):
         check_values((count := count + len(batch), width))
-        try:
-            batches.append(_parse_clean(batch, dialect, columns, width))
-        except ValueError:
-            batches.append(np.array([_parse_row(line, dialect, columns, width) for line in batch]))
+        cells = parse_cells(batch, dialect.separator, mark, width)
+        batches.append((cells if dialect.is_complex else cells.real)[:, columns])
+        if not dialect.is_complex and cells.imag.any():
+            raise InputError("starts with amplitudes, but goes on with complex values")
     if not batches or not columns:
         raise InputError("holds no rows of numbers")
     return np.concatenate(batches)
-
-
-def _parse_clean(
-    lines: list[str], dialect: _Dialect, columns: list[int], width: int
-) -> NDArray[Any]:
-    separator = None if dialect.separator == " " else dialect.separator
-    if separator and any(
-        line.rstrip(f"{separator} \n").count(separator) != width - 1 for line in lines
-    ):
-        raise ValueError("ragged")
-    table = np.loadtxt(
-        map(dialect.plain, lines),
-        complex if dialect.is_complex else float,
-        comments=None,
-        delimiter=separator,
-        usecols=columns if separator else None,
-        ndmin=2,
-        quotechar='"',
-    )
-    if table.shape != (len(lines), len(columns)):
-        raise ValueError("ragged")
-    return table
-
-
-def _parse_row(line: str, dialect: _Dialect, columns: list[int], width: int) -> list[complex]:
-    cells = dialect.cells(line)
-    if not _width(cells) <= width <= len(cells):
-        return [np.nan] * len(columns)
-    return [_parse_cell(cells[column], dialect) for column in columns]
-
-
-def _parse_cell(cell: str, dialect: _Dialect) -> complex:
-    try:
-        text = dialect.plain(cell).replace(" ", "")
-        return complex(text) if dialect.is_complex else float(text)
-    except ValueError:
-        return np.nan
-
-
-def _pick_named(
-    table: NDArray[Any], names: list[str], wanted: str | None
-) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
-    """The CSI is the largest family of columns whose names differ only in their numbers."""
-    families: dict[str, list[int]] = defaultdict(list)
-    beside = {}
-    for index, name in enumerate(names):
-        if TIME_NAME.fullmatch(name) or RSSI_NAME.fullmatch(name):
-            beside[name] = table[:, index].real
-        elif name and not name.startswith("unnamed:"):
-            families[re.sub(r"[\d_]+", "", name)].append(index)
-    largest = max(map(len, families.values()), default=0)
-    rivals = [family for family, indices in families.items() if len(indices) == largest]
-    if wanted is not None:
-        rivals = [
-            family
-            for family in families
-            if family.startswith(re.sub(r"[\d_]+", "", wanted.casefold()))
-        ]
-    if len(rivals) == 2 and _are_parts(*rivals):
-        real, imaginary = (table[:, families[name]].real for name in _are_parts(*rivals))
-        return np.stack([real, imaginary], axis=-1).copy().view(complex)[..., 0], beside
-    if len(rivals) > 1:
-        rivals = [family for family in rivals if _AMPLITUDE_NAME.search(family)]
-    if len(rivals) != 1 or len(families[rivals[0]]) < 2:
-        raise InputError(
-            f"has the columns {_listing(families)}, of which no numbered series is clearly the "
-            "CSI; name one with --variable"
-        )
-    return table[:, families[rivals[0]]], beside
-
-
-def _are_parts(first: str, second: str) -> tuple[str, ...]:
-    """The two families as real and imaginary part, or nothing."""
-    for real, imaginary in ((first, second), (second, first)):
-        if any(real.replace(one, other, 1) == imaginary for one, other in _PART_NAMES) or (
-            any(
-                real.endswith(one) and real.removesuffix(one) + other == imaginary
-                for one, other in _PART_NAMES
-            )
-        ):
-            return real, imaginary
-    return ()
-
-
-def _listing(families: Iterable[str]) -> str:
-    return f"{', '.join(families):.100}" or "of times alone"
-
-
-def _pick_unnamed(
-    table: NDArray[Any], problems: list[str]
-) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
-    """A first column that alone rises from each row to the next holds times or row numbers."""
-    whole = table[np.isfinite(table[:, :2]).all(axis=1), :2].real
-    if len(whole) >= _FEWEST_ROWS_FOR_A_TREND and table.shape[1] > 2:
-        first_rises, second_rises = (whole[1:] > whole[:-1]).all(axis=0)
-        if first_rises and not second_rises:
-            problems.append("its first column only rises, so it is not taken for a subcarrier")
-            return table[:, 1:], {"time": table[:, 0].real}
-    return table, {}

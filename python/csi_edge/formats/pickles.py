@@ -6,8 +6,11 @@ opcodes that collectors use are interpreted here, and nothing that a file names 
 or called. No object is larger than the bytes that describe it.
 """
 
+import io
+import pickle
 import pickletools
 import re
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +19,7 @@ import numpy as np
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_PICKLE_OPCODES
 
-_LITERALS = {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BYTEARRAY8"} | {
+_LITERALS = {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT"} | {
     form.format(kind)
     for kind in ("BYTES", "UNICODE")
     for form in ("SHORT_BIN{}", "BIN{}", "BIN{}8")
@@ -28,6 +31,8 @@ _ALLOWED_GLOBALS = re.compile(
     r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
     r"|collections\.(OrderedDict|defaultdict)|(builtins|__builtin__)\.(dict|bytes)|_codecs\.encode"
 )
+_LONG1_OF_8_BYTES = pickle.LONG1 + b"\x08"
+_PACKET = struct.Struct("<2xqcI")  # that integer, then an opcode and its length
 _NUMERIC_DTYPE = re.compile(r"[iu][1248]|f[248]|c(8|16)")
 
 
@@ -45,12 +50,14 @@ class _Unfinished:
 
 def load_pickle(content: bytes) -> object:
     """Dicts, lists, tuples, numbers, text, bytes and read-only numeric arrays."""
-    machine = _Machine(len(content))
+    machine, file = _Machine(len(content)), io.BytesIO(content)
     try:
-        for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
             if count == MAX_PICKLE_OPCODES:
                 raise InputError(f"is past the limit of {MAX_PICKLE_OPCODES} pickle opcodes")
             machine.run(opcode.name, argument)
+            if opcode.name in ("MARK", "FRAME"):
+                file.seek(machine.run_packets(content, file.tell()))
         (result,) = machine.stack
     except InputError:
         raise
@@ -70,6 +77,8 @@ class _Machine:
         stack = self.stack
         if name in _LITERALS:
             stack.append(argument)
+        elif name == "BYTEARRAY8":
+            stack.append(bytes(argument))
         elif name == "MEMOIZE":
             self._memo[len(self._memo)] = stack[-1]
         elif name in ("BINPUT", "LONG_BINPUT"):
@@ -94,6 +103,19 @@ class _Machine:
             stack[-2:] = [_build(*stack[-2:])]
         elif name not in _IGNORED:
             raise InputError(f"is a pickle that uses {name}, which no CSI file needs")
+
+    def run_packets(self, content: bytes, at: int) -> int:
+        """A short cut through what makes up nearly all of a .dat file. Returns where it ends."""
+        stack, memo = self.stack, self._memo
+        while content.startswith(_LONG1_OF_8_BYTES, at) and at + _PACKET.size < len(content):
+            time_ns, opcode, length = _PACKET.unpack_from(content, at)
+            end = at + _PACKET.size + length
+            if opcode != pickle.BINBYTES or not content.startswith(pickle.MEMOIZE, end):
+                break
+            memo[len(memo)] = payload = content[end - length : end]
+            stack += time_ns, payload
+            at = end + 1
+        return at
 
     def _collect(self, name: str) -> None:
         start = len(self.stack) - _TAKES[name] if name in _TAKES else self._marks.pop()
@@ -157,12 +179,11 @@ def _finished(value: object) -> object:
 
 def _array(data: object, dtype: object, shape: object, fortran_order: bool) -> object:
     if not (
-        isinstance(data, bytes | bytearray)
+        isinstance(data, bytes)
         and isinstance(dtype, np.dtype)
         and isinstance(shape, tuple)
         and len(shape) <= 8
         and all(type(size) is int for size in shape)
     ):
         raise ValueError("an array that makes no sense")
-    flat = np.frombuffer(memoryview(data).toreadonly(), dtype)
-    return flat.reshape(shape, order="F" if fortran_order else "C")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")

@@ -40,7 +40,7 @@ _HARMLESS = {
     "IP but not UDP",
     "IP fragments",
     "UDP on a port other than 5500",
-    "of an unsupported link type",
+    "of a link type without CSI (capture on wlan0, not on mon0)",
     "without the Nexmon magic bytes",
     "log lines",
     "of a phantom receiver",
@@ -70,8 +70,11 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     """The format of a file that looks like a capture, by its first bytes; None for any other."""
     if Path(path).suffix.lower() in _DOCUMENTS:  # these may quote a capture
         return None
-    with open_source(path) as source:
-        head = source.peek()
+    try:
+        with open_source(path) as source:
+            head = source.peek()
+    except InputError:  # unreadable, or a damaged archive
+        return None
     format = recognise(head)
     return format if format and is_likely_csi(format, head, path) else None
 

@@ -39,7 +39,7 @@ def recognise(head: bytes) -> str | None:
         if b"collector_ip" in head or b"complex_csi" in head:
             return "cmplx"
         return "dat" if re.search(rb"[BX].[\x01-\x08]\0\0\x11\x11", head, re.DOTALL) else None
-    return _recognise_text(_text(head))
+    return None if _is_tar(head) else _recognise_text(_text(head))
 
 
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
@@ -61,24 +61,34 @@ def describe_foreign(head: bytes) -> str:
     for magics, description in _FOREIGN.items():
         if head.startswith(magics):
             return f"is not a CSI capture: it is {description}"
-    if head[257:262] == b"ustar":
+    if _is_tar(head):
         return "is not a CSI capture: it is a tar archive; unpack it"
     if "\0" in (text := _text(head)) or "\ufffd" in text[:100]:
         return f"is not a CSI capture: it is binary data that starts with {head[:8].hex(' ')}"
-    return (
-        f"is not a CSI capture: it is text that starts with {text.strip().splitlines()[:1]!s:.60}"
-    )
+    first_line = text.strip()[:60].partition("\n")[0]
+    return f"is not a CSI capture: it is text that starts with {first_line!r}"
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
 
 
 def _text(head: bytes) -> str:
     return head.decode(text_encoding(head), "replace")
 
 
+def _is_esp32(line: str) -> bool:
+    """A row, or a header."""
+    if "csi_data" in line and re.search(r"[,;\t|][\" ]*(\w\w:){5}", line):
+        return True
+    return "rssi" in line and {"mac", "rssi", "data"} <= set(re.split(r"[,;\t|\" ]+", line))
+
+
 def _recognise_text(text: str) -> str | None:
     if re.match(r"\s*\[\s*\{", text):
         return "robomnist" if re.search('"(complex_csi|module_number|RSS)"', text) else None
-    if re.search(r'(?i)CSI_DATA"? ?[,;\t|].{0,200}?(\w\w:){5}', text):
+    if any(_is_esp32(line.lower()) for line in text.splitlines()):
         return "esp32"
     from csi_edge.formats.matrix_csv import looks_numeric
 
-    return "csv" if looks_numeric(text) else None
+    return "csv" if "\0" not in text.rstrip("\0") and looks_numeric(text) else None

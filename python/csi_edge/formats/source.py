@@ -54,7 +54,7 @@ class Source:
     def lines(self) -> Iterator[str]:
         """Bytes that are not text become U+FFFD, since serial logs hold noise."""
         encoding = text_encoding(self.peek(2))
-        text = io.TextIOWrapper(io.BufferedReader(_BlockFile(self._blocks)), encoding, "replace")
+        text = io.TextIOWrapper(_as_file(self._blocks), encoding, "replace")
         while line := text.readline(MAX_LINE_CHARACTERS):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise InputError(f"a line is past the limit of {MAX_LINE_CHARACTERS} characters")
@@ -65,7 +65,7 @@ class Source:
         import zlib
 
         try:
-            yield from _blocks_of(gzip.GzipFile(fileobj=io.BufferedReader(_BlockFile(blocks))))
+            yield from _blocks_of(gzip.GzipFile(fileobj=_as_file(blocks)))
         except EOFError:
             self.cut = True
         except (gzip.BadGzipFile, zlib.error) as error:
@@ -106,6 +106,10 @@ def _blocks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     read = getattr(file, "read1", file.read)
     while block := read(_BLOCK_BYTES):
         yield block
+
+
+def _as_file(blocks: Iterator[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_BlockFile(blocks), _BLOCK_BYTES)
 
 
 class _BlockFile(io.RawIOBase):

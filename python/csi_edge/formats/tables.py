@@ -6,6 +6,7 @@ above the header and decimal commas all read the same as a clean file.
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,11 @@ from csi_edge.formats.limits import MAX_TABLE_BYTES
 from csi_edge.formats.source import SourceLike, open_source, text_encoding
 
 SEPARATORS = ",;\t|"
+GROUPED_DECIMAL = re.compile(  # 1,234.5 or 1.234,5 or 1 234
+    r"[+-]?\d{1,3}(?P<group>[.,\s'])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+|(?<![.,]\d{3}))"
+)
+_REAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_END = "\uffff"  # no text holds this
 _HEADER_SEARCH_ROWS = 100
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a thousand, or about one
@@ -39,10 +45,11 @@ class Table:
         text = cell.replace("\N{MINUS SIGN}", "-")
         if _GROUPED.fullmatch(text) and ("," in text) != self._has_decimal_commas:
             raise InputError(f"{cell!r} is ambiguous; save numbers without thousands separators")
-        try:
-            return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
-        except ValueError:
-            raise InputError(f"{cell!r:.40} is not a number") from None
+        if match := GROUPED_DECIMAL.fullmatch(text):
+            text = text.replace(match["group"], "")
+        if not _REAL.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+            raise InputError(f"{cell!r:.40} is not a number")
+        return number
 
     @cached_property
     def _has_decimal_commas(self) -> bool:
@@ -111,12 +118,15 @@ def _parse(text: str, is_header: Callable[[tuple[str, ...]], bool]) -> Table:
 
 
 def _rows(text: str, separator: str, strict: bool) -> Iterator[Row]:
-    lines = io.StringIO(text, newline=None)
+    """The csv module's own strict mode would also refuse a space after a closing quote."""
+    lines = io.StringIO(f"{text}\n{_END}", newline=None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     start = 1
     for cells in reader:
-        if strict and reader.line_num > start and any(cell.endswith("\n") for cell in cells):
-            raise InputError(f"line {start} opens a quote that is never closed")
+        if cells and cells[-1].endswith(_END):
+            if strict and reader.line_num > start:
+                raise InputError(f"line {start} opens a quote that is never closed")
+            return
         if any(stripped := tuple(cell.strip() for cell in cells)):
             yield Row(start, stripped)
         start = reader.line_num + 1

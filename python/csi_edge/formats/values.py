@@ -17,7 +17,7 @@ from csi_edge.formats.capture import Capture, Stream
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 
 _LARGEST = 1e15  # sums of squares stay within float32
-_MAX_NEGATIVE_SHARE = 0.25  # a filter's overshoot stays well below; dB or centred values do not
+_MAX_NEGATIVE_SHARE = 0.2  # a filter's overshoot stays well below; dB or centred values do not
 
 
 @dataclass

@@ -1,0 +1,139 @@
+import base64
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from csi_edge import InputError
+from csi_edge._packets import parse_integers
+from csi_edge.formats import read_chunks
+from csi_edge.formats.subcarriers import usable
+
+VALUES = np.random.default_rng(0).integers(-128, 128, (3, 128))
+CSI = VALUES[:, 1::2] + 1j * VALUES[:, 0::2]
+MAC = "0A:1B:2C:3D:4E:5F"
+RADIO = "-61,11,1,7,{wide},1,1,0,0,0,0,-93,0,6,{secondary},{time},0,101,0"
+FORMS = {
+    "tool": f"CSI_DATA,STA,{MAC},{RADIO},0,1.5,384,[{{spaces}} ]",
+    "tool with host time": f"CSI_DATA,STA,{MAC},{RADIO},0,1.5,128,[{{spaces}} ],1700000000.25",
+    "early esp-csi": f"CSI_DATA,7,{MAC},{RADIO},{{count}},1,[ {{spaces}} ]",
+    "esp-csi": f'CSI_DATA,7,{MAC},{RADIO},{{count}},1,"[{{commas}}]"',
+    "C5": f'CSI_DATA,7,{MAC},-61,11,-96,32,4,6,{{time}},47,0,{{count}},0,"[{{commas}}]"',
+    "radar": f'CSI_DATA,7,2024-01-02 03:04:05.6,1,walk,{MAC},{RADIO},30,4,128,0,"[{{commas}}]"',
+    "radar base64": f"CSI_DATA,7,99,1,sit down,{MAC},{RADIO},30,4,128,0,{{base64}}",
+}
+HEADER = (
+    "type,id,mac,rssi,rate,sig_mode,mcs,bandwidth,smoothing,not_sounding,aggregation,stbc,"
+    "fec_coding,sgi,noise_floor,ampdu_cnt,channel,secondary_channel,local_timestamp,ant,sig_len,"
+    "rx_state,len,first_word,data"
+)
+
+
+def rows(form="esp-csi", values=VALUES, times=(1000, 11000, 21000), wide=0, secondary=0):
+    return [
+        FORMS[form].format(
+            spaces=" ".join(map(str, row)),
+            commas=",".join(map(str, row)),
+            base64=base64.b64encode(row.astype(np.int8).tobytes()).decode(),
+            count=len(row),
+            time=time,
+            wide=wide,
+            secondary=secondary,
+        )
+        for row, time in zip(values, times, strict=False)
+    ]
+
+
+def assert_right(capture):
+    (stream,) = capture.streams
+    np.testing.assert_array_equal(stream.csi, CSI)
+    assert stream.time_ns.tolist() == [1_000_000, 11_000_000, 21_000_000]
+    assert (stream.transmitter, stream.channel, stream.chip) == (MAC.lower(), "6/20", "esp32")
+    assert stream.rssi.tolist() == [-61] * 3
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form(read_bytes, form):
+    capture = read_bytes("\n".join(rows(form)))
+    assert_right(capture)
+    assert capture.streams[0].header == ("ESP32-CSI-Tool" if "tool" in form else "esp-csi")
+    assert not capture.skipped
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda lines: "\r\n".join(lines).encode("utf-16"),
+        lambda lines: "\r".join(lines).encode("utf-8-sig"),
+        lambda lines: "\n;;;\n".join(lines).replace(",", ";"),
+        lambda lines: "\n\n".join(lines).replace(",", "\t"),
+        lambda lines: "\n".join(lines).swapcase(),
+        lambda lines: "\n".join(f"{n or ''},{line}" for n, line in enumerate(lines)),
+        lambda lines: "\n".join(",".join(line.split(",")[::-1]) for line in lines),
+        lambda lines: "\n".join(lines).replace(",-61,", ",-61.0,"),
+        lambda lines: "\n".join(f"[12:00:01.5] \x1b[0m{line}" for line in lines),
+    ],
+)
+def test_as_terminals_and_spreadsheets_save_it(read_bytes, save):
+    assert_right(read_bytes(save([HEADER, *rows("early esp-csi")])))
+
+
+def test_log_lines_and_damaged_rows_are_counted(read_bytes):
+    first, second, third = rows("tool")
+    lines = [
+        "I (312) wifi: mode : sta",
+        first[-90:],
+        first,
+        second[:200] + second,
+        third.replace(" ".join(map(str, VALUES[2, 40:42])), ""),
+        third.replace(MAC, MAC[1:]),
+        third,
+        third[:-30],
+    ]
+    capture = read_bytes(b"\xff\x00\n" + "\n".join(lines).encode(), warns="5 damaged rows")
+    assert_right(capture)
+    assert capture.skipped == {"log lines": 2, "damaged rows": 5}
+    with pytest.raises(InputError, match="1 records, none of them CSI: 1 damaged rows"):
+        read_bytes(third[:-30])
+
+
+@pytest.mark.parametrize("printed", [2**32 - 5000, -5000])
+def test_the_clock_wraps_across_chunks(printed):
+    content = "\n".join(rows(times=(printed, 5000, 15000))).encode()
+    chunks = read_chunks(io.BytesIO(content), chunk_bytes=1)
+    times = [stream.time_ns[0] for chunk in chunks for stream in chunk.streams]
+    assert np.diff(times).tolist() == [10_000_000] * 2
+
+
+@pytest.mark.parametrize(
+    ("count", "wide", "secondary", "channel", "first_tone", "live"),
+    [
+        (128, 0, 0, "6/20", 0, 51),
+        (256, 0, 0, "6/20", 0, 51 + 56),
+        (384, 0, 0, "6/20", 0, 51 + 2 * 56),
+        (376, 0, 1, "6/40", -64, 52 + 2 * 56),
+        (380, 0, 2, "6/40", 0, 52 + 2 * 56),
+        (384, 1, 2, "6/40", 0, 52 + 114),
+        (612, 1, 1, "6/40", -64, 52 + 2 * 114),
+        (114, 0, 0, "6/20", 0, 55),
+    ],
+)
+def test_training_fields(read_bytes, count, wide, secondary, channel, first_tone, live):
+    (row,) = rows(values=np.full((1, count), 300), wide=wide, secondary=secondary)
+    (stream,) = read_bytes(row).streams
+    assert (stream.csi.shape, stream.csi[0, 0]) == ((1, count // 2), 300 + 300j)
+    assert (stream.channel, stream.tones[0], usable(stream).sum()) == (channel, first_tone, live)
+
+
+@given(st.lists(st.integers(-40000, 40000)), st.sampled_from([",", " ", ", ", "  "]))
+def test_integer_lists(values, separator):
+    fits = all(-32768 <= value < 32768 for value in values)
+    expected = np.array(values, np.int16).tobytes() if fits else None
+    assert parse_integers(separator.join(map(str, values))) == expected
+
+
+@pytest.mark.parametrize("text", ["1-2", "1,,2", "1.5", "-", "1 é", "4294967297"])
+def test_damaged_integer_lists(text):
+    assert parse_integers(text) is None

@@ -1,0 +1,262 @@
+// A seeded mutation fuzzer for the parsers of csrc/formats. Build it with sanitizers.
+// Usage: fuzz_formats [inputs per parser] [seed]
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "formats/decoder.h"
+#include "formats/numbers.h"
+
+namespace csi::formats {
+namespace {
+
+using Input = std::string;
+
+std::mt19937_64 generator;
+size_t below(size_t limit) { return generator() % limit; }
+
+void require(bool holds, const char* what) {
+  if (holds) return;
+  std::fprintf(stderr, "broken: %s\n", what);
+  std::abort();
+}
+
+// A copy of exactly the right size, so that reading one byte too far is caught.
+struct Exact {
+  explicit Exact(std::string_view input) : copy(input.begin(), input.end()) {}
+  Bytes bytes() const { return {reinterpret_cast<const uint8_t*>(copy.data()), copy.size()}; }
+  std::string_view text() const { return {copy.data(), copy.size()}; }
+  std::vector<char> copy;
+};
+
+Input number(uint64_t value, size_t size, bool big = false) {
+  Input bytes(reinterpret_cast<const char*>(&value), size);
+  if (big) std::reverse(bytes.begin(), bytes.end());
+  return bytes;
+}
+
+Input noise(size_t size) {
+  static const Input pool = [] {
+    Input bytes(4096, 0);
+    for (char& byte : bytes) byte = static_cast<char>(generator());
+    return bytes;
+  }();
+  return pool.substr(below(pool.size() - size), size);
+}
+
+template <typename T>
+T one_of(std::initializer_list<T> choices) {
+  return choices.begin()[below(choices.size())];
+}
+
+Input payload() {
+  const size_t width = one_of<size_t>({64, 64, 64, 128, 255, 256});
+  const size_t extra = one_of<size_t>({18, 18, 18, 14, 44, 70, 146});
+  Input bytes = below(4) ? noise(extra + 4 * width) : Input(extra + 4 * width, 0);
+  bytes.replace(0, 4, number(one_of({0x11111111, 0x08c01111}), 4));
+  bytes.replace(extra == 44 ? 42 : 16, 2, number(one_of({1, 3, 101, 105, 106, 0xdead}), 2));
+  return bytes;
+}
+
+Input frame(uint16_t link_type) {
+  const Input data = payload();
+  const Input udp = number(0x157c157c, 4, true) + number(8 + data.size(), 2, true) + "cs" + data;
+  const bool v6 = below(4) == 0;
+  const Input ip = v6 ? number(0x6000000000001101, 8, true) + noise(32) + udp
+                      : number(0x45, 8) + number(0x1101, 4) + noise(8) + udp;
+  const Input type = number(v6 ? 0x86dd : 0x0800, 2, true);
+  const Input tagged = below(4) ? type : number(0x81000005, 4, true) + type;
+  if (link_type == 1) return noise(12) + tagged + ip;
+  if (link_type == 113) return noise(14) + tagged + ip;
+  if (link_type == 276) return type + noise(18) + ip;
+  return link_type == 0 ? noise(4) + ip : ip;
+}
+
+uint16_t link_type() { return one_of<uint16_t>({0, 1, 1, 101, 113, 276}); }
+
+// Containers get short frames too, so that most mutations land on their own fields.
+Input any_frame(uint16_t link) { return below(4) ? noise(1 + below(24)) : frame(link); }
+
+Input pcap() {
+  const bool big = below(2);
+  const uint16_t link = link_type();
+  const auto magic = one_of<uint32_t>({0xa1b2c3d4, 0xa1b23c4d, 0xa1b2cd34});
+  Input bytes = number(magic, 4, big) + number(2, 2, big) + noise(14) + number(link, 4, big);
+  for (size_t records = below(5); records > 0; --records) {
+    const Input data = any_frame(link);
+    bytes += noise(8) + number(data.size(), 4, big) + noise(magic == 0xa1b2cd34 ? 12 : 4) + data;
+  }
+  return below(8) ? bytes : bytes + pcap();
+}
+
+Input pcapng() {
+  const bool big = below(2);
+  const uint16_t link = link_type();
+  const auto word = [big](uint64_t value, size_t size = 4) { return number(value, size, big); };
+  const auto block = [&](uint32_t type, Input body) {
+    body.resize((body.size() + 3) / 4 * 4);
+    return word(type) + word(body.size() + 12) + body + word(body.size() + 12);
+  };
+  const Input resolution = word(9, 2) + word(1, 2) + number(below(2) ? 9 : below(256), 4);
+  const Input offset = word(14, 2) + word(8, 2) + (below(2) ? word(5, 8) : noise(8));
+  Input bytes = block(0x0a0d0d0a, word(0x1a2b3c4d) + noise(12)) +
+                block(1, word(link, 2) + noise(6) + resolution + offset);
+  for (size_t records = below(5); records > 0; --records) {
+    const Input data = any_frame(link);
+    const Input body =
+        word(0) + word(below(1 << 30)) + noise(4) + word(data.size()) + noise(4) + data;
+    bytes += block(one_of<uint32_t>({6, 6, 6, 2, 3, 1, 5}), below(16) ? body : noise(below(24)));
+  }
+  return below(8) ? bytes : bytes + pcapng();
+}
+
+Input numbers(const char* before, const char* between, const char* after) {
+  Input text = before;
+  for (size_t count = 1 + below(5); count > 0; --count) {
+    text += one_of({"0", "-12", "32767", "7", "(1-2j)", "5j", "1.5e-3", "2 + 3i", "1e9999",
+                    "99999999999999999999.99999999999999999999"});
+    text += count > 1 ? between : after;
+  }
+  return text;
+}
+
+void mutate(Input& input) {
+  static const Input alphabet = "0123456789+-.,;eEij()[]\" \t\n";
+  for (size_t changes = below(4); changes > 0 && !input.empty(); --changes) {
+    // Headers sit at the front.
+    const size_t at = below(below(2) ? input.size() : std::min<size_t>(input.size(), 128));
+    const size_t size = one_of<size_t>({1, 2, 4});
+    const auto edge = one_of<uint64_t>({0, 1, 4, 8, 12, 0x7f, 0x80, 0xffff, 1 << 18, 1 << 24,
+                                        0x7fffffff, 0xfffffffc, 0xffffffff, input.size() - at});
+    switch (below(7)) {
+      case 0:
+        input[at] = static_cast<char>(input[at] ^ 1 << below(8));
+        break;
+      case 1:
+        input[at] = alphabet[below(alphabet.size())];
+        break;
+      case 2:
+        input.resize(at);
+        break;
+      case 3:
+        input.erase(at, 1 + below(8));
+        break;
+      case 4:
+        input.insert(at, input.substr(below(input.size()), 1 + below(32)));
+        break;
+      default:
+        input.replace(at / size * size, size, number(edge, size, below(2)));
+    }
+  }
+}
+
+// Checks that every packet is either kept whole or counted. Returns how many were kept.
+size_t audit(Batch batch, size_t offered) {
+  size_t kept = 0;
+  for (auto& [key, columns] : batch.streams) {
+    const size_t packets = columns.time_ns.size(), values = columns.samples.size();
+    require(values == packets * key.width * 2, "one row a packet");
+    require(columns.rssi.empty() || columns.rssi.size() == packets, "one RSSI a packet");
+    float* samples = columns.samples.release();
+    require(std::isfinite(std::accumulate(samples, samples + values, 0.0)), "finite samples");
+    std::free(samples);
+    kept += packets;
+  }
+  const auto skipped = std::accumulate(batch.skipped.begin(), batch.skipped.end(), uint64_t{0});
+  require(kept + skipped == offered, "every packet is accounted for");
+  return kept;
+}
+
+bool try_payload(Input input) {
+  Decoder decoder(below(2) ? std::nullopt : std::optional(static_cast<Chip>(below(5))));
+  decoder.add_payload(Exact(input).bytes(), 0, "");
+  return audit(decoder.take(), 1);
+}
+
+bool try_frame(Input input, uint16_t link) {
+  Decoder decoder(std::nullopt);
+  decoder.add_record({Exact(input).bytes(), below(8) ? link : link_type(), 0});
+  return audit(decoder.take(), 1);
+}
+
+bool try_container(Input input) {
+  ContainerWalker whole, chunked;
+  Decoder decoder(std::nullopt);
+  std::vector<std::pair<size_t, std::optional<int64_t>>> expected, found;
+  whole.feed(Exact(input).bytes(), [&](const Record& record) {
+    expected.emplace_back(record.frame.size, record.time_ns);
+    require(record.time_ns.value_or(0) >= 0, "times do not overflow");
+    decoder.add_record(record);
+  });
+  for (size_t at = 0, size; at < input.size(); at += size) {
+    size = 1 + below(below(2) ? 16 : input.size());
+    chunked.feed(
+        Exact(std::string_view(input).substr(at, size)).bytes(),
+        [&](const Record& record) { found.emplace_back(record.frame.size, record.time_ns); });
+  }
+  require(
+      found == expected && chunked.offset() == whole.offset() && chunked.damage() == whole.damage(),
+      "chunking changes nothing");
+  require(whole.damage() || whole.inside_record() || whole.offset() == input.size(),
+          "no byte is lost");
+  return audit(decoder.take(), expected.size());
+}
+
+bool try_integers(Input input) {
+  std::vector<int16_t> values;
+  return parse_integers(Exact(input).text(), values);
+}
+
+bool try_cells(Input input) {
+  std::vector<std::complex<double>> cells(1 + below(5));
+  parse_cells(Exact(input).text(), one_of({',', ',', ';', ' '}), one_of({'.', ','}), cells.size(),
+              cells.data());
+  return !std::isnan(cells[0].real());
+}
+
+bool try_complex_rows(Input input) {
+  const auto table = parse_complex_rows(Exact(input).text());
+  if (!table) return false;
+  require(table->values.size() == 2 * table->rows * table->columns, "a full table");
+  require(table->length <= input.size(), "stays inside the text");
+  return true;
+}
+
+Input mutated(Input input) {
+  mutate(input);
+  return input;
+}
+
+void fuzz(const char* name, size_t inputs, bool (*attempt)()) {
+  size_t accepted = 0;
+  for (size_t i = 0; i < inputs; ++i) accepted += attempt();
+  std::printf("%-12s %zu inputs, %zu gave data\n", name, inputs, accepted);
+  require(inputs < 1000 || (accepted > 0 && accepted < inputs), "both outcomes are reached");
+}
+
+}  // namespace
+}  // namespace csi::formats
+
+int main(int count, char** arguments) {
+  using namespace csi::formats;
+  const size_t inputs = count > 1 ? std::strtoull(arguments[1], nullptr, 10) : 20'000;
+  generator.seed(count > 2 ? std::strtoull(arguments[2], nullptr, 10) : 0);
+  fuzz("payload", inputs, [] { return try_payload(mutated(payload())); });
+  fuzz("frame", inputs, [] {
+    const uint16_t link = link_type();
+    return try_frame(mutated(frame(link)), link);
+  });
+  fuzz("pcap", inputs, [] { return try_container(mutated(pcap())); });
+  fuzz("pcapng", inputs, [] { return try_container(mutated(pcapng())); });
+  fuzz("integers", inputs,
+       [] { return try_integers(mutated(numbers(" ", one_of({",", " "}), ""))); });
+  fuzz("cells", inputs, [] { return try_cells(mutated(numbers("", one_of({",", " "}), "\n"))); });
+  fuzz("complex rows", inputs, [] {
+    return try_complex_rows(mutated(numbers("[[\"", one_of({"\", \"", "\"], [\""}), "\"]]")));
+  });
+}
