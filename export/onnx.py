@@ -11,16 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from csi_edge.bench.layers import unique_names
 from csi_edge.errors import needs_extra
-from csi_edge.export.schemes import (
-    Features,
-    Layer,
-    Role,
-    Runner,
-    choose,
-    convolution_role,
-    unique_names,
-)
+from csi_edge.export.schemes import Features, Layer, Runner, choose
 from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.onnx import INPUT_NAME, PROBES_KEY, open_session
@@ -87,27 +80,25 @@ def _name_layers(graph: Any) -> list[Layer]:
         for node in graph
         if node.op_type in ("Conv", "MatMul", "Gemm", "LSTM") and node.inputs[1].is_initializer()
     ]
-    layers = []
     for node, name in zip(nodes, unique_names([_module_of(node) for node in nodes]), strict=True):
         node.name = name
         if not node.outputs[0].is_graph_output():
             node.outputs[0].name = name
-        layers.append(Layer(name, _role_of(node), node.inputs[1].const_value.size))
-    return layers
+    return [_layer(node) for node in nodes]
 
 
 def _module_of(node: Any) -> str:
     scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
     if len(scopes) > 2:
         return str(scopes[-2])
-    return str(node.inputs[1].name).removesuffix(".weight") + "."
+    return str(node.inputs[1].name).removesuffix(".weight") + ":output"
 
 
-def _role_of(node: Any) -> Role:
-    shape = node.inputs[0].shape
+def _layer(node: Any) -> Layer:
+    shape, weights = node.inputs[0].shape, node.inputs[1].const_value.size
     if node.op_type == "Conv":
-        return convolution_role(shape[1])
-    return "matrix" if math.prod(shape[:-1]) > 1 else "vector"
+        return Layer(node.name, weights, math.prod(node.outputs[0].shape[2:]), shape[1])
+    return Layer(node.name, weights, math.prod(shape[:-1]), None)
 
 
 def _forget_source(model: onnx.ModelProto) -> None:
@@ -130,8 +121,8 @@ def _quantize(
     faster and closer to float in ONNX Runtime, since their results stay in float."""
     model = onnx.load_from_string(original)
     _store_in_int8(model.graph, {layer.name for layer in stored})
-    matrices = [layer.name for layer in computed if layer.role == "matrix"]
-    convolutions = [layer.name for layer in computed if layer.role != "matrix"]
+    matrices = [layer.name for layer in computed if not layer.channels]
+    convolutions = [layer.name for layer in computed if layer.channels]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(model, path)

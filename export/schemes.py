@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from csi_edge.bench.parity import logit_error
 
 Features = NDArray[np.float32]
 Runner = Callable[[Features], NDArray[np.float32]]  # (1, C, T, F) -> (1, classes)
-Role = Literal["input", "convolution", "matrix", "vector"]
 
 MAX_LOGIT_ERROR = 0.04
 SMALLEST_LAYER = 1024  # weights; fewer are not worth the rounding
@@ -21,19 +20,21 @@ _CLEAR_WIN = 0.95
 
 
 class Layer(NamedTuple):
-    """An operator with weights. Its `role` is one of:
-
-    input: a convolution over so few channels that int8 kernels would mostly multiply padding.
-    convolution: any other. matrix: a dense layer over many rows. vector: one over a single row.
-    """
+    """A convolution or a dense layer."""
 
     name: str
-    role: Role
     weights: int
+    positions: int  # the pixels or rows at which it applies them
+    channels: int | None  # of a convolution's input
 
+    @property
+    def work(self) -> int:
+        return self.weights * self.positions
 
-def convolution_role(channels: int) -> Role:
-    return "input" if channels < 8 else "convolution"
+    @property
+    def gains_from_int8(self) -> bool:
+        """Over few channels int8 kernels mostly multiply padding, and one row is no work."""
+        return self.positions > 1 and (self.channels is None or self.channels >= 8)
 
 
 def choose(
@@ -73,9 +74,14 @@ def choose(
 
 
 def _schemes(layers: Sequence[Layer]) -> list[tuple[Layer, ...]]:
-    heavy = tuple(layer for layer in layers if layer.role in ("convolution", "matrix"))
-    # The first layers see the heaviest tails, so they are the first to go back to float.
-    return [heavy[skipped:] for skipped in (0, 1, 2) if heavy[skipped:]]
+    """All that gain; those that do nine tenths of their work; and those without the first of
+    them, which sees the heaviest tails."""
+    every = tuple(layer for layer in layers if layer.gains_from_int8)
+    by_work = sorted(every, key=lambda layer: layer.work)
+    totals = np.cumsum([layer.work for layer in by_work])
+    light = {layer for layer, total in zip(by_work, totals, strict=True) if total < totals[-1] / 10}
+    bulk = tuple(layer for layer in every if layer not in light)
+    return [scheme for scheme in dict.fromkeys((every, bulk, bulk[1:])) if scheme]
 
 
 def _is_faster(runner: Runner, reference: Runner, features: Features) -> bool:
@@ -87,13 +93,3 @@ def _is_faster(runner: Runner, reference: Runner, features: Features) -> bool:
         seconds[round_, side] = time.thread_time() - start
     ours, theirs = seconds.min(0)
     return bool(ours < _CLEAR_WIN * theirs)
-
-
-def unique_names(names: Sequence[str]) -> list[str]:
-    """Number the repeats: a recurrent layer appears once for each step."""
-    counts: dict[str, int] = {}
-    unique = []
-    for name in names:
-        counts[name] = counts.get(name, 0) + 1
-        unique.append(name if counts[name] == 1 else f"{name}#{counts[name]}")
-    return unique

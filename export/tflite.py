@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from csi_edge.bench.layers import unique_names
 from csi_edge.errors import InputError, needs_extra
-from csi_edge.export.schemes import Features, Layer, Role, choose, convolution_role, unique_names
+from csi_edge.export.schemes import Features, Layer, choose
 from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.tflite import LAYER_PREFIX, Interpreter
@@ -71,8 +72,9 @@ class Graph:
         named = []
         for name, (kind, source, weights, output) in zip(names, layers, strict=True):
             output.name = f"{LAYER_PREFIX}{name}".encode()
-            role = _role_of(kind, source.shape)
-            named.append(Layer(output.name.decode(), role, math.prod(weights.shape)))
+            sizes = math.prod(weights.shape), math.prod(output.shape[:-1])
+            channels = None if kind == "FULLY_CONNECTED" else source.shape[-1]
+            named.append(Layer(output.name.decode(), *sizes, channels))
         return named
 
     def _quantize(
@@ -102,14 +104,8 @@ class Graph:
 
 
 def _module_of(tensor_name: str) -> str:
-    paths = (_ATTRIBUTE.findall(fused) for fused in tensor_name.split(";"))
-    return ".".join(max(paths, key=len)) or "layer"
-
-
-def _role_of(kind: str, input_shape: Sequence[int]) -> Role:
-    if kind != "FULLY_CONNECTED":
-        return convolution_role(input_shape[-1])
-    return "matrix" if math.prod(input_shape[:-1]) > 1 else "vector"
+    deepest = max((_ATTRIBUTE.findall(fused) for fused in tensor_name.split(";")), key=len)
+    return ".".join(deepest) or "layer"
 
 
 def _matching(names: Sequence[str]) -> str:

@@ -32,6 +32,12 @@ def test_a_model_is_timed_and_checked_against_what_came_with_it(cli, model_path)
     )
 
 
+def test_repeated_stages_each_have_their_time(cli, exported):
+    [report] = bench(cli, exported.folder / "model.csi")
+    assert {"channel_mlp", "channel_mlp#2"} <= report["stages_ms"].keys()
+    assert "channel_mlp#2" in [layer["layer"] for layer in report["layers"]]
+
+
 def test_a_folder_is_one_table_and_each_model_has_its_own_memory(cli, exported):
     status, out, _ = cli("bench", exported.folder, *QUICK)
     rows = {line.split()[0]: line.split() for line in out.splitlines() if " kB " in line}

@@ -5,11 +5,12 @@ from csi_edge.export import schemes
 from csi_edge.export.schemes import Layer, choose
 
 LAYERS = [
-    Layer("first", "input", 5000),
-    Layer("second", "convolution", 5000),
-    Layer("third", "matrix", 5000),
-    Layer("tiny", "matrix", 10),
-    Layer("head", "vector", 5000),
+    Layer("first", 5000, 900, channels=2),
+    Layer("second", 5000, 900, channels=16),
+    Layer("third", 5000, 900, channels=None),
+    Layer("light", 5000, 20, channels=None),
+    Layer("tiny", 10, 900, channels=None),
+    Layer("head", 5000, 1, channels=None),
 ]
 CALIBRATION = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
 
@@ -28,17 +29,23 @@ def chosen(lossy, timed=False):
 
 
 @pytest.mark.parametrize(
-    ("lossy", "computed"), [(set(), b"second third"), ({"second"}, b"third"), ({"third"}, b"")]
+    ("lossy", "computed"),
+    [
+        (set(), b"second third light"),
+        ({"light"}, b"second third"),
+        ({"second"}, b"third"),
+        ({"third"}, b""),
+    ],
 )
 def test_layers_go_back_to_float_until_the_error_is_small(lossy, computed):
     content, sentence = chosen(lossy)
     assert content == computed
     assert sentence.endswith(
-        f"4 store their weights in int8 and {len(computed.split())} compute in int8"
+        f"5 store their weights in int8 and {len(computed.split())} compute in int8"
     )
 
 
 def test_a_scheme_that_is_no_faster_than_float_only_stores_int8(monkeypatch):
     monkeypatch.setattr(schemes, "_is_faster", lambda *_: False)
     assert chosen(set(), timed=True)[0] == b""
-    assert chosen(set(), timed=False)[0] == b"second third"
+    assert chosen(set(), timed=False)[0] == b"second third light"

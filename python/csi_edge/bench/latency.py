@@ -2,15 +2,21 @@
 
 import multiprocessing
 import resource
+import signal
 import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
+from csi_edge.bench.layers import unique_names
+from csi_edge.errors import InputError
 from csi_edge.runtime import load
 
 _WARM_UP_CALLS = 5
@@ -28,9 +34,18 @@ def time_models(paths: Sequence[Path], threads: int, runs: int) -> list[Timing]:
     """Several models get a fresh process each, or one runtime's memory would count for the next."""
     if len(paths) == 1:
         return [_time_model(paths[0], threads, runs)]
+    progress = tqdm(paths, "timing", unit="model", leave=False, disable=None)
+    return [_time_in_new_process(path, threads, runs) for path in progress]
+
+
+def _time_in_new_process(path: Path, threads: int, runs: int) -> Timing:
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        return [pool.submit(_time_model, path, threads, runs).result() for path in paths]
+    end_quietly = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with ProcessPoolExecutor(1, context, end_quietly) as pool:
+        try:
+            return pool.submit(_time_model, path, threads, runs).result()
+        except BrokenProcessPool as error:
+            raise InputError(f"{path}: its runtime crashed or ran out of memory") from error
 
 
 def _time_model(path: Path, threads: int, runs: int) -> Timing:
@@ -49,7 +64,7 @@ def _time_model(path: Path, threads: int, runs: int) -> Timing:
     return Timing(
         model.backend.isa,
         dict(zip(("p50", "p95", "p99"), latency.tolist(), strict=True)),
-        dict(zip(model.backend.stage_names, stages_ms.tolist(), strict=True)),
+        dict(zip(unique_names(model.backend.stage_names), stages_ms.tolist(), strict=True)),
         memory,
     )
 

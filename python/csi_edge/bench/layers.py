@@ -1,5 +1,7 @@
 """Where in the network int8 drifts away from its float twin."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,14 @@ class LayerLoss(NamedTuple):
     added: float  # over the worst layer before it; the one just before may be a side branch
 
 
+def unique_names(names: Iterable[str]) -> Iterator[str]:
+    """Number the repeats: a stage comes again in each block, and a recurrent layer each step."""
+    counts: Counter[str] = Counter()
+    for name in names:
+        counts[name] += 1
+        yield name if counts[name] == 1 else f"{name}#{counts[name]}"
+
+
 def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[LayerLoss]:
     errors: dict[str, list[float]] = {}
     for window in windows[:: -(-len(windows) // WINDOWS)]:
@@ -34,4 +44,4 @@ def _layer_outputs(model: Model, window: NDArray[Any]) -> dict[str, NDArray[np.f
     backend: Any = model.backend
     if isinstance(backend, StockBackend):
         return backend.layer_outputs(window)
-    return dict(zip(backend.stage_names, backend.stage_outputs(window), strict=True))
+    return dict(zip(unique_names(backend.stage_names), backend.stage_outputs(window), strict=True))

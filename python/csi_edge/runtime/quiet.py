@@ -26,5 +26,5 @@ def silenced(descriptor: int) -> Iterator[None]:
 
 
 def _flush() -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # a daemon may have neither
+        stream.flush()
