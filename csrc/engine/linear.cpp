@@ -113,9 +113,9 @@ Product Linear::product(const Pixels& pixels, const int32_t* int8_bias) const {
 
 void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains) const {
   const auto multiply = quantized_ ? kernels_.int8_product : kernels_.float_product;
-  const float one = 1;
+  static constexpr float kOne = 1, kZeros[kWidestVector] = {};
   multiply(product(pixels, int8_bias_.data()),
-           {sum_scales_.data(), gains ? gains : &one, gains != nullptr, start},
+           {sum_scales_.data(), gains ? gains : &kOne, start ? start : kZeros, !!gains, !!start},
            {pixels.output, pixels.output_offsets});
 }
 

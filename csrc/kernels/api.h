@@ -94,9 +94,8 @@ struct FixedGelu {
 // out = start + gain * scale * sum. `start` is laid out as `out` is and may be the same memory.
 struct Accumulation {
   const float* scales;  // per channel; null for float sums
-  const float* gains;
-  int gain_step;       // 1 for a gain per pixel, 0 for a single one
-  const float* start;  // null for 0
+  const float *gains, *start;
+  int gain_step, start_step;  // 1, or 0 to use the first gain or the first vectors throughout
 };
 
 // ---- Token maps: float, (rows, columns, channels), with the channels padded to kPanel by zeros

@@ -81,27 +81,22 @@ class Accumulate {
   Accumulate(const Accumulation& how, const Scatter& out, int channel)
       : how_(how), out_(out), channel_(channel) {}
 
+  // Steps and not branches: around a branch, the compiler rounds a tile's rows differently.
   template <class Sum, int Rows>
   CSI_INLINE void operator()(const Sum (&sums)[Rows][Vectors], int first, int fresh) const {
-    how_.start ? add<true>(sums, first, fresh) : add<false>(sums, first, fresh);
-  }
-
- private:
-  // No branch within a row, or the compiler rounds a tile's rows differently from one another.
-  template <bool Started, class Sum, int Rows>
-  CSI_INLINE void add(const Sum (&sums)[Rows][Vectors], int first, int fresh) const {
     CSI_EACH(row, Rows) {
       if (row >= fresh) return;
       const ptrdiff_t offset = out_.pixel_offsets[first + row] + channel_;
+      const float* start = how_.start + offset * how_.start_step;
       const float gain = how_.gains[(first + row) * how_.gain_step];
       CSI_EACH(v, Vectors) {
-        F32 total = gain * value(sums[row][v], v);
-        if constexpr (Started) total += load<F32>(how_.start + offset + v * kLanes);
-        store(static_cast<float*>(out_.data) + offset + v * kLanes, total);
+        store(static_cast<float*>(out_.data) + offset + v * kLanes,
+              load<F32>(start + v * kLanes) + gain * value(sums[row][v], v));
       }
     }
   }
 
+ private:
   CSI_INLINE F32 value(F32 sum, int) const { return sum; }
   CSI_INLINE F32 value(I32 sum, int v) const {
     return to_float(sum) * load<F32>(how_.scales + channel_ + v * kLanes);

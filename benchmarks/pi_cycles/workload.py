@@ -1,0 +1,40 @@
+"""Runs under qemu: one counted call for each of WINDOW.npy's contenders, named by their files.
+
+python -m benchmarks.pi_cycles.workload WINDOW.npy MODEL.csi [FILE...]
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import csi_edge
+from benchmarks.speed import peers
+
+
+def count(call: Callable[[], object]) -> None:
+    call()  # loads and packs whatever is left
+    os.getppid()
+    call()
+    os.getppid()
+
+
+def main(window_file: Path, *files: Path) -> None:
+    """The first section is NumPy's preprocessing, which the stock runtimes' sections leave out."""
+    window, settings = np.load(window_file), csi_edge.load(files[0]).spec.features
+    standardize = settings.scaling == "standardized"
+    preprocess = partial(peers.numpy_features, window[None], settings.remove_gain, standardize)
+    count(preprocess)
+    for path in files:
+        if path.suffix == ".csi":
+            count(partial(csi_edge.load(path).logits, window))
+        else:
+            runtime = peers.litert if path.suffix == ".tflite" else peers.onnx_runtime
+            count(partial(runtime(path), preprocess()))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Our engine and functions beside what users would run without us."""

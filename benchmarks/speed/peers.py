@@ -1,0 +1,87 @@
+"""NumPy preprocessing and the stock runtimes. Needs no PyTorch, so that it also runs under qemu."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Network = Callable[[Floats], Any]
+
+# Both runtimes would otherwise report their use to their makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+
+def numpy_features(
+    csi: NDArray[Any], remove_gain: bool = False, standardize: bool = True
+) -> Floats:
+    """MSPoolNet's equations 3-5 in single precision, in place where NumPy allows."""
+    if csi.dtype == np.int16:
+        csi = csi.astype(np.float32).view(np.complex64)[..., 0]
+    x: Floats = np.abs(csi).astype(np.float32, copy=False)
+    if remove_gain:
+        x /= np.sqrt(np.einsum("...s,...s->...", x, x) / x.shape[-1])[..., None]
+        np.maximum(x, 0.01, out=x)
+    else:
+        x += 1e-6
+    np.log(x, out=x)
+    x -= x.mean(-2, keepdims=True)
+    if standardize:
+        x /= np.sqrt(np.einsum("...ts,...ts->...s", x, x) / x.shape[-2])[..., None, :] + 1e-6
+    return x
+
+
+def litert(path: Path) -> Network:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path), num_threads=1)
+    interpreter.allocate_tensors()
+    (given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+    scale, zero_point = given["quantization"]
+    tensor = interpreter.tensor(given["index"])
+
+    def run(features: Floats) -> Any:
+        if scale:
+            features *= 1 / scale
+            features += zero_point
+            np.rint(features, out=features).clip(-128, 127, out=features)
+        if features.shape == tuple(given["shape"]):
+            tensor()[...] = features
+        else:  # channels last; NumPy moves one plane at a time much faster than all at once
+            for channel, plane in enumerate(features[0]):
+                tensor()[0, :, :, channel] = plane
+        interpreter.invoke()
+        return interpreter.get_tensor(result["index"])
+
+    return run
+
+
+def onnx_runtime(path: Path) -> Network:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    return lambda features: session.run(None, {name: features})[0]
+
+
+def openvino(path: Path) -> Network:
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    return lambda features: request.infer([features], share_inputs=True)[0]
+
+
+RUNTIMES: dict[str, tuple[Callable[[Path], Network], tuple[str, ...]]] = {
+    "LiteRT": (litert, (".tflite",)),
+    "ONNX Runtime": (onnx_runtime, (".onnx",)),
+    "OpenVINO": (openvino, (".onnx", ".tflite")),
+}

@@ -1,0 +1,90 @@
+"""A network with random weights, as we export it and as the stock converters do. Cached."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from benchmarks.speed import peers
+from csi_edge.export.converters import converting
+from csi_edge.export.pipeline import write_models
+from csi_edge.features.extract import extract
+from csi_edge.features.spec import InputSpec
+from csi_edge.models.registry import MODELS, build_network
+from csi_edge.runtime.description import ModelDescription
+
+CACHE = Path("build/benchmarks")
+CLASSES = 10
+Shape = tuple[int, int, int]
+
+
+class Files(NamedTuple):
+    int8: Path
+    float32: Path
+    stock: list[Path]  # "int8" or "f32" is in each name
+
+
+def random_windows(shape: tuple[int, ...]) -> NDArray[np.complex64]:
+    pairs = np.random.default_rng(0).normal(300, 100, (*shape, 2)).round().astype(np.float32)
+    return pairs.view(np.complex64)[..., 0]
+
+
+def prepare(model: str, shape: Shape) -> Files:
+    """With the paper's preprocessing where the model has a paper, and all subcarriers kept."""
+    recipes = MODELS[model].recipes
+    settings = recipes.get("paper", recipes["default"]).features
+    spec = InputSpec(
+        labels=tuple(map(str, range(CLASSES))),
+        receivers=tuple(map(str, range(shape[0]))),
+        packets=shape[1],
+        subcarriers=shape[2],
+        rate_hz=None,
+        features=replace(settings, columns=tuple(range(shape[2]))),
+    )
+    torch.manual_seed(0)
+    network = build_network(model, spec.feature_shape, CLASSES).eval()
+    features = extract(random_windows((4, *shape)), spec.features)
+    folder = CACHE / f"{model}-{'x'.join(map(str, shape))}"
+    about = ModelDescription(model, "int8", spec)
+    int8, float32 = write_models(folder / "model.csi", "native", network, about, features)
+    stock = [
+        folder / f"stock_{kind}{end}" for end in (".onnx", ".tflite") for kind in ("f32", "int8")
+    ]
+    if not all(path.exists() for path in stock):
+        with converting("onnx"):
+            _write_onnx(network, features, *stock[:2])
+        with converting("tflite"):
+            _write_tflite(network, features, *stock[2:])
+    return Files(int8, float32, stock)
+
+
+def _write_onnx(network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path) -> None:
+    from onnxruntime import quantization
+
+    class Reader(quantization.CalibrationDataReader):
+        feeds = ({"x": one[None]} for one in features)
+
+        def get_next(self) -> Any:
+            return next(self.feeds, None)
+
+    example = (torch.tensor(features[:1]),)
+    torch.onnx.export(network, example, plain, input_names=["x"], external_data=False)
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(plain, int8, Reader(), per_channel=True, activation_type=unsigned)
+
+
+def _write_tflite(
+    network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path
+) -> None:
+    import litert_torch
+    from ai_edge_quantizer import quantizer, recipe
+
+    litert_torch.convert(network, (torch.tensor(features[:1]),)).export(str(plain))
+    job = quantizer.Quantizer(str(plain), recipe.static_wi8_ai8())
+    for edge in ("INPUT", "OUTPUT"):  # converting inside the runtime is quicker than in NumPy
+        job.update_quantization_recipe(".*", edge, algorithm_key="no_quantize")
+    ranges = job.calibrate({"serving_default": [{"args_0": one[None]} for one in features]})
+    int8.write_bytes(job.quantize(ranges).quantized_model)

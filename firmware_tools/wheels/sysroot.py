@@ -1,0 +1,68 @@
+"""A target's own Python, unpacked from Debian's packages. The host's dpkg state is untouched."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from csi_edge.firmware_tools.wheels.targets import ARMV7, Target
+
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def ensure_sysroot(target: Target, work: Path) -> Path:
+    root = work / target.name / "sysroot"
+    if root.exists():
+        return root
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root.parent) as folder:
+        unpacked = Path(folder, "root")
+        (unpacked / "usr/lib").mkdir(parents=True)
+        (unpacked / "lib").symlink_to("usr/lib")
+        for package in _download(target, Path(folder, "apt")):
+            archive = subprocess.check_output(["dpkg-deb", "--fsys-tarfile", package])
+            extract = ["tar", "-x", "--keep-directory-symlink", "-C", str(unpacked)]
+            subprocess.run(extract, input=archive, check=True)
+        _keep_links_inside(unpacked)
+        unpacked.rename(root)
+    return root
+
+
+def _download(target: Target, state: Path) -> list[Path]:
+    for folder in ("lists", "archives"):
+        (state / folder / "partial").mkdir(parents=True)
+    (state / "status").touch()
+    mirrors = subprocess.check_output(
+        ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"], text=True
+    ).split()
+    if not mirrors:
+        raise SystemExit("apt knows no Debian mirror: this needs Debian, after `apt-get update`")
+    (state / "sources").write_text(f"deb [signed-by={_KEYRING}] {mirrors[0]} {target.suite} main\n")
+    (state / "conf").write_text(f"""
+        #clear APT::Update::Post-Invoke;
+        #clear APT::Update::Post-Invoke-Success;
+        #clear APT::Architectures;
+        APT::Architecture "{target.architecture.debian}";
+        APT::Sandbox::User "root";
+        Dir::State "{state}";
+        Dir::State::status "{state}/status";
+        Dir::Cache "{state}";
+        Dir::Etc::SourceList "{state}/sources";
+        Dir::Etc::SourceParts "-";
+    """)
+    packages = [f"python{target.python}", f"libpython{target.python}-dev", "libstdc++6"]
+    if target.architecture == ARMV7:
+        packages.append("python3-numpy")  # PyPI has no 32-bit wheel, so a Pi takes the system's
+    apt = ["apt-get", "-qq", "-c", str(state / "conf")]
+    apt += ["-o", f"APT::Architectures={target.architecture.debian}"]
+    subprocess.run([*apt, "update"], check=True)
+    download = ["install", "-y", "--download-only", "--no-install-recommends", *packages]
+    subprocess.run([*apt, *download], check=True)
+    return sorted((state / "archives").glob("*.deb"))
+
+
+def _keep_links_inside(root: Path) -> None:
+    for link in root.rglob("*"):
+        if link.is_symlink() and (destination := link.readlink()).is_absolute():
+            up = "../" * (len(link.relative_to(root).parts) - 1)
+            link.unlink()
+            link.symlink_to(up + str(destination.relative_to("/")))
