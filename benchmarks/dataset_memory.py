@@ -38,17 +38,6 @@ dataset = load_dataset(sys.argv[1], DataOptions(window="450"))
 spec = fit_spec(dataset)
 windows = sum(len(dataset.features([example], spec)) for example in dataset.examples)
 """
-_LIVE = """
-from csi_edge.features.resample import SlidingWindows
-from csi_edge.features.timing import Grid
-from csi_edge.formats import read_chunks
-sliding, windows = None, 0
-for chunk in read_chunks(sys.argv[1]):
-    for stream in chunk.streams:
-        sliding = sliding or SlidingWindows(Grid(int(stream.time_ns[0]), 100), 1, 450, hop=450)
-        sliding.push({0: (stream.time_ns, stream.csi)})
-        windows += sum(1 for _ in iter(sliding.pop, None))
-"""
 _TRAINING = f"""
 from csi_edge.cli.commands import train
 arguments = "--model mspoolnet --epochs 1 --threads 1 --device cpu".split()
@@ -81,7 +70,6 @@ def measure_capture(folder: Path) -> list[dict[str, Any]]:
     return [
         measure("1.1 GB capture, for a model", MAX_CAPTURE_MB, _UNLABELLED, capture),
         measure("1.1 GB capture, as a data set", MAX_CAPTURE_MB, _LABELLED, folder / "long"),
-        measure("1.1 GB capture, sliding windows", MAX_CAPTURE_MB, _LIVE, capture),
     ]
 
 

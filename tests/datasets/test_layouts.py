@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -159,6 +160,7 @@ def test_robofisense_as_downloaded(tmp_path, load):
         ("Arc", {"location": "Loc1", "speed": "V1"}),
         ("SLFW", {"location": "Loc1", "speed": "V3"}),
     ]
+    assert dataset.examples[0].start_ns == int(datetime(2023, 8, 18, 10).timestamp()) * 10**9
     spec = fit_spec(dataset, paper="mspoolnet")
     assert (spec.feature_shape, spec.rate_hz, spec.features.remove_gain) == (
         (2, 30, 232),

@@ -131,9 +131,11 @@ def test_matrices_need_no_options(tmp_path, load):
 
 
 def test_transposed_matrices_are_noticed(tmp_path, load):
+    with pytest.warns(CsiWarning, match="the rows are subcarriers"):
+        dataset = load(save_matrices(tmp_path, (12, 30), (12, 31), (12, 32)))
+    assert (fit_spec(dataset).input_shape, dataset.options.axes) == ((1, 31, 12), "st")
     with pytest.raises(InputError, match="--axes st"):
-        load(save_matrices(tmp_path, (12, 30), (12, 31), (12, 32)))
-    assert fit_spec(load(tmp_path, axes="st")).input_shape == (1, 31, 12)
+        load(tmp_path, axes="ts")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1, 1e300])

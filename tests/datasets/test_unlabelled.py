@@ -122,6 +122,8 @@ def test_a_difference_from_training_is_said(tmp_path, settings, message):
         ({"packets": 6}, SPEC, "lasts 0.6 s, but the model's window is 4 s"),
         ({"packets": 1}, SPEC, "too few packets"),
         ({"times_s": [0, 0.1, 0.2, 3.8, 3.9]}, SPEC, "mostly gaps"),
+        ({"packets": 5, "rate": 0.9}, SPEC, "mostly gaps"),
+        ({}, replace(SPEC, rate_hz=200, packet_rate_hz=200, packets=800), "10 packets a second"),
         ({"width": 256}, SPEC, "has 256 subcarriers, but 64 are needed"),
         ({}, TWO, r"has 1 receiver \(10.10.10.10\), but 2 receivers \(rx1, rx2\) are needed"),
     ],

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -18,6 +18,10 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.features.store import Store
 from csi_edge.features.timeline import Recording
 from csi_edge.features.tracks import Track
+
+
+class TransposedError(InputError):
+    """Recordings differ in length, never in width."""
 
 
 @dataclass(frozen=True)
@@ -74,14 +78,13 @@ class Decoder:
         width = max(widths, key=lambda width: (widths[width], width))
         same_rows = len(set(map(len, leaders))) == 1 and not leaders[0].stream.chip
         if same_rows and len(widths) > 2 and widths[width] < 0.9 * len(leaders):
-            raise InputError(
+            raise TransposedError(
                 f"{self.path}: its matrices all have {len(leaders[0])} rows but differ in their "
-                "columns; if the rows are subcarriers, give --axes st"
+                "columns, so the rows are subcarriers (--axes st)"
             )
         rates = [track.rate_hz for track in leaders if track.rate_hz]
         sources = Counter(track.source for track in leaders)
-        return replace(
-            choice,
+        return choice._replace(
             subcarriers=width,
             preferred=tuple(source for source, _ in sources.most_common()),
             rate_hz=median(rates) if rates else None,

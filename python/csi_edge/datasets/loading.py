@@ -7,10 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.datasets.decoding import Decoder
+from csi_edge.datasets.decoding import Decoder, TransposedError
 from csi_edge.datasets.entries import Entry, folded
 from csi_edge.datasets.layouts import Layout, find_entries
 from csi_edge.datasets.options import DataOptions
@@ -30,9 +31,22 @@ def load_dataset(
 ) -> Dataset:
     """With `spec`, streams are chosen and long recordings cut as that model needs them."""
     path, options = Path(path), options or DataOptions()
+    try:
+        return _load(path, options, spec)
+    except TransposedError as error:
+        if options.axes:
+            raise
+        warnings.warn(str(error), CsiWarning, stacklevel=2)
+    return _load(path, replace(options, axes="st"), spec)
+
+
+def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
     root, layout, entries = _find(path, options, spec)
     left_out: list[str] = []
-    receivers, recordings = Decoder(path, options, left_out).decode(entries, spec)
+    # What is wrong with one file is often wrong with thousands.
+    with warnings.catch_warnings(record=True, action="always", category=CsiWarning) as caught:
+        receivers, recordings = Decoder(path, options, left_out).decode(entries, spec)
+    _warn_of([str(warning.message) for warning in caught], "warnings about files")
     labelled = place_entries([e for e in entries if e.files in recordings], recordings, left_out)
     with blaming(path):
         windows = cut_into_windows(labelled, options, spec, left_out)
@@ -104,13 +118,25 @@ def _examples(
                 fields=entry.fields,
                 file=file,
                 recording=hashes[numbers[entry.files]],
-                start_ns=span[0] if recording.timed and span[0] > _YEAR_2000 else None,
+                start_ns=_unix_time(span[0], recording, file),
                 is_segment=entry.segment is not None,
                 number=numbers[entry.files],
                 span=span,
             )
         )
     return tuple(examples)
+
+
+def _unix_time(time: int, recording: Recording, file: str) -> int | None:
+    if not recording.timed:
+        return None
+    if time > _YEAR_2000:
+        return time
+    # RoboFiSense counts each recording from 0, and has the clock in the file's name.
+    with suppress(ValueError, OverflowError):
+        named = datetime.strptime(Path(file).name, "%d_%m_%Y_%H_%M_%S_csi.cmplx")
+        return int(named.timestamp()) * SECOND + time
+    return None
 
 
 def content_hash(recording: Recording) -> str:

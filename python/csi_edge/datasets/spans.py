@@ -12,12 +12,11 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import infer_unit, locate, spell_span
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.timeline import MIN_SHARE_OF_WINDOW, Recording, Span, Timeline
+from csi_edge.features.timeline import MIN_SHARE_OF_WINDOW, MOST_REPEATS, Recording, Span, Timeline
 
 # Recordings longer than this are taken to be continuous, not one motion each.
 _LONGEST_TAKE_S, _CONTINUOUS_WINDOW_S = 120, 10
 _LONGEST_TAKE_ROWS, _CONTINUOUS_WINDOW_ROWS = 8192, 512
-_MOST_REPEATS = 10
 
 
 class Labelled(NamedTuple):
@@ -104,7 +103,7 @@ def _common_rate(labelled: Sequence[Labelled], options: DataOptions) -> float | 
     recordings = list(dict.fromkeys(item.recording for item in labelled))
     usual_hz = median_rate(recordings)
     rate_hz = options.rate_hz or usual_hz
-    if rate_hz and usual_hz and rate_hz > _MOST_REPEATS * usual_hz:
+    if rate_hz and usual_hz and rate_hz > MOST_REPEATS * usual_hz:
         raise InputError(
             f"--rate {rate_hz:g} would only repeat packets that came at {usual_hz:g} Hz"
         )

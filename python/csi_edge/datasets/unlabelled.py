@@ -32,8 +32,6 @@ def read_timeline(files: Sequence[File], spec: InputSpec, options: DataOptions) 
         chosen = choose_tracks(tracks, options.stream_choice(spec))
         recording = assemble(chosen, options, spec.receivers)
         recording.check_signal(spec)
-    for difference in recording.differences(spec):
-        warnings.warn(f"{name}: {difference}", CsiWarning, stacklevel=2)
     return Timeline(recording, spec.rate_hz)
 
 

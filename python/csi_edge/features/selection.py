@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec, Source
@@ -15,8 +15,7 @@ _SHARE_OF_RATE = 0.5
 _STRAY_SHARE = 0.05
 
 
-@dataclass(frozen=True)
-class StreamChoice:
+class StreamChoice(NamedTuple):
     """What a stream must be, and which of the streams that qualify is preferred."""
 
     transmitter: str | None = None
@@ -62,7 +61,7 @@ def choose_tracks(tracks: Sequence[Track], choice: StreamChoice) -> dict[str, Tr
         if place is not None:
             chosen[receiver] = heard[place]
     # A few stray packets make no receiver, and no capture of another width usable.
-    any_width = replace(choice, subcarriers=None)
+    any_width = choice._replace(subcarriers=None)
     busiest = max((t for t in tracks if any_width.accepts(t.stream)), key=len, default=None)
     if busiest is None:
         held = dict.fromkeys(str(track.source) for track in sorted(tracks, key=len, reverse=True))
@@ -127,8 +126,7 @@ def differences(
         if stream.channel and spec.radio_channels and stream.channel not in spec.radio_channels:
             trained = _listed(spec.radio_channels)
             found.append(f"channel {stream.channel}, but the model was trained on {trained}")
-    if rate_hz and spec.packet_rate_hz:
-        needed = min(spec.packet_rate_hz, spec.rate_hz or spec.packet_rate_hz)
+    if rate_hz and (needed := spec.needed_rate_hz):
         # Resampling copes with too many packets, but a model without it does not.
         too_fast = spec.rate_hz is None and rate_hz > needed / _SHARE_OF_RATE
         if rate_hz < _SHARE_OF_RATE * needed or too_fast:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from csi_edge.errors import InputError
+from csi_edge.features.scene import Scene
 from csi_edge.features.settings import FeatureSettings
 
 MAX_WINDOW_SAMPLES = 1 << 24  # receivers x packets x subcarriers
@@ -39,6 +40,7 @@ class InputSpec:
     rssi_dbm: tuple[float, ...] = ()  # each receiver's median
     shortest: int | None = None  # packets in the shortest example
     file_per_receiver: bool = False
+    scene: Scene | None = None  # for live recognition; see datasets.scene_fitting
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:
@@ -48,6 +50,8 @@ class InputSpec:
             raise InputError(f"a window must hold 1 to {MAX_WINDOW_SAMPLES:,} samples, not {shape}")
         check_rate(self.rate_hz)
         check_rate(self.packet_rate_hz)
+        if self.scene:
+            self.scene.check_fits(self.packets, self.subcarriers)
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -59,6 +63,11 @@ class InputSpec:
         """Of the network's input: (channels, packets, kept subcarriers)."""
         channels = len(self.receivers) * self.features.channels_per_receiver
         return channels, self.packets, len(self.features.columns)
+
+    @property
+    def needed_rate_hz(self) -> float | None:
+        """How many different packets a second the model saw in training."""
+        return min(filter(None, (self.rate_hz, self.packet_rate_hz)), default=None)
 
     def with_features(self, **changes: Any) -> "InputSpec":
         return replace(self, features=replace(self.features, **changes))

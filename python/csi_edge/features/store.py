@@ -3,7 +3,6 @@
 import math
 import os
 import weakref
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +54,11 @@ class SpillFile:
         return spill
 
     @classmethod
-    def reopen(cls, path: Path) -> "SpillFile":
-        return cls(os.open(path, os.O_RDONLY))
+    def reopen(cls, path: Path, inode: int) -> "SpillFile":
+        spill = cls(os.open(path, os.O_RDONLY))
+        if os.fstat(spill.descriptor).st_ino != inode:
+            raise FileNotFoundError("the decoded packets are gone; pickle `dataset.in_memory()`")
+        return spill
 
     def append(self, content: bytes | memoryview) -> int:
         """Returns the offset of the content."""
@@ -73,23 +75,21 @@ class SpillFile:
         """Worker processes open the same file where the system lets them, and else get a copy."""
         shared = Path(f"/proc/{os.getpid()}/fd/{self.descriptor}")
         if shared.exists():
-            return SpillFile.reopen, (shared,)
+            return SpillFile.reopen, (shared, os.fstat(self.descriptor).st_ino)
         with open(self.descriptor, "rb", closefd=False) as file:
             file.seek(0)
             return SpillFile.create, (file.read(),)
 
 
-@dataclass(frozen=True)
 class SpilledRows:
     """Rows in a SpillFile. They are read, not mapped, so that they never count as our memory."""
 
-    file: SpillFile
-    offset: int
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    def __init__(self, file: SpillFile, rows: Rows) -> None:
+        self.file, self.shape, self.dtype = file, rows.shape, rows.dtype
+        self.offset = file.append(rows.data)
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __getitem__(self, rows: slice) -> Rows:
         first, stop, _ = rows.indices(len(self))
@@ -114,4 +114,4 @@ class Store:
             self._room -= rows.nbytes
             return rows
         self._file = self._file or SpillFile.create()
-        return SpilledRows(self._file, self._file.append(rows.data), rows.shape, rows.dtype)
+        return SpilledRows(self._file, rows)

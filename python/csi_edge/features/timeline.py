@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from csi_edge.features.timing import MIN_COVERAGE, SECOND, Grid, Rows
 from csi_edge.features.tracks import Track
 
 MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
+MOST_REPEATS = 10  # nor does one whose packets would each fill more ticks
 _SHARE_WORTH_A_WARNING = 0.75
 _SAME_CLOCK = SECOND // 2
 _MIN_SHARED_FRAMES = 10
@@ -25,11 +26,11 @@ _TILING_SLACK = 0.05  # windows: a span just short of a whole number of them sti
 Span = tuple[int, int]  # start and stop; the stop is not part of it
 
 
-@dataclass(frozen=True, eq=False)
 class Recording:
     """One track for each receiver. Its times are nanoseconds, or row numbers if not `timed`."""
 
-    tracks: tuple[Track, ...]
+    def __init__(self, tracks: tuple[Track, ...]) -> None:
+        self.tracks = tracks
 
     @classmethod
     def aligned(cls, tracks: Sequence[Track]) -> "Recording":
@@ -111,18 +112,12 @@ def _offset_by_shared_frames(reference: Track, track: Track) -> int | None:
     return usual if np.mean(np.abs(offsets - usual) < _SAME_CLOCK / 10) > 0.8 else None
 
 
-@dataclass(frozen=True, eq=False)
 class Timeline:
     """A recording as numbered ticks: at `rate_hz`, or else one for each packet as it came."""
 
-    recording: Recording
-    rate_hz: float | None
-
-    @cached_property
-    def _grid(self) -> Grid | None:
-        if self.rate_hz and self.recording.timed:
-            return Grid(self.recording.start, self.rate_hz)
-        return None
+    def __init__(self, recording: Recording, rate_hz: float | None) -> None:
+        self.recording, self.rate_hz = recording, rate_hz
+        self._grid = Grid(recording.start, rate_hz) if rate_hz and recording.timed else None
 
     @property
     def length(self) -> int:
@@ -188,6 +183,9 @@ class Timeline:
         spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets)]
         longest = max((stop - first for first, stop in spans), default=0)
         self._check_length(longest, spec)
+        self._check_rate(spec)
+        for difference in self.recording.differences(spec):
+            warnings.warn(f"{self.recording.name}: {difference}", CsiWarning, stacklevel=2)
         return (
             self.cut(centred(span, spec.packets), spec.packets)
             for span in spans
@@ -205,6 +203,14 @@ class Timeline:
             raise InputError(f"{name}: {lasts}")
         if length < _SHARE_WORTH_A_WARNING * usual:
             warnings.warn(f"{name}: {lasts}; the answer is less sure", CsiWarning, stacklevel=2)
+
+    def _check_rate(self, spec: InputSpec) -> None:
+        rate_hz, needed = self.recording.rate_hz, spec.needed_rate_hz
+        if rate_hz and needed and rate_hz * MOST_REPEATS < needed:
+            raise InputError(
+                f"{self.recording.name}: has {rate_hz:.2g} packets a second, but the model was "
+                f"trained on {needed:g}"
+            )
 
     def _spell(self, ticks: int) -> str:
         return f"{ticks / self._grid.rate_hz:.3g} s" if self._grid else f"{ticks} packets"

@@ -4,8 +4,7 @@ A window's rows are the ticks of an even grid, and each tick takes the packet ne
 packet has an arbitrary phase, so interpolating between two would destroy the amplitude.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +20,7 @@ _CLOCK_STEP = SECOND
 _PACKETS_TO_TRUST_A_STEP = 5
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     origin_ns: int
     rate_hz: float
 

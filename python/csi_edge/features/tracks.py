@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,23 +83,20 @@ def gather_tracks(chunks: Iterable[Capture], store: Store) -> list[Track]:
     for chunk in chunks:
         for stream in chunk.streams:
             if stream.key not in growing:
-                growing[stream.key] = _GrowingTrack(chunk.source, _first_packet(stream))
+                growing[stream.key] = _GrowingTrack(chunk.source, stream)
             growing[stream.key].extend(stream, store)
     return [track.finish() for track in growing.values()]
 
 
-def _first_packet(stream: Stream) -> Stream:
-    return replace(stream, csi=stream.csi[:1].copy(), time_ns=None, rssi=None, sequence=None)
-
-
-@dataclass
 class _GrowingTrack:
-    file: str
-    stream: Stream
-    blocks: list[Block] = field(default_factory=list)
-    times: list[Times] = field(default_factory=list)
-    rssi: list[NDArray[np.float32]] = field(default_factory=list)
-    sequence: NDArray[np.uint16] = field(default_factory=lambda: np.empty(0, np.uint16))
+    def __init__(self, file: str, stream: Stream) -> None:
+        self.file = file
+        first_packet = stream.csi[:1].copy()
+        self.stream = replace(stream, csi=first_packet, time_ns=None, rssi=None, sequence=None)
+        self.blocks: list[Block] = []
+        self.times: list[Times] = []
+        self.rssi: list[NDArray[np.float32]] = []
+        self.sequence: NDArray[np.uint16] = np.empty(0, np.uint16)
 
     def extend(self, stream: Stream, store: Store) -> None:
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
