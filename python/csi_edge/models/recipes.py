@@ -75,6 +75,19 @@ OURS = Recipe(
     augmentations=("shift",),
 )
 OURS_FOR_ATTENTION = replace(OURS, schedule=replace(OURS.schedule, learning_rate=4e-4))
+MOTIONNET = Recipe(
+    FeatureSettings(ANY_COLUMNS, remove_gain=True, scaling="centered"),
+    Schedule(
+        epochs=20,
+        batch_size=32,
+        learning_rate=6e-3,
+        weight_decay=0.05,
+        patience=None,
+        least_steps=700,
+        label_smoothing=0.1,
+    ),
+    augmentations=("shift",),
+)
 
 
 def with_denoising(recipe: Recipe) -> Recipe:

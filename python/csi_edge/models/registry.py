@@ -11,6 +11,7 @@ from csi_edge.models.settings import (
     CnnSettings,
     ConvLstmSettings,
     LstmSettings,
+    MotionNetSettings,
     MSPoolNetSettings,
     RoboDstanSettings,
     Settings,
@@ -47,6 +48,12 @@ _VIT_DWT = TransformerSettings(
 _PLAIN_CNN = CnnSettings(channels=(32, 64, 128), dropout=0.3)
 
 MODELS = {
+    "motionnet": Model(
+        "small temporal networks on motion energy, direction and shape",
+        "motionnet:MotionNet",
+        MotionNetSettings(),
+        {"default": recipes.MOTIONNET},
+    ),
     "mspoolnet": Model(
         "strided stem, temporal gate and pooling blocks",
         "mspoolnet:MSPoolNet",

@@ -28,6 +28,21 @@ def _check_heads(width: int, heads: int) -> None:
 
 
 @dataclass(frozen=True)
+class MotionNetSettings(Settings):
+    bands: int = 12  # about this many, of equal width
+    frames: int = 62  # about this many, of two packets or more
+    width: int = 32
+    depth: int = 4
+    kernel: int = 5
+    dropout: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kernel % 2 == 0:
+            raise InputError(f"kernel must be odd, not {self.kernel}")
+
+
+@dataclass(frozen=True)
 class MSPoolNetSettings(Settings):
     stem: bool = True  # without it, patches grow by the strides and are cut from the input
     stem_channels: tuple[int, int] = (16, 32)

@@ -1,0 +1,73 @@
+"""MotionNet, the default model: a vote of small temporal networks on fixed motion features."""
+
+import torch
+from torch import Tensor, nn
+
+from csi_edge.models.layers import conv_norm_relu
+from csi_edge.models.motion_frames import Bands, MotionFrames
+from csi_edge.models.settings import MotionNetSettings
+
+
+class Tower(nn.Module):
+    """Frames (B, channels, 1, frames) -> (B, 2 * classes), from the channels in `view` alone.
+
+    The second half of the logits is for each class played backwards, and only training reads it.
+    """
+
+    def __init__(self, view: range, classes: int, settings: MotionNetSettings) -> None:
+        super().__init__()
+        self.view = view
+        width, kernel = settings.width, (1, settings.kernel)
+        self.layers = nn.Sequential(
+            conv_norm_relu(len(view), width, kernel, stride=(1, 1)),
+            *(conv_norm_relu(width, width, kernel, (1, 2)) for _ in range(settings.depth - 1)),
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+        self.head = nn.Linear(2 * width, 2 * classes)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        x = self.layers(frames[:, self.view.start : self.view.stop])
+        logits: Tensor = self.head(self.dropout(torch.cat([x.mean((2, 3)), x.amax((2, 3))], 1)))
+        return logits
+
+
+class Committee(nn.Module):
+    """Bands (B, C, T, bands) -> logits, the mean of its towers'."""
+
+    def __init__(
+        self, shape: tuple[int, int, int], classes: int, settings: MotionNetSettings
+    ) -> None:
+        super().__init__()
+        self.classes = classes
+        self.frames = frames = MotionFrames(shape, settings.frames)
+        # From what carries over to any room to what holds at one site only. Given every channel,
+        # all towers would lean on the site.
+        views = (
+            range(frames.first_direction),
+            range(frames.first_shape),
+            range(frames.channels),
+            range(frames.first_shape, frames.channels),
+        )
+        self.towers = nn.ModuleList(Tower(view, classes, settings) for view in views)
+
+    def votes(self, bands: Tensor) -> Tensor:
+        """(towers, B, 2 * classes)"""
+        frames = self.frames(bands).contiguous(memory_format=torch.channels_last)
+        return torch.stack([tower(frames) for tower in self.towers])
+
+    def forward(self, bands: Tensor) -> Tensor:
+        return self.votes(bands).mean(0)[:, : self.classes]
+
+
+class MotionNet(nn.Module):
+    def __init__(
+        self, shape: tuple[int, int, int], classes: int, settings: MotionNetSettings
+    ) -> None:
+        super().__init__()
+        receivers, packets, subcarriers = shape
+        self.bands = Bands(subcarriers, settings.bands)
+        self.committee = Committee((receivers, packets, self.bands.count), classes, settings)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.committee(self.bands(x))
+        return logits
