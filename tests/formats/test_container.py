@@ -68,7 +68,7 @@ def test_microsecond_pcapng_and_joined_files(packets, read_bytes, wireshark):
 
 
 def test_a_short_snapshot_length_is_named(packets, read_bytes, wireshark):
-    with pytest.raises(InputError, match=r"6 records, none of them CSI: 6 cut short \(check the"):
+    with pytest.raises(InputError, match=r"no CSI; its records are 6 cut short \(check the"):
         read_bytes(wireshark(packets().pcap, "-s", "200"))
 
 
@@ -144,7 +144,7 @@ def test_trailing_bytes_and_other_traffic(packets, read_bytes):
     capture = read_bytes(sent.pcap_of(frames))
     assert_holds(capture, sent)
     assert capture.skipped == dict.fromkeys(others, 1)
-    with pytest.raises(InputError, match=r"holds 5 records, none of them CSI: 1 not IP, "):
+    with pytest.raises(InputError, match=r"no CSI; its records are 1 not IP, "):
         read_bytes(sent.pcap_of(others.values()))
     read_bytes(sent.pcap_of([frame, wrap_payload(b"\x11" * 99)]), warns="1 with the Nexmon magic")
 

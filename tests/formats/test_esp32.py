@@ -95,7 +95,7 @@ def test_log_lines_and_damaged_rows_are_counted(read_bytes):
     capture = read_bytes(b"\xff\x00\n" + "\n".join(lines).encode(), warns="5 damaged rows")
     assert_right(capture)
     assert capture.skipped == {"log lines": 2, "damaged rows": 5}
-    with pytest.raises(InputError, match="1 records, none of them CSI: 1 damaged rows"):
+    with pytest.raises(InputError, match="no CSI; its records are 1 damaged rows"):
         read_bytes(third[:-30])
 
 

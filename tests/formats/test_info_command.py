@@ -1,5 +1,7 @@
 import io
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -93,3 +95,29 @@ def test_a_summary_samples_evenly_however_the_file_is_chunked(packets):
     assert (stream.packets, stream.stride) == (5001, 4)
     np.testing.assert_array_equal(stream.sample.csi, sent.csi[::4])
     np.testing.assert_array_equal(stream.time_ns, sent.time_ns)
+
+
+def test_a_run_and_its_model_need_no_torch(cli, tmp_path, packets):
+    for seed in range(12):
+        path = tmp_path / "data" / "ab"[seed % 2] / f"{seed}.pcap"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(packets(50, seed=seed).pcap)
+    run, out = tmp_path / "run", tmp_path / "out"
+    assert (
+        cli("train", tmp_path / "data", "-o", run, "--model", "mspoolnet", "--epochs", 1).status
+        == 0
+    )
+    assert cli("export", run, "--quantize", "none", "-o", out).status == 0
+
+    script = (
+        "import sys; sys.modules['torch'] = None; from csi_edge.cli.commands import info; info()"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, run, out / "model.csi", "--json"]
+    )
+    items = json.loads(printed)["items"]
+    assert [facts["kind"] for facts in items] == ["run", "model"]
+    for facts in items:
+        assert (facts["model"], facts["labels"]) == ("mspoolnet", ["a", "b"])
+        assert (facts["input_shape"], facts["rate_hz"]) == ([1, 50, 64], 100)
+    assert "float32" in cli("info", run, out).out

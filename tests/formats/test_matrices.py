@@ -196,7 +196,7 @@ def zipped(content):
     ("content", "options", "cause"),
     [
         (saved(np.save, AMPLITUDE - 1000), {}, "negative, so they are not amplitudes"),
-        (saved(np.save, AMPLITUDE * np.nan), {}, "none of them CSI: 20 with mostly missing"),
+        (saved(np.save, AMPLITUDE * np.nan), {}, "its records are 20 with mostly missing"),
         (saved(np.save, AMPLITUDE[0]), {}, r"shape \(14,\), not packets by subcarriers"),
         (saved(np.save, AMPLITUDE[:0]), {}, "empty array"),
         (saved(np.save, np.ones((30, 20, 3))), {}, "name its axes with --axes"),

@@ -79,7 +79,7 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     return format if format and is_likely_csi(format, head, path) else None
 
 
-def counted(counts: dict[str, int]) -> str:
+def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {reason}" for reason, count in Counter(counts).most_common())
 
 
@@ -100,12 +100,11 @@ def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Itera
             streams = sorted(chunk.streams, key=lambda s: (receiver_order(s.receiver), -len(s)))
             yield replace(chunk, format=format, streams=tuple(streams))
         if not found:
-            held = f"{skipped.total()} records, none of them CSI: {counted(skipped)}"
-            verdict = f"holds {held}" if skipped else "holds no CSI: it has no packets at all"
-            raise InputError("; it ".join([verdict, *problems[:1]]))
+            held = f"its records are {_counted(skipped)}" if skipped else "it has no packets"
+            raise InputError("; ".join(["holds no CSI", held, *problems]))
     if lost := {reason: count for reason, count in skipped.items() if reason not in _HARMLESS}:
-        problems.append(f"skipped packets: {counted(lost)}")
+        problems.append(f"skipped packets: {_counted(lost)}")
     if repaired:
-        problems.append(f"values replaced by the previous packet's: {counted(repaired)}")
+        problems.append(f"values replaced by the previous packet's: {_counted(repaired)}")
     if problems:
         warnings.warn(f"{opened.name}: {'; '.join(problems)}", CsiWarning, stacklevel=3)

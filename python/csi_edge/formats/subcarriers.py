@@ -36,4 +36,4 @@ def usable(stream: Stream, pilots: bool = False) -> NDArray[np.bool_]:
     lowest, highest = _OCCUPIED[size]
     distance = np.abs(stream.tones)
     keep = (distance >= lowest) & (distance <= highest) & (stream.tones != _OVERWRITTEN[size])
-    return keep if pilots else keep & ~np.isin(distance, _PILOTS[size])
+    return np.asarray(keep if pilots else keep & ~np.isin(distance, _PILOTS[size]))
