@@ -76,6 +76,7 @@ def describe(run: Run) -> ModelDescription:
         training_hashes=tuple(sorted(run.seen_hashes)),
         simulated=about.simulated,
         weights_hash=about.checksums[WEIGHTS],
+        confidence=about.confidence,
     )
 
 

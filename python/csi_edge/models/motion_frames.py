@@ -48,7 +48,8 @@ class MotionFrames(nn.Module):
         # The slowest scale spans about an eighth of a long window.
         self.scales = max(FEWEST_SCALES, round(math.log2(packets)) - 2)
         self.directed_scales = self.scales - UNDIRECTED_SCALES
-        self.first_direction = 2 * receivers * self.scales
+        self.first_contrast = receivers * self.scales
+        self.first_direction = 2 * self.first_contrast
         self.first_shape = self.first_direction + receivers * self.directed_scales
         self.channels = self.first_shape + receivers * bands
 
@@ -70,7 +71,8 @@ class MotionFrames(nn.Module):
         direction = self._frames(torch.cat(directions, 2)) * DIRECTION_GAIN
         shape = _centered(self._frames(x)) * SHAPE_GAIN
         kinds = level, _centered(level), direction, shape * (1 + shape.abs()).rsqrt()
-        return torch.cat([kind.flatten(1, 2) for kind in kinds], 1)[:, :, None]
+        frames = torch.cat([kind.flatten(1, 2) for kind in kinds], 1)[:, :, None]
+        return frames.contiguous(memory_format=torch.channels_last)
 
     def _frames(self, x: Tensor) -> Tensor:
         return functional.avg_pool2d(x, (1, self.hop))

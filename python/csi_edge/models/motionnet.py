@@ -50,13 +50,9 @@ class Committee(nn.Module):
         )
         self.towers = nn.ModuleList(Tower(view, classes, settings) for view in views)
 
-    def votes(self, bands: Tensor) -> Tensor:
-        """(towers, B, 2 * classes)"""
-        frames = self.frames(bands).contiguous(memory_format=torch.channels_last)
-        return torch.stack([tower(frames) for tower in self.towers])
-
     def forward(self, bands: Tensor) -> Tensor:
-        return self.votes(bands).mean(0)[:, : self.classes]
+        frames = self.frames(bands)
+        return torch.stack([tower(frames)[:, : self.classes] for tower in self.towers]).mean(0)
 
 
 class MotionNet(nn.Module):

@@ -26,6 +26,8 @@ class Schedule:
     least_steps: int = 0  # small data gets more epochs, and no early stop, up to this many steps
     label_smoothing: float = 0.0
     validation_share: float = 0.15  # of the recordings left for training
+    # Whose weights. Picking the best epoch by a few dozen windows mostly picks their noise.
+    keep: Literal["best", "last"] = "best"
 
     def __post_init__(self) -> None:
         limits = {
@@ -78,15 +80,17 @@ OURS_FOR_ATTENTION = replace(OURS, schedule=replace(OURS.schedule, learning_rate
 MOTIONNET = Recipe(
     FeatureSettings(ANY_COLUMNS, remove_gain=True, scaling="centered"),
     Schedule(
-        epochs=20,
+        epochs=30,
+        warmup_epochs=10,
         batch_size=32,
         learning_rate=6e-3,
         weight_decay=0.05,
         patience=None,
         least_steps=700,
         label_smoothing=0.1,
+        keep="last",
     ),
-    augmentations=("shift",),
+    augmentations=("warp", "scale", "gap", "notch"),
 )
 
 

@@ -115,7 +115,7 @@ MODELS = {
         _SECOND_PAPER_ATTENTION,
     ),
 }
-DEFAULT_MODEL = "mspoolnet"
+DEFAULT_MODEL = "motionnet"
 MOST_PARAMETERS = 200_000_000
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.native_file import Precision
 from csi_edge.schema import check_version, from_json
 
@@ -22,6 +23,7 @@ class ModelDescription:
     simulated: bool = False
     weights_hash: str = ""  # the same in all exports of one trained network
     quantization: str = ""  # in words, what ONNX or TFLite computes in int8
+    confidence: Confidence = field(default_factory=Confidence)
     version: int = FORMAT_VERSION
 
     def to_json(self) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.samples import is_pairs
+from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import ModelFile, read_model
 from csi_edge.runtime.native import NativeBackend
 
@@ -71,11 +72,8 @@ class Model:
         )
 
     def probabilities(self, windows: ArrayLike) -> NDArray[np.float32]:
-        """Shaped as `logits`."""
-        logits = self.logits(windows)
-        odds: NDArray[np.float32] = np.exp(logits - logits.max(-1, keepdims=True))
-        odds /= odds.sum(-1, keepdims=True)
-        return odds
+        """Calibrated, and shaped as `logits`."""
+        return self.description.confidence.probabilities(self.logits(windows))
 
     def predict(self, window: ArrayLike) -> Prediction:
         probabilities = self.probabilities(window)
@@ -84,10 +82,14 @@ class Model:
         return self.decide(probabilities)
 
     def decide(self, probabilities: NDArray[np.floating[Any]]) -> Prediction:
-        """The answer for one window's probabilities, or for their mean over several windows."""
+        """The answer for one window's probabilities, or for their mean over several windows.
+
+        The label is `unknown` where even the likeliest class is below the model's threshold.
+        """
         by_label = dict(zip(self.labels, probabilities.tolist(), strict=True))
         label = self.labels[probabilities.argmax()]
-        return Prediction(label, by_label[label], by_label)
+        sure = by_label[label] >= self.description.confidence.threshold
+        return Prediction(label if sure else UNKNOWN, by_label[label], by_label)
 
     def gate_weights(self, window: ArrayLike) -> NDArray[np.float32] | None:
         """The temporal gate's weights from 0 to 1, evenly spaced over one window's length.

@@ -40,7 +40,9 @@ def find_cautions(splits: Sequence[Split], fields: Sequence[str]) -> list[str]:
             f"measures that"
         )
     if not splits[0].test:
-        cautions.append("nothing was kept for testing, and the validation score chose the epoch")
+        cautions.append(
+            "nothing was kept for testing, and the model was fitted to the validation windows too"
+        )
     return cautions
 
 

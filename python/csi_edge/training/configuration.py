@@ -23,6 +23,10 @@ class Configuration:
     recipe: Recipe
     seed: int = 0
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {self.seed}")
+
     def changed(self, changes: Mapping[str, object]) -> "Configuration":
         """Set fields of the architecture, schedule, features or denoising, by bare name."""
         left = dict(changes)
@@ -62,8 +66,6 @@ def configure(
     entry = find_model(name)
     if recipe not in entry.recipes:
         raise InputError(f"{name} has no {recipe} recipe, since no paper describes it")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"the seed must be from 0 to {2**32 - 1}, not {seed}")
     plain = Configuration(name, entry.settings, recipe, entry.recipes[recipe], seed)
     return plain.changed(changes or {})
 

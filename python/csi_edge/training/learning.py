@@ -1,5 +1,6 @@
 """From a split of a data set to a trained network: the one path of `csi-train` and `csi-eval`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,15 +9,27 @@ from torch import Tensor, nn
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.scene_fitting import fit_scene
 from csi_edge.errors import InputError
+from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
+from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.registry import build_network
+from csi_edge.runtime.confidence import Confidence
+from csi_edge.training.adaptation import adapt_spec
+from csi_edge.training.calibration import fit_confidence
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
+from csi_edge.training.fragments import fragment_features
 from csi_edge.training.history import Epoch
+from csi_edge.training.losses import NO_CLASS
 from csi_edge.training.metrics import Scores, score
+from csi_edge.training.run import Run
 from csi_edge.training.splits import Split
 from csi_edge.training.trainer import INFERENCE_BATCH, Labelled, Progress, Trainer, infer
+
+WINDOWS_PER_FRAGMENT = 5
+FRAGMENT_BATCH = 60
 
 
 @dataclass(frozen=True)
@@ -24,12 +37,10 @@ class Learnt:
     network: nn.Module
     spec: InputSpec
     history: list[Epoch]
+    confidence: Confidence
 
     def batches(self, dataset: Dataset, examples: Sequence[Example]) -> Iterator[Tensor]:
-        for first in range(0, len(examples), INFERENCE_BATCH):
-            yield torch.from_numpy(
-                dataset.features(examples[first : first + INFERENCE_BATCH], self.spec)
-            )
+        return _batches(dataset, examples, self.spec)
 
     def score(self, dataset: Dataset, examples: Sequence[Example]) -> Scores:
         predicted = infer(self.network, self.batches(dataset, examples)).argmax(1).numpy()
@@ -43,24 +54,90 @@ def learn(
     device: torch.device,
     checkpoint: Checkpoint | None = None,
     progress: Progress = "none",
+    origin: Run | None = None,
 ) -> Learnt:
-    """Nothing here sees `split.test`, and the input description comes from `split.train` alone."""
+    """Nothing here sees `split.test`, and the input description comes from `split.train` alone.
+
+    With `origin`, training goes on from that run's weights.
+    """
+    network, spec = _starting_point(dataset, split.train, configuration, origin)
+    spec = replace(spec, scene=fit_scene(dataset, split.train, spec))
+    # What has no weights is applied once, ahead of the epochs.
+    fixed, trained = (
+        (network.bands, network.committee)
+        if isinstance(network, MotionNet)
+        else (nn.Identity(), network)
+    )
+    train, validation = (
+        _labelled(dataset, part, spec, fixed) for part in (split.train, split.validation)
+    )
+    if origin:
+        train = _with_rehearsal(train, origin, fixed)
+    if isinstance(network, MotionNet):
+        count = len(train.targets) // WINDOWS_PER_FRAGMENT
+        fragments = _fragments(dataset, split.train, spec, count, configuration.seed)
+        train = _joined(
+            [train, *(Labelled(fixed(x), torch.full([len(x)], NO_CLASS)) for x in fragments)]
+        )
+    trainer = Trainer(trained, configuration.recipe, train, validation, configuration.seed, device)
+    try:
+        history = trainer.fit(checkpoint, progress)
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
+    confidence = origin.description.confidence if origin else Confidence()
+    if split.validation and configuration.recipe_name != "paper":
+        logits = infer(trained, validation.features.split(INFERENCE_BATCH))
+        confidence = fit_confidence(logits.numpy(), validation.targets.numpy())
+    return Learnt(network.eval(), spec, history, confidence)
+
+
+def _starting_point(
+    dataset: Dataset, examples: Sequence[Example], configuration: Configuration, origin: Run | None
+) -> tuple[nn.Module, InputSpec]:
+    if origin:
+        return origin.load_network(), adapt_spec(origin, dataset, examples)
     recipe = configuration.recipe
-    spec = fit_spec(dataset, split.train, paper=recipe.paper)
+    spec = fit_spec(dataset, examples, paper=recipe.paper)
     spec = replace(spec, features=replace(recipe.features, columns=spec.features.columns))
     torch.manual_seed(configuration.seed)
     network = build_network(
         configuration.model, spec.feature_shape, len(spec.labels), configuration.settings
     )
-    train, validation = (
-        Labelled(
-            torch.from_numpy(dataset.features(part, spec)),
-            torch.from_numpy(dataset.targets(part, spec)),
-        )
-        for part in (split.train, split.validation)
-    )
-    trainer = Trainer(network, recipe, train, validation, configuration.seed, device)
-    try:
-        return Learnt(network, spec, trainer.fit(checkpoint, progress))
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
+    return network, spec
+
+
+def _batches(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Iterator[Tensor]:
+    for first in range(0, len(examples), INFERENCE_BATCH):
+        yield torch.from_numpy(dataset.features(examples[first : first + INFERENCE_BATCH], spec))
+
+
+def _labelled(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, fixed: nn.Module
+) -> Labelled:
+    shape = fixed(torch.empty(1, *spec.feature_shape)).shape[1:]
+    features = torch.empty(len(examples), *shape)
+    for rows, batch in zip(
+        features.split(INFERENCE_BATCH), _batches(dataset, examples, spec), strict=False
+    ):
+        rows.copy_(fixed(batch))
+    return Labelled(features, torch.from_numpy(dataset.targets(examples, spec)))
+
+
+def _with_rehearsal(new: Labelled, origin: Run, fixed: nn.Module) -> Labelled:
+    """Add the training windows that the run kept, and repeat the new ones to weigh as much."""
+    windows, labels = origin.samples("calibration")
+    old = fixed(torch.from_numpy(extract(windows, origin.description.spec.features)))
+    repeats = math.ceil(len(old) / len(new.targets))
+    return _joined([Labelled(old, torch.from_numpy(labels)), *[new] * repeats])
+
+
+def _fragments(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, count: int, seed: int
+) -> Iterator[Tensor]:
+    for first in range(0, count, FRAGMENT_BATCH):
+        size = min(FRAGMENT_BATCH, count - first)
+        yield torch.from_numpy(fragment_features(dataset, examples, spec, size, seed + first))
+
+
+def _joined(parts: Sequence[Labelled]) -> Labelled:
+    return Labelled(*map(torch.cat, zip(*parts, strict=True)))

@@ -11,6 +11,7 @@ import torch
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.features.store import of_one_type
 from csi_edge.models.registry import count_parameters
 from csi_edge.training import run
 from csi_edge.training.cautions import find_cautions
@@ -33,16 +34,18 @@ def train_run(
     device: torch.device,
     overwrite: bool = False,
     progress: Progress = "none",
+    origin: run.Run | None = None,
 ) -> run.Run:
     """With `overwrite`, the folder's old run stays whole until the new one has been trained."""
-    key = fingerprint(split, configuration, data_digest(dataset))
+    inherited = origin.description.checksums.values() if origin else ()
+    key = fingerprint(split, configuration, data_digest(dataset), *inherited)
     checkpoint = Checkpoint(folder / run.CHECKPOINT, key)
     if checkpoint.is_foreign() and not overwrite:
         raise InputError(
             f"{folder}: holds an unfinished training with other data or settings; "
             f"repeat its command to resume it, or pass --overwrite"
         )
-    learnt = learn(dataset, split, configuration, device, checkpoint, progress)
+    learnt = learn(dataset, split, configuration, device, checkpoint, progress, origin)
     if not overwrite:
         run.check_free(folder)  # another training may have finished there meanwhile
     parts = {"validation": split.validation, "test": split.test}
@@ -59,11 +62,14 @@ def train_run(
         data=asdict(dataset.options),
         simulated=dataset.simulated,
         metrics={name: learnt.score(dataset, part) for name, part in parts.items() if part},
-        cautions=tuple(find_cautions([split], dataset.field_names)),
+        cautions=_cautions(dataset, split, origin),
         spec=learnt.spec,
         history=tuple(learnt.history),
         split=run.Members(_members(split.train), _members(split.validation), _members(split.test)),
-        checksums=_write_files(folder, dataset, split, learnt),
+        checksums=_write_files(folder, dataset, split, learnt, origin),
+        confidence=learnt.confidence,
+        adapted_from=str(origin.folder.absolute()) if origin else None,
+        inherited_hashes=tuple(sorted(origin.seen_hashes)) if origin else (),
     )
     finished = run.write_description(folder, description)
     for leftover in (checkpoint.path, *folder.glob(".partial-*")):
@@ -71,21 +77,47 @@ def train_run(
     return finished
 
 
+def _cautions(dataset: Dataset, split: Split, origin: run.Run | None) -> tuple[str, ...]:
+    scored = split.test or split.validation
+    if not scored:
+        return (
+            "too few recordings to hold any out, so nothing was scored and the confidence is still "
+            "calibrated for the old site; csi-bench --data scores the model on later recordings",
+        )
+    cautions = find_cautions([split], dataset.field_names)
+    if origin and (seen := origin.seen_hashes & {example.recording for example in scored}):
+        cautions.append(f"{origin.folder} had already seen {len(seen)} of the scored recordings")
+    return tuple(cautions)
+
+
 def _members(examples: Sequence[Example]) -> tuple[run.Member, ...]:
     return tuple(run.Member(example.key, example.label, example.recording) for example in examples)
 
 
-def _write_files(folder: Path, dataset: Dataset, split: Split, learnt: Learnt) -> dict[str, str]:
+def _write_files(
+    folder: Path, dataset: Dataset, split: Split, learnt: Learnt, origin: run.Run | None
+) -> dict[str, str]:
     held_out = _interleaved(split.test) + _interleaved(split.validation)
+    calibration = _sample(dataset, _interleaved(split.train), learnt.spec, CALIBRATION_BYTES)
     samples = {
-        "calibration": _sample(dataset, _interleaved(split.train), learnt.spec, CALIBRATION_BYTES),
-        "held_out": _sample(dataset, held_out, learnt.spec, HELD_OUT_BYTES),
+        "calibration": _topped_up(calibration, origin) if origin else calibration,
+        "held_out": origin.samples("held_out")
+        if origin and not held_out
+        else _sample(dataset, held_out, learnt.spec, HELD_OUT_BYTES),
     }
     checksums = {
         name: run.write_samples(folder / name, samples[kind]) for kind, name in run.SAMPLES.items()
     }
     weights = {name: tensor.cpu().numpy() for name, tensor in learnt.network.state_dict().items()}
     return checksums | {run.WEIGHTS: run.write_arrays(folder / run.WEIGHTS, weights)}
+
+
+def _topped_up(new: run.Samples, origin: run.Run) -> run.Samples:
+    """The old site's training windows fill what is left of the budget."""
+    old = origin.samples("calibration")
+    windows = np.concatenate(of_one_type([new.windows, old.windows]))
+    count = max(len(new.labels), CALIBRATION_BYTES // windows[0].nbytes)
+    return run.Samples(windows[:count], np.concatenate([new.labels, old.labels])[:count])
 
 
 def _interleaved(examples: Sequence[Example]) -> list[Example]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -16,8 +16,9 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.models.recipes import Schedule
 from csi_edge.models.registry import build_network, find_model
 from csi_edge.models.settings import Settings
+from csi_edge.runtime.confidence import Confidence
 from csi_edge.schema import check_version, from_json
-from csi_edge.training.history import Epoch, best_epoch
+from csi_edge.training.history import Epoch, kept_epoch
 from csi_edge.training.metrics import Scores
 
 if TYPE_CHECKING:
@@ -66,12 +67,15 @@ class RunDescription:
     data_path: str
     data: dict[str, Any]  # the data options
     simulated: bool
-    metrics: dict[str, Scores]  # "validation", and "test" where recordings were kept for it
+    metrics: dict[str, Scores]  # "validation" and "test", where recordings were kept for them
     cautions: tuple[str, ...]
     spec: InputSpec
     history: tuple[Epoch, ...]
     split: Members
     checksums: dict[str, str]  # file name -> SHA-256
+    confidence: Confidence = field(default_factory=Confidence)
+    adapted_from: str | None = None  # the folder of the run that this one went on from
+    inherited_hashes: tuple[str, ...] = ()  # of the recordings that that run had seen
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,8 @@ class Run:
     @property
     def seen_hashes(self) -> frozenset[str]:
         split = self.description.split
-        return frozenset(member.hash for member in split.train + split.validation)
+        own = (member.hash for member in split.train + split.validation)
+        return frozenset((*own, *self.description.inherited_hashes))
 
     @property
     def settings(self) -> Settings:
@@ -126,10 +131,12 @@ class Run:
             "simulated": run.simulated,
             "seed": run.seed,
             "epochs": len(run.history),
-            "best_epoch": best_epoch(run.history).number,
+            "best_epoch": kept_epoch(run.history, run.schedule).number,
             "windows": {part: len(members) for part, members in vars(run.split).items()},
             "accuracy": {part: scores.accuracy for part, scores in run.metrics.items()},
             "macro_f1": {part: scores.macro_f1 for part, scores in run.metrics.items()},
+            "confidence": asdict(run.confidence),
+            "adapted_from": run.adapted_from,
             "cautions": list(run.cautions),
         }
 

@@ -17,7 +17,8 @@ from csi_edge.models.recipes import Recipe
 from csi_edge.training.augmentation import find_augmentations
 from csi_edge.training.checkpoint import Checkpoint, State
 from csi_edge.training.devices import to_device
-from csi_edge.training.history import Epoch, best_epoch, epochs_without_gain
+from csi_edge.training.history import Epoch, epochs_without_gain, kept_epoch
+from csi_edge.training.losses import compute_loss
 
 INFERENCE_BATCH = 16
 CHECKPOINT_SECONDS = 2.0  # quicker epochs are not all saved: repeating them costs less
@@ -72,7 +73,7 @@ class Trainer:
         self.best_weights: dict[str, Tensor] = {}
 
     def fit(self, checkpoint: Checkpoint | None = None, progress: Progress = "none") -> list[Epoch]:
-        """Train, and leave the best epoch's weights in the network."""
+        """Train, and leave the kept epoch's weights in the network."""
         if checkpoint and (saved := checkpoint.load()):
             try:
                 self._restore(*saved)
@@ -84,7 +85,7 @@ class Trainer:
         while not self._finished():
             epoch = self._run_epoch(progress)
             self.history.append(epoch)
-            if best_epoch(self.history) is epoch:
+            if kept_epoch(self.history, self.schedule) is epoch:
                 self.best_weights = {k: v.clone() for k, v in self.network.state_dict().items()}
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 checkpoint.save(self._state(), self.history)
@@ -128,12 +129,19 @@ class Trainer:
             self._set_momentum(max(BATCH_NORM_MOMENTUM, 1 / (step + 1)))
             loss_and_hits += self._step(rows, rate)
         train_loss, train_accuracy = (loss_and_hits / len(self.train.targets)).tolist()
-        logits = infer(self.network, self.validation.features.split(INFERENCE_BATCH))
-        loss = functional.cross_entropy(logits, self.validation.targets).item()
-        if not math.isfinite(train_loss + loss):
+        loss, accuracy = self._validate()
+        if not math.isfinite(train_loss + (loss or 0)):
             raise InputError(f"training diverged in epoch {done + 1}; lower the learning rate")
-        hits = int((logits.argmax(1) == self.validation.targets).sum())
-        return Epoch(done + 1, rate, train_loss, train_accuracy, loss, hits / len(logits))
+        return Epoch(done + 1, rate, train_loss, train_accuracy, loss, accuracy)
+
+    def _validate(self) -> tuple[float, float] | tuple[None, None]:
+        """Loss and accuracy."""
+        features, targets = self.validation
+        if not len(targets):
+            return None, None
+        logits = infer(self.network, features.split(INFERENCE_BATCH))
+        hits = int((logits.argmax(1) == targets).sum())
+        return functional.cross_entropy(logits, targets).item(), hits / len(targets)
 
     def _step(self, rows: Tensor, rate: float) -> Tensor:
         """One update. Returns the batch's summed loss and its count of right answers."""
@@ -141,10 +149,7 @@ class Trainer:
         targets = self.train.targets[rows].to(self.device)
         for augment in self.augmentations:
             batch = augment(batch)
-        logits = self.network(batch)
-        loss = functional.cross_entropy(
-            logits, targets, label_smoothing=self.schedule.label_smoothing
-        )
+        loss, logits = compute_loss(self.network, batch, targets, self.schedule.label_smoothing)
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         if self.schedule.clip_norm is not None:
@@ -159,9 +164,14 @@ class Trainer:
                 module.momentum = momentum
 
     def _describe(self, epoch: Epoch) -> str:
-        return (
+        trained = (
             f"epoch {epoch.number}/{self.epochs}: loss {epoch.train_loss:.3f}, "
-            f"accuracy {epoch.train_accuracy:.3f}; validation loss {epoch.validation_loss:.3f}, "
+            f"accuracy {epoch.train_accuracy:.3f}"
+        )
+        if epoch.validation_loss is None:
+            return trained
+        return (
+            f"{trained}; validation loss {epoch.validation_loss:.3f}, "
             f"accuracy {epoch.validation_accuracy:.3f}"
         )
 

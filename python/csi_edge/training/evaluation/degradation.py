@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from csi_edge.training.augmentation import shift_in_time
+from csi_edge.training.augmentation import lose_subcarriers, shift_in_time
 
 
 def add_noise(batch: Tensor, sigma: float, generator: Generator) -> Tensor:
@@ -22,23 +22,19 @@ def add_noise(batch: Tensor, sigma: float, generator: Generator) -> Tensor:
 def drop_subcarriers(batch: Tensor, share: float, generator: Generator) -> Tensor:
     columns = batch.shape[3]
     ranks = torch.rand(len(batch), columns, generator=generator).argsort(1)
-    return _lose(batch, ranks < round(share * columns))
+    return lose_subcarriers(batch, ranks < round(share * columns))
 
 
 def mask_band(batch: Tensor, width: float, generator: Generator) -> Tensor:
     columns = batch.shape[3]
     first = torch.randint(max(1, columns - int(width) + 1), (len(batch), 1), generator=generator)
     offsets = torch.arange(columns) - first
-    return _lose(batch, (offsets >= 0) & (offsets < width))
+    return lose_subcarriers(batch, (offsets >= 0) & (offsets < width))
 
 
 def shift(batch: Tensor, packets: float, generator: Generator) -> Tensor:
     directions = 2 * torch.randint(2, (len(batch),), generator=generator) - 1
     return shift_in_time(batch, directions * int(packets))
-
-
-def _lose(batch: Tensor, lost: Tensor) -> Tensor:
-    return torch.where(lost[:, None, None, :], batch.mean(2, keepdim=True), batch)
 
 
 class Degradation(NamedTuple):

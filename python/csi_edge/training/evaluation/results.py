@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from csi_edge.training.evaluation.studies import Candidate
-from csi_edge.training.history import Epoch, best_epoch
+from csi_edge.training.history import Epoch, kept_epoch
 from csi_edge.training.metrics import Scores
 
 HEADLINE = ("accuracy", "macro_precision", "macro_recall", "macro_f1")
@@ -81,7 +81,7 @@ def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> dict[str, An
             **asdict(fold.scores),
             "accuracy_by": fold.accuracy_by,
             "epochs": len(fold.history),
-            "best_epoch": best_epoch(fold.history).number,
+            "best_epoch": kept_epoch(fold.history, candidate.configuration.recipe.schedule).number,
         }
         for fold in folds
     ]
