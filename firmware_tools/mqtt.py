@@ -88,6 +88,8 @@ class Connection:
         self._ready = threading.Event()
         self._closing = False
         self._unwritten = 0
+        self._states: dict[str, str] = {}
+        self._states_lock = threading.Lock()
         self._problem = ""
         self._client = client = Client(CallbackAPIVersion.VERSION2)
         if broker.user:
@@ -124,6 +126,12 @@ class Connection:
         if status != MQTT_ERR_SUCCESS and not (qos and status == MQTT_ERR_NO_CONN):
             self.dropped += 1
 
+    def set_state(self, topic: str, text: str) -> None:
+        """A retained value. It is sent again on each connection: a broker may forget it."""
+        with self._states_lock:
+            self._states[topic] = text
+            self._client.publish(self._topic(topic), text, qos=0, retain=True)
+
     def _has_room(self) -> bool:
         """paho does not bound QoS 0, so count what is published while its buffer is not empty."""
         self._unwritten = self._unwritten + 1 if self._client.want_write() else 0
@@ -158,6 +166,9 @@ class Connection:
         # In this order, whoever sees `online` can count on being heard.
         if self._subscribe:
             client.subscribe(self._topic(self._subscribe[0]), qos=1)
+        with self._states_lock:
+            for topic, text in self._states.items():
+                client.publish(self._topic(topic), text, qos=0, retain=True)
         if self._status_topic:
             client.publish(self._topic(self._status_topic), "online", qos=0, retain=True)
         if not self._subscribe:

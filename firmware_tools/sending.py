@@ -1,6 +1,8 @@
 """Sending datagrams: packets in the relay's envelope, bare packets, and paced filler."""
 
 import ipaddress
+import itertools
+import re
 import socket
 import time
 import warnings
@@ -84,8 +86,15 @@ class Sender(Outlet):
                 )
             sockets[receiver] = self._open()
             if has_many:
-                sockets[receiver].bind((f"127.0.0.{len(sockets)}", 0))
+                sockets[receiver].bind((self._own_address(receiver), 0))
         return sockets[receiver]
+
+    def _own_address(self, receiver: str) -> str:
+        """It ends as the receiver's name does, since the listener orders receivers by name."""
+        taken = {opened.getsockname()[0] for opened in self._bare_sockets.values()}
+        numbers = [0, 0, 0, *(min(int(n), 254) for n in re.findall("[0-9]{1,3}", receiver))]
+        alike = ipaddress.IPv4Address(bytes([127, *numbers[-3:-1], max(numbers[-1], 1)]))
+        return next(str(alike + n) for n in itertools.count() if str(alike + n) not in taken)
 
     def close(self) -> None:
         for opened in self._bare_sockets.values():

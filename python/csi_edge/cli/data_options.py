@@ -42,6 +42,11 @@ def add_data_options(parser: argparse.ArgumentParser, labelled: bool = True) -> 
             metavar="HZ",
             help="resample to this many packets a second (default: the median rate)",
         )
+    add_stream_options(group)
+    add_read_options(parser)
+
+
+def add_stream_options(group: "argparse._ArgumentGroup") -> None:
     group.add_argument(
         "--receivers",
         metavar="A,B",
@@ -57,7 +62,6 @@ def add_data_options(parser: argparse.ArgumentParser, labelled: bool = True) -> 
         type=byte,
         help="use frames with this first byte, such as 0x88 (default: the commonest)",
     )
-    add_read_options(parser)
 
 
 def byte(text: str) -> int:

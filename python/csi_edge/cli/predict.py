@@ -1,17 +1,15 @@
 """csi-predict"""
 
 import argparse
-import gc
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from csi_edge.cli.data_options import add_data_options
-from csi_edge.cli.model_options import model_data_options
+from csi_edge.cli.event_options import add_event_options, given_event_options
+from csi_edge.cli.model_options import model_data_options, starting_up
 from csi_edge.cli.output import print_json, printable
-from csi_edge.errors import blaming
+from csi_edge.errors import InputError, blaming
 
 if TYPE_CHECKING:
     from csi_edge.features.timeline import Timeline
@@ -26,19 +24,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("files", type=Path, nargs="+", metavar="FILE", help="recordings; - is a pcap on stdin")
     add("--threads", type=int, default=1, metavar="N", help="for the model (default: 1)")
     add("--json", action="store_true", help="print one JSON document, with all probabilities")
+    add("--timeline", action="store_true", help="list each recording's events and cycle times")
     add_data_options(parser, labelled=False)
+    add_event_options(parser, "events, with --timeline")
 
 
 def run(args: argparse.Namespace) -> int:
-    with _starting_up():
+    with starting_up():
         from csi_edge.datasets.unlabelled import read_recordings
         from csi_edge.runtime import load
 
         model = load(args.model, args.threads)
 
-    predictions = _predictions(
-        model, read_recordings(args.files, model.spec, model_data_options(args, model))
-    )
+    recordings = read_recordings(args.files, model.spec, model_data_options(args, model))
+    if args.timeline:
+        from csi_edge.cli.predict_timeline import print_timelines
+
+        print_timelines(args, model, recordings)
+        return 0
+    if given_event_options(args):
+        raise InputError("the options on events apply only with --timeline")
+    predictions = _predictions(model, recordings)
     if args.json:
         print_json({"predictions": list(predictions)})
         return 0
@@ -46,19 +52,6 @@ def run(args: argparse.Namespace) -> int:
         print(printable(found["file"]), printable(found["label"]), sep="\t", end="\t")
         print(f"{found['confidence']:.3f}")
     return 0
-
-
-@contextmanager
-def _starting_up() -> Iterator[None]:
-    """Imports are most of this command's time. What they make lives until the end, so the
-    collector need not search it, now or on exit, and nothing here needs BLAS's pool of threads."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _predictions(

@@ -3,7 +3,7 @@
 import argparse
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -62,11 +62,22 @@ def _check_can_be_service(args: argparse.Namespace) -> None:
 
 
 @contextmanager
-def until_stopped() -> Iterator[None]:
-    """For commands that run until told otherwise: Ctrl-C or SIGTERM ends the block quietly."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def until_stopped(stop: Callable[[], None] | None = None) -> Iterator[None]:
+    """For commands that run until told otherwise: Ctrl-C or SIGTERM ends the block quietly.
+
+    With `stop`, the first signal only calls that, so that the block can finish its work.
+    """
+    gentle = [stop] if stop else []
+
+    def handle(*_: object) -> None:
+        if not gentle:
+            raise KeyboardInterrupt
+        gentle.pop()()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with suppress(KeyboardInterrupt):
             yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -63,7 +63,7 @@ def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSetti
     margin = 4 * meter.delay
     first, end = max(0, start - margin), min(timeline.length, stop + margin)
     rows = timeline.cut(first, max(1, end - first))[:, :: meter.step]
-    found = amplitudes(rows, np.array(meter.columns))
+    found = amplitudes(rows, meter.columns)
     ticks = first - origin - meter.delay + meter.step * np.arange(found.shape[1])
     levels = np.array(MotionMeter(meter).push(found))
     return Trace(ticks, levels, (start - origin, stop - origin), channel_shape(found))

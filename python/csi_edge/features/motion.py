@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.features.scene import MeterSettings
 from csi_edge.features.store import as_complex
-from csi_edge.features.timing import Rows
+from csi_edge.features.timing import Rows, Ticks
 
 Amplitudes = NDArray[np.float32]  # (receivers, packets, columns); each packet's mean is 1
 
@@ -16,8 +17,13 @@ SHAPE_BANDS = 16
 _FLOOR = 0.01
 
 
-def amplitudes(rows: Rows, columns: NDArray[np.intp]) -> Amplitudes:
-    found: Amplitudes = np.abs(as_complex(rows)).take(columns, axis=-1)
+@lru_cache(maxsize=8)
+def _indices(columns: tuple[int, ...]) -> NDArray[np.intp]:
+    return np.array(columns)
+
+
+def amplitudes(rows: Rows, columns: tuple[int, ...]) -> Amplitudes:
+    found: Amplitudes = np.abs(as_complex(rows)).take(_indices(columns), axis=-1)
     found /= np.maximum(found.mean(-1, keepdims=True), np.float32(1e-30))
     return found
 
@@ -33,6 +39,13 @@ def channel_shape(found: Amplitudes) -> NDArray[np.float64]:
 def shape_distances(shapes: NDArray[np.float64], shape: NDArray[np.float64]) -> NDArray[np.float64]:
     distances: NDArray[np.float64] = np.sqrt(np.mean((shapes - shape) ** 2, axis=-1))
     return distances
+
+
+def continued(ticks: Ticks, first: int, stop: int) -> Ticks:
+    """Ticks outside a rest, mirrored back and forth into it: more rest, with the same noise."""
+    last = max(stop - 1 - first, 0)
+    folded: Ticks = first + last - np.abs((ticks - first) % max(2 * last, 1) - last)
+    return folded
 
 
 class MotionMeter:

@@ -1,0 +1,68 @@
+"""csi-predict --timeline"""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from csi_edge.cli.event_options import live_settings
+from csi_edge.cli.output import print_json, print_table, printable
+from csi_edge.errors import blaming
+from csi_edge.features.timeline import Timeline
+from csi_edge.live.timeline import describe
+from csi_edge.runtime import Model
+
+
+def print_timelines(
+    args: argparse.Namespace, model: Model, recordings: Iterable[tuple[tuple[str, ...], Timeline]]
+) -> None:
+    settings, found = live_settings(args), []
+    for files, timeline in recordings:
+        timeline.windows(model.spec)  # refuses a recording that is too short for an answer
+        with blaming(files[0]):
+            found.append({"file": files[0], **describe(model, timeline.recording, settings)})
+        if not args.json:
+            _print_timeline(found[-1], is_first=len(found) == 1)
+    if args.json:
+        print_json({"timelines": found})
+
+
+def _print_timeline(found: dict[str, Any], is_first: bool) -> None:
+    events, unit = found["events"], found["unit"]
+    digits = 1 if unit == "s" else 0
+
+    def spell(figure: float | None) -> str:
+        return "" if figure is None else f"{figure:.{digits}f}"
+
+    count = "1 event" if len(events) == 1 else f"{len(events)} events"
+    print("\n" * (not is_first) + f"{printable(found['file'])}: {count}")
+    messages = sorted(events + found["notices"], key=lambda each: each.get("start", each["time"]))
+    rows = [
+        [
+            each.get("label") or f"({_notice(each)})",
+            spell(each.get("start", each["time"])),
+            spell(each.get("end")),
+            f"{each['confidence']:.3f}" if "confidence" in each else "",
+        ]
+        for each in messages
+        if each["type"] != "drift"
+    ]
+    if rows:
+        print()
+        print_table(["event", f"start ({unit})", f"end ({unit})", "confidence"], rows)
+    rows = [
+        [each["label"], each["count"], spell(each["duration"]["median"])]
+        + [spell((each["cycle"] or {}).get(figure)) for figure in ("median", "min", "max")]
+        for each in found["classes"]
+    ]
+    if rows:
+        print()
+        print_table(["class", "count", f"duration ({unit})", f"cycle ({unit})", "min", "max"], rows)
+    for each in messages:
+        if each["type"] == "drift":
+            differences = "; ".join(each["differences"]) or "as in training again"
+            print(f"\nfrom {spell(each['time'])} {unit}: {printable(differences)}")
+
+
+def _notice(message: dict[str, Any]) -> str:
+    kind = str(message["type"]).replace("_", " ")
+    return f"{kind}: {message['reason']}" if "reason" in message else kind

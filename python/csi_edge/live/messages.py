@@ -1,0 +1,74 @@
+"""What recognition reports. Times are in seconds on the packets' clock, which is Unix time."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+UNKNOWN = "unknown"
+
+# rest: nothing moves. moving: a motion is under way. done: one has ended, within the window.
+# sliding: the window is labelled as it comes.
+State = Literal["rest", "moving", "done", "sliding"]
+
+
+@dataclass(frozen=True)
+class Message:
+    type: ClassVar[str]
+    time: float  # of the newest packets that it rests on
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"type": self.type, **vars(self)}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+
+@dataclass(frozen=True)
+class Prediction(Message):
+    """The answer for the window that ends at `time`."""
+
+    type = "prediction"
+    label: str  # one of the model's, or "unknown"
+    confidence: float  # 0 for "unknown"
+    state: State
+    probabilities: dict[str, float]  # the network's; empty where it was not asked
+
+
+@dataclass(frozen=True)
+class Event(Message):
+    type = "event"
+    label: str
+    start: float
+    end: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Unknown(Message):
+    """Something moved, and it gets no label."""
+
+    type = "unknown"
+    start: float
+    end: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class SignalLost(Message):
+    type = "signal_lost"
+    receivers: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class SignalRestored(Message):
+    type = "signal_restored"
+    receivers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Drift(Message):
+    """All that now differs from training. It is empty when nothing does any more."""
+
+    type = "drift"
+    differences: tuple[str, ...]

@@ -1,0 +1,104 @@
+"""Events of classes that follow each other without a rest: runs of the sliding window's label."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from csi_edge.features.timing import MIN_COVERAGE
+from csi_edge.live.messages import UNKNOWN, Message, State
+from csi_edge.live.settings import LiveSettings
+from csi_edge.live.spotter import Answer, Clock, Levels, Spotter
+from csi_edge.runtime import Model
+
+_LEAST_FILL = 0.9  # of the first window, since takes are often a few packets short of one
+# In windows: how long a label must last to be an event, and how long doubt must last to end one.
+_PERSISTENCE, _PATIENCE = 0.2, 1.0
+_REST = ""  # in place of a label
+
+
+@dataclass
+class _Run:
+    """Windows with one label. Each stands for the tick in its middle."""
+
+    label: str
+    start: int
+    stop: int
+    confidences: float = 0.0
+    windows: int = 0
+
+    def add(self, middle: int, confidence: float) -> None:
+        self.stop = middle
+        self.confidences += confidence
+        self.windows += 1
+
+
+class SlidingLabels(Spotter):
+    def __init__(self, model: Model, settings: LiveSettings, clock: Clock) -> None:
+        super().__init__(model, settings, clock, model.spec.packets)
+        self._least_peak = model.spec.scene.least_peak if model.spec.scene else -math.inf
+        self._moved_at = -math.inf if model.spec.scene else math.inf
+        self._held: _Run | None = None
+        self._rival: _Run | None = None
+
+    def advance(self, levels: Levels, predict: bool) -> list[Message]:
+        for tick, level in levels:
+            self._moved_at = tick if level >= self._least_peak else self._moved_at
+        end = self.history.end
+        if end < _LEAST_FILL * self._packets:
+            return []
+        answer, state = self._answer(end - self._packets, end)
+        label = _REST if state == "rest" else answer.label
+        found = self._follow(label, answer.confidence, end - self._packets // 2)
+        return [*found, self._prediction(answer, state)] if predict else found
+
+    def finish(self) -> list[Message]:
+        last, end = self._rival or self._held, self.history.end
+        if last is None:
+            return []
+        last.stop = end
+        # The last label has had no time to persist, but it holds for the rest of its window.
+        found = self._hand_over(last) if last is self._rival and last.windows > 1 else []
+        return found + self._end(self._held, max(end if last is self._held else 0, last.start))
+
+    def _answer(self, first: int, end: int) -> tuple[Answer, State]:
+        self.window = None
+        if self.history.coverage(first, end) < MIN_COVERAGE:
+            return Answer(), "sliding"
+        if self._moved_at < first:
+            return Answer(), "rest"
+        return self._ask(np.arange(first, end).clip(min=0)), "sliding"
+
+    def _follow(self, label: str, confidence: float, middle: int) -> list[Message]:
+        if self._held and label == self._held.label:
+            self._held.add(middle, confidence)
+            self._rival = None
+            return []
+        if self._rival is None or self._rival.label != label:
+            is_first = self._held is None and self._rival is None
+            self._rival = _Run(label, 0 if is_first else middle, middle)
+        self._rival.add(middle, confidence)
+        needed = _PATIENCE if label == UNKNOWN else _PERSISTENCE
+        if self._rival.windows > 1 and middle - self._rival.start >= needed * self._packets:
+            return self._hand_over(self._rival)
+        if self._held and self._held.label != UNKNOWN and self._is_stale(self._held, middle):
+            return self._hand_over(_Run(UNKNOWN, self._held.stop, middle, windows=1))
+        return []
+
+    def _is_stale(self, held: _Run, middle: int) -> bool:
+        """Labels that keep changing end an event too."""
+        return middle - held.stop > (_PATIENCE + _PERSISTENCE) * self._packets
+
+    def _hand_over(self, rival: _Run) -> list[Message]:
+        """The doubtful time between two labels is shared between them."""
+        held, self._held, self._rival = self._held, rival, None
+        if held is None:
+            return []
+        rival.start = (held.stop + rival.start) // 2
+        return self._end(held, rival.start)
+
+    def _end(self, run: _Run | None, stop: int) -> list[Message]:
+        if run is None or run.label == _REST:
+            return []
+        answer = Answer(run.label, round(run.confidences / run.windows, 4))
+        return self._report(answer, run.start, stop, self.history.end - 1)

@@ -1,0 +1,97 @@
+"""The events of a whole recording, found by the same recogniser as live ones."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from csi_edge.features.timeline import Recording
+from csi_edge.features.timing import SECOND
+from csi_edge.live.messages import Event, Message, SignalLost
+from csi_edge.live.pieces import Piece
+from csi_edge.live.recognizer import Recognizer
+from csi_edge.live.settings import LiveSettings
+from csi_edge.runtime import Model
+
+_PACKETS_AT_ONCE = 2048
+_TIMES = ("time", "start", "end")
+
+
+def find_events(
+    model: Model, recording: Recording, settings: LiveSettings | None = None
+) -> Iterator[Message]:
+    """All messages but predictions, with the times that `csi-live` would give them."""
+    settings, scene = settings or LiveSettings(), model.spec.scene
+    if scene and scene.motions and not settings.sliding:
+        settings = replace(settings, predictions_per_s=0.5)  # the hop does not affect these events
+    recognizer = Recognizer(model, settings, predictions=False)
+    tracks = recording.tracks
+    times = [track.time_ns for track in tracks]
+    if not recording.timed:
+        rows = recognizer.row_times(max(map(len, tracks)))
+        times = [rows[: len(track)] for track in tracks]
+    edges = np.sort(np.concatenate([each[_PACKETS_AT_ONCE::_PACKETS_AT_ONCE] for each in times]))
+    bounds = [[0, *np.searchsorted(each, edges), len(each)] for each in times]
+    for spans in zip(*map(pairwise, bounds), strict=True):
+        pieces = [
+            Piece(name, track.stream, time_ns[first:stop], track.take(np.arange(first, stop)))
+            for name, track, time_ns, (first, stop) in zip(
+                model.spec.receivers, tracks, times, spans, strict=True
+            )
+            if first < stop
+        ]
+        if pieces:
+            yield from recognizer.feed_pieces(pieces)
+    yield from recognizer.finish()
+
+
+def describe(model: Model, recording: Recording, settings: LiveSettings) -> dict[str, Any]:
+    """What `csi-predict --timeline` prints. Its times count from the recording's start."""
+    origin = recording.start / SECOND if recording.timed else 0
+    found = list(find_events(model, recording, settings))
+    has_rate = recording.timed or model.spec.rate_hz or model.spec.packet_rate_hz
+    return {
+        "unit": "s" if has_rate else "packets",
+        "start_time": round(origin, 3) if recording.timed else None,
+        "events": [_from(origin, each) for each in found if isinstance(each, Event)],
+        "notices": [_from(origin, each) for each in found if not isinstance(each, Event)],
+        "classes": cycle_times(found, model.labels),
+    }
+
+
+def cycle_times(messages: Sequence[Message], labels: Sequence[str]) -> list[dict[str, Any]]:
+    """For each class that occurred: how often, for how long, and how far apart its starts are."""
+    durations, cycles = defaultdict(list), defaultdict(list)
+    last_start: dict[str, float] = {}
+    for each in messages:
+        if isinstance(each, Event):
+            durations[each.label].append(each.end - each.start)
+            if each.label in last_start:
+                cycles[each.label].append(each.start - last_start[each.label])
+            last_start[each.label] = each.start
+        elif isinstance(each, SignalLost):
+            last_start.clear()  # cycles may have gone unseen
+    return [
+        {
+            "label": label,
+            "count": len(durations[label]),
+            "duration": _spread(durations[label]),
+            "cycle": _spread(cycles[label]),
+        }
+        for label in labels
+        if label in durations
+    ]
+
+
+def _spread(values: list[float]) -> dict[str, float] | None:
+    figures = {"median": statistics.median, "min": min, "max": max}
+    return {name: round(find(values), 3) for name, find in figures.items()} if values else None
+
+
+def _from(origin: float, message: Message) -> dict[str, Any]:
+    found = message.to_dict()
+    return found | {key: round(found[key] - origin, 3) + 0.0 for key in _TIMES if key in found}

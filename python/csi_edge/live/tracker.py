@@ -1,0 +1,145 @@
+"""Finding the signal, following it, and noticing when it is lost."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from csi_edge.datasets.options import DataOptions
+from csi_edge.features.spec import MAX_RATE_HZ, MIN_RATE_HZ
+from csi_edge.features.timing import SECOND, packet_rate
+from csi_edge.live.drift import DriftWatch
+from csi_edge.live.lobby import SILENCE, Candidate, Faults, Lobby
+from csi_edge.live.messages import Message, SignalLost, SignalRestored
+from csi_edge.live.pieces import Key, Piece, device
+from csi_edge.live.receiver import Receiver
+from csi_edge.live.settings import LiveSettings
+from csi_edge.live.signal import Signal, start_grid, start_receivers
+from csi_edge.live.spotter import Clock
+from csi_edge.runtime import Model
+
+_PERIODS_TO_TIME_OUT = 10
+
+
+class Deadline(NamedTuple):
+    """Of one device, on its own clock. Its packets between `early` and `due` can wait."""
+
+    early: int
+    due: int
+    overdue: int
+
+
+class Tracker:
+    """Goes by the packets' times alone, so that a replay at any speed gives the same answers."""
+
+    def __init__(
+        self, model: Model, settings: LiveSettings, options: DataOptions, predict: bool
+    ) -> None:
+        spec = model.spec
+        self.rate_hz = spec.rate_hz or spec.packet_rate_hz or options.packet_rate_hz
+        self.timeout_s = max(settings.timeout_s, _PERIODS_TO_TIME_OUT / (self.rate_hz or math.inf))
+        self.unit_ns = SECOND  # of the times in messages
+        self.dropped: Counter[str] = Counter()
+        self.signal: Signal | None = None
+        self.was_found = False
+        self._timeout_ns = round(self.timeout_s * SECOND)
+        self.lobby = Lobby(spec, options, self._timeout_ns, self.dropped)
+        self._model, self._settings, self._predict = model, settings, predict
+        self._drift = DriftWatch(spec)
+        self._receivers: dict[Key, Receiver] = {}
+        self._faults: dict[Key, Faults] = {}
+        self._loss: SignalLost | None = None
+
+    def deadlines(self) -> tuple[dict[str, Deadline], set[str]]:
+        """When each device's packets will next matter, and the devices that are waited for."""
+        if self.signal is None:
+            return {}, set()
+        due_ns, timeout_ns = self.signal.due_ns, self._timeout_ns
+        deadlines, awaited = {}, set()
+        for each in self.signal.receivers:
+            limits = each.latest_ns - timeout_ns, due_ns, due_ns + timeout_ns
+            deadlines[device(each.name)] = Deadline(*(limit - each.offset_ns for limit in limits))
+            if each.latest_ns < due_ns:
+                awaited.add(device(each.name))
+        return deadlines, awaited
+
+    def process(self, pieces: Sequence[Piece]) -> list[Message]:
+        found = self._follow(self.signal, pieces) if self.signal else self._hear(pieces)
+        return found if self.signal else found + self._seek()
+
+    def lose(self, receivers: Sequence[str], reason: str, time: float = 0.0) -> list[Message]:
+        """End the signal, if there is one, and say so unless that has been said."""
+        found = []
+        if self.signal:
+            time = round(self.signal.reached_ns / self.unit_ns, 3)
+            found = self._end(self.signal)
+        said, self._loss = self._loss, SignalLost(time, tuple(receivers), reason)
+        is_news = said is None or (said.receivers, said.reason) != (tuple(receivers), reason)
+        return [*found, self._loss] if is_news else found
+
+    def finish(self) -> list[Message]:
+        found = [] if self.was_found else self._seek(at_end=True)
+        self.lobby.clear()
+        return found + self._end(self.signal) if self.signal else found
+
+    def _hear(self, pieces: Sequence[Piece]) -> list[Message]:
+        for piece in pieces:
+            self.lobby.add(piece)
+        return []
+
+    def _follow(self, signal: Signal, pieces: Sequence[Piece]) -> list[Message]:
+        reached_ns = signal.reached_ns
+        others = [
+            receiver.push(piece) if (receiver := self._receivers.get(piece.key)) else piece
+            for piece in pieces
+        ]
+        if signal.reached_ns > reached_ns:
+            self.lobby.dismiss(self._faults)
+        self._hear([piece for piece in others if piece is not None])
+        found = signal.advance(self._predict)
+        newest_ns = max(each.latest_ns for each in signal.receivers)
+        behind = [r.name for r in signal.receivers if newest_ns - r.latest_ns > self._timeout_ns]
+        if behind:
+            return found + self.lose(behind, SILENCE)
+        for candidate in self.lobby.steady():
+            if reason := self._why_it_takes_over(signal, candidate):
+                return found + self.lose([each.name for each in signal.receivers], reason)
+        return found
+
+    def _why_it_takes_over(self, signal: Signal, candidate: Candidate) -> str | None:
+        if receiver := self._receivers.get(candidate.key):
+            went_on = candidate.first_ns + receiver.offset_ns > receiver.latest_ns
+            return SILENCE if went_on else "the packets' clock was set back"
+        if self.lobby.is_better(candidate, self._faults):
+            return "a stream more like that of training has begun"
+        for each in signal.receivers:
+            silence_ns = abs(candidate.latest_ns + each.offset_ns - each.latest_ns)
+            if each.name == candidate.receiver and silence_ns > self._timeout_ns:
+                return SILENCE
+        return None
+
+    def _seek(self, at_end: bool = False) -> list[Message]:
+        if not (chosen := self.lobby.choose(at_end)):
+            return []
+        receivers = start_receivers(chosen, self._timeout_ns, self.dropped)
+        clock = Clock(start_grid(receivers, self.rate_hz or _rate(chosen[0])), self.unit_ns)
+        self.signal = Signal(self._model, self._settings, receivers, clock, self._drift)
+        self._receivers = {each.key: each for each in receivers}
+        self._faults = {each.key: self.lobby.faults(each) for each in chosen}
+        found: list[Message] = []
+        if self._loss:
+            found.append(SignalRestored(clock.time(0), tuple(each.name for each in receivers)))
+        self._loss, self.was_found = None, True
+        return found + self._follow(self.signal, [p for each in chosen for p in each.pieces])
+
+    def _end(self, signal: Signal) -> list[Message]:
+        self.signal, self._receivers = None, {}
+        return signal.finish(self._predict)
+
+
+def _rate(candidate: Candidate) -> float:
+    """A model that was trained without times takes the packets at the pace at which they come."""
+    rate_hz = packet_rate(np.concatenate([piece.time_ns for piece in candidate.pieces]))
+    return min(max(rate_hz or 1.0, MIN_RATE_HZ), MAX_RATE_HZ)

@@ -1,0 +1,122 @@
+"""Serves the page, and the state that the page asks for a few times a second.
+
+Nothing is queued for a browser: one that is slow or stuck only sees fewer states.
+"""
+
+import base64
+import hashlib
+import ipaddress
+import re
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from socketserver import TCPServer
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from csi_edge.errors import InputError
+from csi_edge.firmware_tools.address import Address
+
+MAX_CONNECTIONS = 16
+PATIENCE_S = 5.0  # with a browser that neither sends nor reads
+
+
+class WebServer(ThreadingHTTPServer):
+    """Serves on a thread of its own while it is open. `state` is called on others."""
+
+    def __init__(self, address: Address, state: Callable[[], bytes]) -> None:
+        self.state, self.turned_away = state, 0
+        self.page = files(__package__).joinpath("page.html").read_bytes()
+        self.policy = _policy(self.page)
+        machine = socket.gethostname().lower()
+        self._names = {"localhost", address.host, machine, f"{machine}.local"}
+        self._connections: dict[Any, None] = {}  # the oldest first
+        self.address_family, local = address.resolve()
+        try:
+            super().__init__(local, _Handler)
+        except OSError as error:
+            raise InputError(f"{address}: cannot serve there: {error.strerror}") from error
+        self.address = Address(address.host, self.socket.getsockname()[1])
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # HTTPServer's own would wait for a DNS lookup
+
+    def is_own_name(self, host: str) -> bool:
+        """A foreign site can point its name at us (DNS rebinding), but not an address."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._names or bool(ipaddress.ip_address(name))
+        except ValueError:
+            return False
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        """The oldest connection makes way, so that stuck browsers cannot keep others out."""
+        for oldest in list(self._connections)[: -MAX_CONNECTIONS + 1]:
+            self._connections.pop(oldest, None)
+            self.turned_away += 1
+            with suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
+        self._connections[request] = None
+        super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        self._connections.pop(request, None)
+        super().close_request(request)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: WebServer
+    timeout = PATIENCE_S
+
+    def handle(self) -> None:
+        with suppress(OSError):  # the browser has left
+            super().handle()
+
+    def do_GET(self) -> None:
+        host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
+        path = self.path.partition("?")[0]
+        if not self.server.is_own_name(host):
+            self.send_error(HTTPStatus.FORBIDDEN, "Unknown host name; use the address")
+        elif origin not in (None, f"http://{host}"):
+            self.send_error(HTTPStatus.FORBIDDEN, "Other sites may not read this")
+        elif path == "/":
+            self._reply("text/html; charset=utf-8", self.server.page)
+        elif path == "/state":
+            self._reply("application/json", self.server.state())
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND)
+
+    def _reply(self, kind: str, body: bytes) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Security-Policy", self.server.policy)
+        self.send_header("Cross-Origin-Resource-Policy", "same-origin")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Cache-Control", "no-store")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not worth a line each."""
+
+
+def _policy(page: bytes) -> str:
+    """The browser is to run the page's own script and style, and to load nothing else."""
+    rules = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
+    for tag, content in re.findall(rb"<(script|style)>(.*?)</\1>", page, re.DOTALL):
+        digest = base64.b64encode(hashlib.sha256(content).digest())
+        rules.append(f"{tag.decode()}-src 'sha256-{digest.decode()}'")
+    return "; ".join(rules)
