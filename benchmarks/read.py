@@ -154,13 +154,13 @@ CASES: dict[str, tuple[Callable[[Path], None], str, Reader]] = {
 
 
 def best_ms(readers: list[Reader], path: Path, rounds: int) -> list[float]:
-    """Interleaved, so that both meet the same machine."""
+    """CPU time, page faults included. Interleaved, so that both meet the same machine."""
     best = [float("inf")] * len(readers)
     for _ in range(rounds):
         for index, reader in enumerate(readers):
-            start = time.perf_counter()
+            start = time.process_time()
             reader(path)
-            best[index] = min(best[index], 1e3 * (time.perf_counter() - start))
+            best[index] = min(best[index], 1e3 * (time.process_time() - start))
     return best
 
 

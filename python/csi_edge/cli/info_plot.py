@@ -38,10 +38,12 @@ def draw(panels: Sequence[Panel], path: Path) -> None:
         warnings.warn(f"{path}: shows the first {MAX_PANELS} streams", CsiWarning, stacklevel=2)
         panels = panels[:MAX_PANELS]
     figure = Figure(figsize=(13, 0.3 + 3.2 * len(panels)), layout="constrained")
-    grid = figure.subplots(len(panels), 2, squeeze=False, width_ratios=[2, 1])
-    for panel, (left, right) in zip(panels, grid, strict=True):
+    widths = [2, 1] if any(panel.time_ns is not None for panel in panels) else [1]
+    grid = figure.subplots(len(panels), len(widths), squeeze=False, width_ratios=widths)
+    for panel, (left, *right) in zip(panels, grid, strict=True):
         _draw_amplitudes(left, panel)
-        _draw_intervals(right, panel)
+        if right:
+            _draw_intervals(right[0], panel)
     with replacing(path) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
         figure.savefig(partial, dpi=110)

@@ -25,13 +25,13 @@ class RecordSplitter:
     """Feed it a container's bytes in pieces of any size."""
 
     def __init__(self) -> None:
-        self.walker = ContainerWalker()
+        self._walker = ContainerWalker()
 
     def feed(self, chunk: bytes) -> list[Record]:
         """The records that `chunk` completes. Raises once all before a damaged place are out."""
-        found = self.walker.split(chunk)
-        if self.walker.damage and not found:
-            raise InputError(_damage(self.walker))
+        found = self._walker.split(chunk)
+        if self._walker.damage and not found:
+            raise InputError(_damage(self._walker))
         return [Record(*record) for record in found]
 
 

@@ -23,8 +23,9 @@ from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import GROUPED_DECIMAL, SEPARATORS, column_name, has_decimal_commas
 
 _SAMPLE_LINES = 40
+_FEWEST_SAMPLE_LINES = 6  # of a table that has its packets side by side
 _SAMPLE_CELLS = 64
-_TITLE_LINES = 4  # that a short table may have above it
+_TITLE_LINES = 4  # that a short table may have above it, and any table below
 _BATCH_VALUES = 1 << 16
 _FEWEST_LIKELY_COLUMNS = 12  # a robot's log of time and joints has fewer
 _REAL = r"(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)"
@@ -64,7 +65,9 @@ def looks_like_csi(text: str) -> bool:
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     lines = _filled(source.lines())
-    sample = list(islice(lines, _SAMPLE_LINES))
+    sample = list(islice(lines, _FEWEST_SAMPLE_LINES))
+    if sum(map(len, sample)) < _FEWEST_SAMPLE_LINES * HEAD_BYTES:
+        sample += islice(lines, _SAMPLE_LINES - len(sample))
     if not (dialect := _find_dialect([line[:HEAD_BYTES] for line in sample])):
         raise InputError("holds no rows of numbers")
     rows = [dialect.cells(line) for line in sample]
@@ -99,12 +102,15 @@ def _head_lines(text: str) -> list[str]:
 
 
 def _filled(lines: Iterable[str]) -> Iterator[str]:
+    """Without empty rows, and without a few rows of totals at the very end."""
     blank = f'{SEPARATORS} "\n'
-    return (
-        line.replace("\N{MINUS SIGN}", "-")
-        for line in lines
-        if line.strip(blank) and not _FOOTER.match(line)
-    )
+    footers: list[str] = []
+    for line in lines:
+        if line.strip(blank):
+            footers.append(line.replace("\N{MINUS SIGN}", "-"))
+            if len(footers) > _TITLE_LINES or not _FOOTER.match(line):
+                yield from footers
+                footers = []
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -146,11 +152,11 @@ def _find_body(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def _counts_columns(cells: list[str]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2 and so on."""
-    numbers = [int(cell) for cell in cells if re.fullmatch(r"-?\d{1,6}", cell)]
-    named = sum(not _NUMBER.fullmatch(cell) for cell in cells)
-    counts = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    return counts and len(numbers) + named == len(cells) and numbers[0] <= 1
+    """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}", cell) for cell in numbers):
+        return False
+    return bool(np.mean(np.diff([int(cell) for cell in numbers]) == 1) >= 0.75)
 
 
 def _find_names(above: list[list[str]], width: int) -> list[str]:

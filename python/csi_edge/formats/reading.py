@@ -73,7 +73,9 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     try:
         with open_source(path) as source:
             head = source.peek()
-    except InputError:  # unreadable, or a damaged archive
+    except InputError as error:  # unreadable, or a damaged archive
+        if isinstance(error.__cause__, PermissionError):
+            warnings.warn(f"{error}; passed over", CsiWarning, stacklevel=2)
         return None
     format = recognise(head)
     return format if format and is_likely_csi(format, head, path) else None
