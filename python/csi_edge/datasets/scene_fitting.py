@@ -16,11 +16,13 @@ from csi_edge.features.timeline import Span
 
 _LEVELS_PER_S = 30
 _LEVELS_PER_UNTIMED_WINDOW = 450
-_LAG_S, _SMOOTHING_S, _LEAST_PAUSE_S = 0.13, 0.3, 0.5
+# Lag and smoothing in seconds. The later ones see fainter motions, and blur their ends more.
+_SCALES = ((0.13, 0.3), (0.27, 0.6), (0.45, 1.0))
+_LEAST_PAUSE_S = 0.5
 _LEAST_COLUMNS = 8
 _EXAMPLES_PER_CLASS = 40
 _NOISE_DEVIATIONS = 5
-_LEAST_THRESHOLD = 0.05
+_LEAST_THRESHOLD, _SHARE_OF_MOTION = 0.02, 0.1
 _CLEAR_SHARE = 0.8  # of a class's examples, for it to count as a motion or as rest
 _MOST_SHAPES, _LEAST_TOLERANCE_DB = 12, 1.0
 
@@ -47,14 +49,26 @@ def fit_scene(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) ->
     for example in examples:
         by_class[example.label].append(example)
     chosen = [e for each in by_class.values() for e in _spread(each, _EXAMPLES_PER_CLASS)]
-    meter = _meter_settings(dataset, chosen, spec)
-    if len(meter.columns) < _LEAST_COLUMNS:
+    columns = _live_columns(dataset, chosen, spec)
+    if len(columns) < _LEAST_COLUMNS:
         return None
-    traces = [trace(dataset, example, spec, meter) for example in chosen]
-    peaks = [np.nanmax(each.levels, initial=0) for each in traces]
+    fitted = []
+    for scale in _SCALES:
+        fitted.append(_fit_at_scale(dataset, chosen, spec, _meter_settings(columns, spec, *scale)))
+        motions = fitted[-1].motions
+        if motions and motions.pause == _least_pause(fitted[-1].meter, spec):
+            break  # no motion falls apart
+    return next((scene for scene in reversed(fitted) if scene.motions), fitted[-1])
+
+
+def _fit_at_scale(
+    dataset: Dataset, examples: list[Example], spec: InputSpec, meter: MeterSettings
+) -> Scene:
+    traces = [trace(dataset, example, spec, meter) for example in examples]
+    least_peak = min(float(np.nanmax(each.levels, initial=0)) for each in traces) / 2
     shapes, tolerance = _typical_shapes(np.array([each.shape for each in traces]))
-    motions = _fit_motions([example.label for example in chosen], traces, meter, spec)
-    return Scene(meter, round(float(min(peaks)) / 2, 4), shapes, tolerance, motions)
+    motions = _fit_motions([example.label for example in examples], traces, meter, spec)
+    return Scene(meter, round(least_peak, 4), shapes, tolerance, motions)
 
 
 def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSettings) -> Trace:
@@ -98,15 +112,25 @@ def _rate(spec: InputSpec) -> float:
     return spec.rate_hz or spec.packet_rate_hz or guess
 
 
-def _meter_settings(dataset: Dataset, examples: list[Example], spec: InputSpec) -> MeterSettings:
-    columns = spec.features.columns
-    if not spec.features.remove_gain:  # the papers keep bins that hold no signal
-        tracks = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].tracks)
-        columns = live_columns([(track.stream, track.sample()) for track in tracks])
+def _live_columns(dataset: Dataset, examples: list[Example], spec: InputSpec) -> tuple[int, ...]:
+    if spec.features.remove_gain:
+        return spec.features.columns
+    # The papers' recipes keep bins that hold no signal.
+    tracks = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].tracks)
+    return live_columns([(track.stream, track.sample()) for track in tracks])
+
+
+def _meter_settings(
+    columns: tuple[int, ...], spec: InputSpec, lag_s: float, smoothing_s: float
+) -> MeterSettings:
     step = min(max(1, int(_rate(spec) / _LEVELS_PER_S)), spec.packets)
-    per_second = _rate(spec) / step
-    lag, smoothing = round(_LAG_S * per_second), round(_SMOOTHING_S * per_second) | 1
-    return MeterSettings(columns, step, min(max(2, lag), 8), min(max(5, smoothing), 19))
+    per_second = min(_rate(spec) / step, 2 * _LEVELS_PER_S)
+    lag, smoothing = round(lag_s * per_second), round(smoothing_s * per_second) | 1
+    return MeterSettings(columns, step, max(2, lag), max(5, smoothing))
+
+
+def _least_pause(meter: MeterSettings, spec: InputSpec) -> int:
+    return max(round(_LEAST_PAUSE_S * _rate(spec)), meter.step * meter.smoothing)
 
 
 def _fit_motions(
@@ -127,28 +151,27 @@ def _fit_motions(
             return None
     if not whole:
         return None
-    inner_pause = 1.5 * float(np.quantile([motion.longest_pause for motion in whole], 0.95))
-    pause = round(max(inner_pause, _LEAST_PAUSE_S * _rate(spec), meter.step * meter.smoothing))
+    inner_pause = float(np.quantile([motion.longest_pause for motion in whole], 0.98))
+    pause = max(round(1.5 * inner_pause), _least_pause(meter, spec))
     if pause > spec.packets / 3 or max(most for _, most in lengths.values()) > 3 * spec.packets:
         return None
     return Motions(round(threshold, 4), pause, lengths, _lead(whole))
 
 
 def _above_rest(levels: NDArray[np.float64]) -> float:
-    """Grow the set of the lowest levels until it is a peak of its own, which is rest.
-
-    Without such a peak it swallows everything, and then nothing counts as a motion.
-    """
+    """Rest is the lowest peak of the levels. Its lower side, which motion leaves clean, gives its
+    width. Without such a peak the threshold ends up above everything."""
     levels = levels[~np.isnan(levels)]
     if not len(levels):
         return 1.0
-    threshold = float(np.quantile(levels, 0.1))
+    limit = float(np.quantile(levels, 0.1))
     for _ in range(30):
-        rest = levels[levels <= threshold]
-        centre = np.median(rest)
-        deviation = 1.48 * np.median(np.abs(rest - centre))
-        threshold = float(centre + _NOISE_DEVIATIONS * deviation)
-    return max(threshold, _LEAST_THRESHOLD)
+        centre = np.median(levels[levels <= limit])
+        deviation = 1.48 * np.median(centre - levels[levels <= centre])
+        limit = float(centre + 2 * deviation)
+    threshold = max(float(centre + _NOISE_DEVIATIONS * deviation), _LEAST_THRESHOLD)
+    moving = levels[levels > threshold]
+    return max(threshold, _SHARE_OF_MOTION * float(np.median(moving))) if len(moving) else threshold
 
 
 def _lead(motions: list[Motion]) -> tuple[float, float]:

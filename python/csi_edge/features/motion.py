@@ -15,6 +15,7 @@ Amplitudes = NDArray[np.float32]  # (receivers, packets, columns); each packet's
 
 SHAPE_BANDS = 16
 _FLOOR = 0.01
+_BAND_WIDTH, _LEAST_BANDS = 8, 6
 
 
 @lru_cache(maxsize=8)
@@ -53,11 +54,14 @@ class MotionMeter:
 
     It is the correlation, across subcarriers, between the change from packet t - lag to t and the
     change one packet earlier. Four different packets share no noise, so only a change that goes
-    on correlates. A running median removes single steps, such as an antenna that was bumped.
+    on correlates. Motion moves neighbouring subcarriers together and noise does not, so only the
+    part that a band shares counts. A running median removes single steps of the channel.
     """
 
     def __init__(self, settings: MeterSettings) -> None:
         self._lag = settings.lag
+        self._band_width = min(_BAND_WIDTH, max(1, len(settings.columns) // _LEAST_BANDS))
+        self._band_starts = np.arange(0, len(settings.columns), self._band_width)
         self._earlier: Amplitudes | None = None
         self._recent: deque[float] = deque(maxlen=settings.smoothing)
 
@@ -78,7 +82,9 @@ class MotionMeter:
     def _correlations(self, joined: Amplitudes) -> list[float]:
         change = joined[:, self._lag :] - joined[:, : -self._lag]
         size = np.sqrt((change * change).sum(-1))
-        products, sizes = (change[:, 1:] * change[:, :-1]).sum(-1), size[:, 1:] * size[:, :-1]
+        bands = np.add.reduceat(change, self._band_starts, axis=-1)
+        products = (bands[:, 1:] * bands[:, :-1]).sum(-1)
+        sizes = size[:, 1:] * size[:, :-1] * self._band_width
         # A packet that is held over a gap would correlate with itself.
         fresh = (joined[:, 1:] != joined[:, :-1]).any(-1)
         valid = fresh[:, self._lag :] & fresh[:, : -self._lag] & (sizes > 0)

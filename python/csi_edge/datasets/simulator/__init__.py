@@ -1,6 +1,11 @@
 """A simulated robot arm in a simulated room, seen by simulated Raspberry Pis."""
 
-from csi_edge.datasets.simulator.files import block_payloads, write_dataset, write_shift
+from csi_edge.datasets.simulator.files import (
+    block_packets,
+    block_payloads,
+    write_dataset,
+    write_shift,
+)
 from csi_edge.datasets.simulator.radio import TRANSMITTER, Block
 from csi_edge.datasets.simulator.scenes import Event, Recording, Shift, recordings
 from csi_edge.datasets.simulator.settings import SMALL, Setup
@@ -13,6 +18,7 @@ __all__ = [
     "Recording",
     "Setup",
     "Shift",
+    "block_packets",
     "block_payloads",
     "recordings",
     "write_dataset",

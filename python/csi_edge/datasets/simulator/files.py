@@ -96,6 +96,17 @@ def block_payloads(setup: Setup, block: Block) -> list[NDArray[np.uint8]]:
     ]
 
 
+def block_packets(setup: Setup, block: Block) -> list[tuple[str, int, bytes]]:
+    """The datagrams in their order of arrival, as (receiver, time in ns, payload)."""
+    receivers = zip(setup.addresses, block.time_ns, block_payloads(setup, block), strict=True)
+    packets = [
+        (address, time_ns, payload.tobytes())
+        for address, times, payloads in receivers
+        for time_ns, payload in zip(times.tolist(), payloads, strict=True)
+    ]
+    return sorted(packets, key=lambda packet: packet[1])
+
+
 def _write_manifest(folder: Path, rows: Iterable[Sequence[object]]) -> None:
     with (folder / MANIFEST).open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
