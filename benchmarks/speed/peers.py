@@ -36,6 +36,14 @@ def numpy_features(
     return x
 
 
+def _fill(tensor: NDArray[Any], features: Floats) -> None:
+    if tensor.shape == features.shape:
+        tensor[...] = features
+    else:  # channels last; NumPy moves one plane at a time much faster than all at once
+        for channel, plane in enumerate(features[0]):
+            tensor[0, :, :, channel] = plane
+
+
 def litert(path: Path) -> Network:
     from ai_edge_litert.interpreter import Interpreter
 
@@ -50,11 +58,7 @@ def litert(path: Path) -> Network:
             features *= 1 / scale
             features += zero_point
             np.rint(features, out=features).clip(-128, 127, out=features)
-        if features.shape == tuple(given["shape"]):
-            tensor()[...] = features
-        else:  # channels last; NumPy moves one plane at a time much faster than all at once
-            for channel, plane in enumerate(features[0]):
-                tensor()[0, :, :, channel] = plane
+        _fill(tensor(), features)
         interpreter.invoke()
         return interpreter.get_tensor(result["index"])
 
@@ -77,7 +81,15 @@ def openvino(path: Path) -> Network:
 
     settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    return lambda features: request.infer([features], share_inputs=True)[0]
+    tensor = request.get_input_tensor().data
+
+    def run(features: Floats) -> Any:
+        if tensor.shape == features.shape:
+            return request.infer([features], share_inputs=True)[0]
+        _fill(tensor, features)
+        return request.infer()[0]
+
+    return run
 
 
 RUNTIMES: dict[str, tuple[Callable[[Path], Network], tuple[str, ...]]] = {

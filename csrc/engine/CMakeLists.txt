@@ -29,8 +29,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
                 -Wno-uninitialized -Wno-maybe-uninitialized) # false alarms in GCC 12's headers
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  csi_add_isa(neon neon.h)
-  csi_add_isa(neon_dot neon.h -march=armv8.2-a+dotprod)
+  # GCC's early scheduling hoists loads until the tiles no longer fit the registers.
+  set(in_source_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  csi_add_isa(neon neon.h ${in_source_order})
+  csi_add_isa(neon_dot neon.h ${in_source_order} -march=armv8.2-a+dotprod)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm")
   # 32-bit NEON flushes denormals, so GCC uses it for floats only when told that this is acceptable.
   csi_add_isa(neon neon.h -march=armv7-a -mfpu=neon-vfpv4 -funsafe-math-optimizations

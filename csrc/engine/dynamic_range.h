@@ -26,10 +26,11 @@ struct Int16Run {
 template <class Runs>
 float needed_scale(const Kernels& kernels, int zero_point, const Runs& runs, int count,
                    int length) {
+  const bool two_sided = zero_point != kFinestForGelu.zero_point;
   float largest = 0;
   for (int i = 0; i < count; ++i) {
     // Never finer than the int16 itself, so that multipliers stay below one.
-    const int magnitude = std::max(kernels.largest_magnitude(runs(i).source, length), 128);
+    const int magnitude = std::max(kernels.largest_value(runs(i).source, length, two_sided), 128);
     largest = std::max(largest, magnitude * runs(i).unit);
   }
   return largest / (kTopActivation - zero_point);
@@ -39,8 +40,9 @@ template <class Runs>
 void requantize(const Kernels& kernels, Quantization to, const Runs& runs, int count, int length) {
   for (int i = 0; i < count; ++i) {
     const Int16Run run = runs(i);
-    const float multiplier = std::min<float>(INT16_MAX, run.unit / to.scale * (1 << 15));
-    kernels.requantize(run.source, length, int(2 * multiplier + 1) / 2, to.zero_point, run.target);
+    // Rounded down, so that the largest value cannot pass the top.
+    const float multiplier = run.unit / to.scale * (1 << 15);
+    kernels.requantize(run.source, length, int16_t(multiplier), to.zero_point, run.target);
   }
 }
 
@@ -73,7 +75,8 @@ class ScaleLadder {
     const float needed = needed_scale(kernels, zero_point_, runs, count, length);
     const int index =
         std::lower_bound(scales_.begin(), scales_.end() - 1, needed) - scales_.begin();
-    requantize(kernels, rung(index), runs, count, length);
+    // Past the top rung, the band is squeezed into it.
+    requantize(kernels, {std::max(scales_[index], needed), zero_point_}, runs, count, length);
     return index;
   }
 

@@ -19,6 +19,9 @@ StageFactory* find_factory(const std::string& type) {
       {"pool_mixer", make_pool_mixer},
       {"channel_mlp", make_channel_mlp},
       {"head", make_head},
+      {"band_features", make_band_features},
+      {"motion_frames", make_motion_frames},
+      {"towers", make_towers},
   };
   const auto entry = kFactories.find(type);
   require(entry != kFactories.end(), "this csi-edge has no such stage");
@@ -63,7 +66,8 @@ Engine::Engine(const std::vector<StageSpec>& specs, const Kernels& kernels, int 
     : pipeline_{kernels, checked_threads(threads)}, team_(threads) {
   for (const StageSpec& spec : specs) {
     try {
-      require((spec.type == "features") == stages_.empty(), "features come first, and only once");
+      const bool reads_window = spec.type == "features" || spec.type == "band_features";
+      require(reads_window == stages_.empty(), "features come first, and only once");
       stages_.push_back(find_factory(spec.type)(spec, pipeline_));
     } catch (const std::invalid_argument& error) {
       throw std::invalid_argument("stage " + std::to_string(stages_.size()) + " (" + spec.type +

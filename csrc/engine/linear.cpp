@@ -7,6 +7,8 @@ namespace csi {
 namespace {
 
 constexpr int kQ15One = 1 << 15;
+// A shifted sum is up to twice the scaled one, and rounding adds a little.
+constexpr double kSafeRange = kQ15One / 2 - 2;
 // With at most this many inputs and this bias, no sum can overflow int32.
 constexpr int kMostInputs = 1 << 16;
 constexpr double kLargestBias = 1 << 29;
@@ -111,11 +113,13 @@ Product Linear::product(const Pixels& pixels, const int32_t* int8_bias) const {
           quantized_ ? static_cast<const void*>(int8_bias) : float_bias_.data()};
 }
 
-void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains) const {
+void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains,
+                        bool rectified) const {
   const auto multiply = quantized_ ? kernels_.int8_product : kernels_.float_product;
   static constexpr float kOne = 1, kZeros[kWidestVector] = {};
   multiply(product(pixels, int8_bias_.data()),
-           {sum_scales_.data(), gains ? gains : &kOne, start ? start : kZeros, !!gains, !!start},
+           {sum_scales_.data(), gains ? gains : &kOne, start ? start : kZeros,
+            rectified ? 0 : -INFINITY, !!gains, !!start},
            {pixels.output, pixels.output_offsets});
 }
 
@@ -127,7 +131,7 @@ LinearGelu::LinearGelu(const Kernels& kernels, const StageSpec& spec, const std:
   }
 }
 
-// Takes the finest unit in which every multiplier is below one and no input can saturate int16.
+// Takes the finest unit in which every multiplier is below one and no input can overflow int16.
 LinearGelu::Rung LinearGelu::plan(Quantization input) const {
   const size_t channels = float_bias_.size();
   Rung rung{bias_in_sums(input), Aligned<int32_t>(channels), Aligned<int32_t>(channels), 1, 0};
@@ -135,10 +139,10 @@ LinearGelu::Rung LinearGelu::plan(Quantization input) const {
     return std::ldexp(double(weight_scales_[output]) * input.scale * kGeluSteps, -rung.headroom);
   };
   for (int output = 0; output < outputs_; ++output) {
-    const double largest =
-        rung.bias[output] + double(kTopActivation) * weight_sums_[output].positive;
-    while (multiplier(output) * std::max<double>(largest, kQ15One / 2) >= kQ15One / 2)
-      ++rung.headroom;
+    const double bias = rung.bias[output], top = kTopActivation;
+    const double largest = std::max({bias + top * weight_sums_[output].positive,
+                                     top * weight_sums_[output].negative - bias, kSafeRange});
+    while (multiplier(output) * largest >= kSafeRange) ++rung.headroom;
   }
   for (int output = 0; output < outputs_; ++output) {
     int exponent;

@@ -79,6 +79,7 @@ class Stage {
 using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
 
 StageFactory make_features, make_stem, make_quantize_rows, make_temporal_gate, make_patch_embedding,
-    make_pool_mixer, make_channel_mlp, make_head;
+    make_pool_mixer, make_channel_mlp, make_head, make_band_features, make_motion_frames,
+    make_towers;
 
 }  // namespace csi

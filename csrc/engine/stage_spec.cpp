@@ -29,6 +29,12 @@ int StageSpec::integer(const std::string& name, int lowest, int highest) const {
   return value;
 }
 
+float StageSpec::number(const std::string& name) const {
+  const double value = find(numbers, name);
+  require(std::abs(value) < 1e12, name + " is out of range");
+  return value;
+}
+
 float StageSpec::scale(const std::string& name) const {
   const double value = find(numbers, name);
   require(value > 1e-12 && value < 1e12, name + " is out of range");

@@ -27,6 +27,7 @@ struct StageSpec {
 
   int integer(const std::string& name, int lowest = 1, int highest = kLargestSize) const;
 
+  float number(const std::string& name) const;
   float scale(const std::string& name) const;
 
   // From `name`.scale and `name`.zero_point; none where the stage has neither, as in a float model.

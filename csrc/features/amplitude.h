@@ -36,13 +36,31 @@ class AmplitudeExtractor {
   // The output is int16 in steps of `unit`, or float where that is 0.
   // False when a kept sample is not a valid number.
   bool run(const Packets& packets, Rows logs, Rows out, float unit, void* scratch) const {
-    if (scaling_ == Scaling::kGiven && packets.type != SampleType::kFloat32) return false;
-    return kernels_.amplitude_features({packets, runs_.data(), int(runs_.size()), kept_,
-                                        remove_gain_, scaling_, static_cast<float*>(logs.data),
-                                        logs.pitch, out.data, out.pitch, unit, scratch});
+    AmplitudeArgs args = input(packets, scratch);
+    args.logs = static_cast<float*>(logs.data), args.log_pitch = logs.pitch;
+    args.out = out.data, args.out_pitch = out.pitch, args.unit = unit;
+    return accepts(packets) && kernels_.amplitude_features(args);
+  }
+
+  // `bands` needs all but its `amplitude`.
+  bool band_means(const Packets& packets, BandArgs bands, void* scratch) const {
+    bands.amplitude = input(packets, scratch);
+    return accepts(packets) && kernels_.band_means(bands);
   }
 
  private:
+  bool accepts(const Packets& packets) const {
+    return scaling_ != Scaling::kGiven || packets.type == SampleType::kFloat32;
+  }
+
+  AmplitudeArgs input(const Packets& packets, void* scratch) const {
+    AmplitudeArgs args{};
+    args.packets = packets, args.runs = runs_.data(), args.run_count = runs_.size();
+    args.kept = kept_, args.remove_gain = remove_gain_, args.scaling = scaling_;
+    args.scratch = scratch;
+    return args;
+  }
+
   const Kernels& kernels_;
   const int kept_;
   const bool remove_gain_;

@@ -6,9 +6,7 @@
 
 namespace csi::CSI_ISA {
 
-constexpr float kEpsilon = 1e-6f;        // of equations 4 and 5
-constexpr float kRelativeFloor = 1e-4f;  // of power, when the gain is removed
-constexpr float kNatsPerLogUnit = 0.5f * 0.69314718056f / kLogUnits;  // power to log amplitude
+constexpr float kEpsilon = 1e-6f;  // of equations 4 and 5
 
 // Precise is for float output; an int8 model cannot show the difference.
 template <bool Precise>
@@ -56,13 +54,6 @@ class AmplitudeFeatures {
     return found;
   }
 
-  // As unsigned bits, infinity, NaN and negative numbers lie above every valid power.
-  static bool any_invalid(U32 bits) {
-    bool found = false;
-    for (int i = 0; i < kLanes; ++i) found |= bits[i] >= 0x7f800000u;
-    return found;
-  }
-
   const char* packet(int row) const { return args_.packets.data + row * args_.packets.row_bytes; }
   float floor() const { return args_.remove_gain ? kRelativeFloor : kEpsilon * kEpsilon; }
 
@@ -72,10 +63,7 @@ class AmplitudeFeatures {
     const int width = width_;
     for (float *row = power_, *end = row + count * pitch_; row < end; row += pitch_) {
       if (args_.remove_gain) {
-        F32 sum{};
-        for (int c = 0; c < width; c += kLanes) sum += abs(load<F32>(row + c));
-        const float total = sum_lanes(sum);
-        const float factor = total > 1e-30f ? args_.kept / total : 1;
+        const float factor = inverse_gain(row, args_.kept, largest_);
         for (int c = 0; c < width; c += kLanes) store(row + c, load<F32>(row + c) * factor);
       } else if (add_epsilon_) {
         for (int c = 0; c < width; c += kLanes) {

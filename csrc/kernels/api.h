@@ -51,7 +51,29 @@ struct AmplitudeArgs {
   float unit;     // of int16 output; 0 for float output
   void* scratch;  // kAmplitudeScratch bytes for each of kept + 2 * kWidestVector columns
 };
-constexpr int kAmplitudeScratch = 64;
+constexpr int kAmplitudeScratch = 80;
+
+// Means over bands of neighbouring kept columns, written time last. The features are the log
+// amplitude with the gain removed, or given. Only the samples, columns and scratch are read from
+// `amplitude`.
+struct BandArgs {
+  AmplitudeArgs amplitude;
+  int first, width, count;
+  float* out;  // (count, packets), with slack for a whole vector
+  ptrdiff_t out_pitch;
+};
+
+// ---- One step of an undecimated Haar transform over (bands, packets), and what it shows of motion
+
+struct HaarArgs {
+  int bands, packets, lag;
+  ptrdiff_t pitch;  // rows have room for lag / 2 values and two vectors on each side
+  float* smooth;    // its edges are extended in place
+  float *next_smooth, *change, *energy;  // energy is one row
+  float noise_floor;
+  float* level;      // log energy
+  float* direction;  // or null
+};
 
 // ---- Matrix product: out[pixel][channel] = sum over groups of inputs x weights
 
@@ -91,10 +113,12 @@ struct FixedGelu {
   int headroom;
 };
 
-// out = start + gain * scale * sum. `start` is laid out as `out` is and may be the same memory.
+// out = max(start + gain * scale * sum, floor). `start` is laid out as `out` is and may be the same
+// memory.
 struct Accumulation {
   const float* scales;  // per channel; null for float sums
   const float *gains, *start;
+  float floor;
   int gain_step, start_step;  // 1, or 0 to use the first gain or the first vectors throughout
 };
 
@@ -134,6 +158,8 @@ struct Kernels {
   const char* isa;
   int weight_step;
   bool (*amplitude_features)(const AmplitudeArgs&);  // false: a sample was not a valid number
+  bool (*band_means)(const BandArgs&);
+  void (*haar_step)(const HaarArgs&);
   void (*int8_product_gelu)(const Product&, const FixedGelu&, const Scatter&);
   void (*int8_product)(const Product&, const Accumulation&, const Scatter&);
   void (*float_product_gelu)(const Product&, const Scatter&);
@@ -141,8 +167,9 @@ struct Kernels {
   void (*matrix_vector)(const float* matrix, const float* bias, int rows, int columns,
                         const float* input, float* out);
   void (*quantize)(const float* input, int count, Quantization, int8_t* out);  // whole vectors
-  int (*largest_magnitude)(const int16_t* input, int count);
-  void (*requantize)(const int16_t* input, int count, int16_t multiplier_q15, int16_t zero_point,
+  int (*largest_value)(const int16_t* input, int count, bool magnitudes);
+  // The results must be valid activations.
+  void (*requantize)(const int16_t* input, int count, int16_t multiplier_q15, int8_t zero_point,
                      int8_t* out);
   float (*sum_floats)(const float* input, int count);
   int32_t (*sum_activations)(const int8_t* input, int count);

@@ -26,13 +26,13 @@ CSI_INLINE F32 square_root(F32 x) {
 // A float's bits, read as an integer, are its logarithm interpolated linearly between powers of
 // two, in units of 1 / kLogUnits octaves. This adds the missing curve and returns the distance from
 // `origin` in those units, so that precision is spent on the difference alone.
-// The error is 3e-7 octaves when Precise, else 1e-4.
+// The error is 3e-7 octaves when Precise, else 8e-4.
 constexpr float kLogUnits = 1 << 23;
 constexpr int32_t kBitsOfOne = 0x3f800000;
 
 template <bool Precise, int N>
 CSI_INLINE void log_distance(F32 (&x)[N], I32 origin) {
-  constexpr float kRough[] = {0.43872573f, -0.677783926f, 0.321188857f, -0.0821306608f};
+  constexpr float kRough[] = {0.422865316f, -0.582085418f, 0.159220103f};
   constexpr float kFine[] = {0.44266644f,  -0.720554233f,  0.473324169f, -0.325140128f,
                              0.193029575f, -0.0785349169f, 0.0152090942f};
   F32 fraction[N], curve[N];

@@ -71,6 +71,7 @@ CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish&
     CSI_EACH(row, kRows) {
       inputs[row] =
           static_cast<const Element*>(p.input) + p.pixel_offsets[min(first + row, p.pixels - 1)];
+      asm volatile("" : "+r"(bias));  // loads are free here, and register copies are not
       CSI_EACH(v, kVectors) sums[row][v] = load<Sum>(bias + v);
     }
     const Element* weights = static_cast<const Element*>(p.weights) + panel * panel_pitch;

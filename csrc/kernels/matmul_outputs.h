@@ -27,7 +27,7 @@ class FixedPointGelu {
       return sums[v / Vectors][v % Vectors] >> shifts_[v % Vectors];
     };
     I16 x[kCount];
-    CSI_EACH(i, kCount) x[i] = narrow(shifted(2 * i), shifted(2 * i + 1));
+    CSI_EACH(i, kCount) x[i] = pack(shifted(2 * i), shifted(2 * i + 1));
     CSI_EACH(i, kCount) x[i] = multiply_q15(x[i], multipliers_[i % kPairs]);
     gelu(x, headroom_);
     CSI_EACH(i, kCount) {
@@ -91,7 +91,8 @@ class Accumulate {
       const float gain = how_.gains[(first + row) * how_.gain_step];
       CSI_EACH(v, Vectors) {
         store(static_cast<float*>(out_.data) + offset + v * kLanes,
-              load<F32>(start + v * kLanes) + gain * value(sums[row][v], v));
+              max(load<F32>(start + v * kLanes) + gain * value(sums[row][v], v),
+                  splat<F32>(how_.floor)));
       }
     }
   }

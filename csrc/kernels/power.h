@@ -5,6 +5,29 @@
 
 namespace csi::CSI_ISA {
 
+constexpr float kRelativeFloor = 1e-4f;  // of power, once the gain is removed
+constexpr float kNatsPerLogUnit = 0.5f * 0.69314718056f / kLogUnits;  // power to log amplitude
+
+// As unsigned bits, infinity, NaN and negative numbers lie above every valid power.
+inline bool any_invalid(U32 largest_bits) {
+  bool found = false;
+  for (int i = 0; i < kLanes; ++i) found |= largest_bits[i] >= 0x7f800000u;
+  return found;
+}
+
+// What brings a packet's mean power to one. The row ends in zeros.
+CSI_INLINE float inverse_gain(const float* power, int count, U32& largest_bits) {
+  F32 sum{};
+  U32 largest = largest_bits;
+  for (int c = 0; c < count; c += kLanes) {
+    sum += load<F32>(power + c);
+    largest = max(largest, load<U32>(power + c));
+  }
+  largest_bits = max(largest, (U32)sum);
+  const float total = sum_lanes(sum);
+  return total > 1e-30f ? count / total : 1;
+}
+
 CSI_INLINE F32 load_doubles(const char* source) {
   typedef double F64 __attribute__((vector_size(2 * kBytes)));
   F64 values;

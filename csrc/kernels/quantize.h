@@ -5,14 +5,12 @@
 
 namespace csi::CSI_ISA {
 
-CSI_INLINE I8 to_activations(I16 low, I16 high) { return max(narrow(low, high), I8{}); }
-
 inline void quantize(const float* input, int count, Quantization target, int8_t* out) {
   const float steps = 1 / target.scale, zero = target.zero_point + 0.5f;
   const auto rounded = [=](int i) { return truncate(load<F32>(input + i) * steps + zero); };
   const auto half = [=](int i) { return narrow(rounded(i), rounded(i + kLanes)); };
   for (int i = 0; i < count; i += kBytes) {
-    store(out + i, to_activations(half(i), half(i + 2 * kLanes)));
+    store(out + i, max(narrow(half(i), half(i + 2 * kLanes)), I8{}));
   }
 }
 
@@ -30,25 +28,31 @@ CSI_INLINE void each_block(const int16_t* input, int count, const Step& step) {
   step(input + last, last, kBytes);
 }
 
-inline int largest_magnitude(const int16_t* input, int count) {
-  U16 low{}, high{};
+template <bool WithLowest>
+CSI_INLINE int largest_of(const int16_t* input, int count) {
+  I16 highest{}, lowest{};
   each_block(input, count, [&](const int16_t* block, int, int) {
-    low = max(low, (U16)abs(load<I16>(block)));
-    high = max(high, (U16)abs(load<I16>(block + 2 * kLanes)));
+    const I16 a = load<I16>(block), b = load<I16>(block + 2 * kLanes);
+    highest = max(highest, max(a, b));
+    if (WithLowest) lowest = min(lowest, min(a, b));
   });
   uint16_t lanes[2 * kLanes], largest = 0;
-  store(lanes, max(low, high));
+  store(lanes, max((U16)highest, -(U16)lowest));
   _Pragma("GCC unroll 1") for (const uint16_t lane : lanes) largest = max(largest, lane);
   return largest;
 }
 
-inline void requantize(const int16_t* input, int count, int16_t multiplier, int16_t zero_point,
+inline int largest_value(const int16_t* input, int count, bool magnitudes) {
+  return magnitudes ? largest_of<true>(input, count) : largest_of<false>(input, count);
+}
+
+inline void requantize(const int16_t* input, int count, int16_t multiplier, int8_t zero_point,
                        int8_t* out) {
   const auto half = [=](const int16_t* source) {
-    return multiply_q15(load<I16>(source), splat<I16>(multiplier)) + zero_point;
+    return multiply_q15(load<I16>(source), splat<I16>(multiplier));
   };
   each_block(input, count, [=](const int16_t* block, int i, int size) {
-    const I8 bytes = to_activations(half(block), half(block + 2 * kLanes));
+    const I8 bytes = pack(half(block), half(block + 2 * kLanes)) + zero_point;
     __builtin_memcpy(out + i, &bytes, size);
   });
 }

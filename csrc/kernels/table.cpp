@@ -1,5 +1,7 @@
 // Compiled once per ISA, with CSI_ISA, CSI_SIMD_HEADER and that ISA's compiler flags.
 #include "kernels/amplitude.h"
+#include "kernels/bands.h"
+#include "kernels/haar.h"
 #include "kernels/matmul_outputs.h"
 #include "kernels/quantize.h"
 #include "kernels/tokens.h"
@@ -14,13 +16,15 @@ extern const Kernels kKernels = {
     CSI_NAME(CSI_ISA),
     kWeightStep,
     amplitude_features,
+    band_means,
+    haar_step,
     multiply<int8_t, FixedPointGelu, FixedGelu, Scatter>,
     multiply<int8_t, Accumulate, Accumulation, Scatter>,
     multiply<float, FloatGelu, Scatter>,
     multiply<float, Accumulate, Accumulation, Scatter>,
     matrix_vector,
     quantize,
-    largest_magnitude,
+    largest_value,
     requantize,
     sum_floats,
     sum_activations,

@@ -67,7 +67,9 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
         sums[row][v] = (I32)_mm512_dpbusd_epi32((__m512i)sums[row][v], input, weight);
 #else
         // Around the intrinsic, GCC 12 copies every accumulator to another register and back.
-        asm("vpdpbusd %2, %1, %0" : "+v"(sums[row][v]) : "v"(input), "v"(weight));
+        I32 sum = sums[row][v];
+        asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(input), "v"(weight));
+        sums[row][v] = sum;
 #endif
       }
     }

@@ -21,6 +21,8 @@ CSI_INLINE F32 pair_sums(F32 a, F32 b) { return vpaddq_f32(a, b); }
 CSI_INLINE float sum_lanes(F32 x) { return vaddvq_f32(x); }
 CSI_INLINE I16 narrow(I32 a, I32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
 CSI_INLINE I8 narrow(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a), b); }
+CSI_INLINE I16 pack(I32 a, I32 b) { return vuzp1q_s16((I16)a, (I16)b); }
+CSI_INLINE I8 pack(I16 a, I16 b) { return vuzp1q_s8((I8)a, (I8)b); }
 
 #else
 
@@ -66,7 +68,9 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
       const float input = load<float>(inputs[row] + offset + quad * quad_pitch);
       CSI_EACH(v, Vectors) {
         const I8 weight = load<I8>(weights + 64 * quad + kBytes * v);
-        asm("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums[row][v]) : "w"(weight), "w"(input));
+        I32 sum = sums[row][v];
+        asm("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sum) : "w"(weight), "w"(input));
+        sums[row][v] = sum;
       }
     }
   }
@@ -77,25 +81,41 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
 constexpr int kWeightStep = 2;
 constexpr int kByteTileRows = kFloatTileRows;
 
-// One 8-lane multiplication covers two inputs and four channels. Sums stay in int16 across the
-// quads and are widened once, which the bound on the weights (kernels/api.h) makes exact.
+// Eight channels' products with two inputs, four channels in each half.
+CSI_INLINE void multiply_bytes(bool first, int8x16_t weights, int8x16_t input, int16x8_t& low,
+                               int16x8_t& high) {
+  low = first ? vmull_s8(vget_low_s8(weights), vget_low_s8(input))
+              : vmlal_s8(low, vget_low_s8(weights), vget_low_s8(input));
+#ifdef __aarch64__
+  high = first ? vmull_high_s8(weights, input) : vmlal_high_s8(high, weights, input);
+#else
+  high = first ? vmull_s8(vget_high_s8(weights), vget_low_s8(input))
+               : vmlal_s8(high, vget_high_s8(weights), vget_low_s8(input));
+#endif
+}
+
+// Sums stay in int16 across the quads and are widened once, which the bound on the weights
+// (kernels/api.h) makes exact.
 template <int Quads, int Rows, int Vectors>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
   CSI_EACH(pair, 2) {
     CSI_EACH(row, Rows) {
-      int16x8_t partial[Vectors];
+      int16x8_t partial[Vectors] = {};
       CSI_EACH(quad, Quads) {
         const int8_t* source = inputs[row] + offset + quad * quad_pitch + 2 * pair;
-        const int8x8_t input = vreinterpret_s8_s16(vdup_n_s16(load<int16_t>(source)));
-        CSI_EACH(v, Vectors) {
-          const int8x8_t weight = vld1_s8(weights + 64 * quad + 32 * pair + 8 * v);
-          partial[v] = quad ? vmlal_s8(partial[v], weight, input) : vmull_s8(weight, input);
+        int8x16_t input = vreinterpretq_s8_s16(vdupq_n_s16(load<int16_t>(source)));
+        asm volatile("" : "+w"(input));  // one broadcast for both halves, and in this order
+        CSI_EACH(half, 2) {
+          multiply_bytes(quad == 0, vld1q_s8(weights + 64 * quad + 32 * pair + 16 * half), input,
+                         partial[2 * half], partial[2 * half + 1]);
         }
       }
       CSI_EACH(v, Vectors) {
-        sums[row][v] = (I32)vpadalq_s16((int32x4_t)sums[row][v], partial[v]);
+        int32x4_t sum = vpadalq_s16((int32x4_t)sums[row][v], partial[v]);
+        asm volatile("" : "+w"(sum));
+        sums[row][v] = (I32)sum;
       }
     }
   }

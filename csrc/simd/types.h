@@ -56,4 +56,12 @@ CSI_INLINE I16 abs(I16 x) { return x < 0 ? -x : x; }
 CSI_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
 CSI_INLINE I32 truncate(F32 x) { return __builtin_convertvector(x, I32); }
 
+// narrow() for values that are known to fit, which an ISA may overload with something quicker.
+CSI_INLINE I16 narrow(I32 a, I32 b);
+CSI_INLINE I8 narrow(I16 a, I16 b);
+template <class Wide>
+CSI_INLINE auto pack(Wide a, Wide b) {
+  return narrow(a, b);
+}
+
 }  // namespace csi::CSI_ISA

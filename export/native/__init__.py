@@ -8,14 +8,17 @@ from torch import nn
 
 from csi_edge.errors import InputError
 from csi_edge.export.native.layers import LayerWriter
+from csi_edge.export.native.motionnet import motionnet_stages
 from csi_edge.export.native.mspoolnet import mspoolnet_stages
 from csi_edge.features.spec import InputSpec
+from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
 from csi_edge.runtime.native_file import NativeFile, write_native_file
 
 
 def supports(network: nn.Module) -> bool:
-    return isinstance(network, MSPoolNet) and network.settings.mixer == "pool"
+    pools = isinstance(network, MSPoolNet) and network.settings.mixer == "pool"
+    return pools or isinstance(network, MotionNet)
 
 
 def to_native(
@@ -24,9 +27,12 @@ def to_native(
     """int8, calibrated on training windows' features (N, C, T, F), or float32 without them."""
     if not supports(network):
         raise InputError("the native engine cannot run this model; export it as onnx or tflite")
-    assert isinstance(network, MSPoolNet)
-    network.eval()
-    stages = mspoolnet_stages(network, LayerWriter(network, calibration))
+    writer = LayerWriter(network.eval(), calibration)
+    if isinstance(network, MSPoolNet):
+        stages = mspoolnet_stages(network, writer)
+    else:
+        assert isinstance(network, MotionNet)
+        stages = motionnet_stages(network, writer)
     return NativeFile(description, "float32" if calibration is None else "int8", stages)
 
 

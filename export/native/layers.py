@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from csi_edge._engine import PANEL
 from csi_edge.export.native.quantize import (
     Floats,
     fit_activations,
@@ -31,6 +33,18 @@ def floats(tensor: Tensor) -> Floats:
 def add_floats(stage: Stage, name: str, layer: nn.Linear | nn.LayerNorm) -> None:
     stage.arrays[f"{name}.weight"] = floats(layer.weight)
     stage.arrays[f"{name}.bias"] = floats(layer.bias)
+
+
+def lines(patches: Tensor) -> Tensor:
+    """A run per row: pixel after pixel, with the channels padded as the engine pads them."""
+    channels_last = patches.permute(0, 2, 3, 1)
+    return nn.functional.pad(channels_last, (0, -patches.shape[1] % PANEL)).flatten(2)
+
+
+def fold_norm(conv: nn.Conv2d, norm: nn.Module) -> tuple[Tensor, Tensor | None]:
+    assert isinstance(norm, nn.BatchNorm2d)
+    folded = fuse_conv_bn_eval(conv, norm)
+    return folded.weight, folded.bias
 
 
 class LayerWriter:

@@ -4,10 +4,8 @@ from functools import partial
 
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from csi_edge._engine import PANEL
-from csi_edge.export.native.layers import LayerWriter, add_floats, floats
+from csi_edge.export.native.layers import LayerWriter, add_floats, floats, fold_norm, lines
 from csi_edge.models.mspoolnet import Block, MSPoolNet
 from csi_edge.runtime.native_file import Stage
 
@@ -39,28 +37,22 @@ def _windows(patches: Tensor) -> Tensor:
     return pad(patches, (0, 1)).flatten(2)
 
 
-def _lines(patches: Tensor) -> Tensor:
-    """A run per row: pixel after pixel, with the channels padded as the engine pads them."""
-    return pad(patches.permute(0, 2, 3, 1), (0, -patches.shape[1] % PANEL)).flatten(2)
-
-
 def _pointwise(patches: Tensor) -> Tensor:
     return patches.flatten(1)[:, None]
 
 
 def _patch_row(row: int, after_stem: bool, patches: Tensor) -> Tensor:
-    return _lines(patches[:, :, row : row + 1]) if after_stem else patches[:, :, row]
+    return lines(patches[:, :, row : row + 1]) if after_stem else patches[:, :, row]
 
 
 def _stem(stem: nn.Sequential, writer: LayerWriter) -> Stage:
     stage = Stage("stem", {}, {})
     for name, layout, (conv, norm) in (
         ("first", _windows, stem[:2]),
-        ("second", _lines, stem[3:5]),
+        ("second", lines, stem[3:5]),
     ):
-        statistics = norm.running_mean, norm.running_var, norm.eps
-        folded = fuse_conv_bn_weights(conv.weight, None, *statistics, norm.weight, norm.bias)
-        writer.add_linear(stage, name, conv, layout, folded)
+        assert isinstance(conv, nn.Conv2d)
+        writer.add_linear(stage, name, conv, layout, fold_norm(conv, norm))
         stage.numbers[f"{name}.row_stride"], stage.numbers[f"{name}.column_stride"] = conv.stride
     return stage
 

@@ -63,6 +63,11 @@ class _Maker:
     def stage(self, kind, **numbers):
         self.stages.append(Stage(kind, numbers, {}))
 
+    def first_stage(self, kind, shape, scaling, **numbers):
+        sizes = dict(zip(("receivers", "packets", "subcarriers"), shape, strict=True))
+        self.stage(kind, scaling=SCALING_CODES[scaling], **sizes, **numbers)
+        self.stages[-1].arrays["columns"] = np.arange(shape[2], dtype=np.float32)
+
     def array(self, name, *shape, scale=1.0, mean=0.0):
         self.stages[-1].arrays[name] = self.rng.normal(mean, scale, shape).astype(np.float32)
 
@@ -95,16 +100,9 @@ class _Maker:
 
 def random_stages(layout, rng, int8, scaling="standardized"):
     make = _Maker(rng, int8)
-    make.stage(
-        "features",
-        receivers=layout.receivers,
-        packets=layout.packets,
-        subcarriers=layout.subcarriers,
-        padding=layout.padding,
-        remove_gain=0,
-        scaling=SCALING_CODES[scaling],
+    make.first_stage(
+        "features", layout.window_shape, scaling, padding=layout.padding, remove_gain=0
     )
-    make.stages[-1].arrays["columns"] = np.arange(layout.subcarriers, dtype=np.float32)
     if int8:
         make.stages[-1].numbers["unit"] = 1 / 1024
     planes, rows, columns, pixel = *layout.window_shape[:2], layout.subcarriers + layout.padding, 1
@@ -147,6 +145,40 @@ def _add_block_and_head(make, layout):
     make.norm("token_norm", layout.width)
     make.norm("norm", layout.width)
     make.dense("linear", layout.classes, layout.width)
+
+
+def random_motion_stages(rng, int8):
+    """Returns the window's shape too."""
+    receivers, packets, subcarriers = shape = random_layout(rng).window_shape
+    width = int(rng.integers(1, subcarriers + 1)) if rng.random() < 0.3 else ceil(subcarriers / 12)
+    bands, scales, hop = subcarriers // width, int(rng.integers(2, 8)), min(packets, 3)
+    make = _Maker(rng, int8)
+    first = subcarriers % width // 2
+    make.first_stage(
+        "band_features", shape, "log", remove_gain=1, first=first, width=width, count=bands
+    )
+    gains = {"energy_gain": 0.5, "direction_gain": 6, "shape_gain": 10, "usual_log_energy": -4}
+    make.stage(
+        "motion_frames",
+        hop=hop,
+        scales=scales,
+        directed_scales=scales - 2,
+        noise_floor=1e-6,
+        **gains,
+    )
+    make.stage("towers", count=2)
+    for tower, skipped in enumerate((0, 3)):
+        channels = receivers * (3 * scales - 2 + bands) - skipped
+        view = {"first_channel": skipped, "channels": channels, "depth": 1 + tower}
+        make.stages[-1].numbers.update({f"{tower}.{key}": value for key, value in view.items()})
+        for layer in range(1 + tower):
+            name, radius = f"{tower}.{layer}", int(rng.integers(3))
+            make.stages[-1].numbers.update({f"{name}.radius": radius, f"{name}.stride": 1 + layer})
+            make.grid(f"{name}.input", 0.08, 0 if layer else 64)
+            inputs, channels = padded(channels), int(rng.choice([3, 16, 33]))
+            make.linear(name, channels, 1, (2 * radius + 1) * inputs)
+        make.dense(f"{tower}.head", 4, 2 * channels)
+    return make.stages, shape
 
 
 def random_csi(rng, shape):

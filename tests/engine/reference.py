@@ -121,3 +121,57 @@ def head(stage, maps):
     pooled = layer_norm(stage, "token_norm", maps).mean((1, 2), keepdims=True)
     normalized = layer_norm(stage, "norm", pooled).ravel()
     return (stage.arrays["linear.weight"] @ normalized + stage.arrays["linear.bias"])[None, :, None]
+
+
+def band_features(stage, csi):
+    first, width, count = (stage.numbers[name] for name in ("first", "width", "count"))
+    logs = amplitude_features(csi, "log", remove_gain=True)[..., first : first + width * count]
+    return logs.reshape(*csi.shape[:2], count, width).mean(-1).swapaxes(1, 2)
+
+
+def motion_frames(stage, bands):
+    n, packets = stage.numbers, bands.shape[-1]
+
+    def shifted(x, by):
+        return x[..., (np.arange(packets) + by).clip(0, packets - 1)]
+
+    def frames(x):
+        return (
+            x[..., : packets // n["hop"] * n["hop"]]
+            .reshape(*x.shape[:2], packets // n["hop"], n["hop"])
+            .mean(-1)
+        )
+
+    smooth, levels, directions = bands, [], []
+    for lag in 2 ** np.arange(n["scales"]):
+        earlier, later = shifted(smooth, -((lag + 1) // 2)), shifted(smooth, lag // 2)
+        change, smooth = later - earlier, (later + earlier) / 2
+        energy = (change**2).mean(1) + n["noise_floor"]
+        before = shifted(change, -max(lag // 2, 1))
+        travel = (before[:, :-1] * change[:, 1:] - before[:, 1:] * change[:, :-1]).sum(1)
+        travel /= max(bands.shape[1] - 1, 1) * (energy + shifted(energy, -max(lag // 2, 1)))
+        levels.append(np.log(energy))
+        directions.append(travel)
+    level = (frames(np.stack(levels, 1)) - n["usual_log_energy"]) * n["energy_gain"]
+    direction = frames(np.stack(directions, 1)[:, : n["directed_scales"]]) * n["direction_gain"]
+    shape = (frames(bands) - frames(bands).mean(-1, keepdims=True)) * n["shape_gain"]
+    kinds = level, level - level.mean(-1, keepdims=True), direction, shape / np.sqrt(1 + abs(shape))
+    return np.concatenate([kind.reshape(-1, 1, level.shape[-1]) for kind in kinds])
+
+
+def towers(stage, frames):
+    n, votes = stage.numbers, []
+    for tower in range(n["count"]):
+        x = frames[n[f"{tower}.first_channel"] :, 0][: n[f"{tower}.channels"]]
+        for name in (f"{tower}.{layer}" for layer in range(n[f"{tower}.depth"])):
+            radius, kernel = n[f"{name}.radius"], weights(stage, name)
+            kernel = kernel.reshape(len(kernel), 2 * radius + 1, -1)[..., : len(x)]
+            padded = np.pad(on_grid(stage, f"{name}.input", x), ((0, 0), (radius, radius)))
+            near = np.lib.stride_tricks.sliding_window_view(padded, 2 * radius + 1, 1)
+            sums = np.einsum("okc,ctk->ot", kernel, near[:, :: n[f"{name}.stride"]])
+            x = np.maximum(sums + bias(stage, name)[:, 0], 0)
+        pooled = np.concatenate([x.mean(1), x.max(1)])
+        votes.append(
+            stage.arrays[f"{tower}.head.weight"] @ pooled + stage.arrays[f"{tower}.head.bias"]
+        )
+    return np.mean(votes, 0)[None, :, None]

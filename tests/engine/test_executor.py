@@ -8,7 +8,13 @@ import pytest
 
 from csi_edge import InputError
 from csi_edge._engine import Engine, available_isas
-from tests.engine.random_stages import Layout, random_csi, random_layout, random_stages
+from tests.engine.random_stages import (
+    Layout,
+    random_csi,
+    random_layout,
+    random_motion_stages,
+    random_stages,
+)
 
 LAYOUT = Layout()
 
@@ -67,6 +73,16 @@ def test_a_bad_window_is_refused_and_leaves_no_trace(windows, int8):
     np.testing.assert_array_equal(engine.logits(windows), wanted)
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1])
+def test_band_features_refuse_impossible_amplitudes(bad):
+    stages, shape = random_motion_stages(np.random.default_rng(1), int8=True)
+    amplitude = np.ones((1, *shape), np.float32)
+    amplitude[0, -1, -1, -1] = bad
+    for isa in available_isas():
+        with pytest.raises(InputError, match="NaN"):
+            Engine(stages, 1, isa).logits(amplitude)
+
+
 def test_a_path_is_forced_by_argument_or_environment(stages, monkeypatch):
     monkeypatch.delenv("CSI_EDGE_ISA", raising=False)
     assert Engine(stages, 1, "").isa == available_isas()[0]
@@ -118,10 +134,12 @@ def test_damaged_stages_are_refused_or_run_to_finite_logits():
     for seed in range(rounds):
         rng = np.random.default_rng(seed)
         layout = random_layout(rng)
-        stages = random_stages(layout, rng, int8=seed % 2)
+        stages, shape = random_stages(layout, rng, int8=seed % 2), layout.window_shape
+        if seed % 3 == 0:
+            stages, shape = random_motion_stages(rng, int8=seed % 2)
         damage(stages, rng)
         try:
-            logits = Engine(stages, 1, "").logits(random_csi(rng, (1, *layout.window_shape)))
+            logits = Engine(stages, 1, "").logits(random_csi(rng, (1, *shape)))
         except InputError:
             refused += 1
         else:

@@ -5,7 +5,14 @@ import pytest
 
 from csi_edge._engine import WEIGHT_SUM_BOUND, available_isas
 from tests.engine import reference
-from tests.engine.random_stages import Layout, outputs, random_csi, random_layout, random_stages
+from tests.engine.random_stages import (
+    Layout,
+    outputs,
+    random_csi,
+    random_layout,
+    random_motion_stages,
+    random_stages,
+)
 
 ISAS = available_isas()
 
@@ -50,6 +57,22 @@ def test_stages_match_the_reference(seed, int8):
             assert error.mean() < mean, (isa, stage.type, layout)
 
 
+@pytest.mark.parametrize("int8", [False, True], ids=["float", "int8"])
+@pytest.mark.parametrize("seed", range(20))
+def test_motion_stages_match_the_reference(seed, int8):
+    rng = np.random.default_rng(seed)
+    stages, shape = random_motion_stages(rng, int8)
+    window = random_csi(rng, shape)
+    window[0, 0, 1:] = 0
+    for isa in ISAS:
+        found = outputs(stages, window, isa, threads=1 + seed % 2)
+        given = [window, *(output.astype(np.float64) for output in found)]
+        for stage, source, actual in zip(stages, given, found, strict=False):
+            wanted = getattr(reference, stage.type)(stage, source)
+            tolerance = 0.02 if int8 and stage.type == "towers" else 5e-4
+            np.testing.assert_allclose(actual, wanted, atol=tolerance, err_msg=f"{isa} {shape}")
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_integer_stages_are_identical_on_every_path_and_thread_count(seed):
     rng = np.random.default_rng(seed)
@@ -72,7 +95,7 @@ def test_a_stem_of_many_bands_matches_the_reference(row_stride, int8):
     for threads in (1, 2):
         features, stem, *_ = outputs(stages, window, threads=threads)
         wanted = reference.stem(stages[1], features.astype(np.float64))
-        assert np.abs(stem - wanted).max() < (0.03 * wanted.max() if int8 else 1e-4)
+        assert np.abs(stem - wanted).max() < (0.12 if int8 else 1e-4)
 
 
 @pytest.mark.parametrize("isa", ISAS)

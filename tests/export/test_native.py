@@ -14,8 +14,9 @@ from csi_edge.export.native.quantize import fit_activations, largest_sums, quant
 from csi_edge.features.extract import extract
 from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
+from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
-from csi_edge.models.settings import MSPoolNetSettings
+from csi_edge.models.settings import MotionNetSettings, MSPoolNetSettings
 from csi_edge.runtime.native import NativeBackend, available_isas
 from csi_edge.runtime.native_file import read_native, write_native_file
 from tests.engine.random_stages import random_csi
@@ -31,6 +32,16 @@ CASES = {
 }
 
 
+MOTION = {"remove_gain": True, "scaling": "centered"}
+CASES |= {
+    "motionnet": ((2, 450, 256), MotionNetSettings(), MOTION),
+    "motionnet short": ((1, 9, 5), MotionNetSettings(kernel=3, width=20), MOTION),
+    "motionnet one band": ((3, 131, 117), MotionNetSettings(bands=1, depth=1), MOTION),
+    "motionnet long": ((1, 2001, 53), MotionNetSettings(), MOTION),
+    "motionnet unfused": ((2, 50, 56), MotionNetSettings(), {"scaling": "standardized"}),
+}
+
+
 def prepare(shape, settings, features):
     torch.manual_seed(0)
     spec = InputSpec(
@@ -41,7 +52,10 @@ def prepare(shape, settings, features):
         rate_hz=None,
         features=FeatureSettings(tuple(range(shape[2])), **features),
     )
-    network = MSPoolNet(spec.feature_shape, 4, MSPoolNetSettings(**settings))
+    if isinstance(settings, MotionNetSettings):
+        network = MotionNet(spec.feature_shape, 4, settings)
+    else:
+        network = MSPoolNet(spec.feature_shape, 4, MSPoolNetSettings(**settings))
     windows = random_csi(np.random.default_rng(0), (6, *shape))
     inputs = extract(windows, spec.features)
     with torch.no_grad():
@@ -49,7 +63,7 @@ def prepare(shape, settings, features):
             if parameter.ndim == 1 or not parameter.any():
                 parameter += 0.2 * torch.randn_like(parameter)
         for _ in range(10):
-            network.stem(torch.tensor(inputs[:1]))
+            getattr(network, "stem", network)(torch.tensor(inputs[:2]))
         return network.eval(), spec, windows, inputs, network(torch.tensor(inputs)).numpy()
 
 
@@ -60,6 +74,9 @@ def test_the_engine_gives_pytorchs_logits(case):
     for isa in available_isas():
         found = NativeBackend(exact, spec, isa=isa).logits(windows)
         np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=isa)
+        np.testing.assert_array_equal(
+            NativeBackend(exact, spec, 3, isa).logits(windows[:1]), found[:1]
+        )
         found = NativeBackend(quantized, spec, isa=isa).logits(windows[4:])
         np.testing.assert_allclose(found, wanted[4:], atol=0.06, err_msg=isa)
 

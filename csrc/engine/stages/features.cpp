@@ -1,29 +1,18 @@
 // Raw samples to the network's input, padded on the right with zeros. With a `unit` it is int16.
 #include <algorithm>
 
-#include "engine/stage.h"
-#include "features/amplitude.h"
+#include "engine/input.h"
 
 namespace csi {
 namespace {
-
-std::vector<int> kept_columns(const StageSpec& spec) {
-  const Aligned<float> columns = spec.floats("columns", {StageSpec::kAny});
-  const auto valid = [](float column) { return column >= 0 && column < StageSpec::kLargestSize; };
-  require(std::all_of(columns.begin(), columns.end(), valid), "a column is out of range");
-  return {columns.begin(), columns.end()};
-}
 
 class Features : public Stage {
  public:
   Features(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
-        extractor_(kernels_, kept_columns(spec), spec.integer("subcarriers"),
-                   spec.integer("remove_gain", 0, 1),
-                   Scaling(spec.integer("scaling", 0, int(Scaling::kGiven)))),
+        extractor_(open_input(spec, pipeline)),
         log_pitch_(round_up(extractor_.kept(), kWidestVector)) {
-    const int receivers = spec.integer("receivers"), packets = spec.integer("packets");
-    pipeline.window = {receivers, packets, spec.integer("subcarriers"), 1};
+    const int receivers = pipeline.window.planes, packets = pipeline.window.rows;
     const int columns = extractor_.kept() + spec.integer("padding", 0);
     // Room for whole vectors and for the unused fourth input of a window's line.
     const int slack = std::max(log_pitch_ - columns, 0) + 2;

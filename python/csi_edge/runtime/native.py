@@ -9,6 +9,7 @@ from csi_edge._engine import Engine, available_isas
 from csi_edge.errors import InputError
 from csi_edge.features.amplitude import SCALING_CODES
 from csi_edge.features.samples import as_samples
+from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.runtime.native_file import MAGIC, NativeFile, Stage, read_native
 
@@ -24,8 +25,7 @@ class NativeBackend:
         if not file.stages:
             raise InputError("the model has no stages")
         self._settings = spec.features
-        # Plain amplitude features are the engine's own first stage; the others are made before it.
-        self._fused = spec.features.signal == "amplitude" and spec.features.denoising is None
+        self._fused = _is_fused(file.stages[0], spec.features)
         stages = [self._first_stage(file.stages[0], spec), *file.stages[1:]]
         self._engine = Engine(stages, threads, isa or "")
         if self._engine.classes != len(spec.labels):
@@ -70,3 +70,11 @@ class NativeBackend:
         }
         columns = np.array(settings.columns if self._fused else range(subcarriers), np.float32)
         return Stage(stored.type, stored.numbers | numbers, {"columns": columns})
+
+
+def _is_fused(first: Stage, settings: FeatureSettings) -> bool:
+    """Whether the first stage takes raw samples. Otherwise it is given features made before it."""
+    if settings.signal != "amplitude" or settings.denoising is not None:
+        return False
+    bands_can = settings.remove_gain and settings.scaling in ("centered", "log")
+    return first.type != "band_features" or bands_can

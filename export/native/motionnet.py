@@ -1,0 +1,49 @@
+"""MotionNet as engine stages."""
+
+from torch import nn
+
+from csi_edge.export.native.layers import LayerWriter, floats, fold_norm, lines
+from csi_edge.models import motion_frames
+from csi_edge.models.motionnet import MotionNet, Tower
+from csi_edge.runtime.native_file import Stage
+
+
+def motionnet_stages(network: MotionNet, writer: LayerWriter) -> list[Stage]:
+    bands, committee = network.bands, network.committee
+    frames: dict[str, float] = {
+        "hop": committee.frames.hop,
+        "scales": committee.frames.scales,
+        "directed_scales": committee.frames.directed_scales,
+        "noise_floor": motion_frames.NOISE_FLOOR,
+        "usual_log_energy": motion_frames.USUAL_LOG_ENERGY,
+        "energy_gain": motion_frames.ENERGY_GAIN,
+        "direction_gain": motion_frames.DIRECTION_GAIN,
+        "shape_gain": motion_frames.SHAPE_GAIN,
+    }
+    towers = Stage("towers", {"count": len(committee.towers)}, {})
+    for index, tower in enumerate(committee.towers):
+        assert isinstance(tower, Tower)
+        _add_tower(towers, str(index), tower, committee.classes, writer)
+    return [
+        Stage(
+            "band_features", {"first": bands.first, "width": bands.width, "count": bands.count}, {}
+        ),
+        Stage("motion_frames", frames, {}),
+        towers,
+    ]
+
+
+def _add_tower(stage: Stage, name: str, tower: Tower, classes: int, writer: LayerWriter) -> None:
+    stage.numbers[f"{name}.first_channel"] = tower.view.start
+    stage.numbers[f"{name}.channels"] = len(tower.view)
+    stage.numbers[f"{name}.depth"] = len(tower.layers)
+    for index, layer in enumerate(tower.layers):
+        assert isinstance(layer, nn.Sequential)
+        conv, norm, _ = layer
+        assert isinstance(conv, nn.Conv2d)
+        stage.numbers[f"{name}.{index}.radius"] = conv.kernel_size[1] // 2
+        stage.numbers[f"{name}.{index}.stride"] = conv.stride[1]
+        writer.add_input_grid(stage, f"{name}.{index}", conv)
+        writer.add_linear(stage, f"{name}.{index}", conv, lines, fold_norm(conv, norm))
+    stage.arrays[f"{name}.head.weight"] = floats(tower.head.weight[:classes])
+    stage.arrays[f"{name}.head.bias"] = floats(tower.head.bias[:classes])
