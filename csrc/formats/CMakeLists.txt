@@ -1,7 +1,7 @@
-add_library(csi_formats STATIC container.cc decoder.cc frame.cc nexmon.cc numbers.cc)
+add_library(csi_formats STATIC container.cpp decoder.cpp frame.cpp nexmon.cpp numbers.cpp)
 
-csi_add_module(_packets bindings.cc)
+csi_add_module(_packets bindings.cpp)
 target_link_libraries(_packets PRIVATE csi_formats)
 
-add_executable(fuzz_formats EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/fuzz/formats.cc)
+add_executable(fuzz_formats EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/fuzz/formats.cpp)
 target_link_libraries(fuzz_formats PRIVATE csi_formats)

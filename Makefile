@@ -1,0 +1,70 @@
+# Every target sets up what it needs in .venv. System packages are listed in .ci/packages.txt.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+BUILD := $(INSTALL) --no-build-isolation --no-deps --force-reinstall
+SOURCES := pyproject.toml CMakeLists.txt \
+  $(shell find csrc python export firmware_tools -type f -not -name '*.pyc' -not -name '*.so')
+CPP := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c')
+# The tflite-runtime 2.14 tests need a Python of their own, with NumPy 1.
+OLD_TFLITE := build/tflite-runtime
+
+export PATH := $(BIN):$(PATH)
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint format sanitize wheels test-wheels bench clean
+.DELETE_ON_ERROR:
+
+demo: $(VENV)/has-train
+	bash examples/demo.sh demo
+
+test: $(VENV)/has-dev $(OLD_TFLITE)
+	CSI_EDGE_TFLITE_PYTHON=$(abspath $(OLD_TFLITE))/bin/python OMP_NUM_THREADS=1 \
+	  pytest -n auto --maxprocesses 4 --dist loadfile -q -rs $(TESTS)
+
+lint: $(VENV)/has-dev
+	ruff check .
+	ruff format --check .
+	clang-format --dry-run --Werror $(CPP)
+	PYTHONPATH=python lint-imports
+	mypy
+
+format: $(VENV)/has-dev
+	ruff check --fix --select I .
+	ruff format .
+	clang-format -i $(CPP)
+
+sanitize: $(VENV)/has-dev
+	bash tests/sanitize.sh
+
+# PI names targets such as aarch64-cp311; the default is all three.
+wheels: $(VENV)/has-wheels
+	python -m csi_edge.firmware_tools.wheels $(PI)
+
+test-wheels: wheels $(VENV)/has-dev
+	pytest -q -m wheels -k '$(PI)' tests/wheels
+
+bench: $(VENV)/has-bench wheels
+	bash benchmarks/all.sh
+
+clean:
+	rm -rf $(VENV) build dist demo
+
+$(VENV)/has-tools: constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) scikit-build-core pybind11 cmake ninja
+	touch $@
+
+# A wheel and not an editable install, so that the tests see what users get.
+$(VENV)/has-package: $(VENV)/has-tools $(SOURCES)
+	$(BUILD) -Cbuild-dir=build/host .
+	touch $@
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/has-package
+	$(INSTALL) --no-build-isolation -Cbuild-dir=build/host '.[$*]'
+	touch $@
+
+$(OLD_TFLITE): | $(VENV)/has-tools
+	$(PYTHON) -m venv $@
+	-$@/bin/python -m pip install --quiet --disable-pip-version-check 'tflite-runtime==2.14.0' 'numpy<2'
