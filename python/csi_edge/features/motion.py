@@ -7,13 +7,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.scene import MeterSettings
+from csi_edge.features.scene import SHAPE_BANDS, MeterSettings
 from csi_edge.features.store import as_complex
 from csi_edge.features.timing import Rows, Ticks
 
 Amplitudes = NDArray[np.float32]  # (receivers, packets, columns); each packet's mean is 1
 
-SHAPE_BANDS = 16
 _FLOOR = 0.01
 _BAND_WIDTH, _LEAST_BANDS = 8, 6
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from csi_edge.errors import InputError
 
-_MAX_STEPS = 1000
+SHAPE_BANDS = 16
+_MAX_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,13 @@ class Scene:
     shape_tolerance_db: float
     motions: Motions | None  # None: the examples run into each other, or the level cannot tell
 
-    def check_fits(self, packets: int, subcarriers: int) -> None:
+    def check_fits(self, receivers: int, packets: int, subcarriers: int) -> None:
         """The lengths size buffers, so a model file must not be able to make them absurd."""
-        lengths = [self.meter.step]
-        if self.motions:
-            lengths += [self.motions.pause, *(most for _, most in self.motions.lengths.values())]
-        if max(self.meter.columns) >= subcarriers or max(lengths) > 4 * packets:
+        lengths: list[float] = [self.meter.step]
+        if motions := self.motions:
+            lengths += [motions.pause, *(most for _, most in motions.lengths.values())]
+            lengths += [abs(motions.lead[0]), abs(motions.lead[1]) * packets]
+        bands = receivers * min(SHAPE_BANDS, len(self.meter.columns))
+        fits = max(self.meter.columns) < subcarriers and set(map(len, self.shapes)) == {bands}
+        if not fits or max(lengths) > 4 * packets:
             raise InputError("the motion detector does not fit the model's window")

@@ -51,7 +51,7 @@ class InputSpec:
         check_rate(self.rate_hz)
         check_rate(self.packet_rate_hz)
         if self.scene:
-            self.scene.check_fits(self.packets, self.subcarriers)
+            self.scene.check_fits(*self.input_shape)
 
     @property
     def input_shape(self) -> tuple[int, int, int]:

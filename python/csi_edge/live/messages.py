@@ -4,8 +4,6 @@ import json
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-UNKNOWN = "unknown"
-
 # rest: nothing moves. moving: a motion is under way. done: one has ended, within the window.
 # sliding: the window is labelled as it comes.
 State = Literal["rest", "moving", "done", "sliding"]
@@ -64,6 +62,17 @@ class SignalLost(Message):
 class SignalRestored(Message):
     type = "signal_restored"
     receivers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Status(Message):
+    """The health of the links. Its time is this computer's."""
+
+    type = "status"
+    signal: bool
+    packets: int  # received so far
+    receivers: list[dict[str, Any]]
+    dropped: dict[str, int]  # by reason
 
 
 @dataclass(frozen=True)

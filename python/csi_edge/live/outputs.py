@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from csi_edge.live.messages import Drift, Event, Message, Prediction, SignalLost, Unknown
+from csi_edge.live.messages import Drift, Event, Message, Prediction, SignalLost, Status, Unknown
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.mqtt import Connection
@@ -43,12 +43,18 @@ class Publisher:
             elif isinstance(each, Drift):
                 self._connection.set_state("drift", each.to_json())
             elif isinstance(each, SignalLost):
-                self._connection.set_state("signal", "lost")
-                self._answer = None
+                self._lose()
             elif isinstance(each, Prediction):
                 self._predicted(each)
-            elif each.type == "status":
+            elif isinstance(each, Status):
                 self._connection.publish("health", each.to_json(), qos=0)
+                if not each.signal:
+                    self._lose()
+
+    def _lose(self) -> None:
+        if self._answer:
+            self._connection.set_state("signal", "lost")
+        self._answer = None
 
     def _predicted(self, prediction: Prediction) -> None:
         if self._answer is None:

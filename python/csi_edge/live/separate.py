@@ -9,10 +9,11 @@ import numpy as np
 from csi_edge.features.motion import amplitudes, continued
 from csi_edge.features.scene import MeterSettings, Motions
 from csi_edge.features.timing import Ticks
-from csi_edge.live.messages import UNKNOWN, Message, Prediction
+from csi_edge.live.messages import Message, Prediction
 from csi_edge.live.settings import LiveSettings
 from csi_edge.live.spotter import UNSURE, Answer, Clock, Levels, Spotter
 from csi_edge.runtime import Model
+from csi_edge.runtime.confidence import UNKNOWN
 
 # How much shorter and longer than any of its class in training a motion may be.
 _SHORTER, _LONGER = 0.75, 1.3

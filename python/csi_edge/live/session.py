@@ -4,26 +4,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from csi_edge.errors import InputError
 from csi_edge.firmware_tools.sources import Source
-from csi_edge.live.messages import Message
+from csi_edge.live.messages import Message, Status
 from csi_edge.live.recognizer import Recognizer
 
 _POLL_S = 0.1
-
-
-@dataclass(frozen=True)
-class Status(Message):
-    """The health of the links. Its time is this computer's."""
-
-    type = "status"
-    signal: bool
-    packets: int  # received so far
-    receivers: list[dict[str, Any]]
-    dropped: dict[str, int]  # by reason
 
 
 class Output(Protocol):

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from csi_edge.features.timing import MIN_COVERAGE
-from csi_edge.live.messages import UNKNOWN, Message, State
+from csi_edge.live.messages import Message, State
 from csi_edge.live.settings import LiveSettings
 from csi_edge.live.spotter import Answer, Clock, Levels, Spotter
 from csi_edge.runtime import Model
+from csi_edge.runtime.confidence import UNKNOWN
 
 _LEAST_FILL = 0.9  # of the first window, since takes are often a few packets short of one
 # In windows: how long a label must last to be an event, and how long doubt must last to end one.

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from csi_edge.features.timing import Grid, Rows, Ticks
 from csi_edge.live.history import History
-from csi_edge.live.messages import UNKNOWN, Event, Message, Prediction, State, Unknown
+from csi_edge.live.messages import Event, Message, Prediction, State, Unknown
 from csi_edge.live.settings import LiveSettings
 from csi_edge.runtime import Model
+from csi_edge.runtime.confidence import UNKNOWN
 
 Probabilities = NDArray[np.float32]
 Levels = Sequence[tuple[int, float]]  # ticks, and their motion levels

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.datasets.simulator.motions import FIGURES, SPEEDS, Motion, perform
-from csi_edge.datasets.simulator.radio import Block, Link
+from csi_edge.datasets.simulator.radio import EPOCH_NS, Block, Link
 from csi_edge.datasets.simulator.settings import Setup, check_range
 from csi_edge.errors import InputError
 
@@ -83,6 +83,10 @@ class Shift:
             raise InputError("a shift needs a class in which the arm moves")
 
     @property
+    def start_time(self) -> float:
+        return EPOCH_NS / 1e9 + SHIFT_START_S
+
+    @property
     def frames(self) -> int:
         return round(self.seconds * self.setup.rate_hz)
 
@@ -92,6 +96,11 @@ class Shift:
 
     def events(self) -> Iterator[Event]:
         return (event for event, _ in self._plan())
+
+    def timed_events(self) -> list[tuple[str, float, float]]:
+        """Label, start and stop, in Unix time as the packets have it."""
+        first = self.start_time
+        return [(each.label, first + each.start_s, first + each.stop_s) for each in self.events()]
 
     def blocks(self) -> Iterator[Block]:
         rng = np.random.default_rng([_SHIFT_RADIO, self.seed])

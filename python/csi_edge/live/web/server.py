@@ -28,6 +28,8 @@ PATIENCE_S = 5.0  # with a browser that neither sends nor reads
 class WebServer(ThreadingHTTPServer):
     """Serves on a thread of its own while it is open. `state` is called on others."""
 
+    request_queue_size = 4 * MAX_CONNECTIONS
+
     def __init__(self, address: Address, state: Callable[[], bytes]) -> None:
         self.state, self.turned_away = state, 0
         self.page = files(__package__).joinpath("page.html").read_bytes()

@@ -1,0 +1,1 @@
+"""Live recognition: `events`, `latency`, `soak` and `abuse`. All traffic stays on loopback."""

@@ -1,0 +1,117 @@
+"""Three receivers at 1,000 packets a second each, and 30 predictions a second, in real time.
+
+    python -m benchmarks.live.latency [--seconds 30] [--work DIR]
+
+Latency runs from just before the packet that completes a window is sent until another process has
+read the prediction from csi-live's stdout. The packets are simulated, 80 MHz wide, and enveloped.
+"""
+
+import argparse
+import json
+import multiprocessing
+import socket
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from urllib.request import urlopen
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.live.models import add_work_option, simulated, work_folder
+from benchmarks.live.process import LiveProcess
+from csi_edge import load
+from csi_edge.cli.output import print_table
+from csi_edge.datasets.simulator import Setup, block_payloads, recordings
+from csi_edge.features.timing import SECOND, Grid
+from csi_edge.firmware_tools.address import Address
+from csi_edge.firmware_tools.envelope import Sealer
+from csi_edge.firmware_tools.packet import Packet
+
+RATE_HZ, PREDICTIONS_PER_S = 1000, 30
+TRAINING = Setup("digits", receivers=3)
+TRAFFIC = replace(TRAINING, rate_hz=RATE_HZ)
+ORIGIN_NS = 1_800_000_000 * SECOND
+BROWSER_PERIOD_S = 0.15
+
+
+def send(address: Address, seconds: float) -> NDArray[np.int64]:
+    """One take, over and over. Returns when each frame's last datagram was sent."""
+    payloads = block_payloads(TRAFFIC, next(recordings(TRAFFIC, 1, seed=1)).block)
+    sealer, sent = Sealer(), np.zeros(round(seconds * RATE_HZ), np.int64)
+    with socket.socket(type=socket.SOCK_DGRAM) as outlet:
+        started = time.monotonic()
+        for frame in range(len(sent)):
+            time.sleep(max(0.0, started + frame / RATE_HZ - time.monotonic()))
+            for receiver, each in zip(TRAFFIC.addresses, payloads, strict=True):
+                time_ns = ORIGIN_NS + frame * SECOND // RATE_HZ
+                packet = Packet(receiver, time_ns, each[frame % len(each)].tobytes())
+                datagram = sealer.seal(packet, recorded=True)
+                sent[frame] = time.monotonic_ns()
+                outlet.sendto(datagram, address)
+    return sent
+
+
+def latencies_ms(live: LiveProcess, grid: Grid, sent: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The first two seconds are left out: a new stream's first one is held back."""
+    found = []
+    for read_ns, line in live.lines:
+        message = json.loads(line)
+        if message["type"] == "prediction":
+            tick_ns = grid.time(grid.tick(round(message["time"] * SECOND)))
+            frame = -(-(tick_ns - ORIGIN_NS) * RATE_HZ // SECOND)
+            if frame >= 2 * RATE_HZ:
+                found.append((read_ns - sent[frame]) / 1e6)
+    return np.array(found)
+
+
+def measure(model: Path, seconds: float, *options: str) -> list[object]:
+    grid = Grid(ORIGIN_NS, load(model).spec.rate_hz or RATE_HZ)
+    with (
+        LiveProcess(model, "--predictions", PREDICTIONS_PER_S, *options) as live,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as sender,
+    ):
+        sending = sender.submit(send, live.address, seconds)
+        while not sending.done() and not live.messages("prediction"):
+            time.sleep(0.1)
+        started, used = time.monotonic(), live.cpu_seconds()
+        while not sending.done():
+            time.sleep(BROWSER_PERIOD_S)
+            if live.web:
+                with urlopen(f"http://{live.web}/state") as response:
+                    response.read()
+        share = (live.cpu_seconds() - used) / (time.monotonic() - started)
+        sent, peak, status = sending.result(), live.megabytes("VmHWM"), live.stop()
+    delays = latencies_ms(live, grid, sent)
+    lost = len(sent) * TRAFFIC.receivers - status["packets"] + sum(status["dropped"].values())
+    percentiles = (f"{each:.2f}" for each in np.percentile(delays, [50, 99]))
+    return [len(delays), *percentiles, f"{share:.1%}", f"{peak:.0f}", lost]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=30.0)
+    add_work_option(parser)
+    args = parser.parse_args()
+    with work_folder(args) as work:
+        model = simulated(work / "three_receivers", TRAINING, 9)
+        # Only its size matters here: 450 packets, as the other's, but at the full rate.
+        brief = replace(TRAFFIC, task="motions", classes=("Arc", "SLFW"))
+        fast = simulated(work / "full_rate", brief, 3, "--window", 450, "--epochs", 1)
+        cases = {
+            "30 Hz model": [model],
+            "30 Hz model, --sliding": [model, "--sliding"],
+            "30 Hz model, --web with a browser": [model, "--web", "0"],
+            "1,000 Hz model, --sliding": [fast, "--sliding"],
+        }
+        rows = [
+            [name, *measure(Path(path), args.seconds, *map(str, options))]
+            for name, (path, *options) in cases.items()
+        ]
+    print_table(["case", "predictions", "p50 ms", "p99 ms", "of a core", "peak MB", "lost"], rows)
+    print("Targets: p99 under 5 ms, under 25% of a core, under 80 MB, nothing lost")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""A short simulated shift, and ways to judge what is found in it."""
+
+from csi_edge.datasets.simulator import Setup, Shift, block_packets
+from csi_edge.firmware_tools.packet import Packet
+from csi_edge.live import Event, LiveSettings, Recognizer
+from csi_edge.live.scoring import Interval
+
+SETUP = Setup("motions", rate_hz=15, bandwidth_mhz=40, room=4, classes=("Arc", "Rectangle", "SLFW"))
+SHIFT = Shift(SETUP, 90, seed=5)
+TRUE = [Interval(*each) for each in SHIFT.timed_events()]
+LABELS = [each.label for each in TRUE]
+LEFT, RIGHT = SETUP.addresses
+QUICK = LiveSettings(predictions_per_s=2)
+
+
+def packets_of(shift):
+    return [Packet(*each) for block in shift.blocks() for each in block_packets(shift.setup, block)]
+
+
+def seconds(packet):
+    return packet.time_ns / 1e9
+
+
+def recognise(model, packets, settings=QUICK, **options):
+    recognizer = Recognizer(model, settings, **options)
+    return recognizer.feed(packets) + recognizer.finish(), recognizer
+
+
+def of_type(messages, *kinds):
+    return [each for each in messages if isinstance(each, kinds)]
+
+
+def labels(messages):
+    return [each.label for each in of_type(messages, Event)]

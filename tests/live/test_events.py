@@ -1,0 +1,197 @@
+"""One motion gives one event, and nothing else gives any."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import csi_edge
+from csi_edge.datasets.simulator import Shift, block_packets, recordings
+from csi_edge.datasets.unlabelled import read_recordings
+from csi_edge.firmware_tools.sources import FileSource
+from csi_edge.live import Drift, Event, Prediction, Recognizer, Unknown
+from csi_edge.live.timeline import find_events
+from tests.live.shifts import (
+    LABELS,
+    QUICK,
+    SETUP,
+    SHIFT,
+    TRUE,
+    labels,
+    of_type,
+    packets_of,
+    recognise,
+    seconds,
+)
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return np.concatenate([block.samples for block in SHIFT.blocks()], axis=1)
+
+
+def tick(time):
+    return round((time - SHIFT.start_time) * SETUP.rate_hz)
+
+
+def from_samples(model, *parts):
+    recognizer = Recognizer(model, QUICK)
+    return recognizer.feed_csi(np.concatenate(parts, axis=1)) + recognizer.finish()
+
+
+def test_each_motion_is_one_event_in_its_place(model, packets):
+    messages, recognizer = recognise(model, packets)
+    events = of_type(messages, Event)
+    assert labels(events) == LABELS
+    for event, true in zip(events, TRUE, strict=True):
+        assert (event.start, event.end) == pytest.approx((true.start, true.end), abs=0.7, rel=0)
+        assert 0 < event.time - true.end < 2
+    assert not of_type(messages, Unknown, Drift) and not recognizer.dropped
+
+
+def test_a_prediction_names_only_a_motion_that_has_just_ended(model, packets):
+    predictions = of_type(recognise(model, packets)[0], Prediction)
+    assert {each.state for each in predictions} == {"rest", "moving", "done"}
+    for each in predictions:
+        ended = [true.label for true in TRUE if 0 < each.time - true.end < SETUP.recording_s]
+        assert each.label == (ended[-1] if each.state == "done" else "unknown")
+
+
+def test_an_idle_arm_gives_no_event_and_no_label(model):
+    messages, _ = recognise(model, packets_of(Shift(SETUP, 300, seed=6, idle=True)))
+    assert {(each.type, each.label, each.state) for each in messages} == {
+        ("prediction", "unknown", "rest")
+    }
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_chunks_change_nothing(model, packets, size):
+    # With an outage, a wild time and a stranger, so that all that decides on the signal is in it.
+    troubled = [p for n, p in enumerate(packets) if not 900 < n < 1100 or n % 2]
+    troubled[300] = troubled[300]._replace(time_ns=5)
+    troubled.insert(1500, troubled[1500]._replace(receiver="stranger"))
+    expected, whole = recognise(model, troubled)
+    recognizer = Recognizer(model, QUICK)
+    found = [
+        m for n in range(0, len(troubled), size) for m in recognizer.feed(troubled[n : n + size])
+    ]
+    assert found + recognizer.finish() == expected
+    assert recognizer.dropped == whole.dropped
+
+
+@pytest.mark.parametrize("sliding", [False, True])
+def test_a_file_gives_what_its_packets_give(model, packets, capture, sliding):
+    settings = replace(QUICK, sliding=sliding)
+    ((_, timeline),) = read_recordings([capture], model.spec)
+    live = of_type(recognise(model, packets, settings)[0], Event, Unknown)
+    assert list(find_events(model, timeline.recording, settings)) == live != []
+
+
+def test_the_sliding_window_is_the_one_that_training_cuts(model, packets, capture):
+    ((_, timeline),) = read_recordings([capture], model.spec)
+    recognizer, seen = Recognizer(model, replace(QUICK, sliding=True)), 0
+    for packet in packets[:1000]:
+        if recognizer.feed([packet]) and (spotter := recognizer.tracker.signal.spotter):
+            first = spotter.history.end - model.spec.packets
+            if spotter.window is not None:
+                assert np.array_equal(spotter.window, timeline.cut(first, model.spec.packets))
+                seen += 1
+    assert seen > 20
+
+
+def test_arrays_give_the_same_events_in_any_chunks(model, samples):
+    expected = from_samples(model, samples)
+    assert labels(expected) == LABELS
+    recognizer = Recognizer(model, QUICK)
+    recognizer.feed_csi(samples[:, :500])
+    recognizer.reset()
+    complex_samples = samples[..., 0] + 1j * samples[..., 1]
+    chunks = np.array_split(complex_samples.astype(np.complex64), 97, axis=1)
+    assert [
+        m for each in chunks for m in recognizer.feed_csi(each)
+    ] + recognizer.finish() == expected
+
+
+def test_takes_played_back_to_back_are_told_apart(model, tmp_path, takes):
+    """Their placements differ, so the channel jumps between them."""
+    files = [takes / label / f"{label}_{take:03}.pcap" for take in (1, 4) for label in SETUP.labels]
+    files[::2] = files[::2][::-1]
+    with FileSource(files) as source:
+        messages, _ = recognise(model, [packet for batch in source for packet in batch])
+    assert labels(messages) == [file.parent.name for file in files]
+
+
+def test_a_single_take_gets_its_event_before_the_window_is_full(model):
+    take = next(recordings(SETUP, 1, seed=9))
+    assert labels(recognise(model, block_packets(SETUP, take.block)[:-10])[0]) == [take.event.label]
+
+
+def test_parts_of_motions_are_unknown(model, samples):
+    start, stop = tick(TRUE[0].start), tick(TRUE[0].end)
+    middle, rest = (start + stop) // 2, samples[:, :100]
+    both = samples[:, start:stop], samples[:, tick(TRUE[1].start) : tick(TRUE[1].end)]
+    cases = {
+        "its start was not seen": [samples[:, middle:stop], rest],
+        "its end was not seen": [samples[:, :middle]],
+        "shorter than any class": [samples[:, : start + 30], rest],
+        "longer than any class": [rest, *both, *both, rest],
+    }
+    for reason, parts in cases.items():
+        messages = from_samples(model, *parts)
+        assert [each.reason for each in of_type(messages, Unknown)] == [reason]
+        assert {each.label for each in of_type(messages, Event, Prediction)} == {"unknown"}
+
+
+def test_a_class_that_was_not_taught_is_unknown(model):
+    shift = Shift(replace(SETUP, classes=("Elbow",)), 80, seed=7)
+    messages, _ = recognise(model, packets_of(shift))
+    assert len(of_type(messages, Unknown)) == len(shift.timed_events())
+    assert not labels(messages)
+
+
+def test_a_motion_with_a_hole_in_it_is_unknown(model, packets):
+    hole = TRUE[0].start + 2, TRUE[0].start + 3.8
+    messages, _ = recognise(model, [p for p in packets if not hole[0] < seconds(p) < hole[1]])
+    assert [each.reason for each in of_type(messages, Unknown)] == ["too many packets are missing"]
+    assert labels(messages) == LABELS[1:]
+
+
+def test_lost_packets_are_not_taken_for_motion(model, packets):
+    rng = np.random.default_rng(0)
+    assert labels(recognise(model, [p for p in packets if rng.random() > 0.15])[0]) == LABELS
+
+
+def test_the_network_itself_names_no_class_for_rest_or_halves(model, samples):
+    packets = model.spec.packets
+    middles = [tick((each.start + each.end) / 2) for each in TRUE]
+    rest = samples[:, : packets - 5]
+    windows = [
+        np.concatenate([rest, rest[:, :5]], axis=1),
+        samples[:, middles[0] - packets : middles[0]],
+    ]
+    for middle, true in zip(middles, TRUE, strict=True):
+        half = samples[:, middle : tick(true.end)]
+        windows.append(np.concatenate([half, rest], axis=1)[:, :packets])
+    assert {model.predict(window).label for window in windows} == {"unknown"}
+
+
+def test_a_model_by_the_papers_recipe_runs_at_its_training_rate(gated_model_path, packets):
+    model = csi_edge.load(gated_model_path)
+    assert model.spec.rate_hz is None
+    found = of_type(recognise(model, packets)[0], Event, Unknown)
+    assert [each.end for each in found] == pytest.approx([t.end for t in TRUE], abs=0.7, rel=0)
+
+
+@pytest.mark.parametrize(
+    ("csi", "times", "cause"),
+    [
+        (np.ones((2, 5, 64)), None, r"shape \(2, packets, 128\)"),
+        (np.ones((5, 128)), None, "shape"),
+        (np.full((2, 5, 128), np.nan), None, "NaN"),
+        (np.ones((2, 5, 128)), [1, 2], "each of the 5 packets"),
+        (np.ones((2, 1, 128)), [np.nan], "time_s"),
+    ],
+)
+def test_bad_arrays_are_refused(model, csi, times, cause):
+    with pytest.raises(csi_edge.InputError, match=cause):
+        Recognizer(model).feed_csi(csi, times)

@@ -1,0 +1,188 @@
+"""Finding, losing and doubting the signal."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.simulator import Shift
+from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown, lobby
+from tests.live.shifts import (
+    LABELS,
+    LEFT,
+    QUICK,
+    RIGHT,
+    SETUP,
+    SHIFT,
+    TRUE,
+    labels,
+    of_type,
+    packets_of,
+    recognise,
+    seconds,
+)
+
+SECOND = 10**9
+START = SHIFT.start_time
+OTHER_MAC = bytes.fromhex("020000000099")
+
+
+def between(packets, start_s, stop_s):
+    return [p for p in packets if start_s <= seconds(p) - START < stop_s]
+
+
+def patched(packets, at, content):
+    return [
+        p._replace(payload=p.payload[:at] + content + p.payload[at + len(content) :])
+        for p in packets
+    ]
+
+
+def merged(*streams):
+    return sorted((p for stream in streams for p in stream), key=lambda p: p.time_ns)
+
+
+def links(messages):
+    return [(each.type, each.receivers) for each in of_type(messages, SignalLost, SignalRestored)]
+
+
+def test_a_silent_receiver_is_named_and_nothing_is_predicted_without_it(model, packets):
+    gone = {p for p in between(packets, 3, 9) if p.receiver == RIGHT}
+    messages, _ = recognise(model, [p for p in packets if p not in gone])
+    assert links(messages) == [("signal_lost", (RIGHT,)), ("signal_restored", (LEFT, RIGHT))]
+    assert not [each for each in of_type(messages, Prediction) if 3 < each.time - START < 9]
+    assert labels(messages) == LABELS
+
+
+def test_silence_is_noticed_by_the_wall_clock_and_ends_the_motion(model, packets):
+    recognizer = Recognizer(model, QUICK)
+    recognizer.feed(between(packets, 0, TRUE[0].start - START + 4))
+    assert recognizer.poll(100.0) == recognizer.poll(101.9) == []
+    found = [m for now in range(102, 120) for m in recognizer.poll(now + 0.1)]
+    assert [type(each) for each in found] == [Unknown, SignalLost]
+    assert found[1].receivers == (LEFT, RIGHT)
+    again = recognizer.feed(packets)
+    assert isinstance(again[0], SignalRestored) and labels(again) == LABELS
+
+
+@pytest.mark.parametrize(
+    ("change", "missing", "reason"),
+    [
+        (lambda packets: [], (LEFT, RIGHT), "no packets"),
+        (lambda packets: [p for p in packets if p.receiver == LEFT], (RIGHT,), "has 1 receiver"),
+        (
+            lambda packets: [p._replace(payload=p.payload[: 18 + 4 * 64]) for p in packets],
+            (LEFT, RIGHT),
+            "64 subcarriers, but 128",
+        ),
+    ],
+)
+def test_a_signal_that_never_comes_is_reported_once(model, packets, change, missing, reason):
+    recognizer, found = Recognizer(model), []
+    for second in range(12):
+        found += recognizer.feed(change(between(packets, second, second + 1)))
+        found += recognizer.poll(float(second))
+    (loss,) = found
+    assert loss.receivers == missing and reason in loss.reason
+
+
+@pytest.mark.parametrize("jump_s", [3600, -3600])
+@pytest.mark.parametrize("receivers", [(LEFT, RIGHT), (RIGHT,)])
+def test_recognition_goes_on_after_a_clock_jump(model, packets, jump_s, receivers):
+    later = [
+        p._replace(time_ns=p.time_ns + jump_s * SECOND * (p.receiver in receivers))
+        for p in between(packets, 5, 90)
+    ]
+    messages, _ = recognise(model, between(packets, 0, 5) + later)
+    assert [kind for kind, _ in links(messages)] == ["signal_lost", "signal_restored"]
+    assert labels(messages) == LABELS
+
+
+def test_garbage_copies_and_wild_times_are_counted_and_change_no_event(model, packets):
+    mixed = packets[:100]
+    for place, packet in enumerate(packets[100:]):
+        wild = packet._replace(time_ns=place * 10**13)
+        mixed += [packet, packet, wild, packet._replace(payload=packet.payload[:-3])]
+    messages, recognizer = recognise(model, mixed)
+    assert labels(messages) == LABELS and not links(messages)
+    assert recognizer.dropped["late or repeated"] == len(packets) - 100
+    assert recognizer.dropped.total() == len(mixed) - len(packets)
+
+
+def test_a_flood_of_senders_is_bounded_even_while_the_signal_is_sought(model, packets):
+    recognizer, found, rng = Recognizer(model, QUICK), [], random.Random(0)
+    some = between(packets, 0, TRUE[0].end - START + 3)
+    for place, packet in enumerate(some):
+        flood = [
+            packet._replace(receiver=f"{rng.random()}") for _ in range(60 if place < 40 else 2)
+        ]
+        found += recognizer.feed([*flood, packet])
+        assert len(recognizer.tracker.lobby._candidates) <= lobby.MAX_STREAMS
+        assert len(recognizer.tracker.lobby._sightings) <= 3 * lobby.MAX_STREAMS
+    assert labels(found + recognizer.finish()) == LABELS[:1]
+    assert recognizer.dropped.total() == 2 * len(some) + 58 * 40
+
+
+def test_strangers_stand_in_only_for_all_receivers_and_say_so(model, packets):
+    names = {LEFT: "127.0.0.9", RIGHT: "127.0.0.10"}
+    messages, _ = recognise(model, [p._replace(receiver=names[p.receiver]) for p in packets])
+    assert labels(messages) == LABELS
+    assert "127.0.0.9, 127.0.0.10 stand in" in of_type(messages, Drift)[0].differences[0]
+    one = [p._replace(receiver="10.0.0.1") if p.receiver == RIGHT else p for p in packets]
+    assert recognise(model, one)[0] == []
+    asked = DataOptions(receivers=(LEFT, "10.0.0.1"))
+    assert labels(recognise(model, one, options=asked)[0]) == LABELS
+
+
+def test_a_bystander_does_not_replace_a_transmitter_that_stops(model, packets):
+    beacons = patched(packets, 4, OTHER_MAC)
+    recognizer = Recognizer(model, QUICK)
+    found = recognizer.feed(merged(between(packets, 0, 10), beacons))
+    found += (
+        recognizer.poll(0.0) + recognizer.poll(3.0) + recognizer.poll(6.0) + recognizer.finish()
+    )
+    assert [kind for kind, _ in links(found)] == ["signal_lost"]
+    assert found[-1].time < START + 10
+
+
+def test_the_training_transmitter_takes_over_when_it_begins(model, packets):
+    messages, _ = recognise(model, merged(patched(packets, 4, OTHER_MAC), between(packets, 5, 90)))
+    other, same = of_type(messages, Drift)
+    assert "02:00:00:00:00:99" in other.differences[0] and same.differences == ()
+    assert labels(messages) == LABELS
+
+
+@pytest.mark.parametrize(
+    ("change", "notice"),
+    [
+        (lambda packets: patched(packets, 14, b"\x2e\xd8"), "channel 44/40"),
+        (lambda packets: patched(packets, 2, b"\xb0"), "hears -80 dBm"),
+        (
+            lambda packets: [p for n, p in enumerate(packets) if n // 2 % 3 == 0],
+            "5 packets a second",
+        ),
+        (lambda _: packets_of(Shift(replace(SETUP, room=5), 40, idle=True)), "channel's shape"),
+    ],
+)
+def test_drift_is_reported_once_and_withdrawn(model, packets, change, notice):
+    changed = between(change(packets), 15, 40)
+    messages, _ = recognise(model, between(packets, 0, 15) + changed + between(packets, 40, 70))
+    notices = of_type(messages, Drift)
+    assert notice in " ".join(text for each in notices for text in each.differences)
+    assert notices[0].time > START + 15 and notices[-1].differences == () and len(notices) <= 4
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(st.integers(0, 199), st.integers(-3, 3), st.integers(0, 17)), max_size=60)
+)
+def test_any_mangling_is_survived(model, packets, faults):
+    mangled = packets[:200]
+    for place, sign, power in faults:
+        for n in range(place, min(place + 1 + abs(sign) * power, 200)):
+            mangled[n] = mangled[n]._replace(time_ns=max(0, packets[n].time_ns + sign * 10**power))
+    messages, _ = recognise(model, mangled + between(packets, 7, TRUE[0].end - START + 3))
+    assert labels(messages) == LABELS[:1]

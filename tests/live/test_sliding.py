@@ -1,0 +1,98 @@
+"""Classes that run into each other. The network's part is played by a rule that can be read."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from csi_edge import InputError
+from csi_edge.features.scene import MeterSettings, Scene
+from csi_edge.features.settings import FeatureSettings
+from csi_edge.features.spec import InputSpec
+from csi_edge.live import Event, LiveSettings, Prediction, Recognizer, SignalLost, Unknown
+from csi_edge.live.scoring import EventScores, Interval, match_events
+from csi_edge.live.timeline import cycle_times
+from csi_edge.runtime import Model
+from csi_edge.runtime.container import ModelFile
+from csi_edge.runtime.description import ModelDescription
+from tests.live.shifts import labels, of_type
+
+LABELS, COLUMNS, WINDOW = ("walk", "turn", "Idle"), tuple(range(16)), 80
+SPEC = InputSpec(LABELS, ("0",), WINDOW, 16, None, FeatureSettings(COLUMNS))
+
+
+class LoudestColumn:
+    def logits(self, windows):
+        return (8 * windows[:, 0, :, :3].mean(1)).astype(np.float32)
+
+
+def recognise(*runs, spec=SPEC, **settings):
+    """Each run is a label, or None for no class, and its length in packets."""
+    rows = [np.tile(np.arange(16) == (LABELS.index(k) if k else 9), (n, 1)) for k, n in runs]
+    csi = np.concatenate(rows) + np.random.default_rng(0).uniform(
+        1, 1.01, (sum(n for _, n in runs), 16)
+    )
+    file = ModelFile("native", ModelDescription("rule", "float32", spec), b"")
+    recognizer = Recognizer(Model(Path("rule"), file, LoudestColumn()), LiveSettings(**settings))
+    return recognizer.feed_csi(csi) + recognizer.finish()
+
+
+def test_runs_become_events_that_count_packets():
+    events = of_type(recognise(("walk", 200), ("turn", 100), ("walk", 90)), Event)
+    assert labels(events) == ["walk", "turn", "walk"]
+    assert [(e.start, e.end) for e in events] == [
+        pytest.approx(span, abs=5) for span in [(0, 200), (200, 300), (300, 390)]
+    ]
+
+
+def test_a_flicker_neither_is_an_event_nor_splits_one():
+    assert labels(recognise(("walk", 200), ("turn", 30), ("walk", 200))) == ["walk"]
+
+
+def test_lasting_doubt_is_unknown():
+    found = of_type(recognise(("walk", 200), (None, 300), ("walk", 200)), Event, Unknown)
+    assert [each.type for each in found] == ["event", "unknown", "event"]
+    assert (found[1].start, found[1].end) == pytest.approx((200, 500), abs=WINDOW / 2)
+
+
+def test_idle_classes_are_predicted_but_are_no_events():
+    runs = ("Idle", 200), ("walk", 200), ("turn", 200)
+    messages = recognise(*runs)
+    assert labels(messages) == ["walk", "turn"] and of_type(messages, Prediction)[0].label == "Idle"
+    assert labels(recognise(*runs, idle=("TURN",))) == ["Idle", "walk"]
+    with pytest.raises(InputError, match="no class 'run'"):
+        recognise(*runs, idle=("run",))
+
+
+def test_a_window_stiller_than_any_in_training_gets_no_label():
+    scene = Scene(MeterSettings(COLUMNS, 1, 4, 9), 0.4, ((0.0,) * 16,), 99.0, None)
+    messages = recognise(("walk", 400), spec=replace(SPEC, scene=scene))
+    assert {(each.label, each.state) for each in messages} == {("unknown", "rest")}
+
+
+def test_a_take_of_just_one_window_gets_its_label():
+    assert labels(recognise(("turn", WINDOW - 2))) == ["turn"]
+
+
+def test_cycle_times_skip_an_outage():
+    starts = [0, 10, 22, None, 100, 111]
+    messages = [
+        SignalLost(0, (), "") if start is None else Event(0, "pick", start, start + 4, 1)
+        for start in starts
+    ]
+    (found,) = cycle_times(messages, ["place", "pick"])
+    assert found["count"] == 5 and found["duration"]["median"] == 4
+    assert found["cycle"] == {"median": 11, "min": 10, "max": 12}
+
+
+def test_a_true_event_is_matched_once_and_by_label():
+    true = [Interval("a", 0, 10), Interval("b", 20, 30), Interval("a", 40, 50)]
+    found = [
+        Interval("a", 0, 6),
+        Interval("a", 1, 10),
+        Interval("a", 20, 30),
+        Interval("a", 47, 55),
+    ]
+    assert match_events(true, found) == {0: 1}
+    assert EventScores(3, 4, 1).f1 == pytest.approx(2 / 7)

@@ -1,0 +1,139 @@
+import html
+import http.client
+import json
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+
+import pytest
+
+import csi_edge
+from benchmarks.live.process import stuck_browser
+from csi_edge.firmware_tools.sending import Sender
+from csi_edge.firmware_tools.sources import UdpSource
+from csi_edge.live import Recognizer
+from csi_edge.live.session import Session
+from csi_edge.live.web.dashboard import Dashboard
+from csi_edge.live.web.server import MAX_CONNECTIONS
+from tests.firmware_tools.traffic import LOOPBACK
+from tests.live.shifts import LABELS, QUICK, TRUE, seconds
+
+MARKUP = '<img src=x onerror="document.title=1"><b>__proto__'
+
+
+@contextmanager
+def serving(model, packets, timeout_s=60):
+    """A running session that has been sent these packets. Yields the page's address."""
+    with UdpSource(LOOPBACK) as source, Sender(source.address, recorded=True) as sender:
+        session = Session(Recognizer(model, replace(QUICK, timeout_s=timeout_s)), source)
+        with Dashboard(session, LOOPBACK) as dashboard:
+            session.outputs.append(dashboard)
+            thread = threading.Thread(target=session.run, args=(0,))
+            thread.start()
+            try:
+                for first in range(0, len(packets), 100):
+                    sender.send(packets[first : first + 100])
+                    sent = min(first + 100, len(packets))
+                    state_when(
+                        dashboard.server.address, lambda s, n=sent: s["status"]["packets"] == n
+                    )
+                yield dashboard.server.address
+            finally:
+                session.stop()
+                thread.join()
+
+
+def get(address, path="/state", method="GET", **headers):
+    with closing(http.client.HTTPConnection(*address, timeout=10)) as connection:
+        connection.request(method, path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.read(), response.headers
+
+
+def state_when(address, condition):
+    deadline = time.monotonic() + 20
+    while not ((state := json.loads(get(address)[1])) and condition(state)):
+        assert time.monotonic() < deadline
+        time.sleep(0.03)
+    return state
+
+
+@pytest.fixture
+def first_motion(packets):
+    return [p for p in packets if seconds(p) < TRUE[0].end + 2.5]
+
+
+def test_only_own_names_and_origins_are_served(model):
+    with serving(model, []) as address:
+        port = address.port
+        for host in (f"localhost:{port}", f"127.0.0.1:{port}", f"[::1]:{port}", "LOCALHOST:9"):
+            assert get(address, Host=host, Origin=f"http://{host}")[0] == 200
+        for host in (
+            "evil.example",
+            f"localhost.evil.example:{port}",
+            "127.0.0.1.example",
+            "",
+            "[",
+        ):
+            assert get(address, Host=host)[0] == get(address, "/", Host=host)[0] == 403
+        for origin in ("http://evil.example", "null", f"http://127.0.0.1:{port + 1}"):
+            assert get(address, Origin=origin)[0] == 403
+        assert get(address, "/../server.py")[0] == 404
+        assert get(address, method="POST")[0] == 501
+        _, page, headers = get(address, "/")
+    assert "default-src 'none'" in headers["Content-Security-Policy"]
+    assert b"http:" not in page and b"https:" not in page and b"innerHTML" not in page
+
+
+def test_a_port_in_use_gets_one_line(cli, model_path, capture):
+    with socket.create_server(LOOPBACK) as taken:
+        outcome = cli("live", model_path, "--file", capture, "--web", taken.getsockname()[1])
+    assert outcome.status == 2 and "cannot serve there" in outcome.err
+
+
+def test_stuck_browsers_keep_nobody_out(model):
+    with serving(model, []) as address, ExitStack() as stuck:
+        for _ in range(2 * MAX_CONNECTIONS):
+            stuck.enter_context(stuck_browser(address))
+            stuck.enter_context(socket.create_connection(address))  # and this one never asks
+        assert state_when(address, bool)["status"]["dropped"]["browser connections"] > 0
+
+
+def test_no_label_is_shown_after_the_signal_is_lost(model, first_motion):
+    with serving(model, first_motion, timeout_s=1) as address:
+        state = state_when(address, lambda state: state["loss"] and state["events"][1:])
+    assert state["prediction"] is state["view"] is None
+    assert [each["type"] for each in state["events"][:2]] == ["signal_lost", "event"]
+
+
+def test_the_gate_is_shown_for_a_model_that_has_one(gated_model_path, first_motion):
+    with serving(csi_edge.load(gated_model_path), first_motion) as address:
+        gate = state_when(address, lambda state: state["view"])["view"]["gate"]
+    assert len(gate) > 10 and 0 <= min(gate) < max(gate) <= 1
+
+
+def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    model = csi_edge.load(model_path)
+    model.labels = tuple(MARKUP if label == LABELS[0] else label for label in model.labels)
+    lengths = model.spec.scene.motions.lengths
+    lengths[MARKUP] = lengths.pop(LABELS[0])
+    with serving(model, first_motion) as address:
+        options = "--headless --no-sandbox --dump-dom --virtual-time-budget=400 --no-first-run"
+        offline = (
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        )
+        command = [chromium, *options.split(), *offline, f"--user-data-dir={tmp_path}"]
+        page = subprocess.run(
+            [*command, f"http://{address}/"], capture_output=True, text=True, timeout=120
+        ).stdout
+    body = page.partition("<script>")[0]
+    assert body.count(html.escape(MARKUP, quote=False)) == 3  # now, among the classes, as an event
+    assert "<img" not in body and "<title>csi-live</title>" in body
+    assert ">receiving<" in body and "192.0.2.12" in body
