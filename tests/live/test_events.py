@@ -129,17 +129,23 @@ def test_a_single_take_gets_its_event_before_the_window_is_full(model):
 def test_parts_of_motions_are_unknown(model, samples):
     start, stop = tick(TRUE[0].start), tick(TRUE[0].end)
     middle, rest = (start + stop) // 2, samples[:, :100]
-    both = samples[:, start:stop], samples[:, tick(TRUE[1].start) : tick(TRUE[1].end)]
+    there_and_back = samples[:, start + 10 : middle], samples[:, middle : start + 10 : -1]
     cases = {
         "its start was not seen": [samples[:, middle:stop], rest],
         "its end was not seen": [samples[:, :middle]],
         "shorter than any class": [samples[:, : start + 30], rest],
-        "longer than any class": [rest, *both, *both, rest],
+        "longer than any class": [rest, *there_and_back * 5, rest],
     }
     for reason, parts in cases.items():
         messages = from_samples(model, *parts)
         assert [each.reason for each in of_type(messages, Unknown)] == [reason]
         assert {each.label for each in of_type(messages, Event, Prediction)} == {"unknown"}
+
+
+def test_motions_with_no_rest_between_them_are_divided(model, samples):
+    motions = [samples[:, tick(each.start) : tick(each.end)] for each in TRUE]
+    messages = from_samples(model, samples[:, :100], *motions, samples[:, :100])
+    assert labels(messages) == LABELS and not of_type(messages, Unknown)
 
 
 def test_a_class_that_was_not_taught_is_unknown(model):
@@ -158,7 +164,10 @@ def test_a_motion_with_a_hole_in_it_is_unknown(model, packets):
 
 def test_lost_packets_are_not_taken_for_motion(model, packets):
     rng = np.random.default_rng(0)
-    assert labels(recognise(model, [p for p in packets if rng.random() > 0.15])[0]) == LABELS
+    found = of_type(
+        recognise(model, [p for p in packets if rng.random() > 0.15])[0], Event, Unknown
+    )
+    assert [each.end for each in found] == pytest.approx([t.end for t in TRUE], abs=0.7, rel=0)
 
 
 def test_the_network_itself_names_no_class_for_rest_or_halves(model, samples):

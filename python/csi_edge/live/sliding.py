@@ -68,7 +68,7 @@ class SlidingLabels(Spotter):
             return Answer(), "sliding"
         if self._moved_at < first:
             return Answer(), "rest"
-        return self._ask(np.arange(first, end).clip(min=0)), "sliding"
+        return self._ask(self.history.take(np.arange(first, end).clip(min=0))), "sliding"
 
     def _follow(self, label: str, confidence: float, middle: int) -> list[Message]:
         if self._held and label == self._held.label:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.timing import Grid, Rows, Ticks
+from csi_edge.features.timing import Grid, Rows
 from csi_edge.live.history import History
 from csi_edge.live.messages import Event, Message, Prediction, State, Unknown
 from csi_edge.live.settings import LiveSettings
@@ -56,11 +56,8 @@ class Spotter(ABC):
     def finish(self) -> list[Message]:
         """The signal has ended: report what was under way."""
 
-    def _ask(self, ticks: Ticks) -> Answer:
-        self.window = self.history.take(ticks)
-        return self._decide(self._model.probabilities(self.window))
-
-    def _decide(self, probabilities: Probabilities) -> Answer:
+    def _ask(self, window: Rows) -> Answer:
+        self.window, probabilities = window, self._model.probabilities(window)
         label, confidence, *_ = self._model.decide(probabilities)
         if label == UNKNOWN or confidence < self._settings.min_confidence:
             return Answer(probabilities=probabilities)
