@@ -13,4 +13,4 @@ step csi-simulate "$folder/data" --task digits --per-class 30 --placements 1 --s
 step csi-train "$folder/data" -o "$folder/run" --overwrite
 step csi-export "$folder/run" --quantize int8 -o "$folder/out" --overwrite
 step csi-bench "$folder/out/model.csi" --data "$folder/data"
-step python "$(dirname "$0")/shift.py" "$folder/out/model.csi"
+step python "$(dirname "$0")/shift.py" "$folder/out/model.csi" "$folder/data"

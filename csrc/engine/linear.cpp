@@ -102,9 +102,7 @@ Aligned<int32_t> Linear::bias_in_sums(Quantization input) const {
 }
 
 Product Linear::product(const Pixels& pixels, const int32_t* int8_bias) const {
-  return {pixels.input,
-          pixels.input_offsets,
-          pixels.count,
+  return {pixels,
           group_offsets_.data(),
           int(group_offsets_.size()),
           window_pitch_,
@@ -119,8 +117,7 @@ void Linear::accumulate(const Pixels& pixels, const float* start, const float* g
   static constexpr float kOne = 1, kZeros[kWidestVector] = {};
   multiply(product(pixels, int8_bias_.data()),
            {sum_scales_.data(), gains ? gains : &kOne, start ? start : kZeros,
-            rectified ? 0 : -INFINITY, !!gains, !!start},
-           {pixels.output, pixels.output_offsets});
+            rectified ? 0 : -INFINITY, !!gains, !!start});
 }
 
 LinearGelu::LinearGelu(const Kernels& kernels, const StageSpec& spec, const std::string& name,
@@ -158,14 +155,13 @@ LinearGelu::Rung LinearGelu::plan(Quantization input) const {
 }
 
 float LinearGelu::run(const Pixels& pixels, int rung) const {
-  const Scatter out{pixels.output, pixels.output_offsets};
   if (!quantized_) {
-    kernels_.float_product_gelu(product(pixels, nullptr), out);
+    kernels_.float_product_gelu(product(pixels, nullptr));
     return 0;
   }
   const Rung& fixed = rungs_[rung];
   kernels_.int8_product_gelu(product(pixels, fixed.bias.data()),
-                             {fixed.shifts.data(), fixed.multipliers.data(), fixed.headroom}, out);
+                             {fixed.shifts.data(), fixed.multipliers.data(), fixed.headroom});
   return fixed.unit;
 }
 

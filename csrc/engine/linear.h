@@ -21,14 +21,6 @@ struct WeightSums {
   int positive = 0, negative = 0;  // magnitudes
 };
 
-struct Pixels {
-  const void* input;
-  const int32_t* input_offsets;
-  void* output;
-  const int32_t* output_offsets;
-  int count;
-};
-
 // Reads `name`.weight (outputs, runs, run length) and, if there is one, `name`.bias (outputs).
 // With a quantised input the weights are int8, in steps of `name`.weight_scale (outputs).
 class Linear {

@@ -86,21 +86,21 @@ constexpr int kWindowGroup = 12;  // a window is 3 lines of 3 inputs, each padde
 // int16, which CPUs without a dot-product instruction need to be both quick and exact.
 constexpr int kWeightSumBound = INT16_MAX / kTopActivation;
 
-struct Product {
+struct Pixels {
   const void* input;
-  const int32_t* pixel_offsets;
+  const int32_t* input_offsets;
+  void* output;
+  const int32_t* output_offsets;
   int pixels;
+};
+
+struct Product : Pixels {
   const int32_t* group_offsets;  // from the pixel
   int groups;
   ptrdiff_t window_pitch;  // between a window's lines; 0 when the groups are runs
   const void* weights;     // [panel][input / step][kPanel][step]; step is 1 for float
   int panels;
   const void* bias;  // int32 or float, as the sums are
-};
-
-struct Scatter {
-  void* data;
-  const int32_t* pixel_offsets;
 };
 
 // GELU after an int8 layer, in 16-bit fixed point so that every ISA gives the same result.
@@ -160,10 +160,10 @@ struct Kernels {
   bool (*amplitude_features)(const AmplitudeArgs&);  // false: a sample was not a valid number
   bool (*band_means)(const BandArgs&);
   void (*haar_step)(const HaarArgs&);
-  void (*int8_product_gelu)(const Product&, const FixedGelu&, const Scatter&);
-  void (*int8_product)(const Product&, const Accumulation&, const Scatter&);
-  void (*float_product_gelu)(const Product&, const Scatter&);
-  void (*float_product)(const Product&, const Accumulation&, const Scatter&);
+  void (*int8_product_gelu)(const Product&, const FixedGelu&);
+  void (*int8_product)(const Product&, const Accumulation&);
+  void (*float_product_gelu)(const Product&);
+  void (*float_product)(const Product&, const Accumulation&);
   void (*matrix_vector)(const float* matrix, const float* bias, int rows, int columns,
                         const float* input, float* out);
   void (*quantize)(const float* input, int count, Quantization, int8_t* out);  // whole vectors

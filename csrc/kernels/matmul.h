@@ -54,8 +54,13 @@ struct Arithmetic<float> {
   }
 };
 
-// `Finish<Vectors>(parameters, channel)` is called with each tile's sums and pixel numbers. The
-// last tile repeats the last pixel; `fresh` counts its pixels that are not repeats.
+// The pixels whose sums are in registers. The last tile is filled up by repeating the last pixel.
+struct Tile {
+  const int32_t *inputs, *outputs;  // offsets
+  int first, fresh;                 // the first pixel's number, and how many are not repeats
+};
+
+// `Finish<Vectors>(parameters, output, channel)` is called with each tile and its sums.
 template <class Element, bool Window, int Panels, class Finish>
 CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish& finish) {
   using Math = Arithmetic<Element>;
@@ -65,12 +70,20 @@ CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish&
   const Product p = product;
   const ptrdiff_t panel_pitch = ptrdiff_t{p.groups} * kGroupWeights;
   const Sum* bias = static_cast<const Sum*>(p.bias) + panel * kPanelVectors;
+  int32_t repeated[2][kRows];
   for (int first = 0; first < p.pixels; first += kRows) {
+    Tile tile{p.input_offsets + first, p.output_offsets + first, first, p.pixels - first};
+    if (__builtin_expect(tile.fresh < kRows, 0)) {
+      _Pragma("GCC unroll 1") for (int row = 0; row < kRows; ++row) {
+        repeated[0][row] = tile.inputs[min(row, tile.fresh - 1)];
+        repeated[1][row] = tile.outputs[min(row, tile.fresh - 1)];
+      }
+      tile.inputs = repeated[0], tile.outputs = repeated[1];
+    }
     const Element* inputs[kRows];
     Sum sums[kRows][kVectors];
     CSI_EACH(row, kRows) {
-      inputs[row] =
-          static_cast<const Element*>(p.input) + p.pixel_offsets[min(first + row, p.pixels - 1)];
+      inputs[row] = static_cast<const Element*>(p.input) + tile.inputs[row];
       asm volatile("" : "+r"(bias));  // loads are free here, and register copies are not
       CSI_EACH(v, kVectors) sums[row][v] = load<Sum>(bias + v);
     }
@@ -81,7 +94,7 @@ CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish&
                                        weights, panel_pitch);
       weights += kGroupWeights;
     } while (++group < p.groups);
-    finish(sums, first, p.pixels - first);
+    finish(tile, sums);
   }
 }
 
@@ -90,11 +103,11 @@ __attribute__((noinline)) void multiply_groups(const Product& product,
                                                const Parameters&... parameters) {
   int panel = 0;
   for (; panel + kTilePanels <= product.panels; panel += kTilePanels) {
-    const Finish<kTilePanels * kPanelVectors> finish(parameters..., panel * kPanel);
+    const Finish<kTilePanels * kPanelVectors> finish(parameters..., product.output, panel * kPanel);
     multiply_panels<Element, Window, kTilePanels>(product, panel, finish);
   }
   for (; kTilePanels > 1 && panel < product.panels; ++panel) {
-    const Finish<kPanelVectors> finish(parameters..., panel * kPanel);
+    const Finish<kPanelVectors> finish(parameters..., product.output, panel * kPanel);
     multiply_panels<Element, Window, 1>(product, panel, finish);
   }
 }

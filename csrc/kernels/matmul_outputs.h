@@ -8,10 +8,8 @@ namespace csi::CSI_ISA {
 template <int Vectors>
 class FixedPointGelu {
  public:
-  FixedPointGelu(const FixedGelu& gelu, const Scatter& out, int channel)
-      : headroom_(gelu.headroom),
-        out_(static_cast<int16_t*>(out.data) + channel),
-        offsets_(out.pixel_offsets) {
+  FixedPointGelu(const FixedGelu& gelu, void* out, int channel)
+      : headroom_(gelu.headroom), out_(static_cast<int16_t*>(out) + channel) {
     const auto multipliers = [&](int v) {
       return load<I32>(gelu.multipliers + channel + v % Vectors * kLanes);
     };
@@ -21,7 +19,7 @@ class FixedPointGelu {
 
   // Two vectors of sums make one of int16, which spans two pixels where a pixel has one vector.
   template <int Rows>
-  CSI_INLINE void operator()(const I32 (&sums)[Rows][Vectors], int first, int fresh) const {
+  CSI_INLINE void operator()(const Tile& tile, const I32 (&sums)[Rows][Vectors]) const {
     constexpr int kCount = Rows * Vectors / 2, kPieces = Vectors == 1 ? 2 : 1;
     const auto shifted = [&](int v) {
       return sums[v / Vectors][v % Vectors] >> shifts_[v % Vectors];
@@ -34,7 +32,7 @@ class FixedPointGelu {
       const I16 value = x[i];
       CSI_EACH(piece, kPieces) {
         const int v = 2 * i + piece;
-        int16_t* out = out_ + offsets_[first + min(v / Vectors, fresh - 1)] + v % Vectors * kLanes;
+        int16_t* out = out_ + tile.outputs[v / Vectors] + v % Vectors * kLanes;
         __builtin_memcpy(out, reinterpret_cast<const char*>(&value) + piece * kBytes / 2,
                          kBytes / kPieces);
       }
@@ -48,49 +46,45 @@ class FixedPointGelu {
   I16 multipliers_[kPairs];
   const int headroom_;
   int16_t* const out_;
-  const int32_t* const offsets_;
 };
 
 template <int Vectors>
 class FloatGelu {
  public:
-  FloatGelu(const Scatter& out, int channel)
-      : out_(static_cast<float*>(out.data) + channel), offsets_(out.pixel_offsets) {}
+  FloatGelu(void* out, int channel) : out_(static_cast<float*>(out) + channel) {}
 
   template <int Rows>
-  CSI_INLINE void operator()(const F32 (&sums)[Rows][Vectors], int first, int fresh) const {
+  CSI_INLINE void operator()(const Tile& tile, const F32 (&sums)[Rows][Vectors]) const {
     CSI_EACH(batch, Rows * Vectors / 4) {
       F32 x[4];
       CSI_EACH(i, 4) x[i] = sums[(4 * batch + i) / Vectors][i % Vectors];
       gelu(x);
       CSI_EACH(i, 4) {
-        const int row = min((4 * batch + i) / Vectors, fresh - 1);
-        store(out_ + offsets_[first + row] + i % Vectors * kLanes, x[i]);
+        store(out_ + tile.outputs[(4 * batch + i) / Vectors] + i % Vectors * kLanes, x[i]);
       }
     }
   }
 
  private:
   float* const out_;
-  const int32_t* const offsets_;
 };
 
 template <int Vectors>
 class Accumulate {
  public:
-  Accumulate(const Accumulation& how, const Scatter& out, int channel)
-      : how_(how), out_(out), channel_(channel) {}
+  Accumulate(const Accumulation& how, void* out, int channel)
+      : how_(how), out_(static_cast<float*>(out)), channel_(channel) {}
 
   // Steps and not branches: around a branch, the compiler rounds a tile's rows differently.
   template <class Sum, int Rows>
-  CSI_INLINE void operator()(const Sum (&sums)[Rows][Vectors], int first, int fresh) const {
+  CSI_INLINE void operator()(const Tile& tile, const Sum (&sums)[Rows][Vectors]) const {
     CSI_EACH(row, Rows) {
-      if (row >= fresh) return;
-      const ptrdiff_t offset = out_.pixel_offsets[first + row] + channel_;
+      if (row >= tile.fresh) return;
+      const ptrdiff_t offset = tile.outputs[row] + channel_;
       const float* start = how_.start + offset * how_.start_step;
-      const float gain = how_.gains[(first + row) * how_.gain_step];
+      const float gain = how_.gains[(tile.first + row) * how_.gain_step];
       CSI_EACH(v, Vectors) {
-        store(static_cast<float*>(out_.data) + offset + v * kLanes,
+        store(out_ + offset + v * kLanes,
               max(load<F32>(start + v * kLanes) + gain * value(sums[row][v], v),
                   splat<F32>(how_.floor)));
       }
@@ -104,7 +98,7 @@ class Accumulate {
   }
 
   const Accumulation how_;
-  const Scatter out_;
+  float* const out_;
   const int channel_;
 };
 
