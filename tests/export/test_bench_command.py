@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -57,6 +58,21 @@ def test_recordings_that_the_model_saw_are_scored_apart(cli, exported, tmp_path)
 
     write_dataset(tmp_path / "new", SMALL, per_class=2, seed=1)
     assert list(bench(cli, model, "--data", tmp_path / "new")[0]["scores"]) == ["unseen"]
+
+
+def test_the_remembered_pattern_labels_only_the_data_that_it_fits(cli, exported, tmp_path):
+    flat, run, out = tmp_path / "flat", tmp_path / "run", tmp_path / "out"
+    flat.mkdir()
+    for path in exported.data.glob("*/*.pcap"):
+        shutil.copy(path, flat / f"is-{path.parent.name}-{path.name}")
+    options = "--model", "mspoolnet", "--epochs", 1, "--threads", 1
+    cli("train", flat, "--pattern", "is-{label}-{take}.pcap", "-o", run, *options)
+    cli("export", run, "-o", out)
+    by_pattern, by_manifest = (
+        bench(cli, out / "model.csi", "--data", data)[0]["scores"] for data in (flat, exported.data)
+    )
+    for part in "seen", "unseen":
+        assert by_pattern[part] == pytest.approx(by_manifest[part])
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,9 @@ def test_predict_names_the_likeliest_label(model_path, pairs):
     model = load(model_path)
     for window in pairs[:3]:
         label, confidence, probabilities = model.predict(window)
-        assert label == model.labels[model.logits(window).argmax()]
+        likeliest = model.labels[model.logits(window).argmax()]
+        sure = confidence >= model.description.confidence.threshold
+        assert label == (likeliest if sure else "unknown")
         assert confidence == max(probabilities.values())
         assert sum(probabilities.values()) == pytest.approx(1)
     with pytest.raises(InputError, match="one window"):

@@ -18,8 +18,8 @@ def test_each_file_gets_the_answer_that_its_training_window_gets(cli, exported, 
     assert [item["file"] for item in found] == list(map(str, files))
     expected = model.probabilities(dataset.windows(examples, model.spec))
     np.testing.assert_allclose([[*item["probabilities"].values()] for item in found], expected)
-    right = [item["label"] == example.label for item, example in zip(found, examples, strict=True)]
-    assert np.mean(right) > 0.7
+    assert [item["label"] for item in found] == [model.decide(row).label for row in expected]
+    assert np.mean(expected.argmax(1) == dataset.targets(examples, model.spec)) > 0.7
 
 
 def test_text_is_a_line_for_each_file_whatever_its_name(cli, exported, tmp_path):
@@ -29,7 +29,7 @@ def test_text_is_a_line_for_each_file_whatever_its_name(cli, exported, tmp_path)
     [line] = out.splitlines()
     name, label, confidence = line.split("\t")
     assert (status, name) == (0, f"{tmp_path}/two\\nlines\\t.pcap")
-    assert label in load(exported.folder / "model.csi").labels
+    assert label in (*load(exported.folder / "model.csi").labels, "unknown")
     assert 1 / 3 <= float(confidence) <= 1
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,16 @@ from csi_edge.bench.check_set import find_check_set
 from csi_edge.bench.latency import Timing
 from csi_edge.bench.layers import LayerLoss, layer_losses
 from csi_edge.bench.parity import Logits, Scores, score
+from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError, blaming
+from csi_edge.features.spec import InputSpec
 from csi_edge.runtime import Model, load
 from csi_edge.runtime.container import SUFFIXES, Format, float_twin
 from csi_edge.runtime.description import ModelDescription
 
 _BATCH = 8
-
-# Scoring models of one export in turn decodes their data once.
-_load_dataset = cache(load_dataset)
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,19 @@ class Report:
     failures: list[str]
 
 
+class DataSource:
+    """Decodes a data set once for a row of models that take the same input."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._last: tuple[DataOptions, InputSpec, Dataset] | None = None
+
+    def load(self, options: DataOptions, spec: InputSpec) -> Dataset:
+        if self._last is None or self._last[:2] != (options, spec):
+            self._last = options, spec, load_dataset(self.path, options, spec)
+        return self._last[2]
+
+
 def model_paths(arguments: Sequence[Path]) -> Iterator[Path]:
     """An export folder stands for the models in it."""
     for path in arguments:
@@ -74,8 +85,8 @@ def check_set_quality(model: Model) -> Quality:
     return Quality({"held_out": scores}, _layers(model, find_twin(model), checks.windows))
 
 
-def data_quality(model: Model, data: Path, options: DataOptions) -> Quality:
-    dataset, twin = _load_dataset(data, options, model.spec), find_twin(model)
+def data_quality(model: Model, data: DataSource, options: DataOptions) -> Quality:
+    dataset, twin = data.load(options, model.spec), find_twin(model)
     trained_on = set(model.description.training_hashes)
     parts = {
         "unseen": [example for example in dataset.examples if example.recording not in trained_on],
@@ -84,7 +95,7 @@ def data_quality(model: Model, data: Path, options: DataOptions) -> Quality:
     scores = {}
     for name, examples in parts.items():
         if examples:
-            with blaming(data):
+            with blaming(data.path):
                 labels = dataset.targets(examples, model.spec)
             logits = _in_batches(dataset.windows, examples, model)
             reference = _in_batches(dataset.windows, examples, twin) if twin else None

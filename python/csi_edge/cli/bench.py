@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,8 @@ from csi_edge.errors import CsiWarning, InputError
 
 if TYPE_CHECKING:
     from csi_edge.bench.latency import Timing
-    from csi_edge.bench.report import Quality, Report
+    from csi_edge.bench.report import DataSource, Quality, Report
+    from csi_edge.datasets.options import DataOptions
     from csi_edge.runtime import Model
 
 EXAMPLE = "csi-bench out/model.csi --data recordings"
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from csi_edge.bench.device import read_device, spoilers
     from csi_edge.bench.latency import time_models
-    from csi_edge.bench.report import model_paths
+    from csi_edge.bench.report import DataSource, model_paths
     from csi_edge.cli.bench_table import print_reports
 
     paths = list(model_paths(args.models))
@@ -54,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
     for cause in spoiled:
         warnings.warn(f"the timings are spoiled: {cause}", CsiWarning, stacklevel=1)
 
-    reports = [_report(path, timing, args) for path, timing in zip(paths, timings, strict=True)]
+    data = args.data and DataSource(args.data)
+    reports = [_report(*timed, data, args) for timed in zip(paths, timings, strict=True)]
     passed = not any(report.failures for report in reports)
     if args.json:
         settings = {"threads": args.threads, "runs": args.runs, "spoiled_by": spoiled}
@@ -65,20 +67,34 @@ def run(args: argparse.Namespace) -> int:
     return 0 if passed else 1
 
 
-def _report(path: Path, timing: "Timing", args: argparse.Namespace) -> "Report":
+def _report(
+    path: Path, timing: "Timing", data: "DataSource | None", args: argparse.Namespace
+) -> "Report":
     from csi_edge.bench.report import Report, check_set_quality, data_quality
     from csi_edge.runtime import load
 
     model = load(path, args.threads)
-    if args.data is None:
+    if data is None:
         quality = check_set_quality(model)
     else:
-        quality = data_quality(model, args.data, model_data_options(args, model))
+        quality = data_quality(model, data, _data_options(args, model))
     failures = _failures(model, quality, args)
     if args.max_latency is not None and (p95 := timing.latency_ms["p95"]) > args.max_latency:
         failures.append(f"p95 latency is {p95:.3g} ms, over the limit of {args.max_latency:g} ms")
     size = path.stat().st_size
     return Report(path, model.format, model.description, size, timing, quality, failures)
+
+
+def _data_options(args: argparse.Namespace, model: "Model") -> "DataOptions":
+    """A remembered pattern that fits no file gives way to the data's own layout."""
+    from csi_edge.datasets.layouts import list_files
+    from csi_edge.datasets.pattern import Pattern
+
+    options = model_data_options(args, model)
+    if args.pattern or not options.pattern or not args.data.is_dir():
+        return options
+    fits = any(map(Pattern(options.pattern).match, list_files(args.data.absolute())))
+    return options if fits else replace(options, pattern=None)
 
 
 def _failures(model: "Model", quality: "Quality", args: argparse.Namespace) -> list[str]:
