@@ -50,8 +50,7 @@ class MotionFrames(nn.Module):
         self.directed_scales = self.scales - UNDIRECTED_SCALES
         self.first_contrast = receivers * self.scales
         self.first_direction = 2 * self.first_contrast
-        self.first_shape = self.first_direction + receivers * self.directed_scales
-        self.channels = self.first_shape + receivers * bands
+        self.channels = self.first_direction + receivers * (self.directed_scales + bands)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.transpose(2, 3).contiguous()  # time last

@@ -40,14 +40,9 @@ class Committee(nn.Module):
         super().__init__()
         self.classes = classes
         self.frames = frames = MotionFrames(shape, settings.frames)
-        # From what carries over to any room to what holds at one site only. Given every channel,
-        # all towers would lean on the site.
-        views = (
-            range(frames.first_direction),
-            range(frames.first_shape),
-            range(frames.channels),
-            range(frames.first_shape, frames.channels),
-        )
+        # A tower that sees every channel leans on what holds at one site only, so the first is
+        # given just the energies.
+        views = range(frames.first_direction), range(frames.channels)
         self.towers = nn.ModuleList(Tower(view, classes, settings) for view in views)
 
     def forward(self, bands: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ MOTIONNET = Recipe(
         learning_rate=6e-3,
         weight_decay=0.05,
         patience=None,
-        least_steps=700,
+        least_steps=1200,
         label_smoothing=0.1,
         keep="last",
     ),

@@ -7,7 +7,8 @@ from csi_edge.runtime.confidence import Confidence
 
 TEMPERATURES = np.geomspace(0.1, 10, 121)
 REJECTED_SHARE = 0.02  # of the right answers
-HIGHEST_THRESHOLD = 0.8
+HIGHEST_THRESHOLD = 0.8  # or a model that was always right would refuse at the least drift
+HALF_TRUSTED_WINDOWS = 5
 
 
 def fit_confidence(logits: NDArray[np.float32], targets: NDArray[np.int64]) -> Confidence:
@@ -25,4 +26,7 @@ def fit_confidence(logits: NDArray[np.float32], targets: NDArray[np.int64]) -> C
     temperature = float(min(TEMPERATURES, key=log_loss))
     right = Confidence(temperature).probabilities(logits).max(1)[logits.argmax(1) == targets]
     lowest = np.quantile(right, REJECTED_SHARE, method="lower") if len(right) else 0
-    return Confidence(round(temperature, 3), round(min(float(lowest), HIGHEST_THRESHOLD), 3))
+    # Fresh windows often fall below the least of a few, so a small sample stays nearer chance.
+    trust, chance = len(right) / (len(right) + HALF_TRUSTED_WINDOWS), 1 / classes
+    threshold = min(chance + trust * (float(lowest) - chance), HIGHEST_THRESHOLD)
+    return Confidence(round(temperature, 3), round(threshold, 3))
