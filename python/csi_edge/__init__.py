@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from csi_edge.features.amplitude import preprocess
     from csi_edge.features.wavelet import dwt_denoise
     from csi_edge.formats import read
+    from csi_edge.live import Recognizer
     from csi_edge.runtime import load
     from csi_edge.runtime.kernels import pool_mixer, temporal_gate
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CsiWarning": "errors",
     "InputError": "errors",
+    "Recognizer": "live",
     "dwt_denoise": "features.wavelet",
     "load": "runtime",
     "pool_mixer": "runtime.kernels",
@@ -26,6 +28,7 @@ _HOMES = {
 __all__ = [
     "CsiWarning",
     "InputError",
+    "Recognizer",
     "dwt_denoise",
     "load",
     "pool_mixer",
