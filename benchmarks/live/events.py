@@ -95,7 +95,7 @@ def simulated_tables(work: Path, args: argparse.Namespace) -> None:
     rows, fragments = [], []
     for task in args.tasks.split(","):
         setup = Setup(task)
-        model = load(simulated(work / task, setup))
+        model = load(simulated(work / task, setup, args.per_class))
         for name, placement, idle in ("work", 0, False), ("work", 1, False), ("idle", 0, True):
             shift = Shift(setup, 3600 * args.hours, args.seed + len(rows), placement, idle)
             rows.append([f"{task}, {name}, placement {placement}", *score_shift(model, shift)])
@@ -132,9 +132,10 @@ def real_table(work: Path, data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=1.0, help="of each shift")
+    parser.add_argument("--per-class", type=int, default=30, help="training recordings")
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--tasks", default="digits,motions")
-    parser.add_argument("--data", type=Path, default=os.environ.get("CSI_EDGE_DATA"))
+    parser.add_argument("--data", default=os.environ.get("CSI_EDGE_DATA"))
     add_work_option(parser)
     args = parser.parse_args()
     warnings.simplefilter("ignore", CsiWarning)
@@ -142,7 +143,7 @@ def main() -> None:
         if args.tasks:
             simulated_tables(work, args)
         if args.data:
-            real_table(work, args.data / "esp32_stability")
+            real_table(work, Path(args.data, "esp32_stability"))
 
 
 if __name__ == "__main__":

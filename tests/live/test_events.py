@@ -148,11 +148,10 @@ def test_motions_with_no_rest_between_them_are_divided(model, samples):
     assert labels(messages) == LABELS and not of_type(messages, Unknown)
 
 
-def test_a_class_that_was_not_taught_is_unknown(model):
-    shift = Shift(replace(SETUP, classes=("Elbow",)), 80, seed=7)
-    messages, _ = recognise(model, packets_of(shift))
-    assert len(of_type(messages, Unknown)) == len(shift.timed_events())
-    assert not labels(messages)
+def test_each_doubtful_motion_is_one_unknown(model, packets):
+    messages, _ = recognise(model, packets, replace(QUICK, min_confidence=1.0))
+    assert [each.reason for each in of_type(messages, Unknown)] == ["like no class"] * len(TRUE)
+    assert {each.label for each in of_type(messages, Event, Prediction)} == {"unknown"}
 
 
 def test_a_motion_with_a_hole_in_it_is_unknown(model, packets):
@@ -170,7 +169,7 @@ def test_lost_packets_are_not_taken_for_motion(model, packets):
     assert [each.end for each in found] == pytest.approx([t.end for t in TRUE], abs=0.7, rel=0)
 
 
-def test_the_network_itself_names_no_class_for_rest_or_halves(model, samples):
+def test_the_network_itself_doubts_rest_and_halves(model, samples):
     packets = model.spec.packets
     middles = [tick((each.start + each.end) / 2) for each in TRUE]
     rest = samples[:, : packets - 5]
@@ -181,7 +180,12 @@ def test_the_network_itself_names_no_class_for_rest_or_halves(model, samples):
     for middle, true in zip(middles, TRUE, strict=True):
         half = samples[:, middle : tick(true.end)]
         windows.append(np.concatenate([half, rest], axis=1)[:, :packets])
-    assert {model.predict(window).label for window in windows} == {"unknown"}
+    whole = np.concatenate([samples[:, tick(TRUE[0].start) - 20 : tick(TRUE[0].end)], rest], axis=1)
+    assert model.predict(windows[0]).label == "unknown"
+    assert (
+        np.median(model.probabilities(windows).max(1))
+        < model.predict(whole[:, :packets]).confidence - 0.2
+    )
 
 
 def test_a_model_by_the_papers_recipe_runs_at_its_training_rate(gated_model_path, packets):

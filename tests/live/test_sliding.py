@@ -27,15 +27,21 @@ class LoudestColumn:
         return (8 * windows[:, 0, :, :3].mean(1)).astype(np.float32)
 
 
-def recognise(*runs, spec=SPEC, **settings):
+def rule(spec):
+    file = ModelFile("native", ModelDescription("rule", "float32", spec), b"")
+    return Model(Path("rule"), file, LoudestColumn())
+
+
+def samples(*runs):
     """Each run is a label, or None for no class, and its length in packets."""
     rows = [np.tile(np.arange(16) == (LABELS.index(k) if k else 9), (n, 1)) for k, n in runs]
-    csi = np.concatenate(rows) + np.random.default_rng(0).uniform(
-        1, 1.01, (sum(n for _, n in runs), 16)
-    )
-    file = ModelFile("native", ModelDescription("rule", "float32", spec), b"")
-    recognizer = Recognizer(Model(Path("rule"), file, LoudestColumn()), LiveSettings(**settings))
-    return recognizer.feed_csi(csi) + recognizer.finish()
+    csi = np.concatenate(rows)
+    return csi + np.random.default_rng(0).uniform(1, 1.01, csi.shape)
+
+
+def recognise(*runs, spec=SPEC, **settings):
+    recognizer = Recognizer(rule(spec), LiveSettings(**settings))
+    return recognizer.feed_csi(samples(*runs)) + recognizer.finish()
 
 
 def test_runs_become_events_that_count_packets():
@@ -73,6 +79,31 @@ def test_a_window_stiller_than_any_in_training_gets_no_label():
 
 def test_a_take_of_just_one_window_gets_its_label():
     assert labels(recognise(("turn", WINDOW - 2))) == ["turn"]
+
+
+def test_a_shorter_take_gets_one_too():
+    assert [(each.type, each.label) for each in recognise(("turn", 65))] == [
+        ("prediction", "turn"),
+        ("event", "turn"),
+    ]
+    assert recognise(("turn", 50)) == []
+
+
+def test_a_brief_outage_is_reported_and_splits_no_event():
+    recognizer = Recognizer(rule(replace(SPEC, rate_hz=10.0)))
+    csi, time_s = samples(("walk", 300)), np.r_[0:150, 180:330] / 10
+    found = recognizer.feed_csi(csi[:150], time_s[:150])
+    notice = recognizer.poll(0.0) + recognizer.poll(2.5)
+    assert [each.type for each in notice] == ["signal_lost"]
+    found += notice + recognizer.feed_csi(csi[150:], time_s[150:]) + recognizer.finish()
+    assert [each.type for each in found if each.type != "prediction"] == [
+        "signal_lost",
+        "signal_restored",
+        "event",
+    ]
+    assert not [each for each in of_type(found, Prediction) if 15.3 < each.time < 17.7]
+    recognizer.reset()
+    assert recognizer.feed_csi(csi, time_s) + recognizer.finish() == found
 
 
 def test_cycle_times_skip_an_outage():

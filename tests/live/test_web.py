@@ -1,9 +1,6 @@
-import html
 import http.client
 import json
-import shutil
 import socket
-import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -20,9 +17,12 @@ from csi_edge.live.session import Session
 from csi_edge.live.web.dashboard import Dashboard
 from csi_edge.live.web.server import MAX_CONNECTIONS
 from tests.firmware_tools.traffic import LOOPBACK
+from tests.live.browser import chromium
 from tests.live.shifts import LABELS, QUICK, TRUE, seconds
 
 MARKUP = '<img src=x onerror="document.title=1"><b>__proto__'
+COLOURS_IN_THE_HEAT_MAP = """new Set(new Uint32Array(
+    byId('heat').getContext('2d').getImageData(0, 0, 400, 200).data.buffer)).size"""
 
 
 @contextmanager
@@ -117,23 +117,21 @@ def test_the_gate_is_shown_for_a_model_that_has_one(gated_model_path, first_moti
 
 
 def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
     model = csi_edge.load(model_path)
     model.labels = tuple(MARKUP if label == LABELS[0] else label for label in model.labels)
     lengths = model.spec.scene.motions.lengths
     lengths[MARKUP] = lengths.pop(LABELS[0])
-    with serving(model, first_motion) as address:
-        options = "--headless --no-sandbox --dump-dom --virtual-time-budget=400 --no-first-run"
-        offline = (
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        )
-        command = [chromium, *options.split(), *offline, f"--user-data-dir={tmp_path}"]
-        page = subprocess.run(
-            [*command, f"http://{address}/"], capture_output=True, text=True, timeout=120
-        ).stdout
-    body = page.partition("<script>")[0]
-    assert body.count(html.escape(MARKUP, quote=False)) == 3  # now, among the classes, as an event
-    assert "<img" not in body and "<title>csi-live</title>" in body
-    assert ">receiving<" in body and "192.0.2.12" in body
+    with chromium(tmp_path) as page:
+        with serving(model, first_motion) as address:
+            page.call("Page.navigate", url=f"http://{address}/")
+            page.wait_for("document.getElementById('link')?.textContent === 'receiving'")
+            for place in ("label", "classes", "events"):
+                assert MARKUP in page.evaluate(f"document.getElementById('{place}').innerText")
+            assert page.evaluate("document.querySelectorAll('img, main b').length") == 0
+            assert "192.0.2.12" in page.evaluate("document.getElementById('links').innerText")
+            assert page.evaluate(COLOURS_IN_THE_HEAT_MAP) > 50
+            assert page.happened("Runtime.exceptionThrown") == page.happened("Log.entryAdded") == []
+            asked = {each["request"]["url"] for each in page.happened("Network.requestWillBeSent")}
+            assert asked - {"data:,"} == {f"http://{address}/", f"http://{address}/state"}
+        page.wait_for("document.getElementById('link').textContent === 'not connected'")
+        assert MARKUP not in page.evaluate("document.getElementById('label').innerText")

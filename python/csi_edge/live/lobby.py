@@ -34,15 +34,15 @@ class Candidate:
         self._row_bytes = piece.rows[:1].nbytes
         self._held: deque[tuple[int, Piece]] = deque()
 
-    def add(self, piece: Piece, turn: int, timeout_ns: int) -> None:
-        jumps = np.flatnonzero(np.abs(np.diff(piece.time_ns, prepend=self.latest_ns)) > timeout_ns)
+    def add(self, piece: Piece, turn: int, patience_ns: int) -> None:
+        jumps = np.flatnonzero(np.abs(np.diff(piece.time_ns, prepend=self.latest_ns)) > patience_ns)
         if len(jumps):
             piece, self.packets = piece.part(slice(jumps[-1], None)), 0
             self._held.clear()
         self._held.append((turn, piece))
         self.packets += piece.size
         self.last_turn, self.latest_ns = turn, int(piece.time_ns[-1])
-        kept_ns = max(timeout_ns, PROBATION_NS) + PROBATION_NS
+        kept_ns = max(patience_ns, PROBATION_NS) + PROBATION_NS
         while self.latest_ns - self._held[0][1].time_ns[-1] > kept_ns:
             self.packets -= self._held.popleft()[1].size
 
@@ -83,11 +83,11 @@ class Lobby:
     """Holds a bounded number of streams and packets, however many senders there are."""
 
     def __init__(
-        self, spec: InputSpec, options: DataOptions, timeout_ns: int, dropped: Counter[str]
+        self, spec: InputSpec, options: DataOptions, patience_ns: int, dropped: Counter[str]
     ) -> None:
         self.missing, self.problem = spec.receivers, SILENCE  # why the last choice failed
         self._spec, self._asked, self._choice = spec, options.receivers, options.stream_choice(spec)
-        self._timeout_ns, self._dropped = timeout_ns, dropped
+        self._patience_ns, self._dropped = patience_ns, dropped
         self._candidates: dict[Key, Candidate] = {}
         self._turn = self._bytes = 0
         # A stream that was heard beside a working signal is no substitute for it: the Pi next
@@ -107,7 +107,7 @@ class Lobby:
             self._candidates[key] = Candidate(piece, self._turn)
         candidate = self._candidates[key]
         packets, size_bytes = candidate.packets, candidate.size_bytes
-        candidate.add(piece, self._turn, self._timeout_ns)
+        candidate.add(piece, self._turn, self._patience_ns)
         if trimmed := packets + piece.size - candidate.packets:
             self._dropped[NO_SIGNAL] += trimmed
         self._bytes += candidate.size_bytes - size_bytes

@@ -17,7 +17,7 @@ class Receiver:
     """Holds the packets that a tick may still take. `offset_ns` puts them on the common clock."""
 
     def __init__(
-        self, candidate: Candidate, offset_ns: int, timeout_ns: int, dropped: Counter[str]
+        self, candidate: Candidate, offset_ns: int, patience_ns: int, dropped: Counter[str]
     ) -> None:
         self.name, self.key, self.stream = candidate.receiver, candidate.key, candidate.stream
         self.offset_ns = offset_ns
@@ -25,19 +25,21 @@ class Receiver:
         self.packets = 0
         self.rssi_dbm: float | None = None  # of the period that `measure` last ended
         self.rate_hz: float | None = None
-        self._timeout_ns, self._dropped = timeout_ns, dropped
+        self._patience_ns, self._dropped = patience_ns, dropped
         self._times: list[Times] = []
         self._rows: list[Rows] = []
         self._rssi: list[NDArray[np.float32]] = []
+        self._gap_ns = 0
         self._measured = 1, self.latest_ns
 
     def push(self, piece: Piece) -> Piece | None:
         """Returns the packets whose times are too far off to continue the stream, if any."""
         taken, astray, latest = [], [], self.latest_ns - self.offset_ns
         for time_ns in piece.time_ns.tolist():
-            astray.append(abs(time_ns - latest) > self._timeout_ns)
+            astray.append(abs(time_ns - latest) > self._patience_ns)
             taken.append(time_ns > latest and not astray[-1])
-            latest = time_ns if taken[-1] else latest
+            if taken[-1]:
+                self._gap_ns, latest = max(self._gap_ns, time_ns - latest), time_ns
         if late := piece.size - sum(taken) - sum(astray):
             self._dropped[LATE] += late
         if any(taken):
@@ -60,6 +62,11 @@ class Receiver:
         packets, near = grid.nearest(times, ticks)
         self._times, self._rows = [times[packets[-1] :]], [rows[packets[-1] :]]
         return rows[packets], near
+
+    def take_gap(self) -> int:
+        """The longest time between two packets since the last call."""
+        longest, self._gap_ns = self._gap_ns, 0
+        return longest
 
     def measure(self) -> None:
         """Set the rate and the signal strength from the packets since the last call."""

@@ -135,15 +135,17 @@ class Recognizer:
                 return []
             self._sought_since, found = now, self._process()
             if tracker.signal is None:
-                found += tracker.lose(*tracker.lobby.complaint(), round(time.time(), 3))
+                found += tracker.complain(time.time_ns())
             return found
         self._sought_since = None
-        if not self._stalled(now):
+        if not self._stalled(now, tracker.timeout_s):
             return []
         found = self._process()
-        if stalled := self._stalled(now):
-            found += tracker.lose(stalled, SILENCE)
+        if gone := self._stalled(now, tracker.patience_s):
+            found += tracker.lose(gone, SILENCE)
             self._plan()
+        elif tracker.signal and (stalled := self._stalled(now, tracker.timeout_s)):
+            found += tracker.interrupt(stalled, tracker.signal.reached_ns)
         return found
 
     def finish(self) -> list[Message]:
@@ -152,13 +154,13 @@ class Recognizer:
         self._plan()
         return found
 
-    def _stalled(self, now: float) -> list[str]:
+    def _stalled(self, now: float, seconds: float) -> list[str]:
         receivers = self.tracker.signal.receivers if self.tracker.signal else []
         before, self._heard = self._heard, {}
         for each in receivers:
             packets, since = before.get(each, (-1, now))
             self._heard[each] = each.packets, since if each.packets == packets else now
-        return [r.name for r in receivers if now - self._heard[r][1] > self.tracker.timeout_s]
+        return [r.name for r in receivers if now - self._heard[r][1] > seconds]
 
     def _makes_due(self, device: str, time_ns: int) -> bool:
         self._room -= 1

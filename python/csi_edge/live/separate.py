@@ -64,7 +64,7 @@ class SeparateMotions(Spotter):
                 found += self._conclude(self._start, end)
         return [*found, self._predict()] if predict else found
 
-    def finish(self) -> list[Message]:
+    def finish(self, predict: bool) -> list[Message]:
         return [] if self._start is None else self._conclude(self._start, self.history.end)
 
     def _begin(self, start: int) -> int:
@@ -135,7 +135,7 @@ class SeparateMotions(Spotter):
             self.history.take(body),
             (after or before).rows(np.arange(self._packets - lead - len(body)), bool(after)),
         ]
-        answer = self._ask(np.concatenate(of_one_type(parts), axis=1))
+        answer = self._ask(np.concatenate(of_one_type(parts), axis=1), first)
         least, most = self._motions.lengths.get(answer.label, (0, 0))
         fits = _SHORTER * least <= stop - start <= _LONGER * most
         is_whole = self.history.coverage(start, stop) >= _LEAST_COVERAGE
@@ -164,7 +164,7 @@ class SeparateMotions(Spotter):
         if self._rest_labels and self._rest_from is not None:
             first = max(self._rest_from, self.history.first)
             ticks = continued(np.arange(end - self._packets, end), first, end)
-            answer = self._ask(self.history.take(ticks))
+            answer = self._ask(self.history.take(ticks), end - self._packets)
         return self._prediction(answer if answer.label in self._rest_labels else Answer(), "rest")
 
     def _first_tick(self, start: int, stop: int) -> int:

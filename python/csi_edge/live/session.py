@@ -55,7 +55,8 @@ class Session:
         self._is_stopping = True
 
     def status(self) -> Status:
-        signal = self.recognizer.tracker.signal
+        tracker = self.recognizer.tracker
+        signal = tracker.signal if tracker.is_receiving else None
         relays = {each.receiver: each.clock_offset_s for each in self.source.senders()}
         receivers = [
             {

@@ -33,6 +33,9 @@ class LiveSettings:
             if value is not None and not lowest <= value <= highest:
                 raise InputError(f"{name} must be from {lowest:g} to {highest:g}, not {value}")
 
+    def slides(self, spec: InputSpec) -> bool:
+        return self.sliding or not (spec.scene and spec.scene.motions)
+
     def hop(self, spec: InputSpec, rate_hz: float) -> int:
         """Ticks from one prediction to the next."""
         if self.predictions_per_s:

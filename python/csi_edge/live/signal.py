@@ -23,12 +23,12 @@ _CHECK_S = 5.0  # between measurements of the links
 
 
 def start_receivers(
-    chosen: Sequence[Candidate], timeout_ns: int, dropped: Counter[str]
+    chosen: Sequence[Candidate], patience_ns: int, dropped: Counter[str]
 ) -> list[Receiver]:
     """The streams were heard at once, so one whose times are far off has a clock of its own."""
     offsets = [chosen[0].latest_ns - each.latest_ns for each in chosen]
     return [
-        Receiver(each, offset if abs(offset) > 1.5 * PROBATION_NS else 0, timeout_ns, dropped)
+        Receiver(each, offset if abs(offset) > 1.5 * PROBATION_NS else 0, patience_ns, dropped)
         for each, offset in zip(chosen, offsets, strict=True)
     ]
 
@@ -59,7 +59,7 @@ class Signal:
         self._hop = settings.hop(model.spec, clock.grid.rate_hz)
         self._drift, self._check_at = drift, 0
         self.spotter: Spotter
-        if scene and scene.motions and not settings.sliding:
+        if scene and scene.motions and not settings.slides(model.spec):
             self.spotter = SeparateMotions(model, settings, clock, scene.meter, scene.motions)
         else:
             self.spotter = SlidingLabels(model, settings, clock)
@@ -73,6 +73,11 @@ class Signal:
     def reached_ns(self) -> int:
         return min(each.latest_ns for each in self.receivers)
 
+    def behind(self, by_ns: int) -> list[str]:
+        """The receivers whose packets trail another's by more than this."""
+        newest_ns = max(each.latest_ns for each in self.receivers)
+        return [each.name for each in self.receivers if newest_ns - each.latest_ns > by_ns]
+
     def advance(self, predict: bool) -> list[Message]:
         found = []
         while self.reached_ns >= self.due_ns:
@@ -83,14 +88,16 @@ class Signal:
         found = self.advance(predict)
         if (left := self.clock.grid.tick(self.reached_ns) + 1 - self.spotter.history.end) > 0:
             found += self._add_ticks(min(left, self._hop), predict=False)
-        return found + self.spotter.finish()
+        return found + self.spotter.finish(predict)
 
     def _add_ticks(self, count: int, predict: bool) -> list[Message]:
         history = self.spotter.history
         ticks = np.arange(history.end, history.end + count)
         cuts = [each.cut(self.clock.grid, ticks) for each in self.receivers]
         rows = np.stack(of_one_type([rows for rows, _ in cuts]))
-        history.append(rows, np.logical_and.reduce([near for _, near in cuts]))
+        measured = np.logical_and.reduce([near for _, near in cuts])
+        history.append(rows, measured)
+        predict = predict and bool(measured.any())  # in a gap it would only repeat the last one
         return self._check_links() + self.spotter.advance(self._measure(ticks, rows), predict)
 
     def _measure(self, ticks: Ticks, rows: Rows) -> Levels:

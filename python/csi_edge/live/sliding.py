@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from csi_edge.features.timeline import centred
 from csi_edge.features.timing import MIN_COVERAGE
 from csi_edge.live.messages import Message, State
 from csi_edge.live.settings import LiveSettings
@@ -12,7 +13,8 @@ from csi_edge.live.spotter import Answer, Clock, Levels, Spotter
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 
-_LEAST_FILL = 0.9  # of the first window, since takes are often a few packets short of one
+# Of a window: for the first answer, and for the only one of a signal that ends before that.
+_LEAST_FILL, _LEAST_WHOLE = 0.9, 0.75
 # In windows: how long a label must last to be an event, and how long doubt must last to end one.
 _PERSISTENCE, _PATIENCE = 0.2, 1.0
 _REST = ""  # in place of a label
@@ -53,22 +55,30 @@ class SlidingLabels(Spotter):
         found = self._follow(label, answer.confidence, end - self._packets // 2)
         return [*found, self._prediction(answer, state)] if predict else found
 
-    def finish(self) -> list[Message]:
+    def finish(self, predict: bool) -> list[Message]:
         last, end = self._rival or self._held, self.history.end
         if last is None:
-            return []
+            return self._label_whole(end, predict) if end >= _LEAST_WHOLE * self._packets else []
         last.stop = end
         # The last label has had no time to persist, but it holds for the rest of its window.
-        found = self._hand_over(last) if last is self._rival and last.windows > 1 else []
+        is_real = last.windows > 1 or self._held is None
+        found = self._hand_over(last) if last is self._rival and is_real else []
         return found + self._end(self._held, max(end if last is self._held else 0, last.start))
 
+    def _label_whole(self, end: int, predict: bool) -> list[Message]:
+        """A take that is shorter than the window goes in its middle, as in csi-predict."""
+        first = centred((0, end), self._packets)
+        answer, state = self._answer(first, first + self._packets)
+        found = [] if state == "rest" else self._report(answer, 0, end, end - 1)
+        return [self._prediction(answer, state), *found] if predict else found
+
     def _answer(self, first: int, end: int) -> tuple[Answer, State]:
-        self.window = None
-        if self.history.coverage(first, end) < MIN_COVERAGE:
+        self.window, last = None, self.history.end - 1
+        if self.history.coverage(first, last + 1) < MIN_COVERAGE:
             return Answer(), "sliding"
         if self._moved_at < first:
             return Answer(), "rest"
-        return self._ask(self.history.take(np.arange(first, end).clip(min=0))), "sliding"
+        return self._ask(self.history.take(np.arange(first, end).clip(0, last)), first), "sliding"
 
     def _follow(self, label: str, confidence: float, middle: int) -> list[Message]:
         if self._held and label == self._held.label:

@@ -44,6 +44,7 @@ class Spotter(ABC):
         """`reach` is the number of ticks that it looks back."""
         self.history = History(reach + settings.hop(model.spec, clock.grid.rate_hz))
         self.window: Rows | None = None  # behind the latest answer
+        self.window_first = 0  # the tick that its first row stands for
         self._model, self._settings, self._clock = model, settings, clock
         self._packets = model.spec.packets
         self._idle = settings.idle_labels(model.spec)
@@ -53,11 +54,12 @@ class Spotter(ABC):
         """Called after each addition to the history."""
 
     @abstractmethod
-    def finish(self) -> list[Message]:
+    def finish(self, predict: bool) -> list[Message]:
         """The signal has ended: report what was under way."""
 
-    def _ask(self, window: Rows) -> Answer:
-        self.window, probabilities = window, self._model.probabilities(window)
+    def _ask(self, window: Rows, first: int) -> Answer:
+        self.window, self.window_first = window, first
+        probabilities = self._model.probabilities(window)
         label, confidence, *_ = self._model.decide(probabilities)
         if label == UNKNOWN or confidence < self._settings.min_confidence:
             return Answer(probabilities=probabilities)

@@ -25,8 +25,8 @@ def find_events(
     model: Model, recording: Recording, settings: LiveSettings | None = None
 ) -> Iterator[Message]:
     """All messages but predictions, with the times that `csi-live` would give them."""
-    settings, scene = settings or LiveSettings(), model.spec.scene
-    if scene and scene.motions and not settings.sliding:
+    settings = settings or LiveSettings()
+    if not settings.slides(model.spec):
         settings = replace(settings, predictions_per_s=0.5)  # the hop does not affect these events
     recognizer = Recognizer(model, settings, predictions=False)
     tracks = recording.tracks

@@ -22,8 +22,8 @@ MAX_EVENTS = 50
 _FRESH_S = 0.1  # a state that is younger serves every browser
 _WAIT_S = 1.0
 _HEAT_TICKS, _HEAT_BANDS = 300, 64
-_HEAT_RANGE = 4.0  # times the mean change
-_LEAST_HEAT_RANGE = 0.2  # of the mean amplitude, so that noise alone stays pale
+_HEAT_RANGE = 5.0  # times the mean change
+_LEAST_HEAT_RANGE = 0.15  # of the mean amplitude, so that noise alone stays pale
 
 
 class Dashboard:
@@ -81,7 +81,8 @@ class Dashboard:
             self._events.appendleft(message)
 
     def _describe(self) -> dict[str, Any]:
-        model, signal = self._model, self._session.recognizer.tracker.signal
+        model, tracker = self._model, self._session.recognizer.tracker
+        signal = tracker.signal if tracker.is_receiving else None
         return {
             "model": f"{model.path.name} · {model.description.model} {model.description.precision}",
             "simulated": model.description.simulated,
@@ -107,19 +108,20 @@ class Dashboard:
             "levels": [(round(t / spec.packets, 4), round(level, 3)) for t, level in levels],
             "threshold": scene.motions.threshold if scene and scene.motions else None,
             "gate": None if gate is None else gate.astype(float).round(3).tolist(),
+            "gate_start": (signal.spotter.window_first - first) / spec.packets,
         }
 
 
 def _heat(history: History, first: int, columns: tuple[int, ...]) -> dict[str, Any]:
-    """Each band's change from its mean, as bytes (receivers, bands, ticks) around 128."""
+    """Each band's change from its median, as bytes (receivers, bands, ticks) around 128."""
     count = min(_HEAT_TICKS, history.end - first)
     ticks = np.linspace(first, history.end - 1, count).astype(np.int64)
     known = ticks[ticks >= 0]
     found = amplitudes(history.take(known), columns)
     width = -(-len(columns) // _HEAT_BANDS)
     bands = sum(found[..., n : len(columns) // width * width : width] for n in range(width))
-    change = (bands - np.mean(bands, axis=1, keepdims=True)) / width
-    change /= max(_HEAT_RANGE * np.abs(change).mean(), _LEAST_HEAT_RANGE)
+    change = (bands - np.sort(bands, axis=1)[:, len(known) // 2, None]) / width
+    change /= (_HEAT_RANGE * np.abs(change).mean((1, 2), keepdims=True)).clip(_LEAST_HEAT_RANGE)
     image = np.full((len(change), change.shape[2], count), 128, np.uint8)
     image[..., count - len(known) :] = 128 + 127 * change.clip(-1, 1).transpose(0, 2, 1)
     return {"shape": image.shape, "data": base64.b64encode(image.tobytes()).decode()}
