@@ -127,3 +127,8 @@ def test_real_captures_are_learnt_and_their_flattery_is_named(cli, real_data, tm
     assert summary["accuracy"]["test"] > 0.75  # of 14 windows; chance is a half
     assert "coincide with recording time" in summary["cautions"][0]
     assert "share their person, room" in summary["cautions"][1]
+
+
+def test_the_default_model_ignores_the_outermost_subcarriers(cli, data, tmp_path):
+    cli("train", *data, "--epochs", 1, "-o", tmp_path / "run")
+    assert load_run(tmp_path / "run").description.spec.features.columns == tuple(range(1, 15))

@@ -51,6 +51,8 @@ class Committee(nn.Module):
 
 
 class MotionNet(nn.Module):
+    """Two parts: `bands`, which has no weights, and then `committee`."""
+
     def __init__(
         self, shape: tuple[int, int, int], classes: int, settings: MotionNetSettings
     ) -> None:

@@ -55,6 +55,9 @@ class Recipe:
     augmentations: tuple[str, ...] = ()  # names in training.augmentation
     # Whose choice of packets and subcarriers to follow. None: resample, and find the live ones.
     paper: Literal["mspoolnet", "vit_dwt"] | None = None
+    # Live subcarriers to leave out at each edge. Frames of the 802.11a kind lack the outer two,
+    # and a transmitter may mix them in at any time.
+    trimmed_edge: int = 0
 
 
 MSPOOLNET_PAPER = Recipe(FeatureSettings(ANY_COLUMNS), Schedule(), paper="mspoolnet")
@@ -91,6 +94,7 @@ MOTIONNET = Recipe(
         keep="last",
     ),
     augmentations=("warp", "scale", "gap", "notch"),
+    trimmed_edge=2,
 )
 
 

@@ -26,7 +26,7 @@ def configure_adaptation(origin: Run, changes: Mapping[str, object], seed: int) 
         about.schedule,
         epochs=10,
         least_steps=STEPS,
-        learning_rate=about.schedule.learning_rate * RATE_SHARE,
+        learning_rate=about.schedule.learning_rate * (1 if about.adapted_from else RATE_SHARE),
         patience=None,
         keep="last",
     )

@@ -24,6 +24,7 @@ from csi_edge.training.fragments import fragment_features
 from csi_edge.training.history import Epoch
 from csi_edge.training.losses import NO_CLASS
 from csi_edge.training.metrics import Scores, score
+from csi_edge.training.overlap import overlapped
 from csi_edge.training.run import Run
 from csi_edge.training.splits import Split
 from csi_edge.training.trainer import INFERENCE_BATCH, Labelled, Progress, Trainer, infer
@@ -62,23 +63,18 @@ def learn(
     """
     network, spec = _starting_point(dataset, split.train, configuration, origin)
     spec = replace(spec, scene=fit_scene(dataset, split.train, spec))
+    ours = isinstance(network, MotionNet)
     # What has no weights is applied once, ahead of the epochs.
-    fixed, trained = (
-        (network.bands, network.committee)
-        if isinstance(network, MotionNet)
-        else (nn.Identity(), network)
-    )
-    train, validation = (
-        _labelled(dataset, part, spec, fixed) for part in (split.train, split.validation)
-    )
+    fixed, trained = network.children() if ours else (nn.Identity(), network)
+    examples = overlapped(dataset, split.train, spec) if ours else split.train
+    train = _labelled(dataset, examples, spec, fixed)
+    validation = _labelled(dataset, split.validation, spec, fixed)
     if origin:
         train = _with_rehearsal(train, origin, fixed)
-    if isinstance(network, MotionNet):
+    if ours:
         count = len(train.targets) // WINDOWS_PER_FRAGMENT
         fragments = _fragments(dataset, split.train, spec, count, configuration.seed)
-        train = _joined(
-            [train, *(Labelled(fixed(x), torch.full([len(x)], NO_CLASS)) for x in fragments)]
-        )
+        train = _joined([train, *(_of_no_class(fixed(batch)) for batch in fragments)])
     trainer = Trainer(trained, configuration.recipe, train, validation, configuration.seed, device)
     try:
         history = trainer.fit(checkpoint, progress)
@@ -98,7 +94,10 @@ def _starting_point(
         return origin.load_network(), adapt_spec(origin, dataset, examples)
     recipe = configuration.recipe
     spec = fit_spec(dataset, examples, paper=recipe.paper)
-    spec = replace(spec, features=replace(recipe.features, columns=spec.features.columns))
+    columns = spec.features.columns
+    edge = min(recipe.trimmed_edge, len(columns) // 16)
+    columns = columns[edge : len(columns) - edge]
+    spec = replace(spec, features=replace(recipe.features, columns=columns))
     torch.manual_seed(configuration.seed)
     network = build_network(
         configuration.model, spec.feature_shape, len(spec.labels), configuration.settings
@@ -137,6 +136,10 @@ def _fragments(
     for first in range(0, count, FRAGMENT_BATCH):
         size = min(FRAGMENT_BATCH, count - first)
         yield torch.from_numpy(fragment_features(dataset, examples, spec, size, seed + first))
+
+
+def _of_no_class(features: Tensor) -> Labelled:
+    return Labelled(features, torch.full([len(features)], NO_CLASS))
 
 
 def _joined(parts: Sequence[Labelled]) -> Labelled:

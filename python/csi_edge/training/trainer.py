@@ -23,8 +23,9 @@ from csi_edge.training.losses import compute_loss
 INFERENCE_BATCH = 16
 CHECKPOINT_SECONDS = 2.0  # quicker epochs are not all saved: repeating them costs less
 BATCH_NORM_MOMENTUM = 0.1
+USUAL_LINES = 20  # small data has hundreds of short epochs, and not each is worth a line
 
-# bar: the steps of the current epoch, on a terminal only. lines: also a line for each epoch.
+# bar: the steps of the current epoch, on a terminal only. lines: also lines for epochs.
 Progress = Literal["none", "bar", "lines"]
 
 
@@ -82,6 +83,7 @@ class Trainer:
             if progress == "lines":
                 print(f"resuming after epoch {len(self.history)}", file=sys.stderr)
         saved_at = -math.inf
+        epochs_a_line = max(1, self.least_epochs // USUAL_LINES)
         while not self._finished():
             epoch = self._run_epoch(progress)
             self.history.append(epoch)
@@ -90,7 +92,7 @@ class Trainer:
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 checkpoint.save(self._state(), self.history)
                 saved_at = time.monotonic()
-            if progress == "lines":
+            if progress == "lines" and (epoch.number - 1) % epochs_a_line == 0:
                 print(self._describe(epoch), file=sys.stderr)
         self.network.load_state_dict(self.best_weights)
         self.network.eval()

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.options import DataOptions
+from csi_edge.training.overlap import overlapped
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    np.save(tmp_path / "log.npy", 1 + np.random.default_rng(0).random((300, 16)))
+    rows = [
+        "file,label,start_packet,stop_packet",
+        "log.npy,a,0,120",
+        "log.npy,b,120,170",
+        "log.npy,a,170,300",
+    ]
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    return load_dataset(tmp_path, DataOptions(window="40"))
+
+
+def starts(dataset, examples):
+    spec = fit_spec(dataset)
+    return [(e.label, dataset.first_tick(e, spec)) for e in overlapped(dataset, examples, spec)]
+
+
+def test_long_spans_are_covered_from_edge_to_edge_and_short_ones_stay(dataset):
+    assert starts(dataset, dataset.examples) == [
+        *(("a", first) for first in range(0, 81, 10)),
+        ("b", 125),
+        *(("a", first) for first in range(170, 261, 10)),
+    ]
+
+
+def test_no_window_reaches_into_a_held_out_one(dataset):
+    first, _held_out, third = dataset.examples[:3]
+    assert starts(dataset, [first, third]) == [("a", 0), ("a", 80)]
