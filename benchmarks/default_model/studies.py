@@ -1,0 +1,214 @@
+"""Each study measures its figures for one seed."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.default_model.trials import Figures, Trial, calibration_error, pooled, train
+from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.simulator import Setup, write_dataset
+from csi_edge.features.extract import extract
+from csi_edge.models.registry import DEFAULT_MODEL, MODELS
+from csi_edge.training.adaptation import configure_adaptation
+from csi_edge.training.configuration import configure
+from csi_edge.training.evaluation.degradation import DEGRADATIONS
+from csi_edge.training.run import Run
+from csi_edge.training.splits import Split, Splitter
+from csi_edge.training.trainer import INFERENCE_BATCH, infer
+
+FOLDS = 5
+SHOTS = (1, 3, 5)
+DIGITS_PER_CLASS = 30
+ESP32_WINDOW, ESP32_HOP = 50, 25
+LATER_SESSIONS = ("D2", "D3", "D4")
+DAMAGES = {"time_shift": 30, "subcarrier_dropout": 0.1, "frequency_mask": 24}
+
+
+@dataclass(frozen=True)
+class Studies:
+    real_data: Path
+    work: Path
+
+    def recording(self, seed: int) -> Figures:
+        trials = self._trials(
+            "fition", self._fition, _splitter(self._fition, seed).k_fold(FOLDS), seed
+        )
+        seconds = max(trial.training_seconds for trial in trials)
+        return {**_scores(trials), "training, CPU seconds": seconds}
+
+    def person(self, seed: int) -> Figures:
+        splits = _splitter(self._fition, seed).leave_one_out("person")
+        return _scores(self._trials("fition", self._fition, splits, seed))
+
+    def room(self, seed: int) -> Figures:
+        splits = _splitter(self._fition, seed).leave_one_out("room")
+        return _scores(self._trials("fition", self._fition, splits, seed))
+
+    def adaptation(self, seed: int) -> Figures:
+        """Every number of shots is tested on the same recordings: those that none may draw."""
+        data, trials = self._fition, {shots: list[Trial]() for shots in (0, *SHOTS)}
+        for split in _splitter(data, seed).leave_one_out("room"):
+            origin = self._train("fition", data, split, seed)
+            shuffled = [
+                split.test[i] for i in np.random.default_rng(seed).permutation(len(split.test))
+            ]
+            by_class = [[e for e in shuffled if e.label == label] for label in data.labels]
+            test = [example for each in by_class for example in each[max(SHOTS) :]]
+            trials[0].append(Trial.of(origin, data, test))
+            for shots in SHOTS:
+                drawn = tuple(example for each in by_class for example in each[:shots])
+                few = Split(f"{split.name} with {shots}", drawn, (), ())
+                run = train(
+                    self.work / "fition", data, few, configure_adaptation(origin, {}, seed), origin
+                )
+                trials[shots].append(Trial.of(run, data, test))
+        return {f"{shots} a class": pooled(each, "right").mean() for shots, each in trials.items()}
+
+    def unknown(self, seed: int) -> Figures:
+        """Each seed leaves out every third class in turn, so three seeds cover them all."""
+        known, strangers = [], []
+        for label in self._fition.labels[seed % 3 :: 3]:
+            data = load_dataset(
+                self._fition.path, replace(self._fition.options, where=(f"label!={label}",))
+            )
+            split = replace(_splitter(data, seed).held_out(0.2), name=f"without {label}")
+            run = self._train("fition", data, split, seed)
+            known.append(Trial.of(run, data, split.test))
+            strangers.append(Trial.of(run, self._fition, _labelled(self._fition, label)))
+        return _rejections(known, strangers)
+
+    def esp32(self, seed: int) -> Figures:
+        options = DataOptions(axes="st", window=str(ESP32_WINDOW))
+        data = load_dataset(self.real_data / "esp32_stability", options)
+        split = _splitter(data, seed).held_out_values("session", LATER_SESSIONS)
+        [trial] = self._trials("esp32", data, [split], seed)
+        sessions = np.array([example.fields["session"] for example in split.test])
+        return {
+            **_scores([trial]),
+            **{name: trial.right[sessions == name].mean() for name in LATER_SESSIONS},
+            "sliding windows": _sliding(trial.run, data, split.test).right.mean(),
+        }
+
+    def digits(self, seed: int) -> Figures:
+        return self._on_digits(seed, DEFAULT_MODEL, "default")
+
+    def digits_paper(self, seed: int) -> Figures:
+        return self._on_digits(seed, "mspoolnet", "paper")
+
+    def digits_unknown(self, seed: int) -> Figures:
+        """One digit is left out, another for each seed."""
+        whole, later = self._digits
+        label = whole.labels[(3 * seed + 2) % len(whole.labels)]
+        data = load_dataset(whole.path, DataOptions(where=(f"label!={label}",)))
+        split = replace(_splitter(data, seed).held_out(0), name=f"without {label}")
+        run = self._train("digits", data, split, seed)
+        known = Trial.of(run, later, [e for e in later.examples if e.label != label])
+        return _rejections([known], [Trial.of(run, later, _labelled(later, label))])
+
+    def _on_digits(self, seed: int, model: str, recipe: str) -> Figures:
+        """Tested on a second simulated set. Each seed leaves out another speed."""
+        data, later = self._digits
+        speeds = sorted(set(data.field("speed")))
+        speed, splitter = speeds[seed % len(speeds)], _splitter(data, seed)
+        whole, without = (
+            train(
+                self.work / "digits",
+                data,
+                replace(split, test=()),
+                configure(model, recipe, seed=seed),
+            )
+            for split in (splitter.held_out(0), splitter.held_out_values("speed", [speed]))
+        )
+        trial = Trial.of(whole, later, later.examples)
+        unseen = Trial.of(without, later, [e for e in later.examples if e.fields["speed"] == speed])
+        losses = {f"lost to {kind}": _lost_to(kind, trial, seed) for kind in DAMAGES}
+        return {**_scores([trial]), "unseen speed": unseen.right.mean(), **losses}
+
+    def _train(self, name: str, data: Dataset, split: Split, seed: int) -> Run:
+        """The test recordings are scored here, so the run need not keep copies of them."""
+        return train(
+            self.work / name, data, replace(split, test=()), configure(DEFAULT_MODEL, seed=seed)
+        )
+
+    def _trials(
+        self, name: str, data: Dataset, splits: Iterator[Split] | list[Split], seed: int
+    ) -> list[Trial]:
+        return [Trial.of(self._train(name, data, s, seed), data, s.test) for s in splits]
+
+    @cached_property
+    def _fition(self) -> Dataset:
+        """The file names' rm1 and rm2 are one room, and rm3 and rm4 the other."""
+        folder, manifest = self.real_data / "fition", self.work / "fition.csv"
+        with manifest.open("w", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(["file", "label", "person", "room"])
+            for path in sorted(folder.rglob("*.pcap")):
+                label, person, room, _ = path.stem.split("_")
+                table.writerow([path.relative_to(folder), label, person, "ab"[room > "rm2"]])
+        return load_dataset(folder, DataOptions(manifest=str(manifest)))
+
+    @cached_property
+    def _digits(self) -> list[Dataset]:
+        folders = {seed: self.work / f"simulated_{seed}" for seed in (1, 2)}
+        for seed, folder in folders.items():
+            if not (folder / "manifest.csv").exists():
+                write_dataset(folder, Setup(), DIGITS_PER_CLASS, seed, overwrite=True)
+        return [load_dataset(folder) for folder in folders.values()]
+
+
+def _splitter(data: Dataset, seed: int) -> Splitter:
+    return Splitter(data, MODELS[DEFAULT_MODEL].recipes["default"].schedule.validation_share, seed)
+
+
+def _labelled(data: Dataset, label: str) -> list[Example]:
+    return [example for example in data.examples if example.label == label]
+
+
+def _scores(trials: Sequence[Trial]) -> Figures:
+    right, rejected = pooled(trials, "right"), pooled(trials, "rejected")
+    return {
+        "accuracy": right.mean(),
+        "lost in int8": right.mean() - pooled(trials, "right_in_int8").mean(),
+        "calibration error": calibration_error(pooled(trials, "confidence"), right),
+        "answered unknown": rejected.mean(),
+        "accuracy of the rest": right[~rejected].mean(),
+    }
+
+
+def _rejections(known: Sequence[Trial], strangers: Sequence[Trial]) -> Figures:
+    rejected = pooled(known, "rejected")
+    return {
+        "left-out class rejected": pooled(strangers, "rejected").mean(),
+        "known classes rejected": rejected.mean(),
+        "right answers lost": (rejected & pooled(known, "right")).mean(),
+    }
+
+
+def _lost_to(kind: str, trial: Trial, seed: int) -> float:
+    generator, settings = torch.Generator().manual_seed(seed), trial.run.description.spec.features
+    parts = np.array_split(trial.windows, len(trial.windows) // INFERENCE_BATCH)
+    batches = (torch.from_numpy(extract(part, settings)) for part in parts)
+    damaged = (DEGRADATIONS[kind].apply(batch, DAMAGES[kind], generator) for batch in batches)
+    predicted = infer(trial.run.load_network(), damaged).argmax(1).numpy()
+    return float(trial.right.mean() - (predicted == trial.truth).mean())
+
+
+def _sliding(run: Run, data: Dataset, examples: Sequence[Example]) -> Trial:
+    """Overlapping windows that ignore the segments' bounds, labelled by most of their packets."""
+    spec, windows, truth = run.description.spec, [], []
+    for example in {example.recording: example for example in examples}.values():
+        timeline = data.timeline(example, spec)
+        labels = np.zeros(timeline.length, int)
+        for label, first, stop in data.segments(example, spec):
+            labels[first:stop] = spec.labels.index(label)
+        for first in range(0, timeline.length - ESP32_WINDOW + 1, ESP32_HOP):
+            windows.append(timeline.cut(first, ESP32_WINDOW))
+            truth.append(np.bincount(labels[first : first + ESP32_WINDOW]).argmax())
+    return Trial(run, np.array(windows), np.array(truth))
