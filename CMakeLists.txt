@@ -14,7 +14,7 @@ set(CSI_TARGET_MODULE_SUFFIX "" CACHE STRING "When cross-compiling: the target's
 include_directories(csrc)
 add_compile_options(-Wall -Wextra)
 if(CSI_SANITIZE)
-  add_compile_options(-g -fsanitize=${CSI_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-g1 -fsanitize=${CSI_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${CSI_SANITIZE})
 endif()
 

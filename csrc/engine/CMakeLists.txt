@@ -4,6 +4,10 @@ set(core ${CMAKE_CURRENT_SOURCE_DIR}/..)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp stages/*.cpp ${core}/dispatch/*.cpp ${core}/features/*.cpp)
 set(bindings ${core}/bindings/engine.cpp ${core}/bindings/functions.cpp)
 csi_add_module(_engine ${sources} ${bindings})
+# Parsing pybind11 and the standard library is most of the build, so each is parsed once.
+set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP core)
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 # Nothing reads errno or floating-point flags, and keeping them blocks vectorisation.
 add_compile_options(-fno-math-errno -fno-trapping-math)
 target_compile_options(_engine PRIVATE -fno-math-errno -fno-trapping-math)
@@ -32,7 +36,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # GCC's early scheduling hoists loads until the tiles no longer fit the registers.
   set(in_source_order $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   csi_add_isa(neon neon.h ${in_source_order})
-  csi_add_isa(neon_dot neon.h ${in_source_order} -march=armv8.2-a+dotprod)
+  csi_add_isa(neon_dot neon.h ${in_source_order} -march=armv8.2-a+dotprod -mtune=neoverse-n1)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^arm")
   # 32-bit NEON flushes denormals, so GCC uses it for floats only when told that this is acceptable.
   csi_add_isa(neon neon.h -march=armv7-a -mfpu=neon-vfpv4 -funsafe-math-optimizations

@@ -67,7 +67,7 @@ void gather_power(const AmplitudeArgs& args, const char* row, float* power) {
     const char* source = row + ptrdiff_t{first} * SampleBytes;
     const int readable = min(count, columns - first - kLanes + 1);
     int done = 0;
-    for (; done < readable; done += kLanes) {
+    _Pragma("GCC unroll 2") for (; done < readable; done += kLanes) {
       store(power + done, load_power<Type>(source + done * SampleBytes));
     }
     if (done < count && count >= kLanes) {

@@ -14,30 +14,37 @@ inline void quantize(const float* input, int count, Quantization target, int8_t*
   }
 }
 
-// Calls step(block, position, size) for blocks of kBytes elements. The last block overlaps the one
+// Calls step(block, position, size) for blocks of four vectors. The last block overlaps the one
 // before it or, where there is none, is a copy padded with zeros.
 template <class Step>
 CSI_INLINE void each_block(const int16_t* input, int count, const Step& step) {
-  if (count < kBytes) {
-    int16_t padded[kBytes] = {};
+  constexpr int kBlock = 2 * kBytes;
+  I16 block[4] = {};
+  const auto take = [&](ptrdiff_t at) {
+    CSI_EACH(v, 4) block[v] = load<I16>(input + at + v * 2 * kLanes);
+    step(block, at, kBlock);
+  };
+  if (count < kBlock) {
+    I16 padded[4] = {};
     __builtin_memcpy(padded, input, count * sizeof(int16_t));
     return step(padded, 0, count);
   }
-  const int last = count - kBytes;
-  _Pragma("GCC unroll 2") for (int i = 0; i < last; i += kBytes) step(input + i, i, kBytes);
-  step(input + last, last, kBytes);
+  const ptrdiff_t last = count - kBlock;
+  for (ptrdiff_t at = 0; at < last; at += kBlock) take(at);
+  take(last);
 }
 
 template <bool WithLowest>
 CSI_INLINE int largest_of(const int16_t* input, int count) {
-  I16 highest{}, lowest{};
-  each_block(input, count, [&](const int16_t* block, int, int) {
-    const I16 a = load<I16>(block), b = load<I16>(block + 2 * kLanes);
-    highest = max(highest, max(a, b));
-    if (WithLowest) lowest = min(lowest, min(a, b));
+  I16 highest[4] = {}, lowest[4] = {};
+  each_block(input, count, [&](const I16(&block)[4], ptrdiff_t, int) {
+    CSI_EACH(v, 4) highest[v] = max(highest[v], block[v]);
+    CSI_EACH(v, 4 * WithLowest) lowest[v] = min(lowest[v], block[v]);
   });
+  U16 sizes{};
+  CSI_EACH(v, 4) sizes = max(sizes, max((U16)highest[v], -(U16)lowest[v]));
   uint16_t lanes[2 * kLanes], largest = 0;
-  store(lanes, max((U16)highest, -(U16)lowest));
+  store(lanes, sizes);
   _Pragma("GCC unroll 1") for (const uint16_t lane : lanes) largest = max(largest, lane);
   return largest;
 }
@@ -48,12 +55,12 @@ inline int largest_value(const int16_t* input, int count, bool magnitudes) {
 
 inline void requantize(const int16_t* input, int count, int16_t multiplier, int8_t zero_point,
                        int8_t* out) {
-  const auto half = [=](const int16_t* source) {
-    return multiply_q15(load<I16>(source), splat<I16>(multiplier));
-  };
-  each_block(input, count, [=](const int16_t* block, int i, int size) {
-    const I8 bytes = pack(half(block), half(block + 2 * kLanes)) + zero_point;
-    __builtin_memcpy(out + i, &bytes, size);
+  each_block(input, count, [=](const I16(&block)[4], ptrdiff_t at, int size) {
+    const auto scaled = [&](int v) { return multiply_q15(block[v], splat<I16>(multiplier)); };
+    const I8 bytes[] = {pack(scaled(0), scaled(1)) + zero_point,
+                        pack(scaled(2), scaled(3)) + zero_point};
+    if (size < 2 * kBytes) return void(__builtin_memcpy(out + at, bytes, size));
+    CSI_EACH(v, 2) store(out + at + v * kBytes, bytes[v]);
   });
 }
 
