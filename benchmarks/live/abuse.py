@@ -7,6 +7,7 @@ Recognition must go on, memory must stay put, and what is dropped must be counte
 
 import argparse
 import random
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -82,8 +83,9 @@ def run_case(model: Path, shift: Shift, traffic: Traffic, *options: object) -> l
     datagrams, sizes = list(traffic(packets, random.Random(0))), []
     with LiveProcess(model, "--predictions", 3, *options) as live, ExitStack() as browsers:
         for part in range(PARTS):
-            for _ in range(10 if live.web else 0):
+            for _ in range(5 if live.web else 0):
                 browsers.enter_context(stuck_browser(live.web))
+                browsers.enter_context(socket.create_connection(live.web))  # it never even asks
             live.send(
                 datagrams[len(datagrams) * part // PARTS : len(datagrams) * (part + 1) // PARTS]
             )

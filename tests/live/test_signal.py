@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Shift
-from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown, lobby
+from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown
+from csi_edge.live.reception import lobby
 from tests.live.shifts import (
     LABELS,
     LEFT,
@@ -72,7 +73,7 @@ def test_silence_is_noticed_by_the_wall_clock_and_ends_the_motion(model, packets
     ("change", "missing", "reason"),
     [
         (lambda packets: [], (LEFT, RIGHT), "no packets"),
-        (lambda packets: [p for p in packets if p.receiver == LEFT], (RIGHT,), "has 1 receiver"),
+        (lambda packets: [p for p in packets if p.receiver == LEFT], (RIGHT,), "no packets"),
         (
             lambda packets: [p._replace(payload=p.payload[: 18 + 4 * 64]) for p in packets],
             (LEFT, RIGHT),
@@ -124,6 +125,23 @@ def test_a_flood_of_senders_is_bounded_even_while_the_signal_is_sought(model, pa
         assert len(recognizer.tracker.lobby._sightings) <= 3 * lobby.MAX_STREAMS
     assert labels(found + recognizer.finish()) == LABELS[:1]
     assert recognizer.dropped.total() == 2 * len(some) + 58 * 40
+
+
+def test_times_that_hardly_advance_fill_no_queue(model, packets, monkeypatch):
+    monkeypatch.setattr("csi_edge.live.reception.receiver.MAX_HELD", 500)
+    recognizer, last = Recognizer(model, QUICK), packets[99]
+    recognizer.feed(
+        packets[:100] + [last._replace(time_ns=last.time_ns + n) for n in range(1, 3000)]
+    )
+    assert recognizer.dropped["too close in time"] > 2000
+
+
+@pytest.mark.parametrize("sample", [b"\0\0\0\0", b"\0\x80\xff\x7f"])
+@pytest.mark.parametrize("sliding", [False, True])
+def test_constant_samples_get_no_label(model, packets, sample, sliding):
+    frozen = patched(packets[:600], 18, sample * 128)
+    messages, _ = recognise(model, frozen, replace(QUICK, sliding=sliding))
+    assert {each.label for each in of_type(messages, Prediction)} == {"unknown"}
 
 
 def test_strangers_stand_in_only_for_all_receivers_and_say_so(model, packets):

@@ -25,7 +25,7 @@ def add_event_options(parser: argparse.ArgumentParser, title: str = "events") ->
         "--sliding",
         action="store_true",
         default=None,
-        help="label the sliding window instead of detecting motions, if they never rest",
+        help="label the sliding window, even if the model has a motion detector",
     )
     add("--timeout", type=float, metavar="SECONDS", help="of silence that is a loss (default: 2)")
 

@@ -1,10 +1,12 @@
 """csi-predict"""
 
 import argparse
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from csi_edge.cli.commands import BAD_INPUT
 from csi_edge.cli.data_options import add_data_options
 from csi_edge.cli.event_options import add_event_options, given_event_options
 from csi_edge.cli.model_options import model_data_options, starting_up
@@ -12,6 +14,7 @@ from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError, blaming
 
 if TYPE_CHECKING:
+    from csi_edge.datasets.unlabelled import Refusal
     from csi_edge.features.timeline import Timeline
     from csi_edge.runtime import Model
 
@@ -36,33 +39,43 @@ def run(args: argparse.Namespace) -> int:
 
         model = load(args.model, args.threads)
 
-    recordings = read_recordings(args.files, model.spec, model_data_options(args, model))
+    errors: list[str] = []
+
+    def refuse(error: InputError) -> None:
+        """One bad file among many should not cost the others their answers."""
+        errors.append(str(error))
+        print("csi-predict:", printable(error), file=sys.stderr)
+
+    recordings = read_recordings(args.files, model.spec, model_data_options(args, model), refuse)
     if args.timeline:
         from csi_edge.cli.predict_timeline import print_timelines
 
-        print_timelines(args, model, recordings)
-        return 0
-    if given_event_options(args):
+        print_timelines(args, model, recordings, refuse)
+    elif given_event_options(args):
         raise InputError("the options on events apply only with --timeline")
-    predictions = _predictions(model, recordings)
-    if args.json:
-        print_json({"predictions": list(predictions)})
-        return 0
-    for found in predictions:
-        print(printable(found["file"]), printable(found["label"]), sep="\t", end="\t")
-        print(f"{found['confidence']:.3f}")
-    return 0
+    elif not args.json:
+        for found in _predictions(model, recordings, refuse):
+            print(printable(found["file"]), printable(found["label"]), sep="\t", end="\t")
+            print(f"{found['confidence']:.3f}")
+    elif predictions := list(_predictions(model, recordings, refuse)):
+        places = {str(path): place for place, path in enumerate(args.files)}
+        if len(places) == len(args.files):
+            predictions.sort(key=lambda found: places[found["file"]])
+        print_json({"predictions": predictions, "errors": errors})
+    return BAD_INPUT if errors else 0
 
 
 def _predictions(
-    model: "Model", recordings: Iterable[tuple[tuple[str, ...], "Timeline"]]
+    model: "Model", recordings: Iterable[tuple[tuple[str, ...], "Timeline"]], refuse: "Refusal"
 ) -> Iterator[dict[str, Any]]:
     """A recording longer than the window gets the mean of its windows' probabilities."""
     import numpy as np
 
+    from csi_edge.datasets.unlabelled import refusing
+
     for files, timeline in recordings:
-        with blaming(files[0]):
+        with refusing(refuse), blaming(files[0]):
             probabilities = [model.probabilities(window) for window in timeline.windows(model.spec)]
-        prediction = model.decide(np.mean(probabilities, axis=0))
-        for file in files:
-            yield {"file": file, **prediction._asdict(), "windows": len(probabilities)}
+            prediction = model.decide(np.mean(probabilities, axis=0))
+            for file in files:
+                yield {"file": file, **prediction._asdict(), "windows": len(probabilities)}

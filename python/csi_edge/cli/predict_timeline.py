@@ -6,6 +6,7 @@ from typing import Any
 
 from csi_edge.cli.event_options import live_settings
 from csi_edge.cli.output import print_json, print_table, printable
+from csi_edge.datasets.unlabelled import Refusal, refusing
 from csi_edge.errors import blaming
 from csi_edge.features.timeline import Timeline
 from csi_edge.live.timeline import describe
@@ -13,16 +14,19 @@ from csi_edge.runtime import Model
 
 
 def print_timelines(
-    args: argparse.Namespace, model: Model, recordings: Iterable[tuple[tuple[str, ...], Timeline]]
+    args: argparse.Namespace,
+    model: Model,
+    recordings: Iterable[tuple[tuple[str, ...], Timeline]],
+    refuse: Refusal,
 ) -> None:
     settings, found = live_settings(args), []
     for files, timeline in recordings:
-        timeline.windows(model.spec)  # refuses a recording that is too short for an answer
-        with blaming(files[0]):
+        with refusing(refuse), blaming(files[0]):
+            timeline.windows(model.spec)  # refuses a recording that is too short for an answer
             found.append({"file": files[0], **describe(model, timeline.recording, settings)})
-        if not args.json:
-            _print_timeline(found[-1], is_first=len(found) == 1)
-    if args.json:
+            if not args.json:
+                _print_timeline(found[-1], is_first=len(found) == 1)
+    if args.json and found:
         print_json({"timelines": found})
 
 

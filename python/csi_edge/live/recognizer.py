@@ -14,11 +14,11 @@ from csi_edge.features.store import as_complex
 from csi_edge.features.timing import SECOND, Times
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.nexmon import PacketDecoder
-from csi_edge.live.lobby import SILENCE
 from csi_edge.live.messages import Message
-from csi_edge.live.pieces import Piece, device
+from csi_edge.live.reception.lobby import SILENCE
+from csi_edge.live.reception.pieces import Piece, device
+from csi_edge.live.reception.tracker import Tracker
 from csi_edge.live.settings import LiveSettings
-from csi_edge.live.tracker import Tracker
 from csi_edge.runtime import Model
 
 MAX_PENDING = 256  # packets
@@ -160,7 +160,11 @@ class Recognizer:
         for each in receivers:
             packets, since = before.get(each, (-1, now))
             self._heard[each] = each.packets, since if each.packets == packets else now
-        return [r.name for r in receivers if now - self._heard[r][1] > seconds]
+        silences = {each.name: now - self._heard[each][1] for each in receivers}
+        if max(silences.values(), default=0) <= seconds:
+            return []
+        # Receivers that stop together are not last heard at quite the same time.
+        return [name for name, silence in silences.items() if silence > seconds / 2]
 
     def _makes_due(self, device: str, time_ns: int) -> bool:
         self._room -= 1

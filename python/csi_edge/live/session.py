@@ -9,6 +9,7 @@ from typing import Protocol
 from csi_edge.errors import InputError
 from csi_edge.firmware_tools.sources import Source
 from csi_edge.live.messages import Message, Status
+from csi_edge.live.reception.lobby import SILENCE
 from csi_edge.live.recognizer import Recognizer
 
 _POLL_S = 0.1
@@ -47,7 +48,9 @@ class Session:
                 break
         found, tracker = self.recognizer.finish(), self.recognizer.tracker
         if not (tracker.was_found or self._is_stopping):
-            raise InputError(f"{self.source.name}: {tracker.lobby.problem}")
+            missing, problem = tracker.lobby.complaint()
+            whose = f" from {', '.join(missing)}" if problem == SILENCE else ""
+            raise InputError(f"{self.source.name}: {problem}{whose}")
         self._send([*found, self.status()])
 
     def stop(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from csi_edge.features.timeline import Recording
 from csi_edge.features.timing import SECOND
 from csi_edge.live.messages import Event, Message, SignalLost
-from csi_edge.live.pieces import Piece
+from csi_edge.live.reception.pieces import Piece
 from csi_edge.live.recognizer import Recognizer
 from csi_edge.live.settings import LiveSettings
 from csi_edge.runtime import Model

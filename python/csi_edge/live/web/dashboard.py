@@ -12,10 +12,10 @@ import numpy as np
 
 from csi_edge.features.motion import amplitudes
 from csi_edge.firmware_tools.address import Address
-from csi_edge.live.history import History
 from csi_edge.live.messages import Drift, Event, Message, Prediction, SignalLost, Unknown
+from csi_edge.live.reception.signal import Signal
 from csi_edge.live.session import Session
-from csi_edge.live.signal import Signal
+from csi_edge.live.spotting.history import History
 from csi_edge.live.web.server import WebServer
 
 MAX_EVENTS = 50
@@ -102,8 +102,8 @@ class Dashboard:
         gate = None if window is None else self._model.gate_weights(window)
         levels = [(tick - first, level) for tick, level in signal.levels]
         return {
-            "start": signal.clock.time(first),
-            "end": signal.clock.time(history.end),
+            "start": signal.timebase.time(first),
+            "end": signal.timebase.time(history.end),
             "heat": _heat(history, first, scene.meter.columns if scene else spec.features.columns),
             "levels": [(round(t / spec.packets, 4), round(level, 3)) for t, level in levels],
             "threshold": scene.motions.threshold if scene and scene.motions else None,

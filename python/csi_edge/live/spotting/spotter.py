@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.features.timing import Grid, Rows
-from csi_edge.live.history import History
 from csi_edge.live.messages import Event, Message, Prediction, State, Unknown
 from csi_edge.live.settings import LiveSettings
+from csi_edge.live.spotting.history import History
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 
@@ -20,7 +20,7 @@ Levels = Sequence[tuple[int, float]]  # ticks, and their motion levels
 UNSURE = "like no class"
 
 
-class Clock(NamedTuple):
+class Timebase(NamedTuple):
     grid: Grid
     unit_ns: int  # of the times in messages
 
@@ -40,12 +40,14 @@ class Answer(NamedTuple):
 class Spotter(ABC):
     """Turns the ticks of one unbroken signal into predictions and events."""
 
-    def __init__(self, model: Model, settings: LiveSettings, clock: Clock, reach: int) -> None:
+    def __init__(
+        self, model: Model, settings: LiveSettings, timebase: Timebase, reach: int
+    ) -> None:
         """`reach` is the number of ticks that it looks back."""
-        self.history = History(reach + settings.hop(model.spec, clock.grid.rate_hz))
+        self.history = History(reach + settings.hop(model.spec, timebase.grid.rate_hz))
         self.window: Rows | None = None  # behind the latest answer
         self.window_first = 0  # the tick that its first row stands for
-        self._model, self._settings, self._clock = model, settings, clock
+        self._model, self._settings, self._timebase = model, settings, timebase
         self._packets = model.spec.packets
         self._idle = settings.idle_labels(model.spec)
 
@@ -68,13 +70,13 @@ class Spotter(ABC):
     def _prediction(self, answer: Answer, state: State) -> Prediction:
         shares = [] if answer.probabilities is None else answer.probabilities.tolist()
         by_label = {name: round(p, 4) for name, p in zip(self._model.labels, shares, strict=False)}
-        now = self._clock.time(self.history.end - 1)
+        now = self._timebase.time(self.history.end - 1)
         return Prediction(now, answer.label, answer.confidence, state, by_label)
 
     def _report(
         self, answer: Answer, start: int, stop: int, now: int, doubt: str = UNSURE
     ) -> list[Message]:
-        time, began, ended = map(self._clock.time, (now, start, stop))
+        time, began, ended = map(self._timebase.time, (now, start, stop))
         if answer.label == UNKNOWN:
             return [Unknown(time, began, ended, doubt)]
         if answer.label in self._idle:

@@ -12,9 +12,9 @@ from csi_edge.features.motion import continued
 from csi_edge.features.scene import MeterSettings, Motions
 from csi_edge.features.store import of_one_type
 from csi_edge.live.messages import Message, Prediction
-from csi_edge.live.rests import Rest
 from csi_edge.live.settings import LiveSettings
-from csi_edge.live.spotter import UNSURE, Answer, Clock, Levels, Spotter
+from csi_edge.live.spotting.rests import Rest
+from csi_edge.live.spotting.spotter import UNSURE, Answer, Levels, Spotter, Timebase
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 
@@ -30,7 +30,7 @@ class SeparateMotions(Spotter):
         self,
         model: Model,
         settings: LiveSettings,
-        clock: Clock,
+        timebase: Timebase,
         meter: MeterSettings,
         motions: Motions,
     ) -> None:
@@ -39,7 +39,9 @@ class SeparateMotions(Spotter):
         self._shortest, self._longest = math.ceil(_SHORTER * min(least)), round(_LONGER * max(most))
         self._twitch = max(_TWITCH * min(least), meter.step * meter.smoothing)
         self._margin = motions.pause + meter.delay + meter.step
-        super().__init__(model, settings, clock, self._longest + model.spec.packets + self._margin)
+        super().__init__(
+            model, settings, timebase, self._longest + model.spec.packets + self._margin
+        )
         self._rest_labels = set(model.labels) - set(motions.lengths)
         self._start: int | None = None  # of the motion that is under way
         self._stop = 0  # of that motion so far, or of the one before
@@ -148,7 +150,7 @@ class SeparateMotions(Spotter):
         if self._unknown_from is not None:
             found = self._report(Answer(), self._unknown_from, start, end - 1)
         self._done, self._unknown_from = answer, None
-        self._done_until = max(self._first_tick(start, stop) + self._packets, end + self._margin)
+        self._done_until = max(start + self._packets, end + self._margin)
         return found + self._report(answer, start, stop, end - 1, doubt)
 
     def _predict(self) -> Prediction:

@@ -9,14 +9,14 @@ import numpy as np
 from csi_edge.features.motion import MotionMeter, amplitudes
 from csi_edge.features.store import of_one_type
 from csi_edge.features.timing import SECOND, Grid, Rows, Ticks
-from csi_edge.live.drift import DriftWatch
-from csi_edge.live.lobby import PROBATION_NS, Candidate
 from csi_edge.live.messages import Drift, Message
-from csi_edge.live.receiver import Receiver
-from csi_edge.live.separate import SeparateMotions
+from csi_edge.live.reception.drift import DriftWatch
+from csi_edge.live.reception.lobby import PROBATION_NS, Candidate
+from csi_edge.live.reception.receiver import Receiver
 from csi_edge.live.settings import LiveSettings
-from csi_edge.live.sliding import SlidingLabels
-from csi_edge.live.spotter import Clock, Levels, Spotter
+from csi_edge.live.spotting.separate import SeparateMotions
+from csi_edge.live.spotting.sliding import SlidingLabels
+from csi_edge.live.spotting.spotter import Levels, Spotter, Timebase
 from csi_edge.runtime import Model
 
 _CHECK_S = 5.0  # between measurements of the links
@@ -46,28 +46,28 @@ class Signal:
         model: Model,
         settings: LiveSettings,
         receivers: list[Receiver],
-        clock: Clock,
+        timebase: Timebase,
         drift: DriftWatch,
     ) -> None:
-        self.receivers, self.clock = receivers, clock
+        self.receivers, self.timebase = receivers, timebase
         self._scene = scene = model.spec.scene
         self._meter = scene and MotionMeter(scene.meter)
         # The last window's motion levels, by the tick that each describes.
         self.levels: deque[tuple[int, float]] = deque(
             maxlen=model.spec.packets // scene.meter.step if scene else 0
         )
-        self._hop = settings.hop(model.spec, clock.grid.rate_hz)
+        self._hop = settings.hop(model.spec, timebase.grid.rate_hz)
         self._drift, self._check_at = drift, 0
         self.spotter: Spotter
         if scene and scene.motions and not settings.slides(model.spec):
-            self.spotter = SeparateMotions(model, settings, clock, scene.meter, scene.motions)
+            self.spotter = SeparateMotions(model, settings, timebase, scene.meter, scene.motions)
         else:
-            self.spotter = SlidingLabels(model, settings, clock)
+            self.spotter = SlidingLabels(model, settings, timebase)
 
     @property
     def due_ns(self) -> int:
         """The time that every receiver must reach for the next prediction."""
-        return self.clock.grid.time(self.spotter.history.end + self._hop - 1)
+        return self.timebase.grid.time(self.spotter.history.end + self._hop - 1)
 
     @property
     def reached_ns(self) -> int:
@@ -86,14 +86,14 @@ class Signal:
 
     def finish(self, predict: bool) -> list[Message]:
         found = self.advance(predict)
-        if (left := self.clock.grid.tick(self.reached_ns) + 1 - self.spotter.history.end) > 0:
+        if (left := self.timebase.grid.tick(self.reached_ns) + 1 - self.spotter.history.end) > 0:
             found += self._add_ticks(min(left, self._hop), predict=False)
         return found + self.spotter.finish(predict)
 
     def _add_ticks(self, count: int, predict: bool) -> list[Message]:
         history = self.spotter.history
         ticks = np.arange(history.end, history.end + count)
-        cuts = [each.cut(self.clock.grid, ticks) for each in self.receivers]
+        cuts = [each.cut(self.timebase.grid, ticks) for each in self.receivers]
         rows = np.stack(of_one_type([rows for rows, _ in cuts]))
         measured = np.logical_and.reduce([near for _, near in cuts])
         history.append(rows, measured)
@@ -115,8 +115,8 @@ class Signal:
         end = self.spotter.history.end
         if end < self._check_at:
             return []
-        self._check_at = end + round(_CHECK_S * SECOND / self.clock.grid.period_ns)
+        self._check_at = end + round(_CHECK_S * SECOND / self.timebase.grid.period_ns)
         for each in self.receivers:
             each.measure()
         found = self._drift.check(self.receivers, self.spotter.history)
-        return [] if found is None else [Drift(self.clock.time(end - 1), found)]
+        return [] if found is None else [Drift(self.timebase.time(end - 1), found)]

@@ -9,7 +9,7 @@ from csi_edge.features.timeline import centred
 from csi_edge.features.timing import MIN_COVERAGE
 from csi_edge.live.messages import Message, State
 from csi_edge.live.settings import LiveSettings
-from csi_edge.live.spotter import Answer, Clock, Levels, Spotter
+from csi_edge.live.spotting.spotter import Answer, Levels, Spotter, Timebase
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 
@@ -37,8 +37,8 @@ class _Run:
 
 
 class SlidingLabels(Spotter):
-    def __init__(self, model: Model, settings: LiveSettings, clock: Clock) -> None:
-        super().__init__(model, settings, clock, model.spec.packets)
+    def __init__(self, model: Model, settings: LiveSettings, timebase: Timebase) -> None:
+        super().__init__(model, settings, timebase, model.spec.packets)
         self._least_peak = model.spec.scene.least_peak if model.spec.scene else -math.inf
         self._moved_at = -math.inf if model.spec.scene else math.inf
         self._held: _Run | None = None

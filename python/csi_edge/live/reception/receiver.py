@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from csi_edge.features.store import of_one_type
 from csi_edge.features.timing import SECOND, Grid, Rows, Ticks, Times
-from csi_edge.live.lobby import Candidate
-from csi_edge.live.pieces import Piece
+from csi_edge.live.reception.lobby import Candidate
+from csi_edge.live.reception.pieces import Piece
 
 LATE = "late or repeated"
+TOO_DENSE = "too close in time"
+MAX_HELD = 1 << 15  # packets between two predictions; times that hardly advance would fill it
 
 
 class Receiver:
@@ -29,11 +31,15 @@ class Receiver:
         self._times: list[Times] = []
         self._rows: list[Rows] = []
         self._rssi: list[NDArray[np.float32]] = []
+        self._held = 0
         self._gap_ns = 0
         self._measured = 1, self.latest_ns
 
     def push(self, piece: Piece) -> Piece | None:
         """Returns the packets whose times are too far off to continue the stream, if any."""
+        if self._held > MAX_HELD:
+            self._dropped[TOO_DENSE] += piece.size
+            return None
         taken, astray, latest = [], [], self.latest_ns - self.offset_ns
         for time_ns in piece.time_ns.tolist():
             astray.append(abs(time_ns - latest) > self._patience_ns)
@@ -53,6 +59,7 @@ class Receiver:
             self._rssi.append(piece.rssi[-1:])
         self.stream, self.latest_ns = piece.stream, int(self._times[-1][-1])
         self.packets += piece.size
+        self._held += piece.size
 
     def cut(self, grid: Grid, ticks: Ticks) -> tuple[Rows, NDArray[np.bool_]]:
         """The ticks' rows, and which were measured near them. Earlier packets are let go."""
@@ -61,6 +68,7 @@ class Receiver:
             times, rows = np.concatenate(self._times), np.concatenate(of_one_type(self._rows))
         packets, near = grid.nearest(times, ticks)
         self._times, self._rows = [times[packets[-1] :]], [rows[packets[-1] :]]
+        self._held = len(self._times[0])
         return rows[packets], near
 
     def take_gap(self) -> int:

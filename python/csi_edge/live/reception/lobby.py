@@ -11,7 +11,7 @@ from csi_edge.errors import InputError
 from csi_edge.features.selection import in_natural_order, match_receivers, select_receivers
 from csi_edge.features.spec import InputSpec, Source
 from csi_edge.features.timing import SECOND
-from csi_edge.live.pieces import Key, Piece
+from csi_edge.live.reception.pieces import Key, Piece
 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
 PROBATION_NS, PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
@@ -164,7 +164,8 @@ class Lobby:
             chosen = [picked[name] for name in self._match(heard)]
         except InputError as error:
             self.missing = tuple(name for name in self._spec.receivers if name not in heard)
-            self.problem = str(error)
+            only_own = not self._asked and set(heard) <= set(self._spec.receivers)
+            self.problem = SILENCE if only_own else str(error)
             return None
         if not all(each in proven for each in chosen):
             return None

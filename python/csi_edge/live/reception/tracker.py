@@ -10,14 +10,14 @@ import numpy as np
 from csi_edge.datasets.options import DataOptions
 from csi_edge.features.spec import MAX_RATE_HZ, MIN_RATE_HZ
 from csi_edge.features.timing import MIN_COVERAGE, SECOND, packet_rate
-from csi_edge.live.drift import DriftWatch
-from csi_edge.live.lobby import SILENCE, Candidate, Faults, Lobby
 from csi_edge.live.messages import Message, SignalLost, SignalRestored
-from csi_edge.live.pieces import Key, Piece, device
-from csi_edge.live.receiver import Receiver
+from csi_edge.live.reception.drift import DriftWatch
+from csi_edge.live.reception.lobby import SILENCE, Candidate, Faults, Lobby
+from csi_edge.live.reception.pieces import Key, Piece, device
+from csi_edge.live.reception.receiver import Receiver
+from csi_edge.live.reception.signal import Signal, start_grid, start_receivers
 from csi_edge.live.settings import LiveSettings
-from csi_edge.live.signal import Signal, start_grid, start_receivers
-from csi_edge.live.spotter import Clock
+from csi_edge.live.spotting.spotter import Timebase
 from csi_edge.runtime import Model
 
 _PERIODS_TO_TIME_OUT = 10
@@ -94,8 +94,10 @@ class Tracker:
     def complain(self, time_ns: int) -> list[Message]:
         """Say why there is no signal, if the cause is a new one."""
         receivers, reason = self.lobby.complaint()
-        if self._loss and (self._loss.receivers, self._loss.reason) != (receivers, reason):
-            self._loss = None
+        if said := self._loss:
+            were_stand_ins = not set(said.receivers) <= set(self._model.spec.receivers)
+            if said.reason != reason or not (said.receivers == receivers or were_stand_ins):
+                self._loss = None
         return self.interrupt(receivers, time_ns, reason)
 
     def finish(self) -> list[Message]:
@@ -157,11 +159,11 @@ class Tracker:
         if not (chosen := self.lobby.choose(at_end)):
             return []
         receivers = start_receivers(chosen, self._patience_ns, self.dropped)
-        clock = Clock(start_grid(receivers, self.rate_hz or _rate(chosen[0])), self.unit_ns)
-        self.signal = Signal(self._model, self._settings, receivers, clock, self._drift)
+        timebase = Timebase(start_grid(receivers, self.rate_hz or _rate(chosen[0])), self.unit_ns)
+        self.signal = Signal(self._model, self._settings, receivers, timebase, self._drift)
         self._receivers = {each.key: each for each in receivers}
         self._faults = {each.key: self.lobby.faults(each) for each in chosen}
-        found, self.was_found = self._restore(self.signal, clock.grid.origin_ns), True
+        found, self.was_found = self._restore(self.signal, timebase.grid.origin_ns), True
         return found + self._follow(self.signal, [p for each in chosen for p in each.pieces])
 
     def _end(self, signal: Signal) -> list[Message]:

@@ -1,0 +1,1 @@
+"""From packets to ticks: choosing streams, aligning them, and noticing loss and drift."""
