@@ -1,4 +1,5 @@
-add_library(csi_formats STATIC container.cpp decoder.cpp frame.cpp nexmon.cpp numbers.cpp)
+add_library(csi_formats STATIC
+  container.cpp decoder.cpp esp32_rows.cpp frame.cpp nexmon.cpp numbers.cpp)
 
 csi_add_module(_packets bindings.cpp)
 target_link_libraries(_packets PRIVATE csi_formats)

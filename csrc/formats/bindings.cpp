@@ -1,10 +1,12 @@
 // The module csi_edge._packets: conversions only. _packets.pyi documents it.
 #include <pybind11/complex.h>
+#include <pybind11/functional.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include "formats/decoder.h"
+#include "formats/esp32_rows.h"
 #include "formats/frame.h"
 #include "formats/numbers.h"
 
@@ -97,9 +99,58 @@ py::object udp_payload(py::handle frame, uint16_t link_type) {
 
 py::object integers(std::string_view text) {
   std::vector<int16_t> values;
-  values.reserve(text.size() / 2 + 1);
   if (!parse_integers(text, values)) return py::none();
   return to_bytes({reinterpret_cast<const uint8_t*>(values.data()), 2 * values.size()});
+}
+
+void add_row(Esp32Rows& rows, size_t stream, py::handle samples, float rssi,
+             std::optional<int64_t> time_us) {
+  const Borrowed borrowed(samples);
+  std::vector<int16_t> values(borrowed.bytes().size / 2);
+  std::copy_n(borrowed.bytes().data, 2 * values.size(), reinterpret_cast<uint8_t*>(values.data()));
+  rows.add(stream, values, rssi, time_us);
+}
+
+py::list take_rows(Esp32Rows& rows) {
+  py::list streams;
+  for (auto& [number, stream] : rows.take()) {
+    const size_t width = std::max<size_t>(stream.samples.size() / 2 / stream.rssi.size(), 1);
+    streams.append(py::make_tuple(number, to_matrix(stream.samples, width),
+                                  to_array(stream.time_us), to_array(stream.rssi)));
+  }
+  return streams;
+}
+
+// Returns how many items were not bytes under a time, and the size of the others.
+py::tuple add_payloads(Decoder& decoder, const py::dict& packets, std::string_view receiver,
+                       size_t most_bytes) {
+  size_t malformed = 0, size = 0;
+  for (const auto& [time, payload] : packets) {
+    if (!PyLong_CheckExact(time.ptr()) || !PyBytes_CheckExact(payload.ptr())) {
+      ++malformed;
+      continue;
+    }
+    const Borrowed borrowed(payload);
+    if ((size += borrowed.bytes().size) > most_bytes) break;
+    decoder.add_payload(borrowed.bytes(), time.cast<int64_t>(), receiver);
+  }
+  return py::make_tuple(malformed, size);
+}
+
+// Each item is LONG1 of 8 bytes, BINBYTES and MEMOIZE.
+py::tuple pickled_packets(py::handle content, size_t at) {
+  constexpr size_t kHeader = 15;
+  const Borrowed borrowed(content);
+  Bytes rest = borrowed.bytes().from(std::min(at, borrowed.bytes().size));
+  py::list items;
+  while (rest.size > kHeader && rest[0] == 0x8a && rest[1] == 8 && rest[10] == 'B') {
+    const size_t length = rest.little<uint32_t>(11);
+    if (length >= rest.size - kHeader || rest[kHeader + length] != 0x94) break;
+    items.append(rest.little<int64_t>(2));
+    items.append(to_bytes(rest.slice(kHeader, length)));
+    rest = rest.from(kHeader + length + 1);
+  }
+  return py::make_tuple(items, borrowed.bytes().size - rest.size);
 }
 
 py::array cells(const py::list& lines, char separator, char decimal_mark, size_t width) {
@@ -139,15 +190,30 @@ PYBIND11_MODULE(_packets, module) {
             return decoder.add_record({Borrowed(frame).bytes(), link_type, time_ns});
           },
           "frame"_a, "time_ns"_a, "link_type"_a = 1)
+      .def("add_payloads", &add_payloads, "packets"_a, "receiver"_a, "most_bytes"_a)
       .def("take_columns", &take);
-  py::class_<ContainerWalker>(module, "ContainerWalker")
+  py::class_<Esp32Rows>(module, "Esp32Rows")
       .def(py::init())
+      .def("feed", &Esp32Rows::feed, "text"_a, "other"_a)
+      .def("add", &add_row, "stream"_a, "samples"_a, "rssi"_a, "time_us"_a)
+      .def("learn",
+           [](Esp32Rows& rows, std::string_view line, size_t stream, char separator, int data,
+              int rssi, int time, std::array<int, 5> describing) {
+             rows.learn(line, stream, {separator, data, rssi, time, describing});
+           })
+      .def("forget", &Esp32Rows::forget)
+      .def("take", &take_rows);
+  py::class_<ContainerWalker>(module, "ContainerWalker")
+      .def(py::init<bool>(), "resumes"_a = false)
       .def("split", &split, "chunk"_a)
       .def("decode", &decode, "chunk"_a, "decoder"_a)
       .def_property_readonly("damage", &ContainerWalker::damage)
+      .def_property_readonly("damage_offset", &ContainerWalker::damage_offset)
+      .def_property_readonly("lost_bytes", &ContainerWalker::lost_bytes)
       .def_property_readonly("offset", &ContainerWalker::offset)
       .def_property_readonly("inside_record", &ContainerWalker::inside_record);
   module.def("udp_payload", &udp_payload, "frame"_a, "link_type"_a = 1);
+  module.def("pickled_packets", &pickled_packets, "content"_a, "at"_a);
   module.def("parse_integers", &integers, "text"_a);
   module.def("parse_cells", &cells, "lines"_a, "separator"_a, "decimal_mark"_a, "width"_a);
   module.def("parse_complex_rows", &complex_rows, "json"_a);

@@ -11,6 +11,8 @@ constexpr uint32_t kInterfaceBlock = 1, kOldPacketBlock = 2, kSimpleBlock = 3, k
 constexpr uint16_t kEndOfOptions = 0, kResolutionOption = 9, kOffsetOption = 14;
 
 constexpr size_t kProbeBytes = 12;  // enough to tell any unit's kind and size
+constexpr size_t kSearchBytes = 16;
+constexpr uint32_t kUdpFrameBytes = 28;  // at the least
 constexpr size_t kPcapHeaderBytes = 24;
 constexpr uint32_t kMaxFrameBytes = 256 << 10;  // libpcap's largest snapshot length
 constexpr uint32_t kMaxBlockBytes = 16 << 20;
@@ -27,6 +29,12 @@ bool is_pcap_header(Bytes bytes) {
   const auto magic = bytes.little<uint32_t>(0);
   return (is_pcap_magic(magic) && bytes.little<uint16_t>(4) == 2) ||
          (is_pcap_magic(__builtin_bswap32(magic)) && bytes.big16(4) == 2);
+}
+
+bool is_section(Bytes bytes) {
+  const auto mark = bytes.little<uint32_t>(8);
+  return bytes.little<uint32_t>(0) == kSectionBlock &&
+         (mark == kByteOrderMark || mark == __builtin_bswap32(kByteOrderMark));
 }
 
 // The top bit picks base 2 or base 10. Returns 0 where the result would overflow.
@@ -58,16 +66,19 @@ T ContainerWalker::load(Bytes bytes, size_t at) const {
 }
 
 void ContainerWalker::feed(Bytes bytes, const Visitor& visit) {
-  while (!damage_) {
+  while (!damage_ || (resumes_ && body_)) {
     const bool in_place = pending_.empty();
     const Bytes at_hand = in_place ? bytes : Bytes{pending_.data(), pending_.size()};
     const Unit unit = measure(at_hand);
-    if (damage_) return;
     if (unit.size <= at_hand.size) {
-      consume(unit.kind, at_hand.slice(0, unit.size), visit);
-      if (!damage_) offset_ += unit.size;
-      if (in_place) bytes = bytes.from(unit.size);
-      pending_.clear();
+      if (!searching_) consume(unit.kind, at_hand.slice(0, unit.size), visit);
+      offset_ += unit.size;
+      if (searching_) lost_bytes_ += unit.size;
+      if (in_place) {
+        bytes = bytes.from(unit.size);
+      } else {
+        pending_.erase(pending_.begin(), pending_.begin() + unit.size);
+      }
     } else if (bytes.size > 0) {
       const size_t wanted = std::min(unit.size - pending_.size(), bytes.size);
       pending_.insert(pending_.end(), bytes.data, bytes.data + wanted);
@@ -78,29 +89,50 @@ void ContainerWalker::feed(Bytes bytes, const Visitor& visit) {
   }
 }
 
+void ContainerWalker::fail(const char* cause) {
+  if (!damage_) damage_ = cause, damage_offset_ = offset_;
+  searching_ = true;
+}
+
+// Stricter than `measure`, since it is tried on every byte after damage.
+bool ContainerWalker::starts_unit(Bytes bytes) const {
+  if (is_pcap_header(bytes) || is_section(bytes)) return true;
+  const auto word = [&](size_t index) { return load<uint32_t>(bytes, 4 * index); };
+  if (body_ == Kind::kBlock) {
+    return word(0) == kPacketBlock && word(1) > kUdpFrameBytes && word(1) <= kMaxFrameBytes &&
+           word(2) < interfaces_.size();
+  }
+  return word(1) < interfaces_.front().ticks_per_second && word(2) == word(3) &&
+         word(2) >= kUdpFrameBytes && word(2) <= UINT16_MAX;
+}
+
+// While `searching_`, the unit is one byte to pass over.
 ContainerWalker::Unit ContainerWalker::measure(Bytes bytes) {
-  if (bytes.size < kProbeBytes) return {Kind::kBlock, kProbeBytes};
+  constexpr Unit kOneByte{Kind::kBlock, 1};
+  const size_t needed = searching_ ? kSearchBytes : kProbeBytes;
+  if (bytes.size < needed) return {Kind::kBlock, needed};
+  if (searching_ && !starts_unit(bytes)) return kOneByte;
+  searching_ = false;
   if (is_pcap_header(bytes)) return {Kind::kPcapHeader, kPcapHeaderBytes};
 
-  const auto mark = bytes.little<uint32_t>(8);
-  const bool section = bytes.little<uint32_t>(0) == kSectionBlock &&
-                       (mark == kByteOrderMark || mark == __builtin_bswap32(kByteOrderMark));
-  if (section) swapped_ = mark != kByteOrderMark;
+  const bool section = is_section(bytes);
+  if (section) swapped_ = bytes.little<uint32_t>(8) != kByteOrderMark;
   if (section || body_ == Kind::kBlock) {
     const auto size = load<uint32_t>(bytes, 4);
     if (size < kProbeBytes || size % 4 || size > kMaxBlockBytes) {
-      damage_ = "a block has an impossible length";
+      fail("a block has an impossible length");
+      return kOneByte;
     }
     return {section ? Kind::kSection : Kind::kBlock, size};
   }
   if (!body_) {
-    damage_ = "there is no pcap or pcapng header";
-    return {Kind::kPcapHeader, 0};
+    fail("there is no pcap or pcapng header");
+    return kOneByte;
   }
   // A length of 0 is what a power cut leaves: a tail of zeros.
   const auto captured = load<uint32_t>(bytes, 8);
-  if (captured == 0 || captured > kMaxFrameBytes) damage_ = "a record has an impossible length";
-  return {Kind::kPcapRecord, record_header_ + captured};
+  if (captured == 0 || captured > kMaxFrameBytes) fail("a record has an impossible length");
+  return searching_ ? kOneByte : Unit{Kind::kPcapRecord, record_header_ + captured};
 }
 
 void ContainerWalker::consume(Kind kind, Bytes unit, const Visitor& visit) {
@@ -133,7 +165,7 @@ void ContainerWalker::read_pcap_header(Bytes header) {
 
 void ContainerWalker::read_block(Bytes block, const Visitor& visit) {
   if (load<uint32_t>(block, block.size - 4) != block.size) {
-    damage_ = "a block's two lengths disagree";
+    fail("a block's two lengths disagree");
     return;
   }
   const Bytes body = block.slice(8, block.size - 12);
@@ -151,7 +183,7 @@ void ContainerWalker::read_block(Bytes block, const Visitor& visit) {
 
 void ContainerWalker::read_interface(Bytes body) {
   if (body.size < 8 || interfaces_.size() == kMaxInterfaces) {
-    damage_ = "an interface block is malformed";
+    fail("an interface block is malformed");
     return;
   }
   Interface link{load<uint16_t>(body, 0), ticks_per_second(6), 0};
@@ -172,7 +204,7 @@ void ContainerWalker::read_packet_block(Bytes body, uint32_t interface, const Vi
   constexpr size_t kFrameAt = 20;
   if (body.size < kFrameAt || load<uint32_t>(body, 12) > body.size - kFrameAt ||
       interface >= interfaces_.size()) {
-    damage_ = "a packet block is malformed";
+    fail("a packet block is malformed");
     return;
   }
   const Interface& link = interfaces_[interface];

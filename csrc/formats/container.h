@@ -19,15 +19,20 @@ class ContainerWalker {
  public:
   using Visitor = std::function<void(const Record&)>;
 
-  // Visits each record that `bytes` completes. Does nothing once the stream is damaged.
+  // One that `resumes` looks for the next record after damage. Any other stops there for good.
+  explicit ContainerWalker(bool resumes) : resumes_(resumes) {}
+
+  // Visits each record that `bytes` completes.
   void feed(Bytes bytes, const Visitor& visit);
 
-  // Why the walk stopped for good, or null.
+  // The first damage, or null, and where it starts.
   const char* damage() const { return damage_; }
-  // The bytes of whole headers, records and blocks so far.
+  uint64_t damage_offset() const { return damage_offset_; }
+  // The bytes so far, but for those of an unfinished record, and how many of them were passed over.
   uint64_t offset() const { return offset_; }
+  uint64_t lost_bytes() const { return lost_bytes_ + (searching_ ? pending_.size() : 0); }
   // Whether the stream would be cut if it ended here.
-  bool inside_record() const { return !pending_.empty(); }
+  bool inside_record() const { return !pending_.empty() && !searching_; }
 
  private:
   // A unit is what the stream is made of: a file header, a record or a block.
@@ -42,6 +47,8 @@ class ContainerWalker {
     int64_t offset_seconds;
   };
 
+  void fail(const char* cause);
+  bool starts_unit(Bytes bytes) const;
   Unit measure(Bytes bytes);
   void consume(Kind kind, Bytes unit, const Visitor& visit);
   void read_pcap_header(Bytes header);
@@ -56,7 +63,9 @@ class ContainerWalker {
   size_t record_header_ = 0;
   std::vector<Interface> interfaces_;
   std::vector<uint8_t> pending_;
-  uint64_t offset_ = 0;
+  const bool resumes_;
+  bool searching_ = false;  // since the last damage
+  uint64_t offset_ = 0, lost_bytes_ = 0, damage_offset_ = 0;
   const char* damage_ = nullptr;
 };
 

@@ -44,15 +44,18 @@ std::complex<double> read_cell(std::string_view cell, char decimal_mark) {
 }  // namespace
 
 bool parse_integers(std::string_view list, std::vector<int16_t>& values) {
+  values.resize(list.size() / 2 + 1);
+  int16_t* out = values.data();
   Scanner text(list);
   text.skip_space();
   while (text.left()) {
     int value;
     if (!text.integer(5, value) || value < INT16_MIN || value > INT16_MAX) return false;
-    values.push_back(static_cast<int16_t>(value));
+    *out++ = static_cast<int16_t>(value);
     const bool comma = text.accept(',');
     if (!text.skip_space() && !comma && text.left()) return false;
   }
+  values.resize(out - values.data());
   return true;
 }
 

@@ -10,7 +10,7 @@
 
 namespace csi::formats {
 
-// Integers within int16, set apart by commas or spaces. Returns false on anything else.
+// Sets `values` to integers within int16, apart by commas or spaces. False on anything else.
 bool parse_integers(std::string_view text, std::vector<int16_t>& values);
 
 // Writes `width` numbers from one line of a table, newline included. A cell that is no number gives

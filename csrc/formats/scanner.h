@@ -5,6 +5,7 @@
 #include <cmath>
 #include <complex>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 namespace csi::formats {
@@ -34,11 +35,11 @@ class Scanner {
     return accept(wanted);
   }
 
-  // Fails on more than `most_digits`, which is at most 9.
+  // Fails on more than `most_digits`, which is from 4 to 9.
   bool integer(int most_digits, int& number) {
     const int negative = sign() < 0;
     const char* start = at_;
-    for (number = 0; at_digit() && at_ - start < most_digits; ++at_) {
+    for (number = short_number(); at_digit() && at_ - start < most_digits; ++at_) {
       number = number * 10 + (*at_ - '0');
     }
     number *= 1 - 2 * negative;
@@ -65,6 +66,20 @@ class Scanner {
  private:
   bool at_digit() const { return at_ != end_ && *at_ >= '0' && *at_ <= '9'; }
   bool accept_unit() { return accept('j') || accept('i'); }
+
+  // Up to three digits at once, since a loop would mispredict how many there are. Else 0.
+  int short_number() {
+    if (left() < 4) return 0;
+    uint32_t digits;
+    std::memcpy(&digits, at_, 4);
+    digits ^= 0x30303030;
+    const uint32_t others = ((digits + 0x76767676) | digits) & 0x80808080;
+    const int count = others ? __builtin_ctz(others) / 8 : 0;
+    if (count == 0) return 0;
+    at_ += count;
+    digits <<= 32 - 8 * count;
+    return (digits >> 8 & 0xff) * 100 + (digits >> 16 & 0xff) * 10 + (digits >> 24);
+  }
 
   // 1, -1, or 0 where there is none. Signs are a coin toss, so this does not branch on them.
   int sign() {

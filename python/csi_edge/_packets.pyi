@@ -1,5 +1,6 @@
 """The C++ parsers of csrc/formats."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -30,10 +31,40 @@ class Decoder:
     def add_frame(self, frame: _Bytes, time_ns: int, link_type: int = 1) -> bool:
         """Decode a link-layer frame, and say whether it was CSI. Its source is the receiver."""
 
+    def add_payloads(
+        self, packets: dict[object, object], receiver: str, most_bytes: int
+    ) -> tuple[int, int]:
+        """Decode {time in ns: payload} until `most_bytes` is passed.
+
+        Returns the count of items of another form, and the size of the payloads.
+        """
+
     def take_columns(self) -> tuple[list[_Columns], dict[str, int]]:
         """The streams, and the skipped packets by reason, since the last call."""
 
+class Esp32Rows:
+    """See csrc/formats/esp32_rows.h."""
+
+    def feed(self, text: str, other: Callable[[str], None]) -> None: ...
+    def add(self, stream: int, samples: bytes, rssi: float, time_us: int | None) -> None: ...
+    def learn(
+        self,
+        line: str,
+        stream: int,
+        separator: str,
+        data: int,
+        rssi: int,
+        time: int,
+        describing: tuple[int, ...],
+    ) -> None: ...
+    def forget(self) -> None: ...
+    def take(
+        self,
+    ) -> list[tuple[int, NDArray[np.complex64], NDArray[np.int64] | None, NDArray[np.float32]]]:
+        """Each stream's number, samples, times in microseconds and RSSI."""
+
 class ContainerWalker:
+    def __init__(self, resumes: bool = False) -> None: ...
     def split(self, chunk: _Bytes) -> list[tuple[int, int, bytes]]:
         """Time, link type and frame of each timed record that `chunk` completes."""
 
@@ -43,12 +74,19 @@ class ContainerWalker:
     @property
     def damage(self) -> str | None: ...
     @property
+    def damage_offset(self) -> int: ...
+    @property
+    def lost_bytes(self) -> int: ...
+    @property
     def offset(self) -> int: ...
     @property
     def inside_record(self) -> bool: ...
 
 def udp_payload(frame: _Bytes, link_type: int = 1) -> tuple[str, bytes] | None:
     """Source address and payload, if the frame holds a whole Nexmon CSI datagram."""
+
+def pickled_packets(content: _Bytes, at: int) -> tuple[list[int | bytes], int]:
+    """The times and payloads, in turn, that a pickle has from `at` on, and where they end."""
 
 def parse_integers(text: str) -> bytes | None:
     """The int16 values of a list set apart by commas or spaces; None if it holds anything else."""

@@ -163,6 +163,21 @@ def test_a_damaged_tail_keeps_the_packets_before_it(packets, read_bytes, tail):
     assert_holds(read_bytes(sent.pcap + tail, warns=f"damaged at byte {len(sent.pcap)}"), sent)
 
 
+@pytest.mark.parametrize("junk", [bytes(5), bytes(300_001), b"\xff" * 77])
+def test_reading_resumes_after_damage(packets, read_bytes, junk):
+    sent, at = packets(), 24 + 2 * 332
+    content = sent.pcap[:at] + junk + sent.pcap[at:]
+    message = f"damaged at byte {at}, .* {len(junk)} bytes in all are unreadable$"
+    assert_holds(read_bytes(content, warns=message), sent)
+
+
+def test_a_destroyed_record_header_costs_one_packet(packets, read_bytes):
+    sent, at = packets(), 24 + 2 * 332
+    content = sent.pcap[:at] + bytes(16) + sent.pcap[at + 16 :]
+    (stream,) = read_bytes(content, warns="332 bytes in all are unreadable").streams
+    np.testing.assert_array_equal(stream.csi, np.delete(sent.csi, 2, axis=0))
+
+
 def test_cut_and_altered_gzip(packets, read_bytes):
     sent = packets(400)
     packed = gzip.compress(sent.pcap)

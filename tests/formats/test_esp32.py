@@ -1,5 +1,6 @@
 import base64
 import io
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -137,3 +138,33 @@ def test_integer_lists(values, separator):
 @pytest.mark.parametrize("text", ["1-2", "1,,2", "1.5", "-", "1 é", "4294967297"])
 def test_damaged_integer_lists(text):
     assert parse_integers(text) is None
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(list(FORMS)),
+            st.sampled_from([MAC, MAC.lower(), "02:00:00:00:00:09", MAC[1:]]),
+            st.sampled_from([0, 1, 2]),
+            st.sampled_from([None, None, None, -1, 40, 200]),
+            st.sampled_from(["\n", "\n", "\nI (312) wifi\n", f"\n{HEADER}\n", ""]),
+        ),
+        max_size=40,
+    )
+)
+@pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
+def test_rows_of_a_known_kind_read_as_they_do_alone(lines):
+    text = rows()[0] + "\n"
+    for n, (form, mac, secondary, cut, end) in enumerate(lines):
+        (row,) = rows(form, VALUES[n % 3 :][:1], [2**32 - 9 + n], secondary=secondary)
+        text += 2 * (row.replace(MAC, mac)[:cut] + end)
+
+    def content(chunk_bytes):
+        found, skipped = defaultdict(list), Counter()
+        for chunk in read_chunks(io.BytesIO(text.encode()), chunk_bytes=chunk_bytes):
+            skipped.update(chunk.skipped)
+            for s in chunk.streams:
+                found[s.key] += zip(s.csi.tolist(), s.time_ns, s.rssi, strict=True)
+        return found, skipped
+
+    assert content(1 << 20) == content(0)

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "formats/decoder.h"
+#include "formats/esp32_rows.h"
 #include "formats/numbers.h"
 
 namespace csi::formats {
@@ -185,7 +186,8 @@ bool try_frame(Input input, uint16_t link) {
 }
 
 bool try_container(Input input) {
-  ContainerWalker whole, chunked;
+  const bool resumes = below(4);
+  ContainerWalker whole(resumes), chunked(resumes);
   Decoder decoder(std::nullopt);
   std::vector<std::pair<size_t, std::optional<int64_t>>> expected, found;
   whole.feed(Exact(input).bytes(), [&](const Record& record) {
@@ -199,9 +201,10 @@ bool try_container(Input input) {
         Exact(std::string_view(input).substr(at, size)).bytes(),
         [&](const Record& record) { found.emplace_back(record.frame.size, record.time_ns); });
   }
-  require(
-      found == expected && chunked.offset() == whole.offset() && chunked.damage() == whole.damage(),
-      "chunking changes nothing");
+  require(found == expected && chunked.offset() == whole.offset() &&
+              chunked.damage() == whole.damage() &&
+              (!resumes || chunked.lost_bytes() == whole.lost_bytes()),
+          "chunking changes nothing");
   require(whole.damage() || whole.inside_record() || whole.offset() == input.size(),
           "no byte is lost");
   return audit(decoder.take(), expected.size());
@@ -210,6 +213,17 @@ bool try_container(Input input) {
 bool try_integers(Input input) {
   std::vector<int16_t> values;
   return parse_integers(Exact(input).text(), values);
+}
+
+bool try_esp32(Input sound, Input input) {
+  Esp32Rows rows;
+  rows.learn(Exact(sound).text(), 0, {',', 5, 2, 3, {1, 4, -1, -1, -1}});
+  size_t lines = std::count(input.begin(), input.end(), '\n');
+  lines += !input.empty() && input.back() != '\n';
+  rows.feed(Exact(input).text(), [&](std::string_view) { --lines; });
+  auto streams = rows.take();
+  require(streams[0].rssi.size() == lines, "every line is kept or handed over");
+  return lines;
 }
 
 bool try_cells(Input input) {
@@ -255,6 +269,10 @@ int main(int count, char** arguments) {
   fuzz("pcapng", inputs, [] { return try_container(mutated(pcapng())); });
   fuzz("integers", inputs,
        [] { return try_integers(mutated(numbers(" ", one_of({",", " "}), ""))); });
+  fuzz("ESP32 rows", inputs, [] {
+    const std::string row = "CSI_DATA,mac,-61,4294967000,6,\"[1,-20,127,0,-128,1000]\"\n";
+    return try_esp32(row, mutated(row + row));
+  });
   fuzz("cells", inputs, [] { return try_cells(mutated(numbers("", one_of({",", " "}), "\n"))); });
   fuzz("complex rows", inputs, [] {
     return try_complex_rows(mutated(numbers("[[\"", one_of({"\", \"", "\"], [\""}), "\"]]")));

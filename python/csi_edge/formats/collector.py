@@ -42,13 +42,9 @@ def _decode_packets(name: str, data: dict[Any, Any], options: ReadOptions, budge
     malformed = size = 0
     for sniffer, packets in data.items():
         receiver = ascii(str(sniffer)[:64])[1:-1]
-        sound = [
-            item for item in packets.items() if type(item[0]) is int and type(item[1]) is bytes
-        ]
-        malformed += len(packets) - len(sound)
-        _check_growth(size := size + sum(len(payload) for _, payload in sound), budget)
-        for time_ns, payload in sound:
-            decoder.add_payload(payload, time_ns, receiver)
+        refused, added = decoder.add_payloads(packets, receiver, budget - size)
+        malformed += refused
+        _check_growth(size := size + added, budget)
     capture = decoder.take()
     skipped = Counter(capture.skipped) + Counter({"not bytes under a time in ns": malformed})
     return replace(capture, skipped=dict(skipped))

@@ -36,14 +36,14 @@ class RecordSplitter:
 
 
 def records(source: SourceLike) -> Iterator[Record]:
-    """Every record, CSI or not, as soon as it arrives. A cut or damaged end gives a warning."""
-    walker = ContainerWalker()
+    """Every record, CSI or not, as soon as it arrives. A cut or damage gives a warning."""
+    walker = ContainerWalker(resumes=True)
     with open_source(source) as opened:
         for block in opened.blocks():
             yield from map(Record._make, walker.split(block))
-            if walker.damage:
+            if walker.damage and not walker.damage_offset:
                 break
-        if not walker.offset:
+        if not (walker.damage_offset if walker.damage else walker.offset):
             raise InputError("is not a pcap or pcapng capture")
         for problem in _problems(walker, opened):
             warnings.warn(f"{opened.name}: {problem}", CsiWarning, stacklevel=2)
@@ -51,28 +51,32 @@ def records(source: SourceLike) -> Iterator[Record]:
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     format = "pcapng" if source.peek(4) == _PCAPNG_MAGIC else "pcap"
-    walker, decoder = ContainerWalker(), PacketDecoder(options.chip, source.name, format)
+    walker = ContainerWalker(resumes=True)
+    decoder = PacketDecoder(options.chip, source.name, format)
     taken = 0
     for block in source.blocks():
         walker.decode(block, decoder)
-        if walker.damage:
+        if walker.damage and not walker.damage_offset:
             break
         if walker.offset - taken >= chunk_bytes:
             taken = walker.offset
             yield decoder.take()
     last = decoder.take()
-    if walker.inside_record and walker.offset and not walker.damage:
+    if walker.inside_record and walker.offset:
         last.skipped["cut off by the end of the file"] = 1
     yield replace(last, problems=_problems(walker, source))
 
 
 def _problems(walker: ContainerWalker, source: Source) -> tuple[str, ...]:
+    problems = []
     if walker.damage:
-        return (f"{_damage(walker)}; nothing after that was read",)
+        problems.append(f"{_damage(walker)}; {walker.lost_bytes} bytes in all are unreadable")
     if walker.inside_record or source.cut:
-        return (f"is cut short after byte {walker.offset}; the packets before that are kept",)
-    return ()
+        problems.append(
+            f"is cut short after byte {walker.offset}; the packets before that are kept"
+        )
+    return tuple(problems)
 
 
 def _damage(walker: ContainerWalker) -> str:
-    return f"is damaged at byte {walker.offset}, where {walker.damage}"
+    return f"is damaged at byte {walker.damage_offset}, where {walker.damage}"

@@ -2,21 +2,20 @@
 
 import binascii
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge._packets import parse_integers
+from csi_edge._packets import Esp32Rows, parse_integers
 from csi_edge.formats.capture import Capture, Stream
 from csi_edge.formats.esp32_layouts import find_layout, tones
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.source import Source
+from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import SEPARATORS, column_name
 from csi_edge.formats.values import rssi_column
 
@@ -46,7 +45,6 @@ _PREFIX = re.compile(r"^[^,;\t|]*(?=CSI_DATA)")  # a terminal's time stamp or co
 _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 _LONGEST_HEADER = 2000
 _CLOCK_PERIOD_US = 1 << 32
-_NEAR_WRAP_US = 1 << 28
 _ABSENT = -1  # the index of an empty cell that every row is given
 
 
@@ -55,7 +53,7 @@ class _Columns(NamedTuple):
     data: int
     rssi: int
     time: int
-    describing: Callable[[list[str]], tuple[str, ...]]  # the cells that `_kind` takes
+    describing: tuple[int, ...]  # the cells that `_kind` takes
 
 
 class _Kind(NamedTuple):
@@ -68,9 +66,9 @@ class _Kind(NamedTuple):
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     parser, size = _Parser(), 0
-    for line in source.lines():
-        parser.add(line)
-        if (size := size + len(line)) >= chunk_bytes:
+    for text in source.paragraphs(int(min(chunk_bytes, HEAD_BYTES))):
+        parser.feed(text)
+        if (size := size + len(text)) >= chunk_bytes:
             size = 0
             yield Capture(source.name, "", *parser.take())
     problems = ("is cut short; the rows before that are kept",) if source.cut else ()
@@ -82,16 +80,19 @@ class _Parser:
         self._header: _Columns | None = None
         self._separator = ","
         self._by_position = {len(h.split()) - 1: _find_columns(h.split()) for h in _KNOWN_HEADERS}
-        self._rows: dict[_Kind, list[tuple[bytes, int | None, float]]] = defaultdict(list)
+        self._rows = Esp32Rows()
+        self._numbers: dict[_Kind, int] = {}  # of the streams in `_rows`
         self._skipped: Counter[str] = Counter()
-        self._last_us: int | None = None
-        self._wrapped_us = 0
 
-    def add(self, line: str) -> None:
+    def feed(self, text: str) -> None:
+        """`_add` sees the first row of each kind, and all that is not written plainly."""
+        self._rows.feed(text, self._add)
+
+    def _add(self, line: str) -> None:
         if line.count("CSI_DATA") > 1:  # a row that loses its end runs into the next one
             first, *others = re.split("(?=CSI_DATA)", line)
             for row in (first + others[0], *others[1:]):
-                self.add(row)
+                self._add(row)
             return
         if (mark := _MARK.search(line)) and mark.start():
             line = _PREFIX.sub("", line)
@@ -102,15 +103,18 @@ class _Parser:
             self._add_other(line, damaged=bool(mark or re.search(r"\d ?\]", line)))
 
     def take(self) -> tuple[tuple[Stream, ...], dict[str, int]]:
-        taken = tuple(_stream(*item) for item in self._rows.items()), dict(self._skipped)
-        self._rows.clear()
+        kinds = list(self._numbers)
+        streams = tuple(_stream(kinds[taken[0]], *taken[1:]) for taken in self._rows.take())
+        skipped = dict(self._skipped)
+        self._numbers.clear()
         self._skipped.clear()
-        return taken
+        return streams, skipped
 
     def _add_other(self, line: str, damaged: bool) -> None:
         cells = re.split(f"[{SEPARATORS}]", line[:_LONGEST_HEADER])
         if header := _find_columns([column_name(cell.strip('" \n')) for cell in cells]):
             self._header, self._separator = header, max(SEPARATORS, key=line.count)
+            self._rows.forget()
         elif line.strip(' ,;\t|"\n'):
             self._skipped["damaged rows" if damaged else "log lines"] += 1
 
@@ -133,28 +137,26 @@ class _Parser:
         rssi = float(cells[columns.rssi])
         if not samples or not -256 < rssi < 256:
             raise ValueError("no samples, or an impossible RSSI")
-        kind = _kind(columns.header, len(samples) // 2, columns.describing(cells))
-        time_us = (
-            None if columns.time == _ABSENT else self._unwrapped(int(float(cells[columns.time])))
-        )
-        self._rows[kind].append((samples, time_us, rssi))
-
-    def _unwrapped(self, printed_us: int) -> int:
-        clock_us = printed_us % _CLOCK_PERIOD_US  # some firmware prints it signed
-        step = 0 if self._last_us is None else clock_us - self._last_us
-        if abs(step) > _CLOCK_PERIOD_US - _NEAR_WRAP_US:
-            self._wrapped_us += _CLOCK_PERIOD_US if step < 0 else -_CLOCK_PERIOD_US
-        self._last_us = clock_us
-        return clock_us + self._wrapped_us
+        kind = _kind(columns.header, len(samples) // 2, tuple(cells[i] for i in columns.describing))
+        timed = columns.time != _ABSENT
+        time_us = int(float(cells[columns.time])) % _CLOCK_PERIOD_US if timed else None
+        number = self._numbers.setdefault(kind, len(self._numbers))
+        self._rows.add(number, samples, rssi, time_us)
+        if mark and not mark.start():
+            self._rows.learn(line, number, separator, *columns[1:])
 
 
-def _stream(kind: _Kind, rows: list[tuple[bytes, int | None, float]]) -> Stream:
-    samples, times_us, rssi = zip(*rows, strict=True)
+def _stream(
+    kind: _Kind,
+    csi: NDArray[np.complex64],
+    times_us: NDArray[np.int64] | None,
+    rssi: NDArray[np.float32],
+) -> Stream:
     return Stream(
-        _imaginary_first(b"".join(samples)).reshape(len(rows), kind.width),
+        csi,
         tones(kind.layout, kind.width),
-        time_ns=None if None in times_us else np.array(times_us, np.int64) * 1000,
-        rssi=rssi_column(np.array(rssi)),
+        time_ns=None if times_us is None or len(times_us) < len(csi) else times_us * 1000,
+        rssi=rssi_column(rssi),
         transmitter=kind.transmitter,
         chip="esp32",
         header=kind.header,
@@ -173,7 +175,7 @@ def _find_columns(names: list[str]) -> _Columns | None:
         index["data"],
         index["rssi"],
         index.get("local_timestamp", _ABSENT),
-        itemgetter(*(index.get(name, _ABSENT) for name in describing)),
+        tuple(index.get(name, _ABSENT) for name in describing),
     )
 
 
@@ -205,10 +207,3 @@ def _chanspec(channel: int, secondary: int | None) -> int:
 def _from_base64(text: str) -> bytes:
     values = np.frombuffer(binascii.a2b_base64(text.strip(), strict_mode=True), np.int8)
     return values.astype(np.int16).tobytes()
-
-
-def _imaginary_first(samples: bytes) -> NDArray[np.complex64]:
-    values = np.frombuffer(samples, np.int16)
-    csi = np.empty(len(values) // 2, np.complex64)
-    csi.imag, csi.real = values[0::2], values[1::2]
-    return csi

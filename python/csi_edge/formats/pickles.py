@@ -7,15 +7,14 @@ or called. No object is larger than the bytes that describe it.
 """
 
 import io
-import pickle
 import pickletools
 import re
-import struct
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from csi_edge._packets import pickled_packets
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_PICKLE_OPCODES
 
@@ -31,8 +30,6 @@ _ALLOWED_GLOBALS = re.compile(
     r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
     r"|collections\.(OrderedDict|defaultdict)|(builtins|__builtin__)\.(dict|bytes)|_codecs\.encode"
 )
-_LONG1_OF_8_BYTES = pickle.LONG1 + b"\x08"
-_PACKET = struct.Struct("<2xqcI")  # that integer, then an opcode and its length
 _NUMERIC_DTYPE = re.compile(r"[iu][1248]|f[248]|c(8|16)")
 
 
@@ -106,16 +103,10 @@ class _Machine:
 
     def run_packets(self, content: bytes, at: int) -> int:
         """A short cut through what makes up nearly all of a .dat file. Returns where it ends."""
-        stack, memo = self.stack, self._memo
-        while content.startswith(_LONG1_OF_8_BYTES, at) and at + _PACKET.size < len(content):
-            time_ns, opcode, length = _PACKET.unpack_from(content, at)
-            end = at + _PACKET.size + length
-            if opcode != pickle.BINBYTES or not content.startswith(pickle.MEMOIZE, end):
-                break
-            memo[len(memo)] = payload = content[end - length : end]
-            stack += time_ns, payload
-            at = end + 1
-        return at
+        items, end = pickled_packets(content, at)
+        self._memo.update(enumerate(items[1::2], len(self._memo)))
+        self.stack += items
+        return end
 
     def _collect(self, name: str) -> None:
         start = len(self.stack) - _TAKES[name] if name in _TAKES else self._marks.pop()
@@ -126,12 +117,7 @@ class _Machine:
         elif name.startswith("APPEND"):
             list.extend(self.stack[-1], items)
         else:
-            # Nested tuples and huge integers make slow keys.
-            if not all(
-                type(k) in (str, float) or (type(k) is int and k.bit_length() < 64)
-                for k in items[::2]
-            ):
-                raise InputError("is a pickle whose keys are neither text nor times")
+            _check_keys(items[::2])
             dict.update(self.stack[-1], zip(items[::2], items[1::2], strict=True))
 
     def _call(self, function: object, arguments: object) -> object:
@@ -154,6 +140,14 @@ class _Machine:
             case _Global("_frombuffer"), (data, dtype, shape, order):
                 return _array(data, dtype, shape, order == "F")
         raise ValueError("a call that makes no sense")
+
+
+def _check_keys(keys: list[Any]) -> None:
+    """Nested tuples and huge integers make slow keys."""
+    kinds = set(map(type, keys))
+    integers = keys if kinds == {int} else [key for key in keys if type(key) is int]
+    if not kinds <= {str, float, int} or max(map(abs, integers), default=0) >> 63:
+        raise InputError("is a pickle whose keys are neither text nor times")
 
 
 def _allowed(name: str) -> _Global:

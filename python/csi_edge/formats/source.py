@@ -52,13 +52,16 @@ class Source:
         return content.getvalue()
 
     def lines(self) -> Iterator[str]:
-        """Bytes that are not text become U+FFFD, since serial logs hold noise."""
+        return self.paragraphs(0)
+
+    def paragraphs(self, size: int) -> Iterator[str]:
+        """Whole lines, over `size` characters at a time. Serial noise becomes U+FFFD."""
         encoding = text_encoding(self.peek(2))
         text = io.TextIOWrapper(_as_file(self._blocks), encoding, "replace")
-        while line := text.readline(MAX_LINE_CHARACTERS):
-            if len(line) == MAX_LINE_CHARACTERS:
+        while lines := text.read(size) + text.readline(MAX_LINE_CHARACTERS):
+            if len(lines) == size + MAX_LINE_CHARACTERS:
                 raise InputError(f"a line is past the limit of {MAX_LINE_CHARACTERS} characters")
-            yield line
+            yield lines
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         import gzip

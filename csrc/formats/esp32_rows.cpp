@@ -1,0 +1,100 @@
+#include "formats/esp32_rows.h"
+
+#include <charconv>
+#include <tuple>
+#include <utility>
+
+#include "formats/numbers.h"
+
+namespace csi::formats {
+namespace {
+
+constexpr std::string_view kMark = "CSI_DATA";
+constexpr int64_t kClockPeriodUs = int64_t{1} << 32, kNearWrapUs = 1 << 28;
+
+bool whole_number(std::string_view cell, int64_t& number) {
+  const char* end = cell.data() + cell.size();
+  const auto result = std::from_chars(cell.data(), end, number);
+  return result.ec == std::errc() && result.ptr == end;
+}
+
+auto fields(const Esp32Rows::Columns& c) {
+  return std::tie(c.separator, c.data, c.rssi, c.time, c.describing);
+}
+
+}  // namespace
+
+void Esp32Rows::feed(std::string_view text, const std::function<void(std::string_view)>& other) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    text.remove_prefix(line.size());
+    const auto kind = !kinds_.empty() && parse_plain(line) ? kinds_.find(kind_) : kinds_.end();
+    if (kind == kinds_.end()) {
+      other(line);
+    } else {
+      add(kind->second, values_, rssi_, columns_.time < 0 ? std::nullopt : std::optional(time_us_));
+    }
+  }
+}
+
+void Esp32Rows::add(size_t stream, const std::vector<int16_t>& values, float rssi,
+                    std::optional<int64_t> time_us) {
+  Stream& rows = streams_[stream];
+  const size_t pairs = values.size() / 2;
+  float* out = rows.samples.extend(2 * pairs);
+  for (size_t i = 0; i < pairs; ++i) {
+    out[2 * i] = values[2 * i + 1];
+    out[2 * i + 1] = values[2 * i];
+  }
+  rows.rssi.push_back(rssi);
+  if (time_us) rows.time_us.push_back(unwrapped(*time_us));
+}
+
+void Esp32Rows::learn(std::string_view line, size_t stream, const Columns& columns) {
+  const int last = *std::max_element(columns.describing.begin(), columns.describing.end());
+  if (columns.rssi < 0 || std::max({last, columns.rssi, columns.time}) >= columns.data) return;
+  if (fields(columns) != fields(columns_)) forget();
+  columns_ = columns;
+  if (parse_plain(line)) kinds_[kind_] = stream;
+}
+
+std::map<size_t, Esp32Rows::Stream> Esp32Rows::take() {
+  forget();
+  return std::exchange(streams_, {});
+}
+
+// Plain is as the firmware prints it: the mark, the cells, a list, and at most numbers after it.
+bool Esp32Rows::parse_plain(std::string_view line) {
+  const size_t open = line.find('['), close = line.find(']');
+  if (close == line.npos || close < open ||
+      line.find_first_not_of("0123456789.,;|\"\t \n", close + 1) != line.npos) {
+    return false;
+  }
+  cells_.clear();
+  for (size_t start = 0, at = 0; at < open; ++at) {
+    if (line[at] != columns_.separator) continue;
+    cells_.emplace_back(line.data() + start, at - start);
+    start = at + 1;
+  }
+  if (cells_.size() != size_t(columns_.data) || cells_[0] != kMark) return false;
+  if (!whole_number(cells_[columns_.rssi], rssi_) || rssi_ <= -256 || rssi_ >= 256) return false;
+  if (columns_.time >= 0 && !whole_number(cells_[columns_.time], time_us_)) return false;
+  if (!parse_integers(line.substr(open + 1, close - open - 1), values_)) return false;
+  kind_ = std::to_string(values_.size());
+  for (const int column : columns_.describing) {
+    if (column >= 0) (kind_ += columns_.separator) += cells_[column];
+  }
+  return true;
+}
+
+int64_t Esp32Rows::unwrapped(int64_t printed_us) {
+  const auto clock_us = static_cast<uint32_t>(printed_us);  // some firmware prints it signed
+  const int64_t step = int64_t{clock_us} - last_us_.value_or(clock_us);
+  if (std::abs(step) > kClockPeriodUs - kNearWrapUs) {
+    wrapped_us_ += step < 0 ? kClockPeriodUs : -kClockPeriodUs;
+  }
+  last_us_ = clock_us;
+  return clock_us + wrapped_us_;
+}
+
+}  // namespace csi::formats

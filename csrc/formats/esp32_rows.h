@@ -1,0 +1,62 @@
+// Collects the rows of an ESP32 log into streams.
+//
+// Python knows the many forms that a row can take. It reads the first row of each kind, and this
+// class repeats its verdict for all later rows that are written the same way.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/growing_floats.h"
+
+namespace csi::formats {
+
+class Esp32Rows {
+ public:
+  // Places among a row's cells; -1 where it has no such cell.
+  struct Columns {
+    char separator;
+    int data, rssi, time;
+    std::array<int, 5> describing;  // rows that agree in these and in length are of one kind
+  };
+  struct Stream {
+    GrowingFloats samples;  // (rows, subcarriers, real and imaginary)
+    std::vector<int64_t> time_us;
+    std::vector<float> rssi;
+  };
+
+  // Adds the lines of `text` that are of a learnt kind, and hands the others over in their turn.
+  void feed(std::string_view text, const std::function<void(std::string_view)>& other);
+  // `values` are pairs, the imaginary part first. The time is as the 32-bit clock printed it.
+  void add(size_t stream, const std::vector<int16_t>& values, float rssi,
+           std::optional<int64_t> time_us);
+  // From now on, rows like `line` join `stream`. Does nothing for a row that is not plain.
+  void learn(std::string_view line, size_t stream, const Columns& columns);
+  void forget() { kinds_.clear(); }
+  // Also forgets, so that the streams can be numbered anew.
+  std::map<size_t, Stream> take();
+
+ private:
+  bool parse_plain(std::string_view line);
+  int64_t unwrapped(int64_t printed_us);
+
+  Columns columns_{};
+  std::unordered_map<std::string, size_t> kinds_;
+  std::map<size_t, Stream> streams_;
+  std::optional<uint32_t> last_us_;
+  int64_t wrapped_us_ = 0;
+
+  // Of the row that `parse_plain` read last.
+  std::vector<std::string_view> cells_;
+  std::vector<int16_t> values_;
+  std::string kind_;
+  int64_t rssi_ = 0, time_us_ = 0;
+};
+
+}  // namespace csi::formats
