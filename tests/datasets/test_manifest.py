@@ -190,3 +190,34 @@ def test_any_bounds_are_refused_or_lie_in_the_recording(log, columns, start, sto
     except InputError:
         return
     assert all(START_NS <= e.span[0] < e.span[1] <= START_NS + 4 * 10**9 for e in dataset.examples)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,start_s,label\nlog,1,pick\nlog,3,idle\nlog,7,place\n",
+        "Time (ms);Motion\n1000;pick\n3000;idle\n7000;place\n",
+        "timestamp,label\n2025-03-14T09:26:54Z,pick\n2025-03-14T09:26:56Z,idle\n"
+        "2025-03-14T09:27:00Z,place\n",
+    ],
+)
+def test_in_a_log_of_starts_each_row_lasts_until_the_next(tmp_path, load, text):
+    write(tmp_path / "log.pcap", packets=100)
+    dataset = load(with_manifest(tmp_path, text), where=("label!=idle",))
+    assert [(e.label, *((t - START_NS) / 1e9 for t in e.span)) for e in dataset.examples] == [
+        ("pick", 1, 3),
+        ("place", 7, 10),
+    ]
+
+
+@pytest.mark.parametrize("column", ["file", "take"])
+def test_a_time_for_each_recording_only_describes_it(tmp_path, load, column):
+    write_all(tmp_path, "one.pcap", "two.pcap")
+    dataset = load(with_manifest(tmp_path, f"{column},label,time\none,a,09:00\ntwo,b,10:00\n"))
+    assert dataset.field("time") == ["09:00", "10:00"]
+
+
+def test_a_log_of_starts_must_be_in_order(tmp_path, load):
+    write(tmp_path / "log.pcap")
+    with pytest.raises(InputError, match="line 2: the next start is not after the start"):
+        load(with_manifest(tmp_path, "start_s,label\n2,a\n1,b\n"))

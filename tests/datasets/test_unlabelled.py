@@ -1,11 +1,12 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.unlabelled import group_files, read_recordings
+from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec, Source
@@ -82,18 +83,62 @@ def test_shared_frames_tell_a_staggered_start_from_skew(tmp_path, skew_s):
     assert numbers(windows(one, two, spec=TWO)[0]) == [list(range(40)), [0] * 10 + list(range(30))]
 
 
-def test_files_are_grouped_by_their_receivers_names():
+def test_files_are_grouped_by_their_receivers_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def grouped(*names, receivers=("1", "2"), pattern=None):
-        groups = group_files(names, replace(TWO, receivers=receivers), DataOptions(pattern))
-        return [[file.path.name for file in files] for files in groups]
+        paths = [write(Path(name), start_s=100 * n) for n, name in enumerate(names)]
+        spec = replace(TWO, receivers=receivers)
+        return [list(files) for files, _ in read_recordings(paths, spec, DataOptions(pattern))]
 
     assert grouped("t1_r1", "t2_r1", "t1_r2", "t2_r2") == [["t1_r1", "t1_r2"], ["t2_r1", "t2_r2"]]
     by_pattern = grouped("r1_t1", "r1_t2", "r2_t1", "r2_t2", pattern="r{receiver}_t{take}")
     assert by_pattern == [["r1_t1", "r2_t1"], ["r1_t2", "r2_t2"]]
     with pytest.warns(CsiWarning, match="left as 1, right as 2"):
         assert grouped("left", "right") == [["left", "right"]]
-    with pytest.raises(InputError, match="do not make whole recordings"):
+    with pytest.raises(InputError, match=r"a_rx1: has 1 receiver .* but 2 receivers"):
         grouped("a_rx1", "b_rx1", receivers=("rx1", "rx2"))
+
+
+MERGED = replace(SPEC, receivers=("10.0.0.1", "10.0.0.2"))
+
+
+def all_marks(paths, spec, refuse=None):
+    found = read_recordings(paths, spec, refuse=refuse)
+    return [marks(timeline.cut(0, 1)) for _, timeline in found]
+
+
+def test_a_model_of_merged_captures_takes_a_file_for_each_receiver(tmp_path):
+    paths = [
+        write(tmp_path / f"{mark}.pcap", mark=mark, receiver=f"10.0.0.{host}", start_s=start_s)
+        for mark, (host, start_s) in enumerate([(2, 0), (1, 4), (2, 4.1), (1, 0.1), (1, 50)])
+    ]
+    errors = []
+    assert all_marks(paths, MERGED, errors.append) == [[3, 0], [1, 2]]
+    assert [str(error).partition(": has 1 receiver")[0] for error in errors] == [str(paths[4])]
+
+
+def test_files_that_do_not_name_their_receiver_must_share_their_time(tmp_path):
+    one, two = write(tmp_path / "a.pcap", mark=1), write(tmp_path / "b.pcap", mark=2)
+    with pytest.warns(CsiWarning, match=r"b\.pcap as 10.0.0.1"):
+        assert all_marks([two, one], MERGED) == [[2, 1]]
+    with pytest.raises(InputError, match="has 1 receiver"):
+        all_marks([one, write(two, start_s=60)], MERGED)
+
+
+def test_a_model_of_separate_files_takes_merged_captures(tmp_path):
+    paths = [
+        write(tmp_path / f"{n}.pcap", *(stream(mark=n + i, receiver=f"10.0.0.{i}") for i in (1, 2)))
+        for n in (10, 20)
+    ]
+    assert all_marks(paths, TWO) == [[11, 12], [21, 22]]
+
+
+@pytest.mark.parametrize("level", [0, 300])
+def test_a_dead_radio_gets_no_answer(tmp_path, level):
+    np.save(tmp_path / "dead.npy", np.full((40, 64), level))
+    with pytest.raises(InputError, match=r"dead\.npy: it has no signal"):
+        windows(tmp_path / "dead.npy")
 
 
 def test_the_trained_transmitter_wins_over_a_busier_one(tmp_path):

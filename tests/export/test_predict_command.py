@@ -45,3 +45,13 @@ def test_a_bad_recording_gets_one_line_and_no_label(cli, exported, tmp_path, cas
     status, out, err = cli("predict", model, path)
     assert (status, out) == (2, "")
     assert str(path) in err.splitlines()[-1]
+
+
+def test_a_bad_file_does_not_cost_the_others_their_answers(cli, exported, tmp_path):
+    first, last, *_ = exported.data.glob("*/*.pcap")
+    bad = tmp_path / "missing.pcap"
+    status, out, err = cli("predict", exported.folder / "model.csi", first, bad, last, "--json")
+    document = json.loads(out)
+    assert [item["file"] for item in document["predictions"]] == [str(first), str(last)]
+    assert (status, err) == (2, f"csi-predict: {document['errors'][0]}\n")
+    assert str(bad) in err

@@ -103,3 +103,15 @@ def test_real_captures(real_data, name, count, lowest, highest):
     stream = max(csi_edge.read(real_data / "captures" / name).streams, key=len)
     tones = stream.tones[list(live_columns([(stream, stream.csi[:200])]))]
     assert (len(tones), tones[0], tones[-1]) == (count, lowest, highest)
+
+
+@pytest.mark.parametrize("shifted", [False, True])
+@pytest.mark.parametrize(
+    "name", ["pi_40_rssi", "pi_80_magic4", "pi_80_rssi_blockack", "pi_80_rssi_walk"]
+)
+def test_narrow_frames_saved_as_a_matrix_keep_their_tones(real_data, name, shifted):
+    stream = csi_edge.read(real_data / "captures" / f"{name}.pcap").streams[0]
+    rows, shift = stream.csi[:64], shifted * len(stream.tones) // 2
+    columns = matrix_columns(np.roll(np.abs(rows), shift, axis=1))
+    expected = stream.tones[list(live_columns([(stream, rows)]))]
+    assert np.roll(stream.tones, shift)[list(columns)].tolist() == expected.tolist()

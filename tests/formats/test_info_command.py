@@ -89,6 +89,16 @@ def test_a_data_set(cli, tmp_path, packets):
     assert "sit: 1, walk: 2" in cli(*arguments).out
 
 
+def test_a_data_set_totals_its_skipped_packets_and_names_a_lost_class(cli, tmp_path, packets):
+    for seed, (label, width) in enumerate([("walk", 64), ("sit", 64), ("wide", 256)]):
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "1.pcap").write_bytes(packets(50, width, seed).pcap[:-1])
+    status, out, err = cli("info", tmp_path)
+    assert status == 0
+    assert "3 cut off by the end of the file" in out
+    assert "nothing labelled 'wide' can be used" in err
+
+
 def test_a_summary_samples_evenly_however_the_file_is_chunked(packets):
     sent = packets(5001)
     (stream,) = summarise(read_chunks(io.BytesIO(sent.pcap), chunk_bytes=1)).streams

@@ -17,7 +17,7 @@ from csi_edge.features.mask import live_columns
 from csi_edge.features.selection import in_natural_order
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.store import as_complex
-from csi_edge.features.timing import SECOND, Rows, Times, middle, packet_rate
+from csi_edge.features.timing import SECOND, YEAR_2000, Rows, Times, middle, packet_rate
 from csi_edge.features.tracks import Track
 from csi_edge.formats import Stream, read_chunks, sniff
 from csi_edge.formats.summary import StreamSummary, summarise
@@ -26,7 +26,6 @@ from csi_edge.runtime.container import is_model, read_model
 Facts = dict[str, Any]
 
 _GAP_INTERVALS = 5  # a pause this many times the usual interval is a gap
-_YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
 _PANEL_ROWS = 1024
 _MASK_SAMPLES = 128
 
@@ -185,6 +184,7 @@ def _dataset(path: Path, options: DataOptions) -> Report:
         "rate_hz": _spread([track.rate_hz for track in tracks if track.rate_hz]),
         "classes": _tally(dataset.field("label")),
         "fields": {name: _tally(dataset.field(name)) for name in dataset.field_names},
+        "skipped": dataset.skipped,
         "left_out": list(dataset.left_out),
     }
     firsts = {example.label: example for example in reversed(dataset.examples)}
@@ -250,7 +250,7 @@ def _title(source: str, stream: Stream) -> str:
 
 
 def _date(time_ns: int) -> str | None:
-    if time_ns < _YEAR_2000:
+    if time_ns < YEAR_2000:
         return None
     return datetime.fromtimestamp(time_ns // SECOND, UTC).isoformat()
 

@@ -30,6 +30,8 @@ def print_facts(facts: Facts, separate: bool) -> None:
         print()
     print(f"{printable(facts['path'])}: {facts['kind']}")
     rest = {name: value for name, value in facts.items() if name not in ("path", "kind")}
+    for name in {"skipped", "repaired"} & rest.keys():
+        rest[name] = [f"{count} {reason}" for reason, count in rest[name].items()]
     if facts["kind"] == "capture":
         _print_capture(rest)
     else:
@@ -48,8 +50,6 @@ def _print_capture(facts: Facts) -> None:
         "times that step back": sum(_timing(s, "steps_back") or 0 for s in streams) or None,
         "packets in unlisted streams": facts.pop("packets_in_unlisted_streams") or None,
     }
-    for name in ("skipped", "repaired"):
-        facts[name] = [f"{count} {reason}" for reason, count in facts[name].items()]
     _print_pairs({"format": facts["format"], **shared, **facts, **notes})
 
     shown = sorted(streams, key=lambda stream: -stream["packets"])[:_MOST_STREAMS]

@@ -51,6 +51,7 @@ class Dataset:
     labelled: tuple[tuple[tuple[str, Span], ...], ...]  # each recording's labels and their spans
     file_per_receiver: bool
     left_out: tuple[str, ...]  # a line for each recording or segment, with the reason
+    skipped: dict[str, int]  # reason -> packets, over all files
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ class Decoder:
     path: Path
     options: DataOptions
     left_out: list[str]  # gains a line for each recording that cannot be used
+    skipped: Counter[str]  # gains the packets that the readers skip, by reason
 
     def decode(
         self, entries: Sequence[Entry], spec: InputSpec | None
@@ -58,7 +59,7 @@ class Decoder:
         tracks, store = {}, Store(memory_bytes=0)
         for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
             with self._leaving_out(files, unless=listed[files]):
-                tracks[files] = read_tracks(files, self.options, store)
+                tracks[files] = read_tracks(files, self.options, store, self.skipped)
         self._check_enough(tracks, 1, 0)
         radio = {t.subcarriers for found in tracks.values() for t in found if t.stream.chip}
         for files, (track, *_) in list(tracks.items()):

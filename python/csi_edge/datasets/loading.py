@@ -20,10 +20,9 @@ from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.timeline import Recording
-from csi_edge.features.timing import SECOND
+from csi_edge.features.timing import SECOND, YEAR_2000
 
 _WARNINGS_SHOWN = 5
-_YEAR_2000 = 946_684_800 * SECOND
 
 
 def load_dataset(
@@ -43,9 +42,10 @@ def load_dataset(
 def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
     root, layout, entries = _find(path, options, spec)
     left_out: list[str] = []
+    skipped: Counter[str] = Counter()
     # What is wrong with one file is often wrong with thousands.
     with warnings.catch_warnings(record=True, action="always", category=CsiWarning) as caught:
-        receivers, recordings = Decoder(path, options, left_out).decode(entries, spec)
+        receivers, recordings = Decoder(path, options, left_out, skipped).decode(entries, spec)
     _warn_of([str(warning.message) for warning in caught], "warnings about files")
     labelled = place_entries([e for e in entries if e.files in recordings], recordings, left_out)
     with blaming(path):
@@ -65,8 +65,11 @@ def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
         tuple(tuple(sorted(by_recording[files], key=lambda pair: pair[1])) for files in used),
         file_per_receiver=any(len(files) > 1 for files in used),
         left_out=tuple(left_out),
+        skipped=dict(skipped.most_common()),
     )
     _warn_of([f"{line}; left out" for line in left_out], "left out")
+    lost = dict.fromkeys(entry.label for entry in entries if entry.label not in dataset.labels)
+    _warn_of([f"{path}: nothing labelled {name!r} can be used" for name in lost], "lost classes")
     _warn_of(_copies(dataset), "copies")
     if spec:
         _warn_of(_differences(dataset, spec), "differences from the training data")
@@ -130,7 +133,7 @@ def _examples(
 def _unix_time(time: int, recording: Recording, file: str) -> int | None:
     if not recording.timed:
         return None
-    if time > _YEAR_2000:
+    if time > YEAR_2000:
         return time
     # RoboFiSense counts each recording from 0, and has the clock in the file's name.
     with suppress(ValueError, OverflowError):

@@ -17,6 +17,7 @@ from csi_edge.formats.tables import Table, read_table
 _LABEL = ("label", "labels", "class", "activity", "motion", "action", "gesture")
 _FILE = ("file", "path", "filename", "file_name", "filepath", "file_path", "files")
 _RECEIVER = ("receiver", "rx")
+_EVENT_TIME = re.compile(r"(?:timestamp|time|datetime|date_time|t)(.*)")
 _BOUND = re.compile(
     r"(?:(?:t|time)_)?(start|begin|from|stop|end|to|duration)(?:_?(?:time|timestamp))?(.*)"
 )
@@ -48,11 +49,14 @@ def read_manifest(path: Path, root: Path, files: Sequence[Path]) -> list[Entry]:
     """`files` are all those under `root`, among which the rows' recordings are looked for."""
     table = _read(path)
     with blaming(path):
-        columns = _Columns(table)
+        columns = _Columns(table, is_log=True)
         if not table.rows:
             raise InputError("has no rows below its header")
     finder = FileFinder([root, path.parent], [file for file in files if file != path])
     clues = [] if columns.file else finder.identifying(columns.descriptive, table)
+    naming = [table.header.index(name) for name in clues or filter(None, [columns.file])]
+    if len({tuple(row.cells[at] for at in naming) for row in table.rows}) == len(table.rows):
+        columns = _Columns(table, is_log=False)  # no two rows share a recording
     entries: list[Entry] = []
     for row in table.rows:
         place = f"{path} line {row.line}"
@@ -70,6 +74,17 @@ def read_manifest(path: Path, root: Path, files: Sequence[Path]) -> list[Entry]:
             if len(entries) > _MAX_ENTRIES:
                 raise InputError(f"more than {_MAX_ENTRIES:,} segments are listed")
     _refuse_repeats(entries)
+    return _until_the_next(entries)
+
+
+def _until_the_next(entries: list[Entry]) -> list[Entry]:
+    """In a log of starts alone, a segment ends where its recording's next row starts."""
+    following: dict[Path, Moment] = {}
+    for place, entry in reversed(list(enumerate(entries))):
+        if (segment := entry.segment) and segment.end_is == "next start":
+            path = entry.files[0].path
+            entries[place] = replace(entry, segment=replace(segment, end=following.get(path)))
+            following[path] = segment.start
     return entries
 
 
@@ -106,7 +121,7 @@ class _Bound(NamedTuple):
     scale: float
 
 
-def _find_bounds(header: Sequence[str]) -> dict[str, _Bound]:
+def _find_bounds(header: Sequence[str], is_log: bool) -> dict[str, _Bound]:
     bounds: dict[str, _Bound] = {}
     for column in header:
         if (match := _BOUND.fullmatch(column)) and (suffix := match[2].strip("_()[]")) in _UNITS:
@@ -116,21 +131,32 @@ def _find_bounds(header: Sequence[str]) -> dict[str, _Bound]:
             bounds[role] = _Bound(column, unit or ("seconds" if "time" in column else None), scale)
     if "stop" in bounds and "start" not in bounds:
         raise InputError(f"has a column {bounds['stop'].column}, but none for the start")
-    # A start or a duration that is not needed for a segment only describes the recording.
     end = "stop" if "stop" in bounds else "duration"
-    return {role: bounds[role] for role in ("start", end)} if {"start", end} <= set(bounds) else {}
+    if {"start", end} <= set(bounds):
+        return {role: bounds[role] for role in ("start", end)}
+    # A start or a duration that is not needed for a segment only describes the recording.
+    start = (bounds.get("start") or _find_event_time(header)) if is_log else None
+    return {"start": start} if start else {}
+
+
+def _find_event_time(header: Sequence[str]) -> _Bound | None:
+    for column in header:
+        if (match := _EVENT_TIME.fullmatch(column)) and match[1].strip("_()[]") in _UNITS:
+            unit, scale = _UNITS[match[1].strip("_()[]")]
+            return _Bound(column, unit or "seconds", scale)
+    return None
 
 
 class _Columns:
     """What each column of a manifest is for."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, is_log: bool) -> None:
         self._table = table
         self._label, self.file, self._receiver = (
             next((name for name in choices if name in table.header), "")
             for choices in (_LABEL, _FILE, _RECEIVER)
         )
-        self._bounds = _find_bounds(table.header)
+        self._bounds = _find_bounds(table.header, is_log)
         units = {bound.unit for bound in self._bounds.values() if bound.unit}
         if len(units) > 1:
             raise InputError("gives start and stop in different units")
@@ -147,11 +173,14 @@ class _Columns:
     def segment(self, cells: dict[str, str], place: str) -> Segment | None:
         if not any(cells[bound.column] for bound in self._bounds.values()):
             return None
-        start, end = (self._moment(cells[bound.column], bound) for bound in self._bounds.values())
-        is_duration = "duration" in self._bounds
-        if is_duration and isinstance(end, str):
-            raise InputError(f"the duration must be a number, not {end!r}")
-        return Segment(start, end, is_duration, self._unit, place)
+        start, *ends = (self._moment(cells[bound.column], bound) for bound in self._bounds.values())
+        if not ends:
+            return Segment(start, None, "next start", self._unit, place)
+        if "stop" in self._bounds:
+            return Segment(start, ends[0], "stop", self._unit, place)
+        if isinstance(ends[0], str):
+            raise InputError(f"the duration must be a number, not {ends[0]!r}")
+        return Segment(start, ends[0], "duration", self._unit, place)
 
     def _moment(self, cell: str, bound: _Bound) -> Moment:
         if not cell:

@@ -1,17 +1,17 @@
 """From the files of one recording to its receivers' tracks, labelled or not."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.errors import InputError
 from csi_edge.features.selection import match_receivers, select_receivers
 from csi_edge.features.store import Store
 from csi_edge.features.timeline import Recording
 from csi_edge.features.tracks import Track, gather_tracks, receiver_name
-from csi_edge.formats import read_chunks
+from csi_edge.formats import Capture, read_chunks
 
 
 class File(NamedTuple):
@@ -22,22 +22,33 @@ class File(NamedTuple):
 Files = tuple[File, ...]  # of one recording
 
 
-def read_tracks(files: Sequence[File], options: DataOptions, store: Store) -> list[Track]:
+def read_tracks(
+    files: Sequence[File], options: DataOptions, store: Store, skipped: Counter[str] | None = None
+) -> list[Track]:
+    """Adds the packets that the readers skip to `skipped`."""
     tracks = []
     for path, receiver in files:
-        found = gather_tracks(read_chunks(path, options.reading), store)
-        if not found:
-            raise InputError(f"{path}: holds no CSI")
-        if receiver is not None:
-            # The antennas of one device can come as several receivers of its file.
-            several = len({track.stream.receiver for track in found}) > 1
-            names = [f"{receiver}/{t.stream.receiver}" if several else receiver for t in found]
-            found = [
-                replace(track, receiver=receiver_name(track.stream, name))
-                for track, name in zip(found, names, strict=True)
-            ]
-        tracks += found
+        chunks = read_chunks(path, options.reading)
+        found = gather_tracks(chunks if skipped is None else _counting(chunks, skipped), store)
+        tracks += found if receiver is None else of_receiver(found, receiver)
     return tracks
+
+
+def _counting(chunks: Iterable[Capture], skipped: Counter[str]) -> Iterator[Capture]:
+    for chunk in chunks:
+        skipped.update(chunk.skipped)
+        yield chunk
+
+
+def of_receiver(tracks: Sequence[Track], name: str) -> list[Track]:
+    """One file's tracks, named for the device that recorded it."""
+    # Its antennas can come as several receivers of the file.
+    several = len({track.stream.receiver for track in tracks}) > 1
+    names = [f"{name}/{track.stream.receiver}" if several else name for track in tracks]
+    return [
+        replace(track, receiver=receiver_name(track.stream, given))
+        for track, given in zip(tracks, names, strict=True)
+    ]
 
 
 def asked_receivers(chosen: dict[str, Track], options: DataOptions) -> tuple[str, ...]:

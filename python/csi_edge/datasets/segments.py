@@ -33,8 +33,8 @@ _DATES = [
 @dataclass(frozen=True)
 class Segment:
     start: Moment
-    end: Moment
-    end_is_duration: bool
+    end: Moment | None
+    end_is: Literal["stop", "duration", "next start"]  # the last row of a log has no next start
     unit: Unit | None  # of numbers; None where the columns' names do not tell
     place: str = field(compare=False)  # for messages
 
@@ -73,10 +73,13 @@ def infer_unit(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
 
 def locate(segment: Segment, recording: Recording, unit: Unit) -> Span:
     """The segment in the recording's times. It may reach outside the recording."""
+    recorded_until = recording.runs[-1][1]
     unit = segment.unit or ("seconds" if segment.by_clock else unit)
     with blaming(segment.place):
         start = _time(segment.start, recording, unit)
-        if not segment.end_is_duration:
+        if segment.end is None:
+            stop = max(recorded_until, start + 1)
+        elif segment.end_is != "duration":
             stop = _time(segment.end, recording, unit)
         elif unit == "seconds":
             stop = start + round(float(segment.end) * SECOND)
@@ -85,7 +88,11 @@ def locate(segment: Segment, recording: Recording, unit: Unit) -> Span:
         else:
             raise InputError("the start is a clock time, but its column counts packets")
         if stop <= start:
-            raise InputError("the stop is not after the start")
+            raise InputError(
+                f"the {segment.end_is.replace('duration', 'stop')} is not after the start"
+            )
+    if segment.end_is == "next start" and start < recorded_until < stop:
+        return start, recorded_until
     return start, stop
 
 

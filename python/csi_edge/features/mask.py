@@ -28,6 +28,8 @@ _HT_TONES = {1: (1, 28), 2: (2, 58), 4: (2, 122)}  # by the bands that the frame
 _WEAK = 0.12  # of the signal's level; leakage and images stay below it
 _STRONG = 0.5
 _JUNK = 8.0
+_JUNK_TONES, _JUNK_OVER_NOISE = 3, 3.0
+_FADED_SHARE = 0.02  # of a frame's tones may look dead
 _ROUGH = 0.15  # |a - b| / (a + b) of neighbours: its median is 0.27 in pure noise
 _AGREEMENT = 0.75
 _TINY = 1e-30
@@ -132,14 +134,20 @@ def _as_radio_stream(stream: Stream, live: Mask, amplitude: Levels) -> Stream | 
     size = len(live)
     if size not in _FFT_SIZES:
         return None
-    best, least = None, 1.0
+    fits = []
     for tones in (fft_tones(size), np.sort(fft_tones(size))):
         radio = replace(stream, chip="43455c0", tones=tones)
-        nulls, filled = ~usable(radio, pilots=True), _filled(radio, amplitude)
-        misfit = np.mean(live[nulls]) + 10 * np.mean(~live[filled])
-        if np.mean(live[nulls]) <= _AGREEMENT and misfit < least:
-            best, least = radio, float(misfit)
-    return best
+        in_nulls = np.mean(live[~usable(radio, pilots=True)])
+        dead = np.mean(~live[_filled(radio, amplitude)])
+        if in_nulls <= _AGREEMENT and in_nulls + 10 * dead < 1:
+            fits.append((radio, dead, np.median(amplitude[:, tones >= size // 2 - _JUNK_TONES])))
+    if len(fits) < 2:
+        return fits[0][0] if fits else None
+    (wire, wire_dead, wire_junk), (centred, dead, junk) = fits
+    if abs(dead - wire_dead) > _FADED_SHARE:
+        return centred if dead < wire_dead else wire
+    # Narrow frames fit both orders. Most chips leave junk in the highest tones, and none below DC.
+    return centred if junk > _JUNK_OVER_NOISE * wire_junk else wire
 
 
 def _tone_order(stream: Stream) -> list[int]:

@@ -97,7 +97,7 @@ def match_receivers(found: Collection[str], wanted: Sequence[str]) -> list[str]:
 def select_receivers(found: Sequence[str], asked: Sequence[str]) -> list[str]:
     """The receivers that `--receivers` names: by identity, or else by place, counted from 1."""
     named = [
-        [name for name in found if item.casefold() in (name.casefold(), _device(name))]
+        [name for name in found if item.casefold() in (name.casefold(), device_of(name).casefold())]
         for item in asked
     ]
     if not all(named) and all(re.fullmatch("[1-9][0-9]?", item) for item in asked):
@@ -108,8 +108,8 @@ def select_receivers(found: Sequence[str], asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name for names in named for name in names))
 
 
-def _device(receiver: str) -> str:
-    return receiver.partition("/")[0].casefold()
+def device_of(receiver: str) -> str:
+    return receiver.partition("/")[0]
 
 
 def differences(

@@ -184,6 +184,7 @@ class Timeline:
         longest = max((stop - first for first, stop in spans), default=0)
         self._check_length(longest, spec)
         self._check_rate(spec)
+        self._check_alive()
         for difference in self.recording.differences(spec):
             warnings.warn(f"{self.recording.name}: {difference}", CsiWarning, stacklevel=2)
         return (
@@ -211,6 +212,12 @@ class Timeline:
                 f"{self.recording.name}: has {rate_hz:.2g} packets a second, but the model was "
                 f"trained on {needed:g}"
             )
+
+    def _check_alive(self) -> None:
+        for track in self.recording.tracks:
+            if all((block[:] == block[:1]).all() for block in track.blocks):
+                whose = f"receiver {track.receiver}" if self.recording.tracks[1:] else "it"
+                raise InputError(f"{track.file}: {whose} has no signal: every packet is the same")
 
     def _spell(self, ticks: int) -> str:
         return f"{ticks / self._grid.rate_hz:.3g} s" if self._grid else f"{ticks} packets"

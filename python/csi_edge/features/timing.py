@@ -14,6 +14,7 @@ Ticks = NDArray[np.int64]  # positions on a grid, counted from its origin
 Rows = NDArray[Any]  # (packets, subcarriers), or int16 (packets, subcarriers, 2)
 
 SECOND = 1_000_000_000
+YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
 MIN_COVERAGE = 0.5  # the share of a window's ticks that must have a packet near them
 _NEAR = SECOND // 4
 _CLOCK_STEP = SECOND
