@@ -1,6 +1,8 @@
 """From a run folder to checked model files."""
 
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -20,7 +22,7 @@ from csi_edge.export.schemes import Features
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.runtime import load
-from csi_edge.runtime.container import SUFFIXES, Format, float_twin
+from csi_edge.runtime.container import SUFFIXES, Format, float_twin, read_model
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.training.run import WEIGHTS, Run
 
@@ -55,14 +57,23 @@ def export_run(
     calibration = extract(run.samples("calibration").windows, spec.features) if int8 else None
 
     exported = []
-    for kind, path in tqdm(paths.items(), "exporting", unit="format", leave=False, disable=None):
-        with blaming(run.folder):
-            written = write_models(path, kind, network, description, calibration)
-        for model in map(load, written):
-            scores = score(model.logits(held_out.windows), held_out.labels, reference)
-            exported.append(Exported(model.path, kind, model.description, scores))
-    checks = check_set.CheckSet(*held_out, reference)
-    check_set.write_check_set(folder, checks, description.weights_hash)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
+        staging = Path(name)
+        for kind in tqdm(formats, "exporting", unit="format", leave=False, disable=None):
+            with blaming(run.folder):
+                path = staging / paths[kind].name
+                written = write_models(path, kind, network, description, calibration)
+            for model in map(load, written):
+                scores = score(model.logits(held_out.windows), held_out.labels, reference)
+                exported.append(Exported(folder / model.path.name, kind, model.description, scores))
+        checks = check_set.CheckSet(*held_out, reference)
+        check_set.write_check_set(staging, checks, description.weights_hash)
+        # In this order, not even a kill leaves two networks in the folder, or one unchecked.
+        for path in _other_networks(folder, description):
+            path.unlink()
+        for path in [folder / check_set.FILE_NAME, *(file.path for file in reversed(exported))]:
+            (staging / path.name).replace(path)
     return exported
 
 
@@ -130,8 +141,19 @@ def _usable_formats(
 def _check_free(folder: Path, paths: list[Path], int8: bool, description: ModelDescription) -> None:
     """Another format may join an export of the same weights, whose check set stays the same."""
     taken = [*paths, *(map(float_twin, paths) if int8 else ())]
+    taken += _other_networks(folder, description)
     if not check_set.belongs(folder, description.weights_hash):
         taken.append(folder / check_set.FILE_NAME)
     for path in taken:
         if path.exists():
             raise InputError(f"{path}: already exists; pass --overwrite to replace it")
+
+
+def _other_networks(folder: Path, description: ModelDescription) -> list[Path]:
+    """The files that an export of other weights left in the folder, in any format."""
+    models, found = [folder / f"model{suffix}" for suffix in SUFFIXES.values()], []
+    for path in [*models, *map(float_twin, models)]:
+        with suppress(InputError):
+            if read_model(path).description.weights_hash != description.weights_hash:
+                found.append(path)
+    return found

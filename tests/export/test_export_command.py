@@ -75,6 +75,26 @@ def test_another_format_may_join_an_export(cli, exported, folder):
     assert names(folder) == names(exported.folder)
 
 
+def test_two_networks_never_share_a_folder(cli, exported, folder, tmp_path):
+    run, options = tmp_path / "run", ["-o", folder, "--quantize", "none"]
+    assert cli("train", exported.data, "-o", run, "--model", "mspoolnet", "--epochs", 1).status == 0
+    for name in ("model.csi", "check.safetensors"):
+        (folder / name).unlink()
+    assert cli("export", run, *options).status == 2
+    assert cli("export", run, *options, "--overwrite").status == 0
+    assert names(folder) == ["check.safetensors", "model.csi"]
+
+
+def test_a_failed_export_leaves_the_earlier_one_whole(cli, exported, folder, monkeypatch):
+    def fail(*_):
+        raise KeyboardInterrupt
+
+    before = {path: path.stat().st_ino for path in folder.iterdir()}
+    monkeypatch.setattr("csi_edge.bench.check_set.write_check_set", fail)
+    assert cli("export", exported.run, "-o", folder, "--overwrite").status == 130
+    assert {path: path.stat().st_ino for path in folder.iterdir()} == before
+
+
 def test_a_model_without_native_stages_goes_to_onnx(cli, exported, tmp_path):
     run, out = tmp_path / "run", tmp_path / "out"
     assert cli("train", exported.data, "-o", run, "--model", "cnn", "--epochs", 1).status == 0
