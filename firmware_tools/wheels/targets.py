@@ -34,7 +34,7 @@ class Cpu(NamedTuple):
 
 AARCH64 = Architecture("aarch64", "arm64", "aarch64-linux-gnu", "qemu-aarch64")
 ARMV7 = Architecture(
-    "armv7l", "armhf", "arm-linux-gnueabihf", "qemu-arm", "-march=armv7-a -Wno-psabi"
+    "armv7l", "armhf", "arm-linux-gnueabihf", "qemu-arm", "-march=armv7-a+fp -Wno-psabi"
 )
 
 TARGETS = {
