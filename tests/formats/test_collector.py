@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csi_edge import InputError
-from csi_edge.formats.pickles import load_pickle
+from csi_edge.formats.robot_sets.pickles import load_pickle
 
 PROTOCOLS = [2, 3, 4, 5]
 

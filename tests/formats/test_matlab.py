@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 
 from csi_edge import InputError
-from csi_edge.formats.matlab import MatFile
+from csi_edge.formats.matrices.matlab import MatFile
 
 # Files that MATLAB itself wrote, in several versions and both byte orders.
 SAMPLES = Path(scipy.io.__file__).parent / "matlab/tests/data"

@@ -233,3 +233,14 @@ def test_cells_read_as_float_reads_them(values, form):
     cells = [form.format(value) for value in values.tolist()]
     found = parse_cells([";".join(cells) + "\n"], ";", ".", 6)[0]
     np.testing.assert_allclose(found, [float(cell.strip('"')) for cell in cells], rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "expected"),
+    [([0, 1, 10, 11, 2], [5, 7, 3, 9, 4]), ([0, 1, 2, -2, -1], [5, 7, 9, 4, 3])],
+    ids=["sorted as text", "signed tones"],
+)
+def test_numbered_columns_come_in_the_order_of_their_numbers(read_bytes, numbers, expected):
+    header = ",".join(f"amp_{number}" for number in numbers)
+    (stream,) = read_bytes(f"{header}\n" + "5,7,9,4,3\n" * 3).streams
+    assert stream.csi[0].real.tolist() == expected

@@ -25,14 +25,14 @@ CHUNK_BYTES = 4 << 20
 _READERS = {
     "pcap": "container",
     "pcapng": "container",
-    "dat": "collector",
-    "cmplx": "collector",
-    "robomnist": "robomnist",
-    "esp32": "esp32",
-    "npy": "array_files",
-    "npz": "array_files",
-    "mat": "array_files",
-    "csv": "matrix_csv",
+    "dat": "robot_sets.collector",
+    "cmplx": "robot_sets.collector",
+    "robomnist": "robot_sets.robomnist",
+    "esp32": "esp32.log",
+    "npy": "matrices.array_files",
+    "npz": "matrices.array_files",
+    "mat": "matrices.array_files",
+    "csv": "matrices.text",
 }
 # What a capture of a busy interface holds anyway. Every other reason means that CSI was lost.
 _HARMLESS = {

@@ -45,11 +45,11 @@ def recognise(head: bytes) -> str | None:
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
     """The general formats also hold labels, poses and logs, which sit beside captures."""
     if format == "csv":
-        from csi_edge.formats.matrix_csv import looks_like_csi
+        from csi_edge.formats.matrices.text import looks_like_csi
 
         return looks_like_csi(_text(head))
     if format in ("npy", "npz", "mat"):
-        from csi_edge.formats.array_files import holds_a_matrix
+        from csi_edge.formats.matrices.array_files import holds_a_matrix
 
         return holds_a_matrix(head, path)
     return True
@@ -89,6 +89,6 @@ def _recognise_text(text: str) -> str | None:
         return "robomnist" if re.search('"(complex_csi|module_number|RSS)"', text) else None
     if any(_is_esp32(line.lower()) for line in text.splitlines()):
         return "esp32"
-    from csi_edge.formats.matrix_csv import looks_numeric
+    from csi_edge.formats.matrices.text import looks_numeric
 
     return "csv" if "\0" not in text.rstrip("\0") and looks_numeric(text) else None

@@ -27,7 +27,7 @@ def usable(stream: Stream, pilots: bool = False) -> NDArray[np.bool_]:
     """The columns that standard and firmware leave to the channel. A narrow frame fills fewer."""
     width = len(stream.tones)
     if stream.chip == "esp32":
-        from csi_edge.formats.esp32_layouts import usable_columns
+        from csi_edge.formats.esp32.layouts import usable_columns
 
         return usable_columns(stream.layout, width)
     size = width + width % 2

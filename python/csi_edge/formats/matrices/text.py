@@ -16,8 +16,8 @@ from csi_edge._packets import parse_cells
 from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import check_values
-from csi_edge.formats.matrices import TIME_NAME, from_matrix
-from csi_edge.formats.matrix_columns import pick_named, pick_unnamed
+from csi_edge.formats.matrices.arrays import TIME_NAME, from_matrix
+from csi_edge.formats.matrices.columns import pick_named, pick_unnamed
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import GROUPED_DECIMAL, SEPARATORS, column_name, has_decimal_commas

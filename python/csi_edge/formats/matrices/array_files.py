@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import check_values
-from csi_edge.formats.matlab import MatFile
-from csi_edge.formats.matrices import RSSI_NAME, TIME_NAME, from_matrix
+from csi_edge.formats.matrices.arrays import RSSI_NAME, TIME_NAME, from_matrix
+from csi_edge.formats.matrices.matlab import MatFile
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source
 from csi_edge.formats.values import numeric

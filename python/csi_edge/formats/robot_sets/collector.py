@@ -12,8 +12,8 @@ from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import MAX_RECEIVERS
 from csi_edge.formats.nexmon import PacketDecoder
 from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.pickles import load_pickle
-from csi_edge.formats.sniffers import from_sniffers, without_phantoms
+from csi_edge.formats.robot_sets.pickles import load_pickle
+from csi_edge.formats.robot_sets.sniffers import from_sniffers, without_phantoms
 from csi_edge.formats.source import Source
 
 # A pickle can name one remembered object many times over, for two bytes each.

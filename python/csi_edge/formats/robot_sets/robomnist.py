@@ -13,7 +13,7 @@ from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import MAX_JSON_BYTES
 from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.sniffers import from_sniffers
+from csi_edge.formats.robot_sets.sniffers import from_sniffers
 from csi_edge.formats.source import Source
 
 _TABLE_KEY = re.compile(rb'(?<!\\)"complex_csi"\s*:\s*')

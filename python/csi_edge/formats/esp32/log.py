@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from csi_edge._packets import Esp32Rows, parse_integers
 from csi_edge.formats.capture import Capture, Stream
-from csi_edge.formats.esp32_layouts import find_layout, tones
+from csi_edge.formats.esp32.layouts import find_layout, tones
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source

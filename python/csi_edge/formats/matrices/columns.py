@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
-from csi_edge.formats.matrices import RSSI_NAME, TIME_NAME
+from csi_edge.formats.matrices.arrays import RSSI_NAME, TIME_NAME
 
 _FEWEST_ROWS_FOR_A_TREND = 12
 _AMPLITUDE_NAME = re.compile(r"amp|mag|abs")
@@ -27,6 +27,8 @@ def pick_named(
             beside[name] = table[:, index].real
         elif name and not name.startswith("unnamed:"):
             families[_family(name)].append(index)
+    for indices in families.values():
+        _sort_by_number(indices, names)
     largest = max(map(len, families.values()), default=0)
     rivals = [family for family, indices in families.items() if len(indices) == largest]
     if wanted is not None:
@@ -44,6 +46,13 @@ def pick_named(
             "columns is clearly the CSI; name one with --variable"
         )
     return table[:, families[rivals[0]]], beside
+
+
+def _sort_by_number(indices: list[int], names: list[str]) -> None:
+    """Tools that sort columns by name put amp_10 before amp_2."""
+    numbers = {index: tuple(map(int, re.findall(r"\d{1,9}", names[index]))) for index in indices}
+    if len(set(numbers.values())) == len(indices):  # signed tones repeat, and keep their order
+        indices.sort(key=numbers.__getitem__)
 
 
 def _family(name: str) -> str:

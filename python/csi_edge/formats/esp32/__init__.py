@@ -1,0 +1,1 @@
+"""The serial logs of ESP32 boards."""

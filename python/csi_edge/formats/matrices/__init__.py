@@ -1,0 +1,1 @@
+"""Plain matrices of amplitudes or complex values: npy, npz, mat and CSV."""
