@@ -6,16 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import nn
 from tqdm import tqdm
 
 from csi_edge.atomic import write_atomically
 from csi_edge.bench import check_set
 from csi_edge.bench.parity import Logits, Scores, score
-from csi_edge.errors import InputError, blaming, needs_extra
+from csi_edge.errors import InputError, blaming
 from csi_edge.export import native
 from csi_edge.export.converters import converting
 from csi_edge.export.schemes import Features
@@ -25,9 +27,6 @@ from csi_edge.runtime import load
 from csi_edge.runtime.container import SUFFIXES, Format, float_twin, read_model
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.training.run import WEIGHTS, Run
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 class Exported(NamedTuple):
@@ -94,7 +93,7 @@ def describe(run: Run) -> ModelDescription:
 def write_models(
     path: Path,
     kind: Format,
-    network: "nn.Module",
+    network: nn.Module,
     description: ModelDescription,
     calibration: Features | None,
 ) -> list[Path]:
@@ -117,16 +116,14 @@ def write_models(
     return list(files)
 
 
-def torch_logits(network: "nn.Module", spec: InputSpec, windows: NDArray[Any]) -> Logits:
-    with needs_extra("train"):
-        import torch
+def torch_logits(network: nn.Module, spec: InputSpec, windows: NDArray[Any]) -> Logits:
     with torch.inference_mode():
         features = (torch.from_numpy(extract(window[None], spec.features)) for window in windows)
         return torch.cat([network(one) for one in features]).numpy()
 
 
 def _usable_formats(
-    network: "nn.Module", name: str, formats: Sequence[Format] | None
+    network: nn.Module, name: str, formats: Sequence[Format] | None
 ) -> Sequence[Format]:
     supported = native.supports(network)
     if formats is None:

@@ -201,3 +201,17 @@ def test_robomnist_as_downloaded(tmp_path, load):
     ).all()
     vit = fit_spec(dataset, paper="vit_dwt").features
     assert (len(vit.columns), vit.scaling, vit.denoising.level) == (234, "linear", 10)
+
+
+@pytest.mark.parametrize("form", ["{0}/take{1}_rx{2}", "{0}/Rx{2}/{1}", "receiver_{2}/{0}/{1}"])
+def test_files_named_for_their_receivers_are_one_recording(tmp_path, load, form):
+    names = [form.format(label, take, rx) for label in "ab" for take in (1, 2) for rx in (1, 2)]
+    dataset = load(write_all(tmp_path, *(f"{name}.pcap" for name in names)))
+    assert [example.label for example in dataset.examples] == ["a", "a", "b", "b"]
+    windows = dataset.windows(dataset.examples, fit_spec(dataset))
+    assert list(map(marks, windows)) == [[0, 1], [2, 3], [4, 5], [6, 7]]
+
+
+@pytest.mark.parametrize("names", [["a/1_rx1", "a/2_rx2", "b/3_rx1"], ["rx1/1", "rx2/1", "rx2/2"]])
+def test_a_receivers_name_alone_joins_nothing(tmp_path, load, names):
+    assert len(load(write_all(tmp_path, *(f"{name}.pcap" for name in names))).examples) == 3

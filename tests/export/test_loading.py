@@ -188,18 +188,20 @@ def test_the_base_install_predicts_and_benchmarks(exported):
         import sys
         for name in "torch onnx onnxruntime ai_edge_litert sklearn scipy pywt".split():
             sys.modules[name] = None
-        from csi_edge.cli.commands import bench, predict
+        from csi_edge.cli.commands import bench, export, predict
         folder, data, capture = sys.argv[1:]
         assert predict([folder + "/model.csi", capture]) == 0
         assert bench([folder + "/model.csi", "--data", data, "--runs", "3"]) == 0
         assert predict([folder + "/model.onnx", capture]) == 2
         assert predict([folder + "/model.tflite", capture]) == 2
+        assert export([data, "-o", data]) == 2
     """
     arguments = exported.folder, exported.data, next(exported.data.glob("*/*.pcap"))
     done = subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    for_onnx, for_tflite = done.stderr.splitlines()
+    for_onnx, for_tflite, for_export = done.stderr.splitlines()
     assert "pip install '.[onnx]'" in for_onnx
     assert "pip install '.[tflite]'" in for_tflite
+    assert "pip install '.[train]'" in for_export

@@ -1,14 +1,9 @@
-"""Whatever happens to a good file, reading it gives sound streams or an InputError.
-
-CSI_EDGE_FUZZ_INPUTS raises the number of inputs for each format.
-"""
+"""Whatever happens to a good file, reading it gives sound streams or an InputError."""
 
 import gzip
 import io
 import json
-import os
 import pickle
-import random
 
 import numpy as np
 import pytest
@@ -17,9 +12,7 @@ from scipy.io import savemat
 from csi_edge import InputError, read
 from csi_edge.formats.tables import read_table
 from csi_edge.formats.writer import PcapWriter, encode_frames, encode_payloads
-
-INPUTS = int(os.environ.get("CSI_EDGE_FUZZ_INPUTS", 300))
-PIECES = [b"\0", b"\xff" * 4, b"\n", b",", b";", b'"', b"-", b"[", b"]", b"nan", b"1e99", b"9" * 25]
+from tests.fuzz.mutations import mutations
 
 
 def written(write):
@@ -53,26 +46,13 @@ def good_files():
     }
 
 
-def mutations(content):
-    generator = random.Random(0)
-    for _ in range(INPUTS):
-        changed = bytearray(content)
-        for _ in range(generator.randint(1, 3)):
-            at, other = (generator.randrange(len(changed) + 1) for _ in range(2))
-            piece = generator.choice(
-                [b"", generator.randbytes(1), generator.choice(PIECES), changed[other : other + 9]]
-            )
-            changed[at : at + generator.choice([0, 1, len(piece), len(piece), 9])] = piece
-        yield io.BytesIO(changed)
-
-
 @pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("format", good_files())
 def test_captures(format):
     content = good_files()[format]
     assert read(io.BytesIO(content)).streams
-    for file in mutations(content):
+    for file in map(io.BytesIO, mutations(content)):
         try:
             capture = read(file)
         except InputError:
@@ -87,9 +67,9 @@ def test_captures(format):
 
 
 def test_tables():
-    for file in mutations(b'Takes\nfile;label;start\n"a;b";walk;1,5\nc;sit;1.250,5\n'):
+    for content in mutations(b'Takes\nfile;label;start\n"a;b";walk;1,5\nc;sit;1.250,5\n'):
         try:
-            table = read_table(file, lambda names: "label" in names)
+            table = read_table(io.BytesIO(content), lambda names: "label" in names)
             assert all(len(row.cells) == len(table.header) for row in table.rows)
             assert all(np.isfinite(table.number(row.cells[-1])) for row in table.rows)
         except InputError:

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,6 @@ from csi_edge.errors import CsiWarning, InputError
 if TYPE_CHECKING:
     from csi_edge.bench.latency import Timing
     from csi_edge.bench.report import DataSource, Quality, Report
-    from csi_edge.datasets.options import DataOptions
     from csi_edge.runtime import Model
 
 EXAMPLE = "csi-bench out/model.csi --data recordings"
@@ -77,24 +76,12 @@ def _report(
     if data is None:
         quality = check_set_quality(model)
     else:
-        quality = data_quality(model, data, _data_options(args, model))
+        quality = data_quality(model, data, model_data_options(args, model))
     failures = _failures(model, quality, args)
     if args.max_latency is not None and (p95 := timing.latency_ms["p95"]) > args.max_latency:
         failures.append(f"p95 latency is {p95:.3g} ms, over the limit of {args.max_latency:g} ms")
     size = path.stat().st_size
     return Report(path, model.format, model.description, size, timing, quality, failures)
-
-
-def _data_options(args: argparse.Namespace, model: "Model") -> "DataOptions":
-    """A remembered pattern that fits no file gives way to the data's own layout."""
-    from csi_edge.datasets.layouts import list_files
-    from csi_edge.datasets.pattern import Pattern
-
-    options = model_data_options(args, model)
-    if args.pattern or not options.pattern or not args.data.is_dir():
-        return options
-    fits = any(map(Pattern(options.pattern).match, list_files(args.data.absolute())))
-    return options if fits else replace(options, pattern=None)
 
 
 def _failures(model: "Model", quality: "Quality", args: argparse.Namespace) -> list[str]:

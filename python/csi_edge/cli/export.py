@@ -14,6 +14,7 @@ from csi_edge.cli.limit_options import (
     typed_limits,
 )
 from csi_edge.cli.output import print_json, print_table, printable
+from csi_edge.errors import needs_extra
 
 if TYPE_CHECKING:
     from csi_edge.bench.parity import Limits
@@ -48,8 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from csi_edge.bench.parity import default_limits, failures
-    from csi_edge.export.pipeline import export_run
     from csi_edge.training.run import load_run
+
+    with needs_extra("train"):
+        from csi_edge.export.pipeline import export_run
 
     trained = load_run(args.run)
     files = export_run(trained, args.output, args.format, args.quantize == "int8", args.overwrite)

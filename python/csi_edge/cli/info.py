@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from csi_edge.cli.commands import BAD_INPUT
 from csi_edge.cli.data_options import add_data_options, data_options
-from csi_edge.cli.output import print_json
+from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
                     print_facts(report.facts, separate=len(items) > 1)
         except InputError as error:
             # One bad file among many should not hide the others.
-            print("csi-info:", *str(error).splitlines(), file=sys.stderr)
+            print("csi-info:", printable(error), file=sys.stderr)
             status = BAD_INPUT
     if args.json and items:
         print_json({"items": items})

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ MAX_FILES = 1_000_000
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN)$")
 _CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cmplx")  # worth a warning when they hold no CSI
 _SPLIT_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-9])", re.IGNORECASE)
 _TREES: dict[Layout, re.Pattern[str]] = {
     "RoboFiSense": re.compile(
         r"(?:/(?P<location>Loc\d+))?/(?P<label>[^/]+)/(?P<speed>V\d+)/[^/]+_csi\.(?:cmplx|dat)$"
@@ -170,7 +172,11 @@ def _by_folder(root: Path, files: list[Path]) -> list[Entry]:
             f"{root}: its recordings have no labels; put them in a folder for each class, "
             "or give --pattern or --manifest"
         )
-    folders = [path.relative_to(root).parts[:-1] for path in recordings]
+    receivers = _receivers_in_paths([str(path.relative_to(root)) for path in recordings])
+    folders = [
+        [name for name in path.relative_to(root).parts[:-1] if name != receiver] or [str(receiver)]
+        for path, receiver in zip(recordings, receivers, strict=True)
+    ]
     level, fields = 0, [dict[str, str]() for _ in folders]
     while folders and all(len(parts) > level + 1 for parts in folders):
         names = {parts[level].lower() for parts in folders}
@@ -186,9 +192,22 @@ def _by_folder(root: Path, files: list[Path]) -> list[Entry]:
             fields = [{"split": parts[level]} for parts in folders]
         level += 1
     return [
-        Entry((File(path),), parts[level], values)
-        for path, parts, values in zip(recordings, folders, fields, strict=True)
+        Entry((File(path, receiver),), parts[level], values)
+        for path, receiver, parts, values in zip(
+            recordings, receivers, folders, fields, strict=True
+        )
     ]
+
+
+def _receivers_in_paths(paths: list[str]) -> Sequence[str | None]:
+    """Names such as rx1, where most paths differ from another only in that name.
+
+    Taken as recordings of their own, two views of one motion could fall on both sides of a split.
+    """
+    found = [match[0] for path in paths if (match := _RECEIVER.search(path))]
+    takes = Counter(path.replace(name, "") for path, name in zip(paths, found, strict=False))
+    paired = sum(count for count in takes.values() if count > 1)
+    return found if len(found) == len(paths) and 2 * paired > len(paths) else [None] * len(paths)
 
 
 def _recordings(files: Sequence[Path]) -> list[Path]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from csi_edge.features import samples
 from csi_edge.features.timing import Rows
 from csi_edge.formats.capture import Stream
 
@@ -26,9 +27,7 @@ def compact(stream: Stream) -> Rows:
 
 
 def as_complex(rows: Rows) -> Rows:
-    if rows.dtype == np.int16:
-        return rows.astype(np.float32).view(np.complex64)[..., 0]
-    return rows.astype(np.complex64, copy=False)
+    return samples.as_complex(rows).astype(np.complex64, copy=False)
 
 
 def of_one_type(arrays: list[Rows]) -> list[Rows]:
