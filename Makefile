@@ -13,7 +13,7 @@ OLD_TFLITE := build/tflite-runtime
 export PATH := $(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint format sanitize wheels test-wheels bench clean
+.PHONY: demo test lint format sanitize wheels test-wheels test-install bench clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/has-train
@@ -43,7 +43,10 @@ wheels: $(VENV)/has-wheels
 	python -m csi_edge.firmware_tools.wheels $(PI)
 
 test-wheels: wheels $(VENV)/has-dev
-	pytest -q -m wheels -k '$(PI)' tests/wheels
+	pytest -q -m wheels -k '$(PI)' tests/wheels/test_under_qemu.py
+
+test-install: $(VENV)/has-dev
+	pytest -q -m wheels tests/wheels/test_install_routes.py
 
 bench: $(VENV)/has-bench wheels
 	bash benchmarks/all.sh
