@@ -178,6 +178,16 @@ def test_a_destroyed_record_header_costs_one_packet(packets, read_bytes):
     np.testing.assert_array_equal(stream.csi, np.delete(sent.csi, 2, axis=0))
 
 
+@pytest.mark.skipif(not shutil.which("editcap"), reason="editcap is not installed")
+def test_pcapng_resumes_after_damage(packets, read_bytes):
+    sent = packets()
+    convert = ["editcap", "-F", "pcapng", "-", "-"]
+    content = subprocess.run(convert, input=sent.pcap, capture_output=True, check=True).stdout
+    at = content.index(bytes(sent.frames[2])) - 28
+    damaged = content[:at] + bytes(99) + content[at:]
+    assert_holds(read_bytes(damaged, warns="99 bytes in all are unreadable"), sent)
+
+
 def test_cut_and_altered_gzip(packets, read_bytes):
     sent = packets(400)
     packed = gzip.compress(sent.pcap)

@@ -201,9 +201,10 @@ bool try_container(Input input) {
         Exact(std::string_view(input).substr(at, size)).bytes(),
         [&](const Record& record) { found.emplace_back(record.frame.size, record.time_ns); });
   }
+  const bool walks_on = resumes && whole.damage_offset() > 0;  // else there was no header
   require(found == expected && chunked.offset() == whole.offset() &&
               chunked.damage() == whole.damage() &&
-              (!resumes || chunked.lost_bytes() == whole.lost_bytes()),
+              (!walks_on || chunked.lost_bytes() == whole.lost_bytes()),
           "chunking changes nothing");
   require(whole.damage() || whole.inside_record() || whole.offset() == input.size(),
           "no byte is lost");

@@ -68,6 +68,8 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
 
 
 def _problems(walker: ContainerWalker, source: Source) -> tuple[str, ...]:
+    if walker.damage and not walker.damage_offset:
+        return (_damage(walker),)
     problems = []
     if walker.damage:
         problems.append(f"{_damage(walker)}; {walker.lost_bytes} bytes in all are unreadable")
