@@ -127,7 +127,10 @@ def test_matrices_need_no_options(tmp_path, load):
     with pytest.raises(InputError, match="needs packet times"):
         load(tmp_path, window="1s")
     with pytest.raises(InputError, match="amplitudes only"):
-        dataset.features(dataset.examples, spec.with_features(signal="sanitized_phase"))
+        dataset.features(
+            dataset.examples,
+            replace(spec, features=replace(spec.features, signal="sanitized_phase")),
+        )
 
 
 def test_transposed_matrices_are_noticed(tmp_path, load):

@@ -10,6 +10,7 @@ from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec, Source
+from csi_edge.formats.subcarriers import fft_tones
 from tests.datasets.captures import NEIGHBOUR, ROUTER, marks, numbers, stream, write
 
 pytestmark = pytest.mark.filterwarnings("error::csi_edge.errors.CsiWarning")
@@ -137,8 +138,33 @@ def test_a_model_of_separate_files_takes_merged_captures(tmp_path):
 @pytest.mark.parametrize("level", [0, 300])
 def test_a_dead_radio_gets_no_answer(tmp_path, level):
     np.save(tmp_path / "dead.npy", np.full((40, 64), level))
-    with pytest.raises(InputError, match=r"dead\.npy: it has no signal"):
+    with pytest.raises(InputError, match=r"dead\.npy: has no signal"):
         windows(tmp_path / "dead.npy")
+
+
+def filled(tones, width):
+    live = np.isin(np.abs(fft_tones(width)), tones)
+    return np.random.default_rng(0).rayleigh(3, (40, width)) + 400 * live
+
+
+def of_tones(tones, width):
+    columns = np.flatnonzero(np.isin(np.abs(fft_tones(width)), tones)).tolist()
+    return replace(SPEC, subcarriers=width, features=FeatureSettings(tuple(columns), True))
+
+
+def test_a_matrix_in_the_other_column_order_gets_no_answer(tmp_path):
+    matrix, spec = filled(range(1, 29), 64), of_tones([*range(1, 7), *range(8, 21), 22, 23], 64)
+    np.save(tmp_path / "wire.npy", matrix)
+    np.save(tmp_path / "centred.npy", np.fft.fftshift(matrix, 1))
+    assert len(windows(tmp_path / "wire.npy", spec=spec)) == 1
+    with pytest.raises(InputError, match=r"centred\.npy: has the two halves"):
+        windows(tmp_path / "centred.npy", spec=spec)
+
+
+def test_frames_narrower_than_in_training_are_said(tmp_path):
+    np.save(tmp_path / "1.npy", filled(range(6, 36), 256))
+    with pytest.warns(CsiWarning, match="75% of the model's subcarriers hold only noise"):
+        windows(tmp_path / "1.npy", spec=of_tones(range(3, 123), 256))
 
 
 def test_the_trained_transmitter_wins_over_a_busier_one(tmp_path):

@@ -75,7 +75,7 @@ def test_real_activities_without_rests_get_no_detector_and_no_fragments(real_dat
 
 def test_fragments_hold_less_motion_than_whole_takes(takes):
     dataset, spec = fitted(takes)
-    spec = spec.with_features(scaling="centered")
+    spec = replace(spec, features=replace(spec.features, scaling="centered"))
     fragments = fragment_features(dataset, dataset.examples, spec, 30, seed=0)
     assert fragments.shape == (30, *spec.feature_shape)
     assert np.array_equal(fragments, fragment_features(dataset, dataset.examples, spec, 30, 0))

@@ -1,7 +1,6 @@
 """The input description: everything that shapes what a model sees, and what it may answer."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from csi_edge.errors import InputError
 from csi_edge.features.scene import Scene
@@ -68,9 +67,6 @@ class InputSpec:
     def needed_rate_hz(self) -> float | None:
         """How many different packets a second the model saw in training."""
         return min(filter(None, (self.rate_hz, self.packet_rate_hz)), default=None)
-
-    def with_features(self, **changes: Any) -> "InputSpec":
-        return replace(self, features=replace(self.features, **changes))
 
 
 def check_rate(rate_hz: float | None) -> None:

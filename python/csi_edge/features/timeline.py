@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.plausibility import check_samples
 from csi_edge.features.selection import differences
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.store import of_one_type
@@ -184,7 +185,8 @@ class Timeline:
         longest = max((stop - first for first, stop in spans), default=0)
         self._check_length(longest, spec)
         self._check_rate(spec)
-        self._check_alive()
+        for track in self.recording.tracks:
+            check_samples(track, spec)
         for difference in self.recording.differences(spec):
             warnings.warn(f"{self.recording.name}: {difference}", CsiWarning, stacklevel=2)
         return (
@@ -212,12 +214,6 @@ class Timeline:
                 f"{self.recording.name}: has {rate_hz:.2g} packets a second, but the model was "
                 f"trained on {needed:g}"
             )
-
-    def _check_alive(self) -> None:
-        for track in self.recording.tracks:
-            if all((block[:] == block[:1]).all() for block in track.blocks):
-                whose = f"receiver {track.receiver}" if self.recording.tracks[1:] else "it"
-                raise InputError(f"{track.file}: {whose} has no signal: every packet is the same")
 
     def _spell(self, ticks: int) -> str:
         return f"{ticks / self._grid.rate_hz:.3g} s" if self._grid else f"{ticks} packets"
