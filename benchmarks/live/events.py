@@ -3,7 +3,7 @@
     python -m benchmarks.live.events [--hours 1] [--data $CSI_EDGE_DATA] [--work DIR]
 
 An event is right if it has the label of a true one and overlaps it by half of their union.
-The design was tuned on the shift of seed 1 and on session D1; the defaults here use neither.
+The event rules were tuned on shifts with low seeds and on session D1, which are not scored here.
 """
 
 import argparse

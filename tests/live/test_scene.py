@@ -55,8 +55,9 @@ def test_a_rest_is_continued_by_mirroring():
 
 def test_a_class_of_rest_is_found_by_its_data(tmp_path):
     write_dataset(tmp_path, replace(SETUP, classes=("Arc", "Silence")), per_class=6)
-    motions = fitted(tmp_path)[1].scene.motions
-    assert list(motions.lengths) == ["Arc"] and motions.lead[1] == 0
+    scene = fitted(tmp_path)[1].scene
+    assert list(scene.motions.lengths) == ["Arc"] and scene.motions.lead[1] == 0
+    assert scene.least_peak is None
 
 
 def test_segments_of_a_long_recording_are_centred(capture):

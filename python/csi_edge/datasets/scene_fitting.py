@@ -23,6 +23,7 @@ _LEAST_COLUMNS = 8
 _EXAMPLES_PER_CLASS = 40
 _NOISE_DEVIATIONS = 5
 _LEAST_THRESHOLD, _SHARE_OF_MOTION = 0.02, 0.1
+_ABOVE_NOISE = 0.05
 _CLEAR_SHARE = 0.8  # of a class's examples, for it to count as a motion or as rest
 _MOST_SHAPES, _LEAST_TOLERANCE_DB = 12, 1.0
 
@@ -65,10 +66,10 @@ def _fit_at_scale(
     dataset: Dataset, examples: list[Example], spec: InputSpec, meter: MeterSettings
 ) -> Scene:
     traces = [trace(dataset, example, spec, meter) for example in examples]
-    least_peak = min(float(np.nanmax(each.levels, initial=0)) for each in traces) / 2
+    half_peak = round(min(float(np.nanmax(each.levels, initial=0)) for each in traces) / 2, 4)
     shapes, tolerance = _typical_shapes(np.array([each.shape for each in traces]))
     motions = _fit_motions([example.label for example in examples], traces, meter, spec)
-    return Scene(meter, round(least_peak, 4), shapes, tolerance, motions)
+    return Scene(meter, half_peak if half_peak > _ABOVE_NOISE else None, shapes, tolerance, motions)
 
 
 def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSettings) -> Trace:

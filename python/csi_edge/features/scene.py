@@ -46,7 +46,8 @@ class Motions:
 @dataclass(frozen=True)
 class Scene:
     meter: MeterSettings
-    least_peak: float  # a window whose level stays below this is stiller than any in training
+    # A window whose level stays below this is stiller than any in training. None if some are still.
+    least_peak: float | None
     shapes: tuple[tuple[float, ...], ...]  # typical values of `features.motion.channel_shape`
     shape_tolerance_db: float
     motions: Motions | None  # None: the examples run into each other, or the level cannot tell

@@ -39,8 +39,9 @@ class _Run:
 class SlidingLabels(Spotter):
     def __init__(self, model: Model, settings: LiveSettings, timebase: Timebase) -> None:
         super().__init__(model, settings, timebase, model.spec.packets)
-        self._least_peak = model.spec.scene.least_peak if model.spec.scene else -math.inf
-        self._moved_at = -math.inf if model.spec.scene else math.inf
+        least_peak = model.spec.scene.least_peak if model.spec.scene else None
+        self._least_peak = least_peak or math.inf
+        self._moved_at = -math.inf if least_peak else math.inf
         self._held: _Run | None = None
         self._rival: _Run | None = None
 
