@@ -1,8 +1,10 @@
 """Raw window to logits, called from Python: our engine against NumPy and the best stock runtime."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -33,13 +35,19 @@ def open_peers(files: Sequence[Path], model: Model) -> dict[str, Peer]:
         ]
 
     found: dict[str, Peer] = {}
+    trials: dict[str, float] = {}
+    window = random_windows((1, *model.input_shape))
     for runtime, (open_file, suffixes) in peers.RUNTIMES.items():
         for path in (path for path in files if path.suffix in suffixes):
             try:
-                found[f"{runtime} {path.name}"] = partial(pipeline, open_file(path))
-            except RuntimeError as error:
-                print(f"{runtime} cannot run {path}: {str(error).splitlines()[0]}")
-    return found
+                peer = partial(pipeline, open_file(path))
+                trials[f"{runtime} {path.name}"] = timeit(partial(peer, window), number=1)
+            except RuntimeError:
+                print(f"{runtime} cannot run {path}", file=sys.stderr)
+            else:
+                found[f"{runtime} {path.name}"] = peer
+    # Some stock int8 files fall back to reference kernels, and would take minutes to lose.
+    return {name: found[name] for name in found if trials[name] < 1 + min(trials.values())}
 
 
 def race(

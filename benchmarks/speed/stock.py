@@ -1,5 +1,6 @@
 """A network with random weights, as we export it and as the stock converters do. Cached."""
 
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,9 +51,13 @@ def prepare(model: str, shape: Shape) -> Files:
     folder = CACHE / f"{model}-{'x'.join(map(str, shape))}"
     about = ModelDescription(model, "int8", spec)
     int8, float32 = write_models(folder / "model.csi", "native", network, about, features)
+    stamp = zlib.crc32(repr(network).encode())  # so that a changed network is converted again
     stock = [
-        folder / f"stock_{kind}{end}" for end in (".onnx", ".tflite") for kind in ("f32", "int8")
+        folder / f"{stamp:08x}" / f"stock_{kind}{suffix}"
+        for suffix in (".onnx", ".tflite")
+        for kind in ("f32", "int8")
     ]
+    stock[0].parent.mkdir(exist_ok=True)
     if not all(path.exists() for path in stock):
         with converting("onnx"):
             _write_onnx(network, features, *stock[:2])

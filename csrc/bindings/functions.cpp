@@ -93,16 +93,13 @@ Floats temporal_gate(const Floats& features, const Floats& reduce_weight, const 
 Floats average_pool(const Floats& tokens, int radius) {
   require(tokens.ndim() == 4 && radius >= 0, "tokens have the wrong number of axes");
   const int rows = tokens.shape(1), columns = tokens.shape(2), channels = tokens.shape(3);
-  radius = std::min(radius, std::max(rows, columns));
   const Kernels& kernels = select_kernels("");
   Floats pooled(shape_of(tokens));
   float* out = pooled.mutable_data();
   {
     py::gil_scoped_release released;
-    std::vector<float> scratch(2 * size_t(columns + radius) * channels);
     for (py::ssize_t at = 0; at < tokens.size(); at += py::ssize_t{rows} * columns * channels) {
-      kernels.average_pool(
-          {tokens.data() + at, rows, columns, channels, radius, out + at, scratch.data()});
+      kernels.average_pool({tokens.data() + at, rows, columns, channels, radius, out + at});
     }
   }
   return pooled;

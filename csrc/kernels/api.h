@@ -142,7 +142,6 @@ struct PoolArgs {
   const float* input;
   int rows, columns, channels, radius;  // any channel count, unpadded
   float* out;
-  float* scratch;  // (2 * columns + 2 * radius) * channels
 };
 
 // ---- Two FIR filters over the same sources: out[k][i] = sum over j of taps[k][j] * sources[j][i]

@@ -59,32 +59,54 @@ inline void depthwise_hardswish(const DepthwiseArgs& given) {
   }
 }
 
-CSI_INLINE void add_to(float* __restrict sums, const float* terms, int count) {
-  for (int i = 0; i < count; ++i) sums[i] += terms[i];
+// `count` neighbouring outputs, each the mean of `height` x `width` inputs.
+struct Boxes {
+  const float* corner;
+  int count, height, width;
+  ptrdiff_t row_pitch, column_pitch;
+  float* out;
+};
+
+template <class Unit, int Count>
+CSI_INLINE bool average_boxes(const Boxes& boxes) {
+  constexpr int kStep = sizeof(Unit) / sizeof(float), kBlock = Count * kStep;
+  if (boxes.count < kBlock) return false;
+  const float share = 1.0f / (boxes.height * boxes.width);
+  for (int next = 0; next < boxes.count; next += kBlock) {
+    const int at = min(next, boxes.count - kBlock);  // the last block overlaps
+    Unit sums[Count] = {};
+    for (int row = 0; row < boxes.height; ++row) {
+      const float* input = boxes.corner + at + row * boxes.row_pitch;
+      _Pragma("GCC unroll 1") for (int column = 0; column < boxes.width;
+                                   ++column, input += boxes.column_pitch) {
+        CSI_EACH(v, Count) sums[v] += load<Unit>(input + v * kStep);
+      }
+    }
+    CSI_EACH(v, Count) store(boxes.out + at + v * kStep, sums[v] * share);
+  }
+  return true;
 }
 
-// A box filter whose padding is not counted: down the rows, then along them.
-inline void average_pool(const PoolArgs& args) {
-  const int radius = args.radius, length = args.columns * args.channels;
-  const int margin = radius * args.channels;
-  float* __restrict shares = args.scratch;
-  float* column_sums = shares + length + margin;
-  for (int column = 0; column < args.columns; ++column) {
-    const int count = min(column + radius, args.columns - 1) - max(column - radius, 0) + 1;
-    for (int c = 0; c < args.channels; ++c) shares[column * args.channels + c] = 1.0f / count;
-  }
-  for (int i = 0; i < margin; ++i) column_sums[-1 - i] = column_sums[length + i] = 0;
+// Padding is not counted, so each edge column has a box of its own, and the others share one.
+inline void average_pool(const PoolArgs& given) {
+  const PoolArgs args = given;
+  const int radius = args.radius;
+  const ptrdiff_t channels = args.channels, length = args.columns * channels;
   for (int row = 0; row < args.rows; ++row) {
     const int top = max(row - radius, 0), bottom = min(row + radius, args.rows - 1);
-    __builtin_memcpy(column_sums, args.input + ptrdiff_t{top} * length, length * sizeof(float));
-    for (int r = top + 1; r <= bottom; ++r) {
-      add_to(column_sums, args.input + ptrdiff_t{r} * length, length);
+    for (int column = 0, together; column < args.columns; column += together) {
+      const int left = max(column - radius, 0), right = min(column + radius, args.columns - 1);
+      together = right - left == 2 * radius ? args.columns - 2 * radius : 1;
+      const Boxes boxes{args.input + top * length + left * channels,
+                        together * args.channels,
+                        bottom - top + 1,
+                        right - left + 1,
+                        length,
+                        channels,
+                        args.out + row * length + column * channels};
+      average_boxes<F32, 5>(boxes) || average_boxes<F32, 2>(boxes) ||
+          average_boxes<F32, 1>(boxes) || average_boxes<float, 1>(boxes);
     }
-    float* __restrict out = args.out + ptrdiff_t{row} * length;
-    __builtin_memcpy(out, column_sums - margin, length * sizeof(float));
-    for (int k = 1 - radius; k <= radius; ++k) add_to(out, column_sums + k * args.channels, length);
-    const float share = 1.0f / (bottom - top + 1);
-    for (int i = 0; i < length; ++i) out[i] *= shares[i] * share;
   }
 }
 

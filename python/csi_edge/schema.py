@@ -5,7 +5,6 @@ importing one would cost more than a whole prediction.
 """
 
 import dataclasses
-import math
 import types
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
@@ -30,6 +29,8 @@ def check_version(what: str, found: object, supported: int) -> None:
 
 
 def _convert(kind: Any, value: object, place: str) -> object:
+    if type(value) is kind and kind in (int, str, bool):
+        return value
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any or (origin is Literal and value in arguments):
         return value
@@ -50,11 +51,8 @@ def _convert(kind: Any, value: object, place: str) -> object:
         return {key: _convert(arguments[1], item, f"{place}.{key}") for key, item in value.items()}
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         return _convert_dataclass(kind, value, place)
-    elif kind is float:
-        if isinstance(value, int | float) and abs(value) < 1e300 and math.isfinite(value):
-            return float(value)
-    elif type(value) is kind:
-        return value
+    elif kind is float and isinstance(value, int | float) and abs(value) < 1e300:
+        return float(value)
     raise InputError(f"{place} cannot be {value!r:.60}")
 
 

@@ -7,24 +7,18 @@ namespace {
 class PoolMixer : public Stage {
  public:
   PoolMixer(const StageSpec& spec, Pipeline& pipeline)
-      : Stage(pipeline),
-        input_(pipeline.tokens()),
-        radius_(spec.integer("radius", 0)),
-        scratch_(pipeline.arena.reserve(2.0 * (input_.columns + radius_) * input_.pixel_pitch *
-                                        sizeof(float))) {
+      : Stage(pipeline), input_(pipeline.tokens()), radius_(spec.integer("radius", 0)) {
     pipeline.current = output_ = Tensor::reserve_channels(pipeline.arena, input_, Element::kFloat);
   }
 
   void run(Call& call) const override {
     kernels_.average_pool({input_.at<float>(call.arena), input_.rows, input_.columns,
-                           input_.pixel_pitch, radius_, output_.at<float>(call.arena),
-                           call.at<float>(scratch_)});
+                           input_.pixel_pitch, radius_, output_.at<float>(call.arena)});
   }
 
  private:
   const Tensor input_;
   const int radius_;
-  const size_t scratch_;
 };
 
 }  // namespace

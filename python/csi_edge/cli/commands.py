@@ -5,17 +5,21 @@ It imports NumPy, PyTorch and the like inside `run`, so that `--help` answers at
 """
 
 import argparse
+import io
 import os
 import sys
 import warnings
+from functools import partial
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
+from csi_edge.cli.output import printable
 from csi_edge.errors import CsiWarning, InputError, MissingExtraError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+HELP_WIDTH = 80  # asking the terminal would import shutil on every start
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,11 +37,13 @@ class Command(NamedTuple):
             prog=f"csi-{self.verb}",
             description=self.summary,
             epilog=f"example:\n  {module.EXAMPLE}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=HELP_WIDTH),
         )
         module.add_arguments(parser)
         args = parser.parse_args(arguments)
         args.arguments = list(sys.argv[1:] if arguments is None else arguments)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # labels under any locale
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", CsiWarning)
@@ -61,7 +67,7 @@ class Command(NamedTuple):
         return BAD_INPUT
 
     def _say(self, message: object) -> None:
-        print(f"csi-{self.verb}:", *str(message).splitlines(), file=sys.stderr)
+        print(f"csi-{self.verb}:", *map(printable, str(message).splitlines()), file=sys.stderr)
 
 
 simulate = Command("simulate", "Simulate a labelled data set of a robot arm, as Nexmon pcaps.")
