@@ -140,3 +140,9 @@ def test_only_an_earlier_simulation_is_overwritten_and_only_when_asked(cli, tmp_
 def test_an_absurd_option_is_one_line(cli, tmp_path, line):
     outcome = cli("simulate", tmp_path, *line.split())
     assert (outcome.status, outcome.err.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+
+
+def test_a_marker_that_a_kill_left_alone_can_be_overwritten(tmp_path):
+    (tmp_path / "simulation.json").write_text("{}")
+    write_dataset(tmp_path, SMALL, per_class=1, overwrite=True)
+    assert (tmp_path / "manifest.csv").read_text().count("\n") == 1 + len(SMALL.labels)

@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -132,8 +132,8 @@ def _replacing_folder(folder: Path, about: dict[str, object], overwrite: bool) -
         (staging / MARKER).write_text(json.dumps(marker, indent=2) + "\n")
         for path in earlier:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        # The manifest goes first: after a kill, a reader finds out that files are missing.
-        for path in sorted(staging.iterdir(), key=lambda path: path.name not in (MANIFEST, MARKER)):
+        # These two go first: after a kill, a reader finds out that files are missing.
+        for path in sorted(staging.iterdir(), key=lambda p: (p.name != MARKER, p.name != MANIFEST)):
             path.replace(folder / path.name)
 
 
@@ -143,11 +143,12 @@ def _earlier_simulation(folder: Path, overwrite: bool) -> list[Path]:
         raise InputError(f"{folder}: is a file; name a folder")
     ours = {folder / MANIFEST, folder / MARKER}
     listed: set[Path] = set()
-    if all(path.is_file() for path in ours):
-        with (folder / MANIFEST).open(errors="replace") as file:
-            listed = {folder / line.partition(",")[0] for line in file} | {folder / SHIFT_FILE}
+    if (folder / MARKER).is_file():
         if not overwrite:
             raise InputError(f"{folder}: holds a simulation already; --overwrite replaces it")
+        # A kill may have left the marker without its manifest.
+        with suppress(FileNotFoundError), (folder / MANIFEST).open(errors="replace") as file:
+            listed = {folder / line.partition(",")[0] for line in file} | {folder / SHIFT_FILE}
         listed |= ours | {path.parent for path in listed}
     visible = [path for path in folder.glob("*") if not path.name.startswith(".")]
     for entry in visible:
