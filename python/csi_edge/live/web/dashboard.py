@@ -36,6 +36,7 @@ class Dashboard:
         self._prediction: Prediction | None = None
         self._loss: SignalLost | None = None
         self._differences: tuple[str, ...] = ()
+        self._quiet_calls = 0  # in a row, of `send` with no message
         self._made = threading.Condition()
         self._state, self._made_at, self._is_wanted = b"null", 0.0, False
         self.server = WebServer(address, self.state)
@@ -62,7 +63,9 @@ class Dashboard:
     def send(self, messages: Sequence[Message]) -> None:
         for each in messages:
             self._note(each)
-        if self._is_wanted:
+        # Right after a prediction, the work is least likely to hold up the next one.
+        self._quiet_calls = 0 if messages else self._quiet_calls + 1
+        if self._is_wanted and self._quiet_calls != 1:
             state = json.dumps(self._describe()).encode()
             with self._made:
                 self._state, self._made_at, self._is_wanted = state, time.monotonic(), False
