@@ -20,7 +20,7 @@ demo: $(VENV)/has-train
 	bash examples/demo.sh demo
 
 test: $(VENV)/has-dev $(OLD_TFLITE)
-	CSI_EDGE_TFLITE_PYTHON=$(abspath $(OLD_TFLITE))/bin/python OMP_NUM_THREADS=1 \
+	CSI_EDGE_TFLITE_PYTHON=$$(command -v $(abspath $(OLD_TFLITE))/bin/python) OMP_NUM_THREADS=1 \
 	  pytest -n auto --maxprocesses 4 --dist loadfile -q -rs $(TESTS)
 
 lint: $(VENV)/has-dev
@@ -68,6 +68,8 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/has-package
 	$(INSTALL) --no-build-isolation -Cbuild-dir=build/host '.[$*]'
 	touch $@
 
+# It has wheels for Python 3.11 alone; without one, those tests skip.
 $(OLD_TFLITE): | $(VENV)/has-tools
 	$(PYTHON) -m venv $@
-	-$@/bin/python -m pip install --quiet --disable-pip-version-check 'tflite-runtime==2.14.0' 'numpy<2'
+	$@/bin/python -m pip install --quiet --disable-pip-version-check \
+	  tflite-runtime==2.14.0 safetensors tqdm 'numpy<2' || rm -r $@/bin

@@ -48,7 +48,7 @@ def test_one_engine_serves_several_python_threads(stages, windows, threads):
         np.testing.assert_array_equal(logits, wanted[: len(logits)])
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_use_and_free_a_threaded_engine(stages, windows):
     engine = Engine(stages, 2, "")
     wanted = engine.logits(windows[:1])
