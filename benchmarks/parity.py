@@ -18,8 +18,8 @@ import torch
 
 from csi_edge import load
 from csi_edge.bench import parity
-from csi_edge.cli.data_options import add_data_options, data_options
-from csi_edge.cli.limit_options import SCORE_HEADER, score_cells
+from csi_edge.cli.options.data import add_data_options, data_options
+from csi_edge.cli.options.limit import SCORE_HEADER, score_cells
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.loading import load_dataset

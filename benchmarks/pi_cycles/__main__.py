@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.pi_cycles.costing import Cost, estimate, read_sections
-from benchmarks.speed.models import PAPER_SHAPE
+from benchmarks.speed.models import PAPER_SHAPE, open_peers
 from benchmarks.speed.stock import prepare, random_windows
+from csi_edge import load
 from csi_edge.cli.output import print_table
 from csi_edge.firmware_tools.wheels.build import newest_wheel
 from csi_edge.firmware_tools.wheels.emulate import EmulatedPi
@@ -42,7 +43,8 @@ def main() -> int:
     parser.add_argument("--blocks", type=int, default=0, help="list our N costliest blocks")
     args = parser.parse_args()
     files = prepare(args.model, PAPER_SHAPE)
-    stock = [*files.stock, *args.stock]
+    runnable = " ".join(open_peers([*files.stock, *args.stock], load(files.int8)))
+    stock = [path for path in (*files.stock, *args.stock) if path.name in runnable]
     pi = EmulatedPi(TARGETS["aarch64-cp311"], Path("build/pi").resolve())
     pi.install_wheel(newest_wheel(pi.target, Path("dist")))
     pi.install("onnxruntime", "ai-edge-litert")

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from csi_edge.cli.data_options import add_data_options, data_options
+from csi_edge.cli.options.data import add_data_options, data_options
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.data_options import add_data_options
-from csi_edge.cli.limit_options import add_limit_options, score_fields, typed_limits, within
-from csi_edge.cli.model_options import model_data_options
+from csi_edge.cli.options.data import add_data_options
+from csi_edge.cli.options.limit import add_limit_options, score_fields, typed_limits, within
+from csi_edge.cli.options.model import model_data_options
 from csi_edge.cli.output import print_json
 from csi_edge.errors import CsiWarning, InputError
 
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from csi_edge.bench.device import read_device, spoilers
     from csi_edge.bench.latency import time_models
     from csi_edge.bench.report import DataSource, model_paths
-    from csi_edge.cli.bench_table import print_reports
+    from csi_edge.cli.reports.bench_table import print_reports
 
     paths = list(model_paths(args.models))
     before = read_device()

@@ -2,8 +2,8 @@
 
 import argparse
 
+from csi_edge.cli.options.source import DEFAULT_INTERFACE, add_source_options, open_source
 from csi_edge.cli.output import print_json, print_table, printable
-from csi_edge.cli.source_options import DEFAULT_INTERFACE, add_source_options, open_source
 from csi_edge.errors import InputError
 
 EXAMPLE = "sudo csi-doctor --channel 36/80"

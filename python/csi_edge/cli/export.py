@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from csi_edge.cli.limit_options import (
+from csi_edge.cli.options.limit import (
     SCORE_HEADER,
     add_limit_options,
     score_cells,

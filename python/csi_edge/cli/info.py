@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from csi_edge.cli.commands import BAD_INPUT
-from csi_edge.cli.data_options import add_data_options, data_options
+from csi_edge.cli.options.data import add_data_options, data_options
 from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
-    from csi_edge.cli.info_facts import Report
+    from csi_edge.cli.reports.info_facts import Report
 
 EXAMPLE = "csi-info walk.pcap --plot walk.png"
 
@@ -32,12 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.cli.info_facts import examine
-    from csi_edge.cli.info_text import print_facts
+    from csi_edge.cli.reports.info_facts import examine
+    from csi_edge.cli.reports.info_text import print_facts
 
     options = data_options(args)
     if args.plot:
-        from csi_edge.cli import info_plot
+        from csi_edge.cli.reports import info_plot
 
         info_plot.check_target(args.plot, args.overwrite)
 

@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.data_options import add_stream_options
-from csi_edge.cli.event_options import add_event_options, live_settings
-from csi_edge.cli.model_options import model_data_options, starting_up
-from csi_edge.cli.mqtt_options import add_mqtt_options, broker
-from csi_edge.cli.service_options import add_service_option, handle_service, until_stopped
-from csi_edge.cli.source_options import add_source_options, open_source, uses_interface
+from csi_edge.cli.options.data import add_stream_options
+from csi_edge.cli.options.event import add_event_options, live_settings
+from csi_edge.cli.options.model import model_data_options, starting_up
+from csi_edge.cli.options.mqtt import add_mqtt_options, broker
+from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
+from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from csi_edge.cli.commands import BAD_INPUT
-from csi_edge.cli.data_options import add_data_options
-from csi_edge.cli.event_options import add_event_options, given_event_options
-from csi_edge.cli.model_options import model_data_options, starting_up
+from csi_edge.cli.options.data import add_data_options
+from csi_edge.cli.options.event import add_event_options, given_event_options
+from csi_edge.cli.options.model import model_data_options, starting_up
 from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError, blaming
 
 if TYPE_CHECKING:
     from csi_edge.datasets.unlabelled import Refusal
-    from csi_edge.features.timeline import Timeline
+    from csi_edge.features.windowing.timeline import Timeline
     from csi_edge.runtime import Model
 
 EXAMPLE = "csi-predict out/model.csi take.pcap"
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
     recordings = read_recordings(args.files, model.spec, model_data_options(args, model), refuse)
     if args.timeline:
-        from csi_edge.cli.predict_timeline import print_timelines
+        from csi_edge.cli.reports.predict_timeline import print_timelines
 
         print_timelines(args, model, recordings, refuse)
     elif given_event_options(args):

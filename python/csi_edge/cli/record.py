@@ -10,10 +10,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.mqtt_options import add_mqtt_options, broker
+from csi_edge.cli.options.mqtt import add_mqtt_options, broker
+from csi_edge.cli.options.service import until_stopped
+from csi_edge.cli.options.source import add_source_options, open_source
 from csi_edge.cli.output import print_json, printable
-from csi_edge.cli.service_options import until_stopped
-from csi_edge.cli.source_options import add_source_options, open_source
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from csi_edge.cli.sent import report_sent
-from csi_edge.cli.service_options import add_service_option, handle_service, until_stopped
-from csi_edge.cli.source_options import add_source_options, open_source, uses_interface
+from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
+from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
+from csi_edge.cli.reports.sent import report_sent
 from csi_edge.errors import InputError
 
 EXAMPLE = "sudo csi-relay --to 192.0.2.1:5500 --id 1 --service install"

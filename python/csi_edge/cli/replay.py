@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from csi_edge.cli.sent import report_sent
+from csi_edge.cli.reports.sent import report_sent
 from csi_edge.errors import InputError
 
 EXAMPLE = "csi-replay shift/shift.pcap --to 127.0.0.1:5500 --speed 10"

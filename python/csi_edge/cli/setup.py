@@ -8,8 +8,8 @@ from contextlib import suppress
 from time import sleep
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.service_options import add_service_option, service_unit, until_stopped
-from csi_edge.cli.source_options import DEFAULT_INTERFACE
+from csi_edge.cli.options.service import add_service_option, service_unit, until_stopped
+from csi_edge.cli.options.source import DEFAULT_INTERFACE
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import argparse
 import math
 
-from csi_edge.cli.sent import report_sent
-from csi_edge.cli.service_options import add_service_option, handle_service, until_stopped
+from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
+from csi_edge.cli.reports.sent import report_sent
 from csi_edge.errors import InputError
 
 EXAMPLE = "csi-traffic --to 192.0.2.7:9 --rate 30"

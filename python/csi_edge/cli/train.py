@@ -5,9 +5,9 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.data_options import data_options
+from csi_edge.cli.options.data import data_options
+from csi_edge.cli.options.training import add_training_options, chosen_changes, field_values
 from csi_edge.cli.output import print_json, print_table, printable
-from csi_edge.cli.training_options import add_training_options, chosen_changes, field_values
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.models.registry import DEFAULT_MODEL, MODELS, default_model
 from csi_edge.training.configuration import Configuration, configure

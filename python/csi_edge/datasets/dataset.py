@@ -15,11 +15,11 @@ from csi_edge.datasets.layouts import Layout
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.extract import extract
-from csi_edge.features.selection import in_natural_order, match_receivers
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import as_complex
-from csi_edge.features.timeline import Recording, Span, Timeline, centred
-from csi_edge.features.timing import Rows
+from csi_edge.features.windowing.selection import in_natural_order, match_receivers
+from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.windowing.timeline import Recording, Span, Timeline, centred
+from csi_edge.features.windowing.timing import Rows
 
 _TIME_BLOCKS = 10
 _BATCH_SAMPLES = 1 << 21

@@ -13,11 +13,11 @@ from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_tracks
 from csi_edge.errors import InputError
-from csi_edge.features.selection import StreamChoice, choose_tracks
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import Store
-from csi_edge.features.timeline import Recording
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.selection import StreamChoice, choose_tracks
+from csi_edge.features.windowing.store import Store
+from csi_edge.features.windowing.timeline import Recording
+from csi_edge.features.windowing.tracks import Track
 
 
 class TransposedError(InputError):

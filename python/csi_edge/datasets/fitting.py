@@ -10,11 +10,11 @@ import numpy as np
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.spans import length_in_packets, median_rate
 from csi_edge.errors import InputError, blaming
-from csi_edge.features.mask import live_columns, standard_data_columns
 from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.timeline import Recording
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.mask import live_columns, standard_data_columns
+from csi_edge.features.windowing.timeline import Recording
+from csi_edge.features.windowing.tracks import Track
 
 Paper = Literal["mspoolnet", "vit_dwt"]
 

@@ -10,10 +10,10 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.pattern import Pattern
 from csi_edge.datasets.recordings import File
 from csi_edge.errors import CsiWarning
-from csi_edge.features.selection import device_of
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.timing import YEAR_2000
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.selection import device_of
+from csi_edge.features.windowing.timing import YEAR_2000
+from csi_edge.features.windowing.tracks import Track
 
 Parts = Mapping[Path, Sequence[Track]]
 

@@ -19,8 +19,8 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.timeline import Recording
-from csi_edge.features.timing import SECOND, YEAR_2000
+from csi_edge.features.windowing.timeline import Recording
+from csi_edge.features.windowing.timing import SECOND, YEAR_2000
 
 _WARNINGS_SHOWN = 5
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from csi_edge.errors import InputError
-from csi_edge.features.selection import StreamChoice
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec, check_rate
+from csi_edge.features.windowing.selection import StreamChoice
 from csi_edge.formats import ReadOptions
 
 _MIN_WINDOW_PACKETS = 2

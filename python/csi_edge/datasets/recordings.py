@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.features.selection import match_receivers, select_receivers
-from csi_edge.features.store import Store
-from csi_edge.features.timeline import Recording
-from csi_edge.features.tracks import Track, gather_tracks, receiver_name
+from csi_edge.features.windowing.selection import match_receivers, select_receivers
+from csi_edge.features.windowing.store import Store
+from csi_edge.features.windowing.timeline import Recording
+from csi_edge.features.windowing.tracks import Track, gather_tracks, receiver_name
 from csi_edge.formats import Capture, read_chunks
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.features.mask import live_columns
 from csi_edge.features.motion import MotionMeter, amplitudes, channel_shape, shape_distances
 from csi_edge.features.scene import MeterSettings, Motions, Scene
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.timeline import Span
+from csi_edge.features.windowing.mask import live_columns
+from csi_edge.features.windowing.timeline import Span
 
 _LEVELS_PER_S = 30
 _LEVELS_PER_UNTIMED_WINDOW = 450

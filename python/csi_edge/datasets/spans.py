@@ -12,7 +12,13 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import infer_unit, locate, spell_span
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.timeline import MIN_SHARE_OF_WINDOW, MOST_REPEATS, Recording, Span, Timeline
+from csi_edge.features.windowing.timeline import (
+    MIN_SHARE_OF_WINDOW,
+    MOST_REPEATS,
+    Recording,
+    Span,
+    Timeline,
+)
 
 # Recordings longer than this are taken to be continuous, not one motion each.
 _LONGEST_TAKE_S, _CONTINUOUS_WINDOW_S = 120, 10

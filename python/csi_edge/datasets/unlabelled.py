@@ -7,11 +7,11 @@ from pathlib import Path
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File, assemble, of_receiver, read_tracks
 from csi_edge.errors import InputError, blaming
-from csi_edge.features.selection import choose_tracks
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import Store
-from csi_edge.features.timeline import Timeline
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.selection import choose_tracks
+from csi_edge.features.windowing.store import Store
+from csi_edge.features.windowing.timeline import Timeline
+from csi_edge.features.windowing.tracks import Track
 
 Refusal = Callable[[InputError], None]
 

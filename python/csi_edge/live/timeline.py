@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from csi_edge.features.timeline import Recording
-from csi_edge.features.timing import SECOND
+from csi_edge.features.windowing.timeline import Recording
+from csi_edge.features.windowing.timing import SECOND
 from csi_edge.live.messages import Event, Message, SignalLost
 from csi_edge.live.reception.pieces import Piece
 from csi_edge.live.recognizer import Recognizer

@@ -16,9 +16,9 @@ from csi_edge.features.extract import extract
 from csi_edge.features.motion import continued, shape_distances
 from csi_edge.features.scene import MeterSettings, Motions
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import of_one_type
-from csi_edge.features.timeline import Timeline
-from csi_edge.features.timing import Rows, Ticks
+from csi_edge.features.windowing.store import of_one_type
+from csi_edge.features.windowing.timeline import Timeline
+from csi_edge.features.windowing.timing import Rows, Ticks
 
 _PART = (0.25, 0.65)  # of a motion; more than this still tells its class
 _PARTNERS = 4  # of which the most alike is joined, so that the joint does not give a fragment away

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from csi_edge.features.motion import amplitudes, channel_shape, shape_distances
-from csi_edge.features.selection import differences
 from csi_edge.features.spec import InputSpec
+from csi_edge.features.windowing.selection import differences
 from csi_edge.live.reception.receiver import Receiver
 from csi_edge.live.spotting.history import History
 

@@ -8,9 +8,13 @@ import numpy as np
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
-from csi_edge.features.selection import in_natural_order, match_receivers, select_receivers
 from csi_edge.features.spec import InputSpec, Source
-from csi_edge.features.timing import SECOND
+from csi_edge.features.windowing.selection import (
+    in_natural_order,
+    match_receivers,
+    select_receivers,
+)
+from csi_edge.features.windowing.timing import SECOND
 from csi_edge.live.reception.pieces import Key, Piece
 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.store import compact
-from csi_edge.features.timing import Rows, Times
-from csi_edge.features.tracks import receiver_name
+from csi_edge.features.windowing.store import compact
+from csi_edge.features.windowing.timing import Rows, Times
+from csi_edge.features.windowing.tracks import receiver_name
 from csi_edge.formats.capture import Stream
 
 # Receiver, transmitter, frame type and width. A change of channel is drift, not another stream.

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.store import of_one_type
-from csi_edge.features.timing import SECOND, Grid, Rows, Ticks, Times
+from csi_edge.features.windowing.store import of_one_type
+from csi_edge.features.windowing.timing import SECOND, Grid, Rows, Ticks, Times
 from csi_edge.live.reception.lobby import Candidate
 from csi_edge.live.reception.pieces import Piece
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from csi_edge.features.motion import MotionMeter, amplitudes
-from csi_edge.features.store import of_one_type
-from csi_edge.features.timing import SECOND, Grid, Rows, Ticks
+from csi_edge.features.windowing.store import of_one_type
+from csi_edge.features.windowing.timing import SECOND, Grid, Rows, Ticks
 from csi_edge.live.messages import Drift, Message
 from csi_edge.live.reception.drift import DriftWatch
 from csi_edge.live.reception.lobby import PROBATION_NS, Candidate

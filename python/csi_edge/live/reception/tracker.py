@@ -9,7 +9,7 @@ import numpy as np
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.features.spec import MAX_RATE_HZ, MIN_RATE_HZ
-from csi_edge.features.timing import MIN_COVERAGE, SECOND, packet_rate
+from csi_edge.features.windowing.timing import MIN_COVERAGE, SECOND, packet_rate
 from csi_edge.live.messages import Message, SignalLost, SignalRestored
 from csi_edge.live.reception.drift import DriftWatch
 from csi_edge.live.reception.lobby import SILENCE, Candidate, Faults, Lobby

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.store import as_complex
-from csi_edge.features.timing import Rows, Ticks
+from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.windowing.timing import Rows, Ticks
 
 
 class History:

@@ -4,7 +4,7 @@ import numpy as np
 
 from csi_edge.features.motion import amplitudes, continued
 from csi_edge.features.scene import MeterSettings
-from csi_edge.features.timing import Rows, Ticks
+from csi_edge.features.windowing.timing import Rows, Ticks
 from csi_edge.live.spotting.history import History
 
 _JUMP = 2.0  # times the usual change from one packet of a rest to the next

@@ -10,7 +10,7 @@ import numpy as np
 
 from csi_edge.features.motion import continued
 from csi_edge.features.scene import MeterSettings, Motions
-from csi_edge.features.store import of_one_type
+from csi_edge.features.windowing.store import of_one_type
 from csi_edge.live.messages import Message, Prediction
 from csi_edge.live.settings import LiveSettings
 from csi_edge.live.spotting.rests import Rest

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from csi_edge.features.timeline import centred
-from csi_edge.features.timing import MIN_COVERAGE
+from csi_edge.features.windowing.timeline import centred
+from csi_edge.features.windowing.timing import MIN_COVERAGE
 from csi_edge.live.messages import Message, State
 from csi_edge.live.settings import LiveSettings
 from csi_edge.live.spotting.spotter import Answer, Levels, Spotter, Timebase

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.timing import Grid, Rows
+from csi_edge.features.windowing.timing import Grid, Rows
 from csi_edge.live.messages import Event, Message, Prediction, State, Unknown
 from csi_edge.live.settings import LiveSettings
 from csi_edge.live.spotting.history import History

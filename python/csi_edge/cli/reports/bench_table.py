@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from csi_edge.bench.device import Device
 from csi_edge.bench.report import Report
-from csi_edge.cli.limit_options import SCORE_HEADER, score_cells, size_cell
+from csi_edge.cli.options.limit import SCORE_HEADER, score_cells, size_cell
 from csi_edge.cli.output import print_table, printable
 
 _LAYERS_SHOWN = 16

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.read_options import add_read_options, read_options
+from csi_edge.cli.options.read import add_read_options, read_options
 
 if TYPE_CHECKING:
     from csi_edge.datasets.options import DataOptions

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import CsiWarning, InputError
-from csi_edge.features.plausibility import check_samples
-from csi_edge.features.selection import differences
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import of_one_type
-from csi_edge.features.timing import MIN_COVERAGE, SECOND, Grid, Rows
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.plausibility import check_samples
+from csi_edge.features.windowing.selection import differences
+from csi_edge.features.windowing.store import of_one_type
+from csi_edge.features.windowing.timing import MIN_COVERAGE, SECOND, Grid, Rows
+from csi_edge.features.windowing.tracks import Track
 
 MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
 MOST_REPEATS = 10  # nor does one whose packets would each fill more ticks

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from csi_edge.errors import CsiWarning
 from csi_edge.features.spec import Source
-from csi_edge.features.store import Block, Store, compact, of_one_type
-from csi_edge.features.timing import SECOND, Clock, Rows, Times, middle, packet_rate
+from csi_edge.features.windowing.store import Block, Store, compact, of_one_type
+from csi_edge.features.windowing.timing import SECOND, Clock, Rows, Times, middle, packet_rate
 from csi_edge.formats.capture import Capture, Stream
 
 _BLOCK_ROWS = 4096

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
-from csi_edge.features.store import as_complex
-from csi_edge.features.timing import Rows
+from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.windowing.timing import Rows
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.subcarriers import fft_tones, usable
 

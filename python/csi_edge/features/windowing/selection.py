@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec, Source
-from csi_edge.features.timing import SECOND
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.timing import SECOND
+from csi_edge.features.windowing.tracks import Track
 from csi_edge.formats.capture import Stream, receiver_order
 
 _SHARE_OF_BUSIEST = 0.25

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.data_options import data_options
+from csi_edge.cli.options.data import data_options
 from csi_edge.errors import blaming
 
 if TYPE_CHECKING:

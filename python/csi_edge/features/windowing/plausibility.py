@@ -6,8 +6,8 @@ import numpy as np
 
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.store import as_complex
-from csi_edge.features.tracks import Track
+from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.windowing.tracks import Track
 
 _PACKETS = 16
 _FAINT = 0.12  # of the level that the strongest sixth of the columns reach
@@ -39,7 +39,7 @@ def check_samples(track: Track, spec: InputSpec) -> None:
 
 def _check_order(track: Track, spec: InputSpec) -> None:
     """Some readers save matrices in wire order, and others with DC in the middle."""
-    from csi_edge.features.mask import live_columns
+    from csi_edge.features.windowing.mask import live_columns
 
     live = np.zeros(spec.subcarriers, bool)
     live[list(live_columns([(track.stream, track.sample())]))] = True

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.atomic import replacing
-from csi_edge.cli.info_facts import Panel
 from csi_edge.cli.output import printable
+from csi_edge.cli.reports.info_facts import Panel
 from csi_edge.errors import CsiWarning, InputError, needs_extra
-from csi_edge.features.timing import SECOND
+from csi_edge.features.windowing.timing import SECOND
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from csi_edge.cli.data_options import add_data_options
+from csi_edge.cli.options.data import add_data_options
 from csi_edge.errors import InputError
 from csi_edge.models.recipes import RECIPE_NAMES
 from csi_edge.training.configuration import parse_change

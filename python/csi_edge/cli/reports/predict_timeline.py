@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from csi_edge.cli.event_options import live_settings
+from csi_edge.cli.options.event import live_settings
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.datasets.unlabelled import Refusal, refusing
 from csi_edge.errors import blaming
-from csi_edge.features.timeline import Timeline
+from csi_edge.features.windowing.timeline import Timeline
 from csi_edge.live.timeline import describe
 from csi_edge.runtime import Model
 

@@ -3,7 +3,7 @@ import pytest
 
 import csi_edge
 from csi_edge.errors import InputError
-from csi_edge.features.mask import live_columns
+from csi_edge.features.windowing.mask import live_columns
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.subcarriers import fft_tones
 

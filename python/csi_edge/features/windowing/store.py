@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from csi_edge.features import samples
-from csi_edge.features.timing import Rows
+from csi_edge.features.windowing.timing import Rows
 from csi_edge.formats.capture import Stream
 
 _LARGE_TEMPORARY_FILES = "/var/tmp"  # /tmp is often held in memory
