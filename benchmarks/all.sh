@@ -18,5 +18,6 @@ simulator
 sources
 live.latency
 live.soak
+live.abuse
 END
 exit "$missed"

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -35,19 +34,19 @@ def open_peers(files: Sequence[Path], model: Model) -> dict[str, Peer]:
         ]
 
     found: dict[str, Peer] = {}
-    trials: dict[str, float] = {}
     window = random_windows((1, *model.input_shape))
     for runtime, (open_file, suffixes) in peers.RUNTIMES.items():
+        if runtime == "OpenVINO" and model.description.model != "mspoolnet":
+            continue  # it takes minutes to compile MotionNet, and then loses to LiteRT
         for path in (path for path in files if path.suffix in suffixes):
             try:
                 peer = partial(pipeline, open_file(path))
-                trials[f"{runtime} {path.name}"] = timeit(partial(peer, window), number=1)
+                peer(window)
             except RuntimeError:
                 print(f"{runtime} cannot run {path}", file=sys.stderr)
             else:
                 found[f"{runtime} {path.name}"] = peer
-    # Some stock int8 files fall back to reference kernels, and would take minutes to lose.
-    return {name: found[name] for name in found if trials[name] < 1 + min(trials.values())}
+    return found
 
 
 def race(
