@@ -105,7 +105,7 @@ def write_models(
         files = {path: (as_int8, calibration), float_twin(path): (as_float, None)}
     if kind == "native":
         for file, (about, features) in files.items():
-            native.write_native(file, network, about.spec, about.to_json(), features)
+            native.write_native(file, network, about.to_json(), features)
         return list(files)
     with converting(kind):
         writer = import_module(f"csi_edge.export.{kind}")

@@ -60,7 +60,7 @@ class Trial:
         """In the native engine."""
         about, path = describe(self.run), self.run.folder / "model.csi"
         calibration = extract(self.run.samples("calibration").windows, about.spec.features)
-        native.write_native(path, self.run.load_network(), about.spec, about.to_json(), calibration)
+        native.write_native(path, self.run.load_network(), about.to_json(), calibration)
         return np.asarray(load(path).logits(self.windows).argmax(1) == self.truth)
 
     @property

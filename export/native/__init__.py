@@ -10,7 +10,6 @@ from csi_edge.errors import InputError
 from csi_edge.export.native.layers import LayerWriter
 from csi_edge.export.native.motionnet import motionnet_stages
 from csi_edge.export.native.mspoolnet import mspoolnet_stages
-from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
 from csi_edge.runtime.native_file import NativeFile, write_native_file
@@ -39,7 +38,6 @@ def to_native(
 def write_native(
     path: Path,
     network: nn.Module,
-    spec: InputSpec,
     description: str,
     calibration: NDArray[np.float32] | None,
 ) -> None:

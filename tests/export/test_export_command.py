@@ -38,9 +38,9 @@ def test_only_training_windows_calibrate_and_a_broken_model_fails(
 ):
     run, write, given = load_run(exported.run), native.write_native, []
 
-    def miscalibrated(path, network, spec, description, calibration):
+    def miscalibrated(path, network, description, calibration):
         given.append(calibration)
-        write(path, network, spec, description, None if calibration is None else calibration / 50)
+        write(path, network, description, None if calibration is None else calibration / 50)
 
     monkeypatch.setattr(native, "write_native", miscalibrated)
     status, out, _ = cli("export", exported.run, "-o", tmp_path)
