@@ -12,6 +12,8 @@ OLD_TFLITE := build/tflite-runtime
 
 export PATH := $(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
+# ninja cannot use the job server of make before 4.4, and says so on every build.
+unexport MAKEFLAGS
 
 .PHONY: demo test lint format sanitize wheels test-wheels test-install bench clean
 .DELETE_ON_ERROR:

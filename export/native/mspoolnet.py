@@ -47,9 +47,10 @@ def _patch_row(row: int, after_stem: bool, patches: Tensor) -> Tensor:
 
 def _stem(stem: nn.Sequential, writer: LayerWriter) -> Stage:
     stage = Stage("stem", {}, {})
-    for name, layout, (conv, norm) in (
-        ("first", _windows, stem[:2]),
-        ("second", lines, stem[3:5]),
+    first, first_norm, _, second, second_norm, _ = stem
+    for name, layout, conv, norm in (
+        ("first", _windows, first, first_norm),
+        ("second", lines, second, second_norm),
     ):
         assert isinstance(conv, nn.Conv2d)
         writer.add_linear(stage, name, conv, layout, fold_norm(conv, norm))

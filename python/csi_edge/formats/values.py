@@ -44,7 +44,7 @@ class CaptureBuilder:
                 raise InputError(f"has {column.size} {name} for {count} packets")
         has_phase = values.dtype.kind == "c"
         with np.errstate(all="ignore"):
-            csi = np.require(values, np.complex64, "CWA")
+            csi = np.require(values, np.complex64, ["C", "W", "A"])
         parts = csi.view(np.float32)
         lowest = -_LARGEST if has_phase else 0
         if count and not lowest <= parts.min() <= parts.max() <= _LARGEST:

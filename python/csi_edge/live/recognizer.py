@@ -98,7 +98,7 @@ class Recognizer:
         if rate_hz is None:
             self.tracker.unit_ns = _ROW_NS
         period_ns = SECOND / rate_hz if rate_hz else _ROW_NS
-        return np.rint(np.arange(first, self._rows) * period_ns).astype(np.int64)
+        return np.asarray(np.rint(np.arange(first, self._rows) * period_ns), np.int64)
 
     def feed_pieces(self, pieces: Sequence[Piece]) -> list[Message]:
         """Several receivers' packets of one stretch of time, as if they arrived by their times."""

@@ -88,8 +88,10 @@ def cycle_times(messages: Sequence[Message], labels: Sequence[str]) -> list[dict
 
 
 def _spread(values: list[float]) -> dict[str, float] | None:
-    figures = {"median": statistics.median, "min": min, "max": max}
-    return {name: round(find(values), 3) for name, find in figures.items()} if values else None
+    if not values:
+        return None
+    figures = {"median": statistics.median(values), "min": min(values), "max": max(values)}
+    return {name: round(figure, 3) for name, figure in figures.items()}
 
 
 def _from(origin: float, message: Message) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def _outages(windows: int, length: int) -> Tensor:
     """(windows, length): one run of True in some of the rows."""
     middle, reach, chance = torch.rand(3, windows, 1)
     distance = (torch.linspace(0, 1, length) - middle).abs()
-    return (distance < reach * LONGEST_OUTAGE / 2) & (chance < OUTAGE_SHARE)
+    return torch.logical_and(distance < reach * LONGEST_OUTAGE / 2, chance < OUTAGE_SHARE)
 
 
 def _take_packets(batch: Tensor, rows: Tensor) -> Tensor:

@@ -112,7 +112,7 @@ def _head(a: _Take, _: _Take, packets: int, rng: np.random.Generator) -> list[Ro
     return [a.up_to(a.start + a.part(rng, packets // 2), packets)]
 
 
-def _rest(a: _Take, _: _Take, packets: int, __: np.random.Generator) -> list[Rows]:
+def _rest(a: _Take, _: _Take, packets: int, rng: np.random.Generator) -> list[Rows]:
     return [a.on_from((2 * a.stop + a.rest_until) // 3, packets)]
 
 

@@ -82,7 +82,7 @@ def learn(
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
     confidence = origin.description.confidence if origin else Confidence()
     if split.validation and configuration.recipe_name != "paper":
-        logits = infer(trained, validation.features.split(INFERENCE_BATCH))
+        logits = infer(trained, torch.split(validation.features, INFERENCE_BATCH))
         confidence = fit_confidence(logits.numpy(), validation.targets.numpy())
     return Learnt(network.eval(), spec, history, confidence)
 
@@ -116,7 +116,7 @@ def _labelled(
     shape = fixed(torch.empty(1, *spec.feature_shape)).shape[1:]
     features = torch.empty(len(examples), *shape)
     for rows, batch in zip(
-        features.split(INFERENCE_BATCH), _batches(dataset, examples, spec), strict=False
+        torch.split(features, INFERENCE_BATCH), _batches(dataset, examples, spec), strict=False
     ):
         rows.copy_(fixed(batch))
     return Labelled(features, torch.from_numpy(dataset.targets(examples, spec)))

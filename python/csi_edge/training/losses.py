@@ -38,7 +38,8 @@ def _committee_loss(
     shares = _shares(targets, committee.classes)
     shares = torch.cat([shares * ~backwards, shares * backwards], 1).repeat(len(votes), 1)
     loss = functional.cross_entropy(votes.flatten(0, 1), shares, label_smoothing=smoothing)
-    return loss, torch.where(backwards, *reversed(votes.mean(0).chunk(2, 1)))
+    played_forwards, played_backwards = votes.mean(0).chunk(2, 1)
+    return loss, torch.where(backwards, played_backwards, played_forwards)
 
 
 def _jitter_levels(frames: Tensor, levels: int) -> Tensor:

@@ -141,7 +141,7 @@ class Trainer:
         features, targets = self.validation
         if not len(targets):
             return None, None
-        logits = infer(self.network, features.split(INFERENCE_BATCH))
+        logits = infer(self.network, torch.split(features, INFERENCE_BATCH))
         hits = int((logits.argmax(1) == targets).sum())
         return functional.cross_entropy(logits, targets).item(), hits / len(targets)
 

@@ -72,7 +72,7 @@ def pick_unnamed(
     """A first column that alone rises from each row to the next holds times or row numbers."""
     whole = table[np.isfinite(table[:, :2]).all(axis=1), :2].real
     if len(whole) >= _FEWEST_ROWS_FOR_A_TREND and table.shape[1] > 2:
-        first_rises, second_rises = (whole[1:] > whole[:-1]).all(axis=0)
+        first_rises, second_rises = ((column[1:] > column[:-1]).all() for column in whole.T)
         if first_rises and not second_rises:
             problems.append("its first column only rises, so it is not taken for a subcarrier")
             return table[:, 1:], {"time": table[:, 0].real}

@@ -43,7 +43,8 @@ class Rest:
         offsets = amplitudes(history.take(ticks), meter.columns) - home
         bands = np.add.reduceat(offsets, np.arange(0, offsets.shape[2], _BAND_WIDTH), axis=2)
         distances = np.convolve((bands * bands).sum((0, 2)), np.ones(meter.lag), "valid")
-        limit, found = _AT_HOME * np.sort(distances)[len(distances) // 2], []
+        limit = _AT_HOME * np.sort(distances)[len(distances) // 2]
+        found: list[int] = []
         while len(found) < _MOST_RETURNS and distances[best := int(distances.argmin())] < limit:
             found.append(int(ticks[best + meter.lag // 2]))
             distances[max(0, best - meter.smoothing) : best + meter.smoothing] = np.inf
