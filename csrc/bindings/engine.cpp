@@ -85,7 +85,6 @@ void bind_engine(py::module_& module) {
       .def(py::init(&build), py::arg("stages"), py::arg("threads"), py::arg("isa"))
       .def_property_readonly("isa", [](const Engine& engine) { return engine.kernels().isa; })
       .def_property_readonly("classes", &Engine::classes)
-      .def_property_readonly("arena_bytes", &Engine::arena_bytes)
       .def("logits", &logits)
       .def("stage_seconds", &stage_seconds)
       .def("stage_outputs", &stage_outputs);

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from csi_edge import InputError
-from csi_edge._engine import WEIGHT_SUM_BOUND
+from csi_edge._engine import WEIGHT_SUM_BOUND, available_isas
 from csi_edge.export.native import supports, to_native
 from csi_edge.export.native.quantize import fit_activations, largest_sums, quantize_weights
 from csi_edge.features.extract import extract
@@ -17,7 +17,7 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
 from csi_edge.models.settings import MotionNetSettings, MSPoolNetSettings
-from csi_edge.runtime.native import NativeBackend, available_isas
+from csi_edge.runtime.native import NativeBackend
 from csi_edge.runtime.native_file import read_native, write_native_file
 from tests.engine.random_stages import random_csi
 

@@ -35,7 +35,6 @@ class Example:
     file: str  # from the data set's folder; the first one, if each receiver has its own
     recording: str  # a hash of the decoded CSI, which all copies of a recording share
     start_ns: int | None  # Unix time
-    is_segment: bool
     number: int  # the recording's place in `Dataset.recordings`
     span: Span  # in the recording's times
 

@@ -122,7 +122,6 @@ def _examples(
                 file=file,
                 recording=hashes[numbers[entry.files]],
                 start_ns=_unix_time(span[0], recording, file),
-                is_segment=entry.segment is not None,
                 number=numbers[entry.files],
                 span=span,
             )

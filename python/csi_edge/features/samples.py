@@ -19,6 +19,11 @@ def is_pairs(samples: NDArray[Any]) -> bool:
     return bool(samples.dtype == np.int16 and samples.ndim > 2 and samples.shape[-1] == 2)
 
 
+def sample_shape(samples: NDArray[Any]) -> tuple[int, ...]:
+    """The shape without the last axis of int16 pairs."""
+    return samples.shape[:-1] if is_pairs(samples) else samples.shape
+
+
 def as_samples(values: ArrayLike) -> NDArray[Any]:
     """Copies only what the core cannot read as it is."""
     samples = np.asarray(values)

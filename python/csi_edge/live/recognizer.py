@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
-from csi_edge.features.samples import as_samples, is_pairs
+from csi_edge.features.samples import as_samples, sample_shape
 from csi_edge.features.windowing.store import as_complex
 from csi_edge.features.windowing.timing import SECOND, Times
 from csi_edge.formats.capture import Stream
@@ -78,9 +78,9 @@ class Recognizer:
         the times in messages count packets.
         """
         spec, rows = self.model.spec, as_samples(csi)
-        if rows.ndim - is_pairs(rows) == 2:
+        if len(sample_shape(rows)) == 2:
             rows = rows[None]
-        shape = rows.shape[:-1] if is_pairs(rows) else rows.shape
+        shape = sample_shape(rows)
         if len(shape) != 3 or shape[::2] != spec.input_shape[::2]:
             wanted = f"({len(spec.receivers)}, packets, {spec.subcarriers})"
             raise InputError(f"the model takes samples of shape {wanted}, not {np.shape(csi)}")

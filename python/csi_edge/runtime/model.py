@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError, blaming
-from csi_edge.features.samples import is_pairs
+from csi_edge.features.samples import sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import ModelFile, read_model
 from csi_edge.runtime.native import NativeBackend
@@ -60,7 +60,7 @@ class Model:
         with a last axis for the real and imaginary parts.
         """
         samples = np.asarray(windows)
-        shape = samples.shape[:-1] if is_pairs(samples) else samples.shape
+        shape = sample_shape(samples)
         if shape == self.input_shape:
             logits: NDArray[np.float32] = self.backend.logits(samples[None])[0]
             return logits

@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge._engine import Engine, available_isas
+from csi_edge._engine import Engine
 from csi_edge.errors import InputError
 from csi_edge.features.amplitude import SCALING_CODES
 from csi_edge.features.samples import as_samples
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec
-from csi_edge.runtime.native_file import MAGIC, NativeFile, Stage, read_native
-
-__all__ = ["MAGIC", "NativeBackend", "NativeFile", "available_isas", "read_native"]
+from csi_edge.runtime.native_file import NativeFile, Stage
 
 
 class NativeBackend:
@@ -34,7 +32,6 @@ class NativeBackend:
             )
         self.isa = self._engine.isa
         self.stage_names = [stage.type for stage in stages]
-        self.working_bytes = self._engine.arena_bytes
 
     def logits(self, windows: NDArray[Any]) -> NDArray[np.float32]:
         """Raw (N, receivers, packets, subcarriers) -> (N, classes)."""
