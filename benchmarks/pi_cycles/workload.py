@@ -25,15 +25,14 @@ def count(call: Callable[[], object]) -> None:
 def main(window_file: Path, *files: Path) -> None:
     """The first section is NumPy's preprocessing, which the stock runtimes' sections leave out."""
     window, settings = np.load(window_file), csi_edge.load(files[0]).spec.features
-    standardize = settings.scaling == "standardized"
-    preprocess = partial(peers.numpy_features, window[None], settings.remove_gain, standardize)
+    preprocess = partial(peers.numpy_input, window, settings)
     count(preprocess)
     for path in files:
         if path.suffix == ".csi":
             count(partial(csi_edge.load(path).logits, window))
         else:
             runtime = peers.litert if path.suffix == ".tflite" else peers.onnx_runtime
-            count(partial(runtime(path), preprocess()))
+            count(partial(runtime(path), preprocess()[None]))
 
 
 if __name__ == "__main__":

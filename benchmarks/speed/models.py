@@ -27,11 +27,7 @@ def open_peers(files: Sequence[Path], model: Model) -> dict[str, Peer]:
     settings = model.spec.features
 
     def pipeline(network: peers.Network, windows: NDArray[Any]) -> object:
-        standardize = settings.scaling == "standardized"
-        return [
-            network(peers.numpy_features(w, settings.remove_gain, standardize)[None])
-            for w in windows
-        ]
+        return [network(peers.numpy_input(window, settings)[None]) for window in windows]
 
     found: dict[str, Peer] = {}
     window = random_windows((1, *model.input_shape))

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.features.settings import FeatureSettings
+
 Floats = NDArray[np.float32]
 Network = Callable[[Floats], Any]
 
@@ -34,6 +36,28 @@ def numpy_features(
     if standardize:
         x /= np.sqrt(np.einsum("...ts,...ts->...s", x, x) / x.shape[-2])[..., None, :] + 1e-6
     return x
+
+
+def numpy_input(csi: NDArray[Any], settings: FeatureSettings) -> Floats:
+    """What `extract` gives for one window, where all columns are kept."""
+    if settings.has_phase_steps:
+        return _with_phase_steps(csi)
+    return numpy_features(csi, settings.remove_gain, settings.scaling == "standardized")
+
+
+def _with_phase_steps(csi: NDArray[Any]) -> Floats:
+    if csi.dtype == np.int16:
+        csi = csi.astype(np.float32).view(np.complex64)[..., 0]
+    csi = csi.astype(np.complex64, copy=False)
+    features = np.zeros((2 * len(csi), *csi.shape[1:]), np.float32)
+    features[: len(csi)] = numpy_features(csi, remove_gain=True, standardize=False)
+    power = np.square(np.abs(csi))
+    products = csi[..., 8:] * csi[..., :-8].conj()
+    products *= 1 / (power[..., 8:] + power[..., :-8] + 1e-30)
+    total = products.sum(-1, keepdims=True)
+    products *= 2 * total.conj() / np.sqrt(np.square(np.abs(total)) + 1e-6)
+    features[len(csi) :, :, :-8] = products.imag
+    return features
 
 
 def _fill(tensor: NDArray[Any], features: Floats) -> None:

@@ -14,7 +14,7 @@ from csi_edge.export.converters import converting
 from csi_edge.export.pipeline import write_models
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.registry import MODELS, build_network
+from csi_edge.models.registry import MODELS, network_for
 from csi_edge.runtime.description import ModelDescription
 
 CACHE = Path("build/benchmarks")
@@ -46,12 +46,14 @@ def prepare(model: str, shape: Shape) -> Files:
         features=replace(settings, columns=tuple(range(shape[2]))),
     )
     torch.manual_seed(0)
-    network = build_network(model, spec.feature_shape, CLASSES).eval()
+    network = network_for(model, spec).eval()
     features = extract(random_windows((4, *shape)), spec.features)
     folder = CACHE / f"{model}-{'x'.join(map(str, shape))}"
     about = ModelDescription(model, "int8", spec)
     int8, float32 = write_models(folder / "model.csi", "native", network, about, features)
-    stamp = zlib.crc32(repr(network).encode())  # so that a changed network is converted again
+    stamp = zlib.crc32(
+        repr((network, settings)).encode()
+    )  # so that a changed network is converted again
     stock = [
         folder / f"{stamp:08x}" / f"stock_{kind}{suffix}"
         for suffix in (".onnx", ".tflite")

@@ -97,6 +97,7 @@ void bind_engine(py::module_& module) {
   module.attr("WEIGHT_SUM_BOUND") = kWeightSumBound;
   module.attr("GROUP") = kGroup;
   module.attr("PANEL") = kPanel;
+  module.attr("PHASE_STEP_LAG") = kPhaseStepLag;
 }
 
 }  // namespace csi::bindings

@@ -12,8 +12,9 @@
 namespace csi::bindings {
 namespace {
 
+// With `phase_steps`, a window's planes are each receiver's amplitudes and then each one's steps.
 py::array amplitude_features(const py::array& windows, std::optional<std::vector<int>> columns,
-                             bool remove_gain, int scaling) {
+                             bool remove_gain, int scaling, bool phase_steps) {
   const Batch batch = to_batch(windows);
   const Packets& packets = batch.first.first_receiver;
   if (!columns) {
@@ -24,21 +25,26 @@ py::array amplitude_features(const py::array& windows, std::optional<std::vector
   const AmplitudeExtractor extractor(select_kernels(""), *columns, packets.columns, remove_gain,
                                      Scaling(scaling));
   const py::ssize_t plane = py::ssize_t{packets.rows} * extractor.kept();
-  const py::ssize_t size = batch.count * batch.first.receivers * plane;
+  const int receivers = batch.first.receivers, planes = receivers * (1 + phase_steps);
+  const py::ssize_t size = batch.count * planes * plane;
   Floats storage(size + kWidestVector);  // the kernel writes whole vectors
   float* out = storage.mutable_data();
   std::fill_n(out + size, kWidestVector, 0.0f);
-  Floats features({py::ssize_t{batch.count}, py::ssize_t{batch.first.receivers},
-                   py::ssize_t{packets.rows}, py::ssize_t{extractor.kept()}},
+  Floats features({py::ssize_t{batch.count}, py::ssize_t{planes}, py::ssize_t{packets.rows},
+                   py::ssize_t{extractor.kept()}},
                   out, storage);
   {
     py::gil_scoped_release released;
     Aligned<char> scratch(extractor.scratch_bytes());
     for (ptrdiff_t index = 0; index < batch.count; ++index) {
-      for (int receiver = 0; receiver < batch.first.receivers; ++receiver, out += plane) {
+      for (int at = 0; at < planes; ++at, out += plane) {
+        const Packets samples = batch[index].receiver(at % receivers);
         const AmplitudeExtractor::Rows rows{out, extractor.kept()};
-        require(extractor.run(batch[index].receiver(receiver), rows, rows, 0, scratch.data()),
-                kInvalidSamples);
+        if (at < receivers) {
+          require(extractor.run(samples, rows, rows, 0, scratch.data()), kInvalidSamples);
+        } else {
+          extractor.phase_steps(samples, rows, scratch.data());
+        }
       }
     }
   }

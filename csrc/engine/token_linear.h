@@ -1,7 +1,7 @@
-// A Linear on every token of a float map, which it quantises first if `name`.input says how.
+// A Linear on every token of a float map.
 #pragma once
 
-#include "engine/linear.h"
+#include "engine/float_input_linear.h"
 #include "engine/stage.h"
 
 namespace csi {
@@ -9,14 +9,12 @@ namespace csi {
 class TokenLinear {
  public:
   TokenLinear(const StageSpec& spec, const std::string& name, Pipeline& pipeline, Shape shape)
-      : kernels_(pipeline.kernels),
-        pitch_(round_up(shape.channels, kPanel)),
+      : pitch_(round_up(shape.channels, kPanel)),
         columns_(shape.columns),
-        quantization_(spec.quantization(name + ".input")),
-        linear_(kernels_, spec, name, quantization_, {{0}, shape.channels}) {
+        linear_(pipeline.kernels, spec, name, {{0}, shape.channels}) {
     const double values = double(shape.rows) * columns_ * pitch_;
     inputs_ = pipeline.arena.reserve_each(pipeline.threads, values * sizeof(float));
-    if (quantization_) quantized_ = pipeline.arena.reserve_each(pipeline.threads, values);
+    quantized_ = pipeline.arena.reserve_each(pipeline.threads, values);
     offsets_ = grid_offsets(shape.rows * columns_, pitch_, 1, 0);
   }
 
@@ -29,21 +27,13 @@ class TokenLinear {
   void run(const Call& call, int part, int first_row, int stop_row, float* out,
            const std::vector<int32_t>& offsets, const float* start) const {
     const int tokens = (stop_row - first_row) * columns_;
-    const void* source = input(call, part);
-    if (quantization_) {
-      int8_t* bytes = call.at<int8_t>(quantized_[part]);
-      kernels_.quantize(input(call, part), tokens * pitch_, *quantization_, bytes);
-      source = bytes;
-    }
-    linear_.accumulate({source, offsets_.data(), out, &offsets[first_row * columns_], tokens},
-                       start);
+    linear_.run({input(call, part), offsets_.data(), out, &offsets[first_row * columns_], tokens},
+                tokens * pitch_, call.at<int8_t>(quantized_[part]), start, false);
   }
 
  private:
-  const Kernels& kernels_;
   const int pitch_, columns_;
-  const std::optional<Quantization> quantization_;
-  const Linear linear_;
+  const FloatInputLinear linear_;
   std::vector<int32_t> offsets_;
   std::vector<size_t> inputs_, quantized_;
 };

@@ -1,6 +1,8 @@
-// Amplitude features with fixed settings, for the engine's first stage and for Python.
+// Amplitude features and phase steps with fixed settings, for the engine's first stage and for
+// Python.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "engine/memory.h"
@@ -26,6 +28,7 @@ class AmplitudeExtractor {
       }
       ++runs_.back().count;
     }
+    find_partners(columns, wire_columns);
     require(scaling != Scaling::kGiven || (runs_.size() == 1 && kept_ == wire_columns),
             "given features cannot be masked");
   }
@@ -42,13 +45,38 @@ class AmplitudeExtractor {
     return accepts(packets) && kernels_.amplitude_features(args);
   }
 
+  // The samples are not checked for NaN, which run() finds.
+  void phase_steps(const Packets& packets, Rows out, void* scratch) const {
+    require(is_complex(packets), "phase steps need complex samples");
+    AmplitudeArgs args = input(packets, scratch);
+    args.out = out.data, args.out_pitch = out.pitch;
+    kernels_.phase_steps(args);
+  }
+
   // `bands` needs all but its `amplitude`.
   bool band_means(const Packets& packets, BandArgs bands, void* scratch) const {
     bands.amplitude = input(packets, scratch);
-    return accepts(packets) && kernels_.band_means(bands);
+    return accepts(packets) && (!bands.steps || is_complex(packets)) && kernels_.band_means(bands);
   }
 
  private:
+  // Columns ascend in tone, so one that comes much later is across the band's edge.
+  void find_partners(const std::vector<int>& columns, int wire_columns) {
+    auto column = columns.begin();
+    for (const ColumnRun& run : runs_) {
+      for (const auto last = column + run.count; column < last; ++column) {
+        const auto stop = column + std::min<ptrdiff_t>(1 + kPhaseStepLag, columns.end() - column);
+        const int partner = (*column + kPhaseStepLag) % wire_columns;
+        has_partner_.push_back(-(std::find(column + 1, stop, partner) < stop));
+      }
+      has_partner_.resize(has_partner_.size() + kWidestVector / sizeof(float));
+    }
+  }
+
+  static bool is_complex(const Packets& packets) {
+    return packets.type != SampleType::kFloat32 && packets.type != SampleType::kFloat64;
+  }
+
   bool accepts(const Packets& packets) const {
     return scaling_ != Scaling::kGiven || packets.type == SampleType::kFloat32;
   }
@@ -57,7 +85,7 @@ class AmplitudeExtractor {
     AmplitudeArgs args{};
     args.packets = packets, args.runs = runs_.data(), args.run_count = runs_.size();
     args.kept = kept_, args.remove_gain = remove_gain_, args.scaling = scaling_;
-    args.scratch = scratch;
+    args.has_partner = has_partner_.data(), args.scratch = scratch;
     return args;
   }
 
@@ -66,6 +94,7 @@ class AmplitudeExtractor {
   const bool remove_gain_;
   const Scaling scaling_;
   std::vector<ColumnRun> runs_;
+  std::vector<int32_t> has_partner_;
 };
 
 constexpr const char* kInvalidSamples =

@@ -15,7 +15,9 @@ constexpr int kWidestVector = 64;
 // the same to x86's unsigned and ARM's signed instructions.
 constexpr int kTopActivation = 127;
 
-// ---- Amplitude features
+// ---- Amplitude features and phase steps
+
+constexpr int kPhaseStepLag = 8;  // wire columns from a subcarrier to its partner
 
 enum class SampleType { kInt16Pairs, kComplex64, kComplex128, kFloat32, kFloat64 };
 enum class Scaling { kStandardized, kCentered, kLog, kLinear, kGiven };  // kGiven: features already
@@ -41,6 +43,8 @@ struct AmplitudeArgs {
   Packets packets;
   const ColumnRun* runs;  // the columns to keep, in order
   int run_count, kept;
+  const int32_t*
+      has_partner;  // -1 or 0 for each kept column, and kWidestVector bytes of zeros after each run
   bool remove_gain;
   Scaling scaling;
   // `kept` values a row. Float output may be the same memory, and the pitch may be just `kept`.
@@ -59,7 +63,8 @@ constexpr int kAmplitudeScratch = 80;
 struct BandArgs {
   AmplitudeArgs amplitude;
   int first, width, count;
-  float* out;  // (count, packets), with slack for a whole vector
+  float* out;    // (count, packets), with slack for a whole vector
+  float* steps;  // the same for the phase steps, or null
   ptrdiff_t out_pitch;
 };
 
@@ -67,12 +72,13 @@ struct BandArgs {
 
 struct HaarArgs {
   int bands, packets, lag;
+  int partner;      // direction compares each band with the one this far above it
   ptrdiff_t pitch;  // rows have room for lag / 2 values and two vectors on each side
   float* smooth;    // its edges are extended in place
   float *next_smooth, *change, *energy;  // energy is one row
   float noise_floor;
-  float* level;      // log energy
-  float* direction;  // or null
+  float* level;                    // log energy, or null
+  float *persistence, *direction;  // or both null
 };
 
 // ---- Matrix product: out[pixel][channel] = sum over groups of inputs x weights
@@ -157,6 +163,7 @@ struct Kernels {
   const char* isa;
   int weight_step;
   bool (*amplitude_features)(const AmplitudeArgs&);  // false: a sample was not a valid number
+  void (*phase_steps)(const AmplitudeArgs&);         // to `out`, in float
   bool (*band_means)(const BandArgs&);
   void (*haar_step)(const HaarArgs&);
   void (*int8_product_gelu)(const Product&, const FixedGelu&);

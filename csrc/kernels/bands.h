@@ -2,7 +2,7 @@
 // cache. A sum of logarithms is taken as the logarithm of a product.
 #pragma once
 
-#include "kernels/power.h"
+#include "kernels/phase_steps.h"
 
 namespace csi::CSI_ISA {
 
@@ -43,11 +43,13 @@ class BandMeans {
       for (int row = 0; row < kLanes && !given; ++row) {
         factors_[row] = inverse_gain(rows_ + row * pitch_, input.kept, largest);
       }
-      for (int band = 0; band < args_.count; ++band) {
-        const float* values = rows_ + args_.first + band * args_.width;
-        const F32 sums = given ? plain_sums(values) : log_sums(values) * kNatsPerLogUnit;
-        store(args_.out + band * args_.out_pitch + first, sums * (1.0f / args_.width));
+      write_means(args_.out + first, !given);
+      if (!args_.steps) continue;
+      for (int row = 0; row < kLanes; ++row) {
+        packet_phase_steps(input, min(first + row, input.packets.rows - 1), rows_ + row * pitch_,
+                           rows_ + kLanes * pitch_);
       }
+      write_means(args_.steps + first, false);
     }
     return !any_invalid(largest);
   }
@@ -55,6 +57,14 @@ class BandMeans {
  private:
   // Powers lie between kRelativeFloor and the column count, so this many multiply within float.
   static constexpr int kFactors = 6;
+
+  CSI_INLINE void write_means(float* out, bool of_logs) const {
+    for (int band = 0; band < args_.count; ++band) {
+      const float* values = rows_ + args_.first + band * args_.width;
+      const F32 sums = of_logs ? log_sums(values) * kNatsPerLogUnit : plain_sums(values);
+      store(out + band * args_.out_pitch, sums * (1.0f / args_.width));
+    }
+  }
 
   CSI_INLINE I32 lanes_of(int vector) const { return vector + 1 < vectors_ ? ~I32{} : last_lanes_; }
 

@@ -1,4 +1,5 @@
-// MotionNet's energy and direction at one time scale (models/motion_frames.py is the reference).
+// MotionNet's level, persistence and direction at one time scale (models/motion_frames.py is the
+// reference).
 #pragma once
 
 #include "kernels/math.h"
@@ -11,24 +12,28 @@ CSI_INLINE void hold_edges(float* row, int count, int before, int after) {
   for (int i = 0; i < after; i += kLanes) store(row + count + i, last);
 }
 
-inline void find_direction(const HaarArgs args) {
+inline void find_turn(const HaarArgs args) {
   const int delay = max(args.lag / 2, 1);
   for (int band = 0; band < args.bands; ++band) {
     hold_edges(args.change + band * args.pitch, args.packets, delay, 0);
   }
   hold_edges(args.energy, args.packets, delay, 0);
-  const float pairs = max(args.bands - 1, 1);
+  const int pairs = args.bands - args.partner;
+  const ptrdiff_t above = args.partner * args.pitch;
+  const float per_band = 1.0f / args.bands, per_pair = 1.0f / max(pairs, 1);
   for (int t = 0; t < args.packets; t += kLanes) {
     const float* change = args.change + t;
-    F32 now = load<F32>(change), before = load<F32>(change - delay), rising{}, falling{};
-    for (int band = 1; band < args.bands; ++band) {
-      change += args.pitch;
-      const F32 next_now = load<F32>(change), next_before = load<F32>(change - delay);
-      rising += before * next_now, falling += next_before * now;
-      now = next_now, before = next_before;
+    F32 alike{}, rising{}, falling{};
+    for (int band = 0; band < args.bands; ++band, change += args.pitch) {
+      const F32 before = load<F32>(change - delay), now = load<F32>(change);
+      alike += before * now;
+      if (band >= pairs) continue;
+      rising += before * load<F32>(change + above);
+      falling += load<F32>(change + above - delay) * now;
     }
-    const F32 energy = load<F32>(args.energy + t) + load<F32>(args.energy + t - delay);
-    store(args.direction + t, (rising - falling) / (energy * pairs));
+    const F32 weight = 1.0f / (load<F32>(args.energy + t) + load<F32>(args.energy + t - delay));
+    store(args.persistence + t, alike * weight * per_band);
+    store(args.direction + t, (rising - falling) * weight * per_pair);
   }
 }
 
@@ -51,10 +56,11 @@ inline void haar_step(const HaarArgs& given) {
     }
     F32 energy[] = {squares * per_band + args.noise_floor};
     store(args.energy + t, energy[0]);
+    if (!args.level) continue;
     log_distance<true>(energy, splat<I32>(kBitsOfOne));
     store(args.level + t, energy[0] * (0.69314718056f / kLogUnits));
   }
-  if (args.direction) find_direction(args);
+  if (args.direction) find_turn(args);
 }
 
 }  // namespace csi::CSI_ISA

@@ -3,6 +3,7 @@
 #include "kernels/bands.h"
 #include "kernels/haar.h"
 #include "kernels/matmul_outputs.h"
+#include "kernels/phase_steps.h"
 #include "kernels/quantize.h"
 #include "kernels/tokens.h"
 #include "kernels/vectors.h"
@@ -16,6 +17,7 @@ extern const Kernels kKernels = {
     CSI_NAME(CSI_ISA),
     kWeightStep,
     amplitude_features,
+    phase_steps,
     band_means,
     haar_step,
     multiply<int8_t, FixedPointGelu, FixedGelu>,

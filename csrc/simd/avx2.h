@@ -28,6 +28,11 @@ CSI_INLINE F32 pair_sums(F32 a, F32 b) {
   return (F32)join((__m256i)(_mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd)));
 }
 
+CSI_INLINE Complex split_pairs(F32 a, F32 b) {
+  return {(F32)join((__m256i)_mm256_shuffle_ps(a, b, 0x88)),
+          (F32)join((__m256i)_mm256_shuffle_ps(a, b, 0xdd))};
+}
+
 CSI_INLINE float sum_lanes(F32 x) {
   __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
   half += _mm_movehl_ps(half, half);

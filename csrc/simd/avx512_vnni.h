@@ -22,11 +22,13 @@ CSI_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
 CSI_INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(a, b); }
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 
-CSI_INLINE F32 pair_sums(F32 a, F32 b) {
+CSI_INLINE Complex split_pairs(F32 a, F32 b) {
   const I32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-  return (F32)_mm512_permutex2var_ps(a, (__m512i)even, b) +
-         (F32)_mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+  return {(F32)_mm512_permutex2var_ps(a, (__m512i)even, b),
+          (F32)_mm512_permutex2var_ps(a, (__m512i)(even + 1), b)};
 }
+
+CSI_INLINE F32 pair_sums(F32 a, F32 b) { return split_pairs(a, b).sum(); }
 
 CSI_INLINE float sum_lanes(F32 x) {
   const I32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

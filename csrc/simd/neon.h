@@ -8,6 +8,11 @@
 
 namespace csi::CSI_ISA {
 
+CSI_INLINE Complex split_pairs(F32 a, F32 b) {
+  const float32x4x2_t halves = vuzpq_f32((float32x4_t)a, (float32x4_t)b);
+  return {(F32)halves.val[0], (F32)halves.val[1]};
+}
+
 constexpr int kTilePanels = 1;
 
 #ifdef __aarch64__
@@ -28,11 +33,7 @@ CSI_INLINE I8 pack(I16 a, I16 b) { return vuzp1q_s8((I8)a, (I8)b); }
 
 constexpr int kFloatTileRows = 2;
 
-CSI_INLINE F32 pair_sums(F32 a, F32 b) {
-  const float32x4x2_t halves = vuzpq_f32((float32x4_t)a, (float32x4_t)b);
-  return (F32)vaddq_f32(halves.val[0], halves.val[1]);
-}
-
+CSI_INLINE F32 pair_sums(F32 a, F32 b) { return split_pairs(a, b).sum(); }
 CSI_INLINE float sum_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 
 CSI_INLINE I16 narrow(I32 a, I32 b) {

@@ -13,9 +13,11 @@ constexpr int kTilePanels = 1;
 
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 
-CSI_INLINE F32 pair_sums(F32 a, F32 b) {
-  return F32{a[0], a[2], b[0], b[2]} + F32{a[1], a[3], b[1], b[3]};
+CSI_INLINE Complex split_pairs(F32 a, F32 b) {
+  return {F32{a[0], a[2], b[0], b[2]}, F32{a[1], a[3], b[1], b[3]}};
 }
+
+CSI_INLINE F32 pair_sums(F32 a, F32 b) { return split_pairs(a, b).sum(); }
 
 CSI_INLINE float sum_lanes(F32 x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 

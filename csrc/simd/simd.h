@@ -1,6 +1,7 @@
 // The one ISA header that this translation unit is compiled for. Each of them provides:
 //
 //   multiply_add(sum, a, b)    sum += a * b, the inner step of the float matrix product
+//   split_pairs(a, b)          the even lanes of a and then b, and their odd lanes
 //   pair_sums(a, b)            sums of adjacent lanes of a, then of b
 //   sum_lanes(x)               the sum of all lanes
 //   narrow(a, b)               a and then b, saturated from int32 to int16 or from int16 to int8

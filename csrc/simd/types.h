@@ -24,6 +24,11 @@ typedef int16_t I16 __attribute__((vector_size(kBytes)));
 typedef uint16_t U16 __attribute__((vector_size(kBytes)));
 typedef int8_t I8 __attribute__((vector_size(kBytes)));
 
+struct Complex {
+  F32 real, imaginary;
+  CSI_INLINE F32 sum() const { return real + imaginary; }
+};
+
 template <class Vector>
 CSI_INLINE Vector load(const void* source) {
   Vector value;

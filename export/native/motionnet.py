@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from csi_edge.export.native.layers import LayerWriter, floats, fold_norm, lines
+from csi_edge.export.native.layers import LayerWriter, add_floats, floats, fold_norm, lines
 from csi_edge.models import motion_frames
 from csi_edge.models.motionnet import MotionNet, Tower
 from csi_edge.runtime.native_file import Stage
@@ -17,23 +17,25 @@ def motionnet_stages(network: MotionNet, writer: LayerWriter) -> list[Stage]:
         "noise_floor": motion_frames.NOISE_FLOOR,
         "usual_log_energy": motion_frames.USUAL_LOG_ENERGY,
         "energy_gain": motion_frames.ENERGY_GAIN,
-        "direction_gain": motion_frames.DIRECTION_GAIN,
+        "least_spread": motion_frames.LEAST_SPREAD,
+        "turn_gain": motion_frames.TURN_GAIN,
         "shape_gain": motion_frames.SHAPE_GAIN,
     }
+    mixing = committee.frames.mixing
     towers = Stage("towers", {"count": len(committee.towers)}, {})
     for index, tower in enumerate(committee.towers):
         assert isinstance(tower, Tower)
-        _add_tower(towers, str(index), tower, committee.classes, writer)
+        _add_tower(towers, str(index), tower, writer)
     return [
         Stage(
             "band_features", {"first": bands.first, "width": bands.width, "count": bands.count}, {}
         ),
-        Stage("motion_frames", frames, {}),
+        Stage("motion_frames", frames, {} if mixing is None else {"mixing": floats(mixing)}),
         towers,
     ]
 
 
-def _add_tower(stage: Stage, name: str, tower: Tower, classes: int, writer: LayerWriter) -> None:
+def _add_tower(stage: Stage, name: str, tower: Tower, writer: LayerWriter) -> None:
     stage.numbers[f"{name}.first_channel"] = tower.view.start
     stage.numbers[f"{name}.channels"] = len(tower.view)
     stage.numbers[f"{name}.depth"] = len(tower.layers)
@@ -45,5 +47,4 @@ def _add_tower(stage: Stage, name: str, tower: Tower, classes: int, writer: Laye
         stage.numbers[f"{name}.{index}.stride"] = conv.stride[1]
         writer.add_input_grid(stage, f"{name}.{index}", conv)
         writer.add_linear(stage, f"{name}.{index}", conv, lines, fold_norm(conv, norm))
-    stage.arrays[f"{name}.head.weight"] = floats(tower.head.weight[:classes])
-    stage.arrays[f"{name}.head.bias"] = floats(tower.head.bias[:classes])
+    add_floats(stage, f"{name}.head", tower.head)

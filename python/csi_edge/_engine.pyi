@@ -8,6 +8,7 @@ TOP_ACTIVATION: int
 WEIGHT_SUM_BOUND: int
 GROUP: int
 PANEL: int
+PHASE_STEP_LAG: int
 
 class Engine:
     def __init__(
@@ -28,7 +29,12 @@ class Engine:
 
 def available_isas() -> list[str]: ...
 def amplitude_features(
-    windows: NDArray[Any], columns: Sequence[int] | None, remove_gain: bool, scaling: int, /
+    windows: NDArray[Any],
+    columns: Sequence[int] | None,
+    remove_gain: bool,
+    scaling: int,
+    phase_steps: bool,
+    /,
 ) -> NDArray[np.float32]: ...
 def temporal_gate(
     features: ArrayLike,

@@ -154,21 +154,24 @@ def random_motion_stages(rng, int8):
     bands, scales, hop = subcarriers // width, int(rng.integers(2, 8)), min(packets, 3)
     make = _Maker(rng, int8)
     first = subcarriers % width // 2
-    make.first_stage(
-        "band_features", shape, "log", remove_gain=1, first=first, width=width, count=bands
-    )
-    gains = {"energy_gain": 0.5, "direction_gain": 6, "shape_gain": 10, "usual_log_energy": -4}
+    steps = int(rng.integers(2))
+    layout = {"first": first, "width": width, "count": bands, "phase_steps": steps}
+    make.first_stage("band_features", shape, "log", remove_gain=1, **layout)
+    gains = {"energy_gain": 0.5, "turn_gain": 6, "shape_gain": 10, "usual_log_energy": -4}
     make.stage(
         "motion_frames",
         hop=hop,
         scales=scales,
         directed_scales=scales - 2,
         noise_floor=1e-6,
+        least_spread=0.15,
         **gains,
     )
+    if steps:
+        make.array("mixing", 2 * int(rng.integers(1, 12)), 2 * bands)
     make.stage("towers", count=2)
     for tower, skipped in enumerate((0, 3)):
-        channels = receivers * (3 * scales - 2 + bands) - skipped
+        channels = receivers * (4 * scales - 4 + bands) - skipped
         view = {"first_channel": skipped, "channels": channels, "depth": 1 + tower}
         make.stages[-1].numbers.update({f"{tower}.{key}": value for key, value in view.items()})
         for layer in range(1 + tower):

@@ -25,6 +25,17 @@ def amplitude_features(csi, scaling="standardized", remove_gain=False):
     return logs if scaling == "centered" else logs / (logs.std(-2, keepdims=True) + 1e-6)
 
 
+def phase_steps(csi, columns):
+    columns, csi = list(columns), csi.astype(np.complex128)
+    products = np.zeros((*csi.shape[:-1], len(columns)), complex)
+    for place, column in enumerate(columns):
+        if (partner := (column + 8) % csi.shape[-1]) in columns[place + 1 : place + 9]:
+            a, b = csi[..., column], csi[..., partner]
+            products[..., place] = b * a.conj() / (abs(a) ** 2 + abs(b) ** 2 + 1e-30)
+    total = products.sum(-1, keepdims=True)
+    return 2 * (products * total.conj()).imag / np.sqrt(abs(total) ** 2 + 1e-6)
+
+
 def gate_weights(maps, w1, b1, w2, b2):
     return 1 / (1 + np.exp(-(w2 @ gelu(w1 @ maps.mean((0, 2)) + b1) + b2)))
 
@@ -125,8 +136,11 @@ def head(stage, maps):
 
 def band_features(stage, csi):
     first, width, count = (stage.numbers[name] for name in ("first", "width", "count"))
-    logs = amplitude_features(csi, "log", remove_gain=True)[..., first : first + width * count]
-    return logs.reshape(*csi.shape[:2], count, width).mean(-1).swapaxes(1, 2)
+    planes = amplitude_features(csi, "log", remove_gain=True)
+    if stage.numbers["phase_steps"]:
+        planes = np.concatenate([planes, phase_steps(csi, range(csi.shape[-1]))])
+    kept = planes[..., first : first + width * count]
+    return kept.reshape(*kept.shape[:2], count, width).mean(-1).swapaxes(1, 2)
 
 
 def motion_frames(stage, bands):
@@ -142,20 +156,33 @@ def motion_frames(stage, bands):
             .mean(-1)
         )
 
-    smooth, levels, directions = bands, [], []
-    for lag in 2 ** np.arange(n["scales"]):
-        earlier, later = shifted(smooth, -((lag + 1) // 2)), shifted(smooth, lag // 2)
-        change, smooth = later - earlier, (later + earlier) / 2
-        energy = (change**2).mean(1) + n["noise_floor"]
-        before = shifted(change, -max(lag // 2, 1))
-        travel = (before[:, :-1] * change[:, 1:] - before[:, 1:] * change[:, :-1]).sum(1)
-        travel /= max(bands.shape[1] - 1, 1) * (energy + shifted(energy, -max(lag // 2, 1)))
-        levels.append(np.log(energy))
-        directions.append(travel)
-    level = (frames(np.stack(levels, 1)) - n["usual_log_energy"]) * n["energy_gain"]
-    direction = frames(np.stack(directions, 1)[:, : n["directed_scales"]]) * n["direction_gain"]
+    def transform(smooth, partner):
+        """Log energy, persistence and direction."""
+        found = []
+        for lag in 2 ** np.arange(n["scales"]):
+            earlier, later = shifted(smooth, -((lag + 1) // 2)), shifted(smooth, lag // 2)
+            change, smooth = later - earlier, (later + earlier) / 2
+            energy = (change**2).mean(1) + n["noise_floor"]
+            before = shifted(change, -max(lag // 2, 1))
+            both = energy + shifted(energy, -max(lag // 2, 1))
+            low, high = np.s_[:, :-partner], np.s_[:, partner:]
+            travel = (before[low] * change[high] - before[high] * change[low]).sum(1)
+            travel /= max(smooth.shape[1] - partner, 1)
+            found.append([np.log(energy), (before * change).mean(1) / both, travel / both])
+        return map(frames, np.transpose(found, (1, 2, 0, 3)))
+
+    mixing = stage.arrays.get("mixing")
+    if mixing is not None:
+        bands, steps = np.split(bands, 2)
+    logs, *turn = transform(bands, 1)
+    if mixing is not None:
+        _, *turn = transform(mixing @ np.concatenate([bands, steps], 1), len(mixing) // 2)
+    turn = [kind[:, : n["directed_scales"]] * n["turn_gain"] for kind in turn]
+    level = (logs - n["usual_log_energy"]) * n["energy_gain"]
+    contrast = level - level.mean(-1, keepdims=True)
+    contrast /= level.std(-1, keepdims=True) + n["least_spread"]
     shape = (frames(bands) - frames(bands).mean(-1, keepdims=True)) * n["shape_gain"]
-    kinds = level, level - level.mean(-1, keepdims=True), direction, shape / np.sqrt(1 + abs(shape))
+    kinds = *turn, level, contrast, shape / np.sqrt(1 + abs(shape))
     return np.concatenate([kind.reshape(-1, 1, level.shape[-1]) for kind in kinds])
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from csi_edge import InputError
 from csi_edge._engine import Engine, available_isas
+from csi_edge.runtime.native_file import Stage
 from tests.engine.random_stages import (
     Layout,
     random_csi,
@@ -128,18 +129,25 @@ def damage(stages, rng):
         fields[name] = np.ascontiguousarray(variants[rng.integers(len(variants))])
 
 
+def random_model(rng):
+    layout, int8 = random_layout(rng), rng.random() < 0.5
+    if rng.random() < 0.4:
+        stages, shape = random_motion_stages(rng, int8)
+    else:
+        stages, shape = random_stages(layout, rng, int8), layout.window_shape
+    return stages, random_csi(rng, (1, *shape))
+
+
 def test_damaged_stages_are_refused_or_run_to_finite_logits():
     rounds = int(os.environ.get("CSI_EDGE_FUZZ_ROUNDS", 300))
-    refused = 0
+    rng, refused = np.random.default_rng(0), 0
     for seed in range(rounds):
-        rng = np.random.default_rng(seed)
-        layout = random_layout(rng)
-        stages, shape = random_stages(layout, rng, int8=seed % 2), layout.window_shape
-        if seed % 3 == 0:
-            stages, shape = random_motion_stages(rng, int8=seed % 2)
+        if seed % (1 + rounds // 2000) == 0:  # making a model takes longer than trying one
+            whole, window = random_model(rng)
+        stages = [Stage(kind, dict(numbers), dict(arrays)) for kind, numbers, arrays in whole]
         damage(stages, rng)
         try:
-            logits = Engine(stages, 1, "").logits(random_csi(rng, (1, *shape)))
+            logits = Engine(stages, 1, "").logits(window)
         except InputError:
             refused += 1
         else:

@@ -67,6 +67,32 @@ def test_masks_gain_and_scalings(rng, scaling, remove_gain):
     np.testing.assert_allclose(found, wanted, atol=1e-4, rtol=1e-5)
 
 
+def phase_steps(csi, columns):
+    return amplitude_features(csi, "log", columns, True, phase_steps=True)[len(csi) :]
+
+
+def test_phase_steps_at_every_vector_edge_and_of_every_sample_type(rng):
+    for width in (1, 2, 7, 8, 9, 15, 16, 17, 23, 24, 25, 33, 64):
+        csi = random_csi(rng, (2, 5, width))
+        pairs = csi.view(np.float32).reshape(*csi.shape, 2).astype(np.int16)
+        for form in (csi, pairs, csi.astype(np.complex128)):
+            wanted = reference.phase_steps(csi, range(width))
+            np.testing.assert_allclose(phase_steps(form, None), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_phase_steps_skip_masked_partners_and_wrap_around_dc_only(seed):
+    rng = np.random.default_rng(seed)
+    csi, by_tone = random_csi(rng, (1, 6, 64)), np.fft.fftshift(np.arange(64))
+    columns = by_tone[rng.random(64) < 0.8].tolist()
+    csi[..., np.setdiff1d(by_tone, columns)] = np.nan
+    csi[0, 3] = 0
+    found = phase_steps(csi, columns)
+    np.testing.assert_allclose(found, reference.phase_steps(csi, columns), atol=1e-5)
+    tones = np.fft.fftfreq(64, 1 / 64)[columns]
+    np.testing.assert_array_equal(found.any((0, 1)), np.isin(tones + 8, tones))
+
+
 @pytest.mark.parametrize("size", [1e-8, 1e-5, 1e-3, 1e12])
 def test_epsilon_counts_for_tiny_amplitudes(rng, size):
     csi = random_csi(rng, (50, 20)) * np.float32(size / 200)

@@ -33,11 +33,15 @@ CASES = {
 
 
 MOTION = {"remove_gain": True, "scaling": "centered"}
+STEPS = {"signal": "amplitude_phase_steps"}
 CASES |= {
-    "motionnet": ((2, 450, 256), MotionNetSettings(), MOTION),
-    "motionnet short": ((1, 9, 5), MotionNetSettings(kernel=3, width=20), MOTION),
+    "motionnet": ((2, 450, 256), MotionNetSettings(), MOTION | STEPS),
+    "motionnet short": ((1, 9, 5), MotionNetSettings(kernel=3, width=20), MOTION | STEPS),
     "motionnet one band": ((3, 131, 117), MotionNetSettings(bands=1, depth=1), MOTION),
-    "motionnet long": ((1, 2001, 53), MotionNetSettings(), MOTION),
+    "motionnet two bands": ((1, 40, 30), MotionNetSettings(bands=2, towers=1), MOTION | STEPS),
+    "motionnet long": ((1, 2001, 53), MotionNetSettings(towers=7), MOTION),
+    "motionnet unfused steps": ((2, 50, 56), MotionNetSettings(), STEPS),
+    "mspoolnet on steps": ((1, 40, 64), {"depth": 1}, STEPS),
     "motionnet unfused": ((2, 50, 56), MotionNetSettings(), {"scaling": "standardized"}),
 }
 
@@ -53,7 +57,7 @@ def prepare(shape, settings, features):
         features=FeatureSettings(tuple(range(shape[2])), **features),
     )
     if isinstance(settings, MotionNetSettings):
-        network = MotionNet(spec.feature_shape, 4, settings)
+        network = MotionNet(spec.feature_shape, 4, settings, spec.features.has_phase_steps)
     else:
         network = MSPoolNet(spec.feature_shape, 4, MSPoolNetSettings(**settings))
     windows = random_csi(np.random.default_rng(0), (6, *shape))
@@ -79,6 +83,15 @@ def test_the_engine_gives_pytorchs_logits(case):
         )
         found = NativeBackend(quantized, spec, isa=isa).logits(windows[4:])
         np.testing.assert_allclose(found, wanted[4:], atol=0.06, err_msg=isa)
+
+
+def test_a_model_of_phase_steps_refuses_amplitudes_but_not_silence():
+    network, spec, windows, *_ = prepare(*CASES["motionnet two bands"])
+    backend = NativeBackend(to_native(network, "", None), spec)
+    for amplitudes in (np.abs(windows), np.abs(windows).astype(np.complex64)):
+        with pytest.raises(InputError, match="amplitudes only"):
+            backend.logits(amplitudes)
+    assert np.isfinite(backend.logits(np.zeros_like(windows))).all()
 
 
 def test_the_attention_mixer_is_left_to_other_formats():

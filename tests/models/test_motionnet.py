@@ -1,17 +1,21 @@
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from csi_edge.features.extract import extract
 from csi_edge.models.motion_frames import ENERGY_GAIN, Bands, MotionFrames
+from csi_edge.models.recipes import MOTIONNET
 from csi_edge.models.registry import build_network
 
 PACKETS, BANDS = 496, 12
 FRAMES = MotionFrames((1, PACKETS, BANDS), 62)
-LEVEL = slice(0, FRAMES.first_contrast)
-CONTRAST = slice(FRAMES.first_contrast, FRAMES.first_direction)
-DIRECTION = slice(FRAMES.first_direction, FRAMES.first_direction + FRAMES.directed_scales)
+LEVEL, CONTRAST, DIRECTION, PERSISTENCE = (
+    FRAMES.kinds[kind] for kind in ("level", "contrast", "direction", "persistence")
+)
 
 
 def reflection(cycles_per_packet, strength=0.2, delay_ns=30):
@@ -30,6 +34,34 @@ def test_direction_tells_a_lengthening_path_from_a_shortening_one(speed):
     away, towards = (channels(reflection(s))[DIRECTION][:2].mean() for s in (speed, -speed))
     assert away < -0.1
     assert towards > 0.1
+
+
+@pytest.mark.parametrize("width", [64, 256])
+@pytest.mark.parametrize("delay_ns", [-40, 15, 40])
+def test_with_phase_the_direction_is_the_same_at_any_site(width, delay_ns):
+    """A negative delay is a path shorter than the strongest one, which turns the bands around."""
+    rng = np.random.default_rng(0)
+    tones = np.fft.fftfreq(width, 1 / width)
+    columns = tuple(c for c in np.argsort(tones).tolist() if 0 < abs(tones[c]) < 0.42 * width)
+    settings = replace(MOTIONNET.features, columns=columns)
+    network = build_network("motionnet", (2, PACKETS, len(columns)), 2, phase_steps=True)
+    offset, slope = rng.uniform(-1, 1, (2, PACKETS, 1))
+
+    def direction(speed):
+        turns = tones * 312_500 * delay_ns * 1e-9 + np.arange(PACKETS)[:, None] * speed
+        csi = (1 + 0.2 * np.exp(-2j * np.pi * turns)) * np.exp(1j * (3 * offset + slope * tones))
+        bands = network.bands(torch.from_numpy(extract(csi[None, None], settings)))
+        frames = network.committee.frames
+        return frames(bands)[0, frames.kinds["direction"]][:2].mean()
+
+    assert direction(0.1) < -1
+    assert direction(-0.1) > 1
+
+
+def test_slower_motion_persists_longer():
+    slow, fast = (channels(reflection(speed))[PERSISTENCE][0].mean() for speed in (0.02, 0.4))
+    assert slow > 2.5
+    assert fast < -2
 
 
 def test_slower_motion_peaks_at_a_slower_scale():
@@ -66,8 +98,11 @@ def test_a_frozen_signal_of_any_shape_gets_finite_logits(shape):
 @pytest.mark.parametrize("shape", [(2, 450, 256), (1, 500, 52)])
 def test_it_takes_under_half_of_mspoolnets_multiplications(shape):
     def count(name):
+        steps = name == "motionnet"
+        given = shape[0] * (1 + steps), *shape[1:]
+        network = build_network(name, given, 10, phase_steps=steps).eval()
         with FlopCounterMode(display=False) as counter:
-            build_network(name, shape, 10).eval()(torch.zeros(1, *shape))
+            network(torch.zeros(1, *given))
         return counter.get_total_flops()
 
     assert 0 < count("motionnet") < count("mspoolnet") / 2

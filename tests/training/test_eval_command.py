@@ -1,11 +1,16 @@
 import base64
 import json
+import random
 import re
 import statistics
+import subprocess
+import sys
+import time
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import torch
 
 from csi_edge.models.registry import MODELS
 from csi_edge.training.evaluation import runner
@@ -77,6 +82,25 @@ def test_finished_folds_survive_an_interruption(cli, data, trained):
     assert trained == ["fold 1", "fold 2"]
     assert outcomes(evaluate(cli, *data, *QUICK, "--fresh")) == outcomes(resumed)
     assert len(trained) == 4
+
+
+def test_kills_at_random_moments_lose_no_fold_and_change_no_result(cli, data, tmp_path):
+    cache, report = tmp_path / "folds", tmp_path / "report"
+    arguments = [*data, *QUICK, "--folds", 4, "--threads", torch.get_num_threads()]
+    command = [sys.executable, "-m", "csi_edge", "eval", *arguments, "--cache", cache, "-o", report]
+    rng, finished = random.Random(0), {}
+    for _ in range(2):
+        with subprocess.Popen([*map(str, command)], stderr=subprocess.PIPE, text=True) as process:
+            next((line for line in process.stderr if ": accuracy" in line), None)
+            time.sleep(rng.uniform(0, 0.05))
+            process.kill()
+        found = {path: path.read_bytes() for path in cache.glob("[!.]*.json")}
+        assert found.items() >= finished.items()
+        assert all(json.loads(content)["scores"] for content in found.values())
+        finished = found
+    assert len(finished) >= 2
+    resumed = evaluate(cli, *arguments, "--cache", cache)
+    assert outcomes(resumed) == outcomes(evaluate(cli, *arguments, "--fresh"))
 
 
 @pytest.mark.parametrize("change", ["samples", "label", "setting", "seed", "window", "cache"])

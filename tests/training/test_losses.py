@@ -24,7 +24,7 @@ def test_a_window_of_no_class_is_best_answered_evenly():
     assert sure > even
 
 
-def test_playing_windows_backwards_does_not_confuse_classes_that_mirror_each_other():
+def test_each_tower_learns_to_answer_alone():
     torch.manual_seed(0)
     committee = build_network("motionnet", (1, 32, 12), 2).committee
     optimizer = torch.optim.Adam(committee.parameters(), 3e-3)
@@ -34,4 +34,5 @@ def test_playing_windows_backwards_does_not_confuse_classes_that_mirror_each_oth
         optimizer.zero_grad()
         compute_loss(committee, envelopes * torch.randn(16, 1, 32, 12), targets, 0.1)[0].backward()
         optimizer.step()
-    assert committee.eval()(envelopes * torch.randn(16, 1, 32, 12)).argmax(1).equal(targets)
+    frames = committee.eval().frames(envelopes * torch.randn(16, 1, 32, 12))
+    assert all(tower(frames).argmax(1).equal(targets) for tower in committee.towers)

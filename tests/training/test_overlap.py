@@ -26,11 +26,18 @@ def starts(dataset, examples):
 
 
 def test_long_spans_are_covered_from_edge_to_edge_and_short_ones_stay(dataset):
-    assert starts(dataset, dataset.examples) == [
+    assert starts(dataset, [e for e in dataset.examples if e.span[0] < 170]) == [
         *(("a", first) for first in range(0, 81, 10)),
         ("b", 125),
-        *(("a", first) for first in range(170, 261, 10)),
     ]
+
+
+def test_windows_overhang_into_the_next_class_where_none_of_the_recording_is_held_out(dataset):
+    truth = np.repeat(list("aba"), [120, 50, 130])
+    found = starts(dataset, dataset.examples)
+    shares = [np.mean(truth[first : first + 40] == label) for label, first in found]
+    assert min(shares) == pytest.approx(0.55)
+    assert (min(first for _, first in found), max(first for _, first in found)) == (0, 260)
 
 
 def test_no_window_reaches_into_a_held_out_one(dataset):

@@ -1,5 +1,5 @@
-// Bands to one row of frames whose channels are level, contrast, direction and shape, each ordered
-// by receiver. models/motion_frames.py explains them and is the reference.
+// Bands to one row of frames whose channels are persistence, direction, level, contrast and shape,
+// each ordered by receiver. models/motion_frames.py explains them and is the reference.
 #include <algorithm>
 #include <cmath>
 
@@ -13,68 +13,124 @@ class MotionFrames : public Stage {
   MotionFrames(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         input_(pipeline.features()),
+        curves_(spec.arrays.count("mixing") ? spec.length("mixing") : 0),
+        receivers_(curves_ ? input_.planes / 2 : input_.planes),
         hop_(spec.integer("hop", 1, input_.columns)),
         scales_(spec.integer("scales", 1, 20)),
         directed_scales_(spec.integer("directed_scales", 0, scales_)),
         noise_floor_(spec.scale("noise_floor")),
         usual_log_energy_(spec.number("usual_log_energy")),
         energy_gain_(spec.number("energy_gain")),
-        direction_gain_(spec.number("direction_gain")),
+        least_spread_(spec.scale("least_spread")),
+        turn_gain_(spec.number("turn_gain")),
         shape_gain_(spec.number("shape_gain")),
         margin_(round_up((1 << scales_) / 4, kPanel) + 2 * kPanel),
         pitch_(round_up(input_.columns, kPanel) + 2 * margin_),
-        scratch_(pipeline.arena.reserve_each(std::min(pipeline.threads, input_.planes),
-                                             (3.0 * input_.rows + 4) * pitch_ * sizeof(float))) {
+        scratch_(pipeline.arena.reserve_each(
+            std::min(pipeline.threads, receivers_),
+            (3.0 * std::max(input_.rows, curves_) + 5) * pitch_ * sizeof(float))) {
     require(input_.element == Element::kFloat, "its input must be float");
-    const int channels = input_.planes * (2 * scales_ + directed_scales_ + input_.rows);
+    if (curves_) {
+      require(curves_ % 2 == 0 && input_.planes % 2 == 0, "mixing works on pairs");
+      mixing_ = spec.floats("mixing", {curves_, 2 * input_.rows});
+      sources_ = pipeline.arena.reserve_each(receivers_, 2.0 * input_.rows * sizeof(float*));
+    }
+    const int channels = receivers_ * (2 * directed_scales_ + 2 * scales_ + input_.rows);
     pipeline.current = output_ = Tensor::reserve_channels(
         pipeline.arena, {1, 1, input_.columns / hop_, channels}, Element::kFloat);
   }
 
   void run(Call& call) const override {
     call.team.each_part([&](int part) {
-      for (int receiver = part; receiver < input_.planes; receiver += call.team.size()) {
-        run_receiver(call.arena, receiver, call.at<float>(scratch_[part]) + margin_);
+      for (int receiver = part; receiver < receivers_; receiver += call.team.size()) {
+        const Work work{call.arena, receiver, call.at<float>(scratch_[part]) + margin_};
+        from_amplitudes(work);
+        if (curves_) from_curves(work, call.at<const float*>(sources_[receiver]));
       }
     });
   }
 
  private:
-  void run_receiver(char* arena, int receiver, float* scratch) const {
-    const int bands = input_.rows, receivers = input_.planes;
-    const auto rows = [&](int count) { return std::exchange(scratch, scratch + count * pitch_); };
-    HaarArgs step{bands,   input_.columns, 1,       pitch_, rows(bands), rows(bands), rows(bands),
-                  rows(1), noise_floor_,   rows(1), rows(1)};
-    float* const frames = rows(1);
-    float* const out = output_.at<float>(arena);
-    const auto write = [&](int channel, float offset, float gain) {
-      for (int frame = 0; frame < output_.columns; ++frame) {
-        out[frame * output_.pixel_pitch + channel] = (frames[frame] - offset) * gain;
-      }
-    };
+  struct Work {
+    char* arena;
+    int receiver;
+    float* frames;  // one row, which the rows of the Haar transform follow
+  };
 
-    const int first_direction = 2 * receivers * scales_;
-    const int first_shape = first_direction + receivers * directed_scales_;
+  HaarArgs first_step(const Work& work, int bands, int partner) const {
+    float* next = work.frames + pitch_;
+    const auto rows = [&](int count) { return std::exchange(next, next + count * pitch_); };
+    return {bands,       input_.columns, 1,           partner, pitch_,
+            rows(bands), rows(bands),    rows(bands), rows(1), noise_floor_,
+            rows(1),     rows(1),        rows(1)};
+  }
+
+  void from_amplitudes(const Work& work) const {
+    const int bands = input_.rows, count = output_.columns;
+    const int first_level = 2 * receivers_ * directed_scales_;
+    const int first_contrast = first_level + receivers_ * scales_;
+    const int first_shape = first_contrast + receivers_ * scales_;
+    float* const frames = work.frames;
+    HaarArgs step = first_step(work, bands, 1);
     for (int band = 0; band < bands; ++band) {
-      const float* course = input_.at<float>(arena, band, receiver);
+      const float* course = input_.at<float>(work.arena, band, work.receiver);
       std::copy_n(course, input_.columns, step.smooth + band * pitch_);
       const float mean = frame_means(course, frames);
-      for (int frame = 0; frame < output_.columns; ++frame) {
+      for (int frame = 0; frame < count; ++frame) {
         const float shape = (frames[frame] - mean) * shape_gain_;
         frames[frame] = shape / std::sqrt(1 + std::abs(shape));
       }
-      write(first_shape + receiver * bands + band, 0, 1);
+      write(work, first_shape + work.receiver * bands + band, 0, 1);
     }
-    for (int scale = 0; scale < scales_; ++scale, step.lag *= 2) {
-      if (scale == directed_scales_) step.direction = nullptr;
-      kernels_.haar_step(step);
-      std::swap(step.smooth, step.next_smooth);
+    for (int scale = 0; scale < scales_; ++scale) {
+      if (curves_ || scale == directed_scales_) step.persistence = step.direction = nullptr;
+      advance(work, step, scale);
       const float mean = frame_means(step.level, frames);
-      write(receiver * scales_ + scale, usual_log_energy_, energy_gain_);
-      write((receivers + receiver) * scales_ + scale, mean, energy_gain_);
-      if (!step.direction) continue;
-      frame_means(step.direction, frames);
-      write(first_direction + receiver * directed_scales_ + scale, 0, direction_gain_);
+      float squares = 0;
+      for (int frame = 0; frame < count; ++frame) {
+        squares += (frames[frame] - mean) * (frames[frame] - mean);
+      }
+      const float spread = std::sqrt(squares / count) * energy_gain_ + least_spread_;
+      const int place = work.receiver * scales_ + scale;
+      write(work, first_level + place, usual_log_energy_, energy_gain_);
+      write(work, first_contrast + place, mean, energy_gain_ / spread);
+    }
+  }
+
+  void from_curves(const Work& work, const float** sources) const {
+    const int bands = input_.rows;
+    for (int band = 0; band < bands; ++band) {
+      sources[band] = input_.at<float>(work.arena, band, work.receiver);
+      sources[bands + band] = input_.at<float>(work.arena, band, receivers_ + work.receiver);
+    }
+    HaarArgs step = first_step(work, curves_, curves_ / 2);
+    step.level = nullptr;
+    for (int curve = 0; curve < curves_; curve += 2) {
+      const float* taps = &mixing_[size_t(curve) * 2 * bands];
+      float* out = step.smooth + curve * pitch_;
+      kernels_.filter_pair(
+          {sources, 2 * bands, input_.columns, {taps, taps + 2 * bands}, {out, out + pitch_}});
+    }
+    for (int scale = 0; scale < directed_scales_; ++scale) advance(work, step, scale);
+  }
+
+  // Takes one step of the transform, and writes its persistence and direction if it finds them.
+  void advance(const Work& work, HaarArgs& step, int scale) const {
+    step.lag = 1 << scale;
+    kernels_.haar_step(step);
+    std::swap(step.smooth, step.next_smooth);
+    if (!step.direction) return;
+    const int place = work.receiver * directed_scales_ + scale;
+    frame_means(step.persistence, work.frames);
+    write(work, place, 0, turn_gain_);
+    frame_means(step.direction, work.frames);
+    write(work, receivers_ * directed_scales_ + place, 0, turn_gain_);
+  }
+
+  void write(const Work& work, int channel, float offset, float gain) const {
+    float* const out = output_.at<float>(work.arena) + channel;
+    for (int frame = 0; frame < output_.columns; ++frame) {
+      out[frame * output_.pixel_pitch] = (work.frames[frame] - offset) * gain;
     }
   }
 
@@ -95,10 +151,12 @@ class MotionFrames : public Stage {
   }
 
   const Tensor input_;
-  const int hop_, scales_, directed_scales_;
-  const float noise_floor_, usual_log_energy_, energy_gain_, direction_gain_, shape_gain_;
+  const int curves_, receivers_, hop_, scales_, directed_scales_;
+  const float noise_floor_, usual_log_energy_, energy_gain_, least_spread_, turn_gain_, shape_gain_;
   const int margin_, pitch_;  // of scratch rows, with room for the slowest scale's held edges
   const std::vector<size_t> scratch_;
+  std::vector<size_t> sources_;
+  Aligned<float> mixing_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 // of the towers'. In an int8 model the convolutions are int8.
 #include <algorithm>
 
-#include "engine/linear.h"
+#include "engine/float_input_linear.h"
 #include "engine/stage.h"
 
 namespace csi {
@@ -13,14 +13,12 @@ class Convolution {
  public:
   Convolution(const StageSpec& spec, const std::string& name, Pipeline& pipeline, int frames,
               int channels)
-      : kernels_(pipeline.kernels),
-        radius_(spec.integer(name + ".radius", 0, 1 << 10)),
+      : radius_(spec.integer(name + ".radius", 0, 1 << 10)),
         stride_(spec.integer(name + ".stride", 1, 1 << 10)),
         input_(Tensor::reserve_channels(pipeline.arena, {1, 1, frames + 2 * radius_, channels},
                                         Element::kFloat)),
-        quantization_(spec.quantization(name + ".input")),
         quantized_(pipeline.arena.reserve(input_.row_pitch)),
-        linear_(kernels_, spec, name, quantization_, {{0}, (2 * radius_ + 1) * input_.pixel_pitch}),
+        linear_(pipeline.kernels, spec, name, {{0}, (2 * radius_ + 1) * input_.pixel_pitch}),
         input_offsets_(
             grid_offsets(divide_up(frames, stride_), stride_ * input_.pixel_pitch, 1, 0)),
         output_offsets_(grid_offsets(output_frames(), round_up(outputs(), kPanel), 1, 0)) {}
@@ -31,24 +29,16 @@ class Convolution {
   float* input(char* arena) const { return input_.at<float>(arena) + radius_ * input_pitch(); }
 
   void run(const Call& call, float* out) const {
-    const void* source = input_.at(call.arena);
-    if (quantization_) {
-      kernels_.quantize(input_.at<float>(call.arena), input_.row_pitch, *quantization_,
-                        call.at<int8_t>(quantized_));
-      source = call.at<int8_t>(quantized_);
-    }
-    linear_.accumulate(
-        {source, input_offsets_.data(), out, output_offsets_.data(), output_frames()}, nullptr,
-        nullptr, true);
+    const Pixels frames{input_.at(call.arena), input_offsets_.data(), out, output_offsets_.data(),
+                        output_frames()};
+    linear_.run(frames, input_.row_pitch, call.at<int8_t>(quantized_), nullptr, true);
   }
 
  private:
-  const Kernels& kernels_;
   const int radius_, stride_;
   const Tensor input_;  // between `radius_` frames of zeros
-  const std::optional<Quantization> quantization_;
   const size_t quantized_;
-  const Linear linear_;
+  const FloatInputLinear linear_;
   const std::vector<int32_t> input_offsets_, output_offsets_;
 };
 

@@ -3,10 +3,14 @@
 import argparse
 import sys
 
-from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
+from csi_edge.cli.options.service import (
+    add_service_option,
+    destination,
+    handle_service,
+    until_stopped,
+)
 from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
 from csi_edge.cli.reports.sent import report_sent
-from csi_edge.errors import InputError
 
 EXAMPLE = "sudo csi-relay --to 192.0.2.1:5500 --id 1 --service install"
 
@@ -26,16 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.firmware_tools.address import Address
     from csi_edge.firmware_tools.pi.system import System
     from csi_edge.firmware_tools.relay import board_identity, parse_identity, relay
     from csi_edge.firmware_tools.sending import Sender
 
     if args.service == "remove":
         return handle_service(args, "relay")
-    if args.to is None:
-        raise InputError("name the address to send to with --to HOST:PORT; there is no default")
-    address = Address.parse(args.to)
+    address = destination(args)
     system = System.from_environment()
     identity = board_identity(system) if args.id is None else parse_identity(args.id)
     if args.service:

@@ -3,7 +3,12 @@
 import argparse
 import math
 
-from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
+from csi_edge.cli.options.service import (
+    add_service_option,
+    destination,
+    handle_service,
+    until_stopped,
+)
 from csi_edge.cli.reports.sent import report_sent
 from csi_edge.errors import InputError
 
@@ -23,14 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.firmware_tools.address import Address
     from csi_edge.firmware_tools.sending import Outlet, ticks
 
     if args.service == "remove":
         return handle_service(args, "traffic")
-    if args.to is None:
-        raise InputError("name the address to send to with --to HOST:PORT; there is no default")
-    address = Address.parse(args.to)
+    address = destination(args)
     if not 0.1 <= args.rate <= MAX_RATE_HZ:
         raise InputError(f"--rate must be from 0.1 to {MAX_RATE_HZ}, not {args.rate}")
     if not 0 <= args.size <= MAX_BYTES:

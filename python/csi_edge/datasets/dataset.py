@@ -15,9 +15,9 @@ from csi_edge.datasets.layouts import Layout
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.extract import extract
+from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.windowing.selection import in_natural_order, match_receivers
-from csi_edge.features.windowing.store import as_complex
 from csi_edge.features.windowing.timeline import Recording, Span, Timeline, centred
 from csi_edge.features.windowing.timing import Rows
 
@@ -65,6 +65,10 @@ class Dataset:
         from csi_edge.datasets.simulator.radio import TRANSMITTER
 
         return any(each.tracks[0].source.transmitter == TRANSMITTER for each in self.recordings)
+
+    @property
+    def has_phase(self) -> bool:
+        return all(track.stream.has_phase for each in self.recordings for track in each.tracks)
 
     def field(self, name: str) -> list[str]:
         """Each example's value of a group field."""

@@ -28,7 +28,12 @@ def amplitude_features(
     scaling: Scaling,
     columns: Sequence[int] | None = None,
     remove_gain: bool = False,
+    phase_steps: bool = False,
 ) -> NDArray[np.float32]:
+    """With `phase_steps`, each receiver's steps follow all the receivers' amplitudes."""
     windows, leading = as_batch(as_samples(csi))
-    features = _engine.amplitude_features(windows, columns, remove_gain, SCALING_CODES[scaling])
+    code = SCALING_CODES[scaling]
+    features = _engine.amplitude_features(windows, columns, remove_gain, code, phase_steps)
+    if phase_steps:
+        leading = *leading[:-1], features.shape[1]
     return features.reshape(leading + features.shape[2:])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from csi_edge.features.amplitude import amplitude_features
 from csi_edge.features.phase import phase_features
-from csi_edge.features.samples import as_complex, as_samples
+from csi_edge.features.samples import as_complex, as_samples, require_phase
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.wavelet import dwt_denoise
 
@@ -16,11 +16,23 @@ def extract(windows: NDArray[Any], settings: FeatureSettings) -> NDArray[np.floa
     """(..., R, T, S) complex or amplitude, or int16 (..., R, T, S, 2) -> (..., C, T, columns)."""
     if settings.signal == "amplitude":
         return _amplitude(windows, settings)
-    csi = as_complex(as_samples(windows))
-    phase = phase_features(csi, settings.columns, sanitize="sanitized" in settings.signal)
+    samples = as_samples(windows)
+    require_phase(samples, settings.columns[0])
+    if settings.has_phase_steps:
+        return _with_phase_steps(samples, settings)
+    phase = phase_features(as_complex(samples), settings.columns, "sanitized" in settings.signal)
     if settings.signal == "sanitized_phase":
         return phase
     return np.concatenate([_amplitude(windows, settings), phase], axis=-3)
+
+
+def _with_phase_steps(samples: NDArray[Any], settings: FeatureSettings) -> NDArray[np.float32]:
+    features = amplitude_features(
+        samples, settings.scaling, settings.columns, settings.remove_gain, phase_steps=True
+    )
+    if settings.denoising:
+        features[..., : features.shape[-3] // 2, :, :] = _amplitude(samples, settings)
+    return features
 
 
 def _amplitude(windows: NDArray[Any], settings: FeatureSettings) -> NDArray[np.float32]:

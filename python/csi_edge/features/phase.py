@@ -18,8 +18,6 @@ def phase_features(
     kept = csi[..., list(columns)]
     if not np.isfinite(kept).all():
         raise InputError("the window holds NaN or infinity")
-    if not np.iscomplexobj(kept) or not kept.imag.any():
-        raise InputError("this model's input includes phase, but the window holds amplitudes only")
     phase = np.unwrap(np.angle(kept).astype(np.float64), axis=-2)
     if sanitize:
         width = csi.shape[-1]

@@ -47,5 +47,15 @@ def as_batch(samples: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, ...]]:
     return samples.reshape(prod(leading[:-1]), receivers, *samples.shape[split:]), leading
 
 
-def as_complex(samples: NDArray[Any]) -> NDArray[Any]:
-    return samples.astype(np.float32).view(np.complex64)[..., 0] if is_pairs(samples) else samples
+def as_complex(samples: NDArray[Any]) -> NDArray[np.complex64]:
+    if is_pairs(samples):
+        return samples.astype(np.float32).view(np.complex64)[..., 0]
+    return samples.astype(np.complex64, copy=False)
+
+
+def require_phase(samples: NDArray[Any], column: int) -> None:
+    """Files of amplitudes are read as complex values too, but with no imaginary part."""
+    if is_pairs(samples) or not samples.size or samples[..., column].flat[0].imag:
+        return
+    if samples.dtype.kind != "c" or (not samples.imag.any() and samples.any()):
+        raise InputError("this model's input includes phase, but the window holds amplitudes only")

@@ -5,8 +5,15 @@ from typing import Literal
 
 from csi_edge.errors import InputError
 
+# A phase step is 2 Im(b conj(a) conj(u)) / (|a|^2 + |b|^2), where b is the sample 8 tones above a,
+# and u is the direction of the packet's sum of such products. It is about the angle from a to b
+# less the packet's usual one, so the radio's random phase and timing cancel. It is 0 without a b.
 Signal = Literal[
-    "amplitude", "sanitized_phase", "amplitude_unwrapped_phase", "amplitude_sanitized_phase"
+    "amplitude",
+    "amplitude_phase_steps",
+    "sanitized_phase",
+    "amplitude_unwrapped_phase",
+    "amplitude_sanitized_phase",
 ]
 # standardized: log amplitude with zero mean and unit deviation per subcarrier (equations 4-5).
 # centered: log amplitude with zero mean per subcarrier, which keeps how much moved.
@@ -39,6 +46,10 @@ class FeatureSettings:
     def __post_init__(self) -> None:
         if not self.columns or min(self.columns) < 0:
             raise InputError("the subcarrier mask must keep at least one column, counted from 0")
+
+    @property
+    def has_phase_steps(self) -> bool:
+        return self.signal == "amplitude_phase_steps"
 
     @property
     def channels_per_receiver(self) -> int:

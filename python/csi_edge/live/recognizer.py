@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
-from csi_edge.features.samples import as_samples, sample_shape
-from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.samples import as_complex, as_samples, sample_shape
 from csi_edge.features.windowing.timing import SECOND, Times
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.nexmon import PacketDecoder

@@ -1,18 +1,26 @@
 """MotionNet's front end, which has no weights: subcarriers to bands, and bands to frames."""
 
 import math
+from itertools import accumulate, pairwise
 
+import numpy as np
 import torch
+from numpy.polynomial.legendre import legvander
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csi_edge._engine import PHASE_STEP_LAG
+
+KINDS = ("persistence", "direction", "level", "contrast", "shape")
 FEWEST_SCALES = 6
 UNDIRECTED_SCALES = 2  # the slowest ones
+FEWEST_ORDERS, TONES_AN_ORDER = 3, 16
 NOISE_FLOOR = 1e-6  # of a band's squared change in log amplitude; under any real radio's noise
+LEAST_SPREAD = 0.15  # of the level, so that a still window's noise is not blown up
 # These bring each kind of channel to a spread of about 1, so that all fit one int8 range.
 USUAL_LOG_ENERGY = -8.0
 ENERGY_GAIN = 0.5
-DIRECTION_GAIN = 6.0
+TURN_GAIN = 6.0
 SHAPE_GAIN = 10.0
 
 
@@ -35,41 +43,53 @@ class MotionFrames(nn.Module):
 
     The channels, each kind ordered by receiver and then by scale or band:
 
+    persistence: how far the changes at each time scale go on as they began, which tells speed.
+    direction: which way they turn, which tells whether the reflected path grows or shrinks.
     level: the log energy of the changes at each time scale, over all bands.
-    contrast: that level less its mean over the window.
-    direction: which way the changes travel across the bands: the sign of the Doppler shift.
+    contrast: that level, standardised over the window.
     shape: each band's own course, compressed. It alone tells which subcarriers moved.
+
+    With `mixing`, the second half of C holds phase steps, and the first two kinds are those of the
+    Doppler curves. Otherwise they are the bands' own, and the direction's sign depends on the site.
     """
 
-    def __init__(self, shape: tuple[int, int, int], about: int) -> None:
+    mixing: Tensor | None
+
+    def __init__(
+        self, shape: tuple[int, int, int], about: int, mixing: Tensor | None = None
+    ) -> None:
         super().__init__()
-        receivers, packets, bands = shape
+        planes, packets, bands = shape
+        self.register_buffer("mixing", mixing, persistent=False)
+        self.receivers = receivers = planes if mixing is None else planes // 2
         self.hop = min(packets, max(2, round(packets / about)))
         # The slowest scale spans about an eighth of a long window.
         self.scales = max(FEWEST_SCALES, round(math.log2(packets)) - 2)
         self.directed_scales = self.scales - UNDIRECTED_SCALES
-        self.first_contrast = receivers * self.scales
-        self.first_direction = 2 * self.first_contrast
-        self.channels = self.first_direction + receivers * (self.directed_scales + bands)
+        sizes = self.directed_scales, self.directed_scales, self.scales, self.scales, bands
+        edges = [0, *accumulate(receivers * size for size in sizes)]
+        self.kinds = {kind: range(*span) for kind, span in zip(KINDS, pairwise(edges), strict=True)}
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.transpose(2, 3).contiguous()  # time last
-        smooth, levels, directions = x, [], []
-        for scale in range(self.scales):
-            # One step of an undecimated Haar transform.
-            lag = 2**scale
-            held = _hold(smooth, (lag + 1) // 2, lag // 2)
-            earlier, later = held[..., :-lag], held[..., lag:]
-            change, smooth = later - earlier, (later + earlier) * 0.5
-            energy = (change * change).mean(2, keepdim=True) + NOISE_FLOOR
-            # The logarithm comes before the frame's mean, so that one bad packet counts little.
-            levels.append(energy.log())
-            if scale < self.directed_scales:
-                directions.append(_direction(change, energy, max(1, lag // 2)))
-        level = (self._frames(torch.cat(levels, 2)) - USUAL_LOG_ENERGY) * ENERGY_GAIN
-        direction = self._frames(torch.cat(directions, 2)) * DIRECTION_GAIN
-        shape = _centered(self._frames(x)) * SHAPE_GAIN
-        kinds = level, _centered(level), direction, shape * (1 + shape.abs()).rsqrt()
+        amplitudes = _time_last(x[:, : self.receivers])
+        changes = _haar_changes(amplitudes, self.scales)
+        if self.mixing is None:
+            turning, partner = changes[: self.directed_scales], 1
+        else:
+            curves = functional.linear(torch.cat(x.chunk(2, 1), 3), self.mixing)
+            turning = _haar_changes(_time_last(curves), self.directed_scales)
+            partner = len(self.mixing) // 2
+        turns = [_turn(*each, max(1, 2**scale // 2), partner) for scale, each in enumerate(turning)]
+        persistence, direction = (
+            self._frames(torch.cat(kind, 2)) * TURN_GAIN for kind in zip(*turns, strict=True)
+        )
+        # The logarithm comes before the frame's mean, so that one bad packet counts little.
+        logs = torch.cat([energy for _, energy in changes], 2).log()
+        level = (self._frames(logs) - USUAL_LOG_ENERGY) * ENERGY_GAIN
+        contrast = _centered(level)
+        contrast = contrast / ((contrast * contrast).mean(3, keepdim=True).sqrt() + LEAST_SPREAD)
+        shape = _centered(self._frames(amplitudes)) * SHAPE_GAIN
+        kinds = persistence, direction, level, contrast, shape * (1 + shape.abs()).rsqrt()
         frames = torch.cat([kind.flatten(1, 2) for kind in kinds], 1)[:, :, None]
         return frames.contiguous(memory_format=torch.channels_last)
 
@@ -77,13 +97,48 @@ class MotionFrames(nn.Module):
         return functional.avg_pool2d(x, (1, self.hop))
 
 
-def _direction(change: Tensor, energy: Tensor, delay: int) -> Tensor:
-    """From -1 to 1: how much more a band follows the band below it than the band above."""
-    if change.shape[2] == 1:
-        return torch.zeros_like(energy)
+def doppler_mixing(bands: Bands) -> Tensor:
+    """From a packet's amplitude bands and then its step bands, to the real and then the imaginary
+    parts of a few complex curves, each of which turns at the Doppler frequency.
+
+    The curves are the channel's logarithm on polynomials across the bands. Orders 0 and 1 have lost
+    their phase to the radio's offsets. High orders are noise, except in a wide channel.
+    """
+    count = bands.count
+    orders = max(FEWEST_ORDERS, count * bands.width // TONES_AN_ORDER)
+    basis = np.linalg.qr(legvander(np.linspace(-1, 1, count), orders + 1))[0].T[2:]
+    basis = basis if len(basis) else np.zeros((1, count))
+    steps_to_phases = np.tri(count, k=-1) * bands.width / PHASE_STEP_LAG
+    return torch.block_diag(torch.tensor(basis), torch.tensor(basis @ steps_to_phases)).float()
+
+
+def _haar_changes(smooth: Tensor, scales: int) -> list[tuple[Tensor, Tensor]]:
+    """An undecimated Haar transform: each scale's changes, and their energy over all rows."""
+    found = []
+    for scale in range(scales):
+        lag = 2**scale
+        held = _hold(smooth, (lag + 1) // 2, lag // 2)
+        earlier, later = held[..., :-lag], held[..., lag:]
+        change, smooth = later - earlier, (later + earlier) * 0.5
+        found.append((change, (change * change).mean(2, keepdim=True) + NOISE_FLOOR))
+    return found
+
+
+def _turn(change: Tensor, energy: Tensor, delay: int, partner: int) -> tuple[Tensor, Tensor]:
+    """Against the change `delay` packets before: how alike it is, from -1/2 to 1/2, and how much
+    more the row `partner` above follows a row than leads it, from -1 to 1."""
     before, energy_before = (_hold(x, delay, 0)[..., :-delay] for x in (change, energy))
-    travel = before[:, :, :-1] * change[:, :, 1:] - before[:, :, 1:] * change[:, :, :-1]
-    return travel.mean(2, keepdim=True) / (energy + energy_before)
+    both = energy + energy_before
+    persistence = (before * change).mean(2, keepdim=True) / both
+    if change.shape[2] == 1:
+        return persistence, torch.zeros_like(both)
+    below, above = slice(None, -partner), slice(partner, None)
+    travel = before[:, :, below] * change[:, :, above] - before[:, :, above] * change[:, :, below]
+    return persistence, travel.mean(2, keepdim=True) / both
+
+
+def _time_last(x: Tensor) -> Tensor:
+    return x.transpose(2, 3).contiguous()
 
 
 def _hold(x: Tensor, before: int, after: int) -> Tensor:

@@ -81,7 +81,9 @@ OURS = Recipe(
 )
 OURS_FOR_ATTENTION = replace(OURS, schedule=replace(OURS.schedule, learning_rate=4e-4))
 MOTIONNET = Recipe(
-    FeatureSettings(ANY_COLUMNS, remove_gain=True, scaling="centered"),
+    FeatureSettings(
+        ANY_COLUMNS, remove_gain=True, scaling="centered", signal="amplitude_phase_steps"
+    ),
     Schedule(
         epochs=30,
         warmup_epochs=10,
@@ -89,7 +91,7 @@ MOTIONNET = Recipe(
         learning_rate=6e-3,
         weight_decay=0.05,
         patience=None,
-        least_steps=1200,
+        least_steps=1000,
         label_smoothing=0.1,
         keep="last",
     ),

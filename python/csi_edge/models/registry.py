@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from csi_edge.errors import InputError, needs_extra
+from csi_edge.features.spec import InputSpec
 from csi_edge.models import recipes
 from csi_edge.models.recipes import Recipe
 from csi_edge.models.settings import (
@@ -49,7 +50,7 @@ _PLAIN_CNN = CnnSettings(channels=(32, 64, 128), dropout=0.3)
 
 MODELS = {
     "motionnet": Model(
-        "small temporal networks on motion energy, direction and shape",
+        "small temporal networks on motion energy, Doppler direction and shape",
         "motionnet:MotionNet",
         MotionNetSettings(),
         {"default": recipes.MOTIONNET},
@@ -130,15 +131,24 @@ def find_model(name: str) -> Model:
 
 
 def build_network(
-    name: str, shape: tuple[int, int, int], classes: int, settings: Settings | None = None
+    name: str,
+    shape: tuple[int, int, int],
+    classes: int,
+    settings: Settings | None = None,
+    phase_steps: bool = False,
 ) -> "nn.Module":
-    """An untrained network from features (B, *shape) to logits (B, classes)."""
+    """An untrained network from features (B, *shape) to logits (B, classes).
+
+    `phase_steps` says that half of the channels are those. Only MotionNet treats them apart.
+    """
     model = find_model(name)
     with needs_extra("train"):
         import torch
 
         network_class = resolve_name(f"{__package__}.{model.network}")
-    plan = shape, classes, settings or model.settings
+    plan = [shape, classes, settings or model.settings]
+    if isinstance(model.settings, MotionNetSettings):
+        plan.append(phase_steps)
     with torch.device("meta"):  # sizes only
         if (count := count_parameters(network_class(*plan))) > MOST_PARAMETERS:
             raise InputError(
@@ -146,6 +156,11 @@ def build_network(
             )
     network: nn.Module = network_class(*plan)
     return network
+
+
+def network_for(name: str, spec: InputSpec, settings: Settings | None = None) -> "nn.Module":
+    steps = spec.features.has_phase_steps
+    return build_network(name, spec.feature_shape, len(spec.labels), settings, steps)
 
 
 def count_parameters(network: "nn.Module") -> int:

@@ -31,7 +31,8 @@ def _check_heads(width: int, heads: int) -> None:
 class MotionNetSettings(Settings):
     bands: int = 12  # about this many, of equal width
     frames: int = 62  # about this many, of two packets or more
-    width: int = 48
+    towers: int = 6
+    width: int = 32
     depth: int = 4
     kernel: int = 5
     dropout: float = 0.2

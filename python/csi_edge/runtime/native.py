@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from csi_edge._engine import Engine
 from csi_edge.errors import InputError
 from csi_edge.features.amplitude import SCALING_CODES
-from csi_edge.features.samples import as_samples
+from csi_edge.features.samples import as_samples, require_phase
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.runtime.native_file import NativeFile, Stage
@@ -48,11 +48,14 @@ class NativeBackend:
         return self._engine.stage_outputs(self._input(window[None]), wanted)
 
     def _input(self, windows: NDArray[Any]) -> NDArray[Any]:
-        if self._fused:
-            return as_samples(windows)
-        from csi_edge.features.extract import extract
+        if not self._fused:
+            from csi_edge.features.extract import extract
 
-        return extract(windows, self._settings)
+            return extract(windows, self._settings)
+        samples = as_samples(windows)
+        if self._settings.has_phase_steps:
+            require_phase(samples, self._settings.columns[0])
+        return samples
 
     def _first_stage(self, stored: Stage, spec: InputSpec) -> Stage:
         """What shapes the input is stored once, in the spec, and joins the stage here."""
@@ -63,6 +66,7 @@ class NativeBackend:
             "packets": packets,
             "subcarriers": subcarriers,
             "remove_gain": self._fused and settings.remove_gain,
+            "phase_steps": self._fused and settings.has_phase_steps,
             "scaling": SCALING_CODES[settings.scaling if self._fused else "given"],
         }
         columns = np.array(settings.columns if self._fused else range(subcarriers), np.float32)
@@ -71,7 +75,9 @@ class NativeBackend:
 
 def _is_fused(first: Stage, settings: FeatureSettings) -> bool:
     """Whether the first stage takes raw samples. Otherwise it is given features made before it."""
-    if settings.signal != "amplitude" or settings.denoising is not None:
+    if settings.denoising is not None:
         return False
-    bands_can = settings.remove_gain and settings.scaling in ("centered", "log")
-    return first.type != "band_features" or bands_can
+    if first.type != "band_features":
+        return settings.signal == "amplitude"
+    takes_signal = settings.signal == "amplitude" or settings.has_phase_steps
+    return takes_signal and settings.remove_gain and settings.scaling in ("centered", "log")

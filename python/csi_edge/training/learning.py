@@ -14,7 +14,7 @@ from csi_edge.errors import InputError
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
-from csi_edge.models.registry import build_network
+from csi_edge.models.registry import network_for
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training.adaptation import adapt_spec
 from csi_edge.training.calibration import fit_confidence
@@ -97,12 +97,12 @@ def _starting_point(
     columns = spec.features.columns
     edge = min(recipe.trimmed_edge, len(columns) // 16)
     columns = columns[edge : len(columns) - edge]
-    spec = replace(spec, features=replace(recipe.features, columns=columns))
+    features = replace(recipe.features, columns=columns)
+    if features.has_phase_steps and not dataset.has_phase:
+        features = replace(features, signal="amplitude")
+    spec = replace(spec, features=features)
     torch.manual_seed(configuration.seed)
-    network = build_network(
-        configuration.model, spec.feature_shape, len(spec.labels), configuration.settings
-    )
-    return network, spec
+    return network_for(configuration.model, spec, configuration.settings), spec
 
 
 def _batches(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Iterator[Tensor]:

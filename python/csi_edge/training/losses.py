@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csi_edge.models.motionnet import Committee
+from csi_edge.models.motionnet import Committee, Tower
 
 NO_CLASS = -1  # the target of a window that shows no whole class: all are to be equally likely
-BACKWARDS_SHARE = 0.3
+CHANNEL_DROPOUT = 0.15
 LEVEL_JITTER = 1.5  # in MotionFrames' units: up to 20 times the energy, or a twentieth
+LARGEST_BLEND = 0.5  # the share of another window
 
 
 def compute_loss(
@@ -24,29 +25,38 @@ def compute_loss(
 def _committee_loss(
     committee: Committee, bands: Tensor, targets: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor]:
-    """Each tower must answer alone, and must also tell the windows that are played backwards.
-
-    A session's level and noise are the same in both directions, so that second task can only be
-    learnt from how the motion unfolds.
-    """
-    backwards = (torch.rand(len(bands), 1) < BACKWARDS_SHARE).to(bands.device)
-    frames = committee.frames(torch.where(backwards[..., None, None], bands.flip(2), bands))
-    # How strongly a motion shows depends on the fading at the spot. One tower learns not to care.
-    views = [_jitter_levels(frames, committee.frames.first_contrast)]
-    views += [frames] * (len(committee.towers) - 1)
-    votes = torch.stack([tower(view) for tower, view in zip(committee.towers, views, strict=True)])
-    shares = _shares(targets, committee.classes)
-    shares = torch.cat([shares * ~backwards, shares * backwards], 1).repeat(len(votes), 1)
-    loss = functional.cross_entropy(votes.flatten(0, 1), shares, label_smoothing=smoothing)
-    played_forwards, played_backwards = votes.mean(0).chunk(2, 1)
-    return loss, torch.where(backwards, played_backwards, played_forwards)
+    """Each tower must answer alone, from a copy of the frames that is spoilt in its own way."""
+    frames, kinds = committee.frames(bands), committee.frames.kinds
+    votes, wanted = [], []
+    for tower in committee.towers:
+        assert isinstance(tower, Tower)
+        seen, shares = frames, _shares(targets, tower.head.out_features)
+        if kinds["shape"].start not in tower.view:  # it is to hold at any site
+            seen, shares = _blend(_jitter_levels(frames, kinds["level"]), shares)
+        votes.append(tower(_drop_channels(seen)))
+        wanted.append(shares)
+    loss = functional.cross_entropy(torch.cat(votes), torch.cat(wanted), label_smoothing=smoothing)
+    return loss, torch.stack(votes).mean(0)
 
 
-def _jitter_levels(frames: Tensor, levels: int) -> Tensor:
+def _jitter_levels(frames: Tensor, levels: range) -> Tensor:
+    """How strongly a motion shows depends on the fading at the spot."""
     offsets = torch.empty(len(frames), 1, 1, 1).uniform_(-LEVEL_JITTER, LEVEL_JITTER)
     jittered = frames.clone()
-    jittered[:, :levels] += offsets.to(frames.device)
+    jittered[:, levels.start : levels.stop] += offsets.to(frames.device)
     return jittered
+
+
+def _blend(frames: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Mixup: each window, and its target, moves part of the way to another."""
+    others = torch.randperm(len(frames)).to(frames.device)
+    parts = (LARGEST_BLEND * torch.rand(len(frames), 1)).to(frames.device)
+    return frames.lerp(frames[others], parts[..., None, None]), shares.lerp(shares[others], parts)
+
+
+def _drop_channels(frames: Tensor) -> Tensor:
+    kept = torch.rand(*frames.shape[:2], 1, 1) > CHANNEL_DROPOUT
+    return frames * (kept / (1 - CHANNEL_DROPOUT)).to(frames.device)
 
 
 def _shares(targets: Tensor, classes: int) -> Tensor:

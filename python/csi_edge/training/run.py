@@ -14,7 +14,7 @@ from csi_edge.atomic import write_atomically
 from csi_edge.errors import InputError, blaming, needs_extra
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.recipes import Schedule
-from csi_edge.models.registry import build_network, find_model
+from csi_edge.models.registry import find_model, network_for
 from csi_edge.models.settings import Settings
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.schema import check_version, from_json
@@ -99,11 +99,8 @@ class Run:
         """On the CPU, in evaluation mode."""
         with needs_extra("train"):
             import torch
-        spec = self.description.spec
         weights = {name: torch.tensor(array) for name, array in self._read(WEIGHTS).items()}
-        network = build_network(
-            self.description.model, spec.feature_shape, len(spec.labels), self.settings
-        )
+        network = network_for(self.description.model, self.description.spec, self.settings)
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csi_edge.errors import CsiWarning
-from csi_edge.features.windowing.store import Store, as_complex, compact
+from csi_edge.features.samples import as_complex
+from csi_edge.features.windowing.store import Store, compact
 from csi_edge.features.windowing.tracks import gather_tracks
 from csi_edge.formats.capture import Capture, Stream
 

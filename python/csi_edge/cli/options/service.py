@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
+    from csi_edge.firmware_tools.address import Address
     from csi_edge.firmware_tools.pi.units import Unit
 
 
@@ -46,6 +47,15 @@ def handle_service(args: argparse.Namespace, verb: str, needs_packet_socket: boo
         path = unit.install(System.from_environment(), args.overwrite)
         print(f"installed and started {path}; follow it with: journalctl -fu {unit.name}")
     return 0
+
+
+def destination(args: argparse.Namespace) -> "Address":
+    """`--to`, which argparse cannot require, since `--service remove` goes without it."""
+    from csi_edge.firmware_tools.address import Address
+
+    if args.to is None:
+        raise InputError("name the address to send to with --to HOST:PORT; there is no default")
+    return Address.parse(args.to)
 
 
 def _check_can_be_service(args: argparse.Namespace) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.windowing.mask import live_columns
 from csi_edge.features.windowing.selection import in_natural_order
-from csi_edge.features.windowing.store import as_complex
 from csi_edge.features.windowing.timing import SECOND, YEAR_2000, Rows, Times, middle, packet_rate
 from csi_edge.features.windowing.tracks import Track
 from csi_edge.formats import Stream, read_chunks, sniff

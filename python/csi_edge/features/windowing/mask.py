@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
-from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.samples import as_complex
 from csi_edge.features.windowing.timing import Rows
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.subcarriers import fft_tones, usable

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from csi_edge.errors import CsiWarning, InputError, blaming
+from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.store import as_complex
 from csi_edge.features.windowing.tracks import Track
 
 _PACKETS = 16

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from csi_edge.features import samples
+from csi_edge.features.samples import as_complex
 from csi_edge.features.windowing.timing import Rows
 from csi_edge.formats.capture import Stream
 
@@ -24,10 +24,6 @@ def compact(stream: Stream) -> Rows:
     with np.errstate(invalid="ignore"):
         pairs = parts.astype(np.int16)
     return pairs if np.array_equal(pairs, parts) else csi
-
-
-def as_complex(rows: Rows) -> Rows:
-    return samples.as_complex(rows).astype(np.complex64, copy=False)
 
 
 def of_one_type(arrays: list[Rows]) -> list[Rows]:

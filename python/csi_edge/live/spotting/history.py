@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.windowing.store import as_complex
+from csi_edge.features.samples import as_complex
 from csi_edge.features.windowing.timing import Rows, Ticks
 
 
