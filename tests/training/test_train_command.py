@@ -35,6 +35,23 @@ def test_tiny_data_is_learnt_by_default_and_the_run_stands_alone(cli, data, tmp_
     assert run.load_network()(features).argmax(1).tolist() == labels.tolist()
 
 
+def test_the_default_model_takes_the_phase_only_if_every_recording_has_it(cli, data, tmp_path):
+    def signal_of(name):
+        assert cli("train", *data, "--epochs", 1, "-o", tmp_path / name).status == 0
+        return load_run(tmp_path / name).description.spec.features.signal
+
+    assert signal_of("complex") == "amplitude_phase_steps"
+    path = data[0] / "fast_ann_0.npy"
+    np.save(path, np.abs(np.load(path)))
+    assert signal_of("mixed") == "amplitude"
+
+    cli("export", tmp_path / "complex", "-o", tmp_path / "out")
+    status, _, error = cli("predict", tmp_path / "out" / "model.csi", path)
+    assert status == 2
+    assert "fast_ann_0.npy" in error
+    assert "--set signal=amplitude" in error
+
+
 def test_the_seed_decides_the_weights(cli, data, tmp_path):
     for name, seed in {"a": 1, "b": 1, "c": 2}.items():
         cli("train", *data, *QUICK, "--seed", seed, "-o", tmp_path / name)

@@ -12,6 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError
 
+NO_PHASE = (
+    "holds amplitudes only, but the model needs the phase; give it complex samples, "
+    "or train with --set signal=amplitude"
+)
 _IN_PLACE = frozenset(map(np.dtype, (np.complex64, np.complex128, np.float32, np.float64)))
 
 
@@ -58,4 +62,4 @@ def require_phase(samples: NDArray[Any], column: int) -> None:
     if is_pairs(samples) or not samples.size or samples[..., column].flat[0].imag:
         return
     if samples.dtype.kind != "c" or (not samples.imag.any() and samples.any()):
-        raise InputError("this model's input includes phase, but the window holds amplitudes only")
+        raise InputError(f"the window {NO_PHASE}")

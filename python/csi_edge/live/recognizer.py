@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
-from csi_edge.features.samples import as_complex, as_samples, sample_shape
+from csi_edge.features.samples import as_complex, as_samples, require_phase, sample_shape
 from csi_edge.features.windowing.timing import SECOND, Times
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.nexmon import PacketDecoder
@@ -85,6 +85,8 @@ class Recognizer:
             raise InputError(f"the model takes samples of shape {wanted}, not {np.shape(csi)}")
         if not np.isfinite(rows).all():
             raise InputError("the samples hold NaN or infinity")
+        if spec.features.signal != "amplitude":
+            require_phase(rows, spec.features.columns[0])
         time_ns = self.row_times(shape[1]) if time_s is None else _nanoseconds(time_s, shape[1])
         about = Stream(as_complex(rows[0, :0]), np.arange(spec.subcarriers, dtype=np.int16))
         pieces = zip(spec.receivers, rows.copy(), strict=True)

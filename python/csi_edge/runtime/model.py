@@ -56,8 +56,8 @@ class Model:
     def logits(self, windows: ArrayLike) -> NDArray[np.float32]:
         """One raw window gives (classes,), and a batch of N gives (N, classes).
 
-        A window is (receivers, packets, subcarriers) of complex values or amplitudes, or int16
-        with a last axis for the real and imaginary parts.
+        A window is (receivers, packets, subcarriers) of complex values, or int16 with a last axis
+        for the real and imaginary parts. Amplitudes will do if the model takes no phase.
         """
         samples = np.asarray(windows)
         shape = sample_shape(samples)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import CsiWarning, InputError
+from csi_edge.features.samples import NO_PHASE
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.windowing.plausibility import check_samples
 from csi_edge.features.windowing.selection import differences
@@ -73,7 +74,7 @@ class Recording:
                     f"has {track.subcarriers} subcarriers, but {spec.subcarriers} are needed"
                 )
             if spec.features.signal != "amplitude" and not track.stream.has_phase:
-                raise InputError("holds amplitudes only, but the model needs the phase")
+                raise InputError(NO_PHASE)
 
     @cached_property
     def runs(self) -> list[Span]:
