@@ -109,7 +109,8 @@ def doppler_mixing(bands: Bands) -> Tensor:
     basis = np.linalg.qr(legvander(np.linspace(-1, 1, count), orders + 1))[0].T[2:]
     basis = basis if len(basis) else np.zeros((1, count))
     steps_to_phases = np.tri(count, k=-1) * bands.width / PHASE_STEP_LAG
-    return torch.block_diag(torch.tensor(basis), torch.tensor(basis @ steps_to_phases)).float()
+    zeros = np.zeros_like(basis)
+    return torch.tensor(np.block([[basis, zeros], [zeros, basis @ steps_to_phases]])).float()
 
 
 def _haar_changes(smooth: Tensor, scales: int) -> list[tuple[Tensor, Tensor]]:

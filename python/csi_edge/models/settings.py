@@ -36,6 +36,7 @@ class MotionNetSettings(Settings):
     depth: int = 4
     kernel: int = 5
     dropout: float = 0.2
+    pretrained: bool = True  # with phase, and where width, depth and kernel are as above
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -27,8 +27,9 @@ def code_digest() -> str:
     package = Path(__file__).parents[1]
     digest = hashlib.sha256()
     for part in ("features", "datasets", "models", "training"):
-        for path in sorted((package / part).rglob("*.py")):
-            digest.update(path.read_bytes())
+        for path in sorted((package / part).rglob("*")):
+            if path.suffix in (".py", ".safetensors"):
+                digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

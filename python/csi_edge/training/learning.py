@@ -15,6 +15,7 @@ from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.registry import network_for
+from csi_edge.models.settings import MotionNetSettings
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training.adaptation import adapt_spec
 from csi_edge.training.calibration import fit_confidence
@@ -25,6 +26,7 @@ from csi_edge.training.history import Epoch
 from csi_edge.training.losses import NO_CLASS
 from csi_edge.training.metrics import Scores, score
 from csi_edge.training.overlap import overlapped
+from csi_edge.training.pretraining.weights import start_pretrained
 from csi_edge.training.run import Run
 from csi_edge.training.splits import Split
 from csi_edge.training.trainer import INFERENCE_BATCH, Labelled, Progress, Trainer, infer
@@ -102,7 +104,10 @@ def _starting_point(
         features = replace(features, signal="amplitude")
     spec = replace(spec, features=features)
     torch.manual_seed(configuration.seed)
-    return network_for(configuration.model, spec, configuration.settings), spec
+    network = network_for(configuration.model, spec, configuration.settings)
+    if isinstance(network, MotionNet) and isinstance(configuration.settings, MotionNetSettings):
+        start_pretrained(network.committee, configuration.settings)
+    return network, spec
 
 
 def _batches(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Iterator[Tensor]:

@@ -33,7 +33,7 @@ def _committee_loss(
         seen, shares = frames, _shares(targets, tower.head.out_features)
         if kinds["shape"].start not in tower.view:  # it is to hold at any site
             seen, shares = _blend(_jitter_levels(frames, kinds["level"]), shares)
-        votes.append(tower(_drop_channels(seen)))
+        votes.append(tower(drop_channels(seen)))
         wanted.append(shares)
     loss = functional.cross_entropy(torch.cat(votes), torch.cat(wanted), label_smoothing=smoothing)
     return loss, torch.stack(votes).mean(0)
@@ -54,7 +54,7 @@ def _blend(frames: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
     return frames.lerp(frames[others], parts[..., None, None]), shares.lerp(shares[others], parts)
 
 
-def _drop_channels(frames: Tensor) -> Tensor:
+def drop_channels(frames: Tensor) -> Tensor:
     kept = torch.rand(*frames.shape[:2], 1, 1) > CHANNEL_DROPOUT
     return frames * (kept / (1 - CHANNEL_DROPOUT)).to(frames.device)
 

@@ -1,0 +1,1 @@
+"""MotionNet's starting weights, which are learnt from simulated reflectors alone."""

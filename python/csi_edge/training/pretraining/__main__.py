@@ -1,0 +1,54 @@
+"""Makes towers.safetensors again: `python -m csi_edge.training.pretraining`."""
+
+import torch
+from joblib import Parallel, delayed
+from safetensors.torch import save
+from torch import Tensor
+
+from csi_edge.atomic import write_atomically
+from csi_edge.models.motionnet import VIEWS, Tower
+from csi_edge.models.recipes import MOTIONNET
+from csi_edge.training.losses import drop_channels
+from csi_edge.training.pretraining.reflectors import Motions, observe
+from csi_edge.training.pretraining.weights import PATH, source_committee
+
+CLASSES, WINDOWS, STEPS, BATCH = 200, 32_000, 13_000, 64
+LEARNING_RATE = 6e-3
+
+
+def pretrain(number: int, windows: int = WINDOWS, steps: int = STEPS) -> dict[str, Tensor]:
+    """Each tower gets motions of its own, so that the towers differ."""
+    torch.manual_seed(number)
+    committee, motions = source_committee(CLASSES), Motions(CLASSES)
+    tower, schedule = committee.towers[number], MOTIONNET.schedule
+    assert isinstance(tower, Tower)
+    targets = torch.randint(CLASSES, [windows])
+    frames = torch.cat(
+        [committee.frames(observe(motions.perform(some))) for some in targets.split(BATCH)]
+    )
+    frames[:, committee.frames.kinds["shape"].start :] = 0  # it says nothing in a random room
+    optimizer = torch.optim.AdamW(
+        tower.parameters(), weight_decay=schedule.weight_decay, fused=True
+    )
+    rates = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, LEARNING_RATE, steps, pct_start=0.15, cycle_momentum=False
+    )
+    for rows in torch.randint(windows, (steps, BATCH)):
+        loss = torch.nn.functional.cross_entropy(
+            tower(drop_channels(frames[rows])),
+            targets[rows],
+            label_smoothing=schedule.label_smoothing,
+        )
+        optimizer.zero_grad()
+        torch.autograd.backward(loss)
+        optimizer.step()
+        rates.step()
+    return {
+        f"{number}.{name}": weights.detach().half().contiguous()
+        for name, weights in tower.layers.named_parameters()
+    }
+
+
+if __name__ == "__main__":
+    towers = Parallel(-1, verbose=10)(delayed(pretrain)(number) for number in range(len(VIEWS)))
+    write_atomically(PATH, save({name: each for tower in towers for name, each in tower.items()}))
