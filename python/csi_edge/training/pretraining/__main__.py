@@ -24,7 +24,7 @@ def pretrain(number: int, windows: int = WINDOWS, steps: int = STEPS) -> dict[st
     assert isinstance(tower, Tower)
     targets = torch.randint(CLASSES, [windows])
     frames = torch.cat(
-        [committee.frames(observe(motions.perform(some))) for some in targets.split(BATCH)]
+        [committee.frames(observe(motions.perform(some))) for some in torch.split(targets, BATCH)]
     )
     frames[:, committee.frames.kinds["shape"].start :] = 0  # it says nothing in a random room
     optimizer = torch.optim.AdamW(
