@@ -201,8 +201,9 @@ def test_a_model_by_the_papers_recipe_runs_at_its_training_rate(gated_model_path
         (np.ones((2, 5, 64)), None, r"shape \(2, packets, 128\)"),
         (np.ones((5, 128)), None, "shape"),
         (np.full((2, 5, 128), np.nan), None, "NaN"),
-        (np.ones((2, 5, 128)), [1, 2], "each of the 5 packets"),
-        (np.ones((2, 1, 128)), [np.nan], "time_s"),
+        (np.ones((2, 5, 128)), None, "amplitudes only"),
+        (np.full((2, 5, 128), 1j), [1, 2], "each of the 5 packets"),
+        (np.full((2, 1, 128), 1j), [np.nan], "time_s"),
     ],
 )
 def test_bad_arrays_are_refused(model, csi, times, cause):

@@ -3,12 +3,10 @@
 import random
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csi_edge import InputError
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Shift
 from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown
@@ -206,9 +204,3 @@ def test_any_mangling_is_survived(model, packets, faults):
             mangled[n] = mangled[n]._replace(time_ns=max(0, packets[n].time_ns + sign * 10**power))
     messages, _ = recognise(model, mangled + between(packets, 7, TRUE[0].end - START + 3))
     assert labels(messages) == LABELS[:1]
-
-
-def test_amplitudes_are_refused_at_once_by_a_model_that_needs_the_phase(model):
-    receivers, _, subcarriers = model.input_shape
-    with pytest.raises(InputError, match="amplitudes only"):
-        Recognizer(model).feed_csi(np.ones((receivers, 3, subcarriers)))

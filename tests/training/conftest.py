@@ -15,7 +15,9 @@ def write_recordings(folder, periods=PERIODS, people=("ann", "bo"), takes=5, dty
                 ripple = np.sin(2 * np.pi * (np.arange(48)[:, None] / period + rng.random()))
                 amplitude = 100 + 20 * ripple * np.cos(np.arange(16) / 2.5) + rng.random((48, 16))
                 if dtype == np.complex64:
-                    amplitude = amplitude * np.exp(1j * rng.random((48, 16)))
+                    amplitude = amplitude * np.exp(
+                        1j * rng.random((48, 16))[:, :1]
+                    )  # a packet's own
                 np.save(folder / f"{label}_{person}_{take}.npy", amplitude.astype(dtype))
     return folder
 

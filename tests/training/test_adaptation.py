@@ -32,7 +32,7 @@ def test_one_recording_a_class_teaches_the_new_site_and_keeps_the_old(cli, origi
         return np.mean([f"/{answer['label']}_" in answer["file"] for answer in answers])
 
     few, later, run = site("few", 1), site("later", 6), tmp_path / "run"
-    outcome = cli("train", few, "--from", origin, "--epochs", 40, "-o", run)
+    outcome = cli("train", few, "--from", origin, "-o", run)
     assert "too few recordings to hold any out" in outcome.err
     assert accuracy(origin, later) <= 0.5
     assert accuracy(run, later) > 0.8
