@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,18 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The only way to an outside program: `program("tcpdump")` is its path, or skips the test."""
+
+    def find(name):
+        # Debian leaves sbin out of an ordinary user's PATH.
+        folders = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+        return shutil.which(name, path=folders) or pytest.skip(f"{name} is not installed")
+
+    return find
 
 
 @pytest.fixture(scope="session")
