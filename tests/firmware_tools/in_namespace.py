@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 from csi_edge.firmware_tools.address import Address
@@ -12,7 +13,7 @@ from tests.firmware_tools.traffic import collect, packets
 
 
 def ip(line):
-    subprocess.run(["ip", *line.split()], check=True)
+    subprocess.run([sys.argv[1], *line.split()], check=True)
 
 
 def load_driver():

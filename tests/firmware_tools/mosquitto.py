@@ -1,9 +1,7 @@
 """A real Mosquitto on loopback. Import the `mosquitto` fixture where it is needed."""
 
 import getpass
-import os
 import queue
-import shutil
 import socket
 import subprocess
 import threading
@@ -16,18 +14,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 USER = "robot"
 
 
-def _program(name):
-    if not (path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
-        pytest.skip(f"{name} is not installed")
-    return path
-
-
-def _run(name, *arguments):
-    subprocess.run([_program(name), *arguments], check=True, capture_output=True)
-
-
 class Mosquitto:
-    def __init__(self, folder, password, tls):
+    def __init__(self, program, folder, password, tls):
+        self._program = program
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.url = f"{'mqtts' if tls else 'mqtt'}://{f'{USER}@' if password else ''}"
@@ -37,19 +26,22 @@ class Mosquitto:
         lines = [f"listener {self.port} 127.0.0.1", f"user {getpass.getuser()}"]
         lines.append(f"allow_anonymous {'false' if password else 'true'}")
         if password:
-            _run("mosquitto_passwd", "-c", "-b", folder / "passwords", USER, password)
+            self._run("mosquitto_passwd", "-c", "-b", folder / "passwords", USER, password)
             lines.append(f"password_file {folder / 'passwords'}")
         if tls:
             request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
             files = "-keyout", folder / "key.pem", "-out", self.ca_file
-            _run("openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1", *files)
+            self._run("openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1", *files)
             lines += [f"certfile {self.ca_file}", f"keyfile {folder / 'key.pem'}"]
         self._configuration = folder / "mosquitto.conf"
         self._configuration.write_text("\n".join(lines) + "\n")
         self.start()
 
+    def _run(self, name, *arguments):
+        subprocess.run([self._program(name), *arguments], check=True, capture_output=True)
+
     def start(self):
-        command = [_program("mosquitto"), "-c", self._configuration]
+        command = [self._program("mosquitto"), "-c", self._configuration]
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         for _ in range(1000):
             with socket.socket() as probe:
@@ -94,12 +86,12 @@ class Mosquitto:
 
 
 @pytest.fixture
-def mosquitto(tmp_path_factory):
+def mosquitto(tmp_path_factory, program):
     """Call it to start a broker. With a password, the URL names the user but not the password."""
     started = []
 
     def start(password=None, tls=False):
-        started.append(Mosquitto(tmp_path_factory.mktemp("mosquitto"), password, tls))
+        started.append(Mosquitto(program, tmp_path_factory.mktemp("mosquitto"), password, tls))
         return started[-1]
 
     yield start

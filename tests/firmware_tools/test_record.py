@@ -256,14 +256,13 @@ def test_takes_by_mqtt(record, mosquitto, tmp_path):  # noqa: F811
     assert json.loads(process.stdout.read())["takes"] == [take]
 
 
-def test_a_plain_capture_is_what_arrived_and_tcpdump_reads_it(cli, tmp_path):
+def test_a_plain_capture_is_what_arrived_and_tcpdump_reads_it(cli, tmp_path, program):
     source, copy = write_pcap(tmp_path / "air.pcap", packets(700)), tmp_path / "copy.pcap"
     assert cli("record", copy, "--file", source).status == 0
     assert copy.read_bytes() == source.read_bytes()
     assert "--overwrite" in cli("record", copy, "--file", source).err
     assert "also the source" in cli("record", copy, "--file", copy, "--overwrite").err
-    with copy.open("rb") as file:
-        listing = subprocess.run(["tcpdump", "-nr", "-"], stdin=file, capture_output=True).stdout
+    listing = subprocess.check_output([program("tcpdump"), "-nr", "-"], input=copy.read_bytes())
     assert listing.count(b"10.10.10.10.5500 > 255.255.255.255.5500: UDP, length 274") == 700
 
 

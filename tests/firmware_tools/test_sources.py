@@ -81,12 +81,23 @@ def test_a_port_in_use_is_one_line():
         UdpSource(first.address)
 
 
-def test_the_packet_socket_in_a_network_namespace():
-    isolated = ["unshare", "--map-root-user", "--net"]
-    probe = [*isolated, "ip", "link", "add", "wlan0", "type", "veth", "peer", "name", "chip"]
+def test_the_packet_socket_in_a_network_namespace(program):
+    isolated = [program("unshare"), "--map-root-user", "--net"]
+    probe = [
+        *isolated,
+        program("ip"),
+        "link",
+        "add",
+        "wlan0",
+        "type",
+        "veth",
+        "peer",
+        "name",
+        "chip",
+    ]
     if not hasattr(socket, "AF_PACKET") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("cannot make a network namespace with a veth pair")
-    command = [*isolated, sys.executable, "-m", "tests.firmware_tools.in_namespace"]
+    command = [*isolated, sys.executable, "-m", "tests.firmware_tools.in_namespace", program("ip")]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (done.returncode, done.stderr) == (0, "")
 

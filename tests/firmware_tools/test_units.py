@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 
 import pytest
@@ -51,15 +50,14 @@ def test_an_argument_stays_one_word_of_text(word, written):
     assert f" live {written}\n" in Unit("live", (word,)).text()
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_finds_no_fault_in_the_files(tmp_path):
+def test_systemd_finds_no_fault_in_the_files(tmp_path, program):
     units = [
         Unit("setup", as_root=True, once=True),
         Unit("live", ("my 100%z model\n.csi", '"é'), needs_packet_socket=True),
     ]
     for unit in units:
         (tmp_path / unit.name).write_text(unit.text())
-    command = ["systemd-analyze", "verify", *(tmp_path / unit.name for unit in units)]
+    command = [program("systemd-analyze"), "verify", *(tmp_path / unit.name for unit in units)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "csi-" in done.stderr) == (0, False)
 

@@ -1,7 +1,6 @@
 import gzip
 import io
 import os
-import shutil
 import struct
 import subprocess
 import sys
@@ -21,14 +20,13 @@ from csi_edge.formats.writer import PcapWriter, wrap_payload
 
 
 @pytest.fixture
-def wireshark(tmp_path):
+def wireshark(tmp_path, program):
     """Rewrite a capture with one of Wireshark's tools, so that our code is not the only writer."""
-    if not shutil.which("editcap"):
-        pytest.skip("Wireshark's editcap is not installed")
+    editcap = program("editcap")
 
     def run(content, *options):
         (tmp_path / "in").write_bytes(content)
-        subprocess.run(["editcap", *options, tmp_path / "in", tmp_path / "out"], check=True)
+        subprocess.run([editcap, *options, tmp_path / "in", tmp_path / "out"], check=True)
         return (tmp_path / "out").read_bytes()
 
     return run
@@ -178,10 +176,9 @@ def test_a_destroyed_record_header_costs_one_packet(packets, read_bytes):
     np.testing.assert_array_equal(stream.csi, np.delete(sent.csi, 2, axis=0))
 
 
-@pytest.mark.skipif(not shutil.which("editcap"), reason="editcap is not installed")
-def test_pcapng_resumes_after_damage(packets, read_bytes):
+def test_pcapng_resumes_after_damage(packets, read_bytes, program):
     sent = packets()
-    convert = ["editcap", "-F", "pcapng", "-", "-"]
+    convert = [program("editcap"), "-F", "pcapng", "-", "-"]
     content = subprocess.run(convert, input=sent.pcap, capture_output=True, check=True).stdout
     at = content.index(bytes(sent.frames[2])) - 28
     damaged = content[:at] + bytes(99) + content[at:]
@@ -254,14 +251,13 @@ def test_stdin(packets, monkeypatch):
     assert capture.source == "stdin"
 
 
-def test_the_writer_appends_and_tcpdump_accepts_its_checksums(packets, tmp_path):
+def test_the_writer_appends_and_tcpdump_accepts_its_checksums(packets, tmp_path, program):
     sent, path = packets(source="192.168.7.9"), tmp_path / "take.pcap"
     for part in (slice(0, 2), slice(2, 2), slice(2, None)):
         with path.open("ab") as file:
             PcapWriter(file).write_many(sent.frames[part], sent.time_ns[part])
     assert_holds(read(path), sent)
-    if not shutil.which("tcpdump"):
-        pytest.skip("tcpdump is not installed")
-    listing = subprocess.check_output(["tcpdump", "-nvr", "-"], input=path.read_bytes()).decode()
+    command = [program("tcpdump"), "-nvr", "-"]
+    listing = subprocess.check_output(command, input=path.read_bytes()).decode()
     assert listing.count("192.168.7.9.5500 > 255.255.255.255.5500: UDP, length 274") == 6
     assert "bad" not in listing

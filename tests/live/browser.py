@@ -2,14 +2,11 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import time
 from contextlib import contextmanager
-
-import pytest
 
 OPTIONS = [
     "--headless",
@@ -61,9 +58,7 @@ class Page:
 
 
 @contextmanager
-def chromium(profile):
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
+def chromium(program, profile):
     ours, theirs = socket.socketpair()
     ours.settimeout(60)
     # It reads commands from descriptor 3, and answers on 4.

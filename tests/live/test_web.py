@@ -116,12 +116,12 @@ def test_the_gate_is_shown_for_a_model_that_has_one(gated_model_path, first_moti
     assert len(gate) > 10 and 0 <= min(gate) < max(gate) <= 1
 
 
-def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion, tmp_path):
+def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion, tmp_path, program):
     model = csi_edge.load(model_path)
     model.labels = tuple(MARKUP if label == LABELS[0] else label for label in model.labels)
     lengths = model.spec.scene.motions.lengths
     lengths[MARKUP] = lengths.pop(LABELS[0])
-    with chromium(tmp_path) as page:
+    with chromium(program("chromium"), tmp_path) as page:
         with serving(model, first_motion) as address:
             page.call("Page.navigate", url=f"http://{address}/")
             page.wait_for("document.getElementById('link')?.textContent === 'receiving'")
