@@ -13,9 +13,10 @@ from torch.nn import functional
 
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, write_dataset
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import build_network
 from csi_edge.training.configuration import configure
-from csi_edge.training.trainer import Labelled, Trainer
+from csi_edge.training.trainer import TensorSet, Trainer
 
 SHAPES = [(2, 450, 256), (1, 500, 52)]
 CLASSES = 10
@@ -25,32 +26,32 @@ ROUNDS = 3
 MEMORY_LIMIT_GB = 8
 
 
-def our_epoch(model: str, shape: tuple[int, int, int], data: Labelled) -> None:
+def our_epoch(model: str, shape: tuple[int, int, int], data: TensorSet) -> None:
     recipe = configure(model, "paper", {"epochs": 1, "batch_size": BATCH}).recipe
-    validation = Labelled(data.features[:1], data.targets[:1])
-    network = build_network(model, shape, CLASSES)
+    validation = TensorSet(data.inputs[:1], data.targets[:1])
+    network = build_network(model, spec_of_shape(shape, CLASSES))
     Trainer(network, recipe, data, validation, 0, torch.device("cpu")).fit()
 
 
-def plain_epoch(model: str, shape: tuple[int, int, int], data: Labelled) -> None:
+def plain_epoch(model: str, shape: tuple[int, int, int], data: TensorSet) -> None:
     """The same network in a loop with PyTorch's defaults."""
-    network = build_network(model, shape, CLASSES)
+    network = build_network(model, spec_of_shape(shape, CLASSES))
     optimizer = torch.optim.AdamW(network.parameters())
     for rows in torch.randperm(WINDOWS).split(BATCH):
         optimizer.zero_grad()
         torch.autograd.backward(
-            functional.cross_entropy(network(data.features[rows]), data.targets[rows])
+            functional.cross_entropy(network(data.inputs[rows]), data.targets[rows])
         )
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
 
 
 def ms_per_window(
-    epoch: Callable[[str, tuple[int, int, int], Labelled], None],
+    epoch: Callable[[str, tuple[int, int, int], TensorSet], None],
     model: str,
     shape: tuple[int, int, int],
 ) -> float:
-    data = Labelled(torch.randn(WINDOWS, *shape), torch.arange(WINDOWS) % CLASSES)
+    data = TensorSet(torch.randn(WINDOWS, *shape), torch.arange(WINDOWS) % CLASSES)
     times = []
     for _ in range(ROUNDS):
         started = time.process_time()

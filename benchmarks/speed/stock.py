@@ -14,7 +14,7 @@ from csi_edge.export.converters import converting
 from csi_edge.export.pipeline import write_models
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.registry import MODELS, network_for
+from csi_edge.models.registry import MODELS, build_network
 from csi_edge.runtime.description import ModelDescription
 
 CACHE = Path("build/benchmarks")
@@ -46,7 +46,7 @@ def prepare(model: str, shape: Shape) -> Files:
         features=replace(settings, columns=tuple(range(shape[2]))),
     )
     torch.manual_seed(0)
-    network = network_for(model, spec).eval()
+    network = build_network(model, spec).eval()
     features = extract(random_windows((4, *shape)), spec.features)
     folder = CACHE / f"{model}-{'x'.join(map(str, shape))}"
     about = ModelDescription(model, "int8", spec)

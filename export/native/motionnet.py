@@ -9,11 +9,11 @@ from csi_edge.runtime.native_file import Stage
 
 
 def motionnet_stages(network: MotionNet, writer: LayerWriter) -> list[Stage]:
-    bands, committee = network.bands, network.committee
+    bands, ensemble = network.bands, network.ensemble
     frames: dict[str, float] = {
-        "hop": committee.frames.hop,
-        "scales": committee.frames.scales,
-        "directed_scales": committee.frames.directed_scales,
+        "hop": ensemble.frames.hop,
+        "scales": ensemble.frames.scales,
+        "directed_scales": ensemble.frames.directed_scales,
         "noise_floor": motion_frames.NOISE_FLOOR,
         "usual_log_energy": motion_frames.USUAL_LOG_ENERGY,
         "energy_gain": motion_frames.ENERGY_GAIN,
@@ -21,9 +21,9 @@ def motionnet_stages(network: MotionNet, writer: LayerWriter) -> list[Stage]:
         "turn_gain": motion_frames.TURN_GAIN,
         "shape_gain": motion_frames.SHAPE_GAIN,
     }
-    mixing = committee.frames.mixing
-    towers = Stage("towers", {"count": len(committee.towers)}, {})
-    for index, tower in enumerate(committee.towers):
+    mixing = ensemble.frames.mixing
+    towers = Stage("towers", {"count": len(ensemble.towers)}, {})
+    for index, tower in enumerate(ensemble.towers):
         assert isinstance(tower, Tower)
         _add_tower(towers, str(index), tower, writer)
     return [

@@ -13,7 +13,7 @@ from csi_edge.bench.parity import logit_error
 from csi_edge.export.pipeline import torch_logits, write_models
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.registry import MODELS, network_for
+from csi_edge.models.registry import MODELS, build_network
 from csi_edge.runtime.description import ModelDescription
 
 # Recurrent layers are unrolled for TFLite, at a cost for each packet.
@@ -30,7 +30,7 @@ def small_model(name):
         **{key: size for key, size in smaller.items() if hasattr(entry.settings, key)},
     )
     torch.manual_seed(0)
-    network = network_for(name, spec, settings).eval()
+    network = build_network(name, spec, settings).eval()
     windows = np.random.default_rng(0).integers(-900, 900, (24, *spec.input_shape, 2), np.int16)
     return network, ModelDescription(name, "float32", spec), windows
 

@@ -16,6 +16,7 @@ from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.settings import MotionNetSettings, MSPoolNetSettings
 from csi_edge.runtime.native import NativeBackend
 from csi_edge.runtime.native_file import read_native, write_native_file
@@ -57,9 +58,9 @@ def prepare(shape, settings, features):
         features=FeatureSettings(tuple(range(shape[2])), **features),
     )
     if isinstance(settings, MotionNetSettings):
-        network = MotionNet(spec.feature_shape, 4, settings, spec.features.has_phase_steps)
+        network = MotionNet(spec, settings)
     else:
-        network = MSPoolNet(spec.feature_shape, 4, MSPoolNetSettings(**settings))
+        network = MSPoolNet(spec, MSPoolNetSettings(**settings))
     windows = random_csi(np.random.default_rng(0), (6, *shape))
     inputs = extract(windows, spec.features)
     with torch.no_grad():
@@ -95,7 +96,7 @@ def test_a_model_of_phase_steps_refuses_amplitudes_but_not_silence():
 
 
 def test_the_attention_mixer_is_left_to_other_formats():
-    network = MSPoolNet((1, 40, 64), 4, MSPoolNetSettings(mixer="attention"))
+    network = MSPoolNet(spec_of_shape((1, 40, 64), 4), MSPoolNetSettings(mixer="attention"))
     assert not supports(network)
     with pytest.raises(InputError, match="onnx"):
         to_native(network, "", None)

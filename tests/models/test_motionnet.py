@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from csi_edge.features.extract import extract
 from csi_edge.models.motion_frames import ENERGY_GAIN, Bands, MotionFrames
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.recipes import MOTIONNET
 from csi_edge.models.registry import build_network
 
@@ -44,14 +45,14 @@ def test_with_phase_the_direction_is_the_same_at_any_site(width, delay_ns):
     tones = np.fft.fftfreq(width, 1 / width)
     columns = tuple(c for c in np.argsort(tones).tolist() if 0 < abs(tones[c]) < 0.42 * width)
     settings = replace(MOTIONNET.features, columns=columns)
-    network = build_network("motionnet", (2, PACKETS, len(columns)), 2, phase_steps=True)
+    network = build_network("motionnet", spec_of_shape((2, PACKETS, len(columns)), 2, phase=True))
     offset, slope = rng.uniform(-1, 1, (2, PACKETS, 1))
 
     def direction(speed):
         turns = tones * 312_500 * delay_ns * 1e-9 + np.arange(PACKETS)[:, None] * speed
         csi = (1 + 0.2 * np.exp(-2j * np.pi * turns)) * np.exp(1j * (3 * offset + slope * tones))
         bands = network.bands(torch.from_numpy(extract(csi[None, None], settings)))
-        frames = network.committee.frames
+        frames = network.ensemble.frames
         return frames(bands)[0, frames.kinds["direction"]][:2].mean()
 
     assert direction(0.1) < -1
@@ -78,7 +79,7 @@ def test_strength_shows_in_the_level_and_not_in_the_contrast():
 
 def test_the_static_channel_has_no_say():
     torch.manual_seed(0)
-    network = build_network("motionnet", (2, 100, 52), 3).eval()
+    network = build_network("motionnet", spec_of_shape((2, 100, 52), 3)).eval()
     window = 0.1 * torch.randn(1, 2, 100, 52)
     moved = window + torch.randn(1, 2, 1, 52)
     torch.testing.assert_close(network(moved), network(window), atol=1e-4, rtol=0)
@@ -90,7 +91,7 @@ def test_bands_are_centred_on_the_subcarriers():
 
 @pytest.mark.parametrize("shape", [(1, 2, 1), (1, 50, 48), (4, 2000, 256)])
 def test_a_frozen_signal_of_any_shape_gets_finite_logits(shape):
-    logits = build_network("motionnet", shape, 5).eval()(torch.zeros(1, *shape))
+    logits = build_network("motionnet", spec_of_shape(shape, 5)).eval()(torch.zeros(1, *shape))
     assert logits.shape == (1, 5)
     assert logits.isfinite().all()
 
@@ -100,7 +101,7 @@ def test_it_takes_under_half_of_mspoolnets_multiplications(shape):
     def count(name):
         steps = name == "motionnet"
         given = shape[0] * (1 + steps), *shape[1:]
-        network = build_network(name, given, 10, phase_steps=steps).eval()
+        network = build_network(name, spec_of_shape(given, 10, phase=steps)).eval()
         with FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, *given))
         return counter.get_total_flops()

@@ -4,6 +4,7 @@ from torch.nn import functional
 
 from csi_edge.models.layers import DropPath, PatchEmbedding
 from csi_edge.models.mspoolnet import Block, MSPoolNet, TemporalGate
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import count_parameters
 from csi_edge.models.settings import MSPoolNetSettings
 from csi_edge.training.evaluation.studies import list_candidates
@@ -13,7 +14,10 @@ from csi_edge.training.evaluation.studies import list_candidates
     ("shape", "classes", "parameters"), [((2, 450, 256), 10, 367_899), ((2, 360, 232), 8, 363_692)]
 )
 def test_published_sizes(shape, classes, parameters):
-    assert count_parameters(MSPoolNet(shape, classes, MSPoolNetSettings())) == parameters
+    assert (
+        count_parameters(MSPoolNet(spec_of_shape(shape, classes), MSPoolNetSettings()))
+        == parameters
+    )
 
 
 @pytest.mark.parametrize(
@@ -21,7 +25,7 @@ def test_published_sizes(shape, classes, parameters):
     [((1, 500, 48), 0, (7, 6)), ((1, 9, 53), 3, (5, 7)), ((1, 99, 129), 127, (7, 16))],
 )
 def test_small_inputs_get_a_smaller_patch(shape, padding, patch):
-    network = MSPoolNet(shape, 2, MSPoolNetSettings())
+    network = MSPoolNet(spec_of_shape(shape, 2), MSPoolNetSettings())
     assert (network.padding, network.embed.kernel_size) == (padding, patch)
 
 
@@ -58,6 +62,6 @@ def test_each_ablation_is_another_network():
     candidates = list_candidates([], "ablation", "paper", {}, seed=0)
     for candidate in candidates:
         torch.manual_seed(0)
-        network = MSPoolNet((1, 120, 136), 3, candidate.configuration.settings)
+        network = MSPoolNet(spec_of_shape((1, 120, 136), 3), candidate.configuration.settings)
         answers.add(network.eval()(windows)[0, 0].item())
     assert len(answers) == len(candidates) == 11

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from csi_edge.errors import InputError
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import MODELS, build_network, count_parameters
 from csi_edge.schema import from_json
 
@@ -23,7 +24,7 @@ TABLE_4 = {
 
 @pytest.mark.parametrize("name", TABLE_4)
 def test_baselines_are_within_a_tenth_of_their_published_size(name):
-    network = build_network(name, (2, 450, 256), 10)
+    network = build_network(name, spec_of_shape((2, 450, 256), 10))
     assert count_parameters(network) == pytest.approx(TABLE_4[name], rel=0.1)
 
 
@@ -31,7 +32,7 @@ def test_baselines_are_within_a_tenth_of_their_published_size(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_learns_in_every_weight_and_keeps_windows_apart(name, shape):
     torch.manual_seed(0)
-    network = build_network(name, shape, 4)
+    network = build_network(name, spec_of_shape(shape, 4))
     windows = torch.randn(3, *shape)
     network(windows).square().sum().backward()
     idle = [key for key, weight in network.named_parameters() if weight.grad is None]
@@ -44,7 +45,7 @@ def test_every_model_learns_in_every_weight_and_keeps_windows_apart(name, shape)
 
 
 def test_convlstm_carries_the_first_frame_to_the_last():
-    network = build_network("convlstm", (1, 135, 8), 2).eval()
+    network = build_network("convlstm", spec_of_shape((1, 135, 8), 2)).eval()
     window = torch.randn(1, 1, 135, 8, requires_grad=True)
     network(window).sum().backward()
     assert window.grad[0, 0, :10].abs().max() > 0
@@ -54,7 +55,7 @@ def test_convlstm_carries_the_first_frame_to_the_last():
     ("shape", "tokens"), [((1, 300, 234), 225), ((2, 450, 256), 23 * 13), ((1, 500, 48), 25 * 3)]
 )
 def test_vit_dwt_pads_the_papers_window_to_a_square_and_others_to_whole_patches(shape, tokens):
-    [encoder] = build_network("vit-dwt", shape, 4).encoders
+    [encoder] = build_network("vit-dwt", spec_of_shape(shape, 4)).encoders
     assert encoder.position.shape == (1, tokens, 256)
     assert [layer.attention[1].heads for layer in encoder.layers] == [2] * 4
 
@@ -79,7 +80,7 @@ def test_settings_survive_json(name):
 def test_an_absurd_size_is_refused_before_it_is_allocated():
     huge = replace(MODELS["vit"].settings, width=2048, expansion=2048)
     with pytest.raises(InputError, match="the limit is"):
-        build_network("vit", (1, 50, 50), 2, huge)
+        build_network("vit", spec_of_shape((1, 50, 50), 2), huge)
 
 
 def test_names_and_runs_can_be_read_without_pytorch():

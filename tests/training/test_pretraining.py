@@ -4,29 +4,29 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from csi_edge.models.motionnet import PRETRAINED_TOWERS, pretrained_ensemble
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import build_network
+from csi_edge.models.settings import MotionNetSettings
 from csi_edge.training.pretraining.__main__ import pretrain
 from csi_edge.training.pretraining.reflectors import PACKETS, Motions, observe
-from csi_edge.training.pretraining.weights import (
-    PATH,
-    SETTINGS,
-    source_committee,
-    start_pretrained,
-)
+
+SETTINGS = MotionNetSettings()
 
 
 def started(shape, settings=SETTINGS, phase_steps=True):
-    """The committee, and whether starting it changed any weight."""
+    """The ensemble, and whether starting it changed any weight."""
     torch.manual_seed(0)
-    committee = build_network("motionnet", shape, 3, settings, phase_steps).committee
-    before = torch.nn.utils.parameters_to_vector(committee.parameters())
-    start_pretrained(committee, settings)
-    return committee, not before.equal(torch.nn.utils.parameters_to_vector(committee.parameters()))
+    network = build_network("motionnet", spec_of_shape(shape, 3, phase_steps), settings)
+    ensemble = network.ensemble
+    before = torch.nn.utils.parameters_to_vector(ensemble.parameters())
+    network.load_starting_weights()
+    return ensemble, not before.equal(torch.nn.utils.parameters_to_vector(ensemble.parameters()))
 
 
 def test_the_simulated_direction_follows_the_reflectors():
     torch.manual_seed(0)
-    frames = source_committee(1).frames
+    frames = pretrained_ensemble(1).frames
     for speed in (0.1, -0.1):
         found = frames(observe(torch.full((32, 4, PACKETS), speed)))
         assert found[:, frames.kinds["direction"].start + 1].mean() * speed > 0.1
@@ -37,15 +37,15 @@ def test_the_stored_towers_group_new_motions_better_than_random_ones():
     classes = torch.arange(300) % 6
     bands = observe(Motions(6).perform(classes))
 
-    def agreement_with_the_nearest_window(committee):
-        frames = committee.frames(bands)
-        seen = (tower.layers(frames[:, tower.view]).mean((2, 3)) for tower in committee.towers)
+    def agreement_with_the_nearest_window(ensemble):
+        frames = ensemble.frames(bands)
+        seen = (tower.layers(frames[:, tower.view]).mean((2, 3)) for tower in ensemble.towers)
         points = torch.cat(list(seen), 1)
         nearest = torch.cdist(points, points).fill_diagonal_(torch.inf).argmin(1)
         return (classes[nearest] == classes).float().mean()
 
     pretrained, _ = started((2, PACKETS, 48))
-    random = source_committee(3)
+    random = pretrained_ensemble(3)
     assert (
         agreement_with_the_nearest_window(pretrained)
         > agreement_with_the_nearest_window(random) + 0.2
@@ -79,5 +79,9 @@ def test_a_model_without_phase_starts_at_random():
 
 
 def test_pretraining_makes_weights_like_the_stored_ones():
-    stored = {name: each.shape for name, each in load_file(PATH).items() if name.startswith("3.")}
+    stored = {
+        name: each.shape
+        for name, each in load_file(PRETRAINED_TOWERS).items()
+        if name.startswith("3.")
+    }
     assert {name: each.shape for name, each in pretrain(3, windows=8, steps=20).items()} == stored

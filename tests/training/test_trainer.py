@@ -5,24 +5,25 @@ import pytest
 import torch
 
 from csi_edge.errors import InputError
+from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import build_network
 from csi_edge.training import trainer as trainer_module
 from csi_edge.training.augmentation import shift_in_time
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import configure
 from csi_edge.training.history import Epoch, best_epoch
-from csi_edge.training.trainer import Labelled, Trainer, infer
+from csi_edge.training.trainer import TensorSet, Trainer, infer
 
 
 def noise(windows, seed, level=0.0):
     targets = torch.arange(windows) % 2
     features = torch.randn(windows, 2, 28, 16, generator=torch.Generator().manual_seed(seed))
-    return Labelled(features + level * (1 + targets[:, None, None, None]), targets)
+    return TensorSet(features + level * (1 + targets[:, None, None, None]), targets)
 
 
 def make_trainer(model="mspoolnet", recipe="default", level=0.0, windows=12, **changes):
     torch.manual_seed(0)
-    network = build_network(model, (2, 28, 16), 2)
+    network = build_network(model, spec_of_shape((2, 28, 16), 2))
     chosen = configure(model, recipe, changes).recipe
     return Trainer(
         network, chosen, noise(windows, 1, level), noise(8, 2, level), 0, torch.device("cpu")
@@ -89,7 +90,7 @@ def test_an_interrupted_training_resumes_to_the_same_weights(model, tmp_path, mo
 
 def test_a_nan_ends_the_training_with_a_message():
     trainer = make_trainer(epochs=2, augmentations=None)
-    trainer.train.features[0, 0, 5, 5] = math.nan
+    trainer.train.inputs[0, 0, 5, 5] = math.nan
     with pytest.raises(InputError, match="diverged in epoch 1"):
         trainer.fit()
 

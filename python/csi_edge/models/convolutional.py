@@ -5,15 +5,19 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import SelfAttention, classifier, conv_norm_relu
+from csi_edge.models.network import Network
 from csi_edge.models.settings import CnnSettings, RoboDstanSettings
 
 
-class Cnn(nn.Module):
-    def __init__(self, shape: tuple[int, int, int], classes: int, settings: CnnSettings) -> None:
+class Cnn(Network):
+    def __init__(self, spec: InputSpec, settings: CnnSettings) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            conv_norm_relu(shape[0], settings.channels[0], kernel=(5, 5), stride=(4, 4)),
+            conv_norm_relu(
+                spec.feature_shape[0], settings.channels[0], kernel=(5, 5), stride=(4, 4)
+            ),
             *(
                 conv_norm_relu(*pair, kernel=(3, 3), stride=(2, 2))
                 for pair in pairwise(settings.channels)
@@ -24,7 +28,7 @@ class Cnn(nn.Module):
         if settings.lstm_layers:
             self.lstm = nn.LSTM(width, settings.lstm_width, settings.lstm_layers, batch_first=True)
             width = settings.lstm_width
-        self.head = classifier(width, None, classes, settings.dropout)
+        self.head = classifier(width, None, len(spec.labels), settings.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.layers(x)
@@ -52,15 +56,16 @@ class TemporalStream(nn.Module):
         return attended.mean(1)
 
 
-class RoboDstan(nn.Module):
-    def __init__(
-        self, shape: tuple[int, int, int], classes: int, settings: RoboDstanSettings
-    ) -> None:
+class RoboDstan(Network):
+    def __init__(self, spec: InputSpec, settings: RoboDstanSettings) -> None:
         super().__init__()
-        channels, _, subcarriers = shape
+        channels, _, subcarriers = spec.feature_shape
         self.streams = nn.ModuleList(TemporalStream(subcarriers, settings) for _ in range(channels))
         self.head = classifier(
-            channels * settings.channels[-1], settings.head_width, classes, settings.dropout
+            channels * settings.channels[-1],
+            settings.head_width,
+            len(spec.labels),
+            settings.dropout,
         )
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,12 +1,17 @@
-"""MotionNet, the default model: a vote of small temporal networks on fixed motion features."""
+"""MotionNet, the default model: an ensemble of small temporal networks on fixed motion features."""
 
 from itertools import cycle, islice
+from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
+from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import conv_norm_relu
-from csi_edge.models.motion_frames import Bands, MotionFrames, doppler_mixing
+from csi_edge.models.motion_frames import KINDS, Bands, MotionFrames, doppler_mixing
+from csi_edge.models.network import Network, class_shares, spec_of_shape
 from csi_edge.models.settings import MotionNetSettings
 
 # Each tower's first and last kind of channel. Towers that see different things err differently, and
@@ -19,6 +24,16 @@ VIEWS = (
     ("persistence", "level"),
     ("persistence", "shape"),
 )
+CHANNEL_DROPOUT = 0.15
+LEVEL_JITTER = 1.5  # in MotionFrames' units: up to 20 times the energy, or a twentieth
+LARGEST_MIXUP = 0.5  # the share of another window
+
+PRETRAINED_TOWERS = Path(__file__).with_name("motionnet_towers.safetensors")
+PRETRAINED_SHAPE = 2, 496, 48  # of the features that they learnt from
+FIRST_LAYER = "0.0.weight"
+# Batch norm undoes the size of a convolution's weights, but Adam's steps do not grow with it. So
+# weights that start this much larger change this much more slowly, and keep what they have learnt.
+FIRMNESS = 4
 
 
 class Tower(nn.Module):
@@ -41,7 +56,7 @@ class Tower(nn.Module):
         return logits
 
 
-class Committee(nn.Module):
+class Ensemble(nn.Module):
     """Bands (B, C, T, bands) -> logits, the mean of its towers'."""
 
     def __init__(self, frames: MotionFrames, classes: int, settings: MotionNetSettings) -> None:
@@ -57,23 +72,110 @@ class Committee(nn.Module):
         return torch.stack([tower(frames) for tower in self.towers]).mean(0)
 
 
-class MotionNet(nn.Module):
-    """Two parts: `bands`, which has no weights, and then `committee`."""
+class MotionNet(Network):
+    """Two parts: `bands`, which has no weights, and then `ensemble`."""
 
-    def __init__(
-        self,
-        shape: tuple[int, int, int],
-        classes: int,
-        settings: MotionNetSettings,
-        phase_steps: bool = False,
-    ) -> None:
+    def __init__(self, spec: InputSpec, settings: MotionNetSettings) -> None:
         super().__init__()
-        planes, packets, subcarriers = shape
+        planes, packets, subcarriers = spec.feature_shape
+        self.settings = settings
         self.bands = Bands(subcarriers, settings.bands)
-        mixing = doppler_mixing(self.bands) if phase_steps else None
+        mixing = doppler_mixing(self.bands) if spec.features.has_phase_steps else None
         frames = MotionFrames((planes, packets, self.bands.count), settings.frames, mixing)
-        self.committee = Committee(frames, classes, settings)
+        self.committee = Ensemble(frames, len(spec.labels), settings)  # as stored weights name it
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return self.committee
 
     def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = self.committee(self.bands(x))
+        return self.classify(self.front_end(x))
+
+    @torch.no_grad()
+    def load_starting_weights(self) -> None:
+        """Only with phase, and in towers of the default size. The heads stay random."""
+        frames, both = self.ensemble.frames, (self.settings, MotionNetSettings())
+        sizes = {(each.width, each.depth, each.kernel) for each in both}
+        if not self.settings.pretrained or frames.mixing is None or len(sizes) > 1:
+            return
+        stored, source = load_file(PRETRAINED_TOWERS), pretrained_ensemble(1)
+        for number, tower in enumerate(self.ensemble.towers):
+            twin = source.towers[number % len(VIEWS)]
+            assert isinstance(tower, Tower)
+            assert isinstance(twin, Tower)
+            for name, parameter in tower.layers.named_parameters():
+                weights = stored[f"{number % len(VIEWS)}.{name}"].float()
+                weights *= FIRMNESS if weights.ndim > 1 else 1
+                if name == FIRST_LAYER:
+                    sources, targets = _places(source.frames, twin), _places(frames, tower)
+                    _spread(weights, sources, parameter, targets)
+                else:
+                    parameter.copy_(weights)
+
+    def front_end(self, features: Tensor) -> Tensor:
+        bands: Tensor = self.bands(features)
+        return bands
+
+    def classify(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self.ensemble(inputs)
         return logits
+
+    def loss(self, inputs: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        """Each tower must answer alone, from a copy of the frames that is spoilt in its own way."""
+        frames, kinds = self.ensemble.frames(inputs), self.ensemble.frames.kinds
+        votes, wanted = [], []
+        for tower in self.ensemble.towers:
+            assert isinstance(tower, Tower)
+            seen, shares = frames, class_shares(targets, tower.head.out_features)
+            if kinds["shape"].start not in tower.view:  # it is to hold at any site
+                seen, shares = _mixup(_jitter_levels(frames, kinds["level"]), shares)
+            votes.append(tower(drop_channels(seen)))
+            wanted.append(shares)
+        loss = functional.cross_entropy(
+            torch.cat(votes), torch.cat(wanted), label_smoothing=smoothing
+        )
+        return loss, torch.stack(votes).mean(0)
+
+
+def drop_channels(frames: Tensor) -> Tensor:
+    kept = torch.rand(*frames.shape[:2], 1, 1) > CHANNEL_DROPOUT
+    return frames * (kept / (1 - CHANNEL_DROPOUT)).to(frames.device)
+
+
+def _jitter_levels(frames: Tensor, levels: range) -> Tensor:
+    """How strongly a motion shows depends on the fading at the spot."""
+    offsets = torch.empty(len(frames), 1, 1, 1).uniform_(-LEVEL_JITTER, LEVEL_JITTER)
+    jittered = frames.clone()
+    jittered[:, levels.start : levels.stop] += offsets.to(frames.device)
+    return jittered
+
+
+def _mixup(frames: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Each window, and its target, moves part of the way to another."""
+    others = torch.randperm(len(frames)).to(frames.device)
+    parts = (LARGEST_MIXUP * torch.rand(len(frames), 1)).to(frames.device)
+    return frames.lerp(frames[others], parts[..., None, None]), shares.lerp(shares[others], parts)
+
+
+def pretrained_ensemble(classes: int) -> Ensemble:
+    """An untrained one of the shape that the stored towers belong to."""
+    spec = spec_of_shape(PRETRAINED_SHAPE, classes, phase=True)
+    return MotionNet(spec, MotionNetSettings()).ensemble
+
+
+def _places(frames: MotionFrames, tower: Tower) -> dict[str, Tensor]:
+    """For each kind of channel that a tower sees, its inputs by (receiver, scale)."""
+    return {
+        kind: torch.tensor(frames.kinds[kind]).view(frames.receivers, -1) - tower.view.start
+        for kind in KINDS
+        if kind != "shape" and frames.kinds[kind].start in tower.view
+    }
+
+
+def _spread(
+    weights: Tensor, sources: dict[str, Tensor], parameter: Tensor, targets: dict[str, Tensor]
+) -> None:
+    """The receivers share each scale's weight. Scales beyond the stored ones stay random."""
+    for kind, places in targets.items():
+        for source, target in zip(sources[kind].T, places.T, strict=False):
+            parameter[:, target] = weights[:, source] / len(target)

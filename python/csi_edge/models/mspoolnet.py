@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import (
     ChannelNorm,
     DropPath,
     PatchEmbedding,
     SelfAttention,
 )
+from csi_edge.models.network import Network
 from csi_edge.models.settings import MSPoolNetSettings
 
 
@@ -94,12 +96,10 @@ def _stem(channels: int, settings: MSPoolNetSettings) -> nn.Sequential:
     )
 
 
-class MSPoolNet(nn.Module):
-    def __init__(
-        self, shape: tuple[int, int, int], classes: int, settings: MSPoolNetSettings
-    ) -> None:
+class MSPoolNet(Network):
+    def __init__(self, spec: InputSpec, settings: MSPoolNetSettings) -> None:
         super().__init__()
-        channels, packets, subcarriers = shape
+        channels, packets, subcarriers = spec.feature_shape
         time_stride = settings.first_stride[0] * settings.second_stride[0]
         frequency_stride = settings.first_stride[1] * settings.second_stride[1]
         patch_rows, patch_columns = settings.patch
@@ -121,7 +121,7 @@ class MSPoolNet(nn.Module):
         self.blocks = nn.Sequential(*(Block(settings) for _ in range(settings.depth)))
         self.token_norm = ChannelNorm(settings.width)
         self.head_norm = nn.LayerNorm(settings.width)
-        self.head = nn.Linear(settings.width, classes)
+        self.head = nn.Linear(settings.width, len(spec.labels))
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.stem(functional.pad(x, (0, self.padding)) if self.padding else x)

@@ -28,6 +28,8 @@ class Schedule:
     validation_share: float = 0.15  # of the recordings left for training
     # Whose weights. Picking the best epoch by a few dozen windows mostly picks their noise.
     keep: Literal["best", "last"] = "best"
+    overlap: bool = False  # train on overlapping windows of long recordings
+    fragments: bool = False  # and on parts of motions, as windows of no class
 
     def __post_init__(self) -> None:
         limits = {
@@ -76,7 +78,7 @@ VIT_DWT_PAPER = Recipe(
 )
 OURS = Recipe(
     FeatureSettings(ANY_COLUMNS, remove_gain=True),
-    Schedule(epochs=40, batch_size=16, least_steps=200),
+    Schedule(epochs=40, batch_size=16, least_steps=200, overlap=True, fragments=True),
     augmentations=("shift",),
 )
 OURS_FOR_ATTENTION = replace(OURS, schedule=replace(OURS.schedule, learning_rate=4e-4))
@@ -94,6 +96,8 @@ MOTIONNET = Recipe(
         least_steps=1000,
         label_smoothing=0.1,
         keep="last",
+        overlap=True,
+        fragments=True,
     ),
     augmentations=("warp", "scale", "gap", "notch"),
     trimmed_edge=2,

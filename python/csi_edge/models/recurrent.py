@@ -3,23 +3,25 @@
 import torch
 from torch import Tensor, nn
 
+from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import conv_norm_relu, pad_to, round_up
+from csi_edge.models.network import Network
 from csi_edge.models.settings import ConvLstmSettings, LstmSettings
 
 
-class Lstm(nn.Module):
+class Lstm(Network):
     """A step is one packet of every receiver. The head sees each direction's final state."""
 
-    def __init__(self, shape: tuple[int, int, int], classes: int, settings: LstmSettings) -> None:
+    def __init__(self, spec: InputSpec, settings: LstmSettings) -> None:
         super().__init__()
-        channels, _, subcarriers = shape
+        channels, _, subcarriers = spec.feature_shape
         self.lstm = nn.LSTM(
             channels * subcarriers,
             settings.width,
             batch_first=True,
             bidirectional=settings.bidirectional,
         )
-        self.head = nn.Linear(settings.width * (1 + settings.bidirectional), classes)
+        self.head = nn.Linear(settings.width * (1 + settings.bidirectional), len(spec.labels))
         # With forget gates half shut, as they start otherwise, no gradient spans 450 packets.
         for name, bias in self.lstm.named_parameters():
             if name.startswith("bias_hh"):
@@ -33,23 +35,21 @@ class Lstm(nn.Module):
         return logits
 
 
-class ConvLstm(nn.Module):
+class ConvLstm(Network):
     """A step is a frame of a few rows of the stem's output; the gates are 3 x 3 convolutions."""
 
-    def __init__(
-        self, shape: tuple[int, int, int], classes: int, settings: ConvLstmSettings
-    ) -> None:
+    def __init__(self, spec: InputSpec, settings: ConvLstmSettings) -> None:
         super().__init__()
         first, second = settings.stem_channels
         kernel = settings.stride[0] | 1, settings.stride[1] | 1
         self.frame_rows = settings.frame_rows
         self.stem = nn.Sequential(
-            conv_norm_relu(shape[0], first, kernel, settings.stride),
+            conv_norm_relu(spec.feature_shape[0], first, kernel, settings.stride),
             conv_norm_relu(first, second, kernel, settings.stride),
         )
         self.input_gates = nn.Conv2d(second, 4 * settings.width, 3, padding=1)
         self.state_gates = nn.Conv2d(settings.width, 4 * settings.width, 3, padding=1, bias=False)
-        self.head = nn.Linear(settings.width, classes)
+        self.head = nn.Linear(settings.width, len(spec.labels))
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.stem(x)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import (
     PatchEmbedding,
     SelfAttention,
@@ -12,6 +13,7 @@ from csi_edge.models.layers import (
     pad_to,
     round_up,
 )
+from csi_edge.models.network import Network
 from csi_edge.models.settings import TransformerSettings
 
 # The ViT-DWT paper pads its own windows to a square, further than the patches need.
@@ -72,12 +74,10 @@ class Encoder(nn.Module):
         return encoded.mean(1)
 
 
-class Transformer(nn.Module):
-    def __init__(
-        self, shape: tuple[int, int, int], classes: int, settings: TransformerSettings
-    ) -> None:
+class Transformer(Network):
+    def __init__(self, spec: InputSpec, settings: TransformerSettings) -> None:
         super().__init__()
-        channels, packets, subcarriers = shape
+        channels, packets, subcarriers = spec.feature_shape
         branches = channels if settings.branches else 1
         self.scale = (
             nn.BatchNorm2d(channels, affine=False) if settings.scale_input else nn.Identity()
@@ -86,7 +86,7 @@ class Transformer(nn.Module):
             Encoder((channels // branches, packets, subcarriers), settings) for _ in range(branches)
         )
         self.head = classifier(
-            branches * settings.width, settings.head_width, classes, settings.dropout
+            branches * settings.width, settings.head_width, len(spec.labels), settings.dropout
         )
 
     def forward(self, x: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ def configure_adaptation(origin: Run, changes: Mapping[str, object], seed: int) 
         learning_rate=about.schedule.learning_rate * (1 if about.adapted_from else RATE_SHARE),
         patience=None,
         keep="last",
+        overlap=about.recipe == "default",
+        fragments=about.recipe == "default",
     )
     recipe = Recipe(about.spec.features, schedule, about.augmentations)
     changed = Configuration(about.model, origin.settings, about.recipe, recipe, seed).changed(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
@@ -13,9 +13,8 @@ from csi_edge.datasets.scene_fitting import fit_scene
 from csi_edge.errors import InputError
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.motionnet import MotionNet
-from csi_edge.models.registry import network_for
-from csi_edge.models.settings import MotionNetSettings
+from csi_edge.models.network import NO_CLASS, Network
+from csi_edge.models.registry import build_network
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training.adaptation import adapt_spec
 from csi_edge.training.calibration import fit_confidence
@@ -23,13 +22,11 @@ from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.fragments import fragment_features
 from csi_edge.training.history import Epoch
-from csi_edge.training.losses import NO_CLASS
 from csi_edge.training.metrics import Scores, score
 from csi_edge.training.overlap import overlapped
-from csi_edge.training.pretraining.weights import start_pretrained
 from csi_edge.training.run import Run
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import INFERENCE_BATCH, Labelled, Progress, Trainer, infer
+from csi_edge.training.trainer import INFERENCE_BATCH, Progress, TensorSet, Trainer, classify, infer
 
 WINDOWS_PER_FRAGMENT = 5
 FRAGMENT_BATCH = 60
@@ -37,7 +34,7 @@ FRAGMENT_BATCH = 60
 
 @dataclass(frozen=True)
 class Learnt:
-    network: nn.Module
+    network: Network
     spec: InputSpec
     history: list[Epoch]
     confidence: Confidence
@@ -65,33 +62,31 @@ def learn(
     """
     network, spec = _starting_point(dataset, split.train, configuration, origin)
     spec = replace(spec, scene=fit_scene(dataset, split.train, spec))
-    ours = isinstance(network, MotionNet)
-    # What has no weights is applied once, ahead of the epochs.
-    fixed, trained = network.children() if ours else (nn.Identity(), network)
-    examples = overlapped(dataset, split.train, spec) if ours else split.train
-    train = _labelled(dataset, examples, spec, fixed)
-    validation = _labelled(dataset, split.validation, spec, fixed)
+    schedule, seed = configuration.recipe.schedule, configuration.seed
+    examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
+    train = _prepared(dataset, examples, spec, network)
+    validation = _prepared(dataset, split.validation, spec, network)
     if origin:
-        train = _with_rehearsal(train, origin, fixed)
-    if ours:
+        train = _with_rehearsal(train, origin, network)
+    if schedule.fragments:
         count = len(train.targets) // WINDOWS_PER_FRAGMENT
-        fragments = _fragments(dataset, split.train, spec, count, configuration.seed)
-        train = _joined([train, *(_of_no_class(fixed(batch)) for batch in fragments)])
-    trainer = Trainer(trained, configuration.recipe, train, validation, configuration.seed, device)
+        fragments = _fragments(dataset, split.train, spec, count, seed)
+        train = _joined([train, *(_of_no_class(network.front_end(each)) for each in fragments)])
+    trainer = Trainer(network, configuration.recipe, train, validation, seed, device)
     try:
         history = trainer.fit(checkpoint, progress)
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
     confidence = origin.description.confidence if origin else Confidence()
     if split.validation and configuration.recipe_name != "paper":
-        logits = infer(trained, torch.split(validation.features, INFERENCE_BATCH))
+        logits = classify(network, validation.inputs)
         confidence = fit_confidence(logits.numpy(), validation.targets.numpy())
     return Learnt(network.eval(), spec, history, confidence)
 
 
 def _starting_point(
     dataset: Dataset, examples: Sequence[Example], configuration: Configuration, origin: Run | None
-) -> tuple[nn.Module, InputSpec]:
+) -> tuple[Network, InputSpec]:
     if origin:
         return origin.load_network(), adapt_spec(origin, dataset, examples)
     recipe = configuration.recipe
@@ -104,9 +99,8 @@ def _starting_point(
         features = replace(features, signal="amplitude")
     spec = replace(spec, features=features)
     torch.manual_seed(configuration.seed)
-    network = network_for(configuration.model, spec, configuration.settings)
-    if isinstance(network, MotionNet) and isinstance(configuration.settings, MotionNetSettings):
-        start_pretrained(network.committee, configuration.settings)
+    network = build_network(configuration.model, spec, configuration.settings)
+    network.load_starting_weights()
     return network, spec
 
 
@@ -115,24 +109,24 @@ def _batches(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> 
         yield torch.from_numpy(dataset.features(examples[first : first + INFERENCE_BATCH], spec))
 
 
-def _labelled(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, fixed: nn.Module
-) -> Labelled:
-    shape = fixed(torch.empty(1, *spec.feature_shape)).shape[1:]
+def _prepared(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, network: Network
+) -> TensorSet:
+    shape = network.front_end(torch.empty(1, *spec.feature_shape)).shape[1:]
     features = torch.empty(len(examples), *shape)
     for rows, batch in zip(
         torch.split(features, INFERENCE_BATCH), _batches(dataset, examples, spec), strict=False
     ):
-        rows.copy_(fixed(batch))
-    return Labelled(features, torch.from_numpy(dataset.targets(examples, spec)))
+        rows.copy_(network.front_end(batch))
+    return TensorSet(features, torch.from_numpy(dataset.targets(examples, spec)))
 
 
-def _with_rehearsal(new: Labelled, origin: Run, fixed: nn.Module) -> Labelled:
+def _with_rehearsal(new: TensorSet, origin: Run, network: Network) -> TensorSet:
     """Add the training windows that the run kept, and repeat the new ones to weigh as much."""
     windows, labels = origin.samples("calibration")
-    old = fixed(torch.from_numpy(extract(windows, origin.description.spec.features)))
+    old = network.front_end(torch.from_numpy(extract(windows, origin.description.spec.features)))
     repeats = math.ceil(len(old) / len(new.targets))
-    return _joined([Labelled(old, torch.from_numpy(labels)), *[new] * repeats])
+    return _joined([TensorSet(old, torch.from_numpy(labels)), *[new] * repeats])
 
 
 def _fragments(
@@ -143,9 +137,9 @@ def _fragments(
         yield torch.from_numpy(fragment_features(dataset, examples, spec, size, seed + first))
 
 
-def _of_no_class(features: Tensor) -> Labelled:
-    return Labelled(features, torch.full([len(features)], NO_CLASS))
+def _of_no_class(features: Tensor) -> TensorSet:
+    return TensorSet(features, torch.full([len(features)], NO_CLASS))
 
 
-def _joined(parts: Sequence[Labelled]) -> Labelled:
-    return Labelled(*map(torch.cat, zip(*parts, strict=True)))
+def _joined(parts: Sequence[TensorSet]) -> TensorSet:
+    return TensorSet(*map(torch.cat, zip(*parts, strict=True)))

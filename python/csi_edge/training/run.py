@@ -14,7 +14,7 @@ from csi_edge.atomic import write_atomically
 from csi_edge.errors import InputError, blaming, needs_extra
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.recipes import Schedule
-from csi_edge.models.registry import find_model, network_for
+from csi_edge.models.registry import build_network, find_model
 from csi_edge.models.settings import Settings
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.schema import check_version, from_json
@@ -22,7 +22,7 @@ from csi_edge.training.history import Epoch, kept_epoch
 from csi_edge.training.metrics import Scores
 
 if TYPE_CHECKING:
-    from torch import nn
+    from csi_edge.models.network import Network
 
 VERSION = 1
 DESCRIPTION = "run.json"
@@ -95,12 +95,12 @@ class Run:
             kind = type(find_model(self.description.model).settings)
             return from_json(kind, self.description.settings, "settings")
 
-    def load_network(self) -> "nn.Module":
+    def load_network(self) -> "Network":
         """On the CPU, in evaluation mode."""
         with needs_extra("train"):
             import torch
         weights = {name: torch.tensor(array) for name, array in self._read(WEIGHTS).items()}
-        network = network_for(self.description.model, self.description.spec, self.settings)
+        network = build_network(self.description.model, self.description.spec, self.settings)
         try:
             network.load_state_dict(weights)
         except RuntimeError as error:

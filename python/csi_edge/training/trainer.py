@@ -13,12 +13,12 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from csi_edge.errors import InputError
+from csi_edge.models.network import Network
 from csi_edge.models.recipes import Recipe
 from csi_edge.training.augmentation import find_augmentations
 from csi_edge.training.checkpoint import Checkpoint, State
 from csi_edge.training.devices import to_device
 from csi_edge.training.history import Epoch, epochs_without_gain, kept_epoch
-from csi_edge.training.losses import compute_loss
 
 INFERENCE_BATCH = 16
 CHECKPOINT_SECONDS = 2.0  # quicker epochs are not all saved: repeating them costs less
@@ -29,17 +29,25 @@ USUAL_LINES = 20  # small data has hundreds of short epochs, and not each is wor
 Progress = Literal["none", "bar", "lines"]
 
 
-class Labelled(NamedTuple):
-    features: Tensor  # (N, C, T, F), on the CPU
+class TensorSet(NamedTuple):
+    inputs: Tensor  # the front end's output, on the CPU
     targets: Tensor  # (N,)
 
 
 @torch.no_grad()
-def infer(network: nn.Module, batches: Iterable[Tensor]) -> Tensor:
-    """The logits of all batches, on the CPU."""
+def infer(network: Network, batches: Iterable[Tensor]) -> Tensor:
+    """The logits for batches of features, on the CPU."""
     network.eval()
     device = next(network.parameters()).device
     return torch.cat([network(to_device(batch, device)).cpu() for batch in batches])
+
+
+@torch.no_grad()
+def classify(network: Network, inputs: Tensor) -> Tensor:
+    """The logits for windows that have passed the front end, on the CPU."""
+    network.eval()
+    device, batches = next(network.parameters()).device, torch.split(inputs, INFERENCE_BATCH)
+    return torch.cat([network.classify(to_device(batch, device)).cpu() for batch in batches])
 
 
 class Trainer:
@@ -47,10 +55,10 @@ class Trainer:
 
     def __init__(
         self,
-        network: nn.Module,
+        network: Network,
         recipe: Recipe,
-        train: Labelled,
-        validation: Labelled,
+        train: TensorSet,
+        validation: TensorSet,
         seed: int,
         device: torch.device,
     ) -> None:
@@ -95,7 +103,7 @@ class Trainer:
             if progress == "lines" and (epoch.number - 1) % epochs_a_line == 0:
                 print(self._describe(epoch), file=sys.stderr)
         self.network.load_state_dict(self.best_weights)
-        self.network.eval()
+        self.network.eval().fit_without_gradients(*self.train)
         return self.history
 
     def learning_rate(self, step: int) -> float:
@@ -138,20 +146,20 @@ class Trainer:
 
     def _validate(self) -> tuple[float, float] | tuple[None, None]:
         """Loss and accuracy."""
-        features, targets = self.validation
+        inputs, targets = self.validation
         if not len(targets):
             return None, None
-        logits = infer(self.network, torch.split(features, INFERENCE_BATCH))
+        logits = classify(self.network, inputs)
         hits = int((logits.argmax(1) == targets).sum())
         return functional.cross_entropy(logits, targets).item(), hits / len(targets)
 
     def _step(self, rows: Tensor, rate: float) -> Tensor:
         """One update. Returns the batch's summed loss and its count of right answers."""
-        batch = to_device(self.train.features[rows], self.device)
+        batch = to_device(self.train.inputs[rows], self.device)
         targets = self.train.targets[rows].to(self.device)
         for augment in self.augmentations:
             batch = augment(batch)
-        loss, logits = compute_loss(self.network, batch, targets, self.schedule.label_smoothing)
+        loss, logits = self.network.loss(batch, targets, self.schedule.label_smoothing)
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         if self.schedule.clip_norm is not None:

@@ -1,4 +1,4 @@
-"""Makes towers.safetensors again: `python -m csi_edge.training.pretraining`."""
+"""Makes MotionNet's pretrained towers again: `python -m csi_edge.training.pretraining`."""
 
 import torch
 from joblib import Parallel, delayed
@@ -6,11 +6,15 @@ from safetensors.torch import save
 from torch import Tensor
 
 from csi_edge.atomic import write_atomically
-from csi_edge.models.motionnet import VIEWS, Tower
+from csi_edge.models.motionnet import (
+    PRETRAINED_TOWERS,
+    VIEWS,
+    Tower,
+    drop_channels,
+    pretrained_ensemble,
+)
 from csi_edge.models.recipes import MOTIONNET
-from csi_edge.training.losses import drop_channels
 from csi_edge.training.pretraining.reflectors import Motions, observe
-from csi_edge.training.pretraining.weights import PATH, source_committee
 
 CLASSES, WINDOWS, STEPS, BATCH = 200, 32_000, 13_000, 64
 LEARNING_RATE = 6e-3
@@ -19,14 +23,14 @@ LEARNING_RATE = 6e-3
 def pretrain(number: int, windows: int = WINDOWS, steps: int = STEPS) -> dict[str, Tensor]:
     """Each tower gets motions of its own, so that the towers differ."""
     torch.manual_seed(number)
-    committee, motions = source_committee(CLASSES), Motions(CLASSES)
-    tower, schedule = committee.towers[number], MOTIONNET.schedule
+    ensemble, motions = pretrained_ensemble(CLASSES), Motions(CLASSES)
+    tower, schedule = ensemble.towers[number], MOTIONNET.schedule
     assert isinstance(tower, Tower)
     targets = torch.randint(CLASSES, [windows])
     frames = torch.cat(
-        [committee.frames(observe(motions.perform(some))) for some in torch.split(targets, BATCH)]
+        [ensemble.frames(observe(motions.perform(some))) for some in torch.split(targets, BATCH)]
     )
-    frames[:, committee.frames.kinds["shape"].start :] = 0  # it says nothing in a random room
+    frames[:, ensemble.frames.kinds["shape"].start :] = 0  # it says nothing in a random room
     optimizer = torch.optim.AdamW(
         tower.parameters(), weight_decay=schedule.weight_decay, fused=True
     )
@@ -51,4 +55,6 @@ def pretrain(number: int, windows: int = WINDOWS, steps: int = STEPS) -> dict[st
 
 if __name__ == "__main__":
     towers = Parallel(-1, verbose=10)(delayed(pretrain)(number) for number in range(len(VIEWS)))
-    write_atomically(PATH, save({name: each for tower in towers for name, each in tower.items()}))
+    write_atomically(
+        PRETRAINED_TOWERS, save({name: each for tower in towers for name, each in tower.items()})
+    )

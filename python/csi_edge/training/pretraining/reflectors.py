@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from csi_edge._engine import PHASE_STEP_LAG
+from csi_edge.models.motionnet import PRETRAINED_SHAPE
 
-PACKETS, BANDS, BAND_WIDTH = 496, 12, 4
+BAND_WIDTH = 4
+PACKETS, BANDS = PRETRAINED_SHAPE[1], PRETRAINED_SHAPE[2] // BAND_WIDTH
 _REFLECTORS, _STROKES = 4, 4
 _BAND_GHZ = torch.linspace(-0.007, 0.007, BANDS)
 _STATIC_STRENGTHS = torch.tensor([1, 0.6, 0.3, 0.15])[:, None]

@@ -1,0 +1,60 @@
+"""What the trainer asks of every network. A plain one only builds its layers and has `forward`."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from csi_edge.features.settings import FeatureSettings, Signal
+from csi_edge.features.spec import InputSpec
+
+NO_CLASS = -1  # the target of a window that shows no whole class: all are to be equally likely
+
+
+class Network(nn.Module):
+    """Features (B, *spec.feature_shape) -> logits (B, classes), built as Class(spec, settings).
+
+    Training calls the methods in the order in which they stand here. `forward` must equal
+    `classify` after `front_end`.
+    """
+
+    def load_starting_weights(self) -> None:
+        """Before the first training only: not when a run is loaded, adapted or resumed."""
+
+    def front_end(self, features: Tensor) -> Tensor:
+        """The part without weights. It runs once, on the CPU, and the epochs see its output."""
+        return features
+
+    def classify(self, inputs: Tensor) -> Tensor:
+        """The logits for the front end's output."""
+        logits: Tensor = self(inputs)
+        return logits
+
+    def loss(self, inputs: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        """What a step minimises, and the logits for the learning curve."""
+        logits = self.classify(inputs)
+        shares = class_shares(targets, logits.shape[1])
+        return functional.cross_entropy(logits, shares, label_smoothing=smoothing), logits
+
+    def fit_without_gradients(self, inputs: Tensor, targets: Tensor) -> None:
+        """After the last epoch, with all training windows as the front end gave them, on the CPU.
+
+        Some targets may be NO_CLASS.
+        """
+
+
+def class_shares(targets: Tensor, classes: int) -> Tensor:
+    """(B,) -> (B, classes), the probabilities that a network should give."""
+    certain = functional.one_hot(targets.clamp(min=0), classes).float()
+    return torch.where(targets[:, None] == NO_CLASS, 1 / classes, certain)
+
+
+def spec_of_shape(shape: tuple[int, int, int], classes: int, phase: bool = False) -> InputSpec:
+    """A description for features that come from no recording. With `phase`, the second half of the
+    channels are phase steps."""
+    channels, packets, subcarriers = shape
+    signal: Signal = "amplitude_phase_steps" if phase else "amplitude"
+    features = FeatureSettings(tuple(range(subcarriers)), signal=signal)
+    labels, receivers = range(classes), range(channels // features.channels_per_receiver)
+    return InputSpec(
+        tuple(map(str, labels)), tuple(map(str, receivers)), packets, subcarriers, None, features
+    )
