@@ -4,7 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +12,12 @@ from csi_edge.datasets.recordings import File, Files
 from csi_edge.datasets.segments import Segment
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.formats.tables import column_name
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -105,9 +111,8 @@ def select(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Entry]:
         if not (match := re.fullmatch("([^=!]+)(!?)==?(.+)", condition)):
             raise InputError(f"--where takes FIELD=VALUE or FIELD!=VALUE, not {condition!r}")
         name = field_name(match[1], names)
-        present = sorted({_value(entry, name) for entry in entries})
-        for typed in [match[3]] if match[3] in present else match[3].split(","):
-            chosen[name, not match[2]].add(_meant(typed.strip(), name, present))
+        present = (_value(entry, name) for entry in entries)
+        chosen[name, not match[2]] |= values_meant(name, match[3].split(","), present)
     kept = [
         entry
         for entry in entries
@@ -122,11 +127,28 @@ def _value(entry: Entry, name: str) -> str:
     return entry.label if name == "label" else entry.fields.get(name, "")
 
 
+def values_meant(name: str, typed: Sequence[str], present: Iterable[str]) -> set[str]:
+    """Which of a field's values the user means, in `--where` and `--test-on` alike."""
+    values = sorted(set(present))
+    if (whole := ",".join(typed)) in values:
+        return {whole}
+    return {_meant(text.strip(), name, values) for text in typed}
+
+
 def _meant(typed: str, name: str, present: list[str]) -> str:
-    """The value itself, or the only one like it: in another case, or 1 for Loc1 or 01."""
-    for form in (str, str.casefold, lambda text: re.sub("^[A-Za-z]*0*(?=[0-9]+$)", "", text)):
-        alike = [value for value in present if form(value) in (typed, typed.casefold())]
-        if len(alike) == 1:
+    """The value itself, or the only one like it: in another case, or 1 for Loc1, day_1 or 01."""
+    wanted = typed, folded(typed), typed.casefold(), typed.lstrip("0") if typed.isdigit() else typed
+    forms = str, folded, str.casefold, lambda text: re.sub(r"^\D*0*(?=[0-9]+$)", "", text)
+    if name == "split" and typed not in present:
+        wanted = (split_name(typed) or typed, *wanted[1:])
+    for form, text in zip(forms, wanted, strict=True):
+        if len(alike := [value for value in present if form(value) == text]) == 1:
             return alike[0]
     shown = ", ".join(present[:12]) + (", ..." if present[12:] else "")
     raise InputError(f"no recording has {name}={typed}; the values are {shown}")
+
+
+def split_name(text: str) -> str | None:
+    """train, validation or test, for a name such as val, Testing, train_amp or X_test."""
+    found = {_SPLITS[word] for word in re.findall("[a-z]+", text.lower()) if word in _SPLITS}
+    return found.pop() if len(found) == 1 else None

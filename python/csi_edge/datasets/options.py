@@ -26,6 +26,9 @@ class DataOptions:
     packet_rate_hz: float | None = None  # of files without times; by default `rate_hz`
     axes: str | None = None
     variable: str | None = None
+    values: str | None = None
+    columns: str | None = None
+    antennas: int | None = None
 
     def __post_init__(self) -> None:
         check_rate(self.rate_hz)
@@ -38,7 +41,8 @@ class DataOptions:
 
     @property
     def reading(self) -> ReadOptions:
-        return ReadOptions(self.chip, self.packet_rate_hz or self.rate_hz, self.axes, self.variable)
+        described = self.axes, self.variable, self.values, self.columns, self.antennas
+        return ReadOptions(self.chip, self.packet_rate_hz or self.rate_hz, *described)
 
     def stream_choice(self, spec: InputSpec | None = None) -> StreamChoice:
         if spec is None:

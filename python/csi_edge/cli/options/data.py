@@ -94,4 +94,7 @@ def data_options(
         packet_rate_hz=reading.rate_hz or known.packet_rate_hz,
         axes=reading.axes or known.axes,
         variable=reading.variable or known.variable,
+        values=reading.values or known.values,
+        columns=reading.columns or known.columns,
+        antennas=reading.antennas or known.antennas,
     )

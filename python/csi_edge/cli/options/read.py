@@ -21,9 +21,24 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--variable", metavar="NAME", help="the array of an npz or mat file, or a CSV column prefix"
     )
+    group.add_argument(
+        "--values",
+        metavar="KIND",
+        help="what the numbers are: amplitude, db, or pairs: real-imag, imag-real, amplitude-phase",
+    )
+    group.add_argument(
+        "--columns",
+        metavar="ROLE=COLUMN",
+        help="what a table's columns hold, by name or by number from 1, such as time=1,csi=2-91; "
+        "the other roles are phase, rssi, transmitter, receiver, subcarrier, label and skip",
+    )
+    group.add_argument(
+        "--antennas", type=int, metavar="N", help="how many antennas follow each other in a packet"
+    )
 
 
 def read_options(args: argparse.Namespace) -> "ReadOptions":
     from csi_edge.formats import ReadOptions
 
-    return ReadOptions(args.chip, args.packet_rate, args.axes, args.variable)
+    described = args.axes, args.variable, args.values, args.columns, args.antennas
+    return ReadOptions(args.chip, args.packet_rate, *described)

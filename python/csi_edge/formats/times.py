@@ -1,0 +1,85 @@
+"""Dates and times as people and programs write them, in manifests and in tables of packets."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+SECOND = 10**9
+
+Order = Literal["year first", "day first", "month first"]
+
+_TIME_OF_DAY = re.compile(
+    r"(?P<hour>\d{1,3}):(?P<minute>\d\d)(?::(?P<second>\d\d))?"
+    r"(?:(?P<mark>[.,]|(?<=:\d\d:\d\d):)(?P<fraction>\d{1,30}))?"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$",
+    re.IGNORECASE | re.ASCII,
+)
+_LONGEST_TEXT = 80
+_ORDERS: dict[Order, tuple[str, ...]] = {
+    "year first": ("%Y %m %d", "%Y%m%d", "%y %m %d"),
+    "day first": ("%d %m %Y", "%d %m %y"),
+    "month first": ("%m %d %Y", "%m %d %y"),
+}
+
+
+class WrittenTime(NamedTuple):
+    """Text that may have more than one reading: 01/02/24, or 09:21 as a time or a duration."""
+
+    date: str  # as written; "" where there is none
+    hour: int
+    minute: int
+    rest_ns: int
+    zone: str  # such as +01:00; "" for this computer's
+    elapsed_ns: int | None  # as [hours:]minutes:seconds, where it can be a duration
+
+    def on(self, day: date) -> int | None:
+        """Unix time in ns, or None where no clock shows this time."""
+        minute = _unix_minute(day, self.hour, self.minute, self.zone)
+        return None if minute is None or self.rest_ns >= 61 * SECOND else minute + self.rest_ns
+
+    def dated(self) -> dict[Order, int]:
+        """Unix time in ns, for each order of day and month in which the date is valid."""
+        times = ((order, self.on(day)) for order, day in _days(self.date))
+        return {order: unix_ns for order, unix_ns in times if unix_ns is not None}
+
+
+def parse_time(text: str) -> WrittenTime | None:
+    if len(text) > _LONGEST_TEXT or not (match := _TIME_OF_DAY.search(text)):
+        return None
+    hours, minutes, seconds, _, fraction, half, zone = match.groups("")
+    day = text[: match.start()].rstrip(" Tt_,-")
+    hour, minute, fraction_ns = int(hours), int(minutes), int(fraction[:9].ljust(9, "0"))
+    elapsed = (hour * 60 + minute) * 60 + int(seconds) if seconds else hour * 60 + minute
+    elapsed_ns = None if day or half or zone else elapsed * SECOND + fraction_ns
+    if half:
+        hour = hour % 12 + 12 * (half.lower() == "pm")
+    if fraction and not seconds:  # 02:05.5 is on no clock
+        hour = -1
+    zone = "+00:00" if zone.isalpha() else zone
+    return WrittenTime(
+        day, hour, minute, int(seconds or 0) * SECOND + fraction_ns, zone, elapsed_ns
+    )
+
+
+@lru_cache(maxsize=4096)
+def _unix_minute(day: date, hour: int, minute: int, zone: str) -> int | None:
+    with suppress(ValueError, OverflowError, OSError):
+        if hour == 24:  # WirelessEye counts hours from 1 to 24
+            day, hour = day + timedelta(1), 0
+        clock = time.fromisoformat(f"{hour:02}:{minute:02}{zone}")
+        seconds = int(datetime.combine(day, clock).timestamp())
+        return seconds * SECOND if abs(seconds) < 2**32 else None
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _days(text: str) -> tuple[tuple[Order, date], ...]:
+    words = " ".join(re.split(r"[-/.,\s]+", text.strip(" .")))
+    days: dict[Order, date] = {}
+    for order, forms in _ORDERS.items():
+        for form in (form.replace("%m", month) for form in forms for month in ("%m", "%b", "%B")):
+            with suppress(ValueError):
+                days.setdefault(order, datetime.strptime(words, form).date())
+    return tuple(days.items())
