@@ -57,11 +57,16 @@ py::tuple take(Decoder& decoder) {
                                   key.spatial_stream, kChipNames[size_t(key.chip)],
                                   kHeaderNames[size_t(key.header)], key.chanspec, columns.suspect));
   }
+  py::list decoded;
+  for (const auto& [key, packets] : batch.decoded) {
+    decoded.append(py::make_tuple(std::get<0>(key), py::bytes(std::get<1>(key)),
+                                  py::bytes(packets.rows), to_array(packets.time_ns)));
+  }
   py::dict skipped;
   for (size_t reason = 0; reason < batch.skipped.size(); ++reason) {
     if (batch.skipped[reason]) skipped[kSkipReasons[reason]] = batch.skipped[reason];
   }
-  return py::make_tuple(streams, skipped);
+  return py::make_tuple(streams, decoded, skipped);
 }
 
 Decoder make_decoder(const std::optional<std::string>& chip) {
@@ -91,7 +96,8 @@ py::object udp_payload(py::handle frame, uint16_t link_type) {
   Datagram datagram;
   Packet packet;
   if (parse_frame(borrowed.bytes(), link_type, datagram) != Skip::kNone ||
-      parse_payload(datagram.payload, Chip::kInt16, packet) != Skip::kNone) {
+      (!decoded_head_size(datagram.payload) &&
+       parse_payload(datagram.payload, Chip::kInt16, packet) != Skip::kNone)) {
     return py::none();
   }
   return py::make_tuple(address_text(datagram.source), to_bytes(datagram.payload));

@@ -20,6 +20,13 @@ auto fields(const StreamKey& key) {
 
 bool StreamKey::operator<(const StreamKey& other) const { return fields(*this) < fields(other); }
 
+size_t decoded_head_size(Bytes payload) {
+  constexpr uint32_t kMagic = 0x44495343;  // "CSID"
+  if (payload.size < 6 || payload.little<uint32_t>(0) != kMagic) return 0;
+  const size_t head = 6 + payload.little<uint16_t>(4);
+  return head < payload.size ? head : 0;
+}
+
 bool Decoder::add_record(const Record& record) {
   if (!record.time_ns) return skip(Skip::kNoTime);
   Datagram datagram;
@@ -35,6 +42,9 @@ bool Decoder::add_record(const Record& record) {
 }
 
 bool Decoder::add_payload(Bytes payload, int64_t time_ns, std::string_view receiver) {
+  if (const size_t head = decoded_head_size(payload)) {
+    return add_decoded(payload, head, time_ns, receiver);
+  }
   Packet packet;
   const Skip reason = parse_payload(payload, chip_, packet);
   if (reason != Skip::kNone) return skip(reason);
@@ -46,6 +56,18 @@ bool Decoder::add_payload(Bytes payload, int64_t time_ns, std::string_view recei
   if (packet.rssi) stream->rssi.push_back(*packet.rssi == 0 ? NAN : *packet.rssi);
   if (packet.sequence) stream->sequence.push_back(*packet.sequence);
   stream->suspect += packet.contradicts_chanspec();
+  return true;
+}
+
+bool Decoder::add_decoded(Bytes payload, size_t head, int64_t time_ns, std::string_view receiver) {
+  const std::string_view bytes(reinterpret_cast<const char*>(payload.data), payload.size);
+  DecodedPackets::Key key(receiver, bytes.substr(0, head), payload.size);
+  if (batch_.decoded.size() == kMaxStreams && !batch_.decoded.count(key)) {
+    return skip(Skip::kTooManyStreams);
+  }
+  DecodedPackets& packets = batch_.decoded[std::move(key)];
+  packets.rows += bytes.substr(head);
+  packets.time_ns.push_back(time_ns);
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "formats/container.h"
@@ -34,8 +35,19 @@ struct StreamColumns {
   size_t suspect = 0;              // packets whose width contradicts their chanspec
 };
 
+// The payloads of other radios, which formats/decoded.py lays out and reads, are only sorted here.
+struct DecodedPackets {
+  using Key = std::tuple<std::string, std::string, size_t>;  // receiver, head, payload size
+  std::string rows;                                          // what follows each one's head
+  std::vector<int64_t> time_ns;
+};
+
+// The size of magic and description; 0 if this is no decoded packet.
+size_t decoded_head_size(Bytes payload);
+
 struct Batch {
   std::map<StreamKey, StreamColumns> streams;
+  std::map<DecodedPackets::Key, DecodedPackets> decoded;
   std::array<uint64_t, kSkipReasons.size()> skipped{};
 };
 
@@ -52,6 +64,7 @@ class Decoder {
 
  private:
   bool skip(Skip reason);
+  bool add_decoded(Bytes payload, size_t head, int64_t time_ns, std::string_view receiver);
   StreamColumns* find_stream(const Packet& packet, std::string_view receiver);
 
   std::optional<Chip> chip_;

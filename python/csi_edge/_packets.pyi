@@ -22,6 +22,7 @@ _Columns: TypeAlias = tuple[
     int | None,  # chanspec
     int,  # suspect packets
 ]
+_Decoded: TypeAlias = tuple[str, bytes, bytes, NDArray[np.int64]]  # for `decoded.to_stream`
 
 class Decoder:
     def __init__(self, chip: str | None) -> None: ...
@@ -39,8 +40,8 @@ class Decoder:
         Returns the count of items of another form, and the size of the payloads.
         """
 
-    def take_columns(self) -> tuple[list[_Columns], dict[str, int]]:
-        """The streams, and the skipped packets by reason, since the last call."""
+    def take_columns(self) -> tuple[list[_Columns], list[_Decoded], dict[str, int]]:
+        """Nexmon's streams, other radios', and the skipped by reason, since the last call."""
 
 class Esp32Rows:
     """See csrc/formats/esp32_rows.h."""
@@ -83,7 +84,7 @@ class ContainerWalker:
     def inside_record(self) -> bool: ...
 
 def udp_payload(frame: _Bytes, link_type: int = 1) -> tuple[str, bytes] | None:
-    """Source address and payload, if the frame holds a whole Nexmon CSI datagram."""
+    """Source address and payload, if the frame holds a whole CSI datagram."""
 
 def pickled_packets(content: _Bytes, at: int) -> tuple[list[int | bytes], int]:
     """The times and payloads, in turn, that a pickle has from `at` on, and where they end."""

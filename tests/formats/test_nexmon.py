@@ -151,7 +151,7 @@ def test_a_flood_of_transmitters_is_bounded_and_counted(packets):
     for number in range(65_540):
         payload[4:8] = number.to_bytes(4)
         decoder.add_payload(payload, 0)
-    streams, skipped = decoder.take_columns()
+    streams, _, skipped = decoder.take_columns()
     assert (len(streams), skipped) == (65_536, {"past the limit of 65536 streams": 4})
 
 

@@ -1,4 +1,4 @@
-"""The one decoder of Nexmon CSI packets, for files and live traffic."""
+"""The one decoder of CSI datagrams, Nexmon's and other radios', for files and live traffic."""
 
 from csi_edge import _packets
 from csi_edge._packets import udp_payload
@@ -18,7 +18,7 @@ class PacketDecoder(_packets.Decoder):
 
     def take(self) -> Capture:
         """Everything added since the last call. The decoder keeps none of it."""
-        found, skipped = self.take_columns()
+        found, others, skipped = self.take_columns()
         streams = []
         for columns in found:
             csi, time_ns, rssi, sequence, receiver, transmitter = columns[:6]
@@ -40,4 +40,11 @@ class PacketDecoder(_packets.Decoder):
                 suspect=suspect,
             )
             streams.append(stream)
+        for receiver, head, rows, time_ns in others:
+            from csi_edge.formats import decoded  # a Pi that reads Nexmon starts without it
+
+            if other := decoded.to_stream(receiver, head, rows, time_ns):
+                streams.append(other)
+            else:
+                skipped[decoded.UNREADABLE] = skipped.get(decoded.UNREADABLE, 0) + len(time_ns)
         return Capture(self._source, self._format, tuple(streams), skipped)
