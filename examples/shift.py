@@ -16,7 +16,7 @@ from pathlib import Path
 
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, Shift, write_shift
-from csi_edge.live.scoring import EventScores, Interval, match_events, overlap
+from csi_edge.events.scoring import EventScores, Interval, match_events, overlap
 from csi_edge.schema import from_json
 
 CSI = [sys.executable, "-m", "csi_edge"]

@@ -21,8 +21,8 @@ from csi_edge.cli.output import print_table
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
+from csi_edge.events.scoring import EventScores, Interval, match_events
 from csi_edge.live import Drift, Event, Message, Prediction, Recognizer, Unknown
-from csi_edge.live.scoring import EventScores, Interval, match_events
 from csi_edge.live.timeline import find_events
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN

@@ -25,10 +25,10 @@ from benchmarks.live.process import LiveProcess
 from csi_edge import load
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, block_payloads, recordings
-from csi_edge.features.windowing.timing import SECOND, Grid
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
+from csi_edge.streams.timing import SECOND, Grid
 
 RATE_HZ, PREDICTIONS_PER_S = 1000, 30
 TRAINING = Setup("digits", receivers=3)

@@ -15,9 +15,9 @@ from benchmarks.live.models import add_work_option, simulated, work_folder
 from benchmarks.live.process import LiveProcess, dead_broker
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
-from csi_edge.features.windowing.timing import SECOND
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
+from csi_edge.streams.timing import SECOND
 
 SHIFT = Shift(Setup("digits"), 600, seed=2000)
 SHIFTS_PER_HOUR = 6

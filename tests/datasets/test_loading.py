@@ -13,7 +13,7 @@ from csi_edge.cli.options.data import add_data_options, data_options
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
-from csi_edge.features.spec import InputSpec, Source
+from csi_edge.features.spec import FrameSource, InputSpec
 from csi_edge.schema import from_json
 from tests.datasets.captures import NEIGHBOUR, ROUTER, marks, numbers, stream, write, write_all
 
@@ -30,7 +30,7 @@ def test_the_spec_comes_from_the_training_examples_alone(tmp_path, load):
     dataset = load(tmp_path)
     spec = fit_spec(dataset, dataset.examples[:3])
     assert (spec.input_shape, spec.rate_hz, spec.shortest) == ((1, 40, 64), 10, 38)
-    assert (spec.sources, spec.radio_channels) == ((Source(ROUTER, 0x88),), ("36/20",))
+    assert (spec.sources, spec.radio_channels) == ((FrameSource(ROUTER, 0x88),), ("36/20",))
     assert from_json(InputSpec, json.loads(json.dumps(asdict(spec))), "spec") == spec
     short, _, long, fast, *_ = map(numbers, dataset.windows(dataset.examples, spec))
     assert short == [[0, *range(38), 37]]

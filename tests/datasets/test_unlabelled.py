@@ -9,7 +9,7 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.settings import FeatureSettings
-from csi_edge.features.spec import InputSpec, Source
+from csi_edge.features.spec import FrameSource, InputSpec
 from csi_edge.formats.subcarriers import fft_tones
 from tests.datasets.captures import NEIGHBOUR, ROUTER, marks, numbers, stream, write
 
@@ -22,7 +22,7 @@ SPEC = InputSpec(
     64,
     10.0,
     FeatureSettings((1, 2)),
-    sources=(Source(ROUTER, 0x88),),
+    sources=(FrameSource(ROUTER, 0x88),),
     radio_channels=("36/20",),
     packet_rate_hz=10.0,
 )

@@ -8,16 +8,15 @@ from operator import getitem
 import numpy as np
 
 from csi_edge import InputError
-from csi_edge.features.scene import MeterSettings, Motions, Scene
 from csi_edge.features.settings import FeatureSettings
-from csi_edge.features.spec import InputSpec
+from csi_edge.features.spec import InputSpec, MeterSettings, Segmentation, SignalProfile
 from csi_edge.runtime.container import _open_seal, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.native_file import NativeFile, Stage, _parse, write_native_file
 from tests.fuzz.mutations import INPUTS, mutations
 
-MOTIONS = Motions(0.5, 2, {"a": (1, 4)}, (0.0, 0.5))
-SCENE = Scene(MeterSettings((1, 2), 1, 2, 1), 0.1, ((0.0, 0.0),), 3.0, MOTIONS)
+MOTIONS = Segmentation(0.5, 2, {"a": (1, 4)}, (0.0, 0.5))
+SCENE = SignalProfile(MeterSettings((1, 2), 1, 2, 1), 0.1, ((0.0, 0.0),), 3.0, MOTIONS)
 SPEC = InputSpec(("a", "b"), ("0",), 8, 4, 10.0, FeatureSettings((1, 2)), scene=SCENE)
 ABOUT = ModelDescription("mspoolnet", "int8", SPEC)
 ODD_VALUES = [None, True, -1, 0, 0.5, 10**400, float("nan"), "", "x", [], [[]], [-1], {}, {"": 0}]

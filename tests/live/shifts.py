@@ -1,9 +1,9 @@
 """A short simulated shift, and ways to judge what is found in it."""
 
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
+from csi_edge.events.scoring import Interval
 from csi_edge.firmware_tools.packet import Packet
 from csi_edge.live import Event, LiveSettings, Recognizer
-from csi_edge.live.scoring import Interval
 
 SETUP = Setup("motions", rate_hz=15, bandwidth_mhz=40, room=4, classes=("Arc", "Rectangle", "SLFW"))
 SHIFT = Shift(SETUP, 90, seed=5)

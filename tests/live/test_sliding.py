@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
-from csi_edge.features.scene import MeterSettings, Scene
+from csi_edge.events.scoring import EventScores, Interval, match_events
 from csi_edge.features.settings import FeatureSettings
-from csi_edge.features.spec import InputSpec
+from csi_edge.features.spec import InputSpec, MeterSettings, SignalProfile
 from csi_edge.live import Event, LiveSettings, Prediction, Recognizer, SignalLost, Unknown
-from csi_edge.live.scoring import EventScores, Interval, match_events
 from csi_edge.live.timeline import cycle_times
 from csi_edge.runtime import Model
 from csi_edge.runtime.container import ModelFile
@@ -72,7 +71,7 @@ def test_idle_classes_are_predicted_but_are_no_events():
 
 
 def test_a_window_stiller_than_any_in_training_gets_no_label():
-    scene = Scene(MeterSettings(COLUMNS, 1, 4, 9), 0.4, ((0.0,) * 16,), 99.0, None)
+    scene = SignalProfile(MeterSettings(COLUMNS, 1, 4, 9), 0.4, ((0.0,) * 16,), 99.0, None)
     messages = recognise(("walk", 400), spec=replace(SPEC, scene=scene))
     assert {(each.label, each.state) for each in messages} == {("unknown", "rest")}
 

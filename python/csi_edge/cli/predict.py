@@ -15,8 +15,8 @@ from csi_edge.errors import InputError, blaming
 
 if TYPE_CHECKING:
     from csi_edge.datasets.unlabelled import Refusal
-    from csi_edge.features.windowing.timeline import Timeline
     from csi_edge.runtime import Model
+    from csi_edge.streams.recording import Timeline
 
 EXAMPLE = "csi-predict out/model.csi take.pcap"
 

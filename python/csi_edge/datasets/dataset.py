@@ -17,9 +17,9 @@ from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.extract import extract
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.selection import in_natural_order, match_receivers
-from csi_edge.features.windowing.timeline import Recording, Span, Timeline, centred
-from csi_edge.features.windowing.timing import Rows
+from csi_edge.streams.recording import Recording, Span, Timeline, centred
+from csi_edge.streams.selection import in_natural_order, match_receivers
+from csi_edge.streams.timing import Rows
 
 _TIME_BLOCKS = 10
 _BATCH_SAMPLES = 1 << 21
@@ -64,11 +64,11 @@ class Dataset:
     def simulated(self) -> bool:
         from csi_edge.datasets.simulator.radio import TRANSMITTER
 
-        return any(each.tracks[0].source.transmitter == TRANSMITTER for each in self.recordings)
+        return any(each.streams[0].source.transmitter == TRANSMITTER for each in self.recordings)
 
     @property
     def has_phase(self) -> bool:
-        return all(track.stream.has_phase for each in self.recordings for track in each.tracks)
+        return all(track.info.has_phase for each in self.recordings for track in each.streams)
 
     def field(self, name: str) -> list[str]:
         """Each example's value of a group field."""
@@ -150,7 +150,7 @@ class Dataset:
             if spec.receivers != self.receivers:
                 names = match_receivers(self.receivers, spec.receivers)
                 recording = Recording(
-                    tuple(recording.tracks[self.receivers.index(n)] for n in names)
+                    tuple(recording.streams[self.receivers.index(n)] for n in names)
                 )
             recording.check_signal(spec)
         return Timeline(recording, spec.rate_hz)
@@ -167,13 +167,13 @@ class Dataset:
     def in_memory(self) -> "Dataset":
         """A copy that carries its samples with it, for workers on other machines."""
         recordings = (
-            Recording(tuple(replace(t, blocks=tuple(b[:] for b in t.blocks)) for t in each.tracks))
+            Recording(tuple(replace(t, blocks=tuple(b[:] for b in t.blocks)) for t in each.streams))
             for each in self.recordings
         )
         return replace(self, recordings=tuple(recordings))
 
     @cached_property
     def _sample_type(self) -> np.dtype[np.generic]:
-        tracks = (track for recording in self.recordings for track in recording.tracks)
+        tracks = (track for recording in self.recordings for track in recording.streams)
         types = {block.dtype for track in tracks for block in track.blocks}
         return types.pop() if len(types) == 1 else np.dtype(np.complex64)

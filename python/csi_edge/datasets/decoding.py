@@ -11,13 +11,12 @@ from tqdm import tqdm
 
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_tracks
+from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_streams
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.selection import StreamChoice, choose_tracks
-from csi_edge.features.windowing.store import Store
-from csi_edge.features.windowing.timeline import Recording
-from csi_edge.features.windowing.tracks import Track
+from csi_edge.streams.recording import Recording
+from csi_edge.streams.selection import StreamChoice, choose_streams
+from csi_edge.streams.store import Store, StoredStream
 
 
 class TransposedError(InputError):
@@ -41,7 +40,7 @@ class Decoder:
         chosen, names = {}, Counter[tuple[str, ...]]()
         for files, found in tracks.items():
             with self._leaving_out(files):
-                picked = choose_tracks(found, choice)
+                picked = choose_streams(found, choice)
                 names[asked_receivers(picked, self.options)] += 1
                 chosen[files] = picked
         self._check_enough(chosen, len(tracks) / 2, first_misfit)
@@ -53,31 +52,31 @@ class Decoder:
         self._check_enough(recordings, len(tracks) / 2, first_misfit)
         return receivers, recordings
 
-    def _read(self, entries: Sequence[Entry]) -> dict[Files, list[Track]]:
+    def _read(self, entries: Sequence[Entry]) -> dict[Files, list[StoredStream]]:
         # A file that was merely found may be anything, but a manifest promises a recording.
         listed = {entry.files: entry.listed_at is not None for entry in entries}
         tracks, store = {}, Store(memory_bytes=0)
         for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
             with self._leaving_out(files, unless=listed[files]):
-                tracks[files] = read_tracks(files, self.options, store, self.skipped)
+                tracks[files] = read_streams(files, self.options, store, self.skipped)
         self._check_enough(tracks, 1, 0)
-        radio = {t.subcarriers for found in tracks.values() for t in found if t.stream.chip}
+        radio = {t.subcarriers for found in tracks.values() for t in found if t.info.chip}
         for files, (track, *_) in list(tracks.items()):
             if radio and track.subcarriers not in radio and not listed[files]:
                 self.left_out.append(f"{track.file}: is a table of numbers, not a capture")
                 del tracks[files]
         return tracks
 
-    def _consensus(self, tracks: dict[Files, list[Track]]) -> StreamChoice:
+    def _consensus(self, tracks: dict[Files, list[StoredStream]]) -> StreamChoice:
         """Prefer the sources that lead in most recordings, so that a busy neighbour loses."""
         choice = self.options.stream_choice()
-        accepted = ([t for t in found if choice.accepts(t.stream)] for found in tracks.values())
+        accepted = ([t for t in found if choice.accepts(t.info)] for found in tracks.values())
         leaders = [max(found, key=len) for found in accepted if found]
         if not leaders:
             return choice
         widths = Counter(track.subcarriers for track in leaders)
         width = max(widths, key=lambda width: (widths[width], width))
-        same_rows = len(set(map(len, leaders))) == 1 and not leaders[0].stream.chip
+        same_rows = len(set(map(len, leaders))) == 1 and not leaders[0].info.chip
         if same_rows and len(widths) > 2 and widths[width] < 0.9 * len(leaders):
             raise TransposedError(
                 f"{self.path}: its matrices all have {len(leaders[0])} rows but differ in their "

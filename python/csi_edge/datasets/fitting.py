@@ -12,9 +12,9 @@ from csi_edge.datasets.spans import length_in_packets, median_rate
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.mask import live_columns, standard_data_columns
-from csi_edge.features.windowing.timeline import Recording
-from csi_edge.features.windowing.tracks import Track
+from csi_edge.streams.mask import live_columns, standard_data_columns
+from csi_edge.streams.recording import Recording
+from csi_edge.streams.store import StoredStream
 
 Paper = Literal["mspoolnet", "vit_dwt"]
 
@@ -34,11 +34,11 @@ def fit_spec(
     if not examples:
         raise InputError(f"{dataset.path}: there are no examples to train on")
     recordings = [dataset.recordings[n] for n in sorted({example.number for example in examples})]
-    tracks = [track for recording in recordings for track in recording.tracks]
+    tracks = [track for recording in recordings for track in recording.streams]
     usual_rate = dataset.options.rate_hz or median_rate(recordings)
     rate_hz = None if paper else usual_rate
     lengths = [length_in_packets(dataset.recordings[e.number], e.span, rate_hz) for e in examples]
-    channels = Counter(track.stream.channel for track in tracks if track.stream.channel)
+    channels = Counter(track.info.channel for track in tracks if track.info.channel)
     sources = Counter(track.source for track in tracks if track.source.transmitter)
     with blaming(dataset.path):
         return InputSpec(
@@ -60,25 +60,25 @@ def fit_spec(
 def _features(
     dataset: Dataset, recordings: list[Recording], paper: Paper | None
 ) -> FeatureSettings:
-    first = recordings[0].tracks[0]
+    first = recordings[0].streams[0]
     if paper == "mspoolnet":
         drops = _ROBOFISENSE_DROPS if dataset.layout == "RoboFiSense" else frozenset()
         return FeatureSettings(tuple(c for c in range(first.subcarriers) if c not in drops))
     if paper == "vit_dwt":
-        columns = standard_data_columns(first.stream)
+        columns = standard_data_columns(first.info)
         return FeatureSettings(columns, scaling="linear", denoising=Denoising())
-    columns = live_columns([(track.stream, track.sample()) for track in _spread(recordings)])
+    columns = live_columns([(track.info, track.sample()) for track in _spread(recordings)])
     # Dividing a packet by its own level would leave nothing of one or two columns.
     return FeatureSettings(columns, remove_gain=len(columns) > 2)
 
 
-def _spread(recordings: list[Recording]) -> list[Track]:
+def _spread(recordings: list[Recording]) -> list[StoredStream]:
     count = min(len(recordings), _RECORDINGS_FOR_THE_MASK)
     places = np.linspace(0, len(recordings) - 1, count).round().astype(int)
-    return [track for place in places for track in recordings[place].tracks]
+    return [track for place in places for track in recordings[place].streams]
 
 
 def _signal_strengths(recordings: list[Recording]) -> tuple[float, ...]:
-    by_receiver = zip(*(recording.tracks for recording in recordings), strict=True)
+    by_receiver = zip(*(recording.streams for recording in recordings), strict=True)
     known = [[t.rssi_dbm for t in tracks if t.rssi_dbm is not None] for tracks in by_receiver]
     return tuple(map(statistics.median, known)) if all(known) else ()

@@ -11,11 +11,11 @@ from csi_edge.datasets.pattern import Pattern
 from csi_edge.datasets.recordings import File
 from csi_edge.errors import CsiWarning
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.selection import device_of
-from csi_edge.features.windowing.timing import YEAR_2000
-from csi_edge.features.windowing.tracks import Track
+from csi_edge.streams.selection import device_of
+from csi_edge.streams.store import StoredStream
+from csi_edge.streams.timing import YEAR_2000
 
-Parts = Mapping[Path, Sequence[Track]]
+Parts = Mapping[Path, Sequence[StoredStream]]
 
 
 def group_parts(parts: Parts, spec: InputSpec, options: DataOptions) -> list[list[File]]:

@@ -19,8 +19,8 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.timeline import Recording
-from csi_edge.features.windowing.timing import SECOND, YEAR_2000
+from csi_edge.streams.recording import Recording
+from csi_edge.streams.timing import SECOND, YEAR_2000
 
 _WARNINGS_SHOWN = 5
 
@@ -144,7 +144,7 @@ def _unix_time(time: int, recording: Recording, file: str) -> int | None:
 def content_hash(recording: Recording) -> str:
     """Of the first receiver's samples, so that a copy in another container has the same hash."""
     digest = hashlib.sha256()
-    for block in recording.tracks[0].blocks:
+    for block in recording.streams[0].blocks:
         digest.update(block[:].data)
     return digest.hexdigest()[:16]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec, check_rate
-from csi_edge.features.windowing.selection import StreamChoice
 from csi_edge.formats import ReadOptions
+from csi_edge.streams.selection import StreamChoice
 
 _MIN_WINDOW_PACKETS = 2
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.features.windowing.selection import match_receivers, select_receivers
-from csi_edge.features.windowing.store import Store
-from csi_edge.features.windowing.timeline import Recording
-from csi_edge.features.windowing.tracks import Track, gather_tracks, receiver_name
 from csi_edge.formats import Capture, read_chunks
+from csi_edge.streams.recording import Recording
+from csi_edge.streams.selection import match_receivers, select_receivers
+from csi_edge.streams.store import Store, StoredStream, receiver_name, store_streams
 
 
 class File(NamedTuple):
@@ -22,14 +21,14 @@ class File(NamedTuple):
 Files = tuple[File, ...]  # of one recording
 
 
-def read_tracks(
+def read_streams(
     files: Sequence[File], options: DataOptions, store: Store, skipped: Counter[str] | None = None
-) -> list[Track]:
+) -> list[StoredStream]:
     """Adds the packets that the readers skip to `skipped`."""
     tracks = []
     for path, receiver in files:
         chunks = read_chunks(path, options.reading)
-        found = gather_tracks(chunks if skipped is None else _counting(chunks, skipped), store)
+        found = store_streams(chunks if skipped is None else _counting(chunks, skipped), store)
         tracks += found if receiver is None else of_receiver(found, receiver)
     return tracks
 
@@ -40,22 +39,24 @@ def _counting(chunks: Iterable[Capture], skipped: Counter[str]) -> Iterator[Capt
         yield chunk
 
 
-def of_receiver(tracks: Sequence[Track], name: str) -> list[Track]:
+def of_receiver(tracks: Sequence[StoredStream], name: str) -> list[StoredStream]:
     """One file's tracks, named for the device that recorded it."""
     # Its antennas can come as several receivers of the file.
-    several = len({track.stream.receiver for track in tracks}) > 1
-    names = [f"{name}/{track.stream.receiver}" if several else name for track in tracks]
+    several = len({track.info.receiver for track in tracks}) > 1
+    names = [f"{name}/{track.info.receiver}" if several else name for track in tracks]
     return [
-        replace(track, receiver=receiver_name(track.stream, given))
+        replace(track, receiver=receiver_name(track.info, given))
         for track, given in zip(tracks, names, strict=True)
     ]
 
 
-def asked_receivers(chosen: dict[str, Track], options: DataOptions) -> tuple[str, ...]:
+def asked_receivers(chosen: dict[str, StoredStream], options: DataOptions) -> tuple[str, ...]:
     return tuple(select_receivers(list(chosen), options.receivers) if options.receivers else chosen)
 
 
-def assemble(chosen: dict[str, Track], options: DataOptions, wanted: Sequence[str]) -> Recording:
+def assemble(
+    chosen: dict[str, StoredStream], options: DataOptions, wanted: Sequence[str]
+) -> Recording:
     """The recording whose tracks stand for the `wanted` receivers, in that order."""
     names = match_receivers(asked_receivers(chosen, options), wanted)
     return Recording.aligned([chosen[name] for name in names])

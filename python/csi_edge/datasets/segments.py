@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Literal
 
 from csi_edge.errors import CsiWarning, InputError, blaming
-from csi_edge.features.windowing.timeline import Recording, Span, Timeline
-from csi_edge.features.windowing.timing import SECOND
+from csi_edge.streams.recording import Recording, Span, Timeline
+from csi_edge.streams.timing import SECOND
 
 Unit = Literal["packets", "seconds"]
 Moment = float | str  # a number, or a clock time as it was written

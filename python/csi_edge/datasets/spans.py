@@ -12,7 +12,7 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import infer_unit, locate, spell_span
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.timeline import (
+from csi_edge.streams.recording import (
     MIN_SHARE_OF_WINDOW,
     MOST_REPEATS,
     Recording,

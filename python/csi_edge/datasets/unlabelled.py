@@ -5,41 +5,42 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import File, assemble, of_receiver, read_tracks
+from csi_edge.datasets.recordings import File, asked_receivers, assemble, of_receiver, read_streams
+from csi_edge.datasets.spans import median_rate
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.selection import choose_tracks
-from csi_edge.features.windowing.store import Store
-from csi_edge.features.windowing.timeline import Timeline
-from csi_edge.features.windowing.tracks import Track
+from csi_edge.streams.recording import Timeline
+from csi_edge.streams.selection import choose_streams
+from csi_edge.streams.store import Store, StoredStream
 
 Refusal = Callable[[InputError], None]
 
 
 def read_recordings(
     paths: Sequence[str | Path],
-    spec: InputSpec,
+    spec: InputSpec | None,
     options: DataOptions | None = None,
     refuse: Refusal | None = None,
 ) -> Iterator[tuple[tuple[str, ...], Timeline]]:
     """Each recording's files, and the timeline whose `windows(spec)` the model takes.
 
     A file with fewer receivers than the model needs is joined with others, and comes last.
+    Without a model's `spec`, each file is a recording of all its receivers, at its own rate.
     With `refuse`, an error goes to it, and the other recordings still come.
     """
     options, shared = options or DataOptions(), Store()
-    parts: dict[Path, list[Track]] = {}
+    parts: dict[Path, list[StoredStream]] = {}
     for path in map(Path, paths):
         with refusing(refuse):
             # Parts wait for each other, so they share one allowance of memory.
-            tracks = read_tracks([File(path)], options, shared if parts else Store())
+            tracks = read_streams([File(path)], options, shared if parts else Store())
             with blaming(path):
-                chosen = choose_tracks(tracks, options.stream_choice(spec))
-            if len(chosen) < len(spec.receivers) and len(paths) > 1:
+                chosen = choose_streams(tracks, options.stream_choice(spec))
+            if spec and len(chosen) < len(spec.receivers) and len(paths) > 1:
                 parts[path] = list(chosen.values())
             else:
                 yield (str(path),), _timeline(chosen, spec, options)
-    if not parts:
+    if not (spec and parts):
         return
     from csi_edge.datasets.grouping import group_parts
 
@@ -63,8 +64,13 @@ def refusing(refuse: Refusal | None) -> Iterator[None]:
         refuse(error)
 
 
-def _timeline(chosen: dict[str, Track], spec: InputSpec, options: DataOptions) -> Timeline:
+def _timeline(
+    chosen: dict[str, StoredStream], spec: InputSpec | None, options: DataOptions
+) -> Timeline:
     with blaming(", ".join(dict.fromkeys(track.file for track in chosen.values()))):
+        if spec is None:
+            recording = assemble(chosen, options, asked_receivers(chosen, options))
+            return Timeline(recording, options.rate_hz or median_rate([recording]))
         recording = assemble(chosen, options, spec.receivers)
         recording.check_signal(spec)
     return Timeline(recording, spec.rate_hz)

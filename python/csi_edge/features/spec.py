@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 from csi_edge.errors import InputError
-from csi_edge.features.scene import Scene
 from csi_edge.features.settings import FeatureSettings
 
 MAX_WINDOW_SAMPLES = 1 << 24  # receivers x packets x subcarriers
 MIN_RATE_HZ, MAX_RATE_HZ = 0.01, 100_000.0
+SHAPE_BANDS = 16
+_MAX_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Source:
+class FrameSource:
     """Whose frames were measured, and of what type. None where the format does not tell."""
 
     transmitter: str | None = None
@@ -20,6 +21,64 @@ class Source:
     def __str__(self) -> str:
         frames = "frames" if self.frame_type is None else f"frames of type {self.frame_type:#04x}"
         return f"{frames} from {self.transmitter}" if self.transmitter else frames
+
+
+@dataclass(frozen=True)
+class MeterSettings:
+    """Of the motion level; see `events.motion`."""
+
+    columns: tuple[int, ...]  # the live subcarriers, in tone order
+    step: int  # ticks from one level to the next
+    lag: int  # steps between the packets that are compared
+    smoothing: int  # steps; odd
+
+    def __post_init__(self) -> None:
+        in_range = 2 <= self.lag <= _MAX_STEPS and 1 <= self.smoothing <= _MAX_STEPS
+        if not (in_range and self.step >= 1 and min(self.columns, default=-1) >= 0):
+            raise InputError("the motion detector's settings are out of range")
+
+    @property
+    def delay(self) -> int:
+        """Ticks by which a level trails the moment that it describes."""
+        return self.step * ((self.lag + self.smoothing) // 2)
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """Of data in which each example is one motion between rests, or rest. Lengths are in ticks."""
+
+    threshold: float  # the motion level above which something moves
+    pause: int  # a rest this long ends a motion
+    lengths: dict[str, tuple[int, int]]  # label -> shortest, longest; classes of rest are absent
+    lead: tuple[float, float]  # a window starts lead[0] + lead[1] * length before its motion
+
+    def __post_init__(self) -> None:
+        ordered = all(0 < least <= most for least, most in self.lengths.values())
+        if not (self.lengths and ordered and self.pause > 0):
+            raise InputError("the motions' lengths are out of range")
+
+
+@dataclass(frozen=True)
+class SignalProfile:
+    """What the training recordings looked like over time; see `events.fitting`."""
+
+    meter: MeterSettings
+    # A window whose level stays below this is stiller than any in training. None if some are still.
+    least_peak: float | None
+    shapes: tuple[tuple[float, ...], ...]  # typical values of `events.motion.channel_shape`
+    shape_tolerance_db: float
+    motions: Segmentation | None  # None: the examples run into each other, or the level cannot tell
+
+    def check_fits(self, receivers: int, packets: int, subcarriers: int) -> None:
+        """The lengths size buffers, so a model file must not be able to make them absurd."""
+        lengths: list[float] = [self.meter.step]
+        if motions := self.motions:
+            lengths += [motions.pause, *(most for _, most in motions.lengths.values())]
+            lengths += [abs(motions.lead[0]), abs(motions.lead[1]) * packets]
+        bands = receivers * min(SHAPE_BANDS, len(self.meter.columns))
+        fits = max(self.meter.columns) < subcarriers and set(map(len, self.shapes)) == {bands}
+        if not fits or max(lengths) > 4 * packets:
+            raise InputError("the motion detector does not fit the model's window")
 
 
 @dataclass(frozen=True)
@@ -33,13 +92,14 @@ class InputSpec:
     rate_hz: float | None  # None: the rows are taken as they come
     features: FeatureSettings
     # What the training recordings were like, so that other input can be compared with them.
-    sources: tuple[Source, ...] = ()  # the commonest first
+    sources: tuple[FrameSource, ...] = ()  # the commonest first
     radio_channels: tuple[str, ...] = ()  # such as "36/80"
     packet_rate_hz: float | None = None  # known even where `rate_hz` is None, if they had times
     rssi_dbm: tuple[float, ...] = ()  # each receiver's median
     shortest: int | None = None  # packets in the shortest example
     file_per_receiver: bool = False
-    scene: Scene | None = None  # for live recognition; see datasets.scene_fitting
+    scene: SignalProfile | None = None  # for live recognition
+    min_receivers: int | None = None  # that it needs alive, the others held constant; None: all
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:
@@ -47,6 +107,8 @@ class InputSpec:
         if not 0 < len(self.receivers) * self.packets * self.subcarriers <= MAX_WINDOW_SAMPLES:
             shape = " x ".join(map(str, self.input_shape))
             raise InputError(f"a window must hold 1 to {MAX_WINDOW_SAMPLES:,} samples, not {shape}")
+        if self.min_receivers is not None and self.min_receivers < 1:
+            raise InputError("a model needs at least one receiver")
         check_rate(self.rate_hz)
         check_rate(self.packet_rate_hz)
         if self.scene:

@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-@dataclass(frozen=True, eq=False)
-class Stream:
-    """The packets of one receiver, transmitter, frame type, core, spatial stream and width."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StreamInfo:
+    """What the packets of one receiver, transmitter, frame type, antenna pair and width share."""
 
-    csi: NDArray[np.complex64]  # (packets, subcarriers), wire order, unscaled
     tones: NDArray[np.int16]  # (subcarriers,) signed tone numbers; column numbers where unknown
-    time_ns: NDArray[np.int64] | None = None  # (packets,) in file order, so not always rising
-    rssi: NDArray[np.float32] | None = None  # (packets,) dBm; NaN where a packet has none
     receiver: str = ""  # the source address or module number; "" where the file does not tell
     transmitter: str | None = None  # MAC address
     frame_type: int | None = None  # first frame-control byte
@@ -25,9 +22,28 @@ class Stream:
     header: str | None = None
     chanspec: int | None = None  # the receiver's tuning, in Broadcom's encoding
     has_phase: bool = True  # False: the file holds amplitudes, kept as the real part
+    layout: str | None = None  # the kind of frame, where it decides what the columns hold
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for the parts of one stream in different chunks."""
+        link = self.receiver, self.transmitter, self.frame_type, self.core, self.spatial_stream
+        return *link, len(self.tones), self.chanspec, self.chip, self.header, self.layout
+
+    @property
+    def channel(self) -> str | None:
+        return None if self.chanspec is None else channel_name(self.chanspec)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stream(StreamInfo):
+    """Some or all of a stream's packets."""
+
+    csi: NDArray[np.complex64]  # (packets, subcarriers), wire order, unscaled
+    time_ns: NDArray[np.int64] | None = None  # (packets,) in file order, so not always rising
+    rssi: NDArray[np.float32] | None = None  # (packets,) dBm; NaN where a packet has none
     sequence: NDArray[np.uint16] | None = None  # (packets,) 802.11 sequence control field
     suspect: int = 0  # packets whose width contradicts their chanspec
-    layout: str | None = None  # ESP32: the kind of frame, which decides what the columns hold
 
     def __len__(self) -> int:
         return len(self.csi)
@@ -40,14 +56,9 @@ class Stream:
         )
 
     @property
-    def key(self) -> Hashable:
-        """Equal for the parts of one stream in different chunks."""
-        link = self.receiver, self.transmitter, self.frame_type, self.core, self.spatial_stream
-        return *link, self.csi.shape[1], self.chanspec, self.chip, self.header, self.layout
-
-    @property
-    def channel(self) -> str | None:
-        return None if self.chanspec is None else channel_name(self.chanspec)
+    def info(self) -> StreamInfo:
+        """A copy that keeps no packets alive."""
+        return StreamInfo(**{each.name: getattr(self, each.name) for each in fields(StreamInfo)})
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,10 @@ class Capture:
     skipped: dict[str, int] = field(default_factory=dict)  # reason -> packets or rows
     repaired: dict[str, int] = field(default_factory=dict)  # reason -> values
     problems: tuple[str, ...] = ()  # what else the reader warns of, such as a cut end
+
+    def __repr__(self) -> str:
+        packets = sum(map(len, self.streams))
+        return f"<Capture {self.source}: {self.format}, {packets} packets>"
 
 
 def channel_name(chanspec: int) -> str:

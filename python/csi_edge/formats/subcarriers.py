@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.formats.capture import Stream
+from csi_edge.formats.capture import StreamInfo
 
 # By FFT size: the lowest and highest occupied |tone|, and the pilots.
 _OCCUPIED = {64: (1, 28), 128: (2, 58), 256: (2, 122)}
@@ -23,7 +23,7 @@ def fft_tones(width: int) -> NDArray[np.int16]:
     return tones
 
 
-def usable(stream: Stream, pilots: bool = False) -> NDArray[np.bool_]:
+def usable(stream: StreamInfo, pilots: bool = False) -> NDArray[np.bool_]:
     """The columns that standard and firmware leave to the channel. A narrow frame fills fewer."""
     width = len(stream.tones)
     if stream.chip == "esp32":

@@ -53,7 +53,7 @@ class CaptureBuilder:
             rssi = None if rssi is None else rssi[kept]
         if len(csi):
             fields.setdefault("tones", np.arange(width, dtype=np.int16))
-            stream = Stream(csi, time_ns=time_ns, rssi=rssi, has_phase=has_phase, **fields)
+            stream = Stream(csi=csi, time_ns=time_ns, rssi=rssi, has_phase=has_phase, **fields)
             self.streams.append(stream)
 
     def build(self) -> Capture:

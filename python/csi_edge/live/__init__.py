@@ -1,6 +1,8 @@
 """Recognising motions in a stream of packets. `Recognizer` is the way in."""
 
-from csi_edge.live.messages import (
+from csi_edge.events.messages import (
+    Degraded,
+    Deviation,
     Drift,
     Event,
     Message,
@@ -9,10 +11,12 @@ from csi_edge.live.messages import (
     SignalRestored,
     Unknown,
 )
+from csi_edge.events.settings import LiveSettings
 from csi_edge.live.recognizer import Recognizer
-from csi_edge.live.settings import LiveSettings
 
 __all__ = [
+    "Degraded",
+    "Deviation",
     "Drift",
     "Event",
     "LiveSettings",

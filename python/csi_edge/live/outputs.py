@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from csi_edge.live.messages import Drift, Event, Message, Prediction, SignalLost, Status, Unknown
+from csi_edge.events.messages import Drift, Event, Message, Prediction, SignalLost, Status, Unknown
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.mqtt import Connection

@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
+from csi_edge.events.messages import Message
+from csi_edge.events.settings import LiveSettings
 from csi_edge.features.samples import as_complex, as_samples, require_phase, sample_shape
-from csi_edge.features.windowing.timing import SECOND, Times
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.nexmon import PacketDecoder
-from csi_edge.live.messages import Message
 from csi_edge.live.reception.lobby import SILENCE
 from csi_edge.live.reception.pieces import Piece, device
 from csi_edge.live.reception.tracker import Tracker
-from csi_edge.live.settings import LiveSettings
 from csi_edge.runtime import Model
+from csi_edge.streams.timing import SECOND, Times
 
 MAX_PENDING = 256  # packets
 _LOOKS_PER_S = 8  # while the signal is sought
@@ -88,7 +88,9 @@ class Recognizer:
         if spec.features.signal != "amplitude":
             require_phase(rows, spec.features.columns[0])
         time_ns = self.row_times(shape[1]) if time_s is None else _nanoseconds(time_s, shape[1])
-        about = Stream(as_complex(rows[0, :0]), np.arange(spec.subcarriers, dtype=np.int16))
+        about = Stream(
+            csi=as_complex(rows[0, :0]), tones=np.arange(spec.subcarriers, dtype=np.int16)
+        )
         pieces = zip(spec.receivers, rows.copy(), strict=True)
         return self.feed_pieces([Piece(name, about, time_ns, each) for name, each in pieces])
 

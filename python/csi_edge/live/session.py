@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from csi_edge.errors import InputError
+from csi_edge.events.messages import Message, Status
 from csi_edge.firmware_tools.sources import Source
-from csi_edge.live.messages import Message, Status
 from csi_edge.live.reception.lobby import SILENCE
 from csi_edge.live.recognizer import Recognizer
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from csi_edge.features.windowing.timeline import Recording
-from csi_edge.features.windowing.timing import SECOND
-from csi_edge.live.messages import Event, Message, SignalLost
+from csi_edge.events.messages import Event, Message, SignalLost
+from csi_edge.events.settings import LiveSettings
 from csi_edge.live.reception.pieces import Piece
 from csi_edge.live.recognizer import Recognizer
-from csi_edge.live.settings import LiveSettings
 from csi_edge.runtime import Model
+from csi_edge.streams.recording import Recording
+from csi_edge.streams.timing import SECOND
 
 _PACKETS_AT_ONCE = 2048
 _TIMES = ("time", "start", "end")
@@ -29,7 +29,7 @@ def find_events(
     if not settings.slides(model.spec):
         settings = replace(settings, predictions_per_s=0.5)  # the hop does not affect these events
     recognizer = Recognizer(model, settings, predictions=False)
-    tracks = recording.tracks
+    tracks = recording.streams
     times = [track.time_ns for track in tracks]
     if not recording.timed:
         rows = recognizer.row_times(max(map(len, tracks)))
@@ -38,7 +38,7 @@ def find_events(
     bounds = [[0, *np.searchsorted(each, edges), len(each)] for each in times]
     for spans in zip(*map(pairwise, bounds), strict=True):
         pieces = [
-            Piece(name, track.stream, time_ns[first:stop], track.take(np.arange(first, stop)))
+            Piece(name, track.info, time_ns[first:stop], track.take(np.arange(first, stop)))
             for name, track, time_ns, (first, stop) in zip(
                 model.spec.receivers, tracks, times, spans, strict=True
             )

@@ -8,8 +8,8 @@ from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.selection import match_receivers
 from csi_edge.models.recipes import Recipe
+from csi_edge.streams.selection import match_receivers
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.run import Run
 

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.datasets.scene_fitting import find_motion, trace
+from csi_edge.events.fitting import find_motion, trace
+from csi_edge.events.motion import continued, shape_distances
 from csi_edge.features.extract import extract
-from csi_edge.features.motion import continued, shape_distances
-from csi_edge.features.scene import MeterSettings, Motions
-from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.store import of_one_type
-from csi_edge.features.windowing.timeline import Timeline
-from csi_edge.features.windowing.timing import Rows, Ticks
+from csi_edge.features.spec import InputSpec, MeterSettings, Segmentation
+from csi_edge.streams.recording import Timeline
+from csi_edge.streams.store import of_one_type
+from csi_edge.streams.timing import Rows, Ticks
 
 _PART = (0.25, 0.65)  # of a motion; more than this still tells its class
 _PARTNERS = 4  # of which the most alike is joined, so that the joint does not give a fragment away
@@ -83,7 +82,7 @@ def _takes(
     examples: Sequence[Example],
     spec: InputSpec,
     meter: MeterSettings,
-    motions: Motions,
+    motions: Segmentation,
 ) -> list[_Take]:
     takes = []
     for example in examples:

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
-from csi_edge.datasets.scene_fitting import fit_scene
 from csi_edge.errors import InputError
+from csi_edge.events.fitting import fit_profile
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import NO_CLASS, Network
@@ -61,7 +61,7 @@ def learn(
     With `origin`, training goes on from that run's weights.
     """
     network, spec = _starting_point(dataset, split.train, configuration, origin)
-    spec = replace(spec, scene=fit_scene(dataset, split.train, spec))
+    spec = replace(spec, scene=fit_profile(dataset, split.train, spec))
     schedule, seed = configuration.recipe.schedule, configuration.seed
     examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
     train = _prepared(dataset, examples, spec, network)

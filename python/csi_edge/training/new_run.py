@@ -11,8 +11,8 @@ import torch
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.store import of_one_type
 from csi_edge.models.registry import count_parameters
+from csi_edge.streams.store import of_one_type
 from csi_edge.training import run
 from csi_edge.training.cautions import find_cautions
 from csi_edge.training.checkpoint import Checkpoint

@@ -8,8 +8,8 @@ import numpy as np
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.timeline import Span
-from csi_edge.features.windowing.timing import MIN_COVERAGE
+from csi_edge.streams.recording import Span
+from csi_edge.streams.timing import MIN_COVERAGE
 
 ENOUGH_WINDOWS = 2000
 MOST_OVERLAPS = 4  # windows that share a packet

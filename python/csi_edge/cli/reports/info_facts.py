@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +15,13 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.mask import live_columns
-from csi_edge.features.windowing.selection import in_natural_order
-from csi_edge.features.windowing.timing import SECOND, YEAR_2000, Rows, Times, middle, packet_rate
-from csi_edge.features.windowing.tracks import Track
 from csi_edge.formats import Stream, read_chunks, sniff
 from csi_edge.formats.summary import StreamSummary, summarise
 from csi_edge.runtime.container import is_model, read_model
+from csi_edge.streams.mask import live_columns
+from csi_edge.streams.selection import in_natural_order
+from csi_edge.streams.store import StoredStream
+from csi_edge.streams.timing import SECOND, YEAR_2000, Rows, Times, middle, packet_rate
 
 Facts = dict[str, Any]
 
@@ -161,10 +161,10 @@ def _dataset(path: Path, options: DataOptions) -> Report:
     from csi_edge.datasets.loading import load_dataset
 
     dataset = load_dataset(path, options)
-    tracks = [recording.tracks[0] for recording in dataset.recordings]
-    streams = [track.stream for recording in dataset.recordings for track in recording.tracks]
+    tracks = [recording.streams[0] for recording in dataset.recordings]
+    streams = [track.info for recording in dataset.recordings for track in recording.streams]
     live = _live(
-        [(track.stream, track.sample()) for track in tracks[:: len(tracks) // _MASK_SAMPLES + 1]]
+        [(track.info, track.sample()) for track in tracks[:: len(tracks) // _MASK_SAMPLES + 1]]
     )
     facts = {
         "path": str(path),
@@ -196,12 +196,14 @@ def _dataset(path: Path, options: DataOptions) -> Report:
     return Report(facts, panels)
 
 
-def _span_panel(title: str, track: Track, span: tuple[int, int], live: Sequence[int]) -> Panel:
+def _span_panel(
+    title: str, track: StoredStream, span: tuple[int, int], live: Sequence[int]
+) -> Panel:
     first, stop = np.searchsorted(track.time_ns, span)
     first = min(first, len(track) - 1)
     stop = max(stop, first + 1)
     stride = -(-int(stop - first) // _PANEL_ROWS)
-    sample = replace(track.stream, csi=as_complex(track.take(np.arange(first, stop, stride))))
+    sample = Stream(**vars(track.info), csi=as_complex(track.take(np.arange(first, stop, stride))))
     return Panel(title, sample, stride, live, track.time_ns[first:stop] if track.timed else None)
 
 

@@ -11,7 +11,7 @@ from csi_edge.atomic import replacing
 from csi_edge.cli.output import printable
 from csi_edge.cli.reports.info_facts import Panel
 from csi_edge.errors import CsiWarning, InputError, needs_extra
-from csi_edge.features.windowing.timing import SECOND
+from csi_edge.streams.timing import SECOND
 
 with needs_extra("plot"):
     from matplotlib.axes import Axes

@@ -8,9 +8,9 @@ from csi_edge.cli.options.event import live_settings
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.datasets.unlabelled import Refusal, refusing
 from csi_edge.errors import blaming
-from csi_edge.features.windowing.timeline import Timeline
 from csi_edge.live.timeline import describe
 from csi_edge.runtime import Model
+from csi_edge.streams.recording import Timeline
 
 
 def print_timelines(

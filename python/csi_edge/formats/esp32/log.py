@@ -153,8 +153,8 @@ def _stream(
     rssi: NDArray[np.float32],
 ) -> Stream:
     return Stream(
-        csi,
-        tones(kind.layout, kind.width),
+        csi=csi,
+        tones=tones(kind.layout, kind.width),
         time_ns=None if times_us is None or len(times_us) < len(csi) else times_us * 1000,
         rssi=rssi_column(rssi),
         transmitter=kind.transmitter,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from csi_edge.features.motion import amplitudes, channel_shape, shape_distances
+from csi_edge.events.motion import amplitudes, channel_shape, shape_distances
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.selection import differences
 from csi_edge.live.reception.receiver import Receiver
-from csi_edge.live.spotting.history import History
+from csi_edge.streams.selection import differences
+from csi_edge.streams.ticks import History
 
 _RSSI_TOLERANCE_DB = 10.0
 _HYSTERESIS = 0.75  # of a tolerance: how far a figure must come back for its notice to end

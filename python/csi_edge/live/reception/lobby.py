@@ -8,14 +8,14 @@ import numpy as np
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
-from csi_edge.features.spec import InputSpec, Source
-from csi_edge.features.windowing.selection import (
+from csi_edge.features.spec import FrameSource, InputSpec
+from csi_edge.live.reception.pieces import Key, Piece
+from csi_edge.streams.selection import (
     in_natural_order,
     match_receivers,
     select_receivers,
 )
-from csi_edge.features.windowing.timing import SECOND
-from csi_edge.live.reception.pieces import Key, Piece
+from csi_edge.streams.timing import SECOND
 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
 PROBATION_NS, PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
@@ -128,7 +128,7 @@ class Lobby:
             not self._asked and candidate.receiver not in spec.receivers,
             candidate.packets < needed,
             bool(spec.sources)
-            and Source(stream.transmitter, stream.frame_type) not in spec.sources,
+            and FrameSource(stream.transmitter, stream.frame_type) not in spec.sources,
         )
 
     def is_better(self, candidate: Candidate, in_use: dict[Key, Faults]) -> bool:
@@ -215,7 +215,7 @@ class Lobby:
         self._dropped[OTHER_STREAM] += piece.size
         if self.problem == SILENCE:
             width, needed = piece.rows.shape[1], self._spec.subcarriers
-            asked = Source(self._choice.transmitter, self._choice.frame_type)
+            asked = FrameSource(self._choice.transmitter, self._choice.frame_type)
             self.problem = f"the packets have {width} subcarriers, but {needed} are needed"
             if width == needed:
                 self.problem = f"there are packets, but no {asked}"

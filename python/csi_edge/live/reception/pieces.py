@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.windowing.store import compact
-from csi_edge.features.windowing.timing import Rows, Times
-from csi_edge.features.windowing.tracks import receiver_name
-from csi_edge.formats.capture import Stream
+from csi_edge.formats.capture import Stream, StreamInfo
+from csi_edge.streams.store import compact, receiver_name
+from csi_edge.streams.timing import Rows, Times
 
 # Receiver, transmitter, frame type and width. A change of channel is drift, not another stream.
 Key = tuple[str, str | None, int | None, int]
@@ -16,7 +15,7 @@ Key = tuple[str, str | None, int | None, int]
 
 class Piece(NamedTuple):
     receiver: str  # as in `InputSpec.receivers`
-    stream: Stream  # for what it says of the packets, which need not be these
+    stream: StreamInfo  # for what it says of the packets, which need not be these
     time_ns: Times
     rows: Rows
     rssi: NDArray[np.float32] | None = None

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.windowing.store import of_one_type
-from csi_edge.features.windowing.timing import SECOND, Grid, Rows, Ticks, Times
 from csi_edge.live.reception.lobby import Candidate
 from csi_edge.live.reception.pieces import Piece
+from csi_edge.streams.store import of_one_type
+from csi_edge.streams.timing import SECOND, Grid, Rows, Ticks, Times
 
 LATE = "late or repeated"
 TOO_DENSE = "too close in time"

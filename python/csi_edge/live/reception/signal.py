@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from csi_edge.features.motion import MotionMeter, amplitudes
-from csi_edge.features.windowing.store import of_one_type
-from csi_edge.features.windowing.timing import SECOND, Grid, Rows, Ticks
-from csi_edge.live.messages import Drift, Message
+from csi_edge.events.detector import Detector, Levels, Timebase
+from csi_edge.events.messages import Drift, Message
+from csi_edge.events.motion import MotionMeter, amplitudes
+from csi_edge.events.separate import SeparateMotions
+from csi_edge.events.settings import LiveSettings
+from csi_edge.events.sliding import SlidingLabels
 from csi_edge.live.reception.drift import DriftWatch
 from csi_edge.live.reception.lobby import PROBATION_NS, Candidate
 from csi_edge.live.reception.receiver import Receiver
-from csi_edge.live.settings import LiveSettings
-from csi_edge.live.spotting.separate import SeparateMotions
-from csi_edge.live.spotting.sliding import SlidingLabels
-from csi_edge.live.spotting.spotter import Levels, Spotter, Timebase
 from csi_edge.runtime import Model
+from csi_edge.streams.store import of_one_type
+from csi_edge.streams.timing import SECOND, Grid, Rows, Ticks
 
 _CHECK_S = 5.0  # between measurements of the links
 
@@ -58,7 +58,7 @@ class Signal:
         )
         self._hop = settings.hop(model.spec, timebase.grid.rate_hz)
         self._drift, self._check_at = drift, 0
-        self.spotter: Spotter
+        self.spotter: Detector
         if scene and scene.motions and not settings.slides(model.spec):
             self.spotter = SeparateMotions(model, settings, timebase, scene.meter, scene.motions)
         else:

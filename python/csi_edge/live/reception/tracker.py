@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.datasets.options import DataOptions
+from csi_edge.events.detector import Timebase
+from csi_edge.events.messages import Message, SignalLost, SignalRestored
+from csi_edge.events.settings import LiveSettings
 from csi_edge.features.spec import MAX_RATE_HZ, MIN_RATE_HZ
-from csi_edge.features.windowing.timing import MIN_COVERAGE, SECOND, packet_rate
-from csi_edge.live.messages import Message, SignalLost, SignalRestored
 from csi_edge.live.reception.drift import DriftWatch
 from csi_edge.live.reception.lobby import SILENCE, Candidate, Faults, Lobby
 from csi_edge.live.reception.pieces import Key, Piece, device
 from csi_edge.live.reception.receiver import Receiver
 from csi_edge.live.reception.signal import Signal, start_grid, start_receivers
-from csi_edge.live.settings import LiveSettings
-from csi_edge.live.spotting.spotter import Timebase
 from csi_edge.runtime import Model
+from csi_edge.streams.timing import MIN_COVERAGE, SECOND, packet_rate
 
 _PERIODS_TO_TIME_OUT = 10
 _LONGEST_GAP_S = 5.0

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from csi_edge.features.motion import amplitudes
+from csi_edge.events.messages import Drift, Event, Message, Prediction, SignalLost, Unknown
+from csi_edge.events.motion import amplitudes
 from csi_edge.firmware_tools.address import Address
-from csi_edge.live.messages import Drift, Event, Message, Prediction, SignalLost, Unknown
 from csi_edge.live.reception.signal import Signal
 from csi_edge.live.session import Session
-from csi_edge.live.spotting.history import History
 from csi_edge.live.web.server import WebServer
+from csi_edge.streams.ticks import History
 
 MAX_EVENTS = 50
 _FRESH_S = 0.1  # a state that is younger serves every browser

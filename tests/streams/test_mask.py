@@ -3,9 +3,9 @@ import pytest
 
 import csi_edge
 from csi_edge.errors import InputError
-from csi_edge.features.windowing.mask import live_columns
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.subcarriers import fft_tones
+from csi_edge.streams.mask import live_columns
 
 TONES = fft_tones(256)
 UNUSABLE = {2, *(sign * tone for sign in (1, -1) for tone in (11, 39, 75, 103, 123, 124))}
@@ -28,7 +28,9 @@ def capture(filled, noise=0.03, quarters=(1, 1, 1, 1)):
 
 
 def live_tones(*captures):
-    columns = live_columns([(Stream(csi, TONES, chip="43455c0"), csi) for csi in captures])
+    columns = live_columns(
+        [(Stream(csi=csi, tones=TONES, chip="43455c0"), csi) for csi in captures]
+    )
     return TONES[list(columns)].tolist()
 
 
@@ -59,7 +61,9 @@ def test_one_odd_recording_does_not_change_the_mask():
 
 
 def matrix_columns(matrix):
-    return live_columns([(Stream(matrix, np.arange(matrix.shape[1], dtype=np.int16)), matrix)])
+    return live_columns(
+        [(Stream(csi=matrix, tones=np.arange(matrix.shape[1], dtype=np.int16)), matrix)]
+    )
 
 
 @pytest.mark.parametrize("shift", [0, 128])

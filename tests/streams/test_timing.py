@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csi_edge.features.windowing.timing import SECOND, Clock, Grid, packet_rate
+from csi_edge.streams.timing import SECOND, Clock, Grid, packet_rate
 
 MS = SECOND // 1000
 

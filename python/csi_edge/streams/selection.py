@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from csi_edge.errors import InputError
-from csi_edge.features.spec import InputSpec, Source
-from csi_edge.features.windowing.timing import SECOND
-from csi_edge.features.windowing.tracks import Track
-from csi_edge.formats.capture import Stream, receiver_order
+from csi_edge.features.spec import FrameSource, InputSpec
+from csi_edge.formats.capture import StreamInfo, receiver_order
+from csi_edge.streams.store import StoredStream
+from csi_edge.streams.timing import SECOND
 
 _SHARE_OF_BUSIEST = 0.25
 _SHARE_OF_RATE = 0.5
@@ -21,17 +21,17 @@ class StreamChoice(NamedTuple):
     transmitter: str | None = None
     frame_type: int | None = None
     subcarriers: int | None = None
-    preferred: tuple[Source, ...] = ()
+    preferred: tuple[FrameSource, ...] = ()
     rate_hz: float | None = None  # at which the preferred sources send
 
-    def accepts(self, stream: Stream) -> bool:
+    def accepts(self, stream: StreamInfo) -> bool:
         return (
             self.transmitter in (None, stream.transmitter)
             and self.frame_type in (None, stream.frame_type)
             and self.subcarriers in (None, len(stream.tones))
         )
 
-    def pick(self, heard: Sequence[tuple[Stream, int]], seconds: float) -> int | None:
+    def pick(self, heard: Sequence[tuple[StreamInfo, int]], seconds: float) -> int | None:
         """The place in `heard`, one receiver's streams and packet counts, of the one to use.
 
         It is the most preferred that sends steadily, or else the busiest; None if none qualifies.
@@ -45,31 +45,31 @@ class StreamChoice(NamedTuple):
         places = [place for place in places if heard[place][1] >= steady]
         return min(places, key=lambda place: self._rank(*heard[place]))
 
-    def _rank(self, stream: Stream, packets: int) -> tuple[int, int, str]:
-        source = Source(stream.transmitter, stream.frame_type)
+    def _rank(self, stream: StreamInfo, packets: int) -> tuple[int, int, str]:
+        source = FrameSource(stream.transmitter, stream.frame_type)
         rank = self.preferred.index(source) if source in self.preferred else len(self.preferred)
         return rank, -packets, str(source)
 
 
-def choose_tracks(tracks: Sequence[Track], choice: StreamChoice) -> dict[str, Track]:
+def choose_streams(tracks: Sequence[StoredStream], choice: StreamChoice) -> dict[str, StoredStream]:
     """One track for each receiver that has one, in the order of the receivers' names."""
     chosen = {}
     for receiver in in_natural_order({track.receiver for track in tracks}):
         heard = [track for track in tracks if track.receiver == receiver]
         seconds = max(track.span_ns for track in heard) / SECOND
-        place = choice.pick([(track.stream, len(track)) for track in heard], seconds)
+        place = choice.pick([(track.info, len(track)) for track in heard], seconds)
         if place is not None:
             chosen[receiver] = heard[place]
     # A few stray packets make no receiver, and no capture of another width usable.
     any_width = choice._replace(subcarriers=None)
-    busiest = max((t for t in tracks if any_width.accepts(t.stream)), key=len, default=None)
+    busiest = max((t for t in tracks if any_width.accepts(t.info)), key=len, default=None)
     if busiest is None:
         held = dict.fromkeys(str(track.source) for track in sorted(tracks, key=len, reverse=True))
-        wanted = Source(choice.transmitter, choice.frame_type)
+        wanted = FrameSource(choice.transmitter, choice.frame_type)
         raise InputError(f"holds no {wanted}; it has {_listed(held)}")
     most = max(map(len, chosen.values()), default=0)
-    if most <= _STRAY_SHARE * len(busiest) and not choice.accepts(busiest.stream):
-        transposed = busiest.stream.chip is None and len(busiest) == choice.subcarriers
+    if most <= _STRAY_SHARE * len(busiest) and not choice.accepts(busiest.info):
+        transposed = busiest.info.chip is None and len(busiest) == choice.subcarriers
         raise InputError(
             f"has {busiest.subcarriers} subcarriers, but {choice.subcarriers} are needed"
             + ("; if its rows are subcarriers, give --axes st" if transposed else "")
@@ -113,14 +113,14 @@ def device_of(receiver: str) -> str:
 
 
 def differences(
-    spec: InputSpec, receivers: Sequence[str], streams: Sequence[Stream], rate_hz: float | None
+    spec: InputSpec, receivers: Sequence[str], streams: Sequence[StreamInfo], rate_hz: float | None
 ) -> list[str]:
     """How the chosen streams, one for each of the model's receivers, differ from training."""
     found = []
     if len(receivers) > 1 and tuple(receivers) != spec.receivers:
         found.append(f"receivers {_listed(receivers)} stand in for {_listed(spec.receivers)}")
     for stream in streams:
-        source = Source(stream.transmitter, stream.frame_type)
+        source = FrameSource(stream.transmitter, stream.frame_type)
         if stream.transmitter and spec.sources and not any(_alike(source, s) for s in spec.sources):
             found.append(f"{source}, but the model was trained on {_listed(spec.sources)}")
         if stream.channel and spec.radio_channels and stream.channel not in spec.radio_channels:
@@ -134,7 +134,7 @@ def differences(
     return list(dict.fromkeys(found))
 
 
-def _alike(a: Source, b: Source) -> bool:
+def _alike(a: FrameSource, b: FrameSource) -> bool:
     """Equal in all that both of them tell."""
     pairs = (a.transmitter, b.transmitter), (a.frame_type, b.frame_type)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)

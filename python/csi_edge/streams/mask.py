@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
 from csi_edge.features.samples import as_complex
-from csi_edge.features.windowing.timing import Rows
-from csi_edge.formats.capture import Stream
+from csi_edge.formats.capture import StreamInfo
 from csi_edge.formats.subcarriers import fft_tones, usable
+from csi_edge.streams.timing import Rows
 
 Mask = NDArray[np.bool_]
 Levels = NDArray[np.floating[Any]]
@@ -35,7 +35,7 @@ _AGREEMENT = 0.75
 _TINY = 1e-30
 
 
-def live_columns(samples: Sequence[tuple[Stream, Rows]]) -> tuple[int, ...]:
+def live_columns(samples: Sequence[tuple[StreamInfo, Rows]]) -> tuple[int, ...]:
     """The wire columns that are live in most samples, in ascending order of tone.
 
     A sample is a stream and some of its packets, in the order in which they came.
@@ -55,7 +55,7 @@ def live_columns(samples: Sequence[tuple[Stream, Rows]]) -> tuple[int, ...]:
     return tuple(column for column in _tone_order(stream) if live[column])
 
 
-def standard_data_columns(stream: Stream) -> tuple[int, ...]:
+def standard_data_columns(stream: StreamInfo) -> tuple[int, ...]:
     """All but the guard, DC and pilot tones, whatever they hold: 234 at 80 MHz."""
     keep = usable(stream)
     if stream.chip not in (None, "esp32"):
@@ -75,7 +75,7 @@ def _varying(amplitudes: Sequence[Levels]) -> Mask:
     return np.asarray(np.any([np.ptp(sample, axis=0) > 0 for sample in amplitudes], axis=0))
 
 
-def _filled(stream: Stream, amplitude: Levels) -> Mask:
+def _filled(stream: StreamInfo, amplitude: Levels) -> Mask:
     """The usable tones that this stream's frames fill."""
     keep = usable(stream)
     size = len(keep) + len(keep) % 2
@@ -129,7 +129,7 @@ def _plausible(amplitudes: Sequence[Levels], varying: Mask) -> Mask:
     return np.asarray(~noise & (np.percentile(levels, 25, axis=0) < _JUNK))
 
 
-def _as_radio_stream(stream: Stream, live: Mask, amplitude: Levels) -> Stream | None:
+def _as_radio_stream(stream: StreamInfo, live: Mask, amplitude: Levels) -> StreamInfo | None:
     """Give a matrix its tones where it is a raw capture, in wire order or with DC in the middle."""
     size = len(live)
     if size not in _FFT_SIZES:
@@ -150,7 +150,7 @@ def _as_radio_stream(stream: Stream, live: Mask, amplitude: Levels) -> Stream | 
     return centred if junk > _JUNK_OVER_NOISE * wire_junk else wire
 
 
-def _tone_order(stream: Stream) -> list[int]:
+def _tone_order(stream: StreamInfo) -> list[int]:
     """An ESP32 row holds up to three training fields, and each stays together."""
     columns, later_fields = np.arange(len(stream.tones)), (stream.layout or "").count("+")
     field = np.zeros_like(columns)

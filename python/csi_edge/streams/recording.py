@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.samples import NO_PHASE
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.plausibility import check_samples
-from csi_edge.features.windowing.selection import differences
-from csi_edge.features.windowing.store import of_one_type
-from csi_edge.features.windowing.timing import MIN_COVERAGE, SECOND, Grid, Rows
-from csi_edge.features.windowing.tracks import Track
+from csi_edge.streams.checks import check_samples
+from csi_edge.streams.selection import differences
+from csi_edge.streams.store import StoredStream, of_one_type
+from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Grid, Rows
 
 MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
 MOST_REPEATS = 10  # nor does one whose packets would each fill more ticks
@@ -31,11 +30,11 @@ Span = tuple[int, int]  # start and stop; the stop is not part of it
 class Recording:
     """One track for each receiver. Its times are nanoseconds, or row numbers if not `timed`."""
 
-    def __init__(self, tracks: tuple[Track, ...]) -> None:
-        self.tracks = tracks
+    def __init__(self, streams: tuple[StoredStream, ...]) -> None:
+        self.streams = streams
 
     @classmethod
-    def aligned(cls, tracks: Sequence[Track]) -> "Recording":
+    def aligned(cls, tracks: Sequence[StoredStream]) -> "Recording":
         if len({track.timed for track in tracks}) > 1:
             raise InputError(
                 "only some of its receivers have packet times; give the others --packet-rate"
@@ -44,19 +43,19 @@ class Recording:
 
     @property
     def name(self) -> str:
-        return ", ".join(dict.fromkeys(track.file for track in self.tracks))
+        return ", ".join(dict.fromkeys(track.file for track in self.streams))
 
     @property
     def timed(self) -> bool:
-        return self.tracks[0].timed
+        return self.streams[0].timed
 
     @property
     def rate_hz(self) -> float | None:
-        return self.tracks[0].rate_hz
+        return self.streams[0].rate_hz
 
     @property
     def start(self) -> int:
-        return min(int(track.time_ns[0]) for track in self.tracks)
+        return min(int(track.time_ns[0]) for track in self.streams)
 
     @property
     def period(self) -> int:
@@ -64,28 +63,28 @@ class Recording:
         return round(SECOND / self.rate_hz) if self.rate_hz else 1
 
     def differences(self, spec: InputSpec) -> list[str]:
-        receivers, streams = zip(*((t.receiver, t.stream) for t in self.tracks), strict=True)
+        receivers, streams = zip(*((t.receiver, t.info) for t in self.streams), strict=True)
         return differences(spec, receivers, streams, self.rate_hz)
 
     def check_signal(self, spec: InputSpec) -> None:
-        for track in self.tracks:
+        for track in self.streams:
             if track.subcarriers != spec.subcarriers:
                 raise InputError(
                     f"has {track.subcarriers} subcarriers, but {spec.subcarriers} are needed"
                 )
-            if spec.features.signal != "amplitude" and not track.stream.has_phase:
+            if spec.features.signal != "amplitude" and not track.info.has_phase:
                 raise InputError(NO_PHASE)
 
     @cached_property
     def runs(self) -> list[Span]:
         """What the receiver with the shortest recording heard, divided at its outages."""
-        times = min(self.tracks, key=lambda track: track.span_ns).time_ns
+        times = min(self.streams, key=lambda track: track.span_ns).time_ns
         breaks = np.flatnonzero(np.diff(times) > max(_OUTAGE, 20 * self.period))
         starts, stops = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]] + self.period
         return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
 
-def _on_clock_of(reference: Track, track: Track) -> Track:
+def _on_clock_of(reference: StoredStream, track: StoredStream) -> StoredStream:
     """Receivers record the same stretch of time, so one's span should contain the other's.
 
     Where it does not, their clocks differ, and the track is moved by as little as makes it so.
@@ -104,7 +103,7 @@ def _on_clock_of(reference: Track, track: Track) -> Track:
     return replace(track, time_ns=ours + (offset if measured is None else measured))
 
 
-def _offset_by_shared_frames(reference: Track, track: Track) -> int | None:
+def _offset_by_shared_frames(reference: StoredStream, track: StoredStream) -> int | None:
     """The clocks' difference, where sequence numbers show which frames both receivers heard."""
     _, theirs, ours = np.intersect1d(reference.sequence, track.sequence, return_indices=True)
     if len(ours) < max(_MIN_SHARED_FRAMES, min(len(reference.sequence), len(track.sequence)) / 3):
@@ -125,15 +124,20 @@ class Timeline:
     def length(self) -> int:
         return self.tick(self.recording.runs[-1][1])
 
+    @property
+    def runs(self) -> list[Span]:
+        """The ticks between outages."""
+        return [self.ticks(run) for run in self.recording.runs]
+
     def tick(self, time: int) -> int:
         if self._grid:
             return self._grid.tick(time)
-        return _row_at(self.recording.tracks[0], time - self.recording.period // 2)
+        return _row_at(self.recording.streams[0], time - self.recording.period // 2)
 
     def time(self, tick: int) -> int:
         if self._grid:
             return self._grid.time(tick)
-        times = self.recording.tracks[0].time_ns
+        times = self.recording.streams[0].time_ns
         inside = min(max(tick, 0), len(times) - 1)
         return int(times[inside]) + (tick - inside) * self.recording.period
 
@@ -143,22 +147,26 @@ class Timeline:
     def cut(self, first: int, packets: int) -> Rows:
         """A raw window. Before the start, in a gap and past the end the nearest packet is held."""
         rows = [
-            track.take(self._packets(track, first, packets)[0]) for track in self.recording.tracks
+            track.take(self._packets(track, first, packets)[0]) for track in self.recording.streams
         ]
         return np.stack(of_one_type(rows))
 
     def coverage(self, first: int, packets: int) -> float:
         """The share of the ticks that have a packet near them, at the worst receiver."""
-        near = (self._packets(track, first, packets)[1] for track in self.recording.tracks)
+        near = (self._packets(track, first, packets)[1] for track in self.recording.streams)
         return min(map(np.count_nonzero, near)) / packets
 
+    def measured(self, first: int, packets: int) -> NDArray[np.bool_]:
+        """(receivers, ticks): whether a packet was near."""
+        return np.array([self._packets(each, first, packets)[1] for each in self.recording.streams])
+
     def _packets(
-        self, track: Track, first: int, count: int
+        self, track: StoredStream, first: int, count: int
     ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         ticks = np.arange(first, first + count)
         if self._grid:
             return self._grid.nearest(track.time_ns, ticks)
-        if first > 0 and track is not self.recording.tracks[0]:
+        if first > 0 and track is not self.recording.streams[0]:
             # Receivers lose different packets, so their row numbers drift apart.
             ticks += _row_at(track, self.time(first) - self.recording.period // 2) - first
         rows = ticks.clip(0, len(track) - 1)
@@ -185,16 +193,20 @@ class Timeline:
         spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets)]
         longest = max((stop - first for first, stop in spans), default=0)
         self._check_length(longest, spec)
-        self._check_rate(spec)
-        for track in self.recording.tracks:
-            check_samples(track, spec)
-        for difference in self.recording.differences(spec):
-            warnings.warn(f"{self.recording.name}: {difference}", CsiWarning, stacklevel=2)
+        self.check(spec)
         return (
             self.cut(centred(span, spec.packets), spec.packets)
             for span in spans
             if span[1] - span[0] >= MIN_SHARE_OF_WINDOW * longest
         )
+
+    def check(self, spec: InputSpec) -> None:
+        """Refuses what would only get a made-up label, and warns of what may."""
+        self._check_rate(spec)
+        for track in self.recording.streams:
+            check_samples(track, spec)
+        for difference in self.recording.differences(spec):
+            warnings.warn(f"{self.recording.name}: {difference}", CsiWarning, stacklevel=2)
 
     def _check_length(self, length: int, spec: InputSpec) -> None:
         name, usual = self.recording.name, min(spec.packets, spec.shortest or spec.packets)
@@ -225,5 +237,5 @@ def centred(ticks: Span, packets: int) -> int:
     return (ticks[0] + ticks[1] - packets + 1) // 2
 
 
-def _row_at(track: Track, time: int) -> int:
+def _row_at(track: StoredStream, time: int) -> int:
     return int(np.searchsorted(track.time_ns, time))

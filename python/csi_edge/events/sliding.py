@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from csi_edge.features.windowing.timeline import centred
-from csi_edge.features.windowing.timing import MIN_COVERAGE
-from csi_edge.live.messages import Message, State
-from csi_edge.live.settings import LiveSettings
-from csi_edge.live.spotting.spotter import Answer, Levels, Spotter, Timebase
+from csi_edge.events.detector import Answer, Detector, Levels, Timebase
+from csi_edge.events.messages import Message, State
+from csi_edge.events.settings import LiveSettings
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
+from csi_edge.streams.recording import centred
+from csi_edge.streams.timing import MIN_COVERAGE
 
 # Of a window: for the first answer, and for the only one of a signal that ends before that.
 _LEAST_FILL, _LEAST_WHOLE = 0.9, 0.75
@@ -36,7 +36,7 @@ class _Run:
         self.windows += 1
 
 
-class SlidingLabels(Spotter):
+class SlidingLabels(Detector):
     def __init__(self, model: Model, settings: LiveSettings, timebase: Timebase) -> None:
         super().__init__(model, settings, timebase, model.spec.packets)
         least_peak = model.spec.scene.least_peak if model.spec.scene else None

@@ -7,7 +7,7 @@ import numpy as np
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.tracks import Track
+from csi_edge.streams.store import StoredStream
 
 _PACKETS = 16
 _FAINT = 0.12  # of the level that the strongest sixth of the columns reach
@@ -15,7 +15,7 @@ _MOSTLY = 0.4
 _MISFIT, _FIT = 0.05, 0.98  # shares of the model's columns
 
 
-def check_samples(track: Track, spec: InputSpec) -> None:
+def check_samples(track: StoredStream, spec: InputSpec) -> None:
     """Refuses what would only get a made-up label, and warns of what may."""
     name = track.file + f": receiver {track.receiver}" * (len(spec.receivers) > 1)
     with blaming(name):
@@ -23,7 +23,7 @@ def check_samples(track: Track, spec: InputSpec) -> None:
             raise InputError("has no signal: every packet is the same")
         if not spec.features.remove_gain:  # then its columns were not chosen for being live
             return
-        if not (track.stream.chip and spec.radio_channels):
+        if not (track.info.chip and spec.radio_channels):
             _check_order(track, spec)
     rows = track.take(np.linspace(0, len(track) - 1, _PACKETS).astype(np.intp))
     levels = np.abs(as_complex(rows)).mean(axis=0)
@@ -37,12 +37,12 @@ def check_samples(track: Track, spec: InputSpec) -> None:
         )
 
 
-def _check_order(track: Track, spec: InputSpec) -> None:
+def _check_order(track: StoredStream, spec: InputSpec) -> None:
     """Some readers save matrices in wire order, and others with DC in the middle."""
-    from csi_edge.features.windowing.mask import live_columns
+    from csi_edge.streams.mask import live_columns
 
     live = np.zeros(spec.subcarriers, bool)
-    live[list(live_columns([(track.stream, track.sample())]))] = True
+    live[list(live_columns([(track.info, track.sample())]))] = True
     columns = list(spec.features.columns)
     if np.mean(~live[columns]) > _MISFIT and np.mean(np.fft.fftshift(live)[columns]) > _FIT:
         raise InputError(

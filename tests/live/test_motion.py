@@ -9,11 +9,10 @@ from csi_edge import InputError
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.scene_fitting import fit_scene
 from csi_edge.datasets.simulator import write_dataset
-from csi_edge.features.motion import MotionMeter, continued
-from csi_edge.features.scene import MeterSettings
-from csi_edge.features.spec import InputSpec
+from csi_edge.events.fitting import fit_profile
+from csi_edge.events.motion import MotionMeter, continued
+from csi_edge.features.spec import InputSpec, MeterSettings
 from csi_edge.schema import from_json
 from csi_edge.training.fragments import fragment_features
 from tests.live.shifts import SETUP, TRUE
@@ -24,7 +23,7 @@ METER = MeterSettings(tuple(range(64)), step=1, lag=4, smoothing=9)
 def fitted(path, **options):
     dataset = load_dataset(path, DataOptions(**options))
     spec = fit_spec(dataset)
-    return dataset, replace(spec, scene=fit_scene(dataset, dataset.examples, spec))
+    return dataset, replace(spec, scene=fit_profile(dataset, dataset.examples, spec))
 
 
 def noise(size):

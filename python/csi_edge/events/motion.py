@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.features.samples import as_complex
-from csi_edge.features.scene import SHAPE_BANDS, MeterSettings
-from csi_edge.features.windowing.timing import Rows, Ticks
+from csi_edge.features.spec import SHAPE_BANDS, MeterSettings
+from csi_edge.streams.timing import Rows, Ticks
 
 Amplitudes = NDArray[np.float32]  # (receivers, packets, columns); each packet's mean is 1
 

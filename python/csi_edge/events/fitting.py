@@ -1,4 +1,4 @@
-"""Fitting the motion detector, and the rest of a `Scene`, to the training examples."""
+"""Fitting the motion detector, and the rest of a `SignalProfile`, to the training examples."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.features.motion import MotionMeter, amplitudes, channel_shape, shape_distances
-from csi_edge.features.scene import MeterSettings, Motions, Scene
-from csi_edge.features.spec import InputSpec
-from csi_edge.features.windowing.mask import live_columns
-from csi_edge.features.windowing.timeline import Span
+from csi_edge.events.motion import MotionMeter, amplitudes, channel_shape, shape_distances
+from csi_edge.features.spec import InputSpec, MeterSettings, Segmentation, SignalProfile
+from csi_edge.streams.mask import live_columns
+from csi_edge.streams.recording import Span
 
 _LEVELS_PER_S = 30
 _LEVELS_PER_UNTIMED_WINDOW = 450
@@ -44,7 +43,9 @@ class Motion(NamedTuple):
     between_rests: bool
 
 
-def fit_scene(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Scene | None:
+def fit_profile(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
+) -> SignalProfile | None:
     """None where there are too few subcarriers to measure motion."""
     by_class = defaultdict(list)
     for example in examples:
@@ -64,12 +65,14 @@ def fit_scene(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) ->
 
 def _fit_at_scale(
     dataset: Dataset, examples: list[Example], spec: InputSpec, meter: MeterSettings
-) -> Scene:
+) -> SignalProfile:
     traces = [trace(dataset, example, spec, meter) for example in examples]
     half_peak = round(min(float(np.nanmax(each.levels, initial=0)) for each in traces) / 2, 4)
     shapes, tolerance = _typical_shapes(np.array([each.shape for each in traces]))
     motions = _fit_motions([example.label for example in examples], traces, meter, spec)
-    return Scene(meter, half_peak if half_peak > _ABOVE_NOISE else None, shapes, tolerance, motions)
+    return SignalProfile(
+        meter, half_peak if half_peak > _ABOVE_NOISE else None, shapes, tolerance, motions
+    )
 
 
 def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSettings) -> Trace:
@@ -117,8 +120,8 @@ def _live_columns(dataset: Dataset, examples: list[Example], spec: InputSpec) ->
     if spec.features.remove_gain:
         return spec.features.columns
     # The papers' recipes keep bins that hold no signal.
-    tracks = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].tracks)
-    return live_columns([(track.stream, track.sample()) for track in tracks])
+    tracks = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].streams)
+    return live_columns([(track.info, track.sample()) for track in tracks])
 
 
 def _meter_settings(
@@ -136,7 +139,7 @@ def _least_pause(meter: MeterSettings, spec: InputSpec) -> int:
 
 def _fit_motions(
     labels: list[str], traces: list[Trace], meter: MeterSettings, spec: InputSpec
-) -> Motions | None:
+) -> Segmentation | None:
     threshold = _above_rest(np.concatenate([each.levels for each in traces]))
     by_class = defaultdict(list)
     for label, each in zip(labels, traces, strict=True):
@@ -156,7 +159,7 @@ def _fit_motions(
     pause = max(round(1.5 * inner_pause), _least_pause(meter, spec))
     if pause > spec.packets / 3 or max(most for _, most in lengths.values()) > 3 * spec.packets:
         return None
-    return Motions(round(threshold, 4), pause, lengths, _lead(whole))
+    return Segmentation(round(threshold, 4), pause, lengths, _lead(whole))
 
 
 def _above_rest(levels: NDArray[np.float64]) -> float:

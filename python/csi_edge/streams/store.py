@@ -1,30 +1,133 @@
-"""A track is one stream of a whole file, gathered from a reader's chunks in bounded memory."""
+"""Where decoded packets wait to be cut into windows: compact, and on disk when there are many."""
 
+import math
+import os
 import warnings
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import CsiWarning
-from csi_edge.features.spec import Source
-from csi_edge.features.windowing.store import Block, Store, compact, of_one_type
-from csi_edge.features.windowing.timing import SECOND, Clock, Rows, Times, middle, packet_rate
-from csi_edge.formats.capture import Capture, Stream
+from csi_edge.features.samples import as_complex
+from csi_edge.features.spec import FrameSource
+from csi_edge.formats.capture import Capture, Stream, StreamInfo
+from csi_edge.streams.timing import SECOND, Clock, Rows, Times, middle, packet_rate
 
+_LARGE_TEMPORARY_FILES = "/var/tmp"  # /tmp is often held in memory
 _BLOCK_ROWS = 4096
 _STRETCHES, _STRETCH = 8, 8
 _SEQUENCE_PACKETS = 2048
 _MIN_SHARE_OF_DISTINCT_TIMES = 0.25
 
 
+def compact(stream: Stream) -> Rows:
+    """The smallest exact form of the samples: int16 pairs, float32 amplitudes or complex64."""
+    if not stream.has_phase:
+        return np.ascontiguousarray(stream.csi.real)
+    csi = np.ascontiguousarray(stream.csi)
+    parts = csi.view(np.float32).reshape(*csi.shape, 2)
+    with np.errstate(invalid="ignore"):
+        pairs = parts.astype(np.int16)
+    return pairs if np.array_equal(pairs, parts) else csi
+
+
+def of_one_type(arrays: list[Rows]) -> list[Rows]:
+    same = len({array.dtype for array in arrays}) == 1
+    return arrays if same else [as_complex(array) for array in arrays]
+
+
+class SpillFile:
+    """A temporary file without a name, so that not even a kill leaves it behind."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+
+    @classmethod
+    def create(cls, content: bytes = b"") -> "SpillFile":
+        import tempfile
+
+        usable = "TMPDIR" not in os.environ and os.access(_LARGE_TEMPORARY_FILES, os.W_OK)
+        with tempfile.TemporaryFile(dir=_LARGE_TEMPORARY_FILES if usable else None) as file:
+            spill = cls(os.dup(file.fileno()))
+        spill.append(content)
+        return spill
+
+    @classmethod
+    def reopen(cls, path: Path, inode: int) -> "SpillFile":
+        spill = cls(os.open(path, os.O_RDONLY))
+        if os.fstat(spill.descriptor).st_ino != inode:
+            raise FileNotFoundError("the decoded packets are gone; pickle `dataset.in_memory()`")
+        return spill
+
+    def append(self, content: bytes | memoryview) -> int:
+        """Returns the offset of the content."""
+        with open(self.descriptor, "ab", closefd=False) as file:
+            offset = file.tell()
+            try:
+                file.write(content)
+            except OSError as error:
+                error.filename = "the temporary file of decoded packets (TMPDIR moves it)"
+                raise
+        return offset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Worker processes open the same file where the system lets them, and else get a copy."""
+        shared = Path(f"/proc/{os.getpid()}/fd/{self.descriptor}")
+        if shared.exists():
+            return SpillFile.reopen, (shared, os.fstat(self.descriptor).st_ino)
+        with open(self.descriptor, "rb", closefd=False) as file:
+            file.seek(0)
+            return SpillFile.create, (file.read(),)
+
+
+class SpilledRows:
+    """Rows in a SpillFile. They are read, not mapped, so that they never count as our memory."""
+
+    def __init__(self, file: SpillFile, rows: Rows) -> None:
+        self.file, self.shape, self.dtype = file, rows.shape, rows.dtype
+        self.offset = file.append(rows.data)
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __getitem__(self, rows: slice) -> Rows:
+        first, stop, _ = rows.indices(len(self))
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        size, offset = (stop - first) * row_bytes, self.offset + first * row_bytes
+        content = os.pread(self.file.descriptor, size, offset)
+        return np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])
+
+
+Block = Rows | SpilledRows
+
+
+class Store:
+    """Holds the first `memory_bytes` of rows in memory, and spills the others."""
+
+    def __init__(self, memory_bytes: int = 32 << 20) -> None:
+        self._room = memory_bytes
+        self._file: SpillFile | None = None
+
+    def put(self, rows: Rows) -> Block:
+        if rows.nbytes <= self._room:
+            self._room -= rows.nbytes
+            return rows
+        self._file = self._file or SpillFile.create()
+        return SpilledRows(self._file, rows)
+
+
 @dataclass(frozen=True, eq=False)
-class Track:
+class StoredStream:
     file: str
     receiver: str  # see `receiver_name`
-    stream: Stream  # what the reader said of it, with only its first packet
+    info: StreamInfo
     blocks: tuple[Block, ...]
     time_ns: Times  # never decreasing; row numbers where the track is not `timed`
     timed: bool
@@ -35,12 +138,12 @@ class Track:
         return len(self.time_ns)
 
     @property
-    def source(self) -> Source:
-        return Source(self.stream.transmitter, self.stream.frame_type)
+    def source(self) -> FrameSource:
+        return FrameSource(self.info.transmitter, self.info.frame_type)
 
     @property
     def subcarriers(self) -> int:
-        return len(self.stream.tones)
+        return len(self.info.tones)
 
     @property
     def span_ns(self) -> int:
@@ -70,7 +173,7 @@ class Track:
         return self.take(packets[packets < len(self)])
 
 
-def receiver_name(stream: Stream, given: str | None = None) -> str:
+def receiver_name(stream: StreamInfo, given: str | None = None) -> str:
     """Each core and spatial stream is an input channel, and so counts as a receiver of its own."""
     name = given or stream.receiver or "0"
     if stream.core or stream.spatial_stream:
@@ -78,7 +181,7 @@ def receiver_name(stream: Stream, given: str | None = None) -> str:
     return name
 
 
-def gather_tracks(chunks: Iterable[Capture], store: Store) -> list[Track]:
+def store_streams(chunks: Iterable[Capture], store: Store) -> list[StoredStream]:
     growing: dict[object, _GrowingTrack] = {}
     for chunk in chunks:
         for stream in chunk.streams:
@@ -91,8 +194,7 @@ def gather_tracks(chunks: Iterable[Capture], store: Store) -> list[Track]:
 class _GrowingTrack:
     def __init__(self, file: str, stream: Stream) -> None:
         self.file = file
-        first_packet = stream.csi[:1].copy()
-        self.stream = replace(stream, csi=first_packet, time_ns=None, rssi=None, sequence=None)
+        self.info = stream.info
         self.blocks: list[Block] = []
         self.times: list[Times] = []
         self.rssi: list[NDArray[np.float32]] = []
@@ -109,13 +211,13 @@ class _GrowingTrack:
         if stream.sequence is not None and (room := _SEQUENCE_PACKETS - len(self.sequence)):
             self.sequence = np.concatenate([self.sequence, stream.sequence[:room]])
 
-    def finish(self) -> Track:
+    def finish(self) -> StoredStream:
         time_ns = self._steady_times()
         rssi = np.concatenate([np.empty(0, np.float32), *self.rssi])
-        return Track(
+        return StoredStream(
             self.file,
-            receiver_name(self.stream),
-            self.stream,
+            receiver_name(self.info),
+            self.info,
             tuple(self.blocks),
             np.arange(sum(map(len, self.blocks)), dtype=np.int64) if time_ns is None else time_ns,
             timed=time_ns is not None,

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.windowing.timing import Grid, Rows
-from csi_edge.live.messages import Event, Message, Prediction, State, Unknown
-from csi_edge.live.settings import LiveSettings
-from csi_edge.live.spotting.history import History
+from csi_edge.events.messages import Event, Message, Prediction, State, Unknown
+from csi_edge.events.settings import LiveSettings
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
+from csi_edge.streams.ticks import History
+from csi_edge.streams.timing import Grid, Rows
 
 Probabilities = NDArray[np.float32]
 Levels = Sequence[tuple[int, float]]  # ticks, and their motion levels
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
         return Answer(probabilities=self.probabilities)
 
 
-class Spotter(ABC):
+class Detector(ABC):
     """Turns the ticks of one unbroken signal into predictions and events."""
 
     def __init__(

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 # rest: nothing moves. moving: a motion is under way. done: one has ended, within the window.
 # sliding: the window is labelled as it comes.
 State = Literal["rest", "moving", "done", "sliding"]
+DeviationKind = Literal["slow", "fast", "stalled", "aborted", "off_path"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Prediction(Message):
     confidence: float  # 0 for "unknown"
     state: State
     probabilities: dict[str, float]  # the network's; empty where it was not asked
+    likely: str | None = None  # the provisional label of the motion under way
+    progress: float | None = None  # from 0 to 1 through a taught cycle
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,19 @@ class Event(Message):
     start: float
     end: float
     confidence: float
+
+
+@dataclass(frozen=True)
+class Deviation(Message):
+    """A cycle that did not go as it was taught. If it was completed, it is also an event."""
+
+    type = "deviation"
+    kind: DeviationKind
+    label: str
+    start: float
+    end: float
+    size: float = 0.0  # seconds of a stall; otherwise a share of the cycle
+    description: str = ""  # such as "stalled for 2.1 s at 45%"
 
 
 @dataclass(frozen=True)
@@ -61,6 +77,14 @@ class SignalLost(Message):
 @dataclass(frozen=True)
 class SignalRestored(Message):
     type = "signal_restored"
+    receivers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Degraded(Message):
+    """Recognition goes on without these receivers. It is empty when all are back."""
+
+    type = "degraded"
     receivers: tuple[str, ...]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.features.samples import as_complex
-from csi_edge.features.windowing.timing import Rows, Ticks
+from csi_edge.streams.timing import Rows, Ticks
 
 
 class History:

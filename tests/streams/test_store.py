@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 
 from csi_edge.errors import CsiWarning
 from csi_edge.features.samples import as_complex
-from csi_edge.features.windowing.store import Store, compact
-from csi_edge.features.windowing.tracks import gather_tracks
 from csi_edge.formats.capture import Capture, Stream
+from csi_edge.streams.store import Store, compact, store_streams
 
 CSI = (np.arange(120).reshape(30, 4) * (1 - 2j)).astype(np.complex64)
-STREAM = Stream(CSI, np.arange(4, dtype=np.int16))
+STREAM = Stream(csi=CSI, tones=np.arange(4, dtype=np.int16))
 
 
 @pytest.mark.parametrize(
@@ -31,12 +30,12 @@ def test_rows_come_back_from_memory_and_disk(chunk, memory_bytes, packets):
         Capture("file", "npy", (replace(STREAM, csi=csi[first : first + chunk]),))
         for first in range(0, 30, chunk)
     )
-    (track,) = gather_tracks(chunks, Store(memory_bytes))
+    (track,) = store_streams(chunks, Store(memory_bytes))
     assert np.array_equal(as_complex(track.take(np.sort(packets))), csi[np.sort(packets)])
 
 
 def test_times_too_coarse_to_tell_packets_apart_are_not_used():
     stream = replace(STREAM, time_ns=np.arange(30) // 10 * 10**9)
     with pytest.warns(CsiWarning, match="times do not advance"):
-        (track,) = gather_tracks([Capture("file", "csv", (stream,))], Store())
+        (track,) = store_streams([Capture("file", "csv", (stream,))], Store())
     assert (track.timed, len(track)) == (False, 30)

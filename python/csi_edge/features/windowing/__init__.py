@@ -1,1 +1,0 @@
-"""From a capture's streams to raw windows: choosing, masking, aligning and resampling."""

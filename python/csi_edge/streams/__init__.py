@@ -1,0 +1,1 @@
+"""From packets to evenly spaced ticks, for files and live use alike."""
