@@ -28,7 +28,7 @@ class LoudestColumn:
 
 def rule(spec):
     file = ModelFile("native", ModelDescription("rule", "float32", spec), b"")
-    return Model(Path("rule"), file, LoudestColumn())
+    return Model(Path("rule"), file, LoudestColumn)
 
 
 def samples(*runs):

@@ -1,7 +1,8 @@
 """A loaded model: raw windows in, labels out, whatever the file's format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -38,16 +39,28 @@ class Prediction(NamedTuple):
 
 
 class Model:
-    """Made by `load`. One model may be called from several threads."""
+    """Made by `load`. It may be called from several threads, pickled, and used after a fork."""
 
-    def __init__(self, path: Path, file: ModelFile, backend: Backend) -> None:
+    def __init__(self, path: Path, file: ModelFile, open_backend: Callable[[], Backend]) -> None:
         self.path = path
         self.format = file.format
         self.description = file.description
         self.spec = file.description.spec
         self.labels = self.spec.labels
         self.input_shape = self.spec.input_shape
-        self.backend = backend
+        self._file, self._open_backend = file, open_backend
+        self._backends = {os.getpid(): open_backend()}
+
+    @property
+    def backend(self) -> Backend:
+        """Each process opens its own. A forked child has none of its parent's threads, which may
+        hold the locks of the parent's, so it neither calls nor frees that one."""
+        if (process := os.getpid()) not in self._backends:
+            self._backends[process] = self._open_backend()
+        return self._backends[process]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.path, self._file, self._open_backend)
 
     def __repr__(self) -> str:
         about = self.description
@@ -108,7 +121,7 @@ def load(path: str | os.PathLike[str], threads: int = 1) -> Model:
         raise InputError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}")
     file = read_model(path)
     with blaming(Path(path)):
-        return Model(Path(path), file, _open_backend(file, threads))
+        return Model(Path(path), file, partial(_open_backend, file, threads))
 
 
 def _open_backend(file: ModelFile, threads: int) -> Backend:

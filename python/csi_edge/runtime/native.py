@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from csi_edge._engine import Engine
 from csi_edge.errors import InputError
 from csi_edge.features.amplitude import SCALING_CODES
+from csi_edge.features.extract import extract
 from csi_edge.features.samples import as_samples, require_phase
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec
@@ -49,8 +50,6 @@ class NativeBackend:
 
     def _input(self, windows: NDArray[Any]) -> NDArray[Any]:
         if not self._fused:
-            from csi_edge.features.extract import extract
-
             return extract(windows, self._settings)
         samples = as_samples(windows)
         if self._settings.has_phase_steps:
