@@ -112,6 +112,11 @@ class Connection:
     def connected(self) -> bool:
         return self._ready.is_set()
 
+    @property
+    def problem(self) -> str:
+        """Why the broker cannot be reached; empty unless an attempt has failed."""
+        return self._problem
+
     def wait_connected(self, timeout_s: float) -> bool:
         return self._ready.wait(timeout_s)
 
@@ -126,11 +131,12 @@ class Connection:
         if status != MQTT_ERR_SUCCESS and not (qos and status == MQTT_ERR_NO_CONN):
             self.dropped += 1
 
-    def set_state(self, topic: str, text: str) -> None:
+    def set_state(self, topic: str, text: str, absolute: bool = False) -> None:
         """A retained value. It is sent again on each connection: a broker may forget it."""
+        topic = topic if absolute else self._topic(topic)
         with self._states_lock:
             self._states[topic] = text
-            self._client.publish(self._topic(topic), text, qos=0, retain=True)
+            self._client.publish(topic, text, qos=0, retain=True)
 
     def _has_room(self) -> bool:
         """paho does not bound QoS 0, so count what is published while its buffer is not empty."""
@@ -168,7 +174,7 @@ class Connection:
             client.subscribe(self._topic(self._subscribe[0]), qos=1)
         with self._states_lock:
             for topic, text in self._states.items():
-                client.publish(self._topic(topic), text, qos=0, retain=True)
+                client.publish(topic, text, qos=0, retain=True)
         if self._status_topic:
             client.publish(self._topic(self._status_topic), "online", qos=0, retain=True)
         if not self._subscribe:

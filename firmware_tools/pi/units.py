@@ -11,6 +11,7 @@ from csi_edge.firmware_tools.pi.system import System
 
 UNIT_FOLDER = "/etc/systemd/system"
 ENVIRONMENT_FILE = "/etc/csi-edge/environment"  # for secrets: anyone may read a unit
+STATE_FOLDER = Path("/var/lib/csi-edge")  # systemd makes it, for the unit's user
 _MARK = "# Written by csi-edge, format version 1."
 _ONCE = ["Type=oneshot", "RemainAfterExit=yes", "Restart=on-failure"]
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}
@@ -23,6 +24,7 @@ class Unit:
     as_root: bool = False  # else as the user who installs it, in that user's present folder
     once: bool = False  # runs to its end at boot
     needs_packet_socket: bool = False
+    keeps_state: bool = False  # in STATE_FOLDER
 
     @property
     def name(self) -> str:
@@ -59,6 +61,7 @@ class Unit:
             f"WorkingDirectory={folder.replace('%', '%%')}",
             f"EnvironmentFile=-{ENVIRONMENT_FILE}",
             "NoNewPrivileges=yes",
+            *([f"StateDirectory={STATE_FOLDER.name}"] if self.keeps_state else []),
             *(["AmbientCapabilities=CAP_NET_RAW"] if self.needs_packet_socket else []),
         ]
 

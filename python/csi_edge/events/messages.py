@@ -1,7 +1,7 @@
 """What recognition reports. Times are in seconds on the packets' clock, which is Unix time."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 # rest: nothing moves. moving: a motion is under way. done: one has ended, within the window.
@@ -90,13 +90,14 @@ class Degraded(Message):
 
 @dataclass(frozen=True)
 class Status(Message):
-    """The health of the links. Its time is this computer's."""
+    """The health of the links and the outputs. Its time is this computer's."""
 
     type = "status"
     signal: bool
     packets: int  # received so far
     receivers: list[dict[str, Any]]
     dropped: dict[str, int]  # by reason
+    problems: dict[str, str] = field(default_factory=dict)  # of the outputs that do not work
 
 
 @dataclass(frozen=True)

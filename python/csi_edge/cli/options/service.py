@@ -33,10 +33,17 @@ def service_unit(args: argparse.Namespace, verb: str, **kind: bool) -> "Unit":
     return Unit(verb, tuple(own_options.parse_known_args(args.arguments)[1]), **kind)
 
 
-def handle_service(args: argparse.Namespace, verb: str, needs_packet_socket: bool = False) -> int:
+def handle_service(
+    args: argparse.Namespace,
+    verb: str,
+    needs_packet_socket: bool = False,
+    keeps_state: bool = False,
+) -> int:
     from csi_edge.firmware_tools.pi.system import System
 
-    unit = service_unit(args, verb, needs_packet_socket=needs_packet_socket)
+    unit = service_unit(
+        args, verb, needs_packet_socket=needs_packet_socket, keeps_state=keeps_state
+    )
     if args.service == "remove":
         print(f"removed {unit.remove(System.from_environment())}")
         return 0
@@ -73,18 +80,24 @@ def _check_can_be_service(args: argparse.Namespace) -> None:
 
 @contextmanager
 def until_stopped(stop: Callable[[], None] | None = None) -> Iterator[None]:
-    """For commands that run until told otherwise: Ctrl-C or SIGTERM ends the block quietly.
+    """For commands that run until told otherwise: a signal to stop ends the block quietly.
 
-    With `stop`, the first signal only calls that, so that the block can finish its work.
+    With `stop`, the first Ctrl-C, SIGTERM or SIGHUP only calls that, so that the block can finish
+    its work.
     """
     gentle = [stop] if stop else []
 
-    def handle(*_: object) -> None:
+    def handle(number: int, _frame: object) -> None:
+        if number == signal.SIGHUP:  # a closing terminal and its shell send one each
+            signal.signal(number, signal.SIG_IGN)
         if not gentle:
             raise KeyboardInterrupt
         gentle.pop()()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
     try:
         with suppress(KeyboardInterrupt):
             yield
