@@ -7,6 +7,17 @@ from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
 
 EXAMPLE = "csi-simulate data --task digits --per-class 30 --seed 0"
+_SHIFT_OPTIONS = (
+    "placement",
+    "idle",
+    "no_rests",
+    "in_order",
+    "faults",
+    "fault_kinds",
+    "loss",
+    "walkers",
+    "drift",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--receivers", type=int, default=2, metavar="N", help="default: 2")
     add("--rate", type=float, default=30.0, metavar="HZ", help="frames a second (default: 30)")
     add("--bandwidth", type=int, choices=(20, 40, 80), default=80, help="in MHz (default: 80)")
+    add(
+        "--echo",
+        type=float,
+        default=0.0,
+        metavar="DB",
+        help="the arm's echo, such as -12 (default: 0)",
+    )
     add("--overwrite", action="store_true", help="replace an earlier simulation in OUT")
     add("--json", action="store_true", help="print the summary as JSON")
     add = parser.add_argument_group("a data set").add_argument
@@ -29,19 +47,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shift", type=float, metavar="SECONDS", help="one long recording of new motions")
     add("--placement", type=int, metavar="N", help="which placement, from 0 (default: 0)")
     add("--idle", action="store_true", help="the arm rests throughout")
+    add("--no-rests", action="store_true", help="each motion starts as the last one ends")
+    add("--in-order", action="store_true", help="one program: the motions in turn, at one speed")
+    add("--faults", type=float, metavar="SHARE", help="of the cycles go wrong, such as 0.1")
+    add("--fault-kinds", metavar="A,B", help="of slow,fast,stalled,aborted,off_path (default: all)")
+    add("--loss", type=float, metavar="SHARE", help="of the packets are lost, such as 0.2")
+    add("--walkers", type=float, metavar="N", help="people who walk past in an hour")
+    add("--drift", type=float, metavar="RADIANS", help="the room drifts over hours, such as 0.2")
 
 
 def run(args: argparse.Namespace) -> int:
     from csi_edge.datasets.simulator import Setup, Shift, write_dataset, write_shift
+    from csi_edge.datasets.simulator.faults import FAULT_KINDS
 
-    classes = tuple(name.strip() for name in args.classes.split(",")) if args.classes else None
+    classes = _names(args.classes) if args.classes else None
     setup = Setup(
-        args.task, args.receivers, args.rate, args.bandwidth, args.room, classes, args.idle_class
+        args.task,
+        args.receivers,
+        args.rate,
+        args.bandwidth,
+        args.room,
+        classes,
+        args.idle_class,
+        args.echo,
     )
     summary: dict[str, object] = {"simulated": True, "output": str(args.output)}
     if args.shift is None:
-        if args.idle or args.placement is not None:
-            raise InputError("--idle and --placement describe a shift; add --shift SECONDS")
+        for name in _SHIFT_OPTIONS:
+            if getattr(args, name) is not None and getattr(args, name) is not False:
+                raise InputError(
+                    f"--{name.replace('_', '-')} describes a shift; add --shift SECONDS"
+                )
         per_class = 30 if args.per_class is None else args.per_class
         placements = {} if args.placements is None else {"placements": args.placements}
         write_dataset(
@@ -53,13 +89,34 @@ def run(args: argparse.Namespace) -> int:
     else:
         if args.per_class is not None or args.placements is not None or args.idle_class:
             raise InputError("--per-class, --placements and --idle-class do not go with --shift")
-        shift = Shift(setup, args.shift, args.seed, args.placement or 0, args.idle)
+        if args.fault_kinds is not None and not args.faults:
+            raise InputError("--fault-kinds needs --faults SHARE")
+        shift = Shift(
+            setup,
+            args.shift,
+            args.seed,
+            args.placement or 0,
+            args.idle,
+            rests=not args.no_rests,
+            in_order=args.in_order,
+            faults=args.faults or 0.0,
+            fault_kinds=FAULT_KINDS if args.fault_kinds is None else _names(args.fault_kinds),
+            loss=args.loss or 0.0,
+            walkers_per_hour=args.walkers or 0.0,
+            drift_rad=args.drift or 0.0,
+        )
         write_shift(args.output, shift, args.overwrite)
-        count = sum(1 for _ in shift.events())
-        summary |= {"seconds": shift.seconds, "events": count}
+        faulty = [fault is not None for _, fault in shift.cycles()]
+        count = len(faulty)
+        summary |= {"seconds": shift.seconds, "events": count, "faults": sum(faulty)}
         text = f"a simulated shift of {shift.seconds:g} s with {count} motion{'s' * (count != 1)}"
+        text += f", {sum(faulty)} faulty" if shift.faults else ""
     if args.json:
         print_json(summary)
     else:
         print(f"{printable(args.output)}: {text}")
     return 0
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))

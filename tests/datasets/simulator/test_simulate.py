@@ -2,14 +2,18 @@ import csv
 import json
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 import csi_edge
+from csi_edge.atomic import holding
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.loading import load_dataset
-from csi_edge.datasets.simulator import SMALL, Setup, Shift, recordings, write_dataset
+from csi_edge.datasets.simulator import SMALL, Setup, Shift, recordings, write_dataset, write_shift
+from csi_edge.datasets.simulator.faults import perform_badly
+from csi_edge.datasets.simulator.motions import perform
 from csi_edge.formats.subcarriers import usable
 
 QUICK = "--task", "motions", "--rate", 10, "--bandwidth", 20
@@ -132,6 +136,10 @@ def test_only_an_earlier_simulation_is_overwritten_and_only_when_asked(cli, tmp_
         "--classes Arc",
         "--idle",
         "--shift inf",
+        "--loss 0",
+        "--echo 99",
+        "--shift 60 --loss 20",
+        "--shift 60 --faults 0.1 --fault-kinds late",
         "--shift 60 --per-class 3",
         "--shift 60 --task motions --classes Silence",
         "--shift 2000000 --rate 2000 --receivers 8",
@@ -143,6 +151,114 @@ def test_an_absurd_option_is_one_line(cli, tmp_path, line):
 
 
 def test_a_marker_that_a_kill_left_alone_can_be_overwritten(tmp_path):
-    (tmp_path / "simulation.json").write_text("{}")
+    write_dataset(tmp_path, SMALL, per_class=1)
+    for path in [*tmp_path.rglob("*.pcap"), tmp_path / "manifest.csv"]:
+        path.unlink()
     write_dataset(tmp_path, SMALL, per_class=1, overwrite=True)
     assert (tmp_path / "manifest.csv").read_text().count("\n") == 1 + len(SMALL.labels)
+
+
+def append(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes((path.read_bytes() if path.exists() else b"") + text.encode())
+
+
+def add_listed_recording(folder):
+    append(folder / "walking/mine.pcap", "mine")
+    append(folder / "manifest.csv", "walking/mine.pcap,walking,low,0\n")
+
+
+def change_one_byte(folder):
+    content = bytearray((folder / "Arc/Arc_000.pcap").read_bytes())
+    content[-1] ^= 1
+    (folder / "Arc/Arc_000.pcap").write_bytes(content)
+
+
+def link_to_own_copy(folder):
+    (folder / "Arc").rename(folder.parent / "kept")
+    (folder / "Arc").symlink_to(folder.parent / "kept")
+
+
+def add_note_to_marker(folder):
+    marker = folder / "simulation.json"
+    marker.write_text(json.dumps(json.loads(marker.read_text()) | {"note": "mine"}))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        add_listed_recording,
+        change_one_byte,
+        link_to_own_copy,
+        add_note_to_marker,
+        lambda folder: append(folder / "manifest.csv", "../elsewhere.pcap,walking,low,0\n"),
+        lambda folder: append(folder / "Arc/deep/er/notes.txt", "mine"),
+        lambda folder: append(folder / "shift.pcap", "mine"),
+        lambda folder: (folder / "simulation.json").write_text("[]"),
+    ],
+)
+def test_overwriting_never_deletes_what_somebody_added_or_changed(cli, tmp_path, change):
+    def content():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    change(write_dataset(tmp_path / "set", SMALL, per_class=1))
+    before = content()
+    outcome = cli("simulate", tmp_path / "set", *QUICK, "--per-class", 1, "--overwrite")
+    assert (outcome.status, content()) == (2, before)
+
+
+def test_hidden_files_outlive_an_overwrite(tmp_path):
+    write_dataset(tmp_path, SMALL, per_class=1)
+    append(tmp_path / "Arc/.notes", "mine")
+    write_shift(tmp_path, Shift(SMALL, 5), overwrite=True)
+    left = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*"))
+    assert left == ["Arc", "Arc/.notes", "manifest.csv", "shift.pcap", "simulation.json"]
+
+
+def test_a_folder_that_another_command_holds_is_refused(cli, tmp_path):
+    with holding(tmp_path):
+        assert "another command" in cli("simulate", tmp_path, *QUICK, "--per-class", 1).err
+
+
+def test_faults_are_in_the_manifest_and_lie_beyond_every_good_cycle(cli, tmp_path):
+    line = "--shift 900 --classes SLRL --no-rests --faults 0.4 --rate 1 --loss 0.25"
+    assert cli("simulate", tmp_path, *QUICK, *line.split()).status == 0
+    rows, seconds = manifest(tmp_path), {}
+    assert all(a["stop"] == b["start"] for a, b in pairwise(rows))
+    for row in rows:
+        seconds.setdefault(row["fault"], []).append(float(row["stop"]) - float(row["start"]))
+    assert set(seconds) == {"none", "slow", "fast", "stalled", "aborted", "off_path"}
+    assert min(seconds["slow"]) > 1.24 * max(seconds["none"])
+    assert max(seconds["fast"]) < min(seconds["none"]) / 1.24
+    for stream in csi_edge.read(tmp_path / "shift.pcap").streams:
+        assert len(stream.csi) == pytest.approx(0.75 * 900, rel=0.07)
+
+
+@pytest.mark.parametrize("label", ["Arc", "Elbow", "8"])
+def test_each_fault_does_to_the_path_what_its_truth_says(label):
+    def performed(kind):
+        return perform_badly(label, "low", kind, np.random.default_rng(1))
+
+    good = perform(label, "low", np.random.default_rng(1))
+    detour, _ = performed("off_path")
+    assert np.linalg.norm(detour.poses - good.poses, axis=1).max() == pytest.approx(0.02)
+    stall, fault = performed("stalled")
+    during = stall.offsets_at(fault.at * good.duration_s + np.array([0.05, 0.95]))
+    assert stall.duration_s - good.duration_s == pytest.approx(1)
+    assert np.array_equal(*during) and during.any()
+    assert np.abs(performed("aborted")[0].poses[-1] - good.poses[0]).max() < 1e-9
+
+
+def test_walkers_drift_and_a_weak_echo_change_the_signal_as_they_say():
+    def signal(setup=SMALL, **options):
+        blocks = Shift(setup, 100, **options).blocks()
+        return np.concatenate([levelled(block) for block in blocks], axis=1)
+
+    quiet = signal(idle=True)
+    by_walkers = np.abs(signal(idle=True, walkers_per_hour=200) - quiet).mean((0, 2))
+    assert 0.05 < np.mean(by_walkers > 0.01) < 0.6 and np.median(by_walkers) == 0
+    by_drift = signal(idle=True, drift_rad=0.3) - quiet
+    assert by_drift.mean(1).std() > 2 * by_drift.std(1).mean()
+    weak = replace(SMALL, echo_db=-12)
+    ratio = (signal(weak) - signal(weak, idle=True)).std() / (signal() - quiet).std()
+    assert ratio == pytest.approx(10 ** (-12 / 20), rel=0.25)

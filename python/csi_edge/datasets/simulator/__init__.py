@@ -1,5 +1,6 @@
 """A simulated robot arm in a simulated room, seen by simulated Raspberry Pis."""
 
+from csi_edge.datasets.simulator.faults import Fault
 from csi_edge.datasets.simulator.files import (
     block_packets,
     block_payloads,
@@ -15,6 +16,7 @@ __all__ = [
     "TRANSMITTER",
     "Block",
     "Event",
+    "Fault",
     "Recording",
     "Setup",
     "Shift",

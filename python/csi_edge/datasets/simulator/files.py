@@ -1,29 +1,36 @@
 """Simulated recordings as Nexmon pcaps, with a manifest of their labels."""
 
 import csv
-import json
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from csi_edge.datasets.simulator.faults import Fault
+from csi_edge.datasets.simulator.folder import MANIFEST, replacing_simulation
 from csi_edge.datasets.simulator.radio import BANDS, TRANSMITTER, Block
 from csi_edge.datasets.simulator.scenes import BLOCK_FRAMES, PLACEMENTS, Shift, recordings
 from csi_edge.datasets.simulator.settings import Setup
 from csi_edge.errors import InputError
 from csi_edge.formats.writer import PcapWriter, encode_frames, encode_payloads
 
-MANIFEST = "manifest.csv"
-MARKER = "simulation.json"
 SHIFT_FILE = "shift.pcap"
-FORMAT_VERSION = 1
-_STAGING = ".partial-"
+_SHIFT_COLUMNS = (
+    "file",
+    "label",
+    "start",
+    "stop",
+    "speed",
+    "placement",
+    "fault",
+    "fault_at",
+    "fault_size",
+)
 
 
 def write_dataset(
@@ -39,7 +46,7 @@ def write_dataset(
     count = per_class * len(setup.labels)
     about = {"setup": asdict(setup), "per_class": per_class, "seed": seed, "placements": placements}
     rows: list[Sequence[object]] = [("file", "label", "speed", "placement")]
-    with _replacing_folder(Path(folder), about, overwrite) as staging:
+    with replacing_simulation(Path(folder), about, overwrite) as staging:
         _check_space(staging, setup, count * setup.shape[1])
         for take in tqdm(takes, "simulating", count, leave=False, unit="recording", disable=None):
             label = take.event.label
@@ -52,17 +59,19 @@ def write_dataset(
 
 def write_shift(folder: str | Path, shift: Shift, overwrite: bool = False) -> Path:
     """Write one long pcap and the true events as its segments, and return the pcap's path."""
-    with _replacing_folder(Path(folder), asdict(shift), overwrite) as staging:
+    with replacing_simulation(Path(folder), asdict(shift), overwrite) as staging:
         _check_space(staging, shift.setup, shift.frames)
         count = -(-shift.frames // BLOCK_FRAMES)
         blocks = tqdm(shift.blocks(), "simulating", count, leave=False, unit="block", disable=None)
         _write_pcap(staging / SHIFT_FILE, shift.setup, blocks)
-        segments = (
-            (SHIFT_FILE, label, f"{start:.3f}", f"{stop:.3f}", speed, shift.placement)
-            for label, start, stop, speed in shift.events()
+        rows: list[Sequence[object]] = [_SHIFT_COLUMNS]
+        for (label, start, stop, speed), fault in shift.cycles():
+            times = f"{start:.3f}", f"{stop:.3f}"
+            truth = fault or Fault("none")
+            rows.append((SHIFT_FILE, label, *times, speed, shift.placement, *truth))
+        _write_manifest(
+            staging, rows if shift.faults else (row[: -len(Fault._fields)] for row in rows)
         )
-        header = ("file", "label", "start", "stop", "speed", "placement")
-        _write_manifest(staging, [header, *segments])
     return Path(folder) / SHIFT_FILE
 
 
@@ -78,11 +87,12 @@ def _write_pcap(path: Path, setup: Setup, blocks: Iterable[Block]) -> None:
                 )
             ]
             order = np.argsort(block.time_ns, axis=None, kind="stable")
+            order = order[block.heard.ravel()[order]]
             writer.write_many(np.concatenate(frames)[order], block.time_ns.ravel()[order])
 
 
 def block_payloads(setup: Setup, block: Block) -> list[NDArray[np.uint8]]:
-    """Each receiver's Nexmon datagrams, (frames, bytes)."""
+    """Each receiver's Nexmon datagrams, (frames, bytes), the lost ones too."""
     numbers = (block.first_frame + np.arange(block.time_ns.shape[1])) % 4096
     return [
         encode_payloads(
@@ -104,7 +114,7 @@ def block_packets(setup: Setup, block: Block) -> list[tuple[str, int, bytes]]:
         for address, times, payloads in receivers
         for time_ns, payload in zip(times.tolist(), payloads, strict=True)
     ]
-    return sorted(packets, key=lambda packet: packet[1])
+    return sorted(compress(packets, block.heard.flat), key=lambda packet: packet[1])
 
 
 def _write_manifest(folder: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -118,42 +128,3 @@ def _check_space(folder: Path, setup: Setup, frames: int) -> None:
         raise InputError(
             f"{folder.parent}: this needs {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free"
         )
-
-
-@contextmanager
-def _replacing_folder(folder: Path, about: dict[str, object], overwrite: bool) -> Iterator[Path]:
-    """Yield a hidden folder, whose content replaces an earlier simulation once it is complete."""
-    earlier = _earlier_simulation(folder, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
-        staging = Path(name)
-        yield staging
-        marker = {"format_version": FORMAT_VERSION, "simulated": True, **about}
-        (staging / MARKER).write_text(json.dumps(marker, indent=2) + "\n")
-        for path in earlier:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        # These two go first: after a kill, a reader finds out that files are missing.
-        for path in sorted(staging.iterdir(), key=lambda p: (p.name != MARKER, p.name != MANIFEST)):
-            path.replace(folder / path.name)
-
-
-def _earlier_simulation(folder: Path, overwrite: bool) -> list[Path]:
-    """What to delete. Even `overwrite` deletes nothing that the simulator did not write."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file; name a folder")
-    ours = {folder / MANIFEST, folder / MARKER}
-    listed: set[Path] = set()
-    if (folder / MARKER).is_file():
-        if not overwrite:
-            raise InputError(f"{folder}: holds a simulation already; --overwrite replaces it")
-        # A kill may have left the marker without its manifest.
-        with suppress(FileNotFoundError), (folder / MANIFEST).open(errors="replace") as file:
-            listed = {folder / line.partition(",")[0] for line in file} | {folder / SHIFT_FILE}
-        listed |= ours | {path.parent for path in listed}
-    visible = [path for path in folder.glob("*") if not path.name.startswith(".")]
-    for entry in visible:
-        for path in (entry, *entry.glob("*")):
-            if path not in listed:
-                raise InputError(f"{folder}: holds other files, such as {path}; name a new folder")
-    earlier = [path for path in visible if path not in ours]
-    return earlier + list(folder.glob(f"{_STAGING}*"))

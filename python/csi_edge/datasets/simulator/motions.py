@@ -19,6 +19,8 @@ SIZE_SPREAD = 0.01
 OFFSET_SPREAD_M = 0.0015
 WOBBLE_SPREAD_M = 0.0007
 PACE_SPREAD = 0.03
+_MOST_DEVIATIONS = 2.5
+PACE_LIMIT = _MOST_DEVIATIONS * (PACE_SPREAD + SIZE_SPREAD)  # a smaller figure is quicker too
 
 FORWARD, LEFT, UP, SWIVEL = np.eye(4)
 
@@ -87,13 +89,15 @@ class Motion:
         return np.stack([np.interp(times_s, self.times_s, x) for x in (self.poses - HOME).T], 1)
 
 
-def perform(label: str, speed: str, rng: np.random.Generator) -> Motion:
-    """A figure with its own size, place, wobble and pace."""
+def perform(
+    label: str, speed: str, rng: np.random.Generator, pace_factor: float | None = None
+) -> Motion:
+    """A figure with its own size, place, wobble and pace, unless `pace_factor` sets the last."""
     if not FIGURES[label]:
         return Motion(np.zeros(1), HOME[None])
     size = FIGURE_UNIT_M * (1 + SIZE_SPREAD * _bounded_normal(rng, 4))
     offset = OFFSET_SPREAD_M * _bounded_normal(rng, 4)
-    pace = SPEEDS[speed] * (1 + PACE_SPREAD * _bounded_normal(rng, 1)[0])
+    pace = SPEEDS[speed] * (pace_factor or 1 + PACE_SPREAD * _bounded_normal(rng, 1)[0])
     position, clock = np.zeros(4), 0.0
     times, offsets = [np.zeros(1)], [position[None]]
     for stroke in [*(stroke * size + offset for stroke in FIGURES[label]), np.zeros((1, 4))]:
@@ -106,6 +110,15 @@ def perform(label: str, speed: str, rng: np.random.Generator) -> Motion:
             position, clock = points[-1], clock + part_times[-1]
     poses = HOME + np.concatenate(offsets) / [1, 1, 1, ELBOW_RADIUS_M]
     return Motion(np.concatenate(times), poses)
+
+
+def go_home(motion: Motion, speed: str, rng: np.random.Generator) -> Motion:
+    """Add the straight way back to a motion that was broken off."""
+    units = np.array([1, 1, 1, ELBOW_RADIUS_M])
+    way = np.vstack([(motion.poses[-1] - HOME) * units, np.zeros(4)])
+    times, offsets = _travel(way, SPEEDS[speed], rng)
+    poses = np.vstack([motion.poses, HOME + offsets / units])
+    return Motion(np.r_[motion.times_s, motion.duration_s + times], poses)
 
 
 def _travel(path: Points, pace: float, rng: np.random.Generator) -> tuple[Points, Points]:
@@ -124,4 +137,4 @@ def _travel(path: Points, pace: float, rng: np.random.Generator) -> tuple[Points
 
 def _bounded_normal(rng: np.random.Generator, count: int) -> Points:
     """Cut off, so that every performance is within reach and fits its recording."""
-    return rng.standard_normal(count).clip(-2.5, 2.5)
+    return rng.standard_normal(count).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)

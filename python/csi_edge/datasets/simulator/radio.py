@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from csi_edge.datasets.simulator import arm
 from csi_edge.datasets.simulator.arm import Points
+from csi_edge.datasets.simulator.disturbances import Walks, Wander
 from csi_edge.datasets.simulator.room import Channel, Complex, Room, phasor
 from csi_edge.datasets.simulator.settings import Setup
 
@@ -53,12 +54,16 @@ class Block:
     samples: NDArray[np.int16]  # (receivers, frames, subcarriers, 2): real, imaginary
     rssi: NDArray[np.int8]  # (receivers, frames) dBm
     first_frame: int
+    heard: NDArray[np.bool_]  # (receivers, frames): false where the packet is lost
 
 
 @lru_cache(maxsize=64)
 def _channel(room: int, index: int, placement: int, bandwidth_mhz: int) -> Channel:
-    frequencies = BANDS[bandwidth_mhz].centre_hz + SPACING_HZ * _tones(bandwidth_mhz)
-    return Channel(Room(room), index, placement, frequencies)
+    return Channel(Room(room), index, placement, _frequencies(bandwidth_mhz))
+
+
+def _frequencies(bandwidth_mhz: int) -> Points:
+    return BANDS[bandwidth_mhz].centre_hz + SPACING_HZ * _tones(bandwidth_mhz)
 
 
 def _tones(bandwidth_mhz: int) -> Points:
@@ -76,12 +81,25 @@ class Receiver:
         self._filter = occupied * (1 - 0.45 * (distance / self._band.highest_tone) ** 8)
         self._step_chance = 1 / (GAIN_HOLD_S * setup.rate_hz)
         self._gain_step = rng.integers(-1, 2)
+        self._setup, self._hertz = setup, _frequencies(setup.bandwidth_mhz)
+        self._walks: Walks | None = None
+        self._wander: Wander | None = None
+
+    def disturb(self, walks: Walks | None, drift_rad: float, seed: list[int]) -> None:
+        self._walks = walks
+        if drift_rad:
+            room, antenna = Room(self._setup.room), self._channel.ends[1]
+            self._wander = Wander(room, antenna, self._hertz, drift_rad, seed)
 
     def receive(
         self, scatterers: Points, times_s: Points
     ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
         """Samples (T, subcarriers, 2) and RSSI (T,)."""
-        csi = self._channel.response(scatterers, times_s)
+        csi = self._channel.response(scatterers, times_s, self._setup.echo_db)
+        if self._walks:
+            csi += self._walks.echoes(self._channel.ends, self._hertz, times_s)
+        if self._wander:
+            csi += self._wander.change(times_s)
         power = np.mean(np.square(csi.view(np.float32)), axis=1) * 2
         rssi = 10 * np.log10(power) - 42 + self._rng.normal(0, 0.4, len(csi))
         csi *= self._phase_offsets(len(csi)) * (self._filter / np.float32(self._channel.rms))
@@ -115,7 +133,7 @@ class Link:
     def __init__(
         self, setup: Setup, placement: int, start_s: float, rng: np.random.Generator
     ) -> None:
-        self._receivers = [Receiver(setup, i, placement, rng) for i in range(setup.receivers)]
+        self.receivers = [Receiver(setup, i, placement, rng) for i in range(setup.receivers)]
         self._rate_hz, self._start_s, self._rng = setup.rate_hz, start_s, rng
 
     def frame_times(self, first: int, count: int) -> Points:
@@ -127,8 +145,9 @@ class Link:
         """The frames sent at these times, while the arm was this far from its home pose."""
         times_s = self._start_s + times_s
         scatterers = arm.scatterers(arm.HOME + offsets)
-        seen = [receiver.receive(scatterers, times_s) for receiver in self._receivers]
+        seen = [receiver.receive(scatterers, times_s) for receiver in self.receivers]
         lateness = self._rng.exponential(STAMP_JITTER_S, (len(seen), len(times_s)))
         stamps_us = np.rint((times_s + lateness.clip(max=0.45 / self._rate_hz)) * 1e6)
         samples, rssi = (np.stack(column) for column in zip(*seen, strict=True))
-        return Block(EPOCH_NS + 1000 * stamps_us.astype(np.int64), samples, rssi, first)
+        time_ns = EPOCH_NS + 1000 * stamps_us.astype(np.int64)
+        return Block(time_ns, samples, rssi, first, np.ones(time_ns.shape, np.bool_))

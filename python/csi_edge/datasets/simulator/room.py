@@ -83,15 +83,15 @@ class Channel:
     """
 
     def __init__(self, room: Room, index: int, placement: int, frequencies_hz: Points) -> None:
-        self._ends = room.transmitter, room.receiver(index, placement)
+        self.ends = room.transmitter, room.receiver(index, placement)
         wavenumbers = 2 * np.pi * frequencies_hz / LIGHT_M_S
         middle = arm.scatterers(arm.HOME[None])[0].mean(0)
-        self._routes = [end.rays(middle)[0] for end in self._ends]
+        self._routes = [end.rays(middle)[0] for end in self.ends]
         self._nodes, weights = _chebyshev_interpolation(wavenumbers)
         routes = np.exp(-1j * np.add.outer(*self._routes).reshape(-1, 1) * wavenumbers)
         moving = (weights[:, None] * routes).reshape(-1, len(wavenumbers))
 
-        lengths, amplitudes = static_paths(room, self._ends[1])
+        lengths, amplitudes = static_paths(room, self.ends[1])
         static = amplitudes[:, None] * np.exp(-1j * lengths[:, None] * wavenumbers)
         rng = np.random.default_rng([room.number, 2, index])
         self._drift_hz = 1 / rng.uniform(300, 3000, (2, 1))
@@ -99,10 +99,11 @@ class Channel:
         self._basis = np.vstack([static.sum(0), wander, moving]).astype(np.complex64)
         self.rms = float(np.sqrt(np.mean(np.abs(self._basis[0]) ** 2)))
 
-    def response(self, scatterers: Points, times_s: Points) -> Complex:
+    def response(self, scatterers: Points, times_s: Points, echo_db: float = 0.0) -> Complex:
         """(T, parts, 3) positions at these times of day -> (T, subcarriers)."""
         inward, outward = (self._legs(scatterers, end) for end in range(2))
-        inward *= np.sqrt(arm.CROSS_SECTIONS / (4 * np.pi)).astype(np.float32)[:, None]
+        cross_sections = arm.CROSS_SECTIONS * 10 ** (echo_db / 10)
+        inward *= np.sqrt(cross_sections / (4 * np.pi)).astype(np.float32)[:, None]
         echoes = (inward.swapaxes(-1, -2) @ outward).reshape(len(times_s), -1)
         drift = np.sin(2 * np.pi * self._drift_hz * times_s).T
         terms = np.hstack([np.ones((len(times_s), 1)), drift, echoes], dtype=np.complex64)
@@ -110,7 +111,7 @@ class Channel:
 
     def _legs(self, scatterers: Points, end: int) -> Complex:
         """(T, nodes, parts, images): between one end's images and the parts of the arm."""
-        lengths, amplitudes = self._ends[end].rays(scatterers)
+        lengths, amplitudes = self.ends[end].rays(scatterers)
         remainders = (lengths - self._routes[end]).astype(np.float32)[:, None]
         phases = -self._nodes.astype(np.float32)[:, None, None] * remainders
         return phasor(phases) * amplitudes.astype(np.float32)[:, None]

@@ -1,12 +1,14 @@
 """What the arm does when: single takes for a data set, or a continuous shift."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import count, product
 from typing import NamedTuple
 
 import numpy as np
 
+from csi_edge.datasets.simulator.disturbances import Walks
+from csi_edge.datasets.simulator.faults import FAULT_KINDS, Fault, perform_badly
 from csi_edge.datasets.simulator.motions import FIGURES, SPEEDS, Motion, perform
 from csi_edge.datasets.simulator.radio import EPOCH_NS, Block, Link
 from csi_edge.datasets.simulator.settings import Setup, check_range
@@ -21,7 +23,7 @@ GAP_S = (3.0, 9.0)  # between the motions of a shift
 BLOCK_FRAMES = 512
 
 # Each use of a seed has its own random stream, so a shift never repeats a recording.
-_TAKES, _SHIFT_PLAN, _SHIFT_RADIO = range(3)
+_TAKES, _SHIFT_PLAN, _SHIFT_RADIO, _FAULTS, _LOSS, _WALKS, _DRIFT = range(7)
 
 
 class Event(NamedTuple):
@@ -67,18 +69,36 @@ def _record(setup: Setup, label: str, take: int, placement: int, turn: int, seed
 
 @dataclass(frozen=True)
 class Shift:
-    """Motions in random order with rests between them; with `idle`, one long rest."""
+    """Motions in random order with rests between them; with `idle`, one long rest.
+
+    Without `rests` the motions follow each other at once. `in_order` makes them one program, at
+    one speed. `faults` is the share of the cycles that go wrong, in one of `fault_kinds`.
+    """
 
     setup: Setup
     seconds: float
     seed: int = 0
     placement: int = 0
     idle: bool = False
+    rests: bool = True
+    in_order: bool = False
+    faults: float = 0.0
+    fault_kinds: tuple[str, ...] = FAULT_KINDS
+    loss: float = 0.0  # the share of each receiver's packets
+    walkers_per_hour: float = 0.0
+    drift_rad: float = 0.0  # of each static path's phase, on top of the room's own
 
     def __post_init__(self) -> None:
         check_range("the length of a shift in seconds", self.seconds, 1, 31 * 86_400)
         check_range("the placement", self.placement, 0, MAX_PLACEMENTS - 1)
         check_range("the seed", self.seed, 0, 2**64)
+        check_range("the share of faulty cycles", self.faults, 0, 1)
+        check_range("the share of lost packets", self.loss, 0, 0.9)
+        check_range("the number of walkers an hour", self.walkers_per_hour, 0, 720)
+        check_range("the drift in radians", self.drift_rad, 0, 3)
+        if not self.fault_kinds or set(self.fault_kinds) - set(FAULT_KINDS):
+            given = ",".join(self.fault_kinds)
+            raise InputError(f"the kinds of fault are {', '.join(FAULT_KINDS)}, not {given!r}")
         if not self.idle and not self._labels:
             raise InputError("a shift needs a class in which the arm moves")
 
@@ -95,7 +115,11 @@ class Shift:
         return [label for label in self.setup.labels if FIGURES[label]]
 
     def events(self) -> Iterator[Event]:
-        return (event for event, _ in self._plan())
+        return (event for event, _, _ in self._plan())
+
+    def cycles(self) -> Iterator[tuple[Event, Fault | None]]:
+        """Each event, and what went wrong in it."""
+        return ((event, fault) for event, fault, _ in self._plan())
 
     def timed_events(self) -> list[tuple[str, float, float]]:
         """Label, start and stop, in Unix time as the packets have it."""
@@ -105,27 +129,42 @@ class Shift:
     def blocks(self) -> Iterator[Block]:
         rng = np.random.default_rng([_SHIFT_RADIO, self.seed])
         link = Link(self.setup, self.placement, SHIFT_START_S, rng)
+        span_s = SHIFT_START_S, SHIFT_START_S + self.seconds
+        walks = Walks(self.walkers_per_hour, span_s, [_WALKS, self.seed])
+        for index, receiver in enumerate(link.receivers):
+            seed = [_DRIFT, index, self.seed]
+            receiver.disturb(walks if self.walkers_per_hour else None, self.drift_rad, seed)
+        losses = np.random.default_rng([_LOSS, self.seed])
         plan = self._plan()
         current = next(plan, None)
         for first in range(0, self.frames, BLOCK_FRAMES):
             times = link.frame_times(first, min(BLOCK_FRAMES, self.frames - first))
             offsets = np.zeros((len(times), 4))
             while current:
-                event, motion = current
+                event, _, motion = current
                 offsets += motion.offsets_at(times - event.start_s)
                 if event.stop_s > times[-1]:
                     break
                 current = next(plan, None)
-            yield link.observe(first, times, offsets)
+            block = link.observe(first, times, offsets)
+            yield replace(block, heard=losses.random(block.heard.shape) >= self.loss)
 
-    def _plan(self) -> Iterator[tuple[Event, Motion]]:
-        rng = np.random.default_rng([_SHIFT_PLAN, self.seed])
+    def _plan(self) -> Iterator[tuple[Event, Fault | None, Motion]]:
+        if self.idle:
+            return
+        rng, mishaps = (np.random.default_rng([use, self.seed]) for use in (_SHIFT_PLAN, _FAULTS))
         # Rests at both ends let a recogniser fill its first window and finish its last.
-        clock = self.setup.recording_s
-        while not self.idle:
-            label, speed = str(rng.choice(self._labels)), str(rng.choice(list(SPEEDS)))
-            motion = perform(label, speed, rng)
+        clock, labels = self.setup.recording_s, self._labels
+        for turn in count():
+            label, speed = str(rng.choice(labels)), str(rng.choice(list(SPEEDS)))
+            if self.in_order:
+                label, speed = labels[turn % len(labels)], "medium"
+            motion, fault = perform(label, speed, rng), None
+            if mishaps.random() < self.faults:
+                kind = str(mishaps.choice(self.fault_kinds))
+                motion, fault = perform_badly(label, speed, kind, mishaps)
+                speed = kind if kind in ("slow", "fast") else speed
             if clock + motion.duration_s + GAP_S[1] > self.seconds:
                 return
-            yield Event(label, clock, clock + motion.duration_s, speed), motion
-            clock += motion.duration_s + rng.uniform(*GAP_S)
+            yield Event(label, clock, clock + motion.duration_s, speed), fault, motion
+            clock += motion.duration_s + self.rests * rng.uniform(*GAP_S)

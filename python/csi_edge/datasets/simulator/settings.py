@@ -19,6 +19,7 @@ class Setup:
     """`room` picks the layout, so that sets with different seeds come from the same site.
 
     `classes` keeps some of the task's classes; `idle_class` adds recordings of the resting arm.
+    `echo_db` makes the arm's echo weaker or stronger.
     """
 
     task: Literal["digits", "motions"] = "digits"
@@ -28,6 +29,7 @@ class Setup:
     room: int = 0
     classes: tuple[str, ...] | None = None
     idle_class: bool = False
+    echo_db: float = 0.0
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -37,6 +39,7 @@ class Setup:
         check_range("the number of receivers", self.receivers, 1, 8)
         check_range("the packet rate", self.rate_hz, 1, 2000)
         check_range("the room number", self.room, 0, 2**32)
+        check_range("the echo in dB", self.echo_db, -60, 10)
         known = TASKS[self.task][0]
         if unknown := set(self.classes or ()) - set(known):
             raise InputError(f"{self.task} has no class {min(unknown)!r}, only {', '.join(known)}")

@@ -1,0 +1,50 @@
+"""What can go wrong with one performance of a figure."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from csi_edge.datasets.simulator.motions import PACE_LIMIT, SPEEDS, Motion, go_home, perform
+
+FAULT_KINDS = ("slow", "fast", "stalled", "aborted", "off_path")
+PACE_FACTOR = 1.25  # beyond the slowest or the fastest good cycle
+STALL_S = 1.0
+DETOUR_M = 0.02
+DETOUR_SHARE = 0.25  # of the cycle, with a fifth of it to swerve out and a fifth to come back
+PLACES = (0.25, 0.75)  # where in a cycle a fault strikes, as shares of its duration
+
+
+class Fault(NamedTuple):
+    kind: str
+    at: float | None = None  # the share of the cycle that was done; a detour's middle
+    size: float | None = None  # the factor on the duration, the stall in s, or the detour in m
+
+
+def perform_badly(
+    label: str, speed: str, kind: str, rng: np.random.Generator
+) -> tuple[Motion, Fault]:
+    if kind in ("slow", "fast"):
+        return _at_wrong_pace(label, kind, rng)
+    motion, at = perform(label, speed, rng), round(rng.uniform(*PLACES), 3)
+    times, poses = motion.times_s, motion.poses
+    place = int(np.searchsorted(times, at * motion.duration_s))
+    if kind == "stalled":
+        times = np.r_[times[: place + 1], times[place:] + STALL_S]
+        return Motion(times, np.insert(poses, place, poses[place], 0)), Fault(kind, at, STALL_S)
+    if kind == "aborted":
+        return go_home(Motion(times[: place + 1], poses[: place + 1]), speed, rng), Fault(kind, at)
+    # Sideways, since a push along the path only makes the tool early or late.
+    travel = poses[place + 1, :3] - poses[place - 1, :3]
+    sideways = np.cross(travel, rng.standard_normal(3))
+    sideways *= DETOUR_M / np.linalg.norm(sideways)
+    inside = DETOUR_SHARE / 2 - np.abs(times / motion.duration_s - at)
+    swerve = np.sin(np.pi / 2 * (5 * inside / DETOUR_SHARE).clip(0, 1)) ** 2
+    return Motion(times, poses + np.outer(swerve, [*sideways, 0])), Fault(kind, at, DETOUR_M)
+
+
+def _at_wrong_pace(label: str, kind: str, rng: np.random.Generator) -> tuple[Motion, Fault]:
+    slow = kind == "slow"
+    speed = (min if slow else max)(SPEEDS, key=SPEEDS.__getitem__)
+    motion = perform(label, speed, rng, pace_factor=1 - PACE_LIMIT if slow else 1 + PACE_LIMIT)
+    factor = PACE_FACTOR if slow else 1 / PACE_FACTOR
+    return Motion(motion.times_s * factor, motion.poses), Fault(kind, size=factor)
