@@ -109,12 +109,16 @@ py::object integers(std::string_view text) {
   return to_bytes({reinterpret_cast<const uint8_t*>(values.data()), 2 * values.size()});
 }
 
-void add_row(Esp32Rows& rows, size_t stream, py::handle samples, float rssi,
-             std::optional<int64_t> time_us) {
+std::vector<int16_t> to_integers(py::handle samples) {
   const Borrowed borrowed(samples);
   std::vector<int16_t> values(borrowed.bytes().size / 2);
   std::copy_n(borrowed.bytes().data, 2 * values.size(), reinterpret_cast<uint8_t*>(values.data()));
-  rows.add(stream, values, rssi, time_us);
+  return values;
+}
+
+void add_row(Esp32Rows& rows, size_t stream, py::handle samples, float rssi,
+             std::optional<int64_t> time_us) {
+  rows.add(stream, to_integers(samples), rssi, time_us);
 }
 
 py::list take_rows(Esp32Rows& rows) {
@@ -208,7 +212,9 @@ PYBIND11_MODULE(_packets, module) {
              rows.learn(line, stream, {separator, data, rssi, time, describing});
            })
       .def("forget", &Esp32Rows::forget)
-      .def("take", &take_rows);
+      .def("take", &take_rows)
+      .def_property_readonly("reboots", &Esp32Rows::reboots);
+  module.def("row_traits", [](py::handle samples) { return row_traits(to_integers(samples)); });
   py::class_<ContainerWalker>(module, "ContainerWalker")
       .def(py::init<bool>(), "resumes"_a = false)
       .def("split", &split, "chunk"_a)

@@ -10,7 +10,7 @@ namespace csi::formats {
 namespace {
 
 constexpr std::string_view kMark = "CSI_DATA";
-constexpr int64_t kClockPeriodUs = int64_t{1} << 32, kNearWrapUs = 1 << 28;
+constexpr int64_t kSecondUs = 1'000'000, kLongestBootUs = 60 * kSecondUs;
 
 bool whole_number(std::string_view cell, int64_t& number) {
   const char* end = cell.data() + cell.size();
@@ -23,6 +23,25 @@ auto fields(const Esp32Rows::Columns& c) {
 }
 
 }  // namespace
+
+int row_traits(const std::vector<int16_t>& values) {
+  int16_t least = 0, most = 0;
+  for (const int16_t value : values) least = std::min(least, value), most = std::max(most, value);
+  int traits = (least < 0) * kNegative | (least < -3 || most > 3) * kPastRadians |
+               (most > 181) * kPastAmplitudes;
+  const size_t pairs = values.size() / 2;
+  if (pairs < 8) return traits;
+  const auto empty = [&](size_t pair) { return !values[2 * pair] && !values[2 * pair + 1]; };
+  if (empty(4) && empty(5)) traits |= kEmptyEdge;
+  if (empty(pairs / 2 - 3) && empty(pairs / 2 - 2)) traits |= kEmptyOffCentre;
+  // As 8-bit pairs, the same 106 bytes are tones -26 to 26, with nothing at DC.
+  if (pairs == 53 && (!empty(26) || empty(52))) {
+    int high_bytes = 0;
+    for (size_t pair = 0; pair < 52; ++pair) high_bytes |= values[2 * pair + 1];
+    if (!(high_bytes & ~15)) traits |= kTwelveBitWords;
+  }
+  return traits;
+}
 
 void Esp32Rows::feed(std::string_view text, const std::function<void(std::string_view)>& other) {
   while (!text.empty()) {
@@ -47,7 +66,7 @@ void Esp32Rows::add(size_t stream, const std::vector<int16_t>& values, float rss
     out[2 * i + 1] = values[2 * i];
   }
   rows.rssi.push_back(rssi);
-  if (time_us) rows.time_us.push_back(unwrapped(*time_us));
+  if (time_us) rows.time_us.push_back(running_time(*time_us));
 }
 
 void Esp32Rows::learn(std::string_view line, size_t stream, const Columns& columns) {
@@ -80,21 +99,34 @@ bool Esp32Rows::parse_plain(std::string_view line) {
   if (!whole_number(cells_[columns_.rssi], rssi_) || rssi_ <= -256 || rssi_ >= 256) return false;
   if (columns_.time >= 0 && !whole_number(cells_[columns_.time], time_us_)) return false;
   if (!parse_integers(line.substr(open + 1, close - open - 1), values_)) return false;
-  kind_ = std::to_string(values_.size());
+  kind_ = std::to_string(values_.size() << 8 | row_traits(values_));
   for (const int column : columns_.describing) {
     if (column >= 0) (kind_ += columns_.separator) += cells_[column];
   }
   return true;
 }
 
-int64_t Esp32Rows::unwrapped(int64_t printed_us) {
-  const auto clock_us = static_cast<uint32_t>(printed_us);  // some firmware prints it signed
-  const int64_t step = int64_t{clock_us} - last_us_.value_or(clock_us);
-  if (std::abs(step) > kClockPeriodUs - kNearWrapUs) {
-    wrapped_us_ += step < 0 ? kClockPeriodUs : -kClockPeriodUs;
+// A board that reboots does so after its last row, so its new uptime is counted from there.
+int64_t Esp32Rows::running_time(int64_t printed_us) {
+  const auto counter = static_cast<uint32_t>(printed_us);  // some firmware prints it signed
+  if (auto earlier = std::exchange(earlier_boot_, std::nullopt)) {
+    // One low time between two that belong together has lost a digit on the serial line.
+    const int64_t step = WrappingClock(earlier->clock).unwrapped_us(counter) - earlier->uptime_us;
+    if (step >= 0 && step < std::abs(counter - boot_.uptime_us)) {
+      boot_ = *earlier;
+    } else {
+      ++reboots_;
+    }
   }
-  last_us_ = clock_us;
-  return clock_us + wrapped_us_;
+  Boot next = boot_;
+  next.uptime_us = next.clock.unwrapped_us(counter);
+  if (next.uptime_us < boot_.uptime_us - kSecondUs && counter < kLongestBootUs) {
+    earlier_boot_ = boot_;
+    next = {{}, (boot_.start_us + boot_.uptime_us) % WrappingClock::kMostUs};
+    next.uptime_us = next.clock.unwrapped_us(counter);
+  }
+  boot_ = next;
+  return boot_.start_us + boot_.uptime_us;
 }
 
 }  // namespace csi::formats

@@ -14,8 +14,20 @@
 #include <vector>
 
 #include "formats/growing_floats.h"
+#include "formats/wrapping_clock.h"
 
 namespace csi::formats {
+
+// What a row's values show of how they are encoded and ordered, which its cells leave open.
+enum RowTrait {
+  kNegative = 1,
+  kPastRadians = 2,      // a value beyond +-3
+  kPastAmplitudes = 4,   // a value above 181, the largest magnitude of two int8
+  kTwelveBitWords = 8,   // 106 bytes, of which every second holds only four bits
+  kEmptyEdge = 16,       // the fifth and sixth pair are zero
+  kEmptyOffCentre = 32,  // so are the second and third pair before the middle
+};
+int row_traits(const std::vector<int16_t>& values);
 
 class Esp32Rows {
  public:
@@ -23,7 +35,7 @@ class Esp32Rows {
   struct Columns {
     char separator;
     int data, rssi, time;
-    std::array<int, 5> describing;  // rows that agree in these and in length are of one kind
+    std::array<int, 5> describing;  // rows that agree in these, length and traits are of one kind
   };
   struct Stream {
     GrowingFloats samples;  // (rows, subcarriers, real and imaginary)
@@ -41,16 +53,23 @@ class Esp32Rows {
   void forget() { kinds_.clear(); }
   // Also forgets, so that the streams can be numbered anew.
   std::map<size_t, Stream> take();
+  size_t reboots() const { return reboots_; }
 
  private:
   bool parse_plain(std::string_view line);
-  int64_t unwrapped(int64_t printed_us);
+  int64_t running_time(int64_t printed_us);
 
   Columns columns_{};
   std::unordered_map<std::string, size_t> kinds_;
   std::map<size_t, Stream> streams_;
-  std::optional<uint32_t> last_us_;
-  int64_t wrapped_us_ = 0;
+
+  struct Boot {
+    WrappingClock clock;
+    int64_t start_us = 0, uptime_us = 0;
+  };
+  Boot boot_;
+  std::optional<Boot> earlier_boot_;  // until a second row confirms that the board rebooted
+  size_t reboots_ = 0;
 
   // Of the row that `parse_plain` read last.
   std::vector<std::string_view> cells_;

@@ -64,6 +64,12 @@ class Esp32Rows:
     ) -> list[tuple[int, NDArray[np.complex64], NDArray[np.int64] | None, NDArray[np.float32]]]:
         """Each stream's number, samples, times in microseconds and RSSI."""
 
+    @property
+    def reboots(self) -> int: ...
+
+def row_traits(samples: bytes) -> int:
+    """The RowTrait flags of int16 values; see csrc/formats/esp32_rows.h."""
+
 class ContainerWalker:
     def __init__(self, resumes: bool = False) -> None: ...
     def split(self, chunk: _Bytes) -> list[tuple[int, int, bytes]]:

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from csi_edge import InputError
 from csi_edge._packets import parse_integers
 from csi_edge.formats import read_chunks
-from csi_edge.formats.subcarriers import usable
+from csi_edge.formats.esp32.log import RowDecoder
+from csi_edge.formats.subcarriers import tone_order, usable
 
 VALUES = np.random.default_rng(0).integers(-128, 128, (3, 128))
 CSI = VALUES[:, 1::2] + 1j * VALUES[:, 0::2]
@@ -118,7 +119,7 @@ def test_the_clock_wraps_across_chunks(printed):
         (380, 0, 2, "6/40", 0, 52 + 2 * 56),
         (384, 1, 2, "6/40", 0, 52 + 114),
         (612, 1, 1, "6/40", -64, 52 + 2 * 114),
-        (114, 0, 0, "6/20", 0, 55),
+        (114, 0, 0, "6/20", -28, 56),
     ],
 )
 def test_training_fields(read_bytes, count, wide, secondary, channel, first_tone, live):
@@ -126,6 +127,105 @@ def test_training_fields(read_bytes, count, wide, secondary, channel, first_tone
     (stream,) = read_bytes(row).streams
     assert (stream.csi.shape, stream.csi[0, 0]) == ((1, count // 2), 300 + 300j)
     assert (stream.channel, stream.tones[0], usable(stream).sum()) == (channel, first_tone, live)
+
+
+def centred(edge, lowest, highest):
+    """A field of the C5 (odd widths) or C6, with 3+4j on the occupied tones."""
+    tones = np.arange(-edge, edge + (edge == highest))
+    return np.outer((lowest <= abs(tones)) & (abs(tones) <= highest), [4, 3]).ravel()
+
+
+@pytest.mark.parametrize(
+    ("field", "repeats", "layout", "channel"),
+    [
+        ((26, 1, 26), 1, "c5-legacy", "6/20"),
+        ((28, 1, 28), 1, "c5-ht20", "6/20"),
+        ((28, 1, 28), 2, "c5-ht20+c5-ht20", "6/20"),
+        ((58, 2, 58), 1, "c5-ht40", "6/40"),
+        ((58, 2, 58), 2, "c5-ht40+c5-ht40", "6/40"),
+        ((122, 2, 122), 1, "c5-he20", "6/20"),
+        ((32, 1, 26), 1, "c6-legacy", "6/20"),
+        ((32, 1, 28), 1, "c6-ht20", "6/20"),
+        ((32, 1, 28), 2, "c6-ht20+c6-ht20", "6/20"),
+        ((64, 2, 58), 1, "c6-ht40", "6/40"),
+        ((64, 2, 58), 2, "c6-ht40+c6-ht40", "6/40"),
+        ((128, 2, 122), 1, "c6-he20", "6/20"),
+    ],
+)
+def test_the_c5_and_c6_have_dc_in_the_middle(read_bytes, field, repeats, layout, channel):
+    values = np.tile(centred(*field), (3, repeats))
+    (stream,) = read_bytes("\n".join(rows("C5", values))).streams
+    assert (stream.layout, stream.channel, stream.tones[0]) == (layout, channel, -field[0])
+    np.testing.assert_array_equal(stream.csi, np.tile(usable(stream) * (3 + 4j), (3, 1)))
+    assert tone_order(stream) == list(range(len(stream.tones)))
+
+
+def test_twelve_bit_samples_as_bytes_and_as_numbers(read_bytes):
+    parts = np.random.default_rng(1).integers(-2048, 2048, (3, 52)).astype("<i2")
+    as_bytes = np.pad(parts & 0xFFF, [(0, 0), (0, 1)]).view(np.int8)
+    for values in (as_bytes, parts):
+        (stream,) = read_bytes("\n".join(rows("C5", values))).streams
+        np.testing.assert_array_equal(stream.csi, parts[:, 1::2] + 1j * parts[:, ::2])
+        assert stream.tones.tolist() == [tone for tone in range(-26, 27, 2) if tone]
+        assert usable(stream).all()
+
+
+def tool_rows(values, length):
+    return "\n".join(rows("tool", values)).replace(",384,", f",{length},")
+
+
+@pytest.mark.parametrize(("count", "length"), [(64, 128), (64, 384), (128, 256), (192, 384)])
+def test_the_tools_amplitude_and_phase_modes(read_bytes, count, length):
+    amplitudes = np.random.default_rng(2).integers(0, 182, (3, count))
+    (stream,) = read_bytes(tool_rows(amplitudes, length)).streams
+    np.testing.assert_array_equal(stream.csi, amplitudes)
+    assert not stream.has_phase
+    assert stream.layout.count("+") == count // 64 - 1
+    with pytest.raises(InputError, match="3 rows of phases in whole radians"):
+        read_bytes(tool_rows(amplitudes % 7 - 3, length))
+
+
+@pytest.mark.parametrize("values", [VALUES, VALUES % 256])
+def test_signed_or_unsigned_pairs_of_the_legacy_field_are_no_amplitudes(read_bytes, values):
+    assert_right(read_bytes(tool_rows(values, 256)))
+
+
+@given(st.integers(1, 700), st.sampled_from(["\n", "\r\n", "\r"]))
+def test_a_serial_port_in_pieces_of_any_size(size, newline):
+    first, second, third = rows()
+    content = newline.join(["é boot", first, second[:300], second, third, third[:99]]).encode()
+    decoder, streams, skipped = RowDecoder("left"), [], Counter()
+    for start in range(0, len(content) + size, size):
+        decoder.feed(content[start : start + size]) if start < len(content) else decoder.end()
+        capture = decoder.take()
+        streams += capture.streams
+        skipped.update(capture.skipped)
+    np.testing.assert_array_equal(np.concatenate([stream.csi for stream in streams]), CSI)
+    assert {stream.receiver for stream in streams} == {"left"}
+    assert skipped == {"log lines": 1, "damaged rows": 2}
+
+
+def test_noise_without_line_ends_is_not_kept():
+    decoder = RowDecoder()
+    decoder.feed(b"\xfe" * 100_000)
+    assert decoder.take().skipped == {"log lines": 1}
+
+
+@pytest.mark.parametrize(
+    ("printed_s", "running_s", "reboots"),
+    [
+        ([500, 501, 2, 3], [500, 501, 503, 504], 1),
+        ([3, 4, 1, 2, 3, 1, 2], [3, 4, 5, 6, 7, 8, 9], 2),
+        ([500, 50, 502, 503], [500, 550, 502, 503], 0),  # a digit was lost
+        ([4294, 1, 2], [4294, 4295.967296, 4296.967296], 0),
+    ],
+)
+def test_time_carries_on_over_a_reboot(printed_s, running_s, reboots):
+    decoder = RowDecoder()
+    lines = rows(values=[VALUES[0]] * 9, times=[second * 10**6 for second in printed_s])
+    decoder.feed("\n".join([*lines, ""]).encode())
+    assert decoder.take().streams[0].time_ns / 1e9 == pytest.approx(running_s, abs=1e-6)
+    assert decoder.reboots == reboots
 
 
 @given(st.lists(st.integers(-40000, 40000)), st.sampled_from([",", " ", ", ", "  "]))

@@ -1,21 +1,25 @@
 """The CSV logs of ESP32-CSI-Tool and esp-csi, with the noise of the serial line between rows."""
 
 import binascii
+import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import replace
+from enum import Enum, auto
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge._packets import Esp32Rows, parse_integers
+from csi_edge._packets import Esp32Rows, parse_integers, row_traits
 from csi_edge.formats.capture import Capture, Stream
-from csi_edge.formats.esp32.layouts import find_layout, tones
+from csi_edge.formats.esp32.layouts import RowTrait, centred_layout, find_layout, tones
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source
+from csi_edge.formats.subcarriers import encode_chanspec
 from csi_edge.formats.tables import SEPARATORS, column_name
 from csi_edge.formats.values import rssi_column
 
@@ -39,54 +43,97 @@ _ALIASES = {
 }
 # The list lengths that chips produce. Firmware may print fewer values than `len` announces, so
 # only a count that matches neither means that the serial line lost some.
-_KNOWN_COUNTS = {104, 106, 114, 128, 228, 234, 256, 376, 380, 384, 468, 490, 612}
+_KNOWN_COUNTS = {104, 106, 114, 128, 228, 234, 256, 376, 380, 384, 468, 490, 512, 612}
 _MARK = re.compile(r'CSI_DATA"? ?([,;\t|])', re.IGNORECASE)
 _PREFIX = re.compile(r"^[^,;\t|]*(?=CSI_DATA)")  # a terminal's time stamp or colour code
 _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
+_TOOL = "ESP32-CSI-Tool"
+_PHASES = "rows of phases in whole radians (build the firmware with CSI_RAW)"
 _LONGEST_HEADER = 2000
+_LONGEST_ROW = 1 << 16
 _CLOCK_PERIOD_US = 1 << 32
 _ABSENT = -1  # the index of an empty cell that every row is given
 
 
-class _Columns(NamedTuple):
+class _Values(Enum):
+    PAIRS = auto()  # imaginary part, real part
+    UNSIGNED_PAIRS = auto()  # the same bytes, as early ESP32-CSI-Tool prints them
+    TWELVE_BIT_PAIRS = auto()  # two bytes for each part, the low one first
+    AMPLITUDES = auto()
+    PHASES = auto()
+
+
+class _RowColumns(NamedTuple):
     header: str
+    centred: bool  # the form of the C5 and C6
     data: int
     rssi: int
     time: int
     describing: tuple[int, ...]  # the cells that `_kind` takes
 
 
-class _Kind(NamedTuple):
+class _RowKind(NamedTuple):
     header: str
     transmitter: str
+    values: _Values
     width: int
     layout: str | None
     chanspec: int | None
 
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
-    parser, size = _Parser(), 0
+    decoder, size = RowDecoder(source=source.name), 0
     for text in source.paragraphs(int(min(chunk_bytes, HEAD_BYTES))):
-        parser.feed(text)
+        decoder.feed_lines(text)
         if (size := size + len(text)) >= chunk_bytes:
             size = 0
-            yield Capture(source.name, "", *parser.take())
+            yield decoder.take()
     problems = ("is cut short; the rows before that are kept",) if source.cut else ()
-    yield Capture(source.name, "", *parser.take(), problems=problems)
+    yield replace(decoder.take(), problems=problems)
 
 
-class _Parser:
-    def __init__(self) -> None:
-        self._header: _Columns | None = None
+class RowDecoder:
+    """Give it one board's output with `feed`, in pieces of any size, and collect with `take`."""
+
+    def __init__(self, receiver: str = "", source: str = "live") -> None:
+        self._receiver, self._source = receiver, source
+        self._text = codecs.getincrementaldecoder("utf-8")("replace")
+        self._unfinished = ""
+        self._header: _RowColumns | None = None
         self._separator = ","
-        self._by_position = {len(h.split()) - 1: _find_columns(h.split()) for h in _KNOWN_HEADERS}
         self._rows = Esp32Rows()
-        self._numbers: dict[_Kind, int] = {}  # of the streams in `_rows`
+        self._numbers: dict[_RowKind, int] = {}  # of the streams in `_rows`
         self._skipped: Counter[str] = Counter()
 
-    def feed(self, text: str) -> None:
+    @property
+    def reboots(self) -> int:
+        """How often the board's clock has started again. The streams' times carry on."""
+        return self._rows.reboots
+
+    def feed(self, received: bytes) -> None:
+        text = self._unfinished + self._text.decode(received).replace("\r", "\n")
+        lines, newline, self._unfinished = text.rpartition("\n")
+        self.feed_lines(lines + newline)
+        if len(self._unfinished) > _LONGEST_ROW:  # noise, as at a wrong baud rate
+            self.end()
+
+    def end(self) -> None:
+        """The port has closed, so an unfinished line will not go on."""
+        self.feed_lines(self._unfinished)
+        self._unfinished = ""
+
+    def feed_lines(self, text: str) -> None:
         """`_add` sees the first row of each kind, and all that is not written plainly."""
         self._rows.feed(text, self._add)
+
+    def take(self) -> Capture:
+        """Everything since the last call. Torn rows are `skipped["damaged rows"]`."""
+        kinds = list(self._numbers)
+        streams = [_stream(self._receiver, kinds[each[0]], *each[1:]) for each in self._rows.take()]
+        skipped = dict(self._skipped)
+        self._numbers.clear()
+        self._skipped.clear()
+        return Capture(self._source, "esp32", tuple(streams), skipped)
 
     def _add(self, line: str) -> None:
         if line.count("CSI_DATA") > 1:  # a row that loses its end runs into the next one
@@ -101,14 +148,6 @@ class _Parser:
             self._add_row(line, mark)
         except (ValueError, IndexError, OverflowError):
             self._add_other(line, damaged=bool(mark or re.search(r"\d ?\]", line)))
-
-    def take(self) -> tuple[tuple[Stream, ...], dict[str, int]]:
-        kinds = list(self._numbers)
-        streams = tuple(_stream(kinds[taken[0]], *taken[1:]) for taken in self._rows.take())
-        skipped = dict(self._skipped)
-        self._numbers.clear()
-        self._skipped.clear()
-        return streams, skipped
 
     def _add_other(self, line: str, damaged: bool) -> None:
         cells = re.split(f"[{SEPARATORS}]", line[:_LONGEST_HEADER])
@@ -129,7 +168,7 @@ class _Parser:
             if mark is None:
                 raise ValueError("no row")
             type_at = line.count(separator, 0, mark.start())
-            columns, cells = self._by_position.get(list_at - type_at), cells[type_at:]
+            columns, cells = _columns_by_list_place().get(list_at - type_at), cells[type_at:]
             if columns is None:
                 raise ValueError("unknown columns")
 
@@ -137,41 +176,63 @@ class _Parser:
         rssi = float(cells[columns.rssi])
         if not samples or not -256 < rssi < 256:
             raise ValueError("no samples, or an impossible RSSI")
-        kind = _kind(columns.header, len(samples) // 2, tuple(cells[i] for i in columns.describing))
+        described = tuple(cells[index] for index in columns.describing)
+        kind = _kind(columns, len(samples) // 2, row_traits(samples), described)
+        if kind.values is _Values.PHASES:
+            self._skipped[_PHASES] += 1
+            return
         timed = columns.time != _ABSENT
         time_us = int(float(cells[columns.time])) % _CLOCK_PERIOD_US if timed else None
         number = self._numbers.setdefault(kind, len(self._numbers))
         self._rows.add(number, samples, rssi, time_us)
         if mark and not mark.start():
-            self._rows.learn(line, number, separator, *columns[1:])
+            self._rows.learn(line, number, separator, *columns[2:])
 
 
 def _stream(
-    kind: _Kind,
-    csi: NDArray[np.complex64],
+    receiver: str,
+    kind: _RowKind,
+    pairs: NDArray[np.complex64],
     times_us: NDArray[np.int64] | None,
     rssi: NDArray[np.float32],
 ) -> Stream:
+    csi = _decoded(pairs, kind.values)
     return Stream(
         csi=csi,
-        tones=tones(kind.layout, kind.width),
+        tones=tones(kind.layout, csi.shape[1]),
         time_ns=None if times_us is None or len(times_us) < len(csi) else times_us * 1000,
         rssi=rssi_column(rssi),
+        receiver=receiver,
         transmitter=kind.transmitter,
         chip="esp32",
         header=kind.header,
         chanspec=kind.chanspec,
+        has_phase=kind.values is not _Values.AMPLITUDES,
         layout=kind.layout,
     )
 
 
-def _find_columns(names: list[str]) -> _Columns | None:
+def _decoded(pairs: NDArray[np.complex64], values: _Values) -> NDArray[np.complex64]:
+    """`pairs` has every second printed value as a real part, and the one before as imaginary."""
+    if values is _Values.PAIRS:
+        return pairs
+    printed = np.stack([pairs.imag, pairs.real], axis=-1).reshape(len(pairs), -1).astype(np.int16)
+    if values is _Values.AMPLITUDES:
+        return printed.astype(np.complex64)
+    parts: NDArray[np.signedinteger[Any]] = printed.astype(np.int8)
+    if values is _Values.TWELVE_BIT_PAIRS:
+        parts = parts.view("<i2")[:, :-1] << 4 >> 4  # the last word is spare
+    return np.asarray(parts[:, 1::2] + 1j * parts[:, ::2], np.complex64)
+
+
+def _find_columns(names: list[str]) -> _RowColumns | None:
     index = {_ALIASES.get(name, name): at for at, name in enumerate(names)}
     if not {"mac", "rssi", "data"} <= index.keys():
         return None
     describing = ("mac", "len", "channel", "bandwidth", "secondary_channel")
-    return _Columns(
-        "ESP32-CSI-Tool" if "role" in index else "esp-csi",
+    return _RowColumns(
+        _TOOL if "role" in index else "esp-csi",
+        "fft_gain" in index and "secondary_channel" not in index,
         index["data"],
         index["rssi"],
         index.get("local_timestamp", _ABSENT),
@@ -179,29 +240,47 @@ def _find_columns(names: list[str]) -> _Columns | None:
     )
 
 
+@cache
+def _columns_by_list_place() -> dict[int, _RowColumns | None]:
+    return {len(names) - 1: _find_columns(names) for names in map(str.split, _KNOWN_HEADERS)}
+
+
 @lru_cache(maxsize=1024)
-def _kind(header: str, count: int, cells: tuple[str, ...]) -> _Kind:
+def _kind(columns: _RowColumns, count: int, traits: int, cells: tuple[str, ...]) -> _RowKind:
     mac = cells[0].strip().lower()
     length, channel, bandwidth, secondary = (
         int(float(cell)) if cell else None for cell in cells[1:]
     )
-    if count % 2 or count > 2 * MAX_SUBCARRIERS or (count not in _KNOWN_COUNTS and count != length):
-        raise ValueError("values were lost")
     if not _MAC.fullmatch(mac) or not 0 <= (channel or 0) < 200:
         raise ValueError("an impossible address or channel")
-    layout = None if secondary is None else find_layout(count // 2, bandwidth == 1, secondary)
-    return _Kind(
-        header, mac, count // 2, layout, _chanspec(channel, secondary) if channel else None
-    )
+    values = _values(columns.header, count, length, traits)
+    printed = 2 * count if values in (_Values.AMPLITUDES, _Values.PHASES) else count
+    if count % 2 or printed > 2 * MAX_SUBCARRIERS or printed not in (*_KNOWN_COUNTS, length):
+        raise ValueError("values were lost")
+    width = count // 4 if values is _Values.TWELVE_BIT_PAIRS else printed // 2
+    layout = None if secondary is None else find_layout(width, bandwidth == 1, secondary)
+    layout = layout or centred_layout(width, traits, columns.centred)
+    chanspec = None
+    if channel and secondary in (1, 2):
+        chanspec = encode_chanspec(channel, 40, place=secondary - 1)
+    elif channel:
+        chanspec = encode_chanspec(channel, 40 if "40" in (layout or "") else 20)
+    return _RowKind(columns.header, mac, values, width, layout, chanspec)
 
 
-def _chanspec(channel: int, secondary: int | None) -> int:
-    band = 0xC000 if channel > 14 else 0
-    if secondary == 1:
-        return band | 0x1800 | channel + 2
-    if secondary == 2 and channel > 2:
-        return band | 0x1900 | channel - 2
-    return band | 0x1000 | channel
+def _values(header: str, count: int, length: int | None, traits: int) -> _Values:
+    if header != _TOOL:
+        return _Values.TWELVE_BIT_PAIRS if traits & RowTrait.TWELVE_BIT_WORDS else _Values.PAIRS
+    signed = traits & RowTrait.NEGATIVE
+    # One value for each tone, of the whole row or of its legacy field. So are the legacy field's
+    # pairs under a `len` of 256, but a channel's pairs have both signs and are not tiny.
+    if count == 64 or 2 * count == length:
+        if signed and not traits & RowTrait.PAST_RADIANS:
+            return _Values.PHASES
+        if traits & RowTrait.PAST_RADIANS and not (signed or traits & RowTrait.PAST_AMPLITUDES):
+            return _Values.AMPLITUDES
+    unsigned = traits & RowTrait.PAST_AMPLITUDES and not signed
+    return _Values.UNSIGNED_PAIRS if unsigned else _Values.PAIRS
 
 
 def _from_base64(text: str) -> bytes:
