@@ -5,7 +5,6 @@ known, the data only chooses among the sets of tones that a Wi-Fi frame can fill
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,15 @@ from numpy.typing import NDArray
 from csi_edge.errors import InputError
 from csi_edge.features.samples import as_complex
 from csi_edge.formats.capture import StreamInfo
-from csi_edge.formats.subcarriers import fft_tones, usable
+from csi_edge.formats.subcarriers import (
+    as_fft,
+    fft_tones,
+    is_fft,
+    knows_tones,
+    standard_data,
+    tone_order,
+    usable,
+)
 from csi_edge.streams.timing import Rows
 
 Mask = NDArray[np.bool_]
@@ -43,25 +50,21 @@ def live_columns(samples: Sequence[tuple[StreamInfo, Rows]]) -> tuple[int, ...]:
     stream = samples[0][0]
     amplitudes = [np.abs(as_complex(rows)).astype(np.float64) for _, rows in samples]
     varying = _varying(amplitudes)
-    if stream.chip is None:
+    if not knows_tones(stream):
         live = varying & _plausible(amplitudes, varying)
         if (live != varying).any() and (radio := _as_radio_stream(stream, live, amplitudes[0])):
             stream, live = radio, varying & _mostly([_filled(radio, each) for each in amplitudes])
     else:
-        streams = (each if each.chip else stream for each, _ in samples)
+        streams = (each if knows_tones(each) else stream for each, _ in samples)
         live = varying & _mostly(list(map(_filled, streams, amplitudes)))
     if not live.any():
         raise InputError("no subcarrier carries a signal: the amplitudes never change")
-    return tuple(column for column in _tone_order(stream) if live[column])
+    return tuple(column for column in tone_order(stream) if live[column])
 
 
 def standard_data_columns(stream: StreamInfo) -> tuple[int, ...]:
     """All but the guard, DC and pilot tones, whatever they hold: 234 at 80 MHz."""
-    keep = usable(stream)
-    if stream.chip not in (None, "esp32"):
-        # The standard is symmetric, and the firmware overwrites a tone on one side only.
-        keep = np.isin(np.abs(stream.tones), np.abs(stream.tones[keep]))
-    return tuple(np.flatnonzero(keep).tolist())
+    return tuple(np.flatnonzero(standard_data(stream)).tolist())
 
 
 def _mostly(masks: Sequence[Mask]) -> Mask:
@@ -79,7 +82,7 @@ def _filled(stream: StreamInfo, amplitude: Levels) -> Mask:
     """The usable tones that this stream's frames fill."""
     keep = usable(stream)
     size = len(keep) + len(keep) % 2
-    if stream.chip == "esp32" or size not in _FFT_SIZES:
+    if not is_fft(stream):
         return keep
     gain = np.sqrt(np.mean(amplitude[:, keep] ** 2, axis=1, keepdims=True))
     amplitude = amplitude / (gain + _TINY)
@@ -136,7 +139,7 @@ def _as_radio_stream(stream: StreamInfo, live: Mask, amplitude: Levels) -> Strea
         return None
     fits = []
     for tones in (fft_tones(size), np.sort(fft_tones(size))):
-        radio = replace(stream, chip="43455c0", tones=tones)
+        radio = as_fft(stream, tones)
         in_nulls = np.mean(live[~usable(radio, pilots=True)])
         dead = np.mean(~live[_filled(radio, amplitude)])
         if in_nulls <= _AGREEMENT and in_nulls + 10 * dead < 1:
@@ -148,12 +151,3 @@ def _as_radio_stream(stream: StreamInfo, live: Mask, amplitude: Levels) -> Strea
         return centred if dead < wire_dead else wire
     # Narrow frames fit both orders. Most chips leave junk in the highest tones, and none below DC.
     return centred if junk > _JUNK_OVER_NOISE * wire_junk else wire
-
-
-def _tone_order(stream: StreamInfo) -> list[int]:
-    """An ESP32 row holds up to three training fields, and each stays together."""
-    columns, later_fields = np.arange(len(stream.tones)), (stream.layout or "").count("+")
-    field = np.zeros_like(columns)
-    if later_fields:
-        field[_BAND:] = 1 + (columns[_BAND:] - _BAND) * later_fields // (len(columns) - _BAND)
-    return [int(column) for column in np.lexsort((stream.tones, field))]
