@@ -23,7 +23,7 @@ from csi_edge.firmware_tools.recording.folder import GrowingPcap
 from csi_edge.firmware_tools.recording.recorder import Recorder
 from csi_edge.firmware_tools.relay import relay
 from csi_edge.firmware_tools.sending import Sender
-from csi_edge.firmware_tools.sources import Packet, Source, UdpSource
+from csi_edge.firmware_tools.sources import Packet, PacketSource, UdpSource
 
 LOOPBACK = Address("127.0.0.1", 0)
 RECEIVERS = 3
@@ -71,8 +71,8 @@ def udp_source(source: UdpSource, deadline: float) -> list[int]:
     return found
 
 
-class Until(Source):
-    def __init__(self, source: Source, deadline: float) -> None:
+class Until(PacketSource):
+    def __init__(self, source: PacketSource, deadline: float) -> None:
         super().__init__(source.name)
         self._source, self._deadline = source, deadline
 

@@ -1,4 +1,4 @@
-"""The relay's envelope: a Nexmon datagram with the receiver and the times that it lacks.
+"""The relay's envelope: a CSI datagram with the receiver and the times that it lacks.
 
 Little-endian, one packet a datagram:
 
@@ -10,7 +10,7 @@ Little-endian, one packet a datagram:
     12  u64      sequence number, counted per receiver from 0
     20  i64      capture time, in nanoseconds on the sender's clock
     28  i64      sending time, on the same clock
-    36           the identity in UTF-8, then the Nexmon payload
+    36           the identity in UTF-8, then the payload
 """
 
 import os
@@ -19,7 +19,7 @@ from collections import Counter, OrderedDict
 from typing import NamedTuple
 
 from csi_edge.firmware_tools.clock import SECOND, ClockOffset, now_ns
-from csi_edge.firmware_tools.packet import NEXMON_MAGIC, Packet
+from csi_edge.firmware_tools.packet import CSI_MAGICS, Packet
 
 MAGIC = b"CSIR"
 FORMAT_VERSION = 1
@@ -109,7 +109,7 @@ class Opener:
         if version != FORMAT_VERSION:
             return self._drop(NEWER if version > FORMAT_VERSION else DAMAGED)
         start = _HEADER.size + length
-        if length > MAX_IDENTITY_BYTES or not datagram.startswith(NEXMON_MAGIC, start):
+        if length > MAX_IDENTITY_BYTES or not datagram.startswith(CSI_MAGICS, start):
             return self._drop(DAMAGED)
         if not (0 <= time_ns < _MAX_TIME_NS and 0 <= sent_ns < _MAX_TIME_NS):
             return self._drop(DAMAGED)

@@ -60,9 +60,13 @@ class Broker:
 
     def tls_context(self) -> ssl.SSLContext:
         try:
-            return ssl.create_default_context(cafile=self.ca_file)
+            context = ssl.create_default_context(cafile=self.ca_file)
         except OSError as error:
             raise InputError(f"{self.ca_file}: not a PEM certificate: {error.strerror}") from error
+        # Python 3.13's strict mode refuses an authority without a key usage extension, which is
+        # how Mosquitto's manual makes one. Chain, dates and host name are still checked.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        return context
 
 
 class Connection:
@@ -85,13 +89,18 @@ class Connection:
 
         self.dropped = 0
         self._broker, self._status_topic, self._subscribe = broker, status_topic, subscribe
+        self.problem = "not connected yet"  # empty while all is well
+        self.is_refused = False  # the broker answers, but denies the login or the subscription
         self._ready = threading.Event()
+        self._answered = threading.Event()
+        self._subscription_id: int | None = None
         self._closing = False
         self._unwritten = 0
         self._states: dict[str, str] = {}
         self._states_lock = threading.Lock()
-        self._problem = ""
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        # A broker drops a dead connection only for a new one with the same id. Otherwise its
+        # will comes after the new `online`. Every broker takes 23 letters and digits.
+        self._client = client = Client(CallbackAPIVersion.VERSION2, f"csiedge{os.urandom(8).hex()}")
         if broker.user:
             client.username_pw_set(broker.user, broker.password)
         if broker.tls:
@@ -101,7 +110,7 @@ class Connection:
         client.max_queued_messages_set(MAX_QUEUED)
         client.reconnect_delay_set(*RETRY_S)
         client.on_connect = self._on_connect
-        client.on_subscribe = lambda *_: self._ready.set()
+        client.on_subscribe = self._on_subscribe
         client.on_connect_fail = lambda *_: self._report(_failure())
         client.on_disconnect = self._on_disconnect
         client.on_message = self._on_message
@@ -112,13 +121,10 @@ class Connection:
     def connected(self) -> bool:
         return self._ready.is_set()
 
-    @property
-    def problem(self) -> str:
-        """Why the broker cannot be reached; empty unless an attempt has failed."""
-        return self._problem
-
     def wait_connected(self, timeout_s: float) -> bool:
-        return self._ready.wait(timeout_s)
+        """Ends early when the broker refuses."""
+        self._answered.wait(timeout_s)
+        return self.connected
 
     def publish(self, topic: str, text: str, qos: int = 1, retain: bool = False) -> None:
         """QoS 1 waits for the broker in a bounded queue; QoS 0 is sent soon or not at all."""
@@ -144,7 +150,8 @@ class Connection:
         return self.connected and self._unwritten < MAX_QUEUED
 
     def close(self) -> None:
-        self._closing = True
+        with self._states_lock:
+            self._closing = True
         if self.connected and self._status_topic:
             farewell = self._client.publish(self._topic(self._status_topic), "offline", 1, True)
             with suppress(ValueError, RuntimeError):  # the queue is full, or the broker just left
@@ -166,36 +173,66 @@ class Connection:
 
     def _on_connect(self, client: Any, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
         if reason.is_failure:
-            self._report(f"the broker refuses us: {reason}")
+            self._refuse(f"the broker refuses us: {reason}; trying again")
             return
-        self._problem = ""
-        # In this order, whoever sees `online` can count on being heard.
         if self._subscribe:
-            client.subscribe(self._topic(self._subscribe[0]), qos=1)
+            _, self._subscription_id = client.subscribe(self._topic(self._subscribe[0]), qos=1)
+        else:
+            self._become_ready()
+
+    def _on_subscribe(self, _client: Any, _data: Any, number: int, reasons: Any, _: Any) -> None:
+        if not self._subscribe or number != self._subscription_id:
+            return
+        if reasons[0].is_failure:
+            topic = self._topic(self._subscribe[0])
+            self._refuse(f"the broker does not let us subscribe to {topic}; check its access rules")
+        else:
+            self._become_ready()
+
+    def _become_ready(self) -> None:
+        """Only after the subscription, so that whoever sees `online` can count on being heard."""
         with self._states_lock:
             for topic, text in self._states.items():
-                client.publish(topic, text, qos=0, retain=True)
+                self._client.publish(topic, text, qos=0, retain=True)
         if self._status_topic:
-            client.publish(self._topic(self._status_topic), "online", qos=0, retain=True)
-        if not self._subscribe:
-            self._ready.set()
+            self._client.subscribe(self._topic(self._status_topic))
+            self._say_online(self._status_topic)
+        self.problem, self.is_refused = "", False
+        self._ready.set()
+        self._answered.set()
+
+    def _say_online(self, topic: str) -> None:
+        with self._states_lock:
+            if not self._closing:
+                self._client.publish(self._topic(topic), "online", qos=0, retain=True)
 
     def _on_disconnect(self, *_: Any) -> None:
         self._ready.clear()
-        if not self._problem:
-            self._report("the connection was lost")
+        if not self.is_refused:
+            self._answered.clear()
+            self._report("the connection was lost; trying again")
 
     def _on_message(self, _client: Any, _data: Any, message: Any) -> None:
-        if self._subscribe and not message.retain:
+        if message.retain:
+            return
+        if self._status_topic and message.topic == self._topic(self._status_topic):
+            if message.payload == b"offline":  # the late will of a process that we replace
+                self._say_online(self._status_topic)
+        elif self._subscribe:
             self._subscribe[1](message.payload)
 
+    def _refuse(self, problem: str) -> None:
+        self._report(problem)
+        self.is_refused = True
+        self._answered.set()
+
     def _report(self, problem: str) -> None:
-        if problem != self._problem and not self._closing:
-            warnings.warn(f"{self._broker}: {problem}; trying again", CsiWarning, stacklevel=1)
-        self._problem = problem
+        if problem != self.problem and not self._closing:
+            warnings.warn(f"{self._broker}: {problem}", CsiWarning, stacklevel=1)
+        self.problem = problem
 
 
 def _failure() -> str:
     """paho calls back from its exception handler, but does not pass the exception."""
     error = sys.exception()
-    return f"cannot connect: {getattr(error, 'strerror', None) or error}"
+    return f"cannot connect: {getattr(error, 'strerror', None) or error}; trying again"

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-NEXMON_MAGIC = b"\x11\x11"
+from csi_edge.formats import decoded
+
+CSI_MAGICS = b"\x11\x11", decoded.MAGIC  # how Nexmon's payloads start, and other radios'
 NOT_CSI = "not CSI"
 
 
 class Packet(NamedTuple):
     receiver: str
     time_ns: int  # of capture, as Unix time
-    payload: bytes  # the firmware's UDP payload, untouched
+    payload: bytes  # Nexmon's UDP payload, untouched, or another radio's decoded packet

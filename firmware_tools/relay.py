@@ -9,7 +9,7 @@ from csi_edge.errors import InputError
 from csi_edge.firmware_tools.packet import Packet
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.sending import Sender
-from csi_edge.firmware_tools.sources import PipeSource, Source
+from csi_edge.firmware_tools.sources import PacketSource, PipeSource
 from csi_edge.firmware_tools.watchdog import Watchdog
 
 
@@ -27,7 +27,7 @@ def board_identity(system: System) -> str:
     return str(ipaddress.IPv4Address(10 << 24 | zlib.crc32(serial.encode()) & 0xFFFFFF))
 
 
-def relay(source: Source, sender: Sender, identity: str) -> None:
+def relay(source: PacketSource, sender: Sender, identity: str) -> None:
     watchdog = Watchdog(source.name)
     for batch in source:
         watchdog.update(bool(batch))

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from csi_edge.firmware_tools.links import MIN_RATE_HZ, Link, LinkMeter
 from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, Radio, RadioError
-from csi_edge.firmware_tools.sources import Source
+from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.formats.capture import channel_name
 
 _SUPPORTED_BOARD = re.compile(r"Pi (3 Model [AB] Plus|4 Model B|5 Model B|Compute Module [45])")
@@ -30,7 +30,7 @@ class _Doubt(RadioError):
 @dataclass
 class Doctor:
     radio: Radio
-    open_source: Callable[[], Source]
+    open_source: Callable[[], PacketSource]
     listen_s: float = 3.0
     chanspec: int | None = None  # the one expected
     uses_udp: bool = False  # a UDP socket is subject to the reverse-path filter

@@ -12,7 +12,7 @@ from csi_edge.firmware_tools.links import Link, LinkMeter
 from csi_edge.firmware_tools.packet import NOT_CSI, Packet
 from csi_edge.firmware_tools.recording.folder import GrowingPcap, TakeFolder
 from csi_edge.firmware_tools.recording.quality import Inspector
-from csi_edge.firmware_tools.sources import Source
+from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.firmware_tools.watchdog import Watchdog
 
 POLL_S = 0.02  # how closely a take follows its start and stop
@@ -33,7 +33,7 @@ class Take:
 class Recorder:
     """`on_status` gets each receiver's main link once a second."""
 
-    def __init__(self, source: Source, on_status: Callable[[list[Link]], None]) -> None:
+    def __init__(self, source: PacketSource, on_status: Callable[[list[Link]], None]) -> None:
         source.batch_s = POLL_S
         self.ended = False  # the source has no more
         self.file: GrowingPcap | None = None

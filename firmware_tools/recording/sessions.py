@@ -25,7 +25,7 @@ def interleaved(done: dict[str, int], takes: int, seed: int) -> list[str]:
 
 
 @dataclass
-class Session:
+class TakeSession:
     recorder: Recorder
     folder: TakeFolder
     inbox: Inbox

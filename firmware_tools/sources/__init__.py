@@ -1,8 +1,8 @@
 """Where packets come from: the Pi's interface, the network, a pipe or files."""
 
 from csi_edge.firmware_tools.packet import Packet
-from csi_edge.firmware_tools.sources.base import Source
+from csi_edge.firmware_tools.sources.base import PacketSource
 from csi_edge.firmware_tools.sources.files import FileSource, PipeSource
 from csi_edge.firmware_tools.sources.sockets import InterfaceSource, UdpSource
 
-__all__ = ["FileSource", "InterfaceSource", "Packet", "PipeSource", "Source", "UdpSource"]
+__all__ = ["FileSource", "InterfaceSource", "Packet", "PacketSource", "PipeSource", "UdpSource"]

@@ -12,10 +12,11 @@ from csi_edge.firmware_tools.packet import Packet
 MAX_BATCH = 512
 
 
-class Source(ABC):
+class PacketSource(ABC):
     """Delivers packets in batches. Nothing queues here: the kernel holds what is not yet read."""
 
     is_live = True
+    is_local = True  # only radios that the user plugged in or named can reach it
     # Waking up costs more than handling a packet, so dense traffic is gathered for this long.
     # A packet that follows a longer silence is delivered at once.
     batch_s = 0.001

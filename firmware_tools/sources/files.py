@@ -12,7 +12,7 @@ import numpy as np
 from csi_edge.errors import InputError, blaming
 from csi_edge.firmware_tools.clock import SECOND
 from csi_edge.firmware_tools.packet import NOT_CSI, Packet
-from csi_edge.firmware_tools.sources.base import MAX_BATCH, Source
+from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 from csi_edge.formats import read, sniff
 from csi_edge.formats.capture import Stream
 from csi_edge.formats.container import Record, RecordSplitter, records
@@ -30,7 +30,7 @@ def _csi_packets(found: Iterable[Record], dropped: Counter[str]) -> Iterator[Pac
             dropped[NOT_CSI] += 1
 
 
-class PipeSource(Source):
+class PipeSource(PacketSource):
     """A pcap stream, such as that of `tcpdump -U -w -`."""
 
     def __init__(self, descriptor: int = 0) -> None:
@@ -49,7 +49,7 @@ class PipeSource(Source):
             return list(_csi_packets(self._splitter.feed(chunk), self.dropped))
 
 
-class FileSource(Source):
+class FileSource(PacketSource):
     """Captures back to back, at `speed` times their recorded pace or, by default, unpaced.
 
     The times of each later file are shifted so that it follows the one before without a gap.

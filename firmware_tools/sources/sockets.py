@@ -14,13 +14,13 @@ from csi_edge.errors import InputError
 from csi_edge.firmware_tools import envelope
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.clock import SECOND, now_ns
-from csi_edge.firmware_tools.packet import NEXMON_MAGIC, NOT_CSI, Packet
-from csi_edge.firmware_tools.sources.base import MAX_BATCH, Source
+from csi_edge.firmware_tools.packet import CSI_MAGICS, NOT_CSI, Packet
+from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 from csi_edge.formats.nexmon import udp_payload
 
 BUFFER_FULL = "socket buffer full"
 BUFFER_BYTES = 4 << 20  # about a second of three busy receivers
-MAX_DATAGRAM = 4096
+MAX_DATAGRAM = 65535
 
 # Linux's numbers, which Python's socket module does not name.
 _SO_RCVBUFFORCE = 33
@@ -35,7 +35,7 @@ _ON_LINUX = sys.platform == "linux"
 _MAX_WAIT_NS = 30 * SECOND  # in the socket; anything else means that the wall clock was set
 
 
-class _SocketSource(Source):
+class _SocketSource(PacketSource):
     def __init__(self, name: str, opened: socket.socket) -> None:
         super().__init__(name)
         self._socket = opened
@@ -87,6 +87,8 @@ class _SocketSource(Source):
 class UdpSource(_SocketSource):
     """Enveloped datagrams from relays, and bare ones, whose receiver is the sender's address."""
 
+    is_local = False
+
     def __init__(self, address: Address) -> None:
         family, local = address.resolve()
         opened = socket.socket(family, socket.SOCK_DGRAM)
@@ -106,7 +108,7 @@ class UdpSource(_SocketSource):
     def _unpack(self, data: bytes, sender: Any, arrived_ns: int) -> Packet | None:
         if data.startswith(envelope.MAGIC):
             return self._opener.open(data, arrived_ns)
-        if data.startswith(NEXMON_MAGIC):
+        if data.startswith(CSI_MAGICS):
             return Packet(sender[0].removeprefix("::ffff:"), arrived_ns, data)
         self.dropped[NOT_CSI] += 1
         return None

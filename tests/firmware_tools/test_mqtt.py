@@ -1,5 +1,8 @@
+import os
 import queue
 import signal
+import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -115,3 +118,55 @@ def test_a_crash_leaves_offline(mosquitto):
         finally:
             process.kill()
     assert heard.get(timeout=20)[1] == "offline"
+
+
+def test_a_dead_connection_is_displaced_so_its_will_cannot_come_late(mosquitto):
+    server = mosquitto()
+    heard = server.listen("csi-edge/status")
+    with Connection(Broker.parse(server.url), "status") as connection:
+        assert heard.get(timeout=20)[1] == "online"
+        # The broker sees nothing of this loss: its end stays open, as when a cable is pulled.
+        with connection._client.socket().dup() as dead:
+            dead.settimeout(20)
+            with socket.socket() as unconnected:
+                os.dup2(unconnected.fileno(), connection._client.socket().fileno())
+            while heard.get(timeout=20)[1] != "online":
+                pass
+            dead.settimeout(5)  # well under the keep-alive, which would also end it
+            while dead.recv(4096):
+                pass
+        assert server.listen("csi-edge/status").get(timeout=20)[1] == "online"
+
+
+def test_the_late_will_of_an_earlier_process_is_taken_back(mosquitto):
+    server = mosquitto()
+    heard, broker = server.listen("csi-edge/status"), Broker.parse(server.url)
+    with Connection(broker, "status") as connection:
+        assert connection.wait_connected(20)
+        assert heard.get(timeout=20)[1] == "online"
+        server.publish("csi-edge/status", "offline", retain=True)
+        assert [heard.get(timeout=20)[1] for _ in range(2)] == ["offline", "online"]
+
+
+def test_the_strict_default_of_python_3_13_does_not_refuse_a_home_made_authority(
+    mosquitto, monkeypatch
+):
+    server, default = mosquitto(tls=True), ssl.create_default_context
+
+    def strict(**options):
+        context = default(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    with socket.create_connection(("127.0.0.1", server.port)) as plain, pytest.raises(ssl.SSLError):
+        strict(cafile=server.ca_file).wrap_socket(plain, server_hostname="127.0.0.1")
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    with Connection(Broker.parse(server.url, server.ca_file)) as connection:
+        assert connection.wait_connected(20)
+
+
+def test_a_recorder_that_may_not_hear_its_commands_says_so_and_ends(mosquitto, cli, tmp_path):
+    server = mosquitto(may_subscribe=False)
+    outcome = cli("record", tmp_path / "out", "--mqtt", server.url, "--listen", "127.0.0.1:0")
+    assert outcome.status == 2
+    assert "does not let us subscribe to csi-edge/record/command" in outcome.err

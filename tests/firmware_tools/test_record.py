@@ -21,16 +21,16 @@ from csi_edge.firmware_tools.recording.control import VERBS, Inbox, Order
 from csi_edge.firmware_tools.recording.folder import TakeFolder
 from csi_edge.firmware_tools.recording.quality import Inspector
 from csi_edge.firmware_tools.recording.recorder import Recorder
-from csi_edge.firmware_tools.recording.sessions import Session, interleaved
+from csi_edge.firmware_tools.recording.sessions import TakeSession, interleaved
 from csi_edge.firmware_tools.sending import Sender
-from csi_edge.firmware_tools.sources import Source
+from csi_edge.firmware_tools.sources import PacketSource
 from tests.firmware_tools.mosquitto import mosquitto  # noqa: F401
 from tests.firmware_tools.traffic import LOOPBACK, START_NS, packets, write_pcap
 
 RECEIVERS = "10.10.10.1", "10.10.10.2"
 
 
-class Steady(Source):
+class Steady(PacketSource):
     """Ten packets of each receiver at every read, with no waiting, so that tests are exact."""
 
     is_live = False
@@ -57,7 +57,9 @@ def session(tmp_path):
         inbox._read(reading)
         os.close(reading)
         recorder = Recorder(source or Steady(), lambda links: None)
-        return Session(recorder, TakeFolder(tmp_path / "out"), inbox, told.append, seconds), told
+        return TakeSession(
+            recorder, TakeFolder(tmp_path / "out"), inbox, told.append, seconds
+        ), told
 
     return make
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 EXAMPLE = "csi-record data --classes pick,place,idle --takes 20 --seconds 8 --listen 0.0.0.0:5500"
 PROMPTED_S = 10.0
 LONGEST_CONTROLLED_S = 600.0
+BROKER_WAIT_S = 5.0
 MAX_TAKES = 10_000
 
 
@@ -118,16 +119,18 @@ def _takes(args: argparse.Namespace, recorder: "Recorder", stack: ExitStack) -> 
     from csi_edge.firmware_tools.mqtt import Connection
     from csi_edge.firmware_tools.recording.control import Inbox
     from csi_edge.firmware_tools.recording.folder import TakeFolder
-    from csi_edge.firmware_tools.recording.sessions import Session, interleaved
+    from csi_edge.firmware_tools.recording.sessions import TakeSession, interleaved
 
     folder, inbox = TakeFolder(args.output), Inbox()
     if unfinished := folder.unfinished():
         _tell(f"{len(unfinished)} earlier takes were cut short; they are in {unfinished[0].parent}")
     seconds = args.seconds or (PROMPTED_S if args.classes else LONGEST_CONTROLLED_S)
-    session = Session(recorder, folder, inbox, _tell, seconds)
+    session = TakeSession(recorder, folder, inbox, _tell, seconds)
     if address := broker(args):
         orders = "record/command", inbox.offer
         mqtt = stack.enter_context(Connection(address, "record/status", orders))
+        if not mqtt.wait_connected(BROKER_WAIT_S) and mqtt.is_refused:
+            raise InputError(f"{address}: no command can reach the recorder")
         for take in session.controlled():
             mqtt.publish("record/take", json.dumps(asdict(take)))
             yield take

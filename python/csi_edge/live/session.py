@@ -8,7 +8,7 @@ from typing import Protocol
 
 from csi_edge.errors import InputError
 from csi_edge.events.messages import Message, Status
-from csi_edge.firmware_tools.sources import Source
+from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.live.reception.lobby import SILENCE
 from csi_edge.live.recognizer import Recognizer
 
@@ -24,7 +24,7 @@ class Output(Protocol):
 
 
 class Session:
-    def __init__(self, recognizer: Recognizer, source: Source) -> None:
+    def __init__(self, recognizer: Recognizer, source: PacketSource) -> None:
         self.recognizer, self.source = recognizer, source
         self.outputs: list[Output] = []
         self._packets = 0

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
-    from csi_edge.firmware_tools.sources import Source
+    from csi_edge.firmware_tools.sources import PacketSource
 
 DEFAULT_INTERFACE = "wlan0"
 
@@ -31,7 +31,7 @@ def uses_interface(args: argparse.Namespace) -> bool:
     return args.listen is None and not args.stdin and not args.file
 
 
-def open_source(args: argparse.Namespace, speed: float | None = None) -> "Source":
+def open_source(args: argparse.Namespace, speed: float | None = None) -> "PacketSource":
     """`speed` paces files when the user names none."""
     from csi_edge.firmware_tools import sources
     from csi_edge.firmware_tools.address import Address
