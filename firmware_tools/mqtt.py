@@ -89,7 +89,7 @@ class Connection:
 
         self.dropped = 0
         self._broker, self._status_topic, self._subscribe = broker, status_topic, subscribe
-        self.problem = "not connected yet"  # empty while all is well
+        self.problem = ""  # why the broker cannot be reached, once an attempt has failed
         self.is_refused = False  # the broker answers, but denies the login or the subscription
         self._ready = threading.Event()
         self._answered = threading.Event()

@@ -11,7 +11,7 @@ from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, Radio, RadioError
 from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.formats.capture import channel_name
 
-_SUPPORTED_BOARD = re.compile(r"Pi (3 Model [AB] Plus|4 Model B|5 Model B|Compute Module [45])")
+_SUPPORTED_BOARD = re.compile(r"Pi (3 Model [AB] Plus|[45] Model B|500|Compute Module [45])")
 _SET_UP = "run `sudo csi-setup --channel CHANNEL` with the transmitter's channel, such as 36/80"
 _SEND_FRAMES = "run `csi-traffic --to HOST:PORT` across the Wi-Fi link that the Pi listens to"
 
@@ -57,26 +57,13 @@ class Doctor:
             )
         if not _SUPPORTED_BOARD.search(model):
             raise RadioError(
-                f"the {model} is not known to have a BCM43455c0 radio", "use a Pi 3B+, 4 or 5"
+                f"the {model} is not known to have a BCM43455c0 radio", "use a Pi 3B+, 4, 5 or 500"
             )
         return model
 
     def _kernel(self) -> str:
-        radio = self.radio
-        if radio.uses_patched_driver:
-            if radio.kernel_version not in ((4, 19), (5, 4), (5, 10)):
-                raise RadioError(
-                    f"Nexmon has no driver for {radio.kernel}", "install a current Raspberry Pi OS"
-                )
-            return f"{radio.kernel}, which needs Nexmon's driver"
-        if radio.kernel_version >= (6, 18):
-            raise _Doubt(f"nexutil is reported to hang on {radio.kernel}", "if it does, use 6.12")
-        if "2712" in radio.kernel:
-            raise _Doubt(
-                f"{radio.kernel} has 16 KiB pages, on which Nexmon's 32-bit compiler may not run",
-                "if the firmware does not build, put kernel=kernel8.img into config.txt",
-            )
-        return f"{radio.kernel}, which works with the stock driver"
+        self.radio.check_kernel()
+        return f"{self.radio.kernel}, which works with the stock driver"
 
     def _firmware(self) -> str:
         running = self.radio.running_firmware()
@@ -118,8 +105,6 @@ class Doctor:
         channel = channel_name(tuning.chanspec)
         if not tuning.collecting:
             raise RadioError("collection is off, as after every reboot", _SET_UP)
-        if not tuning.monitoring:
-            raise RadioError("the radio is not in monitor mode", _SET_UP)
         if self.chanspec not in (None, tuning.chanspec):
             raise RadioError(f"the radio is on {channel}, not on the channel given", _SET_UP)
         return f"collecting on {channel}"

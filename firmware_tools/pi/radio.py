@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from csi_edge.firmware_tools.pi.system import Outcome, System
+from csi_edge.firmware_tools.pi.system import System
 
 DEAD_CHANSPEC = 0x6863  # "ch" of the word "chanspec": the question came back unanswered
 FIRMWARE_MARK = "nexmon.org/csi"
@@ -12,7 +12,13 @@ FIRMWARE_FILES = (
     "/lib/firmware/cypress/cyfmac43455-sdio.bin",
     "/lib/firmware/brcm/brcmfmac43455-sdio.bin",
 )
-LAST_PATCHED_KERNEL = (5, 10)  # up to here Nexmon brings its own driver
+LAST_PATCHED_KERNEL = (5, 10)  # up to here Nexmon needs a driver of its own, which we do not load
+NEXUTIL_TIMEOUT_S = 5.0  # it answers at once, or never
+RELOAD = "run `sudo csi-setup --channel CHANNEL`, which reloads the driver"
+_BUILD_NEXUTIL = (
+    "in nexmon/utilities/nexutil, run `make clean; sudo -E make install USE_VENDOR_CMD=1`"
+)
+_INTERFACE_UP = 1
 _VENDOR_MODULES = ("brcmfmac_cyw", "brcmfmac_wcc")
 _COMPLAINT = re.compile(r"\berr(or)?\b|\bfailed\b|not permitted", re.IGNORECASE)
 
@@ -28,7 +34,7 @@ class RadioError(Exception):
 class Tuning(NamedTuple):
     chanspec: int
     monitoring: bool
-    collecting: bool
+    collecting: bool  # False outside monitor mode, where the chip is not asked
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,13 @@ class Radio:
     def kernel(self) -> str:
         return self.system.read("/proc/sys/kernel/osrelease")
 
-    @property
-    def kernel_version(self) -> tuple[int, ...]:
-        return tuple(map(int, re.findall(r"\d+", self.kernel)[:2]))
-
-    @property
-    def uses_patched_driver(self) -> bool:
-        return () < self.kernel_version <= LAST_PATCHED_KERNEL
+    def check_kernel(self) -> None:
+        if () < tuple(map(int, re.findall(r"\d+", self.kernel)[:2])) <= LAST_PATCHED_KERNEL:
+            raise RadioError(
+                f"kernel {self.kernel} needs Nexmon's own driver, which csi-setup cannot load",
+                "install Raspberry Pi OS Bookworm or later; or set the Pi up by Nexmon CSI's "
+                "README, and pipe its tcpdump into --stdin",
+            )
 
     @property
     def module(self) -> str:
@@ -64,49 +70,57 @@ class Radio:
 
     def check_firmware_installed(self) -> None:
         if not any(FIRMWARE_MARK in self.system.read(path) for path in FIRMWARE_FILES):
+            # The Pi 5's default kernel has 16 KiB pages, on which Nexmon's compiler does not run.
+            pages = "boot with kernel=kernel8.img in config.txt, " * ("2712" in self.kernel)
             raise RadioError(
                 "the Nexmon CSI firmware is not installed",
-                "build it for version 7_45_189 and run `make -f Makefile.rpi install-firmware`, "
-                "as docs/raspberry-pi.md shows",
+                f"{pages}build it for version 7_45_189 and run "
+                "`make -f Makefile.rpi install-firmware`, as docs/raspberry-pi.md shows",
             )
+
+    def check_nexutil(self) -> None:
+        """Without the right to manage interfaces it would not fail, but hang."""
+        if not (path := self.system.find("nexutil")):
+            raise RadioError("nexutil is not installed", _BUILD_NEXUTIL)
+        if self.system.is_privileged or "cap_net_admin" in self.system.run("getcap", path).output:
+            return
+        raise RadioError(
+            "nexutil is not permitted to reach the driver",
+            f"use sudo, or run `sudo setcap cap_net_admin+ep {path}`",
+        )
 
     def nexutil(self, *arguments: str) -> str:
-        """nexutil may exit with 0 when it has failed, so its words decide."""
-        outcome = self.system.run("nexutil", f"-I{self.interface}", *arguments)
-        if not outcome.ok or _COMPLAINT.search(outcome.output):
-            first_line = next(iter(outcome.output.splitlines()), "nexutil failed")
-            raise RadioError(first_line, self._nexutil_fix(outcome))
-        return outcome.output
-
-    def _nexutil_fix(self, outcome: Outcome) -> str:
-        if "did not answer" in outcome.output:
-            return "reboot; if it hangs again, try kernel 6.12 or older"
-        if re.search(r"not permitted|errno=1\b", outcome.output):
-            return "use sudo, or run `sudo setcap cap_net_admin+ep /usr/bin/nexutil`"
-        if self.uses_patched_driver and "not installed" not in outcome.output:
-            return "the stock driver is loaded: run `make install-firmware` in nexmon_csi again"
-        option = "" if self.uses_patched_driver else " USE_VENDOR_CMD=1"
-        build = f"in nexmon/utilities/nexutil, run `make clean; sudo -E make install{option}`"
-        if re.search(r"netlink|\b9[35]\b", outcome.output):
-            return f"this nexutil was built for another driver; {build}"
-        return build if "not installed" in outcome.output else "reboot, then run `sudo csi-setup`"
+        """nexutil exits with 0 when it has failed, so its words decide."""
+        self.check_nexutil()
+        command = "nexutil", f"-I{self.interface}", *arguments
+        outcome = self.system.run(*command, timeout_s=NEXUTIL_TIMEOUT_S)
+        if outcome.timed_out:  # its vendor-command build waits for ever on any refusal
+            raise RadioError(
+                f"`nexutil {arguments[0]}` got no answer: the chip is down or has crashed",
+                f"{RELOAD}; if that hangs too, reboot, and try kernel 6.12",
+            )
+        if outcome.ok and not _COMPLAINT.search(outcome.output):
+            return outcome.output
+        problem = outcome.output.partition("\n")[0] or "nexutil failed"
+        if re.search(r"netlink|__nex_driver_io", problem):
+            raise RadioError(problem, f"it was built for another driver; {_BUILD_NEXUTIL}")
+        raise RadioError(problem, "reboot, then run `sudo csi-setup`")
 
     def tuning(self) -> Tuning:
-        chanspec = self._number("-k", r"chanspec: 0x([0-9a-f]{4})")
+        """Asks only what the chip will answer in its state, since a refusal hangs nexutil."""
+        flags = self.system.read(f"/sys/class/net/{self.interface}/flags")
+        if flags and not int(flags, 16) & _INTERFACE_UP:
+            raise RadioError(f"{self.interface} is down", RELOAD)
+        chanspec = self._number(r"chanspec: 0x([0-9a-f]{4})", "-k")
         if chanspec == DEAD_CHANSPEC:
-            raise RadioError(
-                f"the chip is down or has crashed (chanspec {chanspec:#06x})",
-                "run `sudo csi-setup --channel CHANNEL`, which reloads the driver",
-            )
-        monitor = self._number("-m", r"monitor: (\d+)")
+            raise RadioError(f"the chip is down or has crashed (chanspec {chanspec:#06x})", RELOAD)
+        monitoring = self._number(r"monitor: (\d+)", "-m") != 0
         # A hex dump, whose first byte is the low one.
-        collect = self._number("-g501", r"^(?:0x0+: )?([0-9a-f]+)\b", "-i")
-        return Tuning(chanspec, monitor != 0, collect == 1)
+        collecting = monitoring and self._number(r"^0x0+: ([0-9a-f]{2}) ", "-g501", "-l4") == 1
+        return Tuning(chanspec, monitoring, collecting)
 
-    def _number(self, option: str, pattern: str, *more: str) -> int:
-        output = self.nexutil(option, *more)
+    def _number(self, pattern: str, *arguments: str) -> int:
+        output = self.nexutil(*arguments)
         if not (match := re.search(pattern, output, re.MULTILINE)):
-            raise RadioError(
-                f"`nexutil {option}` printed {output[:80]!r}", "build a current nexutil"
-            )
+            raise RadioError(f"`nexutil {arguments[0]}` printed {output[:80]!r}", _BUILD_NEXUTIL)
         return int(match[1], 16)

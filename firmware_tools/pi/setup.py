@@ -13,7 +13,6 @@ from csi_edge.firmware_tools.pi.parameters import Parameters
 from csi_edge.firmware_tools.pi.radio import Radio, RadioError
 from csi_edge.formats.capture import channel_name
 
-MONITOR_INTERFACE = "mon0"
 RETRY_S = 0.25
 
 
@@ -21,6 +20,7 @@ class Step(NamedTuple):
     command: tuple[str, ...]
     optional: bool = False  # may fail
     patient: bool = False  # is repeated while the driver starts
+    retry_after: "Step | None" = None
 
     def __str__(self) -> str:
         return shlex.join(self.command)
@@ -33,32 +33,40 @@ def _step(line: str, *, optional: bool = False, patient: bool = False) -> Step:
 def capture_steps(radio: Radio, parameters: Parameters) -> list[Step]:
     """Wi-Fi is taken away only until the next boot, so nobody is locked out for good."""
     name = radio.interface
-    steps = [_step("rfkill unblock wifi"), *_reload(radio)]
-    # After the reload, since NetworkManager adopts the interface again when it reappears.
     if _has_network_manager(radio):
-        steps.append(_step(f"nmcli device set {name} managed no", patient=True))
+        take = _step(f"nmcli device set {name} managed no", patient=True)
     else:
-        steps.append(_step(f"wpa_cli -i {name} terminate", optional=True))
-    steps += [
-        _step(f"ip link set {name} up", patient=True),
+        take = _step(f"wpa_cli -i {name} terminate", optional=True)
+    return [
+        take._replace(optional=True, patient=False),  # so that nothing holds the driver
+        *_reload(radio),
+        take,  # again, since the interface is adopted anew when it reappears
+        *_bring_up(radio),
         _step(f"iw dev {name} set power_save off", optional=True),
         _step(f"nexutil -I{name} -s500 -b -l34 -v{parameters.encode()}"),
-    ]
-    if not radio.uses_patched_driver:
-        return [*steps, _step(f"nexutil -I{name} -m1")]
-    return [
-        *steps,
-        _step(f"iw dev {name} interface add {MONITOR_INTERFACE} type monitor"),
-        _step(f"ip link set {MONITOR_INTERFACE} up"),
+        _step(f"nexutil -I{name} -m1"),
     ]
 
 
 def undo_steps(radio: Radio) -> list[Step]:
+    """Also reverses the `nmcli radio wifi off` of Nexmon's guides, which outlasts a reboot."""
+    switch_on = [_step("nmcli radio wifi on")] if _has_network_manager(radio) else []
+    return [*switch_on, *_release_steps(radio)]
+
+
+def _release_steps(radio: Radio) -> list[Step]:
     """A reload makes the chip forget everything, also when it no longer answers."""
-    steps = [*_reload(radio), _step(f"ip link set {radio.interface} up", patient=True)]
+    steps = [*_reload(radio), *_bring_up(radio)]
     if _has_network_manager(radio):
         steps.append(_step(f"nmcli device set {radio.interface} managed yes", patient=True))
     return steps
+
+
+def _bring_up(radio: Radio) -> list[Step]:
+    """systemd-rfkill may restore "blocked" at any moment after the device has returned."""
+    unblock = _step("rfkill unblock wifi")
+    up = _step(f"ip link set {radio.interface} up", patient=True)
+    return [unblock, up._replace(retry_after=unblock)]
 
 
 def _reload(radio: Radio) -> list[Step]:
@@ -71,7 +79,7 @@ def _has_network_manager(radio: Radio) -> bool:
 
 def start_capture(radio: Radio, parameters: Parameters, say: Callable[[object], None]) -> None:
     """Apply the parameters and read them back. A failure gives the radio back to the system."""
-    way_back = undo_steps(radio)  # while the module is still loaded and can be named
+    way_back = _release_steps(radio)  # while the module is still loaded and can be named
     try:
         run_steps(radio, capture_steps(radio, parameters), say)
         verify(radio, parameters)
@@ -90,12 +98,16 @@ def run_steps(radio: Radio, steps: list[Step], say: Callable[[object], None]) ->
         deadline = time.monotonic() + radio.system.timeout_s * step.patient
         while not (outcome := radio.system.run(*step.command)).ok and time.monotonic() < deadline:
             time.sleep(RETRY_S)
+            if step.retry_after:
+                radio.system.run(*step.retry_after.command)
         if not outcome.ok and not step.optional:
             raise RadioError(f"`{step}` failed: {outcome.output}", "run `sudo csi-doctor`")
 
 
 def verify(radio: Radio, parameters: Parameters) -> None:
     tuning = radio.tuning()
+    if not tuning.monitoring:
+        raise RadioError("the radio is not in monitor mode", "run `sudo csi-doctor`")
     if not tuning.collecting:
         raise RadioError("the firmware does not collect CSI", "run `sudo csi-doctor`")
     if tuning.chanspec != parameters.chanspec:
@@ -105,17 +117,15 @@ def verify(radio: Radio, parameters: Parameters) -> None:
             "set a Wi-Fi country that allows the channel (`sudo raspi-config`), "
             "and stop whatever else manages the interface",
         )
-    if not tuning.monitoring:
-        raise RadioError("the radio is not in monitor mode", "run `sudo csi-doctor`")
 
 
 def check_ready(radio: Radio) -> None:
     """What can be found out before anything is changed."""
     if not radio.system.is_privileged:
         raise InputError("tuning the radio needs root; use sudo, or --dry-run to see the steps")
+    radio.check_kernel()
     radio.check_firmware_installed()
-    if not radio.system.find("nexutil"):
-        radio.nexutil()  # raises with the way to build it
+    radio.check_nexutil()
 
 
 def check_not_only_connection(radio: Radio) -> None:

@@ -2,19 +2,21 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT_VARIABLE = "CSI_EDGE_ROOT"
-TIMEOUT_S = 15.0  # nexutil hangs on some kernels
+TIMEOUT_S = 15.0
 _PROGRAM_FOLDERS = ("usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin")
 
 
-class Outcome(NamedTuple):
+class ProgramResult(NamedTuple):
     ok: bool
     output: str  # stdout and stderr, or why the program did not run
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,10 @@ class System:
         own = os.get_exec_path() if self.is_real else []
         return shutil.which(program, path=os.pathsep.join([*own, *folders]))
 
-    def run(self, program: str, *arguments: str) -> Outcome:
+    def run(self, program: str, *arguments: str, timeout_s: float | None = None) -> ProgramResult:
+        timeout_s = timeout_s or self.timeout_s
         if not (found := self.find(program)):
-            return Outcome(False, f"{program} is not installed")
+            return ProgramResult(False, f"{program} is not installed")
         try:
             done = subprocess.run(
                 [found, *arguments],
@@ -63,8 +66,10 @@ class System:
                 stderr=subprocess.STDOUT,
                 errors="replace",
                 env={**os.environ, "LC_ALL": "C"},
-                timeout=self.timeout_s,
+                timeout=timeout_s,
             )
         except subprocess.TimeoutExpired:
-            return Outcome(False, f"{program} did not answer within {self.timeout_s:g} s")
-        return Outcome(done.returncode == 0, done.stdout.strip())
+            return ProgramResult(False, f"{program} did not answer within {timeout_s:g} s", True)
+        if done.returncode < 0:
+            return ProgramResult(False, f"{program} crashed: {signal.strsignal(-done.returncode)}")
+        return ProgramResult(done.returncode == 0, done.stdout.strip())

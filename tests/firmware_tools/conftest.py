@@ -5,6 +5,10 @@ radio's state in files, and so they notice steps that come in the wrong order.
 """
 
 import json
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -13,29 +17,31 @@ from csi_edge.firmware_tools.pi.system import ROOT_VARIABLE
 NEXMON = "7.45.189 (nexmon.org/csi: a975-1)"
 STOCK = "7.45.265 (28bca26 CY)"
 FIRMWARE_FILE = "lib/firmware/cypress/cyfmac43455-sdio.bin"
+SWITCH = "sys/class/net/wlan0/phy80211/rfkill0/soft"
 
 PROGRAMS = {
-    "nexutil": r"""
-        if [ -e fault ]; then cat fault >&2; exit 0; fi
-        case $2 in
-          -s500) grep -q nexmon running && [ -e up ] || exit 0
-                 set -- $(echo "${5#-v}" | base64 -d | od -An -tx1 -N3)
-                 [ -e managed ] || echo $2$1 > chanspec; echo $3 > collect ;;
-          -m1) echo 1 > monitor ;;
-          -m) echo "monitor: $(cat monitor)" ;;
-          -k) if [ -e up ]; then c=$(cat chanspec); else c=6863; fi; echo "chanspec: 0x$c, 1" ;;
-          -g501) echo "0x000000: $(cat collect) 00 00 00     ...." ;;
-          *) exit 64 ;;
-        esac""",
+    "nexutil": f'exec "{sys.executable}" -IS "{Path(__file__).with_name("nexutil.py")}" "$@"',
+    # When the device returns, systemd-rfkill restores its switch and NetworkManager adopts it.
     "modprobe": f"""
         [ "$1" = -r ] && exit 0
-        cp ../{FIRMWARE_FILE} running; rm -f up
-        echo 1001 > chanspec; echo 00 > collect; echo 0 > monitor; : > managed""",
-    "nmcli": 'if [ "$5" = no ]; then rm -f managed; else : > managed; fi',
+        cp ../{FIRMWARE_FILE} running; cp saved_switch ../{SWITCH}; rm -f crashed
+        echo 0x1002 > flags; echo 1001 > chanspec; echo 00 > collect; echo 0 > monitor
+        : > managed""",
+    "nmcli": """
+        case "$*" in
+          *"managed no") rm -f managed ;;
+          *"managed yes") : > managed ;;
+          "radio wifi on") rm -f wifi_off ;;
+        esac""",
     "wpa_cli": "rm -f managed",
-    "ip": 'if [ "$1" = -json ]; then cat addresses; else : > up; fi',
-    "iw": 'case "$*" in "reg get") cat country ;; *"type monitor") echo 1 > monitor ;; esac',
-    "rfkill": "echo 0 > ../sys/class/net/wlan0/phy80211/rfkill0/soft",
+    "ip": f"""
+        [ "$1" = -json ] && exec cat addresses
+        [ -e late_block ] && rm late_block && echo 1 > ../{SWITCH}
+        grep -q 1 ../{SWITCH} && echo "Operation not possible due to RF-kill" && exit 2
+        echo 0x1003 > flags""",
+    "iw": '[ "$1" != reg ] || cat country',
+    "rfkill": f"echo 0 > ../{SWITCH}",
+    "getcap": 'echo "$1 $(cat capabilities)"',
     "dmesg": 'echo "brcmfmac: Firmware: BCM4345/6 wl0: Aug 29 2023 version $(cat running) FWID 01"',
     "ss": "cat sessions",
     "systemctl": "",
@@ -46,7 +52,9 @@ FILES = {
     "proc/sys/net/ipv4/conf/all/rp_filter": "0",
     "proc/sys/net/ipv4/conf/wlan0/rp_filter": "0",
     "sys/class/net/wlan0/phy80211/rfkill0/hard": "0",
-    "sys/class/net/wlan0/phy80211/rfkill0/soft": "0",
+    SWITCH: "0",
+    "state/saved_switch": "0",
+    "state/flags": "0x1003",
     "sys/class/net/wlan0/device": "",
     "sys/class/net/eth0/device": "",
     "sys/module/brcmfmac_cyw": "",
@@ -57,7 +65,7 @@ FILES = {
     "state/collect": "00",
     "state/monitor": "0",
     "state/country": "country DE: DFS-ETSI",
-    **{f"state/{name}": "" for name in ("managed", "up", "sessions", "calls")},
+    **{f"state/{name}": "" for name in ("managed", "capabilities", "sessions", "calls")},
 }
 
 
@@ -68,6 +76,7 @@ class StandInPi:
             self.write(path, text)
         for name, script in PROGRAMS.items():
             self.install(name, script)
+        (root / "sys/class/net/wlan0/flags").symlink_to(root / "state/flags")
         self.connect(eth0="192.0.2.5", wlan0="198.51.100.5")
 
     def write(self, path, text):
@@ -110,3 +119,24 @@ def no_real_system(tmp_path, monkeypatch):
 @pytest.fixture
 def pi(tmp_path):
     return StandInPi(tmp_path / "pi")
+
+
+@pytest.fixture
+def hang_ends_soon(monkeypatch, pi):
+    """Gives up on nexutil as soon as it hangs, however busy the machine is."""
+    real = subprocess.run
+
+    def run(command, **options):
+        if not command[0].endswith("nexutil"):
+            return real(command, **options)
+        assert options.pop("timeout") < 60
+        with subprocess.Popen(command, **options) as process:
+            while process.poll() is None:
+                if pi.state("hung") is not None:
+                    process.kill()
+                    (pi.root / "state/hung").unlink()
+                    raise subprocess.TimeoutExpired(command, 0)
+                time.sleep(0.002)
+            return subprocess.CompletedProcess(command, process.returncode, process.stdout.read())
+
+    monkeypatch.setattr(subprocess, "run", run)

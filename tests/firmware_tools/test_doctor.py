@@ -5,14 +5,12 @@ import pytest
 from csi_edge.cli.doctor import CHECKS
 from csi_edge.firmware_tools.links import MAX_LINKS, LinkMeter
 from csi_edge.firmware_tools.pi.doctor import Doctor
-from csi_edge.firmware_tools.pi.radio import Radio
+from csi_edge.firmware_tools.pi.radio import Radio, RadioError
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.sending import Outlet
 from csi_edge.firmware_tools.sources import UdpSource
+from tests.firmware_tools.conftest import SWITCH
 from tests.firmware_tools.traffic import LOOPBACK, START_NS, packets, write_pcap
-
-NETLINK = "nex_init_netlink: socket error (93: Protocol not supported)"
-SWITCH = "sys/class/net/wlan0/phy80211/rfkill0/soft"
 
 
 @pytest.fixture
@@ -38,7 +36,7 @@ def test_a_healthy_pi_passes_every_check_and_is_left_alone(examine, pi):
     assert [(c["check"], c["status"]) for c in report["checks"]] == [(c, "ok") for c in CHECKS]
     links = [(link["rate_hz"], link["jitter_ms"], link["rssi_dbm"]) for link in report["links"]]
     assert links == [(100, 0, -50), (10, 0, -71)]
-    reading = "dmesg", "iw reg get", "-m", "-k", "-g501 -i"
+    reading = "dmesg", "iw reg get", "-m", "-k", "-g501 -l4"
     assert all(call.strip().endswith(reading) for call in pi.calls()[before:])
 
 
@@ -46,20 +44,15 @@ def test_a_healthy_pi_passes_every_check_and_is_left_alone(examine, pi):
     ("files", "check", "fix"),
     [
         ({"proc/device-tree/model": ""}, "board", "on the Pi"),
-        ({"proc/device-tree/model": "Raspberry Pi 400 Rev 1.0"}, "board", "3B+, 4 or 5"),
-        ({"proc/sys/kernel/osrelease": "4.14.98-v7+"}, "kernel", "current"),
+        ({"proc/device-tree/model": "Raspberry Pi 400 Rev 1.0"}, "board", "3B+, 4, 5 or 500"),
+        ({"proc/sys/kernel/osrelease": "5.10.92-v7l+"}, "kernel", "Bookworm"),
         ({"state/running": "7.45.265"}, "firmware", "csi-setup"),
-        ({"state/fault": NETLINK}, "nexutil", "USE_VENDOR_CMD=1"),
-        ({"state/fault": "__nex_driver_io: error ret=-1 errno=95"}, "nexutil", "USE_VENDOR_CMD=1"),
-        (
-            {"state/fault": NETLINK, "proc/sys/kernel/osrelease": "5.4.51"},
-            "nexutil",
-            "stock driver",
-        ),
-        ({"state/fault": "__nex_driver_io: error ret=-1 errno=1"}, "nexutil", "sudo"),
+        ({"state/build": "netlink"}, "nexutil", "USE_VENDOR_CMD=1"),
+        ({"state/build": "ioctl"}, "nexutil", "USE_VENDOR_CMD=1"),
         ({SWITCH: "1"}, "rfkill", "rfkill unblock"),
         ({SWITCH: "1", "state/country": "country 00: DFS-UNSET"}, "rfkill", "do_wifi_country"),
         ({"state/chanspec": "6863"}, "channel", "reloads the driver"),
+        ({"state/flags": "0x1002"}, "channel", "reloads the driver"),
         ({"state/chanspec": "1006"}, "channel", "csi-setup"),
         ({"state/collect": "00"}, "channel", "csi-setup"),
         ({"state/monitor": "0"}, "channel", "csi-setup"),
@@ -71,6 +64,45 @@ def test_the_first_failure_ends_the_checks_and_names_its_fix(examine, pi, files,
     last = examine("--channel", "36/80")["checks"][-1]
     assert (last["check"], last["status"]) == (check, "failed")
     assert fix in last["fix"]
+    assert pi.state("hung") is None
+
+
+@pytest.mark.parametrize("board", ["5 Model B Rev 1.0", "500 Rev 1.0", "Compute Module 5 Rev 1.0"])
+def test_a_working_pi_5_on_its_stock_kernel_gets_no_warning(examine, pi, board):
+    pi.write("proc/device-tree/model", f"Raspberry Pi {board}")
+    pi.write("proc/sys/kernel/osrelease", "6.18.29+rpt-rpi-2712")
+    assert {check["status"] for check in examine()["checks"]} == {"ok"}
+    pi.use_firmware(installed="stock")
+    assert "kernel=kernel8.img" in examine()["checks"][-1]["fix"]
+
+
+def test_a_hang_of_nexutil_is_blamed_on_the_chip(examine, pi, hang_ends_soon):
+    pi.write("state/crashed", "")
+    last = examine()["checks"][-1]
+    assert "crashed" in last["detail"]
+    assert "reloads the driver" in last["fix"]
+
+
+def test_nexutil_is_not_run_without_the_right_that_it_needs(examine, pi, monkeypatch):
+    monkeypatch.setattr(System, "is_privileged", False)
+    pi.write("state/unprivileged", "")
+    assert "setcap cap_net_admin" in examine()["checks"][-1]["fix"]
+    assert pi.state("hung") is None
+    (pi.root / "state/unprivileged").unlink()
+    pi.write("state/capabilities", "cap_net_admin=ep")
+    assert examine()["ok"]
+
+
+def test_the_chip_is_not_asked_for_its_collection_before_it_monitors(examine, pi):
+    pi.write("state/monitor", "0")
+    before = len(pi.calls())
+    assert "collection is off" in examine()["checks"][-1]["detail"]
+    assert not any("-g501" in call for call in pi.calls()[before:])
+
+
+def test_a_crash_of_nexutil_is_named(pi):
+    with pytest.raises(RadioError, match="nexutil crashed: Segmentation fault"):
+        Radio(System(pi.root)).nexutil("-g501", "-i")
 
 
 def test_missing_firmware_and_missing_nexutil(examine, pi):

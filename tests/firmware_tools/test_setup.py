@@ -40,11 +40,31 @@ def test_setup_tunes_the_radio_and_undo_gives_it_back(cli, pi):
     assert [pi.state(name) for name in state] == ["1001", "00", "0", ""]
 
 
-def test_an_old_kernel_gets_a_monitor_interface(cli, pi):
+def test_a_kernel_that_needs_nexmons_driver_is_left_alone(cli, pi):
     pi.write("proc/sys/kernel/osrelease", "5.10.92-v7l+")
-    (pi.root / "run/NetworkManager").unlink()
+    outcome = cli("setup", "--channel", "6")
+    assert (outcome.status, pi.calls(*CHANGING)) == (1, [])
+    assert "Bookworm" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["saved_switch", "late_block"])
+def test_a_block_that_returns_with_the_device_is_lifted(cli, pi, name):
+    pi.write(f"state/{name}", "1")
+    assert (cli("setup", "--channel", "6").status, pi.state("collect")) == (0, "01")
+
+
+@pytest.mark.parametrize("manager", ["nmcli", "wpa_cli"])
+def test_the_interface_is_released_before_the_reload_and_after_it(cli, pi, manager):
+    if manager == "wpa_cli":
+        (pi.root / "run/NetworkManager").unlink()
     assert cli("setup", "--channel", "6").status == 0
-    assert "iw dev wlan0 interface add mon0 type monitor" in pi.calls()
+    programs = [call.split()[0] for call in pi.calls(manager, "modprobe")]
+    assert programs == [manager, "modprobe", "modprobe", manager]
+
+
+def test_undo_switches_wifi_on_again(cli, pi):
+    pi.write("state/wifi_off", "")
+    assert (cli("setup", "--undo").status, pi.state("wifi_off")) == (0, None)
 
 
 def test_a_dry_run_prints_what_a_real_run_does_and_does_none_of_it(cli, pi):
@@ -80,7 +100,7 @@ def test_nothing_is_changed_without_the_firmware(cli, pi):
 
 
 def test_a_failure_behind_exit_status_0_is_found_and_rolled_back(cli, pi):
-    pi.write("state/fault", "nex_init_netlink: socket error (93: Protocol not supported)")
+    pi.write("state/build", "netlink")
     outcome = cli("setup", "--channel", "36/80", "--service", "install")
     assert (outcome.status, pi.state("managed"), (pi.root / UNIT).exists()) == (1, "", False)
     assert "USE_VENDOR_CMD=1" in outcome.err
@@ -94,8 +114,8 @@ def test_reading_back_finds_a_radio_that_was_retuned(cli, pi):
 
 
 def test_a_step_is_repeated_while_the_driver_starts(cli, pi):
-    pi.install("nmcli", "[ -e tried ] && rm managed && exit 0; : > tried; exit 10")
-    assert (cli("setup", "--channel", "36/80").status, len(pi.calls("nmcli"))) == (0, 2)
+    pi.install("nmcli", "[ $(grep -c nmcli calls) = 3 ] && rm managed && exit 0; exit 10")
+    assert (cli("setup", "--channel", "36/80").status, len(pi.calls("nmcli"))) == (0, 3)
 
 
 def test_a_hanging_program_is_given_up(pi):
@@ -103,9 +123,9 @@ def test_a_hanging_program_is_given_up(pi):
     assert "did not answer" in System(pi.root, timeout_s=0.1).run("nexutil").output
 
 
-def test_watching_restarts_a_crashed_chip(cli, pi, monkeypatch):
+def test_watching_restarts_a_crashed_chip(cli, pi, monkeypatch, hang_ends_soon):
     def crash():
-        (pi.root / "state/up").unlink()
+        pi.write("state/crashed", "")
 
     def stop():
         raise KeyboardInterrupt
@@ -113,7 +133,7 @@ def test_watching_restarts_a_crashed_chip(cli, pi, monkeypatch):
     between_checks = iter([lambda: None, crash, lambda: None, stop])
     monkeypatch.setattr(command, "sleep", lambda _: next(between_checks)())
     outcome = cli("setup", "--channel", "36/80", "--watch")
-    assert (outcome.status, outcome.out.count("0x6863"), pi.state("collect")) == (0, 1, "01")
+    assert (outcome.status, outcome.out.count("crashed"), pi.state("collect")) == (0, 1, "01")
     assert len(pi.calls("modprobe")) == 4
 
 
