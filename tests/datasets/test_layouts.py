@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 from datetime import datetime
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from csi_edge.datasets.entries import values_meant
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.pattern import Pattern
 from csi_edge.errors import CsiWarning, InputError
@@ -48,6 +50,68 @@ def test_train_and_test_folders_are_a_field(tmp_path, load):
     dataset = load(write_all(tmp_path, "train/a/1.pcap", "train/b/1.pcap", "test/a/1.pcap"))
     assert dataset.labels == ("a", "b")
     assert dataset.field("Split") == ["test", "train", "train"]
+
+
+@pytest.mark.parametrize(
+    ("form", "fields"),
+    [
+        ("user{n}/{label}", {"user": "user1"}),
+        ("{label}/Day_{n}", {"day": "Day_1"}),
+        ("2025-03-0{n}/{label}", {"day": "2025-03-01"}),
+        ("{label}/{n}", {}),
+        ("{label}/{label}{n}", {}),
+        ("{split}_amp/{label}", {"split": "test"}),
+    ],
+)
+def test_folders_of_people_days_and_takes_are_no_classes(tmp_path, load, form, fields):
+    splits = {1: "test", 2: "train"}
+    folders = [form.format(n=n, label=c, split=splits[n]) for n in splits for c in ("sit", "walk")]
+    dataset = load(write_all(tmp_path, *(f"{folder}/x.pcap" for folder in folders)))
+    assert (dataset.labels, dataset.examples[0].fields) == (("sit", "walk"), fields)
+
+
+def test_two_levels_that_could_be_the_classes(tmp_path, load):
+    write_all(tmp_path, *(f"{who}/{what}/1.pcap" for who in ("al", "bo") for what in ("x", "y")))
+    with pytest.raises(InputError, match="could be folders") as refusal:
+        load(tmp_path)
+    patterns = re.findall("--pattern '(.*?)'", str(refusal.value))
+    assert [load(tmp_path, pattern=p).labels for p in patterns] == [("al", "bo"), ("x", "y")]
+
+
+def test_train_and_test_are_no_classes(tmp_path, load):
+    with pytest.raises(InputError, match="have no labels"):
+        load(write_all(tmp_path, "train/1.pcap", "test/1.pcap"))
+
+
+@pytest.mark.parametrize("suffix", ["pcap", "bin"])
+def test_a_set_that_is_mostly_unreadable_is_refused(tmp_path, load, suffix):
+    write_all(tmp_path, "a/1.pcap", "b/1.pcap")
+    for number in range(2, 9):
+        (tmp_path / f"a/{number}.{suffix}").write_bytes(bytes(range(1, 200)))
+    with pytest.raises(InputError, match="only 2 of its 9 recordings can be used"):
+        load(tmp_path)
+
+
+def test_a_class_is_never_lost(tmp_path, load):
+    write_all(tmp_path, "a/1.pcap", "b/1.pcap", "c/1.pcap")
+    (tmp_path / "c/1.pcap").write_bytes(b"")
+    with pytest.raises(InputError, match=r"labelled 'c' can be used: .*empty.*--where 'label!=c'"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "present", "meant"),
+    [
+        ("1", ["Loc1", "Loc10"], {"Loc1"}),
+        ("01,2", ["day_1", "day_2", "day_3"], {"day_1", "day_2"}),
+        ("a", ["a", "A"], {"a"}),
+        ("a", ["A", "B"], {"A"}),
+        ("a,b", ["a,b", "a", "b"], {"a,b"}),
+        ("val", ["train", "validation"], {"validation"}),
+    ],
+)
+def test_the_values_that_a_user_means(typed, present, meant):
+    assert values_meant("split", typed.split(","), present) == meant
 
 
 def test_a_damaged_capture_is_named(tmp_path, load):

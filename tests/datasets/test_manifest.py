@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.layouts import find_entries
 from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
 from tests.datasets.captures import START_NS, marks, numbers, write, write_all
 
@@ -103,12 +105,123 @@ def test_every_way_to_write_a_segment(tmp_path, load, in_berlin, columns, cells)
     assert dataset.examples[0].start_ns == pytest.approx(START_NS + 2.5e9, abs=1000)
 
 
-@pytest.mark.parametrize(("cells", "unit"), [("2,5", "seconds"), ("20,50", "packets")])
-def test_whole_numbers_without_a_unit(tmp_path, load, cells, unit):
+@pytest.mark.parametrize("cells", ["2,5", "20,50"])
+def test_whole_numbers_that_fit_one_unit(tmp_path, load, cells):
     write(tmp_path / "log.pcap", packets=100)
-    with pytest.warns(CsiWarning, match=f"taken as {unit}"):
-        dataset = load(with_manifest(tmp_path, f"label,start,stop\na,{cells}\n"))
+    dataset = load(with_manifest(tmp_path, f"label,start,stop\na,{cells}\n"))
     assert dataset.segments(dataset.examples[0], fit_spec(dataset)) == [("a", 20, 50)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("start,stop,label\n10:27,10:29,a", "as the time of day and as time from the first"),
+        ("time,label\n10:27,a\n10:29,b", "as the time of day and as time from the first"),
+        ("start,stop,label\n20,50,a", "both as seconds and as packets"),
+    ],
+)
+def test_two_readings_that_fit_are_refused(tmp_path, load, in_berlin, rows, cause):
+    write(tmp_path / "log.pcap", packets=1400, rate=2)
+    with pytest.raises(InputError, match=f"{cause}.*start_s and stop_s"):
+        load(with_manifest(tmp_path, rows))
+
+
+def test_the_other_rows_settle_a_reading(tmp_path, load, in_berlin):
+    write(tmp_path / "log.pcap", packets=1400, rate=2)
+    rows = "start,stop,label\n01:00,01:02,a\n05:00,05:02,a\n10:27,10:29,a"
+    starts = [(e.span[0] - START_NS) / 1e9 for e in load(with_manifest(tmp_path, rows)).examples]
+    assert starts == [60, 300, 627]
+
+
+@pytest.mark.parametrize(
+    "rows", ["start_packet,stop_packet\na,0,20\nb,20,40", "start_packet\na,0\nb,20"]
+)
+@pytest.mark.parametrize("gap_s", [5, 60])
+def test_a_segment_of_packets_ends_with_its_last_packet(tmp_path, load, rows, gap_s):
+    write(tmp_path / "log.pcap", times_s=np.arange(40) / 10 + np.repeat([0, gap_s], 20))
+    dataset = load(with_manifest(tmp_path, f"label,{rows}"))
+    windows = dataset.windows(dataset.examples, fit_spec(dataset))
+    assert list(map(numbers, windows)) == [[list(range(20))], [list(range(20, 40))]]
+
+
+def test_a_log_gives_each_row_only_the_captures_of_its_time(tmp_path):
+    for take in range(30):
+        write(tmp_path / f"{take}.pcap", packets=20, start_s=5 * take, mark=take)
+    rows = [f"c{take},{UNIX + 5 * take - 0.1}" for take in range(30)]
+    entries = find_entries(with_manifest(tmp_path, "\n".join(["label,time", *rows])), DataOptions())
+    assert [(e.label, e.files[0].path.stem) for e in entries.entries] == [
+        (f"c{take}", str(take)) for take in range(30)
+    ]
+
+
+def test_one_row_may_cover_several_captures(tmp_path, load):
+    for take in range(4):
+        write(tmp_path / f"{take}.pcap", packets=20, start_s=5 * take, mark=take)
+    rows = f"label,start,stop\na,{UNIX - 1},{UNIX + 14}\nb,{UNIX + 14},{UNIX + 60}"
+    assert load(with_manifest(tmp_path, rows)).field("label") == ["a", "a", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [("10:26:54,10:26:55", "write the date"), ("0:01.0,0:02.0", "file column")]
+)
+def test_a_row_that_fits_two_captures_is_refused(tmp_path, load, in_berlin, row, cause):
+    write(tmp_path / "monday.pcap")
+    write(tmp_path / "tuesday.pcap", start_s=86_400, mark=1)
+    with pytest.raises(InputError, match=cause):
+        load(with_manifest(tmp_path, f"label,start,stop\na,{row}"))
+
+
+DAYS = "monday/1.pcap", "tuesday/2.pcap"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("labels.csv", "file,label\n1,é\n2,b".encode("cp1252"), "line 2 is not UTF-8"),
+        ("Annotations.csv", b"file,kind\n1.pcap,a\n2.pcap,b", "no header row with a label"),
+        ("manifest.xlsx", b"PK\x03\x04", "workbook"),
+        ("labels.xls", b"\xd0\xcf\x11\xe0", "workbook"),
+        ("labels.json", b'{"monday/1.pcap": "a"}', "no header row"),
+        ("monday/labels.csv", b"\xff,\xfd", "not UTF-8"),
+    ],
+)
+def test_labels_that_cannot_be_read_are_not_passed_over(tmp_path, load, name, content, cause):
+    (write_all(tmp_path, *DAYS) / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+        load(tmp_path)
+    assert load(tmp_path, pattern="{label}/*").labels == ("monday", "tuesday")
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"metadata.csv": "file,activity\n1,a\n2,b"},
+        {"labels.txt": "file\tlabel\n1\ta\n2\tb", "label_map.json": '{"a": 0, "b": 1}'},
+        {"monday/labels.csv": "file,label\n1,a", "tuesday/labels.csv": "file,label\n2,b"},
+    ],
+)
+def test_labels_are_found_under_other_names_and_in_folders(tmp_path, load, tables):
+    write_all(tmp_path, *DAYS)
+    for name, text in tables.items():
+        (tmp_path / name).write_text(text)
+    assert load(tmp_path).labels == ("a", "b")
+
+
+@pytest.mark.parametrize("text", ["walk\nsit\n", "id,label\n0,walk\n1,sit\n"])
+def test_a_list_of_the_classes_is_no_manifest(tmp_path, load, text):
+    (write_all(tmp_path, "walk/1.pcap", "sit/2.pcap") / "labels.csv").write_text(text)
+    assert load(tmp_path).labels == ("sit", "walk")
+
+
+def test_recordings_that_no_row_lists(tmp_path, load):
+    write_all(tmp_path, "a/1.pcap", "a/2.pcap", "a/3.pcap")
+    with pytest.warns(CsiWarning, match=r"1 of 3 recordings are not listed, such as .*3\.pcap"):
+        assert len(load(with_manifest(tmp_path, "file,label\n1,a\n2,b")).left_out) == 1
+    write(tmp_path / "pick/4.pcap")
+    with pytest.raises(InputError, match=r"2 of 4 recordings are not listed.*--manifest"):
+        load(tmp_path)
+    with pytest.warns(CsiWarning, match="2 of 4 recordings are not listed"):
+        assert load(tmp_path, manifest="manifest.csv").labels == ("a", "b")
 
 
 def test_a_controller_log_finds_its_captures_by_time(tmp_path, load):
@@ -161,6 +274,7 @@ def test_a_short_segment_is_filled_with_its_surroundings(tmp_path, load):
         ("file,label,start,stop\n1.pcap,a,2025-13-45 10:00,10:01\n", "not a valid date"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*not listed")
 def test_a_bad_manifest_names_the_cause(tmp_path, load, text, message):
     with pytest.raises(InputError, match=message):
         load(with_manifest(write_all(tmp_path, "1.pcap", "2.pcap"), text))

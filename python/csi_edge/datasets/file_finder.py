@@ -1,23 +1,35 @@
 """Finding the files that a manifest's rows mean, as people write them."""
 
 import re
+import warnings
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 
-from csi_edge.errors import InputError
-from csi_edge.formats import sniff
+import numpy as np
+
+from csi_edge.datasets.segments import Segment
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.formats import ReadOptions, read_chunks, sniff
 from csi_edge.formats.tables import Table
+from csi_edge.formats.times import DAY, YEAR_2000
 
 
 class FileFinder:
     """Paths count from any of `folders`. `files` are all those below the first one."""
 
-    def __init__(self, folders: Sequence[Path], files: Sequence[Path]) -> None:
-        self._folders, self._files = folders, files
+    def __init__(
+        self, folders: Sequence[Path], files: Sequence[Path], reading: ReadOptions
+    ) -> None:
+        self._folders, self._files, self._reading = folders, files, reading
         self._mentioning = cache(self._find_mentions)
+        self._candidates = cache(self._find_candidates)
+        self._calendar = cache(self._make_calendar)
 
     def named(self, written: str) -> Path:
         """By its path; or in another letter case, without its folders or without its suffix."""
@@ -55,16 +67,23 @@ class FileFinder:
                 found.append(name)
         return found
 
-    def described(self, values: Sequence[str], several: bool) -> list[Path]:
-        """The recording whose path has all these values in it."""
+    def described(self, values: tuple[str, ...], segment: Segment | None) -> list[Path]:
+        """The recording whose path has all these values in it; of several, those made then."""
+        paths = self._candidates(values)
+        if len(paths) == 1:
+            return paths
+        if segment and (found := self._calendar(values).during(segment)):
+            return found
+        raise InputError(f"the row could mean {paths[0]} or {paths[1]}; add a file column")
+
+    def _find_candidates(self, values: tuple[str, ...]) -> list[Path]:
         found = sorted(map(self._mentioning, values), key=len) or [set(self._words)]
-        paths = found[0].intersection(*found[1:])
-        if not paths:
+        if not (paths := found[0].intersection(*found[1:])):
             raise InputError(f"no recording has {' and '.join(values) or 'anything'} in its path")
-        first, *others = sorted(paths)
-        if others and not several:
-            raise InputError(f"the row could mean {first} or {others[0]}; add a file column")
-        return [first, *others]
+        return sorted(paths)
+
+    def _make_calendar(self, values: tuple[str, ...]) -> "_Calendar":
+        return _Calendar(self._candidates(values), self._reading)
 
     def _find_mentions(self, value: str) -> set[Path]:
         words = _words_of(value)
@@ -91,6 +110,53 @@ class FileFinder:
             for word in set(words.split()):
                 index[word].append(path)
         return index
+
+
+class _Calendar:
+    """When each recording was made, so that a row finds its own without trying them all."""
+
+    def __init__(self, paths: Sequence[Path], reading: ReadOptions) -> None:
+        self._made = sorted((*span, path) for path in paths if (span := _recorded(path, reading)))
+        self._starts = [start for start, _, _ in self._made]
+        self._latest_stops = list(accumulate((stop for _, stop, _ in self._made), max))
+        self._half_days = list({start // (DAY // 2): start for start in self._starts}.values())
+
+    def during(self, segment: Segment) -> list[Path]:
+        """Where none was being made, the nearest. Nothing for a segment that is on no clock."""
+        around = self._half_days if segment.needs_a_date else self._half_days[:1]
+        spans = {span for near in around for span in segment.on_the_clock(near)}
+        hits = [
+            found for span in sorted(spans, key=itemgetter(0)) if (found := self._within(*span))
+        ]
+        if len(hits) > 1:
+            raise InputError(
+                f"its time fits {hits[0][0]} and {hits[1][0]}; write the date as in "
+                "2025-03-14 09:26:53, or add a file column"
+            )
+        if hits or not spans:
+            return hits[0] if hits else []
+        before = bisect_right(self._starts, min(start for start, _ in spans))
+        return [self._made[max(before - 1, 0)][2]]
+
+    def _within(self, start: int, stop: int | None) -> list[Path]:
+        first = bisect_right(self._latest_stops, start)
+        if stop is None:  # a log's last row lasts as long as the recording that it meets first
+            soon = first < len(self._made) and self._starts[first] - start < DAY // 2
+            stop = (
+                max(start, (self._starts[first] + self._made[first][1]) // 2) + 1 if soon else start
+            )
+        overlapping = self._made[first : bisect_left(self._starts, stop)]
+        return [path for _, until, path in overlapping if until > start]
+
+
+def _recorded(path: Path, reading: ReadOptions) -> tuple[int, int] | None:
+    """The Unix times of a file's first and last packet."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore", category=CsiWarning):
+        streams = (stream for chunk in read_chunks(path, reading) for stream in chunk.streams)
+        times = np.concatenate([s.time_ns for s in streams if s.time_ns is not None])
+        times = times[times > YEAR_2000]
+        return int(times.min()), int(times.max()) + 1
+    return None  # it is unreadable, or has no such times
 
 
 def _words_of(text: str) -> str:

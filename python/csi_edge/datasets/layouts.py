@@ -3,14 +3,14 @@
 import os
 import re
 import warnings
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from csi_edge.datasets.entries import Entry, join_receivers, select, unify_spelling
+from csi_edge.datasets.entries import Entry, join_receivers, select, split_name, unify_spelling
+from csi_edge.datasets.folders import label_by_folder, recordings_among
 from csi_edge.datasets.manifest import is_manifest, read_manifest
+from csi_edge.datasets.manifest_search import find_manifests, report_unlisted
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.pattern import Pattern
 from csi_edge.datasets.recordings import File
@@ -22,9 +22,6 @@ Layout = Literal["manifest", "pattern", "RoboFiSense", "RoboMNIST", "folders"]
 
 MAX_FILES = 1_000_000
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN)$")
-_CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cmplx")  # worth a warning when they hold no CSI
-_SPLIT_FOLDERS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-9])", re.IGNORECASE)
 _TREES: dict[Layout, re.Pattern[str]] = {
     "RoboFiSense": re.compile(
         r"(?:/(?P<location>Loc\d+))?/(?P<label>[^/]+)/(?P<speed>V\d+)/[^/]+_csi\.(?:cmplx|dat)$"
@@ -36,11 +33,15 @@ _TREES: dict[Layout, re.Pattern[str]] = {
 }
 
 
-def find_entries(data: Path, options: DataOptions) -> tuple[Path, Layout, list[Entry]]:
-    """The data set's folder, where its labels come from, and the entries that were asked for.
+class Listing(NamedTuple):
+    root: Path
+    layout: Layout  # where the labels come from
+    entries: list[Entry]  # those that were asked for
+    left_out: list[str]  # the recordings that nothing labels
 
-    `data` is a folder, a manifest, or the one long recording that `options.manifest` labels.
-    """
+
+def find_entries(data: Path, options: DataOptions) -> Listing:
+    """`data` is a folder, a manifest, or the one long recording that `options.manifest` labels."""
     if not data.exists():
         raise InputError(f"{data}: no such file or folder")
     root = data if data.is_dir() else data.parent
@@ -55,13 +56,20 @@ def find_entries(data: Path, options: DataOptions) -> tuple[Path, Layout, list[E
             f"{data}: is one recording; give a folder of them, or label it with --manifest"
         )
     pattern = Pattern(options.pattern) if options.pattern else None
-    layout, entries = _label(root, files, manifest, pattern)
+    layout: Layout
+    left_out: list[str] = []
+    if manifest is None and pattern and "label" in pattern.names:
+        layout, entries = "pattern", _by_pattern(root, files, pattern, left_out)
+    else:
+        layout, entries = _label_without_pattern(root, files, manifest, options, left_out)
+        entries = [_with_fields(entry, pattern) for entry in entries] if pattern else entries
     if data.is_file() and data != manifest:
         entries = [entry for entry in entries if entry.files[0].path.samefile(data)]
     if not entries:
         raise InputError(f"{data}: holds no recording")
     with blaming(data):
-        return root, layout, select(join_receivers(unify_spelling(entries)), options.where)
+        entries = select(join_receivers(unify_spelling(entries)), options.where)
+    return Listing(root, layout, entries, left_out)
 
 
 def list_files(root: Path) -> list[Path]:
@@ -94,33 +102,33 @@ def _given_manifest(options: DataOptions, root: Path) -> Path | None:
     raise InputError(f"{options.manifest}: no such manifest file")
 
 
-def _label(
-    root: Path, files: list[Path], manifest: Path | None, pattern: Pattern | None
-) -> tuple[Layout, list[Entry]]:
-    if manifest is None and pattern and "label" in pattern.names:
-        return "pattern", _by_pattern(root, files, pattern)
-    layout, entries = _label_without_pattern(root, files, manifest)
-    return layout, [_with_fields(entry, pattern) for entry in entries] if pattern else entries
-
-
 def _label_without_pattern(
-    root: Path, files: list[Path], manifest: Path | None
+    root: Path, files: list[Path], manifest: Path | None, options: DataOptions, left_out: list[str]
 ) -> tuple[Layout, list[Entry]]:
-    tables = [p for p in files if p.parent == root and p.suffix.lower() in (".csv", ".tsv")]
-    named = [path for path in tables if path.stem.lower() == "manifest"]
-    likely = [path for path in tables if re.search("manifest|label", path.stem.lower())]
-    manifests = [manifest] if manifest else list(filter(is_manifest, named or likely))
-    if len(manifests) > 1:
-        raise InputError(
-            f"{root}: choose {manifests[0].name} or {manifests[1].name} with --manifest"
-        )
-    if not manifests:
+    manifests = [manifest] if manifest else find_manifests(root, files)
+    if not any(path.parent == root or path == manifest for path in manifests):
         for layout, tree in _TREES.items():
             if entries := _by_tree(_one_form_each(files), tree):
                 return layout, entries
-    if manifests or named:
-        return "manifest", read_manifest((manifests or named)[0], root, files)
-    return "folders", _by_folder(root, _one_form_each(files))
+    if not manifests:
+        return "folders", label_by_folder(root, _one_form_each(files), left_out)
+    below: dict[Path, list[Path]] = {root if manifest else path.parent: [] for path in manifests}
+    for file in files:
+        below.get(next((p for p in file.parents if p in below), root), []).append(file)
+    entries = []
+    for path, (folder, inside) in zip(manifests, below.items(), strict=True):
+        split = {"split": name} if (name := split_name(str(folder.relative_to(root)))) else {}
+        try:
+            listed = read_manifest(path, folder, inside, options.reading)
+        except InputError as error:
+            if manifest or is_manifest(path):
+                raise
+            raise InputError(
+                f"{error}; if it holds no labels, rename it or give --pattern '{{label}}/*'"
+            ) from error
+        entries += [replace(entry, fields=split | entry.fields) for entry in listed]
+    left_out += report_unlisted(manifests[0], files, entries, was_named=manifest is not None)
+    return "manifest", entries
 
 
 def _with_fields(entry: Entry, pattern: Pattern) -> Entry:
@@ -133,9 +141,11 @@ def _with_fields(entry: Entry, pattern: Pattern) -> Entry:
     return replace(entry, files=(file,), fields=matched.fields | entry.fields)
 
 
-def _by_pattern(root: Path, files: list[Path], pattern: Pattern) -> list[Entry]:
+def _by_pattern(
+    root: Path, files: list[Path], pattern: Pattern, left_out: list[str]
+) -> list[Entry]:
     matches = {path: values for path in files if (values := pattern.match(path))}
-    kept = _recordings(list(matches))
+    kept = recordings_among(list(matches))
     suffixes = {path.suffix for path in kept}
     others = [
         p for p in files if p not in matches and (p.suffix in suffixes or not kept) and sniff(p)
@@ -146,11 +156,9 @@ def _by_pattern(root: Path, files: list[Path], pattern: Pattern) -> list[Entry]:
             f"{root}: no recording{example and example + ','} matches --pattern {pattern.text!r}"
         )
     if others:
-        warnings.warn(
-            f"{len(others)} of {len(others) + len(kept)} recordings do not match --pattern and are "
-            f"left out, such as {others[0]}",
-            CsiWarning,
-            stacklevel=2,
+        left_out.append(
+            f"{root}: {len(others)} of {len(others) + len(kept)} recordings do not match "
+            f"--pattern, such as {others[0]}"
         )
     return [Entry.of_values(path, matches[path]) for path in kept]
 
@@ -162,60 +170,6 @@ def _by_tree(files: list[Path], tree: re.Pattern[str]) -> list[Entry]:
         for path, match in matches
         if match
     ]
-
-
-def _by_folder(root: Path, files: list[Path]) -> list[Entry]:
-    """The class is the first level of folders at which the recordings differ."""
-    recordings = _recordings([path for path in files if path.parent != root])
-    if not recordings and any(map(sniff, files)):
-        raise InputError(
-            f"{root}: its recordings have no labels; put them in a folder for each class, "
-            "or give --pattern or --manifest"
-        )
-    receivers = _receivers_in_paths([str(path.relative_to(root)) for path in recordings])
-    folders = [
-        [name for name in path.relative_to(root).parts[:-1] if name != receiver] or [str(receiver)]
-        for path, receiver in zip(recordings, receivers, strict=True)
-    ]
-    level, fields = 0, [dict[str, str]() for _ in folders]
-    while folders and all(len(parts) > level + 1 for parts in folders):
-        names = {parts[level].lower() for parts in folders}
-        if len(names) > 1 and not names <= _SPLIT_FOLDERS:
-            warnings.warn(
-                f"{root}: the classes are the outer folders, such as {folders[0][level]}; "
-                "for the inner ones give --pattern '{group}/{label}/*'",
-                CsiWarning,
-                stacklevel=2,
-            )
-            break
-        if len(names) > 1:
-            fields = [{"split": parts[level]} for parts in folders]
-        level += 1
-    return [
-        Entry((File(path, receiver),), parts[level], values)
-        for path, receiver, parts, values in zip(
-            recordings, receivers, folders, fields, strict=True
-        )
-    ]
-
-
-def _receivers_in_paths(paths: list[str]) -> Sequence[str | None]:
-    """Names such as rx1, where most paths differ from another only in that name.
-
-    Taken as recordings of their own, two views of one motion could fall on both sides of a split.
-    """
-    found = [match[0] for path in paths if (match := _RECEIVER.search(path))]
-    takes = Counter(path.replace(name, "") for path, name in zip(paths, found, strict=False))
-    paired = sum(count for count in takes.values() if count > 1)
-    return found if len(found) == len(paths) and 2 * paired > len(paths) else [None] * len(paths)
-
-
-def _recordings(files: Sequence[Path]) -> list[Path]:
-    """The files that hold CSI, and those that look as if they should, to be named as damaged."""
-    known = {path for path in files if path.exists() and sniff(path)}
-    suffixes = {path.suffix.lower() for path in known} - {".csv", ".txt", ".json", ".npy", ""}
-    suffixes.update(_CAPTURE_SUFFIXES)
-    return [path for path in files if path in known or path.suffix.lower() in suffixes]
 
 
 def _one_form_each(files: list[Path]) -> list[Path]:

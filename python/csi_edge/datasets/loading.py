@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from pathlib import Path
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.decoding import Decoder, TransposedError
 from csi_edge.datasets.entries import Entry, folded
-from csi_edge.datasets.layouts import Layout, find_entries
+from csi_edge.datasets.layouts import Listing, find_entries
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
@@ -40,7 +41,7 @@ def load_dataset(
 
 
 def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
-    root, layout, entries = _find(path, options, spec)
+    root, layout, entries, unlabelled = _find(path, options, spec)
     left_out: list[str] = []
     skipped: Counter[str] = Counter()
     # What is wrong with one file is often wrong with thousands.
@@ -50,7 +51,8 @@ def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
     labelled = place_entries([e for e in entries if e.files in recordings], recordings, left_out)
     with blaming(path):
         windows = cut_into_windows(labelled, options, spec, left_out)
-    _refuse_to_lose_a_class(path, entries, windows, left_out)
+    _refuse_heavy_losses(path, entries, windows, left_out)
+    left_out[:0] = unlabelled
     used = {item.entry.files: item.recording for item in windows}
     by_recording = defaultdict(list)
     for item in labelled:
@@ -68,17 +70,13 @@ def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
         skipped=dict(skipped.most_common()),
     )
     _warn_of([f"{line}; left out" for line in left_out], "left out")
-    lost = dict.fromkeys(entry.label for entry in entries if entry.label not in dataset.labels)
-    _warn_of([f"{path}: nothing labelled {name!r} can be used" for name in lost], "lost classes")
     _warn_of(_copies(dataset), "copies")
     if spec:
         _warn_of(_differences(dataset, spec), "differences from the training data")
     return dataset
 
 
-def _find(
-    path: Path, options: DataOptions, spec: InputSpec | None
-) -> tuple[Path, Layout, list[Entry]]:
+def _find(path: Path, options: DataOptions, spec: InputSpec | None) -> Listing:
     """New data need not be named by the pattern that a model remembers."""
     try:
         return find_entries(path, options)
@@ -86,22 +84,37 @@ def _find(
         if spec and options.pattern:
             with suppress(InputError):
                 found = find_entries(path, replace(options, pattern=None))
-                if {folded(entry.label) for entry in found[2]} <= set(map(folded, spec.labels)):
+                if {folded(entry.label) for entry in found.entries} <= set(
+                    map(folded, spec.labels)
+                ):
                     return found
         raise
 
 
-def _refuse_to_lose_a_class(
+def _refuse_heavy_losses(
     path: Path, entries: Sequence[Entry], windows: Sequence[Labelled], left_out: list[str]
 ) -> None:
+    """What remains when a class or most recordings are lost is not the user's data set."""
     if not windows:
         raise InputError(left_out[0])
     kept = {item.entry.label for item in windows}
     for entry in entries:
-        if entry.label not in kept and entry.listed_at:
-            places = entry.listed_at, str(entry.files[0].path)
+        if entry.label not in kept:
+            places = entry.listed_at or str(entry.files[0].path), str(entry.files[0].path)
             cause = next((line for line in left_out if line.startswith(places)), "it is left out")
-            raise InputError(f"{path}: nothing labelled {entry.label!r} can be used: {cause}")
+            raise InputError(
+                f"{path}: nothing labelled {entry.label!r} can be used: {cause}; to go on without "
+                f"it, give --where {shlex.quote(f'label!={entry.label}')}"
+            )
+    # A robot's logs may lie beside the captures, in a format that looks like a matrix.
+    lost = [line for line in left_out if not line.endswith("not a capture")]
+    wanted = {entry.files for entry in entries if not (entry.segment and entry.segment.by_clock)}
+    wanted_count = len(wanted) - (len(left_out) - len(lost))
+    used = len(wanted & {item.entry.files for item in windows})
+    if 2 * used < wanted_count:
+        raise InputError(
+            f"{path}: only {used} of its {wanted_count} recordings can be used; {lost[0]}"
+        )
 
 
 def _examples(

@@ -11,7 +11,9 @@ from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.file_finder import FileFinder
 from csi_edge.datasets.segments import Moment, Segment, Unit
 from csi_edge.errors import InputError, blaming
+from csi_edge.formats import ReadOptions
 from csi_edge.formats.tables import Table, read_table
+from csi_edge.formats.times import WrittenTime, parse_time
 
 # The names that a column may have, the preferred one first.
 _LABEL = ("label", "labels", "class", "activity", "motion", "action", "gesture")
@@ -22,7 +24,6 @@ _BOUND = re.compile(
     r"(?:(?:t|time)_)?(start|begin|from|stop|end|to|duration)(?:_?(?:time|timestamp))?(.*)"
 )
 _ROLES = {"begin": "start", "from": "start", "end": "stop", "to": "stop"}
-_ZONE = re.compile(r"(?i)(z|utc|gmt|[+-]\d\d:?\d\d)$")
 _UNITS: dict[str, tuple[Unit | None, float]] = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), ("seconds", 1.0)),
     **dict.fromkeys(
@@ -40,52 +41,67 @@ _MAX_ENTRIES = 1_000_000
 
 
 def is_manifest(path: Path) -> bool:
+    """Whether it is a table whose rows label files or stretches of time."""
     with suppress(InputError):
-        return bool(_read(path).header)
+        table = _read(path)
+        return any(name in _FILE for name in table.header) or bool(_find_bounds(table.header, True))
     return False
 
 
-def read_manifest(path: Path, root: Path, files: Sequence[Path]) -> list[Entry]:
+def read_manifest(
+    path: Path, root: Path, files: Sequence[Path], reading: ReadOptions
+) -> list[Entry]:
     """`files` are all those under `root`, among which the rows' recordings are looked for."""
     table = _read(path)
     with blaming(path):
         columns = _Columns(table, is_log=True)
         if not table.rows:
             raise InputError("has no rows below its header")
-    finder = FileFinder([root, path.parent], [file for file in files if file != path])
+    finder = FileFinder([root, path.parent], [file for file in files if file != path], reading)
     clues = [] if columns.file else finder.identifying(columns.descriptive, table)
     naming = [table.header.index(name) for name in clues or filter(None, [columns.file])]
-    if len({tuple(row.cells[at] for at in naming) for row in table.rows}) == len(table.rows):
+    if naming and len({tuple(row.cells[at] for at in naming) for row in table.rows}) == len(
+        table.rows
+    ):
         columns = _Columns(table, is_log=False)  # no two rows share a recording
-    entries: list[Entry] = []
+    rows = []
     for row in table.rows:
         place = f"{path} line {row.line}"
         cells = dict(zip(table.header, row.cells, strict=False))
         with blaming(place):
-            values, segment = columns.values(cells), columns.segment(cells, place)
-            if columns.file:
-                paths = [finder.named(cells[columns.file])]
-            else:
-                by_time = segment is not None and segment.by_clock
-                paths = finder.described([cells[name] for name in clues], several=by_time)
-            for found in paths:
+            where = (
+                finder.named(cells[columns.file])
+                if columns.file
+                else tuple(map(cells.__getitem__, clues))
+            )
+            rows.append(_Row(place, where, columns.values(cells), columns.segment(cells, place)))
+    entries: list[Entry] = []
+    for place, where, values, segment in _until_the_next(rows):
+        with blaming(place):
+            for found in [where] if isinstance(where, Path) else finder.described(where, segment):
                 entry = Entry.of_values(found, values)
                 entries.append(replace(entry, segment=segment, listed_at=place))
             if len(entries) > _MAX_ENTRIES:
                 raise InputError(f"more than {_MAX_ENTRIES:,} segments are listed")
     _refuse_repeats(entries)
-    return _until_the_next(entries)
-
-
-def _until_the_next(entries: list[Entry]) -> list[Entry]:
-    """In a log of starts alone, a segment ends where its recording's next row starts."""
-    following: dict[Path, Moment] = {}
-    for place, entry in reversed(list(enumerate(entries))):
-        if (segment := entry.segment) and segment.end_is == "next start":
-            path = entry.files[0].path
-            entries[place] = replace(entry, segment=replace(segment, end=following.get(path)))
-            following[path] = segment.start
     return entries
+
+
+class _Row(NamedTuple):
+    place: str
+    where: Path | tuple[str, ...]  # its file, or words of the file's path
+    values: dict[str, str]
+    segment: Segment | None
+
+
+def _until_the_next(rows: list[_Row]) -> list[_Row]:
+    """In a log of starts alone, a segment ends where its recording's next row starts."""
+    following: dict[object, Moment] = {}
+    for number, row in reversed(list(enumerate(rows))):
+        if (segment := row.segment) and segment.end_is == "next start":
+            rows[number] = row._replace(segment=replace(segment, end=following.get(row.where)))
+            following[row.where] = segment.start
+    return rows
 
 
 def _read(path: Path) -> Table:
@@ -178,16 +194,19 @@ class _Columns:
             return Segment(start, None, "next start", self._unit, place)
         if "stop" in self._bounds:
             return Segment(start, ends[0], "stop", self._unit, place)
-        if isinstance(ends[0], str):
-            raise InputError(f"the duration must be a number, not {ends[0]!r}")
+        if isinstance(ends[0], WrittenTime) and ends[0].elapsed_ns is None:
+            raise InputError("the duration must be a number, or a time such as 0:00:04.5")
         return Segment(start, ends[0], "duration", self._unit, place)
 
     def _moment(self, cell: str, bound: _Bound) -> Moment:
         if not cell:
             raise InputError(f"{bound.column} is empty")
         if ":" in cell:
-            in_utc = bound.column.strip(")]").endswith("utc") and not _ZONE.search(cell)
-            return f"{cell}Z" if in_utc else cell
+            if (written := parse_time(cell)) is None:
+                raise InputError(f"{cell!r:.60} is not a time, such as 2025-03-14 09:26:53.5")
+            if bound.column.strip(")]").endswith("utc"):
+                return written._replace(zone=written.zone or "+00:00", elapsed_ns=None)
+            return written
         number = self._table.number(cell)
         if not 0 <= number < _MAX_NUMBER:
             raise InputError(f"{bound.column} cannot be {cell}")

@@ -1,33 +1,23 @@
 """A manifest's start and stop, placed on a recording's own time."""
 
-import re
-import warnings
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
-from functools import lru_cache
+from datetime import datetime
+from statistics import median
 from typing import Literal
 
-from csi_edge.errors import CsiWarning, InputError, blaming
+from csi_edge.errors import InputError, blaming
+from csi_edge.formats.times import SECOND, YEAR_2000, WrittenTime
 from csi_edge.streams.recording import Recording, Span, Timeline
-from csi_edge.streams.timing import SECOND
 
-Unit = Literal["packets", "seconds"]
-Moment = float | str  # a number, or a clock time as it was written
+Unit = Literal["packets", "seconds", "packet time"]  # the last is a file's own clock, in ns
+Moment = float | WrittenTime
 
 _EARLIEST_UNIX_TIME = 1e8  # seconds: 1973
-_TIME_OF_DAY = re.compile(
-    r"(?P<hour>\d{1,3}):(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,](?P<fraction>\d+))?"
-    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$",
-    re.IGNORECASE | re.ASCII,
-)
-_DATES = [
-    order.replace("Y", year).replace("m", month)
-    for order in ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y%m%d")
-    for year in "Yy"
-    for month in "mbB"
-]
+_FEWEST_PACKETS = 10  # in a segment that someone would label
+_ELAPSED, _TIME_OF_DAY = "time from the first packet", "the time of day"
 
 
 @dataclass(frozen=True)
@@ -42,113 +32,194 @@ class Segment:
     def by_clock(self) -> bool:
         return _is_clock_time(self.start)
 
+    @property
+    def needs_a_date(self) -> bool:
+        return isinstance(self.start, WrittenTime) and not self.start.date
 
-def _is_clock_time(moment: Moment) -> bool:
-    return isinstance(moment, str) or moment >= _EARLIEST_UNIX_TIME
+    def on_the_clock(self, near: int) -> list[tuple[int, int | None]]:
+        """The Unix times that it can mean, for a recording that was made at `near`."""
+        starts = _clock_times(self.start, near).items() if self.unit != "packets" else ()
+        return [(start, self.stop(start, reading, start)) for reading, start in starts]
+
+    def stop(self, start: int, reading: str, first_packet: int) -> int | None:
+        """The end in ns, read in the same way as `start` was."""
+        if self.end is None:
+            return None
+        if self.end_is == "duration":
+            return start + (_elapsed(self.end) or 0)
+        stops = _times(self.end, first_packet, start)
+        if reading == _TIME_OF_DAY and set(stops) == {_ELAPSED}:
+            return start  # the two do not go together
+        return stops.get(reading, min(stops.values(), key=lambda stop: abs(stop - start)))
 
 
-def infer_unit(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
-    """What bare numbers count: seconds if some have fractions or all fit, and else packets."""
-    numbers = [
-        (number, recording)
+def locate(segments: Sequence[tuple[Segment, Recording]]) -> list[tuple[Span, list[Span]]]:
+    """Each segment in its recording's times, and those of its parts that were recorded.
+
+    There are no parts where less than half was recorded. Where two readings fit, it is refused.
+    """
+    unit = _unit_of_bare_numbers(segments)
+    readings = [_readings(segment, recording, unit) for segment, recording in segments]
+    fits = Counter(name for each in readings for name, (_, parts) in each.items() if parts)
+    located = []
+    for (segment, recording), each in zip(segments, readings, strict=True):
+        # A reading that suits few of the other rows suits this one by chance.
+        best, *others = sorted(each, key=lambda name: -fits[name])
+        likely = [
+            name for name in (best, *others) if 2 * fits[name] >= fits[best] and each[name][1]
+        ]
+        if len({each[name][0] for name in likely}) > 1:
+            raise InputError(
+                f"{segment.place}: its start fits {recording.name} both as {likely[0]} and as "
+                f"{likely[1]}; write a clock time with its date, as in 2025-03-14 09:21:00, or "
+                "time from the first packet in seconds, under start_s and stop_s"
+            )
+        located.append(each[likely[0] if likely else best])
+    return located
+
+
+def _unit_of_bare_numbers(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
+    """Of columns that are named just start and stop. Whatever fits as seconds fits as packets."""
+    bare = [
+        (start, end + start * (segment.end_is == "duration"), recording)
         for segment, recording in segments
-        for number in (segment.start, segment.end)
-        if segment.unit is None and isinstance(number, float) and not segment.by_clock
+        if segment.unit is None
+        and isinstance(start := segment.start, float)
+        and isinstance(end := start + 1 if segment.end is None else segment.end, float)
+        and not _is_clock_time(start)
     ]
-    if not numbers or not all(number.is_integer() for number, _ in numbers):
+    if not bare or any(start % 1 or stop % 1 for start, stop, _ in bare):
         return "seconds"
-    if not all(recording.timed for _, recording in numbers):
+    if not all(recording.timed for _, _, recording in bare):
         return "packets"
-    seconds = [(recording.runs[-1][1] - recording.start) / SECOND for _, recording in numbers]
-    fitting = sum(n <= length + 1 for (n, _), length in zip(numbers, seconds, strict=True) if n)
-    unit: Unit = "seconds" if 2 * fitting > sum(bool(n) for n, _ in numbers) else "packets"
-    warnings.warn(
-        f"{segments[0][0].place}: start and stop are taken as {unit}; to be sure of the unit, name "
-        "the columns start_s and stop_s, or start_packet and stop_packet",
-        CsiWarning,
-        stacklevel=2,
+    reach = [
+        (stop - 1) * SECOND / (recording.runs[-1][1] - recording.start)
+        for _, stop, recording in bare
+    ]
+    if 2 * sum(share <= 1 for share in reach) <= len(reach):
+        return "packets"
+    if max(reach) >= 0.5 or median(stop - start for start, stop, _ in bare) < _FEWEST_PACKETS:
+        return "seconds"
+    raise InputError(
+        f"{segments[0][0].place}: start and stop fit both as seconds and as packets; name the "
+        "columns start_s and stop_s, or start_packet and stop_packet"
     )
-    return unit
 
 
-def locate(segment: Segment, recording: Recording, unit: Unit) -> Span:
-    """The segment in the recording's times. It may reach outside the recording."""
-    recorded_until = recording.runs[-1][1]
-    unit = segment.unit or ("seconds" if segment.by_clock else unit)
+def _readings(
+    segment: Segment, recording: Recording, unit: Unit
+) -> dict[str, tuple[Span, list[Span]]]:
+    start, end, until = segment.start, segment.end, recording.runs[-1][1]
+    unit = segment.unit or ("seconds" if _is_clock_time(start) else unit)
+    stops: dict[str, tuple[int, int | None]]
     with blaming(segment.place):
-        start = _time(segment.start, recording, unit)
-        if segment.end is None:
-            stop = max(recorded_until, start + 1)
-        elif segment.end_is != "duration":
-            stop = _time(segment.end, recording, unit)
-        elif unit == "seconds":
-            stop = start + round(float(segment.end) * SECOND)
-        elif isinstance(segment.start, float):
-            stop = _time(segment.start + float(segment.end), recording, unit)
+        if unit == "seconds" or (segment.unit is None and isinstance(start, WrittenTime)):
+            if not recording.timed:
+                raise InputError(
+                    f"{recording.name} has no packet times; give --packet-rate, or count packets"
+                )
+            starts = _times(start, recording.start, (recording.start + until) // 2).items()
+            stops = {name: (at, segment.stop(at, name, recording.start)) for name, at in starts}
+        elif isinstance(start, WrittenTime) or isinstance(end, WrittenTime):
+            raise InputError("holds a clock time, but its column counts packets")
+        elif unit == "packets":
+            stop = None if end is None else round(end + start * (segment.end_is == "duration"))
+            stops = {unit: _packet_span(recording, round(start), stop)}
         else:
-            raise InputError("the start is a clock time, but its column counts packets")
-        if stop <= start:
+            stops = {unit: (int(start), None if end is None else int(end))}
+        spans = {
+            name: (at, max(until, at + 1) if stop is None else stop)
+            for name, (at, stop) in stops.items()
+            if stop is None or stop > at
+        }
+        if not spans:
             raise InputError(
                 f"the {segment.end_is.replace('duration', 'stop')} is not after the start"
             )
-    if segment.end_is == "next start" and start < recorded_until < stop:
-        return start, recorded_until
-    return start, stop
-
-
-def _time(moment: Moment, recording: Recording, unit: Unit) -> int:
-    if isinstance(moment, float) and unit == "packets":
-        return Timeline(recording, None).time(round(moment))
-    if not recording.timed:
-        raise InputError(
-            f"{recording.name} has no packet times; give --packet-rate, or count packets"
+    if segment.end_is == "next start":
+        spans = {
+            name: (at, min(stop, until) if at < until else stop)
+            for name, (at, stop) in spans.items()
+        }
+    # Packets are there by definition, and a state lasts through an outage; a motion does not.
+    lasting = unit != "seconds" or segment.end_is == "next start"
+    return {
+        name: (
+            span,
+            _recorded(span, recording, lasting, by_clock=name not in (_ELAPSED, "packets")),
         )
-    if isinstance(moment, str):
-        # The recording settles whether 01/02 is in January, and whether 00:10:30 is at night.
-        middle = (recording.start + recording.runs[-1][1]) // 2
-        return min(_readings(moment, recording.start), key=lambda time: abs(time - middle))
+        for name, span in spans.items()
+    }
+
+
+def _packet_span(recording: Recording, start: int, stop: int | None) -> tuple[int, int | None]:
+    """It ends with its last packet: the one at `stop` may come after a gap."""
+    time = Timeline(recording, None).time
+    if stop is None:
+        return time(start), None
+    last_ends = time(stop - 1) + recording.period
+    return time(start), time(stop) if time(stop) < last_ends + recording.period else last_ends
+
+
+def _recorded(span: Span, recording: Recording, lasting: bool, by_clock: bool) -> list[Span]:
+    start, stop = span
+    first, until = recording.start, recording.runs[-1][1]
+    parts = [(max(start, a), min(stop, b)) for a, b in recording.runs if a < stop and start < b]
+    inside = min(stop, until) - max(start, first) if lasting else sum(b - a for a, b in parts)
+    # By the clock, one row may cover several short recordings.
+    return (
+        parts
+        if 2 * inside >= min(stop - start, until - first if by_clock else stop - start)
+        else []
+    )
+
+
+def _is_clock_time(moment: Moment) -> bool:
+    return isinstance(moment, WrittenTime) or moment >= _EARLIEST_UNIX_TIME
+
+
+def _elapsed(moment: Moment) -> int | None:
+    return moment.elapsed_ns if isinstance(moment, WrittenTime) else round(moment * SECOND)
+
+
+def _times(moment: Moment, first_packet: int, near: int) -> dict[str, int]:
+    """Every time that `moment` can mean, by the name of the reading."""
+    times = _clock_times(moment, near)
+    if (isinstance(moment, WrittenTime) or not times) and (elapsed := _elapsed(moment)) is not None:
+        times[_ELAPSED] = first_packet + elapsed
+    if not times:
+        raise InputError(
+            "is not a valid date and time, such as 2025-03-14 09:26:53.5"
+            if near > YEAR_2000
+            else "holds a clock time, but the recording's times count from a boot or from its start"
+        )
+    return times
+
+
+def _clock_times(moment: Moment, near: int) -> dict[str, int]:
+    if isinstance(moment, WrittenTime):
+        if moment.date:
+            return dict(moment.dated().items())
+        time = moment.nearest(near) if near > YEAR_2000 else None
+        return {} if time is None else {_TIME_OF_DAY: time}
     if not _is_clock_time(moment):
-        return recording.start + round(moment * SECOND)
+        return {}
     while moment < _EARLIEST_UNIX_TIME * SECOND:  # Unix time in s, ms, us or ns
         moment *= 1000
-    return round(moment)
+    return {"Unix time": round(moment)}
 
 
-def _readings(text: str, start_ns: int) -> list[int]:
-    """Every time that `text` can mean. Without a zone it is in this computer's."""
-    if not (match := _TIME_OF_DAY.search(text)):
-        raise InputError(f"{text!r} is not a number or a time, such as 2025-03-14 09:26:53.5")
-    written_date = text[: match.start()].rstrip(" Tt_,")
-    hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
-    fraction = round(float(f"0.{match['fraction'] or 0}") * SECOND)
-    found = []
-    if not (written_date or match["half"] or match["zone"]):
-        elapsed = (hour * 60 + minute) * 60 + second if match["second"] else hour * 60 + minute
-        found.append(start_ns + elapsed * SECOND + fraction)
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    zone = re.sub("(?i)z|utc|gmt", "+00:00", match["zone"] or "")
-    for day in _days(written_date, start_ns):
-        with suppress(ValueError, OverflowError):
-            clock = time.fromisoformat(f"{hour:02}:{minute:02}:{second:02}{zone}")
-            found.append(int(datetime.combine(day, clock).timestamp()) * SECOND + fraction)
-    if not found:
-        raise InputError(f"{text!r} is not a valid date and time")
-    return found
+def describe_miss(span: Span, recording: Recording) -> str:
+    """Why a segment is left out: in seconds where it is near the recording, and else in dates."""
+    whole = recording.start, recording.runs[-1][1]
+    by_clock = recording.start > YEAR_2000 and not 0 <= span[0] - whole[0] < 3600 * SECOND
+    wanted, recorded = (_spell(each, recording, by_clock) for each in (span, whole))
+    if whole[0] <= span[0] and span[1] <= whole[1]:
+        return f"{wanted} lies mostly in an outage of {recording.name}"
+    return f"{wanted} is not in {recording.name}, which has {recorded}"
 
 
-@lru_cache(maxsize=256)
-def _days(text: str, start_ns: int) -> list[date]:
-    if not text:
-        return [date.fromtimestamp(start_ns // SECOND) + timedelta(days) for days in (-1, 0, 1)]
-    words, days = " ".join(re.split(r"[-/.,\s]+", text.strip(" ."))), []
-    for form in _DATES:
-        with suppress(ValueError):
-            days.append(datetime.strptime(words, form).date())
-    return days
-
-
-def spell_span(span: Span, recording: Recording, by_clock: bool) -> str:
+def _spell(span: Span, recording: Recording, by_clock: bool) -> str:
     if not recording.timed:
         return f"packets {span[0]} to {span[1]}"
     if not by_clock:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files
-from csi_edge.datasets.segments import infer_unit, locate, spell_span
+from csi_edge.datasets.segments import describe_miss, locate
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.recording import (
@@ -35,26 +35,23 @@ def place_entries(
     entries: Sequence[Entry], recordings: Mapping[Files, Recording], left_out: list[str]
 ) -> list[Labelled]:
     """Each entry's span, less outages. Adds to `left_out` the segments that were not recorded."""
-    unit = infer_unit([(e.segment, recordings[e.files]) for e in entries if e.segment])
+    located = iter(locate([(e.segment, recordings[e.files]) for e in entries if e.segment]))
     placed, missed = [], {}
     for entry in entries:
         recording = recordings[entry.files]
-        if entry.segment is None:
-            placed += [Labelled(entry, recording, run) for run in recording.runs]
-            continue
-        start, stop = locate(entry.segment, recording, unit)
-        parts = [(max(start, a), min(stop, b)) for a, b in recording.runs if a < stop and start < b]
-        if parts and 2 * sum(b - a for a, b in parts) >= stop - start:
-            placed += [Labelled(entry, recording, part) for part in parts]
-        elif entry.listed_at not in missed:
-            wanted, recorded = (
-                spell_span(span, recording, entry.segment.by_clock)
-                for span in ((start, stop), (recording.start, recording.runs[-1][1]))
-            )
-            missed[entry.listed_at] = f"{wanted} is not in {recording.name}, which has {recorded}"
-    # A row without a file is tried on every recording, and one is enough.
+        span, parts = next(located) if entry.segment else (None, recording.runs)
+        placed += [Labelled(entry, recording, part) for part in parts]
+        if span and not parts and entry.listed_at not in missed:
+            missed[entry.listed_at] = describe_miss(span, recording)
+    # A row without a file may touch several recordings, and one is enough.
     found = {item.entry.listed_at for item in placed}
-    left_out += [f"{place}: {cause}" for place, cause in missed.items() if place not in found]
+    lost = [f"{place}: {cause}" for place, cause in missed.items() if place not in found]
+    # A controller's log may run on for days. Rows that name their file have no such excuse.
+    named = {e.listed_at for e in entries if e.segment and not e.segment.by_clock}
+    if 2 * len(named - found) > len(named):
+        others = f" (nor are {len(lost) - 1} more rows; check their unit)" if lost[1:] else ""
+        raise InputError(lost[0] + others)
+    left_out += lost
     return placed
 
 

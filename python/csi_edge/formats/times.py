@@ -7,6 +7,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 SECOND = 10**9
+DAY = 86_400 * SECOND
+YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
 
 Order = Literal["year first", "day first", "month first"]
 
@@ -38,6 +40,12 @@ class WrittenTime(NamedTuple):
         """Unix time in ns, or None where no clock shows this time."""
         minute = _unix_minute(day, self.hour, self.minute, self.zone)
         return None if minute is None or self.rest_ns >= 61 * SECOND else minute + self.rest_ns
+
+    def nearest(self, unix_ns: int) -> int | None:
+        """A time of day, on the day that brings it nearest to `unix_ns`."""
+        day = date.fromtimestamp(unix_ns // SECOND)
+        times = filter(None, (self.on(day + timedelta(days)) for days in (-1, 0, 1)))
+        return min(times, key=lambda time: abs(time - unix_ns), default=None)
 
     def dated(self) -> dict[Order, int]:
         """Unix time in ns, for each order of day and month in which the date is valid."""

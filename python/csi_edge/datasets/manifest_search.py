@@ -1,0 +1,98 @@
+"""Finding the manifests in a folder, so that none is passed over, and what they leave out."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from csi_edge.datasets.entries import Entry
+from csi_edge.datasets.folders import CAPTURE_SUFFIXES
+from csi_edge.datasets.manifest import is_manifest
+from csi_edge.errors import InputError
+from csi_edge.formats import sniff
+from csi_edge.formats.source import open_source, text_encoding
+
+_SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_NOTES = (".txt", ".json", ".jsonl", ".yaml", ".yml", "")
+_LABELS_NAME = re.compile("manifest|label|annotation|ground.?truth", re.IGNORECASE)
+
+
+def find_manifests(root: Path, files: list[Path]) -> list[Path]:
+    """The manifest at the top, or else one in each of several folders."""
+    tables = defaultdict(list)
+    for path in files:
+        named = bool(_LABELS_NAME.search(path.stem))
+        if path.suffix.lower() in _SHEETS + _NOTES * named and (named or path.parent == root):
+            tables[path.parent].append(path)
+    found: dict[Path, Path] = {}
+    names = cache(lambda: _Names(root, files))
+    for folder in sorted(tables):
+        if found.keys() & folder.parents:
+            continue
+        others = [path for path in tables[folder] if not sniff(path)]
+        exact = [path for path in others if path.stem.lower() == "manifest"]
+        named_so = [path for path in others if _LABELS_NAME.search(path.stem)]
+        likely = (
+            [path for path in exact if path.suffix.lower() in _SHEETS]
+            or list(filter(is_manifest, named_so))
+            or [path for path in named_so if names().may_be_labelled_by(path)]
+            or [path for path in others if is_manifest(path)]
+        )
+        if len(likely) > 1:
+            raise InputError(
+                f"{folder}: choose {likely[0].name} or {likely[1].name} with --manifest"
+            )
+        if likely:
+            found[folder] = likely[0]
+    return list(found.values())
+
+
+class _Names:
+    """Tells a file of labels, which must be read or refused, from a mere list of the classes."""
+
+    def __init__(self, root: Path, files: list[Path]) -> None:
+        recordings = [path for path in files if sniff(path)]
+        self._files = {path.name.casefold() for path in recordings}
+        self._files |= {path.stem.casefold() for path in recordings if not path.stem.isdigit()}
+        self._folders = {path.parent.name.casefold() for path in recordings if path.parent != root}
+        self._files -= self._folders
+
+    def may_be_labelled_by(self, path: Path) -> bool:
+        with open_source(path) as source:
+            head = source.peek()
+        text = head.decode(text_encoding(head), "replace").casefold()
+        if self._files.intersection(re.findall(r"[\w.-]+", text)):
+            return True
+        lists_classes = all(folder in text for folder in self._folders or ["\0"])
+        is_short = len(text.split("\n")) <= len(self._folders) + 3 and "start" not in text
+        return path.suffix.lower() in _SHEETS and not (lists_classes and is_short)
+
+
+def report_unlisted(
+    manifest: Path, files: list[Path], entries: list[Entry], was_named: bool
+) -> list[str]:
+    """A line on the recordings that no row labels. Many mean that the manifest is out of date."""
+    paths = {entry.files[0].path for entry in entries}
+    suffixes = {path.suffix for path in paths}.union(CAPTURE_SUFFIXES, [".dat"])
+    listed = {os.path.splitext(os.path.abspath(path))[0] for path in paths}  # noqa: PTH100, PTH122
+    others = [
+        path
+        for path in files
+        if path.suffix in suffixes
+        and os.path.splitext(os.path.abspath(path))[0] not in listed  # noqa: PTH100, PTH122
+        and sniff(path)
+    ]
+    if not others:
+        return []
+    total = len(others) + len(paths)
+    line = f"{len(others)} of {total} recordings are not listed, such as {others[0]}"
+    is_log = any(entry.segment for entry in entries)  # which need not cover all that was recorded
+    new_folders = {path.parent for path in others} - {path.parent for path in paths}
+    if not was_named and (new_folders or (len(others) > len(paths) and not is_log)):
+        raise InputError(
+            f"{manifest}: {line}; add their rows, or use only the listed ones with "
+            f"--manifest {shlex.quote(str(manifest))}"
+        )
+    return [f"{manifest}: {line}"]
