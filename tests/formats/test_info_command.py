@@ -94,9 +94,11 @@ def test_a_data_set_totals_its_skipped_packets_and_names_a_lost_class(cli, tmp_p
         (tmp_path / label).mkdir()
         (tmp_path / label / "1.pcap").write_bytes(packets(50, width, seed).pcap[:-1])
     status, out, err = cli("info", tmp_path)
-    assert status == 0
-    assert "3 cut off by the end of the file" in out
+    assert status == 2
     assert "nothing labelled 'wide' can be used" in err
+    status, out, _ = cli("info", tmp_path, "--where", "label!=wide")
+    assert status == 0
+    assert "2 cut off by the end of the file" in out
 
 
 def test_a_summary_samples_evenly_however_the_file_is_chunked(packets):
