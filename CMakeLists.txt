@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.20)
 project(csi_edge LANGUAGES CXX)
 
+# CMake names the kernel's processor, and 32-bit Raspberry Pi OS runs a 64-bit kernel on a Pi 4 or 5.
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  string(REGEX REPLACE "aarch64|arm64" "armv7l" CMAKE_SYSTEM_PROCESSOR "${CMAKE_SYSTEM_PROCESSOR}")
+  string(REGEX REPLACE "x86_64|AMD64" "i686" CMAKE_SYSTEM_PROCESSOR "${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

@@ -15,15 +15,23 @@ export ORT_DISABLE_TELEMETRY := 1
 # ninja cannot use the job server of make before 4.4, and says so on every build.
 unexport MAKEFLAGS
 
-.PHONY: demo test lint format sanitize wheels test-wheels test-install bench clean
+.PHONY: demo test test-clang lint format sanitize wheels test-wheels test-install bench clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/has-train
 	bash examples/demo.sh demo
 
+# TESTS has arguments for pytest. TEST_PATH is where the tests find outside programs.
+TEST_PATH ?= $(PATH)
 test: $(VENV)/has-dev $(OLD_TFLITE)
-	CSI_EDGE_TFLITE_PYTHON=$$(command -v $(abspath $(OLD_TFLITE))/bin/python) OMP_NUM_THREADS=1 \
+	PATH="$(BIN):$(TEST_PATH)" \
+	  CSI_EDGE_TFLITE_PYTHON=$$(command -v $(abspath $(OLD_TFLITE))/bin/python) OMP_NUM_THREADS=1 \
 	  pytest -n auto --maxprocesses 4 --dist loadfile -q -rs $(TESTS)
+
+test-clang: $(VENV)/has-dev
+	CXX=clang++ CXXFLAGS=-Werror $(BUILD) --upgrade --target build/clang/site \
+	  -Cbuild-dir=build/clang/cmake .
+	PYTHONPATH=$(abspath build/clang/site) CSI_EDGE_DATA= pytest -q tests/engine tests/formats
 
 lint: $(VENV)/has-dev
 	ruff check .
@@ -40,9 +48,9 @@ format: $(VENV)/has-dev
 sanitize: $(VENV)/has-dev
 	bash tests/sanitize.sh
 
-# PI names targets such as aarch64-cp311; the default is all three.
+# PI names targets such as aarch64-cp311; the default is all of them.
 wheels: $(VENV)/has-wheels
-	python -m csi_edge.firmware_tools.wheels $(PI)
+	python -m pi_wheels $(PI)
 
 test-wheels: wheels $(VENV)/has-dev
 	pytest -q -m wheels -k '$(PI)' tests/wheels/test_under_qemu.py

@@ -12,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "program" in item.fixturenames:
+            item.add_marker(pytest.mark.programs)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str
@@ -39,7 +46,8 @@ def program():
 
     def find(name):
         # Debian leaves sbin out of an ordinary user's PATH.
-        folders = os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+        beside = (str(Path(folder).parent / "sbin") for folder in os.get_exec_path())
+        folders = os.pathsep.join([*os.get_exec_path(), *beside])
         return shutil.which(name, path=folders) or pytest.skip(f"{name} is not installed")
 
     return find

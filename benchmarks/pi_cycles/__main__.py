@@ -14,9 +14,9 @@ from benchmarks.speed.models import PAPER_SHAPE, open_peers
 from benchmarks.speed.stock import prepare, random_windows
 from csi_edge import load
 from csi_edge.cli.output import print_table
-from csi_edge.firmware_tools.wheels.build import newest_wheel
-from csi_edge.firmware_tools.wheels.emulate import EmulatedPi
-from csi_edge.firmware_tools.wheels.targets import TARGETS
+from pi_wheels.build import newest_wheel
+from pi_wheels.emulate import EmulatedPi
+from pi_wheels.targets import TARGETS
 
 # qemu's CPU, llvm's model of it, and the target. llvm's own Cortex-A76 model has half of that
 # core's vector pipes; the Neoverse N1 is the same core.

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from csi_edge.cli.commands import COMMANDS
-from csi_edge.firmware_tools.wheels.build import newest_wheel
-from csi_edge.firmware_tools.wheels.emulate import EmulatedPi
-from csi_edge.firmware_tools.wheels.targets import CPUS, TARGETS
+from pi_wheels.build import newest_wheel
+from pi_wheels.emulate import EmulatedPi
+from pi_wheels.targets import CPUS, TARGETS
 
 pytestmark = pytest.mark.wheels
 

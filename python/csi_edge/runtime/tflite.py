@@ -1,5 +1,6 @@
 """Running `.tflite` files on LiteRT, or on tflite-runtime where only that has wheels."""
 
+import sys
 import threading
 from functools import cached_property
 from importlib import import_module
@@ -16,7 +17,7 @@ from csi_edge.runtime.stock import StockBackend, refusals_of
 
 _ONLY_OLD_RUNTIME = find_spec("tflite_runtime") and not find_spec("ai_edge_litert")
 
-with needs_extra("tflite"):
+with needs_extra("tflite" if sys.maxsize > 2**32 else "tflite-32bit"):
     _package = import_module("tflite_runtime" if _ONLY_OLD_RUNTIME else "ai_edge_litert")
     _runtime = import_module(f"{_package.__name__}.interpreter")
 

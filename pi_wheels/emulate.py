@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib.metadata import distributions
 from pathlib import Path
 
-from csi_edge.firmware_tools.wheels.sysroot import ensure_sysroot
-from csi_edge.firmware_tools.wheels.targets import ARMV7, CPUS, Target
+from pi_wheels.sysroot import ensure_sysroot
+from pi_wheels.targets import ARMV7, CPUS, Target
 
 _OLDEST_GLIBC, _BOOKWORM_GLIBC = 17, 36
 
@@ -33,7 +34,10 @@ class EmulatedPi:
     def install_wheel(self, wheel: Path) -> None:
         if self.target.architecture == ARMV7:
             # The host's pip cannot see that the sysroot has NumPy.
-            self.install(wheel, "safetensors", "tqdm", dependencies=False)
+            self.install(wheel, dependencies=False)
+            (package,) = distributions(name="csi-edge", path=[str(self._site)])
+            base = (needed for needed in package.requires or () if "extra ==" not in needed)
+            self.install(*(needed for needed in base if not needed.startswith("numpy")))
         else:
             self.install(wheel)
 

@@ -43,6 +43,7 @@ TARGETS = {
         Target(AARCH64, "bookworm", "3.11"),
         Target(AARCH64, "trixie", "3.13"),
         Target(ARMV7, "bookworm", "3.11"),
+        Target(ARMV7, "trixie", "3.13"),
     )
 }
 

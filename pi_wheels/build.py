@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from csi_edge.firmware_tools.wheels.sysroot import ensure_sysroot
-from csi_edge.firmware_tools.wheels.targets import Target
+from pi_wheels.sysroot import ensure_sysroot
+from pi_wheels.targets import Target
 
 
 def build_wheel(target: Target, source: Path, work: Path, output: Path) -> Path:
@@ -21,7 +21,7 @@ def build_wheel(target: Target, source: Path, work: Path, output: Path) -> Path:
         config.symlink_to(root / "usr/include" / architecture.triplet / python)
     defines = {
         "CMAKE_SYSTEM_NAME": "Linux",
-        "CMAKE_SYSTEM_PROCESSOR": architecture.machine,
+        "CMAKE_SYSTEM_PROCESSOR": "aarch64",  # the kernel's, as a Pi 4 reports on either system
         "CSI_TARGET_PYTHON_INCLUDE": f"{root}/usr/include/{python};{config.parents[1]}",
         "CSI_TARGET_MODULE_SUFFIX": f".cpython-{target.abi[2:]}-{architecture.triplet}.so",
     }

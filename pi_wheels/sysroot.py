@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from csi_edge.firmware_tools.wheels.targets import ARMV7, Target
+from pi_wheels.targets import ARMV7, Target
 
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 

@@ -1,10 +1,10 @@
-"""`python -m csi_edge.firmware_tools.wheels [TARGET...]`, in a checkout, builds into dist/."""
+"""`python -m pi_wheels [TARGET...]`, in a checkout, builds into dist/."""
 
 import argparse
 from pathlib import Path
 
-from csi_edge.firmware_tools.wheels.build import build_wheel
-from csi_edge.firmware_tools.wheels.targets import TARGETS
+from pi_wheels.build import build_wheel
+from pi_wheels.targets import TARGETS
 
 
 def main() -> None:
