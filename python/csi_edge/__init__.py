@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from csi_edge.datasets.loading import load_dataset
     from csi_edge.errors import CsiWarning, InputError
     from csi_edge.features.amplitude import preprocess
     from csi_edge.features.wavelet import dwt_denoise
@@ -19,6 +20,7 @@ _HOMES = {
     "Recognizer": "live",
     "dwt_denoise": "features.wavelet",
     "load": "runtime",
+    "load_dataset": "datasets.loading",
     "pool_mixer": "runtime.kernels",
     "preprocess": "features.amplitude",
     "read": "formats",
@@ -31,6 +33,7 @@ __all__ = [
     "Recognizer",
     "dwt_denoise",
     "load",
+    "load_dataset",
     "pool_mixer",
     "preprocess",
     "read",

@@ -1,6 +1,6 @@
 """What the library raises and warns, and what the commands turn into one line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -14,6 +14,12 @@ class MissingExtraError(ImportError):
 
 class CsiWarning(UserWarning):
     """The work went on, but something was skipped or looks suspect."""
+
+
+def brief(names: Sequence[str], most: int = 6) -> str:
+    """A list of any length, short enough for a message or a repr."""
+    more = f" and {len(names) - most} more" if names[most:] else ""
+    return ", ".join(f"{name:.24}" for name in names[:most]) + more or "none"
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
+import csi_edge
 from csi_edge.cli.options.data import add_data_options, data_options
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.options import DataOptions
@@ -236,3 +237,16 @@ def test_esp32_stability(real_data, load):
     assert (len(dataset.recordings), len(dataset.labels)) == (32, 10)
     assert sum(map(len, dataset.labelled)) == 192
     assert fit_spec(dataset).feature_shape == (1, 139, 56)
+
+
+def test_a_data_set_takes_keywords_and_is_a_short_sequence(tmp_path):
+    write_all(tmp_path, *(f"{label}_{take}.pcap" for label in "abc" for take in range(3)))
+    keywords = {"pattern": "{label}_{take}.pcap", "window": 10, "rate": 5, "receivers": [1]}
+    dataset = csi_edge.load_dataset(str(tmp_path), where="label!=c", **keywords)
+    features, target = dataset[-1]
+    assert (len(dataset), features.shape[:2], features.dtype, target) == (12, (1, 10), "float32", 1)
+    assert [target for _, target in dataset] == [0] * 6 + [1] * 6
+    assert dataset[np.arange(12) % 6 == 0].examples == dataset[::6].examples
+    assert repr(dataset).endswith(": 12 windows of 6 recordings; classes a, b; fields take>")
+    with pytest.raises(InputError, match="no data option 'windwo'; there are pattern"):
+        csi_edge.load_dataset(tmp_path, windwo=10)

@@ -1,19 +1,20 @@
 """A decoded data set, and the windows of its examples."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.datasets import leakage
 from csi_edge.datasets.entries import field_name, folded
 from csi_edge.datasets.layouts import Layout
 from csi_edge.datasets.options import DataOptions
-from csi_edge.errors import CsiWarning, InputError, blaming
+from csi_edge.errors import CsiWarning, InputError, blaming, brief
 from csi_edge.features.extract import extract
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
@@ -21,11 +22,10 @@ from csi_edge.streams.recording import Recording, Span, Timeline, centred
 from csi_edge.streams.selection import in_natural_order, match_receivers
 from csi_edge.streams.timing import Rows
 
-_TIME_BLOCKS = 10
 _BATCH_SAMPLES = 1 << 21
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Example:
     """One labelled window."""
 
@@ -38,9 +38,17 @@ class Example:
     number: int  # the recording's place in `Dataset.recordings`
     span: Span  # in the recording's times
 
+    def __repr__(self) -> str:
+        return f"<Example {self.key}: {self.label}>"
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
+    """`dataset[3]` is a window's features and class number, so PyTorch's DataLoader takes it.
+
+    A slice, a list of positions or a mask gives a smaller data set.
+    """
+
     path: Path
     layout: Layout
     options: DataOptions
@@ -51,6 +59,36 @@ class Dataset:
     file_per_receiver: bool
     left_out: tuple[str, ...]  # a line for each recording or segment, with the reason
     skipped: dict[str, int]  # reason -> packets, over all files
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> tuple[NDArray[np.float32], int]: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int]) -> "Dataset": ...
+    def __getitem__(
+        self, index: SupportsIndex | slice | Sequence[int]
+    ) -> "tuple[NDArray[np.float32], int] | Dataset":
+        if isinstance(index, slice | Sequence) or np.ndim(index):  # type: ignore[arg-type]
+            positions = np.arange(len(self))[index]
+            return replace(self, examples=tuple(self.examples[each] for each in positions))
+        chosen = [self.examples[index]]
+        return self.features(chosen, self._spec)[0], int(self.targets(chosen, self._spec)[0])
+
+    def __repr__(self) -> str:
+        recordings = len({example.number for example in self.examples})
+        return (
+            f"<Dataset {self.path}: {len(self):,} {'simulated ' * self.simulated}windows of "
+            f"{recordings:,} recordings; classes {brief(self.labels)}; "
+            f"fields {brief(self.field_names)}>"
+        )
+
+    @cached_property
+    def _spec(self) -> InputSpec:
+        from csi_edge.datasets.fitting import fit_spec
+
+        return fit_spec(self)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -76,34 +114,25 @@ class Dataset:
             name = field_name(name, ["label", *self.field_names])
         return [e.label if name == "label" else e.fields.get(name, "") for e in self.examples]
 
+    @cached_property
+    def extents(self) -> list[leakage.Extent]:
+        return leakage.find_extents(self)
+
     def split_groups(self, at_least: int = 3) -> list[str]:
         """Each example's group. No split may put a group on two of its sides.
 
-        A group is a recording with its copies. Only a class with fewer than `at_least` recordings,
-        as in one long log, has them divided into stretches of time: it could not be split else.
+        A group is a take: recordings that share packets, or that show one motion from several
+        receivers. Only a class with fewer than `at_least` takes has them divided in time.
         """
-        by_class, starts = defaultdict(set), defaultdict(set)
-        for example in self.examples:
-            by_class[example.label].add(example.recording)
-            starts[example.recording].add(self._offset(example))
-        scarce = {each for found in by_class.values() if len(found) < at_least for each in found}
-        blocks = {
-            (each, start): f"{each}:{place * max(_TIME_BLOCKS, at_least) // len(starts[each])}"
-            for each in scarce
-            for place, start in enumerate(sorted(starts[each]))
-            if len(starts[each]) > 1
-        }
-        if blocks:
+        groups = leakage.split_groups(self.extents, self.field("label"), at_least)
+        if len(set(groups)) > len({extent.take for extent in self.extents}):
             warnings.warn(
                 f"{self.path}: a class has fewer than {at_least} recordings, so they are split by "
                 "time; scores will flatter, since both sides share a recording",
                 CsiWarning,
                 stacklevel=2,
             )
-        return [blocks.get((e.recording, self._offset(e)), e.recording) for e in self.examples]
-
-    def _offset(self, example: Example) -> int:
-        return example.span[0] - self.recordings[example.number].start
+        return groups
 
     def targets(self, examples: Sequence[Example], spec: InputSpec) -> NDArray[np.int64]:
         places = {folded(label): place for place, label in enumerate(spec.labels)}

@@ -7,9 +7,12 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.decoding import Decoder, TransposedError
@@ -20,6 +23,7 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
+from csi_edge.schema import from_json
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.timing import SECOND, YEAR_2000
 
@@ -27,10 +31,17 @@ _WARNINGS_SHOWN = 5
 
 
 def load_dataset(
-    path: str | Path, options: DataOptions | None = None, spec: InputSpec | None = None
+    path: str | Path,
+    options: DataOptions | None = None,
+    spec: InputSpec | None = None,
+    **keywords: Any,
 ) -> Dataset:
-    """With `spec`, streams are chosen and long recordings cut as that model needs them."""
-    path, options = Path(path), options or DataOptions()
+    """Labelled recordings, cut into windows. `keywords` are the commands' data options, such as
+    pattern="{label}_{take}.pcap", window="12s" or where="speed=low".
+
+    With `spec`, streams are chosen and long recordings cut as that model needs them.
+    """
+    path, options = Path(path), _with_keywords(options or DataOptions(), keywords)
     try:
         return _load(path, options, spec)
     except TransposedError as error:
@@ -38,6 +49,24 @@ def load_dataset(
             raise
         warnings.warn(str(error), CsiWarning, stacklevel=2)
     return _load(path, replace(options, axes="st"), spec)
+
+
+def _with_keywords(options: DataOptions, keywords: dict[str, Any]) -> DataOptions:
+    values = asdict(options)
+    for keyword, value in keywords.items():
+        name = f"{keyword}_hz" if f"{keyword}_hz" in values else keyword
+        if name not in values:
+            raise InputError(f"there is no data option {keyword!r}; there are {', '.join(values)}")
+        if value is None:
+            continue
+        if name in ("window", "manifest"):
+            value = str(value)
+        elif name == "where" and isinstance(value, str):
+            value = [value]
+        elif name == "receivers":
+            value = value.split(",") if isinstance(value, str) else list(map(str, np.ravel(value)))
+        values[name] = value
+    return from_json(DataOptions, values, "options")
 
 
 def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
