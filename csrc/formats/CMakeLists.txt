@@ -1,4 +1,5 @@
 add_library(csi_formats STATIC
+  cards/log_decoder.cpp cards/packet.cpp cards/picoscenes.cpp cards/records.cpp
   container.cpp decoder.cpp esp32_rows.cpp frame.cpp nexmon.cpp numbers.cpp)
 
 csi_add_module(_packets bindings.cpp)

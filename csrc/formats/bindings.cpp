@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "formats/cards/log_decoder.h"
 #include "formats/decoder.h"
 #include "formats/esp32_rows.h"
 #include "formats/frame.h"
@@ -101,6 +102,52 @@ py::object udp_payload(py::handle frame, uint16_t link_type) {
     return py::none();
   }
   return py::make_tuple(address_text(datagram.source), to_bytes(datagram.payload));
+}
+
+py::object card_log_format(py::handle head, bool damaged) {
+  const auto start = recognise_log(Borrowed(head).bytes(), damaged);
+  return start ? py::object(py::str(start->format->name)) : py::none();
+}
+
+CardLogDecoder make_card_decoder(py::handle head) {
+  const auto start = recognise_log(Borrowed(head).bytes(), true);
+  if (!start) throw py::value_error("not the log of a Wi-Fi card");
+  return CardLogDecoder(*start);
+}
+
+void feed_card_log(CardLogDecoder& decoder, py::handle chunk) {
+  const Borrowed borrowed(chunk);
+  const py::gil_scoped_release unlocked;
+  decoder.feed(borrowed.bytes());
+}
+
+py::tuple take_links(CardLogDecoder& decoder) {
+  CardBatch batch = decoder.take();
+  py::list links;
+  for (auto& [link, connectors] : batch.links) {
+    py::list antennas;
+    for (size_t connector = 0; connector < connectors.size(); ++connector) {
+      auto& [samples, time_ns, rssi, sequence] = connectors[connector];
+      const auto columns = std::array{to_array(time_ns), to_array(rssi), to_array(sequence)};
+      for (size_t stream = 0; stream < samples.size(); ++stream) {
+        antennas.append(py::make_tuple(connector, stream, to_matrix(samples[stream], link.tones),
+                                       columns[0], columns[1], columns[2]));
+      }
+    }
+    const Bytes listed{reinterpret_cast<const uint8_t*>(link.listed_tones.data()),
+                       2 * link.listed_tones.size()};
+    links.append(py::make_tuple(
+        to_bytes(link.transmitter ? Bytes{link.transmitter->data(), 6} : Bytes{}), link.frame_type,
+        kCardNames[size_t(link.card)],
+        py::make_tuple(link.tones, link.streams, link.frame_mhz, link.is_he, link.tone_offset,
+                       to_bytes(listed)),
+        py::make_tuple(link.primary_mhz, link.centre_mhz, link.channel_mhz), antennas));
+  }
+  py::dict skipped;
+  for (size_t reason = 0; reason < batch.skipped.size(); ++reason) {
+    if (batch.skipped[reason]) skipped[kCardSkipReasons[reason]] = batch.skipped[reason];
+  }
+  return py::make_tuple(links, skipped);
 }
 
 py::object integers(std::string_view text) {
@@ -215,6 +262,16 @@ PYBIND11_MODULE(_packets, module) {
       .def("take", &take_rows)
       .def_property_readonly("reboots", &Esp32Rows::reboots);
   module.def("row_traits", [](py::handle samples) { return row_traits(to_integers(samples)); });
+  py::class_<CardLogDecoder>(module, "CardLogDecoder")
+      .def(py::init(&make_card_decoder), "head"_a)
+      .def("feed", &feed_card_log, "chunk"_a)
+      .def("end", &CardLogDecoder::end)
+      .def("take", &take_links)
+      .def_property_readonly("offset", &CardLogDecoder::offset)
+      .def_property_readonly("lost_bytes", &CardLogDecoder::lost_bytes)
+      .def_property_readonly("damage_offset", &CardLogDecoder::damage_offset)
+      .def_property_readonly("is_cut", &CardLogDecoder::is_cut);
+  module.def("card_log_format", &card_log_format, "head"_a, "damaged"_a = false);
   py::class_<ContainerWalker>(module, "ContainerWalker")
       .def(py::init<bool>(), "resumes"_a = false)
       .def("split", &split, "chunk"_a)

@@ -70,6 +70,43 @@ class Esp32Rows:
 def row_traits(samples: bytes) -> int:
     """The RowTrait flags of int16 values; see csrc/formats/esp32_rows.h."""
 
+_CardLink: TypeAlias = tuple[
+    bytes,  # transmitter, or empty
+    int | None,  # frame type
+    str,  # chip
+    tuple[int, int, int, bool, int, bytes],  # tones, streams, MHz, is HE, offset, listed tones
+    tuple[int, int, int],  # the channel's primary frequency, centre and width in MHz
+    list[  # connector, spatial stream, csi, time_ns, rssi, sequence
+        tuple[
+            int,
+            int,
+            NDArray[np.complex64],
+            NDArray[np.int64],
+            NDArray[np.float32],
+            NDArray[np.uint16] | None,
+        ]
+    ],
+]
+
+class CardLogDecoder:
+    """See csrc/formats/cards/log_decoder.h. `head` only tells the format; feed it as well."""
+
+    def __init__(self, head: _Bytes) -> None: ...
+    def feed(self, chunk: _Bytes) -> None: ...
+    def end(self) -> None: ...
+    def take(self) -> tuple[list[_CardLink], dict[str, int]]: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def lost_bytes(self) -> int: ...
+    @property
+    def damage_offset(self) -> int: ...
+    @property
+    def is_cut(self) -> bool: ...
+
+def card_log_format(head: _Bytes, damaged: bool = False) -> str | None:
+    """The format of a Wi-Fi card's log. With `damaged`, its records may start anywhere."""
+
 class ContainerWalker:
     def __init__(self, resumes: bool = False) -> None: ...
     def split(self, chunk: _Bytes) -> list[tuple[int, int, bytes]]:

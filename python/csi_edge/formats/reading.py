@@ -28,6 +28,7 @@ _READERS = {
     "dat": "robot_sets.collector",
     "cmplx": "robot_sets.collector",
     "robomnist": "robot_sets.robomnist",
+    **dict.fromkeys(("intel5300", "atheros", "feitcsi", "picoscenes"), "card_logs"),
     "esp32": "esp32.log",
     "npy": "matrices.array_files",
     "npz": "matrices.array_files",
@@ -43,6 +44,7 @@ _HARMLESS = {
     "of a link type without CSI (capture on wlan0, not on mon0)",
     "without the Nexmon magic bytes",
     "log lines",
+    "frames without CSI",
     "of a phantom receiver",
 }
 _DOCUMENTS = {".md", ".rst", ".html", ".py", ".ipynb", ".m", ".c", ".h", ".cc", ".cpp"}

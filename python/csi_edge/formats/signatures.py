@@ -3,6 +3,7 @@
 import os
 import re
 
+from csi_edge._packets import card_log_format
 from csi_edge.formats.source import text_encoding
 
 _PCAP_MAGICS = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34")]
@@ -32,6 +33,8 @@ def recognise(head: bytes) -> str | None:
     for magic, format in _MAGICS.items():
         if head.startswith(magic):
             return format
+    if card_log := card_log_format(head):  # these start with a length, which may look like a magic
+        return card_log
     if head.startswith(_ZIP_MAGIC):
         name = head[30 : 30 + int.from_bytes(head[26:28], "little")]
         return "npz" if name.endswith(b".npy") else None
@@ -39,7 +42,9 @@ def recognise(head: bytes) -> str | None:
         if b"collector_ip" in head or b"complex_csi" in head:
             return "cmplx"
         return "dat" if re.search(rb"[BX].[\x01-\x08]\0\0\x11\x11", head, re.DOTALL) else None
-    return None if _is_tar(head) else _recognise_text(_text(head))
+    if _is_tar(head):
+        return None
+    return _recognise_text(_text(head)) or card_log_format(head, damaged=True)
 
 
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
