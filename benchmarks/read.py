@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,10 @@ import csi_edge
 from csi_edge.cli.output import print_json, print_table
 from csi_edge.formats.nexmon import PacketDecoder
 from csi_edge.formats.writer import PcapWriter, encode_frames, encode_payloads
+from tests.formats import card_records
 
 PACKETS = 100_000
+SMALL_FILES = 2000
 LARGE_BYTES = 1 << 30
 MIN_SPEEDUP = 4
 MAX_LARGE_MB = 300
@@ -100,6 +103,27 @@ def write_matrix(path: Path) -> None:
     np.savetxt(path, np.abs(as_complex(samples(5000, 56))), "%.4f", ",")
 
 
+def card_log(
+    record: Callable[..., bytes], shape: tuple[int, int, int], packets: int, **fields: Any
+) -> Callable[[Path], object]:
+    records = [record(card_records.random_csi(*shape, n), n, **fields) for n in range(10)]
+    return lambda path: path.write_bytes(b"".join(records) * (packets // 10))
+
+
+def csiread_intel(streams: int) -> Reader:
+    return lambda path: csiread.Intel(str(path), 3, streams, if_report=False).read()
+
+
+def csiread_picoscenes(*shape: int) -> Reader:
+    return lambda path: csiread.Picoscenes(str(path), {"CSI": shape}, if_report=False).read()
+
+
+def numpy_feitcsi(path: Path) -> object:
+    """csiread has no reader for it. This one takes every record to be like the first."""
+    records = np.fromfile(path, [("header", "V272"), ("parts", "<i2", (2, 484))])
+    return records["parts"].astype(np.float32).view(np.complex64)
+
+
 def csiread_nexmon(chip: str, bandwidth: int) -> Reader:
     return lambda path: csiread.Nexmon(str(path), chip, bandwidth, if_report=False).read()
 
@@ -120,7 +144,7 @@ def load_json(path: Path) -> object:
     return [np.array([list(map(complex, row)) for row in m["complex_csi"]]) for m in modules]
 
 
-CASES: dict[str, tuple[Callable[[Path], None], str, Reader]] = {
+CASES: dict[str, tuple[Callable[[Path], object], str, Reader]] = {
     "pcap, 100,000 x 256": (
         lambda path: write_pcap(path, PACKETS),
         "csiread",
@@ -140,6 +164,33 @@ CASES: dict[str, tuple[Callable[[Path], None], str, Reader]] = {
         lambda path: write_pcap(path, 10_000, chip_code=106),
         "csiread",
         csiread_nexmon("4366c0", 80),
+    ),
+    "Intel 5300, 20,000 x 3 x 2": (
+        card_log(card_records.intel, (3, 2, 30), 20_000),
+        "csiread",
+        csiread_intel(2),
+    ),
+    "Atheros, 10,000 x 3 x 2": (
+        card_log(card_records.atheros, (3, 2, 56), 10_000),
+        "csiread",
+        lambda path: csiread.Atheros(str(path), 3, 2, if_report=False).read(),
+    ),
+    "PicoScenes 5300, 20,000 x 3": (
+        card_log(card_records.picoscenes, (3, 1, 30), 20_000),
+        "csiread",
+        csiread_picoscenes(30, 3, 1),
+    ),
+    "PicoScenes AX200, 5,000 x 2 x 242": (
+        card_log(
+            card_records.picoscenes, (2, 1, 242), 5000, chip="ax200", version=3, mhz=20, is_he=True
+        ),
+        "csiread",
+        csiread_picoscenes(242, 2, 1),
+    ),
+    "FeitCSI, 10,000 x 2 x 242": (
+        card_log(card_records.feitcsi, (2, 1, 242), 10_000),
+        "np.fromfile",
+        numpy_feitcsi,
     ),
     "dat, 1,800 x 256": (write_dat, "pickle + NumPy", unpickle_dat),
     "cmplx, 2 x 360 x 256": (write_cmplx, "pickle", lambda path: pickle.loads(path.read_bytes())),
@@ -175,10 +226,29 @@ def time_formats(path: Path, rounds: int) -> list[Row]:
     rows = []
     for name, (write, peer_name, peer) in CASES.items():
         write(path)
-        ms, peer_ms = best_ms([csi_edge.read, peer], path, rounds)
-        row = {"ms": ms, "peer": peer_name, "peer_ms": peer_ms, "speedup": peer_ms / ms}
-        rows.append({"input": name, **row})
+        rows.append(as_row(name, peer_name, *best_ms([csi_edge.read, peer], path, rounds)))
     return rows
+
+
+def time_small_files(folder: Path, rounds: int) -> list[Row]:
+    def each_file(reader: Reader) -> Reader:
+        return lambda folder: deque(map(reader, folder.iterdir()), maxlen=0)
+
+    folder.mkdir()
+    rows = []
+    for name, write, peer in (
+        ("Intel 5300", card_log(card_records.intel, (3, 1, 30), 150), csiread_intel(1)),
+        ("pcap", lambda path: write_pcap(path, 150, 64), csiread_nexmon("43455c0", 20)),
+    ):
+        for number in range(SMALL_FILES):
+            write(folder / str(number))
+        times = best_ms([each_file(csi_edge.read), each_file(peer)], folder, rounds)
+        rows.append(as_row(f"{SMALL_FILES:,} files of 150 packets, {name}", "csiread", *times))
+    return rows
+
+
+def as_row(name: str, peer: str, ms: float, peer_ms: float) -> Row:
+    return {"input": name, "ms": ms, "peer": peer, "peer_ms": peer_ms, "speedup": peer_ms / ms}
 
 
 def live_percent_of_core(rate_hz: int = 3000, takes_per_second: int = 100) -> float:
@@ -216,13 +286,16 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "capture"
-        rows = time_formats(path, args.rounds)
+        rows = time_formats(path, args.rounds) + time_small_files(
+            path.with_name("many"), args.rounds
+        )
         write_pcap(path, PACKETS)
         ours, theirs = peak_mb(_READ, path), peak_mb(_CSIREAD, path)
         large = large_peaks(path) if args.large else {}
     peaks = {"100,000 x 256, csi_edge.read": ours, "100,000 x 256, csiread": theirs, **large}
     live = live_percent_of_core()
     met = rows[0]["speedup"] >= MIN_SPEEDUP and ours <= theirs
+    met = met and all(row["speedup"] >= 1 for row in rows if row["peer"] == "csiread")
     met = met and all(peak < MAX_LARGE_MB for peak in large.values())
 
     if args.json:

@@ -163,6 +163,13 @@ def test_an_atheros_log_that_starts_with_its_byte_order(read_bytes, order, lead)
     assert_holds(read_bytes(lead + write.atheros(csi, order=order)), csi[None])
 
 
+@pytest.mark.parametrize("name", ["intel", "atheros, big-endian"])
+def test_records_that_a_modified_logger_made_longer(read_bytes, name):
+    records, csi = log(name)
+    longer = [(len(record) + 19).to_bytes(2) + record[2:] + b"7" * 21 for record in records]
+    assert_holds(read_bytes(b"".join(longer)), csi)
+
+
 @pytest.mark.parametrize(
     ("name", "other"),
     [
@@ -185,7 +192,7 @@ def test_refusals_name_the_cause(read_bytes):
         read_bytes(write.picoscenes(csi, chip="next"))
     with pytest.raises(InputError, match="1 in an unknown version of PicoScenes"):
         read_bytes(write.picoscenes(csi, chip="ax200", version=6))
-    with pytest.raises(InputError, match="holds no CSI.*is cut short after byte 0"):
+    with pytest.raises(InputError, match=r"holds no CSI.*is cut short after byte 0"):
         read_bytes(write.feitcsi(csi)[:-1])
 
 

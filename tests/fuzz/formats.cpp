@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/cards/log_decoder.h"
 #include "formats/decoder.h"
 #include "formats/esp32_rows.h"
 #include "formats/numbers.h"
@@ -116,6 +117,62 @@ Input pcapng() {
   return below(8) ? bytes : bytes + pcapng();
 }
 
+// The logs of Wi-Fi cards: a few records of one format, with noise for samples.
+Input intel_record() {
+  const size_t antennas = 1 + below(3), streams = 1 + below(2),
+               length = 60 * antennas * streams + 12;
+  if (!below(5)) return number(11, 2, true) + "\xc1" + noise(10);
+  return number(21 + length, 2, true) + "\xbb" + noise(8) + number(antennas | streams << 8, 2) +
+         noise(6) + number(length, 2) + noise(2 + length);
+}
+
+template <bool kBig>
+Input atheros_record() {
+  const size_t tones = one_of({56, 114}), antennas = below(3), length = antennas * tones * 20 / 8;
+  const size_t frame_bytes = below(30);
+  return number(25 + length + frame_bytes, 2, kBig) + noise(8) + number(length, 2, kBig) +
+         number(2437, 2, kBig) + noise(4) + number(tones | antennas << 8 | 1 << 16, 3) + noise(4) +
+         number(frame_bytes, 2, kBig) + noise(length + frame_bytes);
+}
+
+Input feitcsi_record() {
+  const size_t tones = one_of({52, 52, 56, 498}), antennas = 1 + below(2);
+  return number(4 * tones * antennas, 4) + noise(42) + number(antennas | 1 << 8, 6) +
+         number(tones, 4) + noise(216) + noise(4 * tones * antennas);
+}
+
+Input picoscenes_record() {
+  const auto sized = [](const Input& rest) { return number(rest.size(), 4) + rest; };
+  const auto segment = [&](const Input& name, size_t version, const Input& content) {
+    return sized(number(name.size(), 1) + name + number(version, 2) + content);
+  };
+  const size_t version = 1 + below(5), device = one_of({0x5300, 0x9300, 0x2000, 0x1234});
+  const size_t tones = device == 0x5300 ? 30 : 2, antennas = 1 + below(4);
+  const Input matrix = noise(4) + "BBv1\3" + number(2, 4) + number(1, 4) + number(antennas, 4) +
+                       one_of({"CD@C", "CF R"}) + Input(32 * antennas, 1);
+  const size_t length =
+      device == 0x5300 ? 60 * antennas + 12 : antennas * (device == 0x9300 ? 5 : 8);
+  const Input csi = number(device, 2) +
+                    noise(version == 5   ? 33
+                          : version == 4 ? 24
+                                         : 23) +
+                    number(tones | 1 << 16 | antennas << 24, 5) +
+                    noise(version == 1   ? 1
+                          : version == 2 ? 3
+                                         : 5) +
+                    sized(device == 0x1234 ? matrix : noise(length));
+  const Input head = version < 4 ? number(0x030001, 3) : number(0x01030002, 5);
+  return sized(number(0x20150315, 4) + head + segment("CSI", version, csi) +
+               segment("RxSBasic", version, noise(20 + below(30))) +
+               segment("MVMExtra", 1, noise(one_of({0, 93, 94}))) + sized(noise(below(30))));
+}
+
+Input card_log() {
+  const auto record = one_of({intel_record, atheros_record<true>, atheros_record<false>,
+                              feitcsi_record, picoscenes_record, picoscenes_record});
+  return below(2) ? record() : record() + record() + record();
+}
+
 Input numbers(const char* before, const char* between, const char* after) {
   Input text = before;
   for (size_t count = 1 + below(5); count > 0; --count) {
@@ -211,6 +268,55 @@ bool try_container(Input input) {
   return audit(decoder.take(), expected.size());
 }
 
+std::vector<int64_t> card_times(CardBatch batch) {
+  std::vector<int64_t> times;
+  for (auto& [link, antennas] : batch.links) {
+    for (auto& antenna : antennas) {
+      times.insert(times.end(), antenna.time_ns.begin(), antenna.time_ns.end());
+      for (auto& stream : antenna.samples) {
+        const size_t values = stream.size();
+        require(values == 2 * link.tones * antenna.time_ns.size(), "one row a packet");
+        float* samples = stream.release();
+        require(std::isfinite(std::accumulate(samples, samples + values, 0.0)), "finite samples");
+        std::free(samples);
+      }
+    }
+  }
+  return times;
+}
+
+bool try_card_log(Input input) {
+  const auto start = recognise_log(Exact(input).bytes(), true);
+  if (!start) return false;
+  // The decoder's own buffer has room to spare, which would hide a read past a record.
+  if (const size_t size = start->format->measure(Exact(input).bytes()).size;
+      size && size <= input.size()) {
+    const Exact record(std::string_view(input).substr(0, size));
+    CardPacket packet{};
+    if (start->format->parse(record.bytes(), packet) == CardSkip::kNone && is_complete(packet) &&
+        is_finite(packet)) {
+      const Exact samples(
+          {reinterpret_cast<const char*>(packet.samples.data), packet.samples.size});
+      packet.samples = samples.bytes();
+      std::vector<float> row(2 * kept_tones(packet));
+      unpack(packet, packet.antennas - 1, packet.streams - 1, row.data());
+    }
+  }
+  CardLogDecoder whole(*start), chunked(*start);
+  whole.feed(Exact(input).bytes());
+  for (size_t at = 0, size; at < input.size(); at += size) {
+    size = 1 + below(below(2) ? 64 : input.size());
+    chunked.feed(Exact(std::string_view(input).substr(at, size)).bytes());
+  }
+  whole.end();
+  chunked.end();
+  const auto times = card_times(whole.take());
+  require(times == card_times(chunked.take()) && whole.lost_bytes() == chunked.lost_bytes(),
+          "chunking changes nothing");
+  require(whole.is_cut() || whole.offset() == input.size(), "no byte is lost");
+  return !times.empty();
+}
+
 bool try_integers(Input input) {
   std::vector<int16_t> values;
   return parse_integers(Exact(input).text(), values);
@@ -268,6 +374,7 @@ int main(int count, char** arguments) {
   });
   fuzz("pcap", inputs, [] { return try_container(mutated(pcap())); });
   fuzz("pcapng", inputs, [] { return try_container(mutated(pcapng())); });
+  fuzz("card logs", inputs, [] { return try_card_log(mutated(card_log())); });
   fuzz("integers", inputs,
        [] { return try_integers(mutated(numbers(" ", one_of({",", " "}), ""))); });
   fuzz("ESP32 rows", inputs, [] {

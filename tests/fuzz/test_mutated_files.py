@@ -10,8 +10,10 @@ import pytest
 from scipy.io import savemat
 
 from csi_edge import InputError, read
+from csi_edge.formats.subcarriers import tone_order, usable
 from csi_edge.formats.tables import read_table
 from csi_edge.formats.writer import PcapWriter, encode_frames, encode_payloads
+from tests.formats import card_records as cards
 from tests.fuzz.mutations import mutations
 
 
@@ -29,7 +31,15 @@ def good_files():
     pcap = written(lambda file: PcapWriter(file).write_many(encode_frames(payloads), [1, 2]))
     row = "CSI_DATA,7,1a:00:00:00:00:00,-23,11,-96,32,4,11,372852,47,0,4,0,"
     named = "mac,rssi,len,data\n1a:00:00:00:00:00,-2,2,[1 2]\n"
+    grouped, dense = cards.random_csi(2, 1, 30), cards.random_csi(1, 1, 56)
+    matrix = cards.signal_matrix(dense[..., :2], [-1, 1])
     return {
+        "intel5300": cards.intel(grouped) * 2 + cards.intel_message(0xC1, cards.FRAME),
+        "atheros": cards.atheros(dense) * 2,
+        "feitcsi": cards.feitcsi(dense),
+        "picoscenes": cards.picoscenes(grouped) + cards.picoscenes(dense, 9, "qca9300"),
+        "picoscenes, AX200": cards.picoscenes(dense, 9, "ax200", version=4),
+        "picoscenes, USRP": cards.picoscenes(dense[..., :2], 9, "usrp", version=5, matrix=matrix),
         "pcap": pcap,
         "gzip": gzip.compress(pcap, mtime=0),
         "dat": pickle.dumps({"a": {2**60 + n: bytes(row) for n, row in enumerate(payloads)}}),
@@ -61,6 +71,7 @@ def test_captures(format):
         for stream in capture.streams:
             assert stream.csi.shape[1:] == stream.tones.shape
             assert len(stream)
+            assert len(usable(stream)) == len(tone_order(stream)) == len(stream.tones)
             assert np.isfinite(stream.csi).all()
             assert stream.has_phase or stream.csi.real.min() >= 0
             assert stream.time_ns is None or stream.time_ns.shape == (len(stream),)

@@ -7,6 +7,8 @@
 namespace csi::formats {
 namespace {
 
+constexpr size_t kMostSpareBytes = 32;  // that a modified logger adds to a record, such as a date
+
 bool is_count(size_t count, size_t most) { return count >= 1 && count <= most; }
 
 void read_transmitter(Bytes address, CardPacket& packet) {
@@ -31,7 +33,7 @@ RecordExtent measure_intel(Bytes bytes) {
   if (bytes.size < kIntelHeader) return {kIntelHeader};
   const size_t length = bytes.little<uint16_t>(19), spare = size - kIntelHeader - length;
   const bool sound = is_count(bytes[11], 3) && is_count(bytes[12], 3) &&
-                     length == 60u * bytes[11] * bytes[12] + 12 && spare <= 32;
+                     length == 60u * bytes[11] * bytes[12] + 12 && spare <= kMostSpareBytes;
   return {sound ? size : 0, sound};
 }
 
@@ -68,9 +70,10 @@ template <bool kBig>
 RecordExtent measure_atheros(Bytes bytes) {
   if (bytes.size < kAtherosHeader) return {kAtherosHeader};
   const size_t length = load16<kBig>(bytes, 10), mhz = load16<kBig>(bytes, 12);
-  const size_t size = kAtherosHeader + length + load16<kBig>(bytes, 25);
+  const size_t least = kAtherosHeader + length + load16<kBig>(bytes, 25);
   // A PC that stores a router's records writes the outer length in its own order.
-  if (load16<true>(bytes, 0) != size - 2 && load16<false>(bytes, 0) != size - 2) return {};
+  const size_t size = 2 + load16<!kBig>(bytes, 0) == least ? least : 2 + load16<kBig>(bytes, 0);
+  if (size - least > kMostSpareBytes) return {};
   const size_t tones = bytes[18], needed = tones * bytes[19] * bytes[20] * 20 / 8;
   return {size, (tones == 56 || tones == 114) && is_count(bytes[19], 3) && is_count(bytes[20], 3) &&
                     length >= needed && length <= 3 * needed && mhz >= 2000 && mhz <= 6500};
@@ -94,7 +97,7 @@ CardSkip parse_atheros(Bytes record, CardPacket& packet) {
   // RSSI counts from the noise floor, which the tool leaves at 0 and ath9k takes as -95 dBm.
   const auto noise = static_cast<int8_t>(record[15]), rssi = static_cast<int8_t>(record[21]);
   if (rssi != -128) packet.rssi_dbm = static_cast<float>(rssi + (noise < 0 ? noise : -95));
-  read_mac_header(record.from(kAtherosHeader + length), packet);
+  read_mac_header(record.slice(kAtherosHeader + length, load16<kBig>(record, 25)), packet);
   return CardSkip::kNone;
 }
 

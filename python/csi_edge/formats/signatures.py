@@ -41,7 +41,9 @@ def recognise(head: bytes) -> str | None:
     if head.startswith(_PICKLE_MAGICS):
         if b"collector_ip" in head or b"complex_csi" in head:
             return "cmplx"
-        return "dat" if re.search(rb"[BX].[\x01-\x08]\0\0\x11\x11", head, re.DOTALL) else None
+        if re.search(rb"[BX].[\x01-\x08]\0\0\x11\x11", head, re.DOTALL):
+            return "dat"
+        return card_log_format(head, damaged=True)
     if _is_tar(head):
         return None
     return _recognise_text(_text(head)) or card_log_format(head, damaged=True)
