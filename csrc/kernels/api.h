@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cycles/warp_args.h"
+
 namespace csi {
 
 // The most elements in any ISA's vector. Buffers that kernels run over by whole vectors end in
@@ -184,6 +186,7 @@ struct Kernels {
   void (*depthwise_hardswish)(const DepthwiseArgs&);
   void (*average_pool)(const PoolArgs&);
   void (*filter_pair)(const FilterPair&);
+  BestPath (*warp_step)(const WarpArgs&);
 };
 
 }  // namespace csi

@@ -7,6 +7,7 @@
 #include "kernels/quantize.h"
 #include "kernels/tokens.h"
 #include "kernels/vectors.h"
+#include "kernels/warping.h"
 
 #define CSI_TEXT(name) #name
 #define CSI_NAME(name) CSI_TEXT(name)
@@ -35,6 +36,7 @@ extern const Kernels kKernels = {
     depthwise_hardswish,
     average_pool,
     filter_pair,
+    warp_step,
 };
 
 }  // namespace csi::CSI_ISA

@@ -71,6 +71,7 @@ class Wander:
     def change(self, times_s: Points) -> Complex:
         """(T, subcarriers) to add to the static channel. It is exact at both ends of the times."""
         turns = times_s[[0, -1], None] / self._periods_s + self._starts
-        first, last = (phasor(self._swing * np.sin(2 * np.pi * turns)) - 1) @ self._paths
+        phases = (self._swing * np.sin(2 * np.pi * turns)).astype(np.float32)
+        first, last = (phasor(phases) - 1) @ self._paths
         share = np.linspace(0, 1, len(times_s), dtype=np.float32)[:, None]
         return np.asarray(first + share * (last - first))
