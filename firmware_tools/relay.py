@@ -1,22 +1,24 @@
-"""Forwarding one Pi's packets under an identity of its own."""
+"""Forwarding a source's packets, each receiver under an identity of its own."""
 
 import ipaddress
 import socket
 import time
 import zlib
+from collections.abc import Iterator
 
 from csi_edge.errors import InputError
-from csi_edge.firmware_tools.packet import Packet
+from csi_edge.firmware_tools.packet import Packet, numbered_receiver
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.sending import Sender
-from csi_edge.firmware_tools.sources import PacketSource, PipeSource
-from csi_edge.firmware_tools.watchdog import Watchdog
+from csi_edge.firmware_tools.sources.base import PacketSource, Watchdog
+from csi_edge.formats.limits import MAX_RECEIVERS
+
+TOO_MANY = f"past the limit of {MAX_RECEIVERS} receivers"
 
 
 def parse_identity(text: str) -> str:
-    """An identity is an IPv4 address, because that is what a pcap can store for each packet."""
     try:
-        return str(ipaddress.IPv4Address(text if "." in text else f"10.10.10.{text}"))
+        return str(ipaddress.IPv4Address(text if "." in text else numbered_receiver(int(text))))
     except ValueError:
         raise InputError(f"the id is a number up to 255 or an IPv4 address, not {text!r}") from None
 
@@ -27,10 +29,25 @@ def board_identity(system: System) -> str:
     return str(ipaddress.IPv4Address(10 << 24 | zlib.crc32(serial.encode()) & 0xFFFFFF))
 
 
-def relay(source: PacketSource, sender: Sender, identity: str) -> None:
-    watchdog = Watchdog(source.name)
+def following(identity: str, steps: int) -> str:
+    return str(ipaddress.IPv4Address((int(ipaddress.IPv4Address(identity)) + steps) % 2**32))
+
+
+def relay(source: PacketSource, sender: Sender, identity: str | None) -> None:
+    """The first receiver gets `identity`, and others the next ones. None keeps their names."""
+    watchdog = Watchdog(source)
+    names = {name: following(identity, n) for n, name in enumerate(source.receivers) if identity}
+
+    def renamed(batch: list[Packet], first: str) -> Iterator[Packet]:
+        for receiver, time_ns, payload in batch:
+            if receiver not in names and len(names) < MAX_RECEIVERS:
+                names[receiver] = following(first, len(names))
+            if receiver in names:
+                yield Packet(names[receiver], time_ns, payload)
+            else:
+                sender.dropped[TOO_MANY] += 1
+
     for batch in source:
         watchdog.update(bool(batch))
-        # tcpdump stamps packets with the wall clock, which may be set while we run.
-        sent_ns = time.time_ns() if isinstance(source, PipeSource) else None
-        sender.send((Packet(identity, p.time_ns, p.payload) for p in batch), sent_ns)
+        sent_ns = time.time_ns() if source.has_wall_clock else None
+        sender.send(renamed(batch, identity) if identity else batch, sent_ns)

@@ -1,19 +1,26 @@
 """Checks in the order in which things must work for CSI to arrive."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from csi_edge.firmware_tools.links import MIN_RATE_HZ, Link, LinkMeter
 from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, Radio, RadioError
-from csi_edge.firmware_tools.sources import PacketSource
+from csi_edge.firmware_tools.sources import PacketSource, SerialSource
+from csi_edge.firmware_tools.sources.boards import BITS_PER_BYTE, DEFAULT_BAUD, Board
 from csi_edge.formats.capture import channel_name
 
 _SUPPORTED_BOARD = re.compile(r"Pi (3 Model [AB] Plus|[45] Model B|500|Compute Module [45])")
 _SET_UP = "run `sudo csi-setup --channel CHANNEL` with the transmitter's channel, such as 36/80"
 _SEND_FRAMES = "run `csi-traffic --to HOST:PORT` across the Wi-Fi link that the Pi listens to"
+_CHECK_SENDER = "power the board that runs csi_send, and give both boards the same channel"
+_BAUD_RATES = 115_200, 460_800, DEFAULT_BAUD, 1_500_000, 2_000_000, 3_000_000
+_FULL_LOAD, _HIGH_LOAD = 0.9, 0.8  # of a serial line, which idles a little between rows
+_MAX_TORN_SHARE = 0.01
 
 
 class Finding(NamedTuple):
@@ -48,12 +55,12 @@ class Doctor:
                 return
 
     def _board(self) -> str:
-        model = self.radio.system.read("/proc/device-tree/model")
-        if "Raspberry Pi" not in model:
+        model = self.radio.model
+        if not self.radio.is_on_a_pi:
             raise RadioError(
                 "this is not a Raspberry Pi",
-                "run csi-doctor on the Pi; to check what a relay sends here, use "
-                "`csi-doctor --only traffic --listen HOST:PORT`",
+                "run csi-doctor on the Pi; here, check a relay with --listen HOST:PORT, or an "
+                "ESP32 with --serial PORT",
             )
         if not _SUPPORTED_BOARD.search(model):
             raise RadioError(
@@ -122,9 +129,58 @@ class Doctor:
             f"capture with --interface instead, or run `sudo sysctl {settings}`",
         )
 
+    def _serial(self) -> str:
+        boards = self._boards
+        for board in boards:
+            _check_rows(board)
+        for board in boards:
+            torn, rows = board.output.torn_rows, board.output.rows
+            if torn > max(1, _MAX_TORN_SHARE * rows):
+                raise _Doubt(
+                    f"{board.name.path}: {torn} of {torn + rows} rows are torn",
+                    "use a short cable without a hub, and close other programs that read the port",
+                )
+        return ", ".join(
+            f"{b.name.path} is {b.output.receiver}: {b.output.rows} rows" for b in boards
+        )
+
+    def _baud(self) -> str:
+        links, found, doubt = self._heard[0].links(), [], None
+        for board in self._boards:
+            _check_rows(board)
+            path, baud = board.name
+            if not board.has_baud_rate:
+                found.append(f"{path} is the chip's own USB port, which has no baud rate")
+                continue
+            own = [link for link in links if link.receiver == board.output.receiver]
+            bits = BITS_PER_BYTE * board.output.bytes / board.output.rows  # of a row
+            # By the board's clock, and with every transmitter's rows, since all share the line.
+            rate_hz = (board.output.rows - 1) / (max(link.span_s for link in own) or math.inf)
+            load = bits * rate_hz / baud
+            found.append(f"{path}: {rate_hz:.0f} rows a second fill {load:.0%} of {baud} baud")
+            if load >= _HIGH_LOAD:
+                enough = next((b for b in _BAUD_RATES if b >= 1.5 * load * baud), _BAUD_RATES[-1])
+                fix = (
+                    f"build csi_recv with CONFIG_ESP_CONSOLE_UART_BAUDRATE={enough} and give "
+                    f"--serial {path}:{enough}, or set CONFIG_SEND_FREQUENCY in csi_send to at "
+                    f"most {int(_HIGH_LOAD * baud / bits)}"
+                )
+                if load >= _FULL_LOAD:
+                    limit = f"{baud} baud cannot carry over {baud / bits:.0f} such rows a second"
+                    raise RadioError(f"{found[-1]}; {limit}, so the board drops packets", fix)
+                doubt = _Doubt(found[-1], fix)
+        if doubt:
+            raise doubt
+        return "; ".join(found)
+
     def _traffic(self) -> str:
-        meter, other = self._listen()
-        self.links, main = meter.links(), list(meter.busiest().values())
+        meter, source = self._heard
+        other = source.dropped.total() + meter.not_csi
+        main = list(meter.busiest().values())
+        is_serial = isinstance(source, SerialSource)
+        send_frames = _CHECK_SENDER if is_serial else _SEND_FRAMES
+        for board in self._boards if is_serial else ():
+            _check_rows(board)
         if not main and other:
             raise RadioError(
                 f"{other} packets arrived, and none is CSI",
@@ -139,22 +195,57 @@ class Doctor:
             )
         for link in main:
             if link.rate_hz < MIN_RATE_HZ:
-                raise RadioError(f"too few frames: {link}", _SEND_FRAMES)
+                raise RadioError(f"too few frames: {link}", send_frames)
         for link in main:
             if link.jitter_s * link.rate_hz > 1:
                 raise _Doubt(
                     f"frames come in bursts: {link}, gaps of up to {link.longest_gap_s:.2f} s",
-                    f"{_SEND_FRAMES}, and switch off power saving at both of its ends",
+                    "choose a quieter channel"
+                    if is_serial
+                    else f"{_SEND_FRAMES}, and switch off power saving at both of its ends",
                 )
             if link.is_weak:
-                raise _Doubt(f"the signal is weak: {link}", "move the Pi towards the transmitter")
+                raise _Doubt(f"the signal is weak: {link}", "move it towards the transmitter")
         return ", ".join(map(str, main))
 
-    def _listen(self) -> tuple[LinkMeter, int]:
+    @property
+    def _boards(self) -> list[Board]:
+        _, source = self._heard
+        assert isinstance(source, SerialSource)
+        return source.boards
+
+    @cached_property
+    def _heard(self) -> tuple[LinkMeter, PacketSource]:
         meter = LinkMeter()
         with self.open_source() as source:
-            source.batch_s = 0.05
+            source.batch_s = 0.02
             deadline = time.monotonic() + self.listen_s
             while time.monotonic() < deadline and (batch := source.read()) is not None:
                 meter.add(batch)
-        return meter, source.dropped.total() + meter.not_csi
+        self.links = meter.links()
+        return meter, source
+
+
+def _check_rows(board: Board) -> None:
+    output, (path, baud) = board.output, board.name
+    if output.rows:
+        return
+    if not output.bytes:
+        raise RadioError(
+            f"{path}: the board prints nothing",
+            f"{_CHECK_SENDER}; check that this one has csi_recv",
+        )
+    if output.noise_bytes > output.bytes / 10:
+        other = 115_200 if baud == DEFAULT_BAUD else DEFAULT_BAUD
+        raise RadioError(
+            f"{path}: prints noise, so its baud rate is not {baud}",
+            f"give the rate in the firmware's sdkconfig, such as --serial {path}:{other}",
+        )
+    if output.torn_rows:
+        raise RadioError(
+            f"{path}: none of its {output.torn_rows} rows can be read",
+            "if the firmware prints its own columns, reset the board so that we see their header",
+        )
+    raise RadioError(
+        f"{path}: prints text, but no CSI_DATA rows", f"flash csi_recv to it; {_CHECK_SENDER}"
+    )

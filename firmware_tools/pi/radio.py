@@ -43,6 +43,14 @@ class Radio:
     interface: str = "wlan0"
 
     @property
+    def model(self) -> str:
+        return self.system.read("/proc/device-tree/model")
+
+    @property
+    def is_on_a_pi(self) -> bool:
+        return "Raspberry Pi" in self.model
+
+    @property
     def kernel(self) -> str:
         return self.system.read("/proc/sys/kernel/osrelease")
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from csi_edge.errors import CsiWarning, InputError
-from csi_edge.firmware_tools.recording.folder import check_label
 
 VERBS = ("start", "stop", "label", "discard", "quit")
 MAX_LINE_BYTES = 4096
@@ -42,7 +41,7 @@ class Order(NamedTuple):
             return cls(verb)
         if type(label) not in (str, int):
             raise InputError(f"{line[:60]!r} names no label")
-        return cls(verb, check_label(str(label)))
+        return cls(verb, str(label))
 
 
 class Inbox:

@@ -3,8 +3,12 @@
 import json
 import os
 import time
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from filelock import lock_descriptor
 
 from csi_edge.errors import InputError
 from csi_edge.firmware_tools.packet import Packet
@@ -22,7 +26,7 @@ SYNC_S = 0.5
 
 def check_label(text: str) -> str:
     """A label becomes the name of a folder."""
-    label = text.strip()
+    label = unicodedata.normalize("NFC", text.strip())
     plain = label.isprintable() and not label.startswith(".") and not set(label) & set("/\\")
     if not label or not plain or len(label.encode()) > MAX_LABEL_BYTES:
         raise InputError(
@@ -36,23 +40,35 @@ def parse_classes(text: str) -> list[str]:
     labels = [check_label(name) for name in text.split(",") if name.strip()]
     if not labels:
         raise InputError(f"{text!r} names no class; write them as pick,place")
-    return list({label.casefold(): label for label in labels}.values())
+    return list(dict.fromkeys(labels))
 
 
 class GrowingPcap:
-    """A new file that is a whole capture after every `append`."""
+    """A file that is a whole capture after every `append`, and has no other writer.
 
-    def __init__(self, path: Path) -> None:
+    With `overwrite`, what the file held is kept until the first packet arrives.
+    """
+
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("xb")
-        self._writer = PcapWriter(self._file)
+        self._holds_old = overwrite and path.exists()
+        self._file = path.open("r+b" if self._holds_old else "xb")
+        if not lock_descriptor(self._file.fileno(), blocking=False):
+            self._file.close()
+            raise InputError(f"{path}: another command is writing to this file")
+        self._writer: PcapWriter | None = None
         self._whole_bytes = 0
         self._synced_at = time.monotonic()
         self.append([])
 
     def append(self, packets: list[Packet]) -> None:
+        if self._holds_old and not packets:
+            return
         try:
+            if self._writer is None:
+                self._file.truncate(0)
+                self._writer, self._holds_old = PcapWriter(self._file), False
             for receiver, time_ns, payload in packets:
                 self._writer.write(wrap_payload(payload, receiver), time_ns)
             self._file.flush()
@@ -74,14 +90,44 @@ class GrowingPcap:
 
 
 class TakeFolder:
-    """A take grows among the unfinished ones, and moves to its class only when it is whole."""
+    """A take grows among the unfinished ones, and moves to its class only when it is whole.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    The caller holds the folder. `check_classes(new, present)` refuses what training would misread.
+    """
+
+    def __init__(
+        self, path: Path, check_classes: Callable[[Collection[str], Collection[str]], None]
+    ) -> None:
+        self.path, self._check_classes = path, check_classes
+        self._made: list[Path] = []
         path.mkdir(parents=True, exist_ok=True)
 
+    def admit(self, labels: Sequence[str]) -> list[str]:
+        """Each label's class folder, which exists on return: only the disk knows what it takes."""
+        present = self._classes()
+        names = [_spelling(check_label(label), present) for label in labels]
+        self._check_classes(names, [name for name in present if name not in names])
+        for name in names:
+            if name not in present:
+                try:
+                    (self.path / name).mkdir()
+                except OSError as error:  # also a and A, on a disk that ignores case
+                    raise InputError(
+                        f"{name!r} cannot be a folder here: {error.strerror}"
+                    ) from None
+                self._made.append(self.path / name)
+                if name not in self._classes():
+                    raise InputError(f"{name!r} cannot be a folder here: the disk respells it")
+        return list(dict.fromkeys(names))
+
+    def close(self) -> None:
+        """Removes the folders of classes that got no take."""
+        for path in self._made:
+            with suppress(OSError):
+                path.rmdir()
+
     def count(self, label: str) -> int:
-        return sum(1 for _ in (self.path / self._spelling(label)).glob("[!.]*.pcap"))
+        return sum(1 for _ in (self.path / label).glob("[!.]*.pcap"))
 
     def unfinished(self) -> list[Path]:
         return sorted((self.path / UNFINISHED).glob("*.pcap"))
@@ -91,7 +137,6 @@ class TakeFolder:
         return GrowingPcap(_free_path(self.path / UNFINISHED, stem))
 
     def keep(self, take: Path, label: str) -> Path:
-        label = self._spelling(label)
         return take.rename(_free_path(self.path / label, label))
 
     def reject(self, take: Path, label: str | None) -> Path:
@@ -101,10 +146,19 @@ class TakeFolder:
         with (self.path / LOG).open("a") as file:
             print(json.dumps({"format_version": FORMAT_VERSION, **entry}), file=file)
 
-    def _spelling(self, label: str) -> str:
-        """`Arc` and `arc` are one class."""
-        names = (path.name for path in self.path.iterdir() if path.is_dir())
-        return next((name for name in names if name.casefold() == label.casefold()), label)
+    def _classes(self) -> list[str]:
+        return [entry.name for entry in os.scandir(self.path) if entry.is_dir()]
+
+
+def _spelling(label: str, present: list[str]) -> str:
+    """`Arc` goes to the class `arc`, as in training. A single letter keeps its case."""
+
+    def caseless(name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
+        return name.lower() if len(name) > 1 else name
+
+    alike = (name for name in present if caseless(name) == caseless(label))
+    return label if label in present else next(alike, label)
 
 
 def _free_path(folder: Path, stem: str) -> Path:

@@ -1,24 +1,29 @@
-"""Keeps reading a source, and writes what arrives while a take is open."""
+"""Writing what arrives while a take is open, and judging whether it is fit to train on."""
 
 import ipaddress
+import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 from pathlib import Path
 
-from csi_edge.firmware_tools.links import Link, LinkMeter
-from csi_edge.firmware_tools.packet import NOT_CSI, Packet
+from csi_edge.firmware_tools.links import MAX_LINKS, MIN_RATE_HZ, Link, LinkMeter
+from csi_edge.firmware_tools.packet import NOT_CSI, Packet, numbered_receiver
 from csi_edge.firmware_tools.recording.folder import GrowingPcap, TakeFolder
-from csi_edge.firmware_tools.recording.quality import Inspector
-from csi_edge.firmware_tools.sources import PacketSource
-from csi_edge.firmware_tools.watchdog import Watchdog
+from csi_edge.firmware_tools.sources.base import PacketSource, Watchdog
 
 POLL_S = 0.02  # how closely a take follows its start and stop
 STATUS_S = 1.0
+MAX_RECEIVERS = 250  # strays included
 UNSTORABLE = "a receiver or time that a pcap cannot hold"
 _PCAP_TIME_LIMIT_NS = 2**32 * 10**9
+
+MIN_PACKETS = 5  # fewer are strays, not a receiver
+MIN_RATE_SHARE = 0.7  # of the first good take's rate
+MAX_GAP_S = 0.5
+MAX_GAP_INTERVALS = 10  # at low rates
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,49 @@ class Take:
     links: list[dict[str, object]]
 
 
+class Inspector:
+    """Holds each take to fixed limits, and to the first good take of the session."""
+
+    def __init__(self, expected: Iterable[str] = ()) -> None:
+        self._receivers = set(expected)
+        self._reference: dict[str, Link] = {}
+
+    def notice(self, links: dict[str, Link]) -> dict[str, Link]:
+        """A receiver that was heard once is expected from then on. Returns all but strays."""
+        heard = {name: link for name, link in links.items() if link.packets >= MIN_PACKETS}
+        if len(self._receivers) < MAX_LINKS:
+            self._receivers.update(heard)
+        return heard
+
+    def problems(self, links: dict[str, Link], seconds: float) -> list[str]:
+        if not (heard := self.notice(links)):
+            return ["too few packets" if links else "no CSI"]
+        found = [f"{name}: missing" for name in sorted(self._receivers - heard.keys())]
+        for name, link in heard.items():
+            if problem := _problem(link, self._reference.get(name, link), seconds):
+                found.append(f"{name}: {problem}")
+        if not found:
+            self._reference = heard | self._reference
+        return found
+
+
+def _problem(link: Link, reference: Link, seconds: float) -> str | None:
+    if link.transmitter != reference.transmitter:
+        return f"hears {link.transmitter}, not {reference.transmitter}"
+    if link.channel != reference.channel:
+        return f"is on channel {link.channel}, not {reference.channel}"
+    if link.rate_hz < MIN_RATE_HZ:
+        return f"only {link.rate_hz:.1f} packets a second"
+    gap_s = max(link.longest_gap_s, seconds - link.span_s)
+    if gap_s > max(MAX_GAP_S, MAX_GAP_INTERVALS / reference.rate_hz):
+        return f"no packet for {gap_s:.1f} s"
+    if link.rate_hz < MIN_RATE_SHARE * reference.rate_hz:
+        return f"{link.rate_hz:.0f} packets a second, down from {reference.rate_hz:.0f}"
+    if link.is_weak:
+        return f"a weak signal of {link.rssi_dbm:.0f} dBm"
+    return None
+
+
 class Recorder:
     """`on_status` gets each receiver's main link once a second."""
 
@@ -39,8 +87,10 @@ class Recorder:
         self.file: GrowingPcap | None = None
         self._source, self._on_status = source, on_status
         self._dropped: Counter[str] = Counter()
-        self._watchdog, self._inspector = Watchdog(source.name), Inspector()
+        self._watchdog, self._inspector = Watchdog(source), Inspector(source.receivers)
         self._recent, self._meter = LinkMeter(), LinkMeter()
+        self._addresses: dict[str, str] = {}
+        self._interrupted: set[str] = set()
         self._status_at = self._started_at = self._read_at = time.monotonic()
 
     @property
@@ -55,7 +105,8 @@ class Recorder:
     def poll(self) -> None:
         batch = self._source.read(POLL_S)
         self.ended, self._read_at = batch is None, time.monotonic()
-        storable = [packet for packet in batch or () if _is_storable(packet)]
+        self._interrupted.update(self._source.take_interrupted())
+        storable = [stored for packet in batch or () if (stored := self._storable(packet))]
         packets = self._recent.add(storable)
         self._dropped[UNSTORABLE] += len(batch or ()) - len(storable)
         self._dropped[NOT_CSI] += len(storable) - len(packets)
@@ -73,6 +124,7 @@ class Recorder:
 
     def start(self, file: GrowingPcap) -> None:
         self.file, self._meter, self._started_at = file, LinkMeter(), self._read_at
+        self._interrupted.clear()
 
     def stop(self, label: str | None = None, problem: str | None = None) -> Take:
         """Close the file where it is. `problem` is a reason that the packets do not show."""
@@ -80,9 +132,18 @@ class Recorder:
         seconds, links = self.seconds, self._meter.busiest()
         file, self.file = self.file, None
         file.close()
-        problems = [problem] if problem else self._inspector.problems(links, seconds)
+        restarts = [f"{name}: unplugged or rebooted" for name in sorted(self._interrupted)]
+        problems = [problem] if problem else restarts or self._inspector.problems(links, seconds)
         summaries = [link.summary() for link in links.values()]
         return Take(str(file.path), label, round(seconds, 2), problems, summaries)
+
+    def _storable(self, packet: Packet) -> Packet | None:
+        receiver, time_ns, payload = packet
+        if receiver not in self._addresses and len(self._addresses) < MAX_RECEIVERS:
+            self._addresses[receiver] = _address(receiver, set(self._addresses.values()))
+        if receiver in self._addresses and 0 <= time_ns < _PCAP_TIME_LIMIT_NS:
+            return Packet(self._addresses[receiver], time_ns, payload)
+        return None
 
 
 def file_take(take: Take, folder: TakeFolder) -> Take:
@@ -95,14 +156,11 @@ def file_take(take: Take, folder: TakeFolder) -> Take:
     return Take(str(path), take.label, take.seconds, take.problems, take.links)
 
 
-def _is_storable(packet: Packet) -> bool:
-    return 0 <= packet.time_ns < _PCAP_TIME_LIMIT_NS and _is_ipv4(packet.receiver)
-
-
-@lru_cache(maxsize=256)
-def _is_ipv4(text: str) -> bool:
-    try:
-        ipaddress.IPv4Address(text)
-    except ValueError:
-        return False
-    return True
+def _address(receiver: str, taken: set[str]) -> str:
+    """A pcap names a receiver by an IPv4 address. A name such as rx2 keeps its number."""
+    with suppress(ValueError):
+        if str(ipaddress.IPv4Address(receiver)) not in taken:
+            return receiver
+    own = [int(digits) for digits in re.findall("[0-9]{1,3}", receiver)[-1:]]
+    addresses = (numbered_receiver(n) for n in (*own, *range(1, 256)) if n < 256)
+    return next(address for address in addresses if address not in taken)

@@ -31,6 +31,7 @@ class TakeSession:
     inbox: Inbox
     tell: Callable[[str], None]
     seconds: float  # of a prompted take, and the most that a controller's may last
+    refused_labels: int = 0
 
     def prompted(self, order: Sequence[str], pause_s: float | None) -> Iterator[Take]:
         """Each take starts at Enter, or after `pause_s`. A bad one is repeated."""
@@ -68,6 +69,16 @@ class TakeSession:
         """A label holds for one take: a lost command must not mislabel the next."""
         recorder, label = self.recorder, None
         for verb, named in self._orders():
+            try:
+                named = None if named is None else self.folder.admit([named])[0]
+            except InputError as error:
+                # The open take ends here all the same, and must not keep an earlier label.
+                self.tell(f"refused: {error}")
+                self.refused_labels += 1
+                if recorder.file:
+                    yield self._finish(label, "its label, or the next take's, was refused")
+                label = None
+                continue
             if recorder.file and verb in ("start", "stop", "discard", "overrun"):
                 problem = {
                     "stop": None if named or label else "no label",

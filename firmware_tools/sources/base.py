@@ -1,15 +1,18 @@
-"""The interface of every source."""
+"""The interface of every source, and telling the user when its packets stop."""
 
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from typing import Self
 
+from csi_edge.errors import CsiWarning
 from csi_edge.firmware_tools.envelope import SenderStatus
 from csi_edge.firmware_tools.packet import Packet
 
 MAX_BATCH = 512
+SILENCE_S = 3.0
 
 
 class PacketSource(ABC):
@@ -17,6 +20,12 @@ class PacketSource(ABC):
 
     is_live = True
     is_local = True  # only radios that the user plugged in or named can reach it
+    has_wall_clock = False  # the times are on a clock that may be set, not on `clock.now_ns`
+    receivers: tuple[str, ...] = ()  # where they are known before any packet
+    silence_advice = (
+        "`sudo csi-doctor` on the Pi finds the cause, and `csi-setup --watch` restarts a chip that "
+        "has crashed"
+    )
     # Waking up costs more than handling a packet, so dense traffic is gathered for this long.
     # A packet that follows a longer silence is delivered at once.
     batch_s = 0.001
@@ -25,6 +34,7 @@ class PacketSource(ABC):
         self.name = name
         self.dropped: Counter[str] = Counter()  # reason -> packets
         self._delivered_at = 0.0
+        self._interrupted: list[str] = []
 
     def read(self, timeout_s: float = 0.1) -> list[Packet] | None:
         """The next packets; an empty list if none came in time, and None at the end."""
@@ -45,6 +55,12 @@ class PacketSource(ABC):
     def senders(self) -> list[SenderStatus]:
         return []
 
+    def take_interrupted(self) -> list[str]:
+        """The receivers that were unplugged or have rebooted since the last call."""
+        taken = self._interrupted.copy()
+        self._interrupted.clear()
+        return taken
+
     def close(self) -> None:  # noqa: B027
         """Release the socket or file."""
 
@@ -53,3 +69,28 @@ class PacketSource(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Watchdog:
+    """A radio's firmware can stop without a word, even after hours."""
+
+    def __init__(self, source: PacketSource) -> None:
+        self._source = source
+        self._heard_at = time.monotonic()
+        self._stalled = False
+
+    def update(self, heard: bool) -> None:
+        now, source = time.monotonic(), self._source
+        silence = now - self._heard_at
+        if heard:
+            if self._stalled:
+                warn_again(f"{source.name}: CSI is back after {silence:.0f} s")
+            self._heard_at, self._stalled = now, False
+        elif silence > SILENCE_S and not self._stalled and source.is_live:
+            self._stalled = True
+            warn_again(f"{source.name}: no CSI for {silence:.0f} s; {source.silence_advice}")
+
+
+def warn_again(message: str) -> None:
+    """Without a registry, Python neither hides a repeated warning nor remembers it."""
+    warnings.warn_explicit(message, CsiWarning, __file__, 0)

@@ -1,7 +1,5 @@
 """Sources that read captures. Their packets keep the recorded times."""
 
-import os
-import select
 import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -15,7 +13,7 @@ from csi_edge.firmware_tools.packet import NOT_CSI, Packet
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 from csi_edge.formats import read, sniff
 from csi_edge.formats.capture import Stream
-from csi_edge.formats.container import Record, RecordSplitter, records
+from csi_edge.formats.container import Record, records
 from csi_edge.formats.nexmon import udp_payload
 from csi_edge.formats.writer import encode_payloads
 
@@ -28,25 +26,6 @@ def _csi_packets(found: Iterable[Record], dropped: Counter[str]) -> Iterator[Pac
             yield Packet(datagram[0], time_ns, datagram[1])
         else:
             dropped[NOT_CSI] += 1
-
-
-class PipeSource(PacketSource):
-    """A pcap stream, such as that of `tcpdump -U -w -`."""
-
-    def __init__(self, descriptor: int = 0) -> None:
-        super().__init__("stdin")
-        if os.isatty(descriptor):
-            raise InputError("stdin is a terminal; pipe `tcpdump -U -w - udp port 5500` into it")
-        self._descriptor = descriptor
-        self._splitter = RecordSplitter()
-
-    def _read(self, timeout_s: float) -> list[Packet] | None:
-        if not select.select([self._descriptor], [], [], timeout_s)[0]:
-            return []
-        if not (chunk := os.read(self._descriptor, 1 << 16)):
-            return None
-        with blaming(self.name):
-            return list(_csi_packets(self._splitter.feed(chunk), self.dropped))
 
 
 class FileSource(PacketSource):

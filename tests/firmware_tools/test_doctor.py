@@ -43,7 +43,6 @@ def test_a_healthy_pi_passes_every_check_and_is_left_alone(examine, pi):
 @pytest.mark.parametrize(
     ("files", "check", "fix"),
     [
-        ({"proc/device-tree/model": ""}, "board", "on the Pi"),
         ({"proc/device-tree/model": "Raspberry Pi 400 Rev 1.0"}, "board", "3B+, 4, 5 or 500"),
         ({"proc/sys/kernel/osrelease": "5.10.92-v7l+"}, "kernel", "Bookworm"),
         ({"state/running": "7.45.265"}, "firmware", "csi-setup"),
@@ -164,3 +163,9 @@ def test_a_flood_of_transmitters_does_not_push_out_the_real_link():
         meter.add([packet, packet._replace(payload=stranger)])
     assert len(meter.links()) <= MAX_LINKS
     assert (meter.links()[0].packets, round(meter.links()[0].rate_hz)) == (600, 100)
+
+
+def test_off_a_pi_only_what_arrives_is_checked(examine, pi, cli):
+    pi.write("proc/device-tree/model", "")
+    assert [(c["check"], c["status"]) for c in examine()["checks"]] == [("traffic", "ok")]
+    assert "run csi-doctor on the Pi" in cli("doctor").out

@@ -8,19 +8,21 @@ import time
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import csi_edge
 from csi_edge import InputError
+from csi_edge.datasets.layouts import find_entries
 from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.new_recordings import check_classes
+from csi_edge.datasets.options import DataOptions
 from csi_edge.firmware_tools.clock import now_ns
 from csi_edge.firmware_tools.links import LinkMeter
 from csi_edge.firmware_tools.packet import Packet
 from csi_edge.firmware_tools.recording.control import VERBS, Inbox, Order
-from csi_edge.firmware_tools.recording.folder import TakeFolder
-from csi_edge.firmware_tools.recording.quality import Inspector
-from csi_edge.firmware_tools.recording.recorder import Recorder
+from csi_edge.firmware_tools.recording.folder import TakeFolder, check_label
+from csi_edge.firmware_tools.recording.recorder import Inspector, Recorder
 from csi_edge.firmware_tools.recording.sessions import TakeSession, interleaved
 from csi_edge.firmware_tools.sending import Sender
 from csi_edge.firmware_tools.sources import PacketSource
@@ -58,7 +60,7 @@ def session(tmp_path):
         os.close(reading)
         recorder = Recorder(source or Steady(), lambda links: None)
         return TakeSession(
-            recorder, TakeFolder(tmp_path / "out"), inbox, told.append, seconds
+            recorder, TakeFolder(tmp_path / "out", check_classes), inbox, told.append, seconds
         ), told
 
     return make
@@ -162,7 +164,7 @@ def test_a_controllers_commands(session, tmp_path):
     assert takes == [
         ("Pick up",),
         ("7",),
-        ("pick UP",),
+        ("Pick up",),
         (None, "no label"),
         ("lost", "the next start came before a stop"),
         ("wrong", "discarded"),
@@ -187,6 +189,7 @@ def test_a_controller_that_never_stops_cannot_fill_the_disk(session):
 def test_any_line_is_an_order_with_a_safe_label_or_is_refused(prefix, rest):
     try:
         verb, label = Order.parse(prefix + rest)
+        label = None if label is None else check_label(label)
     except InputError:
         return
     assert verb in VERBS
@@ -222,6 +225,7 @@ def test_a_kill_loses_only_what_came_last_and_leaves_no_half_take(record, cli, t
     sender.send(packets(200, receiver="10.0.0.9"))
     time.sleep(1)
     process.kill()
+    process.wait()
     (path,) = (tmp_path / "out/.unfinished").iterdir()
     assert {s.receiver: len(s) for s in csi_edge.read(path).streams}["10.0.0.9"] == 200
     assert visible(tmp_path / "out") == []
@@ -275,6 +279,9 @@ def test_a_plain_capture_is_what_arrived_and_tcpdump_reads_it(cli, tmp_path, pro
         "--classes ,",
         "--classes a --control stdin",
         "--classes a,../b",
+        "--classes a,~$x",
+        "--classes Arc,arc",
+        "--classes train,test",
         "--classes a --takes 0",
         "--classes a --seconds nan",
         "--classes a --pause -1",
@@ -284,3 +291,96 @@ def test_a_plain_capture_is_what_arrived_and_tcpdump_reads_it(cli, tmp_path, pro
 def test_an_absurd_option_is_one_line(cli, tmp_path, line):
     outcome = cli("record", tmp_path / "out", "--listen", LOOPBACK, *line.split())
     assert (outcome.status, outcome.err.count("\n"), (tmp_path / "out").exists()) == (2, 1, False)
+
+
+ODD = [
+    "a",
+    "A",
+    "Arc",
+    "ARC",
+    "arc.",
+    "~$x",
+    "@eaDir",
+    "__MACOSX",
+    "x2",
+    "x\u00b2",
+    "\u00e9",
+    "e\u0301",
+]
+ODD += ["train", "test", "val", "rx1", "rx2", "day1", "day2", "labels", "manifest.csv", "0", "00"]
+
+
+@given(st.lists(st.sampled_from(ODD) | st.text(max_size=3), min_size=1, max_size=4))
+@example(["a", "A"])
+@example(["rx1", "rx2"])
+@example(["test", "train"])
+def test_a_label_is_refused_or_comes_back_from_training(tmp_path_factory, labels):
+    folder, filed = TakeFolder(tmp_path_factory.mktemp("takes"), check_classes), {}
+    for label in labels:
+        try:
+            (name,) = folder.admit([label])
+        except InputError:
+            continue
+        assert name.lower() == check_label(label).lower()
+        take = folder.begin(name)
+        take.append(packets(5))
+        take.close()
+        filed[folder.keep(take.path, name)] = name
+    if filed:
+        entries = find_entries(folder.path, DataOptions()).entries
+        assert {entry.files[0].path: entry.label for entry in entries} == filed
+        assert {entry.files[0].receiver for entry in entries} == {None}
+
+
+def test_single_letters_keep_their_case(session, tmp_path):
+    list(session("start a\nstop\nstart A\nstop\n")[0].controlled())
+    assert visible(tmp_path / "out") == ["A/A_000.pcap", "a/a_000.pcap"]
+
+
+@pytest.mark.parametrize("middle", ["label ~$x", "start ~$x", "stop ~$x"])
+def test_a_refused_label_never_leaves_a_take_under_another(session, tmp_path, middle):
+    controller, told = session(f"start a\n{middle}\nstop\n")
+    (take,) = controller.controlled()
+    assert ("refused" in take.problems[0], visible(tmp_path / "out")) == (True, [])
+    assert (controller.refused_labels, "passes over" in told[0]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("takes", "manifest", "cause"),
+    [
+        (["pick/1.pcap"], "manifest.csv", "would not list the new takes"),
+        (["pick/1.pcap"], "labels.csv", "would not list the new takes"),
+        (["train/pick/1.pcap", "test/pick/2.pcap"], None, "would change their labels"),
+        (["pick/rx1/1.pcap", "pick/rx2/1.pcap"], None, "would change their labels"),
+    ],
+)
+def test_a_folder_that_would_hide_or_relabel_takes_is_refused(
+    cli, tmp_path, takes, manifest, cause
+):
+    for take in takes:
+        (tmp_path / take).parent.mkdir(parents=True)
+        write_pcap(tmp_path / take, packets(9))
+    if manifest:
+        (tmp_path / manifest).write_text("file,label\npick/1.pcap,pick\n")
+    before = sorted(tmp_path.rglob("*"))
+    outcome = cli("record", tmp_path, "--classes", "pick,new", "--listen", LOOPBACK)
+    assert (outcome.status, cause in outcome.err, sorted(tmp_path.rglob("*"))) == (2, True, before)
+
+
+@pytest.mark.parametrize("options", [("out", "--control", "stdin"), ("all.pcap", "--overwrite")])
+def test_a_second_recorder_is_refused(record, cli, tmp_path, options):
+    _, sender = record(*options)
+    send_until(sender, (tmp_path / options[0]).exists)
+    if options[0] == "all.pcap":
+        send_until(sender, lambda: (tmp_path / "all.pcap").stat().st_size)
+    second = cli("record", tmp_path / options[0], *options[1:], "--listen", LOOPBACK)
+    assert (second.status, "another command is writing" in second.err) == (2, True)
+
+
+def test_overwriting_keeps_the_old_capture_until_a_packet_comes(cli, tmp_path):
+    path = write_pcap(tmp_path / "day.pcap", packets(50))
+    before, new = path.read_bytes(), write_pcap(tmp_path / "new.pcap", packets(9))
+    assert cli("record", path, "--overwrite", "--listen", LOOPBACK, "--seconds", 0.05).status == 1
+    assert path.read_bytes() == before
+    assert cli("record", path, "--overwrite", "--file", new).status == 0
+    assert path.read_bytes() == new.read_bytes()

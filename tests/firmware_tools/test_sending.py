@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from csi_edge import CsiWarning
-from csi_edge.firmware_tools import clock, watchdog
+from csi_edge.firmware_tools import clock
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.relay import board_identity
 from csi_edge.firmware_tools.sending import Outlet, Sender
-from csi_edge.firmware_tools.sources import UdpSource
+from csi_edge.firmware_tools.sources import UdpSource, base
 from tests.firmware_tools.traffic import LOOPBACK, collect, packets, write_pcap
 
 LEFT, RIGHT = packets(30, receiver="10.0.0.1"), packets(31, receiver="10.0.0.2")
@@ -120,9 +120,10 @@ def test_a_failed_send_is_counted_and_told_once(host):
     assert (len(told), sender.dropped.total(), sender.sent) == (1, 2, 30)
 
 
-def test_a_stall_is_told_once_and_so_is_its_end(monkeypatch):
-    monkeypatch.setattr(watchdog, "SILENCE_S", -1)
-    dog = watchdog.Watchdog("wlan0")
+def test_a_stall_is_told_once_and_so_is_its_end(monkeypatch, host):
+    monkeypatch.setattr(base, "SILENCE_S", -1)
+    host.name = "wlan0"
+    dog = base.Watchdog(host)
     with pytest.warns(CsiWarning) as told:
         for heard in (False, False, True, True):
             dog.update(heard)

@@ -13,10 +13,11 @@ from csi_edge.formats.writer import wrap_payload
 
 CSI = np.random.default_rng(0).normal(size=(5, 128)).astype(np.float32).view(np.complex64)
 TIMES = np.arange(5) * 10**7
-BOARD = Stream(CSI, fft_tones(64), TIMES, np.full(5, -40, np.float32), "10.10.10.1", "1a:00")
-BOARD = replace(BOARD, chip="esp32", header="esp-csi", layout="legacy", chanspec=0x100B)
-GROUPED = Stream(CSI[:, :30], np.arange(-58, 59, 4, np.int16), TIMES, receiver="10.10.10.2")
-GROUPED = replace(GROUPED, core=2, has_phase=False, sequence=np.arange(5, dtype=np.uint16))
+BOARD = Stream(csi=CSI, tones=fft_tones(64), time_ns=TIMES, rssi=np.full(5, -40, np.float32))
+BOARD = replace(BOARD, receiver="10.10.10.1", transmitter="1a:00:00:00:00:00", chanspec=0x100B)
+BOARD = replace(BOARD, chip="esp32", header="esp-csi", layout="legacy")
+GROUPED = Stream(csi=CSI[:, :30], tones=np.arange(-58, 59, 4, np.int16), time_ns=TIMES, core=2)
+GROUPED = replace(GROUPED, receiver="10.0.0.2", has_phase=False, sequence=np.arange(5, dtype="u2"))
 # As version 1 wrote it. Recordings hold such payloads, so never write this anew.
 STORED = (
     b'CSID\xd4\x00{"format_version":1,"origin":{"transmitter":null,"frame_type":null,"core":1,'

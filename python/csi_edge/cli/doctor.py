@@ -1,23 +1,31 @@
-"""csi-doctor: find out why a Pi captures no CSI."""
+"""csi-doctor: find out why a Pi or an ESP32 captures no CSI."""
 
 import argparse
+from collections.abc import Sequence
 
-from csi_edge.cli.options.source import DEFAULT_INTERFACE, add_source_options, open_source
+from csi_edge.cli.options.source import (
+    DEFAULT_INTERFACE,
+    add_source_options,
+    open_source,
+    uses_interface,
+)
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.errors import InputError
 
 EXAMPLE = "sudo csi-doctor --channel 36/80"
 CHECKS = ("board", "kernel", "firmware", "nexutil", "rfkill", "channel", "rp_filter", "traffic")
+SERIAL_CHECKS = ("serial", "baud")
 LINKS_SHOWN = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--channel", metavar="N/MHZ", help="the channel that the radio should be on")
-    add("--only", choices=CHECKS, action="append", metavar="CHECK", help=", ".join(CHECKS))
+    every = CHECKS + SERIAL_CHECKS
+    add("--only", choices=every, action="append", metavar="CHECK", help=", ".join(every))
     add("--seconds", type=float, default=3.0, help="how long to listen (default: 3)")
     add("--json", action="store_true", help="print the findings as JSON")
-    add_source_options(parser)
+    add_source_options(parser, reading=True)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         uses_udp=args.listen is not None,
     )
     findings = []
-    for finding in doctor.examine(args.only or CHECKS):
+    for finding in doctor.examine(_checks(args, doctor.radio.is_on_a_pi)):
         findings.append(finding)
         if not args.json:
             print(f"{finding.status:<8}{finding.check:<10} {printable(finding.detail)}", flush=True)
@@ -56,3 +64,13 @@ def run(args: argparse.Namespace) -> int:
         ]
         print_table(list(links[0]), [["-" if v is None else v for v in r.values()] for r in rows])
     return 0 if passed else 1
+
+
+def _checks(args: argparse.Namespace, is_on_a_pi: bool) -> Sequence[str]:
+    if not args.serial and set(args.only or ()) & set(SERIAL_CHECKS):
+        raise InputError("the checks serial and baud need --serial PORT")
+    if args.only:
+        return list(args.only)
+    if args.serial:
+        return *SERIAL_CHECKS, "traffic"
+    return CHECKS if is_on_a_pi or uses_interface(args) else ["traffic"]

@@ -5,7 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +18,9 @@ from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.links import Link
+    from csi_edge.firmware_tools.recording.folder import TakeFolder
     from csi_edge.firmware_tools.recording.recorder import Recorder, Take
+    from csi_edge.firmware_tools.recording.sessions import TakeSession
 
 EXAMPLE = "csi-record data --classes pick,place,idle --takes 20 --seconds 8 --listen 0.0.0.0:5500"
 PROMPTED_S = 10.0
@@ -50,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--mqtt takes them from TOPIC/record/command",
     )
     add_mqtt_options(parser)
-    add_source_options(parser)
+    add_source_options(parser, reading=True)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -61,12 +63,14 @@ def run(args: argparse.Namespace) -> int:
     args.control = args.control or ("mqtt" if args.mqtt else None)
     _check(args)
     takes: list[Take] = []
-    labelled = bool(args.classes or args.control)
-    with open_source(args, speed=1.0 if labelled else None) as source, ExitStack() as stack:
+    with ExitStack() as stack:
+        folder = _open_folder(args, stack) if args.classes or args.control else None
+        source = stack.enter_context(open_source(args, speed=1.0 if folder else None))
         recorder = Recorder(source, _show_status)
+        session = folder and _session(args, recorder, folder)
         _tell(f"listening on {source.name}")
         with until_stopped():
-            for take in _takes(args, recorder, stack) if labelled else _capture(args, recorder):
+            for take in _takes(args, session, stack) if session else _capture(args, recorder):
                 takes.append(take)
                 _report(take, args.json)
         if recorder.file:
@@ -76,9 +80,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         for reason, count in recorder.dropped.items():
             _tell(f"dropped {count:,} packets: {reason}")
-    if not labelled:
+    if not session:
         return 0 if takes and takes[0].links else 1
-    return 1 if takes and takes[-1].problems else 0
+    return 1 if session.refused_labels or (takes and takes[-1].problems) else 0
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -108,24 +112,41 @@ def _check(args: argparse.Namespace) -> None:
 def _capture(args: argparse.Namespace, recorder: "Recorder") -> Iterator["Take"]:
     from csi_edge.firmware_tools.recording.folder import GrowingPcap
 
-    args.output.unlink(missing_ok=True)
-    recorder.start(GrowingPcap(args.output))
+    recorder.start(GrowingPcap(args.output, args.overwrite))
     with until_stopped():
         recorder.run_for(args.seconds or math.inf)
     yield recorder.stop()
 
 
-def _takes(args: argparse.Namespace, recorder: "Recorder", stack: ExitStack) -> Iterator["Take"]:
-    from csi_edge.firmware_tools.mqtt import Connection
-    from csi_edge.firmware_tools.recording.control import Inbox
+def _open_folder(args: argparse.Namespace, stack: ExitStack) -> "TakeFolder":
+    """Held, and sure to give training each take under its label."""
+    from csi_edge.atomic import holding
+    from csi_edge.datasets.new_recordings import check_classes, check_root
     from csi_edge.firmware_tools.recording.folder import TakeFolder
-    from csi_edge.firmware_tools.recording.sessions import TakeSession, interleaved
 
-    folder, inbox = TakeFolder(args.output), Inbox()
+    stack.enter_context(holding(args.output))
+    check_root(args.output)
+    folder = stack.enter_context(closing(TakeFolder(args.output, check_classes)))
+    if args.classes:
+        args.classes = folder.admit(args.classes)
+    return folder
+
+
+def _session(args: argparse.Namespace, recorder: "Recorder", folder: "TakeFolder") -> "TakeSession":
+    from csi_edge.firmware_tools.recording.control import Inbox
+    from csi_edge.firmware_tools.recording.sessions import TakeSession
+
+    seconds = args.seconds or (PROMPTED_S if args.classes else LONGEST_CONTROLLED_S)
+    return TakeSession(recorder, folder, Inbox(), _tell, seconds)
+
+
+def _takes(args: argparse.Namespace, session: "TakeSession", stack: ExitStack) -> Iterator["Take"]:
+    from csi_edge.firmware_tools.mqtt import Connection
+    from csi_edge.firmware_tools.recording.sessions import interleaved
+
+    folder, inbox = session.folder, session.inbox
     if unfinished := folder.unfinished():
         _tell(f"{len(unfinished)} earlier takes were cut short; they are in {unfinished[0].parent}")
-    seconds = args.seconds or (PROMPTED_S if args.classes else LONGEST_CONTROLLED_S)
-    session = TakeSession(recorder, folder, inbox, _tell, seconds)
     if address := broker(args):
         orders = "record/command", inbox.offer
         mqtt = stack.enter_context(Connection(address, "record/status", orders))

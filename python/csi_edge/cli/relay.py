@@ -1,4 +1,4 @@
-"""csi-relay: forward a Pi's CSI packets to another host."""
+"""csi-relay: forward a Pi's or an ESP32's CSI packets to another host."""
 
 import argparse
 import sys
@@ -21,27 +21,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--id",
         metavar="N",
-        help="this receiver in recordings and models: N for 10.10.10.N, or any IPv4 address "
-        "(default: one made from the board's serial number)",
+        help="this receiver in recordings and models: N for 10.10.10.N, or any IPv4 address; "
+        "further receivers count up from it (default: one made from this machine's serial number, "
+        "or a file's own)",
     )
     add("--json", action="store_true", help="print the summary as JSON")
-    add_source_options(parser, files=False)
+    add_source_options(parser, reading=True)
     add_service_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from csi_edge.firmware_tools.pi.system import System
-    from csi_edge.firmware_tools.relay import board_identity, parse_identity, relay
+    from csi_edge.firmware_tools.relay import board_identity, following, parse_identity, relay
     from csi_edge.firmware_tools.sending import Sender
 
     if args.service == "remove":
         return handle_service(args, "relay")
     address = destination(args)
     system = System.from_environment()
-    identity = board_identity(system) if args.id is None else parse_identity(args.id)
+    identity = None if args.id is None else parse_identity(args.id)
+    if identity is None and not args.file:
+        identity = board_identity(system)
     if args.service:
         return handle_service(args, "relay", uses_interface(args))
-    with Sender(address) as sender, open_source(args) as source, until_stopped():
-        print(f"relaying {source.name} to {address} as {identity}", file=sys.stderr, flush=True)
+    with (
+        Sender(address, recorded=bool(args.file)) as sender,
+        open_source(args, speed=1.0) as source,
+        until_stopped(),
+    ):
+        count = max(len(source.receivers), 1)
+        names = ", ".join(following(identity, n) for n in range(count)) if identity else "recorded"
+        print(f"relaying {source.name} to {address} as {names}", file=sys.stderr, flush=True)
         relay(source, sender, identity)
     return report_sent(sender, source.dropped, args.json)

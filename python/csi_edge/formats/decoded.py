@@ -114,7 +114,7 @@ def _empty_stream(head: bytes) -> Stream | None:
         tones.flags.writeable = False  # shared by all the stream's chunks
         sequence = np.empty(0, np.uint16) if about.has_sequence else None
         csi = np.empty((0, width), np.complex64)
-        stream = Stream(csi, tones, sequence=sequence, **asdict(about.origin))
+        stream = Stream(csi=csi, tones=tones, sequence=sequence, **asdict(about.origin))
         # A chip or a layout that does not fit the tones would fail later, inside the caller.
         return stream if len(usable(stream)) == len(tones) == width else None
     except (ValueError, LookupError, OverflowError, RecursionError):

@@ -70,7 +70,7 @@ def _check_can_be_service(args: argparse.Namespace) -> None:
     from csi_edge.firmware_tools.pi.units import ENVIRONMENT_FILE
 
     if getattr(args, "stdin", False):
-        raise InputError("a service has no stdin; use --interface or --listen")
+        raise InputError("a service has no stdin; use --interface, --serial or --listen")
     if re.search(r":.*@", (getattr(args, "mqtt", None) or "").split("://", 1)[-1]):
         raise InputError(
             "every user can read a unit, so take the password out of the MQTT address and put "

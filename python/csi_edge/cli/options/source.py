@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from csi_edge.cli.options.read import add_read_options
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
@@ -12,23 +13,27 @@ if TYPE_CHECKING:
 DEFAULT_INTERFACE = "wlan0"
 
 
-def add_source_options(parser: argparse.ArgumentParser, files: bool = True) -> None:
+def add_source_options(parser: argparse.ArgumentParser, reading: bool = False) -> None:
+    """`reading` adds the options for files that do not tell all."""
     group = parser.add_argument_group("packet source")
     add = group.add_mutually_exclusive_group().add_argument
     add("--interface", metavar="NAME", help="capture on this Pi (the default, with wlan0)")
+    add(
+        "--serial",
+        action="append",
+        metavar="PORT[:BAUD]",
+        help="read an ESP32 board (default: 921600 baud); repeat it for several",
+    )
     add("--listen", metavar="HOST:PORT", help="take relayed or bare datagrams on this address")
-    add("--stdin", action="store_true", help="read the stream of `tcpdump -U -w -`")
-    if files:
-        add("--file", type=Path, nargs="+", metavar="FILE", help="read captures back to back")
-        group.add_argument(
-            "--speed", type=float, metavar="X", help="play --file at X times its pace"
-        )
-    else:
-        parser.set_defaults(file=None, speed=None)
+    add("--stdin", action="store_true", help="read `tcpdump -U -w -`, or an ESP32's rows")
+    add("--file", type=Path, nargs="+", metavar="FILE", help="read captures back to back")
+    group.add_argument("--speed", type=float, metavar="X", help="play --file at X times its pace")
+    if reading:
+        add_read_options(parser)
 
 
 def uses_interface(args: argparse.Namespace) -> bool:
-    return args.listen is None and not args.stdin and not args.file
+    return args.listen is None and not (args.serial or args.stdin or args.file)
 
 
 def open_source(args: argparse.Namespace, speed: float | None = None) -> "PacketSource":
@@ -42,6 +47,8 @@ def open_source(args: argparse.Namespace, speed: float | None = None) -> "Packet
         raise InputError("--speed only applies to --file")
     if args.listen is not None:
         return sources.UdpSource(Address.parse(args.listen))
+    if args.serial:
+        return sources.SerialSource(args.serial)
     if args.stdin:
         return sources.PipeSource()
     return sources.InterfaceSource(args.interface or DEFAULT_INTERFACE)

@@ -1,0 +1,73 @@
+"""The source that reads what another program prints: a pcap stream, or an ESP32's rows."""
+
+import os
+import select
+from typing import TYPE_CHECKING
+
+from csi_edge.errors import InputError, blaming
+from csi_edge.firmware_tools.clock import now_ns
+from csi_edge.firmware_tools.packet import NOT_CSI, Packet, numbered_receiver
+from csi_edge.firmware_tools.sources.base import PacketSource
+from csi_edge.formats.container import RecordSplitter
+from csi_edge.formats.nexmon import udp_payload
+from csi_edge.formats.signatures import recognise
+
+if TYPE_CHECKING:
+    from csi_edge.firmware_tools.sources.boards import BoardOutput
+
+_MAGIC_BYTES = 4
+_EXPECTED = "`tcpdump -U -w - udp port 5500` or an ESP32's CSI_DATA rows"
+
+
+class PipeSource(PacketSource):
+    """A pcap keeps its times. A board's rows go onto our clock, as the receiver 10.10.10.1."""
+
+    silence_advice = "check the program that feeds it"
+
+    def __init__(self, descriptor: int = 0) -> None:
+        super().__init__("stdin")
+        if os.isatty(descriptor):
+            raise InputError(f"stdin is a terminal; pipe {_EXPECTED} into it")
+        self._descriptor, self._head = descriptor, b""
+        self._splitter: RecordSplitter | None = None
+        self._board: BoardOutput | None = None
+
+    def _read(self, timeout_s: float) -> list[Packet] | None:
+        if not select.select([self._descriptor], [], [], timeout_s)[0]:
+            if self._board:
+                self._board.clock.notice_silence(now_ns())
+            return []
+        if not (chunk := os.read(self._descriptor, 1 << 16)):
+            return self._end()
+        if not (self._splitter or self._board):
+            chunk = self._head = self._head + chunk
+            if len(chunk) >= _MAGIC_BYTES:
+                self._choose_format(chunk)
+        if self._board:
+            return self._board.feed(chunk, now_ns())
+        return self._split(self._splitter, chunk) if self._splitter else []
+
+    def _choose_format(self, head: bytes) -> None:
+        if recognise(head[:_MAGIC_BYTES]) in ("pcap", "pcapng"):
+            self._splitter, self.has_wall_clock = RecordSplitter(), True
+        else:
+            from csi_edge.firmware_tools.sources.boards import BoardOutput
+
+            self._board = BoardOutput(numbered_receiver(1), self.dropped, self._interrupted)
+
+    def _split(self, splitter: RecordSplitter, chunk: bytes) -> list[Packet]:
+        with blaming(self.name):
+            records = splitter.feed(chunk)
+        packets = []
+        for time_ns, link_type, frame in records:
+            if datagram := udp_payload(frame, link_type):
+                packets.append(Packet(datagram[0], time_ns, datagram[1]))
+            else:
+                self.dropped[NOT_CSI] += 1
+        return packets
+
+    def _end(self) -> list[Packet] | None:
+        last = self._board.end() if self._board else []
+        if self._board and not self._board.rows:
+            raise InputError(f"stdin: is not {_EXPECTED}; give other formats with --file")
+        return last or None
