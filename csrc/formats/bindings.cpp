@@ -10,6 +10,7 @@
 #include "formats/esp32_rows.h"
 #include "formats/frame.h"
 #include "formats/numbers.h"
+#include "formats/table.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -219,6 +220,57 @@ py::array cells(const py::list& lines, char separator, char decimal_mark, size_t
   return table;
 }
 
+template <typename T>
+py::array_t<T> to_flat(const std::vector<T>& values) {
+  return py::array_t<T>(values.size(), values.data());
+}
+
+py::list split_rows(std::string_view text, char separator, size_t most_rows) {
+  py::list rows;
+  CellReader reader(text, separator);
+  size_t line = 1;
+  for (size_t start = 0; rows.size() < most_rows && reader.start_row();) {
+    py::list cells;
+    std::string kinds;
+    while (!reader.row_ended()) {
+      const std::string_view cell = reader.take();
+      kinds += cell_kind(cell);
+      cells.append(unquoted(cell));
+    }
+    if (kinds.find_first_not_of(' ') != kinds.npos) {
+      rows.append(py::make_tuple(line, py::tuple(cells), kinds, reader.quote_is_open()));
+    }
+    const size_t end = text.size() - reader.left();
+    line += std::count(text.begin() + start, text.begin() + end, '\n');
+    start = end;
+  }
+  return rows;
+}
+
+py::object table_columns(std::string_view text, char separator, char decimal_mark,
+                         std::string_view uses, size_t fewest_cells, bool is_complex,
+                         bool is_last) {
+  const TableShape shape{separator, decimal_mark, uses, fewest_cells, is_complex};
+  TableColumns table;
+  {
+    const py::gil_scoped_release unlocked;
+    table = parse_table(text, shape, is_last);
+  }
+  if (table.met_complex) return py::none();
+  py::list texts(table.texts.size()), lists;
+  const size_t width = table.rows ? table.texts.size() / table.rows : 0;
+  for (size_t at = 0; at < table.texts.size(); ++at) {
+    const bool repeats = at >= width && table.texts[at] == table.texts[at - width];
+    texts[at] = repeats ? py::object(texts[at - width]) : py::str(unquoted(table.texts[at]));
+  }
+  for (const auto& list : table.lists) {
+    lists.append(py::make_tuple(to_flat(list.values), to_flat(list.lengths)));
+  }
+  const std::string_view unread = text.substr(text.size() - table.unread);
+  return py::make_tuple(table.rows, to_flat(table.samples), to_flat(table.numbers), texts, lists,
+                        table.damaged, table.wordy, unread);
+}
+
 py::object complex_rows(py::handle json) {
   const Borrowed borrowed(json);
   std::optional<ComplexRows> table;
@@ -285,6 +337,9 @@ PYBIND11_MODULE(_packets, module) {
   module.def("pickled_packets", &pickled_packets, "content"_a, "at"_a);
   module.def("parse_integers", &integers, "text"_a);
   module.def("parse_cells", &cells, "lines"_a, "separator"_a, "decimal_mark"_a, "width"_a);
+  module.def("split_rows", &split_rows, "text"_a, "separator"_a, "most_rows"_a);
+  module.def("parse_table", &table_columns, "text"_a, "separator"_a, "decimal_mark"_a, "uses"_a,
+             "fewest_cells"_a, "is_complex"_a, "is_last"_a);
   module.def("parse_complex_rows", &complex_rows, "json"_a);
 }
 

@@ -63,6 +63,30 @@ class Scanner {
     return !bracketed || accept(')');
   }
 
+  // Within a few units in the last place of a double, far finer than the float32 that is kept.
+  bool real(double& number) {
+    constexpr int64_t kFull = 900'000'000'000'000'000;
+    const int negative = sign() < 0;
+    int64_t mantissa = 0, exponent = 0;
+    bool any = at_digit();
+    for (; at_digit(); ++at_) {
+      mantissa < kFull ? mantissa = mantissa * 10 + (*at_ - '0') : ++exponent;
+    }
+    if (accept('.') || accept(decimal_mark_)) {
+      for (any |= at_digit(); at_digit(); ++at_) {
+        if (mantissa >= kFull) continue;
+        mantissa = mantissa * 10 + (*at_ - '0');
+        --exponent;
+      }
+    }
+    if (int written = 0; accept('e') || accept('E')) {
+      if (!integer(4, written)) return false;
+      exponent += written;
+    }
+    number = scaled(static_cast<double>(mantissa * (1 - 2 * negative)), exponent);
+    return any;
+  }
+
  private:
   bool at_digit() const { return at_ != end_ && *at_ >= '0' && *at_ <= '9'; }
   bool accept_unit() { return accept('j') || accept('i'); }
@@ -86,30 +110,6 @@ class Scanner {
     const int sign = at_ == end_ ? 0 : (*at_ == '+') - (*at_ == '-');
     at_ += sign != 0;
     return sign;
-  }
-
-  // Within a few units in the last place of a double, far finer than the float32 that is kept.
-  bool real(double& number) {
-    constexpr int64_t kFull = 900'000'000'000'000'000;
-    const int negative = sign() < 0;
-    int64_t mantissa = 0, exponent = 0;
-    bool any = at_digit();
-    for (; at_digit(); ++at_) {
-      mantissa < kFull ? mantissa = mantissa * 10 + (*at_ - '0') : ++exponent;
-    }
-    if (accept('.') || accept(decimal_mark_)) {
-      for (any |= at_digit(); at_digit(); ++at_) {
-        if (mantissa >= kFull) continue;
-        mantissa = mantissa * 10 + (*at_ - '0');
-        --exponent;
-      }
-    }
-    if (int written = 0; accept('e') || accept('E')) {
-      if (!integer(4, written)) return false;
-      exponent += written;
-    }
-    number = scaled(static_cast<double>(mantissa * (1 - 2 * negative)), exponent);
-    return any;
   }
 
   static double scaled(double value, int64_t exponent) {

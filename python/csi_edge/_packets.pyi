@@ -140,5 +140,36 @@ def parse_cells(
 ) -> NDArray[np.complex128]:
     """A row a line. NaN stands for a cell that is no number, and fills a line of another width."""
 
+def split_rows(
+    text: str, separator: str, most_rows: int
+) -> list[tuple[int, tuple[str, ...], str, bool]]:
+    """Of each row that is not empty: line, cells, their kinds, and whether a quote stays open."""
+
+def parse_table(
+    text: str,
+    separator: str,
+    decimal_mark: str,
+    uses: bytes,
+    fewest_cells: int,
+    is_complex: bool,
+    is_last: bool,
+) -> (
+    tuple[
+        int,
+        NDArray[np.float32],
+        NDArray[np.float64],
+        list[str],
+        list[tuple[NDArray[np.float32], NDArray[np.int64]]],
+        int,
+        int,
+        str,
+    ]
+    | None
+):
+    """Rows, samples, numbers, texts, lists, damaged rows, wordy rows, and the text left unread.
+
+    None where the samples are complex although `is_complex` is false.
+    """
+
 def parse_complex_rows(json: _Bytes) -> tuple[NDArray[np.complex64], int] | None:
     """The table of plainly spelt complex strings at the start, and its length in bytes."""

@@ -13,6 +13,7 @@
 #include "formats/decoder.h"
 #include "formats/esp32_rows.h"
 #include "formats/numbers.h"
+#include "formats/table.h"
 
 namespace csi::formats {
 namespace {
@@ -333,11 +334,27 @@ bool try_esp32(Input sound, Input input) {
   return lines;
 }
 
-bool try_cells(Input input) {
-  std::vector<std::complex<double>> cells(1 + below(5));
-  parse_cells(Exact(input).text(), one_of({',', ',', ';', ' '}), one_of({'.', ','}), cells.size(),
-              cells.data());
-  return !std::isnan(cells[0].real());
+bool try_table(Input input) {
+  const Exact exact(input);
+  const char separator = one_of({',', ',', ';', ' '});
+  for (CellReader cells(exact.text(), separator); cells.start_row();) {
+    const std::string_view cell = cells.take();
+    require(unquoted(cell).size() <= cell.size() && cell_kind(cell), "a cell has a kind");
+  }
+  std::string uses(1 + below(5), kSample);
+  uses[below(uses.size())] = one_of<char>({kSample, kSample | kNumber, kText, kList, 0});
+  const bool is_complex = below(2);
+  const TableShape shape{separator, one_of({'.', ','}), uses, below(uses.size() + 1), is_complex};
+  const TableColumns table = parse_table(exact.text(), shape, below(2));
+  const size_t sampled =
+      std::count_if(uses.begin(), uses.end(), [](char c) { return c & kSample; });
+  require(table.samples.size() == table.rows * sampled * (1 + is_complex), "a full table");
+  for (const auto& list : table.lists) {
+    const size_t total = std::accumulate(list.lengths.begin(), list.lengths.end(), size_t{0});
+    require(list.values.size() == total * (1 + is_complex), "the lengths add up");
+  }
+  require(table.unread <= input.size(), "stays inside the text");
+  return table.rows;
 }
 
 bool try_complex_rows(Input input) {
@@ -381,7 +398,10 @@ int main(int count, char** arguments) {
     const std::string row = "CSI_DATA,mac,-61,4294967000,6,\"[1,-20,127,0,-128,1000]\"\n";
     return try_esp32(row, mutated(row + row));
   });
-  fuzz("cells", inputs, [] { return try_cells(mutated(numbers("", one_of({",", " "}), "\n"))); });
+  fuzz("table", inputs, [] {
+    const char* opening = one_of({"", "", "[", "\"[", "a,\""});
+    return try_table(mutated(numbers(opening, one_of({",", " "}), one_of({"\n", "]\"\n", "]\n"}))));
+  });
   fuzz("complex rows", inputs, [] {
     return try_complex_rows(mutated(numbers("[[\"", one_of({"\", \"", "\"], [\""}), "\"]]")));
   });
