@@ -54,7 +54,7 @@ class GrowingFloats {
     }
     // Below 32 MiB a 64-bit glibc may serve a block from the heap, where growing it copies.
     // Pages that are never written cost nothing.
-    const bool large = block * sizeof(float) >= 4 << 20;
+    const bool large = block * sizeof(float) >= 2 << 20;
     if (large && sizeof(void*) == 8) block = std::max(block, (32 << 20) / sizeof(float));
     reallocate(block - kHeader);
 #ifdef MADV_HUGEPAGE

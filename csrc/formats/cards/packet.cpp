@@ -22,6 +22,22 @@ uint32_t bits_at(Bytes bytes, size_t bit) {
   return (bytes.little<uint16_t>(bit / 8) | uint32_t{bytes[bit / 8 + 2]} << 16) >> bit % 8;
 }
 
+// Fields of two parts, `step` bits apart. Gathering them first lets the rest be vectorised.
+template <int kBits, bool kRealFirst>
+void unpack_fields(Bytes bytes, size_t bit, size_t step, size_t count, float* out) {
+  uint32_t fields[kMaxCardTones];
+  for (size_t tone = 0; tone + 1 < count; ++tone, bit += step) {
+    fields[tone] = bytes.little<uint32_t>(bit / 8) >> bit % 8;
+  }
+  fields[count - 1] = bits_at(bytes, bit);  // a fourth byte may lie past the end
+  for (size_t tone = 0; tone < count; ++tone) {
+    const int32_t first = static_cast<int32_t>(fields[tone] << (32 - kBits)) >> (32 - kBits);
+    const int32_t second = static_cast<int32_t>(fields[tone] << (32 - 2 * kBits)) >> (32 - kBits);
+    out[2 * tone] = static_cast<float>(kRealFirst ? first : second);
+    out[2 * tone + 1] = static_cast<float>(kRealFirst ? second : first);
+  }
+}
+
 template <size_t kRealAt>
 void unpack_int16(Bytes pairs, size_t count, float* out) {
   for (size_t tone = 0; tone < count; ++tone) {
@@ -83,24 +99,14 @@ bool is_finite(const CardPacket& packet) {
 void unpack(const CardPacket& packet, size_t antenna, size_t stream, float* out) {
   const size_t pairs = packet.antennas * packet.streams;
   const Bytes samples = packet.samples;
-  const float* const end = out + 2 * kept_tones(packet);
   switch (packet.packing) {
     case Packing::kBytesAfter3Bits:
-      for (size_t bit = 3 + 16 * (antenna * packet.streams + stream); out < end;
-           bit += 3 + 16 * pairs) {
-        const uint32_t both = bits_at(samples, bit);
-        *out++ = static_cast<int8_t>(both);
-        *out++ = static_cast<int8_t>(both >> 8);
-      }
-      return;
+      return unpack_fields<8, true>(samples, 3 + 16 * (antenna * packet.streams + stream),
+                                    3 + 16 * pairs, packet.tones, out);
     case Packing::kTenBits:
       // The antenna runs fastest: in real logs, those samples share each step of a chain's gain.
-      for (size_t bit = 20 * (stream * packet.antennas + antenna); out < end; bit += 20 * pairs) {
-        const uint32_t both = bits_at(samples, bit);
-        *out++ = static_cast<float>(static_cast<int32_t>(both << 12) >> 22);
-        *out++ = static_cast<float>(static_cast<int32_t>(both << 22) >> 22);
-      }
-      return;
+      return unpack_fields<10, false>(samples, 20 * (stream * packet.antennas + antenna),
+                                      20 * pairs, packet.tones, out);
     case Packing::kFloat:
       return unpack_floats<float>(packet, antenna, stream, out);
     case Packing::kDouble:

@@ -64,7 +64,8 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
     last = decoder.take()
     if walker.inside_record and walker.offset:
         last.skipped["cut off by the end of the file"] = 1
-    yield replace(last, problems=_problems(walker, source))
+    problems = _problems(walker, source)
+    yield replace(last, problems=problems) if problems else last
 
 
 def _problems(walker: ContainerWalker, source: Source) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ class PacketDecoder(_packets.Decoder):
     """Give it packets with `add_payload` or `add_frame`, and collect them with `take`."""
 
     def __init__(self, chip: str | None = None, source: str = "live", format: str = "packets"):
-        super().__init__(ReadOptions(chip=chip).chip)
+        super().__init__(None if chip is None else ReadOptions(chip=chip).chip)
         self._source, self._format = source, format
 
     def take(self) -> Capture:

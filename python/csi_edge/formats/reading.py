@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from csi_edge.errors import CsiWarning, InputError
-from csi_edge.formats.capture import Capture, receiver_order
+from csi_edge.formats.capture import Capture, Stream, receiver_order
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.signatures import describe_foreign, is_likely_csi, recognise
 from csi_edge.formats.source import SourceLike, open_source
@@ -57,7 +57,7 @@ def read(source: SourceLike, options: ReadOptions = _DEFAULTS, **overrides: Any)
     The overrides are `chip`, `rate_hz`, `axes` and `variable`. Streams come ordered by receiver,
     and within one receiver the longest first.
     """
-    (capture,) = _read(source, replace(options, **overrides), math.inf)
+    (capture,) = _read(source, replace(options, **overrides) if overrides else options, math.inf)
     return capture
 
 
@@ -83,13 +83,17 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     return format if format and is_likely_csi(format, head, path) else None
 
 
+def _stream_order(stream: Stream) -> tuple[list[tuple[int, str]], int]:
+    return receiver_order(stream.receiver) if stream.receiver else [], -len(stream)
+
+
 def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {reason}" for reason, count in Counter(counts).most_common())
 
 
 def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
-    skipped: Counter[str] = Counter()
-    repaired: Counter[str] = Counter()
+    skipped: dict[str, int] = {}
+    repaired: dict[str, int] = {}
     problems: list[str] = []
     found = False
     with open_source(source) as opened:
@@ -97,12 +101,12 @@ def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Itera
             raise InputError(describe_foreign(opened.peek()))
         reader = import_module(f"csi_edge.formats.{_READERS[format]}")
         for chunk in reader.read(opened, options, chunk_bytes):
-            skipped.update(chunk.skipped)
-            repaired.update(chunk.repaired)
+            for total, counts in ((skipped, chunk.skipped), (repaired, chunk.repaired)):
+                total.update({reason: total.get(reason, 0) + n for reason, n in counts.items()})
             problems += chunk.problems
             found = found or bool(chunk.streams)
-            streams = sorted(chunk.streams, key=lambda s: (receiver_order(s.receiver), -len(s)))
-            yield replace(chunk, format=format, streams=tuple(streams))
+            streams = tuple(sorted(chunk.streams, key=_stream_order))
+            yield Capture(**vars(chunk) | {"format": format, "streams": streams})
         if not found:
             held = f"its records are {_counted(skipped)}" if skipped else "it has no packets"
             raise InputError("; ".join(["holds no CSI", held, *problems]))

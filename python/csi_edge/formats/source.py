@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from csi_edge.errors import InputError
@@ -84,7 +83,7 @@ def open_source(source: SourceLike) -> Iterator[Source]:
             if not isinstance(source, str | os.PathLike):
                 yield Source(name, source)
             elif os.fspath(source) != "-":
-                yield Source(name, stack.enter_context(Path(source).open("rb")))
+                yield Source(name, stack.enter_context(io.FileIO(source)))
             elif sys.stdin.isatty():
                 raise InputError("is a terminal; pipe a capture into it")
             else:
