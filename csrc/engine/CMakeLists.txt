@@ -31,7 +31,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(_engine PRIVATE CSI_EMULATE_AVX512)
   else()
     csi_add_isa(avx512_vnni avx512_vnni.h -march=x86-64-v4 -mavx512vnni -mprefer-vector-width=512
-                -Wno-uninitialized -Wno-maybe-uninitialized) # false alarms in GCC 12's headers
+                # false alarms in GCC 12's headers
+                -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # GCC's early scheduling hoists loads until the tiles no longer fit the registers.
