@@ -102,9 +102,12 @@ def test_events_wait_for_a_broker_that_restarts(model_path, packets, mosquitto):
 
 
 def test_a_service_restarts_and_keeps_predictions_out_of_the_journal(cli, model_path):
+    kept = "/var/lib/csi-edge/history.db"
     unit = cli("live", model_path, "--web", "--service", "print").out
-    assert f"csi_edge live {model_path} --web --events-only\n" in unit
-    assert "Restart=always" in unit and "CAP_NET_RAW" in unit
+    assert f"csi_edge live {model_path} --web --events-only --history {kept}\n" in unit
+    assert "Restart=always" in unit and "CAP_NET_RAW" in unit and "StateDirectory=csi-edge" in unit
+    for own in (["--no-history"], ["--history", "mine.db"]):
+        assert "csi-edge/history" not in cli("live", model_path, *own, "--service", "print").out
 
 
 @pytest.mark.parametrize(

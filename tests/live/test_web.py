@@ -12,7 +12,10 @@ import csi_edge
 from benchmarks.live.process import stuck_browser
 from csi_edge.firmware_tools.sending import Sender
 from csi_edge.firmware_tools.sources import UdpSource
+from csi_edge.history.writer import HistoryWriter
 from csi_edge.live import Recognizer
+from csi_edge.live.outputs.history import HistoryOutput
+from csi_edge.live.outputs.metrics import Metrics
 from csi_edge.live.session import Session
 from csi_edge.live.web.dashboard import Dashboard
 from csi_edge.live.web.server import MAX_CONNECTIONS
@@ -21,8 +24,8 @@ from tests.live.browser import chromium
 from tests.live.shifts import LABELS, QUICK, TRUE, seconds
 
 MARKUP = '<img src=x onerror="document.title=1"><b>__proto__'
-COLOURS_IN_THE_HEAT_MAP = """new Set(new Uint32Array(
-    byId('heat').getContext('2d').getImageData(0, 0, 400, 200).data.buffer)).size"""
+COLOURS_IN_THE_HEAT_MAP = """new Set(new Uint32Array(document.getElementById('heat')
+    .getContext('2d').getImageData(0, 0, 800, 200).data.buffer)).size"""
 
 
 @contextmanager
@@ -30,8 +33,10 @@ def serving(model, packets, timeout_s=60):
     """A running session that has been sent these packets. Yields the page's address."""
     with UdpSource(LOOPBACK) as source, Sender(source.address, recorded=True) as sender:
         session = Session(Recognizer(model, replace(QUICK, timeout_s=timeout_s)), source)
-        with Dashboard(session, LOOPBACK) as dashboard:
-            session.outputs.append(dashboard)
+        history = HistoryOutput(HistoryWriter(None, {}), is_live=True)
+        metrics = Metrics(model.labels, session.outputs)
+        with history, Dashboard(session, LOOPBACK, history.writer, metrics) as dashboard:
+            session.outputs += [history, metrics, dashboard]
             thread = threading.Thread(target=session.run, args=(0,))
             thread.start()
             try:
@@ -105,9 +110,9 @@ def test_stuck_browsers_keep_nobody_out(model):
 
 def test_no_label_is_shown_after_the_signal_is_lost(model, first_motion):
     with serving(model, first_motion, timeout_s=1) as address:
-        state = state_when(address, lambda state: state["loss"] and state["events"][1:])
+        state = state_when(address, lambda state: state["loss"] and state["motions"])
     assert state["prediction"] is state["view"] is None
-    assert [each["type"] for each in state["events"][:2]] == ["signal_lost", "event"]
+    assert [each["type"] for each in state["motions"]] == ["event"]
 
 
 def test_the_gate_is_shown_for_a_model_that_has_one(gated_model_path, first_motion):
@@ -125,13 +130,14 @@ def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion,
         with serving(model, first_motion) as address:
             page.call("Page.navigate", url=f"http://{address}/")
             page.wait_for("document.getElementById('link')?.textContent === 'receiving'")
+            page.wait_for("document.getElementById('events').innerText")
             for place in ("label", "classes", "events"):
                 assert MARKUP in page.evaluate(f"document.getElementById('{place}').innerText")
-            assert page.evaluate("document.querySelectorAll('img, main b').length") == 0
+            assert page.evaluate("document.querySelectorAll('img, td b, #label b').length") == 0
             assert "192.0.2.12" in page.evaluate("document.getElementById('links').innerText")
             assert page.evaluate(COLOURS_IN_THE_HEAT_MAP) > 50
             assert page.happened("Runtime.exceptionThrown") == page.happened("Log.entryAdded") == []
             asked = {each["request"]["url"] for each in page.happened("Network.requestWillBeSent")}
-            assert asked - {"data:,"} == {f"http://{address}/", f"http://{address}/state"}
+            assert all(url.startswith(f"http://{address}/") for url in asked - {"data:,"})
         page.wait_for("document.getElementById('link').textContent === 'not connected'")
         assert MARKUP not in page.evaluate("document.getElementById('label').innerText")

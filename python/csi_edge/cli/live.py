@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,25 +10,32 @@ from typing import TYPE_CHECKING
 from csi_edge.cli.options.data import add_stream_options
 from csi_edge.cli.options.event import add_event_options, live_settings
 from csi_edge.cli.options.model import model_data_options, starting_up
-from csi_edge.cli.options.mqtt import add_mqtt_options, broker
+from csi_edge.cli.options.mqtt import (
+    add_discovery_option,
+    add_mqtt_options,
+    broker,
+    discovery_prefix,
+)
 from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
 from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.address import Address
+    from csi_edge.live.outputs.base import Output
     from csi_edge.live.session import Session
 
 EXAMPLE = "csi-live out/model.csi --listen 127.0.0.1:5500 --web"
 WEB_HOST, WEB_PORT = "127.0.0.1", 8080
 BROKER_WAIT_S = 3.0
+SERVICE_HISTORY = "history.db"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, nargs="?", metavar="MODEL", help="a .csi, .onnx or .tflite file")
     add("--threads", type=int, default=1, metavar="N", help="for the model (default: 1)")
-    add_source_options(parser)
+    add_source_options(parser, reading=True)
     add = parser.add_argument_group("output").add_argument
     add("--predictions", type=float, metavar="HZ", help="how many to make a second (default: 10)")
     add("--events-only", action="store_true", help="print no predictions, as a service does")
@@ -43,51 +51,98 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const=str(WEB_PORT),
         metavar="[HOST:]PORT",
-        help=f"serve a live page (default: {WEB_HOST}:{WEB_PORT})",
+        help=f"serve the operator's page and /metrics (default: {WEB_HOST}:{WEB_PORT})",
     )
     add("--json", action="store_true", help=argparse.SUPPRESS)  # the output is JSON as it is
+    add("--alarm", type=float, metavar="SECONDS", help="tell when no event has come for this long")
+    _add_history_options(parser)
     add_mqtt_options(parser)
+    add_discovery_option(parser)
     add_event_options(parser)
-    streams = parser.add_argument_group("streams")
-    add_stream_options(streams)
-    streams.add_argument("--chip", help="Nexmon chip, if packets do not tell")
-    parser.set_defaults(packet_rate=None, axes=None, variable=None)
+    add_stream_options(parser.add_argument_group("streams"))
     add_service_option(parser)
+
+
+def _add_history_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("history")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--history",
+        type=Path,
+        metavar="FILE.db",
+        help="keep events, deviations and signal losses in SQLite, and clips of the signal in "
+        "FILE.db.clips (default for a service: /var/lib/csi-edge/history.db)",
+    )
+    add("--no-history", action="store_true", help="keep none, also as a service")
+    for option, what in (("--history-size", "the file"), ("--clips-size", "the clips")):
+        text = f"the most for {what}; it is remembered (default: 200)"
+        group.add_argument(option, type=float, metavar="MB", help=text)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.service == "remove":
         return handle_service(args, "live")
-    if args.model is None:
-        raise InputError("name a model file (see csi-live --help)")
-    if not args.status >= 0:
-        raise InputError(f"--status takes seconds from 0 up, not {args.status}")
+    _check_options(args)
     with starting_up():
         from csi_edge.live import Recognizer
+        from csi_edge.live.cycles import NoCycleAlarm
+        from csi_edge.live.outputs.lines import JsonLines, stderr_that_never_waits
         from csi_edge.live.session import Session
         from csi_edge.runtime import load
 
         model = load(args.model, args.threads)
     recognizer = Recognizer(model, live_settings(args), model_data_options(args, model))
+    alarm = None if args.alarm is None else NoCycleAlarm(args.alarm)
     if args.service:
         return _handle_service(args)
-    with open_source(args) as source, ExitStack() as outputs:
-        session = Session(recognizer, source)
-        _add_outputs(args, session, outputs)
-        with until_stopped(session.stop):
+    with open_source(args) as source:
+        session = Session(recognizer, source, alarm)
+        lines = JsonLines(not args.events_only, not source.is_live, on_failure=session.stop)
+        with until_stopped(session.stop), stderr_that_never_waits(), ExitStack() as stack:
+            session.outputs.append(stack.enter_context(lines))
+            for output in _other_outputs(args, session, stack):
+                session.outputs.append(stack.enter_context(output))
             if source.is_live:
-                print(f"listening on {source.name}", file=sys.stderr, flush=True)
+                print(f"listening on {source.name}", file=sys.stderr)
             session.run(args.status)
+    if lines.failure:
+        raise lines.failure
     return 0
 
 
-def _handle_service(args: argparse.Namespace) -> int:
-    """A unit that could never start is refused here, where the user sees why."""
+def _check_options(args: argparse.Namespace) -> None:
+    """Also for a service: a unit that could never start is refused where the user sees why."""
+    if args.model is None:
+        raise InputError("name a model file (see csi-live --help)")
+    if not args.status >= 0:
+        raise InputError(f"--status takes seconds from 0 up, not {args.status}")
+    if _budgets(args) and (args.no_history or not (args.history or args.service)):
+        raise InputError("--history-size and --clips-size need --history FILE.db")
     broker(args)
+    discovery_prefix(args)
     _web_address(args)
+
+
+def _handle_service(args: argparse.Namespace) -> int:
+    from csi_edge.firmware_tools.pi.units import STATE_FOLDER
+
+    if args.history:
+        from csi_edge.history.schema import check_can_be_history
+
+        check_can_be_history(args.history)
     if not args.events_only:
         args.arguments.append("--events-only")  # ten lines a second would wear out an SD card
-    return handle_service(args, "live", uses_interface(args))
+    if keeps_state := args.model and not (args.history or args.no_history):
+        args.arguments += ["--history", str(STATE_FOLDER / SERVICE_HISTORY)]
+    return handle_service(args, "live", uses_interface(args), bool(keeps_state))
+
+
+def _budgets(args: argparse.Namespace) -> dict[str, int]:
+    if args.history_size is None and args.clips_size is None:
+        return {}
+    from csi_edge.history.database import check_budgets
+
+    return check_budgets(args.history_size, args.clips_size)
 
 
 def _web_address(args: argparse.Namespace) -> "Address | None":
@@ -99,20 +154,35 @@ def _web_address(args: argparse.Namespace) -> "Address | None":
     return Address.parse(f"{WEB_HOST}:{port}" if port.isdecimal() else args.web)
 
 
-def _add_outputs(args: argparse.Namespace, session: "Session", stack: ExitStack) -> None:
-    from csi_edge.live.outputs import JsonLines, Publisher
+def _other_outputs(
+    args: argparse.Namespace, session: "Session", stack: ExitStack
+) -> Iterator["Output"]:
+    """Each is imported only if it is asked for."""
+    model, address = session.recognizer.model, _web_address(args)
+    labels = model.labels if model else ()
+    if args.history or address:
+        from csi_edge.history.writer import HistoryWriter
+        from csi_edge.live.outputs.history import HistoryOutput
 
-    session.outputs.append(JsonLines(predictions=not args.events_only))
+        writer = HistoryWriter(args.history, _budgets(args))  # in memory, if only the page needs it
+        yield (history := HistoryOutput(writer, session.source.is_live))
+        if session.alarm and session.source.is_live and (last_event := history.last_event()):
+            session.alarm.resume(last_event)
     if mqtt := broker(args):
         from csi_edge.firmware_tools.mqtt import Connection
+        from csi_edge.live.outputs.home_assistant import HomeAssistant
+        from csi_edge.live.outputs.mqtt import Publisher
 
         connection = stack.enter_context(Connection(mqtt, status_topic="status"))
         if not session.source.is_live:
             connection.wait_connected(BROKER_WAIT_S)  # a file may be over before it has answered
-        session.outputs.append(Publisher(connection))
-    if address := _web_address(args):
+        yield Publisher(connection, args.alarm)
+        if prefix := discovery_prefix(args):
+            yield HomeAssistant(connection, mqtt.prefix, prefix, labels, bool(session.alarm))
+    if address:
+        from csi_edge.live.outputs.metrics import Metrics
         from csi_edge.live.web.dashboard import Dashboard
 
-        dashboard = stack.enter_context(Dashboard(session, address))
-        print(f"serving http://{dashboard.server.address}/", file=sys.stderr, flush=True)
-        session.outputs.append(dashboard)
+        yield (metrics := Metrics(labels, session.outputs))
+        yield (dashboard := Dashboard(session, address, writer, metrics))
+        print(f"serving http://{dashboard.server.address}/", file=sys.stderr)

@@ -2,33 +2,31 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import replace
 
 from csi_edge.errors import InputError
 from csi_edge.events.messages import Message, Status
 from csi_edge.firmware_tools.sources import PacketSource
+from csi_edge.live.cycles import NoCycleAlarm
+from csi_edge.live.outputs.base import Output, warn
 from csi_edge.live.reception.lobby import SILENCE
 from csi_edge.live.recognizer import Recognizer
 
-_POLL_S = 0.1
-
-
-class Output(Protocol):
-    """Neither method may wait for the network."""
-
-    def send(self, messages: Sequence[Message]) -> None: ...
-
-    def dropped(self) -> dict[str, int]: ...
+_POLL_S, _WATCH_S, _WAIT_S = 0.1, 1.0, 0.01
+_REPLAY_BACKLOG = 0.1  # of an output's queue, above which a replay waits
 
 
 class Session:
-    def __init__(self, recognizer: Recognizer, source: PacketSource) -> None:
-        self.recognizer, self.source = recognizer, source
+    def __init__(
+        self, recognizer: Recognizer, source: PacketSource, alarm: NoCycleAlarm | None = None
+    ) -> None:
+        self.recognizer, self.source, self.alarm = recognizer, source, alarm
         self.outputs: list[Output] = []
         self._packets = 0
         self._is_stopping = False
+        self._watch_at = 0.0
+        self._problems: dict[str, str] = {}
 
     def run(self, status_every_s: float) -> None:
         """Until the source ends, or `stop` is called."""
@@ -36,14 +34,17 @@ class Session:
         for batch in self.source:
             self._packets += len(batch)
             if found := self.recognizer.feed(batch):
-                self._send(found)
+                self.send(found)
+                if not self.source.is_live:
+                    self._wait_for_outputs(_REPLAY_BACKLOG)
             if (now := time.monotonic()) >= poll_at:
                 poll_at = now + _POLL_S
                 found = self.recognizer.poll(now) if self.source.is_live else []
                 if now >= status_at:
                     status_at = now + status_every_s
                     found.append(self.status())
-                self._send(found)
+                self.send(found)
+                self._watch()
             if self._is_stopping:
                 break
         found, tracker = self.recognizer.finish(), self.recognizer.tracker
@@ -51,11 +52,19 @@ class Session:
             missing, problem = tracker.lobby.complaint()
             whose = f" from {', '.join(missing)}" if problem == SILENCE else ""
             raise InputError(f"{self.source.name}: {problem}{whose}")
-        self._send([*found, self.status()])
+        self.send(found)
+        self.send([self.status()])
+        self._wait_for_outputs(0)
 
     def stop(self) -> None:
         """May be called from a signal handler."""
         self._is_stopping = True
+
+    def send(self, messages: Sequence[Message]) -> None:
+        if self.alarm:
+            messages = self.alarm.follow(messages, self.source.is_live)
+        for output in self.outputs:
+            output.send(messages)
 
     def status(self) -> Status:
         tracker = self.recognizer.tracker
@@ -74,9 +83,27 @@ class Session:
         ]
         dropped = self.source.dropped + self.recognizer.dropped
         for output in self.outputs:
-            dropped += Counter(output.dropped())
-        return Status(round(time.time(), 3), bool(signal), self._packets, receivers, dict(dropped))
+            dropped += output.dropped()
+        problems = {each.name: problem for each in self.outputs if (problem := each.problem)}
+        now = round(time.time(), 3)
+        return Status(now, bool(signal), self._packets, receivers, dict(dropped), problems)
 
-    def _send(self, messages: Sequence[Message]) -> None:
+    def _wait_for_outputs(self, backlog: float) -> None:
+        """For when no packets can be missed meanwhile: a file's, or after the last."""
+        while not self._is_stopping and any(each.backlog > backlog for each in self.outputs):
+            time.sleep(_WAIT_S)
+            self.send([])
+            self._watch(is_waiting=True)
+
+    def _watch(self, is_waiting: bool = False) -> None:
+        if (now := time.monotonic()) < self._watch_at:
+            return
+        self._watch_at, status = now + _WATCH_S, self.status()
+        if is_waiting and any(each.backlog and each.problem for each in self.outputs):
+            status = replace(status, signal=False)  # nothing is being recognised
         for output in self.outputs:
-            output.send(messages)
+            output.watch(status)
+            problem = status.problems.get(output.name)
+            if problem != self._problems.get(output.name) and not output.warns_itself:
+                warn(f"{output.name}: {problem or 'works again'}")
+        self._problems = status.problems

@@ -21,6 +21,27 @@ def add_mqtt_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--mqtt-ca", type=Path, metavar="FILE", help="trust this CA certificate")
 
 
+def add_discovery_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument_group("Home Assistant").add_argument(
+        "--home-assistant",
+        nargs="?",
+        const="homeassistant",
+        metavar="PREFIX",
+        help="announce the cell over --mqtt (default discovery prefix: homeassistant)",
+    )
+
+
+def discovery_prefix(args: argparse.Namespace) -> str | None:
+    if args.home_assistant is None:
+        return None
+    if args.mqtt is None:
+        raise InputError("--home-assistant needs --mqtt mqtt://HOST")
+    prefix: str = args.home_assistant.strip("/")
+    if not (prefix and prefix.isprintable()) or "+" in prefix or "#" in prefix:
+        raise InputError(f"the discovery prefix {prefix!r} is no MQTT topic")
+    return prefix
+
+
 def broker(args: argparse.Namespace) -> "Broker | None":
     if args.mqtt is None:
         if args.mqtt_ca:

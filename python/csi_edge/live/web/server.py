@@ -1,12 +1,9 @@
-"""Serves the page, and the state that the page asks for a few times a second.
+"""Serves the page, and what the page and Prometheus ask for.
 
 Nothing is queued for a browser: one that is slow or stuck only sees fewer states.
 """
 
-import base64
-import hashlib
 import ipaddress
-import re
 import socket
 import threading
 from collections.abc import Callable
@@ -15,25 +12,42 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 from socketserver import TCPServer
-from typing import Any, Self
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
 
 from csi_edge.errors import InputError
 from csi_edge.firmware_tools.address import Address
 
 MAX_CONNECTIONS = 16
 PATIENCE_S = 5.0  # with a browser that neither sends nor reads
+_FILES = {
+    "/": ("page.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/charts.js": ("charts.js", "text/javascript"),
+}
+# The browser is to run the page's own scripts and style, and to load nothing else.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+    "frame-ancestors 'none'"
+)
+
+Query = dict[str, str]
+
+
+class Route(NamedTuple):
+    answer: Callable[[Query], bytes]
+    content_type: str = "application/json"
 
 
 class WebServer(ThreadingHTTPServer):
-    """Serves on a thread of its own while it is open. `state` is called on others."""
+    """Serves on a thread of its own until it is closed. The routes are called on others."""
 
     request_queue_size = 4 * MAX_CONNECTIONS
 
-    def __init__(self, address: Address, state: Callable[[], bytes]) -> None:
-        self.state, self.turned_away = state, 0
-        self.page = files(__package__).joinpath("page.html").read_bytes()
-        self.policy = _policy(self.page)
+    def __init__(self, address: Address, routes: dict[str, Route]) -> None:
+        self.routes = routes | {path: _static(*each) for path, each in _FILES.items()}
+        self.turned_away = 0
         machine = socket.gethostname().lower()
         self._names = {"localhost", address.host, machine, f"{machine}.local"}
         self._connections: dict[Any, None] = {}  # the oldest first
@@ -43,12 +57,9 @@ class WebServer(ThreadingHTTPServer):
         except OSError as error:
             raise InputError(f"{address}: cannot serve there: {error.strerror}") from error
         self.address = Address(address.host, self.socket.getsockname()[1])
-
-    def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.shutdown()
         self.server_close()
 
@@ -88,15 +99,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
-        path = self.path.partition("?")[0]
+        path, _, query = self.path.partition("?")
         if not self.server.is_own_name(host):
             self.send_error(HTTPStatus.FORBIDDEN, "Unknown host name; use the address")
         elif origin not in (None, f"http://{host}"):
             self.send_error(HTTPStatus.FORBIDDEN, "Other sites may not read this")
-        elif path == "/":
-            self._reply("text/html; charset=utf-8", self.server.page)
-        elif path == "/state":
-            self._reply("application/json", self.server.state())
+        elif route := self.server.routes.get(path):
+            self._reply(route.content_type, route.answer(dict(parse_qsl(query))))
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 
@@ -104,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("Content-Security-Policy", self.server.policy)
+        self.send_header("Content-Security-Policy", _POLICY)
         self.send_header("Cross-Origin-Resource-Policy", "same-origin")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.send_header("Cache-Control", "no-store")
@@ -115,10 +124,6 @@ class _Handler(BaseHTTPRequestHandler):
         """Requests are not worth a line each."""
 
 
-def _policy(page: bytes) -> str:
-    """The browser is to run the page's own script and style, and to load nothing else."""
-    rules = ["default-src 'none'", "connect-src 'self'", "img-src data:", "frame-ancestors 'none'"]
-    for tag, content in re.findall(rb"<(script|style)>(.*?)</\1>", page, re.DOTALL):
-        digest = base64.b64encode(hashlib.sha256(content).digest())
-        rules.append(f"{tag.decode()}-src 'sha256-{digest.decode()}'")
-    return "; ".join(rules)
+def _static(name: str, content_type: str) -> Route:
+    content = files(__package__).joinpath("static", name).read_bytes()
+    return Route(lambda _: content, f"{content_type}; charset=utf-8")

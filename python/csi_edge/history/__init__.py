@@ -1,0 +1,1 @@
+"""What a cell has done, in an SQLite file with clips of its signal beside it."""

@@ -1,0 +1,198 @@
+"""Writing a history: each commit is on the disk, and the file stays within its budget."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+from csi_edge.errors import InputError
+from csi_edge.history.hours import renewed
+from csi_edge.history.schema import (
+    APPLICATION_ID,
+    DETAILS,
+    FORMAT_VERSION,
+    HOUR,
+    TABLES,
+    Row,
+    check_version,
+    scalar,
+    settings,
+    storable,
+)
+
+MB = 1_000_000
+DEFAULT_BUDGETS = {"history_bytes": 200 * MB, "clip_bytes": 200 * MB}
+LEAST_BYTES = 4 * MB
+MAX_ROWS = 200  # of one commit, which the log must have room for
+_PAGE_BYTES = 4096
+_LOG_PAGES = 64  # after which the log is moved into the file
+_HOUR_ROW_BYTES = 128  # at most, with a label of usual length
+_MOST_PICTURES = 100
+_REPLACED = {"signal_losses", "notices", "usual_pictures"}  # the others ignore a second copy
+
+
+class HistoryDatabase:
+    """Without a path it lives in memory. Budgets that are not given are the file's own."""
+
+    def __init__(self, path: Path | None, budgets: dict[str, int]) -> None:
+        self._path = path and path.resolve()
+        self.connection = sqlite3.connect(
+            self._path or ":memory:", timeout=1, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self._open(budgets)
+        except BaseException:
+            self.connection.close()
+            raise
+
+    def _open(self, budgets: dict[str, int]) -> None:
+        run = self.connection.execute
+        run("PRAGMA synchronous = FULL")
+        run("PRAGMA cache_size = -512")  # kB
+        if not scalar(self.connection, "SELECT count(*) FROM sqlite_master"):
+            self._create(budgets)
+        check_version(self.connection)
+        run("PRAGMA journal_mode = WAL")  # one sync a commit, and readers never hold it up
+        run(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+        run(f"PRAGMA journal_size_limit = {2 * _LOG_PAGES * _PAGE_BYTES}")
+        self.settings = settings(self.connection) | budgets
+        if self.settings != settings(self.connection):
+            with self._transaction():
+                self.connection.executemany("REPLACE INTO settings VALUES (?, ?)", budgets.items())
+        self._inode = self._path and self._path.stat().st_ino
+        budget = self.settings["history_bytes"]
+        self._log_bytes = min(budget // 2, 2 * MB + budget // 20)
+        self._most_pages = (budget - self._log_bytes) // _PAGE_BYTES
+        self._make_room()
+
+    def _create(self, budgets: dict[str, int]) -> None:
+        # In some time zones an hour starts half or a quarter of an hour after UTC's.
+        values = DEFAULT_BUDGETS | budgets | {"hour_offset_s": time.localtime().tm_gmtoff % HOUR}
+        rows = ", ".join(f"('{name}', {value:d})" for name, value in values.items())
+        self.connection.executescript(f"""
+            PRAGMA page_size = {_PAGE_BYTES};
+            PRAGMA auto_vacuum = INCREMENTAL;
+            BEGIN;
+            PRAGMA application_id = {APPLICATION_ID};
+            PRAGMA user_version = {FORMAT_VERSION};
+            {TABLES}
+            INSERT INTO settings VALUES {rows};
+            COMMIT;
+        """)
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether someone has deleted or moved the file. Writing would go on, into nothing."""
+        path = self._path
+        return bool(path and not (path.exists() and path.stat().st_ino == self._inode))
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """All of them, or none and an error. At most `MAX_ROWS`."""
+        self._check_log()
+        hours: dict[int, None] = {}
+        with self._transaction():
+            for table, values in rows:
+                verb = "REPLACE" if table in _REPLACED else "INSERT OR IGNORE"
+                cells = [storable(each) if isinstance(each, str) else each for each in values]
+                marks = ", ".join("?" * len(cells))
+                self.connection.execute(f"{verb} INTO {table} VALUES ({marks})", cells)
+                hours |= dict.fromkeys(self._hours_of(table, values))
+                if table == "pictures":
+                    self._keep_newest_pictures()
+            for hour in hours:
+                self.connection.execute("INSERT OR IGNORE INTO open_hours VALUES (?)", (hour,))
+            if hours:
+                self._close_hours(but=max(hours))
+        self._make_room()
+
+    def close(self) -> None:
+        """Leaves one file that can be copied, unless a reader still has it open."""
+        with suppress(sqlite3.Error, OSError):
+            if not self.is_gone:
+                self.connection.execute("PRAGMA busy_timeout = 0")
+                with self._transaction():
+                    self._close_hours()
+                self.connection.execute("PRAGMA journal_mode = DELETE")
+        self.connection.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self.connection.execute("BEGIN IMMEDIATE")
+        with self.connection:
+            yield
+
+    def _hour(self, moment: float) -> int:
+        offset = self.settings["hour_offset_s"]
+        return int((moment + offset) // HOUR * HOUR - offset)
+
+    def _hours_of(self, table: str, values: tuple[object, ...]) -> range:
+        if table not in DETAILS or table == "notices":
+            return range(0)
+        start, end = cast(tuple[float, float | None], values[:2])
+        last = end if table == "signal_losses" and end else start
+        return range(self._hour(start), self._hour(last) + 1, HOUR)
+
+    def _close_hours(self, but: int | None = None) -> None:
+        run = self.connection.execute
+        for (hour,) in run("SELECT start FROM open_hours WHERE start IS NOT ?", (but,)).fetchall():
+            for row in renewed(self.connection, hour) or ():
+                run(f"REPLACE INTO hours VALUES ({', '.join('?' * len(row))})", row)
+            run("DELETE FROM open_hours WHERE start = ?", (hour,))
+
+    def _keep_newest_pictures(self) -> None:
+        room, kept = self._most_pages * _PAGE_BYTES // 4, 0
+        sizes = "SELECT rowid, length(picture) + ifnull(length(usual), 0) FROM pictures"
+        for place, size in self.connection.execute(f"{sizes} ORDER BY rowid DESC").fetchall():
+            room, kept = room - size, kept + 1
+            if kept > _MOST_PICTURES or (room < 0 and kept > 1):
+                self.connection.execute("DELETE FROM pictures WHERE rowid <= ?", (place,))
+                return
+
+    def _check_log(self) -> None:
+        """SQLite cannot reuse its log while another program is in the middle of reading."""
+        log = self._path and Path(f"{self._path}-wal")
+        is_long = log and log.exists() and log.stat().st_size > self._log_bytes // 2
+        if is_long and scalar(self.connection, "PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise sqlite3.OperationalError("another program keeps a transaction open")
+
+    def _make_room(self) -> None:
+        """Deletes the oldest hours' rows. Their sums stay, until those fill a third of the file."""
+        database, run = self.connection, self.connection.execute
+
+        def used_pages() -> int:
+            return scalar(database, "PRAGMA page_count") - scalar(database, "PRAGMA freelist_count")
+
+        # What is left over takes the next commit, so that the file does not outgrow its budget.
+        while used_pages() > self._most_pages - _LOG_PAGES:
+            with self._transaction():
+                self._close_hours()
+                starts = [run(f"SELECT min(start) FROM {name}").fetchone()[0] for name in DETAILS]
+                oldest = min((start for start in starts if start is not None), default=None)
+                if oldest is not None:
+                    for name in DETAILS:
+                        run(f"DELETE FROM {name} WHERE start < ?", (self._hour(oldest) + HOUR,))
+                most = self._most_pages * _PAGE_BYTES // 3 // _HOUR_ROW_BYTES
+                newest = "SELECT start FROM hours ORDER BY start DESC LIMIT 1 OFFSET ?"
+                run(f"DELETE FROM hours WHERE start <= ({newest})", (most,))
+                if oldest is None:
+                    run("DELETE FROM pictures")
+                    run("DELETE FROM usual_pictures")
+                    break
+        if (excess := scalar(database, "PRAGMA page_count") - self._most_pages) > 0:
+            database.executescript(f"PRAGMA incremental_vacuum({excess})")
+
+
+def check_budgets(history_mb: float | None, clips_mb: float | None) -> dict[str, int]:
+    """Those that the user has set, in bytes."""
+    budgets = {}
+    for name, option, megabytes, least in (
+        ("history_bytes", "--history-size", history_mb, LEAST_BYTES // MB),
+        ("clip_bytes", "--clips-size", clips_mb, 0),
+    ):
+        if megabytes is not None:
+            if not least <= megabytes <= 1e6:
+                raise InputError(f"{option} takes {least} to 1,000,000 megabytes, not {megabytes}")
+            budgets[name] = round(megabytes * MB)
+    return budgets

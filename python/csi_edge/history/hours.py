@@ -1,0 +1,135 @@
+"""Counts, cycle times and running time for each hour, and for any span of hours."""
+
+import json
+import sqlite3
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from csi_edge.history.schema import HOUR
+
+WHOLE_CELL = ""
+LONGEST_LOSS_S = 31 * 24 * HOUR
+
+Spread = tuple[float, float, float] | tuple[None, None, None]
+
+
+class Hour(NamedTuple):
+    """A row of the table `hours`."""
+
+    start: int
+    label: str
+    events: int
+    running_s: float  # within events and aborted cycles
+    duration_median: float | None
+    duration_min: float | None
+    duration_max: float | None
+    cycles: int  # events that have a cycle time
+    cycle_median: float | None
+    cycle_min: float | None
+    cycle_max: float | None
+    deviations: str | None
+    unknowns: int
+    signal_losses: int
+    lost_s: float
+
+
+def sum_up(database: sqlite3.Connection, start: int) -> list[Hour]:
+    """From the rows that start in this hour. The whole cell comes first."""
+
+    def rows(columns: str, table: str, since: float = start) -> sqlite3.Cursor:
+        query = f"SELECT {columns} FROM {table} WHERE start >= ? AND start < ?"
+        return database.execute(query, (since, start + HOUR))
+
+    durations, cycles = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
+    kinds, aborted_s = defaultdict[str, Counter[str]](Counter), defaultdict[str, float](float)
+    for label, seconds, own, cell in rows("label, end - start, cycle_s, cell_cycle_s", "events"):
+        for key, cycle_s in ((WHOLE_CELL, cell), (label, own)):
+            durations[key].append(seconds)
+            if cycle_s is not None:
+                cycles[key].append(cycle_s)
+    for label, kind, seconds in rows("label, kind, end - start", "deviations"):
+        for key in (WHOLE_CELL, label):
+            kinds[key][kind] += 1
+            aborted_s[key] += seconds * (kind == "aborted")
+    (unknowns,) = rows("count(*)", "unknowns").fetchone()
+    losses = rows("start, ifnull(end, start)", "signal_losses", start - LONGEST_LOSS_S).fetchall()
+    lost_s = sum(max(0, min(end, start + HOUR) - max(began, start)) for began, end in losses)
+    of_cell = unknowns, sum(began >= start for began, _ in losses), round(lost_s, 3)
+    return [
+        Hour(
+            start,
+            label,
+            len(durations[label]),
+            round(sum(durations[label]) + aborted_s[label], 3),
+            *_spread(durations[label]),
+            len(cycles[label]),
+            *_spread(cycles[label]),
+            json.dumps(kinds[label]) if kinds[label] else None,
+            *(of_cell if label == WHOLE_CELL else (0, 0, 0.0)),
+        )
+        for label in sorted({WHOLE_CELL, *durations, *kinds})
+    ]
+
+
+def _spread(values: list[float]) -> Spread:
+    if not values:
+        return None, None, None
+    return round(statistics.median(values), 3), round(min(values), 3), round(max(values), 3)
+
+
+def renewed(database: sqlite3.Connection, start: int) -> list[Hour] | None:
+    """An open hour's new rows; None if the stored ones know of events that have been deleted."""
+    fresh = sum_up(database, start)
+    query = "SELECT 1 FROM hours WHERE start = ? AND label = '' AND events > ?"
+    return None if database.execute(query, (start, fresh[0].events)).fetchone() else fresh
+
+
+def read_hours(database: sqlite3.Connection, since: float = 0, until: float = 1e18) -> list[Hour]:
+    """Those that start in this span, in order."""
+    span = "WHERE start >= ? AND start < ?"
+    opened = database.execute(f"SELECT start FROM open_hours {span}", (since, until)).fetchall()
+    fresh = {start: rows for (start,) in opened if (rows := renewed(database, start))}
+    stored = database.execute(f"SELECT * FROM hours {span}", (since, until))
+    found = [Hour._make(row) for row in stored if row[0] not in fresh]
+    return sorted(found + [row for rows in fresh.values() for row in rows])
+
+
+def combine(hours: Sequence[Hour]) -> dict[str, Any]:
+    """Several hours of one label, or of the whole cell."""
+    kinds = Counter[str]()
+    for each in hours:
+        if each.deviations:
+            for kind, count in dict(json.loads(each.deviations)).items():
+                kinds[kind] += count
+    durations = [(h.duration_median, h.events, h.duration_min, h.duration_max) for h in hours]
+    cycles = [(h.cycle_median, h.cycles, h.cycle_min, h.cycle_max) for h in hours]
+    return {
+        "events": sum(each.events for each in hours),
+        "deviations": dict(kinds),
+        "unknowns": sum(each.unknowns for each in hours),
+        "signal_losses": sum(each.signal_losses for each in hours),
+        "running_s": round(sum(each.running_s for each in hours), 1),
+        "lost_s": round(sum(each.lost_s for each in hours), 1),
+        "duration": _joined(durations),
+        "cycle": _joined(cycles),
+    }
+
+
+def by_label(hours: Sequence[Hour]) -> dict[str, list[Hour]]:
+    found: dict[str, list[Hour]] = defaultdict(list, {WHOLE_CELL: []})
+    for each in hours:
+        found[each.label].append(each)
+    return dict(found)
+
+
+def _joined(spreads: list[tuple[Any, int, Any, Any]]) -> dict[str, float] | None:
+    """Of (median, count, min, max). The median is that of the hours' medians, by their counts."""
+    if not (known := sorted(each for each in spreads if each[1])):
+        return None
+    medians, counts, lows, highs = zip(*known, strict=True)
+    half = sum(counts) / 2
+    middle = next(place for place, total in enumerate(accumulate(counts)) if total >= half)
+    return {"median": medians[middle], "min": min(lows), "max": max(highs)}

@@ -1,0 +1,1 @@
+"""Where the messages of `csi-live` go. None of these may hold up recognition."""

@@ -1,0 +1,120 @@
+"""The cell as a device in Home Assistant, through its MQTT discovery."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, get_args
+
+from csi_edge.events.messages import Deviation, DeviationKind, Event, Message, Unknown
+from csi_edge.live.cycles import CycleTimer
+from csi_edge.live.outputs.base import Output
+
+if TYPE_CHECKING:
+    from csi_edge.firmware_tools.mqtt import Connection
+
+_COUNTED = {Event.type: "Cycles", Deviation.type: "Deviations", Unknown.type: "Unknown motions"}
+
+
+class HomeAssistant(Output):
+    """Announces entities that read `Publisher`'s topics, and publishes the totals for them."""
+
+    name = "Home Assistant"
+
+    def __init__(
+        self,
+        connection: "Connection",
+        topic: str,
+        discovery_prefix: str,
+        labels: Sequence[str],
+        has_alarm: bool,
+    ) -> None:
+        self._connection, self._timer = connection, CycleTimer()
+        self._counts = Counter(dict.fromkeys(_COUNTED, 0))
+        self._cycle_s: float | None = None
+        # Topics that differ only in characters which an id cannot hold must get different ids.
+        digest = hashlib.sha256(topic.encode()).hexdigest()[:6]
+        device_id = f"csi_edge_{re.sub(r'[^a-zA-Z0-9_-]', '_', topic)}_{digest}"
+        shared = {
+            "device": {"identifiers": [device_id], "name": topic, "model": "csi-live"},
+            "origin": {"name": "csi-edge"},
+            "availability_mode": "all",
+        }
+        self._publish_totals()
+        for (platform, key), entity in _entities(topic, labels).items():
+            config = shared | {"unique_id": f"{device_id}_{key}"} | entity
+            # An empty payload removes an entity that an earlier run has announced.
+            payload = json.dumps(config) if has_alarm or key != "alarm" else ""
+            where = f"{discovery_prefix}/{platform}/{device_id}_{key}/config"
+            connection.set_state(where, payload, absolute=True)
+
+    def send(self, messages: Sequence[Message]) -> None:
+        for each in messages:
+            cycle_s = self._timer.note(each).of_cell
+            if each.type in _COUNTED:
+                self._counts[each.type] += 1
+                self._cycle_s = cycle_s if isinstance(each, Event) else self._cycle_s
+                self._publish_totals()
+
+    def _publish_totals(self) -> None:
+        self._connection.set_state("totals", json.dumps({**self._counts, "cycle_s": self._cycle_s}))
+
+
+def _entities(topic: str, labels: Sequence[str]) -> dict[tuple[str, str], dict[str, Any]]:
+    """By platform and key. A label only ever passes through a template as a value."""
+    online = {"topic": f"{topic}/status"}
+    signal = {
+        "topic": f"{topic}/signal",
+        "payload_available": "ok",
+        "payload_not_available": "lost",
+    }
+
+    def entity(name: str, reads: str, value: str, **more: Any) -> dict[str, Any]:
+        state = {"state_topic": f"{topic}/{reads}", "value_template": f"{{{{ {value} }}}}"}
+        return {"name": name, **state, "availability": [online], **more}
+
+    def flag(name: str, reads: str, condition: str, **more: Any) -> dict[str, Any]:
+        value = f"'ON' if {condition} else 'OFF'"
+        return entity(name, reads, value, **{"device_class": "problem", **more})
+
+    def event(name: str, reads: str, key: str, types: Sequence[str]) -> dict[str, Any]:
+        value = f"dict(value_json, event_type=value_json.{key}) | tojson"
+        return entity(name, reads, value, event_types=list(types), qos=1)
+
+    diagnostic = {"entity_category": "diagnostic"}
+    return {
+        ("event", "motion"): event("Motion", "event", "label", labels),
+        ("event", "deviation"): event("Deviation", "deviation", "kind", get_args(DeviationKind)),
+        **{
+            ("sensor", f"{kind}s"): entity(
+                name, "totals", f"value_json.{kind}", state_class="total_increasing"
+            )
+            for kind, name in _COUNTED.items()
+        },
+        ("sensor", "cycle_time"): entity(
+            "Cycle time",
+            "totals",
+            "value_json.cycle_s",
+            device_class="duration",
+            unit_of_measurement="s",
+            state_class="measurement",
+            availability=[online, signal],
+        ),
+        ("binary_sensor", "moving"): flag(
+            "Moving",
+            "prediction",
+            "value_json.state == 'moving'",
+            device_class="moving",
+            availability=[online, signal],
+        ),
+        ("binary_sensor", "alarm"): flag("No cycle", "alarm", "value_json.active"),
+        ("binary_sensor", "signal"): flag(
+            "Signal", "signal", "value == 'ok'", device_class="connectivity", **diagnostic
+        ),
+        ("binary_sensor", "degraded"): flag(
+            "Receivers", "degraded", "value_json.receivers", **diagnostic
+        ),
+        ("binary_sensor", "drift"): flag("Drift", "drift", "value_json.differences", **diagnostic),
+        ("binary_sensor", "outputs"): flag("Outputs", "problems", "value_json", **diagnostic),
+    }

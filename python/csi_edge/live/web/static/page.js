@@ -1,0 +1,219 @@
+// Asks csi-live for the present a few times a second, and for the history when that has changed.
+
+import { clock, date, drawComparison, drawGate, drawHeat, drawLevels, drawTrend } from "./charts.js";
+
+const REFRESH_MS = 150, RETRY_MS = 1000, PATIENCE_MS = 3000, HISTORY_MS = 1000, OLD_HISTORY_MS = 30000;
+const byId = (id) => document.getElementById(id);
+const percent = (share) => `${Math.round(100 * share)}%`;
+const count = (value) => value.toLocaleString();
+const figure = (value, digits, unit) => (value == null ? "–" : value.toFixed(digits) + unit);
+const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
+const isToday = (time) => new Date(1000 * time).toDateString() === new Date().toDateString();
+
+function lasting(seconds) {
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  const minutes = Math.round(seconds / 60);
+  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+let state = null, stored = null, comparison = null, storedKey = "", storedAt = 0;
+
+const ask = (path, query = {}) => fetch(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
+  .then((response) => response.json()).catch(() => null);
+
+// Labels and names come from users and the network, so they only ever become text nodes.
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function row(className, name, ...cells) {
+  const first = Object.assign(element("td", "", name), { title: name });
+  return element("tr", className, first, ...cells.map((cell) => element("td", "", cell)));
+}
+
+function write(id, textContent, className = byId(id).className) {
+  if (byId(id).textContent !== textContent) byId(id).textContent = textContent;
+  byId(id).className = className;
+}
+
+// What has not changed stays, and with it the focus, a selection and a screen reader's place.
+function fill(id, children) {
+  const old = [...byId(id).children];
+  if (old.length !== children.length || children.some((child, n) => !child.isEqualNode(old[n]))) {
+    byId(id).replaceChildren(...children);
+  }
+}
+
+const when = (time) => (stored && date(time) !== date(stored.day) ? `${date(time)} ${clock(time).slice(0, 5)}` : clock(time));
+
+function headline() {
+  if (!state) return ["–", "csi-live does not answer", "soft"];
+  if (state.loss) return ["No signal", "", "bad"];
+  const now = state.prediction;
+  if (!now) return ["–", "waiting for packets", "soft"];
+  if (now.likely != null) return [now.likely, now.progress == null ? "under way" : `under way, ${percent(now.progress)} through`, ""];
+  if (now.state === "moving") return ["Moving", "not recognised yet", "soft"];
+  if (now.label === "unknown" && now.state === "rest") return ["At rest", "nothing moves", "soft"];
+  if (now.label === "unknown") return ["Unknown", "like none of the known motions", "warn"];
+  return [now.label, `${now.state === "done" ? "just ended, " : ""}${percent(now.confidence)} sure`, ""];
+}
+
+function showNow() {
+  const [label, detail, tone] = headline(), progress = state?.prediction?.progress;
+  write("label", label, `${tone} ${label.length > 13 ? "long" : ""}`);
+  byId("label").title = label;
+  write("detail", detail);
+  byId("progress").value = progress ?? 0;
+  byId("progress").style.visibility = progress == null ? "hidden" : "";
+}
+
+function notices() {
+  if (!state) return [["bad", "Not connected", "csi-live does not answer. The figures below are old."]];
+  const { alarm, loss, degraded, drift, status } = state, found = [];
+  if (alarm?.active) {
+    const since = alarm.last_event ? ` The last ended at ${when(alarm.last_event)}.` : "";
+    found.push(["bad", "No cycle", `None has come for over ${lasting(alarm.limit_s)}.${since}`]);
+  }
+  if (loss) found.push(["bad", "No signal", [loss.receivers.join(", "), loss.reason].filter(Boolean).join(": ")]);
+  else if (degraded?.receivers.length) found.push(["warn", "Degraded", `Going on without ${degraded.receivers.join(", ")}.`]);
+  for (const [name, problem] of Object.entries(status.problems)) found.push(["bad", `Output to ${name}`, problem]);
+  for (const difference of drift?.differences ?? []) found.push(["warn", "Unlike training", difference]);
+  return found;
+}
+
+function linkState() {
+  if (!state) return ["not connected", "bad"];
+  if (!state.status.signal) return ["no signal", "bad"];
+  if (state.degraded?.receivers.length) return ["degraded", "warn"];
+  return Object.keys(state.status.problems).length ? ["an output fails", "warn"] : ["receiving", "good"];
+}
+
+function showLinks({ receivers, packets, dropped }) {
+  fill("links", receivers.map((each) => (each.alive === false
+    ? row("bad", each.receiver, "silent", "–")
+    : row("", each.receiver, figure(each.rate_hz, 1, ""), figure(each.rssi_dbm, 0, " dBm")))));
+  const told = ({ transmitter, channel }) => [transmitter, channel && `channel ${channel}`].filter(Boolean).join(" on ");
+  const clocks = receivers.filter((each) => Math.abs(each.clock_offset_s) >= 0.01)
+    .map((each) => `${each.receiver}'s clock is corrected by ${figure(each.clock_offset_s, 2, " s")}`);
+  write("source", [...new Set(receivers.map(told).filter(Boolean)), ...clocks].join("; "));
+  const drops = Object.entries(dropped).map(([reason, number]) => `${count(number)} ${reason}`);
+  write("dropped", `${count(packets)} packets; dropped: ${drops.join(", ") || "none"}`);
+}
+
+function showSignal(view) {
+  drawHeat("heat", view?.heat, view?.receivers);
+  drawLevels(view, state?.motions);
+  if (view?.gate) byId("gating").hidden = false;
+  drawGate(view);
+  write("level", view?.levels.length ? Math.max(0, view.levels.at(-1)[1]).toFixed(2) : "");
+  write("span", view ? `${(view.end - view.start).toFixed(0)} s ago` : "");
+}
+
+function showMotions() {
+  const known = new Map((stored?.labels ?? []).map((each) => [each.label, each]));
+  const shares = new Map(Object.entries(state.prediction?.probabilities ?? {}));
+  fill("classes", [...new Set([...(state.model?.labels ?? []), ...known.keys()])].map((label) => {
+    const { duration, events = 0, total = 0 } = known.get(label) ?? {};
+    const made = row("", label, figure(duration?.median, 1, " s"), ...(stored ? [count(events), count(total)] : ["–", "–"]));
+    if (shares.has(label)) made.firstChild.style.setProperty("--share", percent(shares.get(label)));
+    return made;
+  }));
+}
+
+function showPresent() {
+  document.body.classList.toggle("offline", !state);
+  write("link", ...linkState());
+  fill("notices", notices().map(([tone, title, words]) => element("div", `notice ${tone}`, element("b", "", title), " ", element("span", "", words))));
+  if (state) document.body.classList.toggle("no-model", !state.model);
+  showNow();
+  showSignal(state?.view);
+  showLinks(state?.status ?? { receivers: [], packets: 0, dropped: {} });
+  if (!state) return;
+  const { model } = state;
+  write("model", model
+    ? [model.name, model.network, model.simulated && "from simulated data"].filter(Boolean).join(" · ")
+    : "no model: place the antennas so that the level is near 0 at rest, and high all through a motion");
+  showMotions();
+  fill("series", [new Option("Cycle time of the cell", ""), ...(model?.labels ?? []).map((label) => new Option(`Duration of ${label}`, label))]);
+}
+
+function tile(name, value, note, tone = "") {
+  return element("div", "", element("dt", "", name), element("dd", `figure ${tone}`, value), element("dd", "soft", note));
+}
+
+function describe({ table, label, kind, description, reason, start, end }) {
+  if (table === "deviations") return [`${label}: ${description || kind.replace("_", " ")}`, "warn"];
+  if (table === "unknowns") return [`Unknown motion of ${figure(end - start, 1, " s")}: ${reason}`, ""];
+  return [`No signal${end === null ? "" : ` for ${lasting(end - start)}`}: ${reason}`, "bad"];
+}
+
+function findingItem(finding) {
+  const [words, tone] = describe(finding);
+  const item = element("li", "", element("time", "", when(finding.start)), element("span", tone, words));
+  if (finding.has_picture) item.append(Object.assign(element("button", "", "Signal"), { onclick: () => compare(finding) }));
+  return item;
+}
+
+function showHistory() {
+  drawTrend(stored?.trend ?? [], byId("period").value !== "cycles");
+  if (!stored) {
+    write("day", "The history cannot be read");
+    for (const id of ["tiles", "events", "findings"]) fill(id, []);
+    return;
+  }
+  const { cell, day, events } = stored, name = isToday(day) ? "Today" : date(day), deviations = sum(cell.deviations);
+  write("day", name + (state?.history.is_kept === false ? " · kept only until csi-live ends" : ""));
+  write("day-column", name);
+  fill("tiles", [
+    tile("Cycles", count(cell.events), `${count(cell.total)} in all`),
+    tile("Cycle time", figure(cell.cycle?.median, 1, " s"), `median; last ${figure(events[0]?.cell_cycle_s, 1, " s")}`),
+    tile("Deviations", count(deviations), `and ${count(cell.unknowns)} unknown`, deviations ? "warn" : ""),
+    tile("Running", lasting(cell.running_s).replace(/ h (\d+) min/, (_, m) => `:${m.padStart(2, "0")} h`), cell.lost_s >= 1 ? `no signal for ${lasting(cell.lost_s)}` : "time in motion"),
+  ]);
+  const faulty = new Set(stored.findings.filter((each) => each.table === "deviations").map((each) => each.start));
+  fill("events", events.map((each) =>
+    row(faulty.has(each.start) ? "warn" : "", each.label, when(each.start), figure(each.end - each.start, 1, " s"), percent(each.confidence))));
+  const findings = stored.findings.filter((each) => byId("all").checked || each.table === "deviations");
+  fill("findings", findings.length ? findings.map(findingItem) : [element("li", "soft", "None")]);
+}
+
+async function compare(finding) {
+  comparison = await ask("picture", { start: finding.start });
+  const { own, usual, usual_label: label, clip } = comparison ?? {};
+  write("finding", `${when(finding.start)} · ${describe(finding)[0]}`);
+  write("own-title", own ? `This one, ${figure(own.duration, 1, " s")}` : "Its signal is no longer kept");
+  write("usual-title", usual ? `A usual ${label}, ${figure(usual.duration, 1, " s")}` : "No good cycle has been seen yet");
+  write("clip", clip ? `Saved as ${clip}` : "");
+  byId("comparison").classList.toggle("empty", !own);
+  byId("comparison").showModal();
+  if (own) drawComparison(comparison);
+}
+
+async function refreshHistory() {
+  const query = { label: byId("series").value, span: byId("period").value };
+  const key = JSON.stringify([query, state.history.commits, state.status.signal]), age = performance.now() - storedAt;
+  if (storedKey && age < (key === storedKey && stored ? OLD_HISTORY_MS : HISTORY_MS)) return;
+  [storedKey, storedAt] = [key, performance.now()];
+  stored = await ask("history", query);
+  showHistory();
+}
+
+async function refresh() {
+  try {
+    state = await ask("state");
+    showPresent();
+    if (state?.model) await refreshHistory();
+  } finally {
+    setTimeout(refresh, state && !document.hidden ? REFRESH_MS : RETRY_MS);
+  }
+}
+
+byId("series").onchange = byId("period").onchange = () => { storedKey = ""; };
+byId("all").onchange = showHistory;
+addEventListener("resize", () => {
+  showHistory();
+  if (comparison && byId("comparison").open) drawComparison(comparison);
+});
+refresh();
