@@ -45,6 +45,18 @@ Floats logits(Engine& engine, const py::array& windows) {
   return out;
 }
 
+std::pair<Floats, Floats> logits_and_embeddings(Engine& engine, const py::array& windows) {
+  const Batch batch = to_batch(windows);
+  Floats logits({py::ssize_t{batch.count}, py::ssize_t{engine.classes()}});
+  Floats embeddings({py::ssize_t{batch.count}, py::ssize_t{engine.embedding_size()}});
+  float *logits_data = logits.mutable_data(), *embeddings_data = embeddings.mutable_data();
+  {
+    py::gil_scoped_release released;
+    engine.run(batch, logits_data, embeddings_data);
+  }
+  return {logits, embeddings};
+}
+
 std::vector<double> stage_seconds(Engine& engine, const py::array& windows) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> seconds;
@@ -86,6 +98,7 @@ void bind_engine(py::module_& module) {
       .def_property_readonly("isa", [](const Engine& engine) { return engine.kernels().isa; })
       .def_property_readonly("classes", &Engine::classes)
       .def("logits", &logits)
+      .def("logits_and_embeddings", &logits_and_embeddings)
       .def("stage_seconds", &stage_seconds)
       .def("stage_outputs", &stage_outputs);
   module.def("available_isas", [] {

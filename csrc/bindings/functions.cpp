@@ -7,6 +7,7 @@
 #include "dispatch/dispatch.h"
 #include "engine/gate_network.h"
 #include "features/amplitude.h"
+#include "features/noise.h"
 #include "features/wavelet.h"
 
 namespace csi::bindings {
@@ -49,6 +50,55 @@ py::array amplitude_features(const py::array& windows, std::optional<std::vector
     }
   }
   return std::move(features);
+}
+
+// Each receiver's balance with its partner, and then each one's turn.
+Floats antenna_ratios(const py::array& windows, const std::vector<int>& columns,
+                      const std::vector<int>& partners) {
+  const Batch batch = to_batch(windows);
+  const Packets& packets = batch.first.first_receiver;
+  const int receivers = batch.first.receivers;
+  require(int(partners.size()) == receivers, "each receiver needs a partner");
+  for (const int partner : partners)
+    require(partner >= 0 && partner < receivers, "no such partner");
+  const AmplitudeExtractor extractor(select_kernels(""), columns, packets.columns, false,
+                                     Scaling::kLog);
+  const py::ssize_t plane = py::ssize_t{packets.rows} * extractor.kept();
+  Floats ratios({py::ssize_t{batch.count}, py::ssize_t{2} * receivers, py::ssize_t{packets.rows},
+                 py::ssize_t{extractor.kept()}});
+  float* out = ratios.mutable_data();
+  {
+    py::gil_scoped_release released;
+    Aligned<char> scratch(extractor.scratch_bytes());
+    for (ptrdiff_t index = 0; index < batch.count; ++index, out += receivers * plane) {
+      const Window window = batch[index];
+      for (int at = 0; at < receivers; ++at, out += plane) {
+        require(extractor.antenna_ratios(window.receiver(at), window.receiver(partners[at]), out,
+                                         out + receivers * plane, scratch.data()),
+                "antenna ratios need complex samples");
+      }
+    }
+  }
+  return ratios;
+}
+
+// (windows, receivers).
+Floats noise_levels(
+    const py::array& windows,
+    const py::array_t<int32_t, py::array::c_style | py::array::forcecast>& columns) {
+  const Batch batch = to_batch(windows);
+  for (const int32_t *column = columns.data(), *end = column + columns.size(); column < end;
+       ++column) {
+    require(*column >= 0 && *column < batch.first.first_receiver.columns, "no such subcarrier");
+  }
+  Floats levels({py::ssize_t{batch.count}, py::ssize_t{batch.first.receivers}});
+  float* out = levels.mutable_data();
+  for (ptrdiff_t index = 0; index < batch.count; ++index) {
+    for (int at = 0; at < batch.first.receivers; ++at) {
+      *out++ = noise_level(batch[index].receiver(at), columns.data(), columns.size());
+    }
+  }
+  return levels;
 }
 
 // features: (batch, channels, rows, columns).
@@ -133,6 +183,8 @@ Floats wavelet_denoise(const Floats& matrices, std::vector<float> low_pass, int 
 
 void bind_functions(py::module_& module) {
   module.def("amplitude_features", &amplitude_features);
+  module.def("antenna_ratios", &antenna_ratios);
+  module.def("noise_levels", &noise_levels);
   module.def("temporal_gate", &temporal_gate);
   module.def("average_pool", &average_pool);
   module.def("wavelet_denoise", &wavelet_denoise);

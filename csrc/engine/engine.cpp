@@ -22,6 +22,7 @@ StageFactory* find_factory(const std::string& type) {
       {"band_features", make_band_features},
       {"motion_frames", make_motion_frames},
       {"towers", make_towers},
+      {"site_vote", make_site_vote},
   };
   const auto entry = kFactories.find(type);
   require(entry != kFactories.end(), "this csi-edge has no such stage");
@@ -99,12 +100,15 @@ const char* Engine::run_stages(const Window& window, char* arena, Team& team, fl
   return finite ? nullptr : "the model's arithmetic overflowed on this window";
 }
 
-void Engine::run(const Batch& batch, float* logits) {
+void Engine::run(const Batch& batch, float* logits, float* embeddings) {
   check(batch.first);
   const std::unique_lock team_lock(team_mutex_, std::try_to_lock);
   Team& team = team_lock ? team_ : alone_;
   const auto run_one = [&](Lease& lease, Team& helpers, ptrdiff_t index) {
     lease.record(run_stages(batch[index], lease.arena(), helpers, logits + index * classes()));
+    if (!embeddings) return;
+    std::copy_n(pipeline_.embedding.at<float>(lease.arena()), embedding_size(),
+                embeddings + index * embedding_size());
   };
   if (team.size() == 1 || batch.count < team.size()) {
     Lease lease(*this);

@@ -31,10 +31,11 @@ class Engine {
 
   const Kernels& kernels() const { return pipeline_.kernels; }
   int classes() const { return pipeline_.current.rows; }
+  int embedding_size() const { return pipeline_.embedding.rows; }
   size_t arena_bytes() const { return pipeline_.arena.size(); }
 
-  // `logits` is (batch.count, classes).
-  void run(const Batch& batch, float* logits);
+  // `logits` is (batch.count, classes), and `embeddings` (batch.count, embedding_size) or null.
+  void run(const Batch& batch, float* logits, float* embeddings = nullptr);
   void observe(const Window& window, const Observer& observer);
 
  private:

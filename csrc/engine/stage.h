@@ -44,6 +44,8 @@ struct Pipeline {
   Shape window{};
   Tensor current{};
   std::optional<Tensor> gate{};  // a weight per row of `current`, still to be applied
+  Tensor profile{}, frames{};    // earlier outputs that site_vote reads
+  Tensor embedding{};            // what the last linear layers are given, one float a row
 
   const Tensor& features() const {
     require(current.is_features() && current.element != Element::kInt8 && !gate,
@@ -80,6 +82,6 @@ using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
 
 StageFactory make_features, make_stem, make_quantize_rows, make_temporal_gate, make_patch_embedding,
     make_pool_mixer, make_channel_mlp, make_head, make_band_features, make_motion_frames,
-    make_towers;
+    make_towers, make_site_vote;
 
 }  // namespace csi

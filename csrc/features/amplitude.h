@@ -53,6 +53,23 @@ class AmplitudeExtractor {
     kernels_.phase_steps(args);
   }
 
+  // False unless the samples are complex. As above, they are not checked for NaN.
+  bool antenna_ratios(const Packets& own, const Packets& partner, float* balance, float* turn,
+                      void* scratch) const {
+    if (!is_complex(own)) return false;
+    kernels_.antenna_ratios({input(own, scratch), partner.data, balance, turn});
+    return true;
+  }
+
+  // Of values that are features already, (packets, kept).
+  void plain_band_means(const float* values, int packets, BandArgs bands, void* scratch) const {
+    const ptrdiff_t row_bytes = kept_ * sizeof(float);
+    const char* data = reinterpret_cast<const char*>(values);
+    bands.amplitude = input({data, SampleType::kFloat32, packets, kept_, row_bytes}, scratch);
+    bands.amplitude.scaling = Scaling::kGiven;
+    kernels_.band_means(bands);
+  }
+
   // `bands` needs all but its `amplitude`.
   bool band_means(const Packets& packets, BandArgs bands, void* scratch) const {
     bands.amplitude = input(packets, scratch);

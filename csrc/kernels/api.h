@@ -70,6 +70,13 @@ struct BandArgs {
   ptrdiff_t out_pitch;
 };
 
+// Of two antennas whose packets lie alike. `amplitude` is read as in BandArgs.
+struct RatioArgs {
+  AmplitudeArgs amplitude;
+  const char* partner;
+  float *balance, *turn;  // (packets, kept)
+};
+
 // ---- One step of an undecimated Haar transform over (bands, packets), and what it shows of motion
 
 struct HaarArgs {
@@ -166,6 +173,7 @@ struct Kernels {
   int weight_step;
   bool (*amplitude_features)(const AmplitudeArgs&);  // false: a sample was not a valid number
   void (*phase_steps)(const AmplitudeArgs&);         // to `out`, in float
+  void (*antenna_ratios)(const RatioArgs&);
   bool (*band_means)(const BandArgs&);
   void (*haar_step)(const HaarArgs&);
   void (*int8_product_gelu)(const Product&, const FixedGelu&);

@@ -1,5 +1,6 @@
 // Compiled once per ISA, with CSI_ISA, CSI_SIMD_HEADER and that ISA's compiler flags.
 #include "kernels/amplitude.h"
+#include "kernels/antenna_ratios.h"
 #include "kernels/bands.h"
 #include "kernels/haar.h"
 #include "kernels/matmul_outputs.h"
@@ -19,6 +20,7 @@ extern const Kernels kKernels = {
     kWeightStep,
     amplitude_features,
     phase_steps,
+    antenna_ratios,
     band_means,
     haar_step,
     multiply<int8_t, FixedPointGelu, FixedGelu>,

@@ -1,43 +1,112 @@
 // Raw samples to (receivers, bands, packets): the mean log amplitude of neighbouring subcarriers,
-// with the gain removed. It is not centred, since MotionNet ignores each subcarrier's offset.
-// With `phase_steps`, as many planes again hold the means of those.
+// with the gain removed. With `phase_steps`, as many planes again hold the means of those; with
+// `partners`, twice as many hold the means of the antenna ratios' two parts.
+// With `profile.count`, it also leaves each receiver's profile for the site_vote stage.
+#include <numeric>
+
 #include "engine/input.h"
+#include "engine/moments.h"
 
 namespace csi {
 namespace {
+
+struct Bands {
+  Bands(const StageSpec& spec, const std::string& prefix, int kept)
+      : first(spec.integer(prefix + "first", 0)),
+        width(spec.integer(prefix + "width")),
+        count(spec.integer(prefix + "count")) {
+    require(first + double(width) * count <= kept, "the bands do not fit");
+  }
+
+  const int first, width, count;
+};
+
+// Two rows of narrow bands: the static channel, and the log of how far it swings.
+class Profile {
+ public:
+  Profile(const StageSpec& spec, Pipeline& pipeline, int kept)
+      : bands_(spec, "profile.", kept),
+        stride_(spec.integer("profile.stride")),
+        least_swing_(spec.scale("profile.least_swing")),
+        packets_(divide_up(pipeline.window.rows, stride_)),
+        pitch_(round_up(kept, kPanel)),
+        work_(pipeline.arena.reserve_each(pipeline.window.planes,
+                                          (packets_ + 2.0) * pitch_ * sizeof(float))),
+        output_(Tensor::reserve_features(
+            pipeline.arena, {pipeline.window.planes, 2, bands_.count, 1}, Element::kFloat, 0)) {
+    pipeline.profile = output_;
+  }
+
+  bool run(const Call& call, const AmplitudeExtractor& extractor, int receiver,
+           void* scratch) const {
+    Packets packets = call.window.receiver(receiver);
+    packets.rows = packets_, packets.row_bytes *= stride_;
+    float *const means = call.at<float>(work_[receiver]), *const swings = means + pitch_;
+    const AmplitudeExtractor::Rows features{swings + pitch_, pitch_};
+    if (!extractor.run(packets, features, features, 0, scratch)) return false;
+    column_moments(swings + pitch_, packets_, pitch_, extractor.kept(), means, swings);
+    for (int band = 0; band < bands_.count; ++band) {
+      const auto mean = [&](const float* row) {
+        const float* first = row + bands_.first + band * bands_.width;
+        return std::accumulate(first, first + bands_.width, 0.0f) / bands_.width;
+      };
+      output_.at<float>(call.arena, 0, receiver)[band] = mean(means);
+      output_.at<float>(call.arena, 1, receiver)[band] = std::log(mean(swings) + least_swing_);
+    }
+    return true;
+  }
+
+ private:
+  const Bands bands_;
+  const int stride_;
+  const float least_swing_;
+  const int packets_, pitch_;
+  const std::vector<size_t> work_;
+  const Tensor output_;
+};
 
 class BandFeatures : public Stage {
  public:
   BandFeatures(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         extractor_(open_input(spec, pipeline)),
-        first_(spec.integer("first", 0)),
-        width_(spec.integer("width")),
+        bands_(spec, "", extractor_.kept()),
         receivers_(pipeline.window.planes),
         phase_steps_(spec.integer("phase_steps", 0, 1)),
         scratch_(pipeline.arena.reserve_each(pipeline.threads, extractor_.scratch_bytes())) {
-    const Shape shape{receivers_ * (1 + phase_steps_), spec.integer("count"), pipeline.window.rows,
-                      1};
-    require(first_ + double(width_) * shape.rows <= extractor_.kept(), "the bands do not fit");
-    pipeline.current = output_ =
-        Tensor::reserve_features(pipeline.arena, shape, Element::kFloat, kBlock);
+    const int packets = pipeline.window.rows;
+    if (spec.arrays.count("partners")) {
+      require(!phase_steps_, "antenna ratios take the place of phase steps");
+      for (const float partner : spec.floats("partners", {receivers_})) {
+        require(partner >= 0 && partner < receivers_, "a partner is out of range");
+        partners_.push_back(partner);
+      }
+      ratios_ = pipeline.arena.reserve_each(pipeline.threads,
+                                            2.0 * packets * extractor_.kept() * sizeof(float));
+    }
+    if (spec.numbers.count("profile.count")) profile_.emplace(spec, pipeline, extractor_.kept());
+    const int planes = receivers_ * (partners_.empty() ? 1 + phase_steps_ : 3);
+    pipeline.current = output_ = Tensor::reserve_features(
+        pipeline.arena, {planes, bands_.count, packets, 1}, Element::kFloat, kBlock);
   }
 
   void run(Call& call) const override {
     const int blocks = divide_up(output_.columns, kBlock);
     call.team.share(receivers_ * blocks, [&](int part, int first, int stop) {
+      char* const scratch = call.at<char>(scratch_[part]);
       for (int plane = first / blocks; plane * blocks < stop; ++plane) {
         const int start = std::max(first - plane * blocks, 0) * kBlock;
         Packets packets = call.window.receiver(plane);
         packets.data += start * packets.row_bytes;
         packets.rows = std::min((stop - plane * blocks) * kBlock, packets.rows) - start;
-        float* out = output_.at<float>(call.arena, 0, plane) + start;
-        float* steps = phase_steps_ ? out + ptrdiff_t{receivers_} * output_.plane_pitch : nullptr;
-        if (!extractor_.band_means(
-                packets, {{}, first_, width_, output_.rows, out, steps, output_.row_pitch},
-                call.at<char>(scratch_[part]))) {
-          call.invalid_samples = true;
-        }
+        BandArgs bands = bands_of(call, plane);
+        bands.out += start;
+        if (phase_steps_) bands.steps = bands_of(call, receivers_ + plane).out + start;
+        bool valid = extractor_.band_means(packets, bands, scratch);
+        // What needs all of a receiver's packets falls to the part that has its first.
+        if (!start && profile_) valid &= profile_->run(call, extractor_, plane, scratch);
+        if (!start && !partners_.empty()) valid &= write_ratios(call, plane, part);
+        if (!valid) call.invalid_samples = true;
       }
     });
   }
@@ -45,9 +114,33 @@ class BandFeatures : public Stage {
  private:
   static constexpr int kBlock = kWidestVector / sizeof(float);  // packets that are written together
 
+  BandArgs bands_of(const Call& call, int plane) const {
+    float* const out = output_.at<float>(call.arena, 0, plane);
+    return {{}, bands_.first, bands_.width, bands_.count, out, nullptr, output_.row_pitch};
+  }
+
+  bool write_ratios(const Call& call, int receiver, int part) const {
+    char* const scratch = call.at<char>(scratch_[part]);
+    float* const balance = call.at<float>(ratios_[part]);
+    float* const turn = balance + ptrdiff_t{output_.columns} * extractor_.kept();
+    if (!extractor_.antenna_ratios(call.window.receiver(receiver),
+                                   call.window.receiver(partners_[receiver]), balance, turn,
+                                   scratch)) {
+      return false;
+    }
+    const int packets = output_.columns;
+    extractor_.plain_band_means(balance, packets, bands_of(call, receivers_ + receiver), scratch);
+    extractor_.plain_band_means(turn, packets, bands_of(call, 2 * receivers_ + receiver), scratch);
+    return true;
+  }
+
   const AmplitudeExtractor extractor_;
-  const int first_, width_, receivers_, phase_steps_;
+  const Bands bands_;
+  const int receivers_, phase_steps_;
   const std::vector<size_t> scratch_;
+  std::vector<int> partners_;
+  std::vector<size_t> ratios_;
+  std::optional<Profile> profile_;
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ class Head : public Stage {
         bias_(spec.floats("linear.bias", {StageSpec::kAny})),
         weight_(spec.floats("linear.weight", {int(bias_.size()), input_.channels})),
         normalized_(Tensor::reserve_channels(pipeline.arena, input_, Element::kFloat)) {
+    pipeline.embedding = embedding_ = Tensor::reserve_rows(pipeline.arena, input_.channels);
     pipeline.current = output_ = Tensor::reserve_rows(pipeline.arena, bias_.size());
   }
 
@@ -29,6 +30,7 @@ class Head : public Stage {
     }
     for (int c = 0; c < pitch; ++c) pooled[c] /= tokens;
     norm_.run(pooled, 1, pooled);
+    std::copy_n(pooled, input_.channels, embedding_.at<float>(call.arena));
     kernels_.matrix_vector(weight_.data(), bias_.data(), output_.rows, input_.channels, pooled,
                            output_.at<float>(call.arena));
   }
@@ -38,6 +40,7 @@ class Head : public Stage {
   const LayerNorm token_norm_, norm_;
   const Aligned<float> bias_, weight_;
   const Tensor normalized_;
+  Tensor embedding_;
 };
 
 }  // namespace

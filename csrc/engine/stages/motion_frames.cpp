@@ -13,8 +13,13 @@ class MotionFrames : public Stage {
   MotionFrames(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         input_(pipeline.features()),
-        curves_(spec.arrays.count("mixing") ? spec.length("mixing") : 0),
-        receivers_(curves_ ? input_.planes / 2 : input_.planes),
+        ratios_(spec.numbers.count("antenna_ratios") && spec.integer("antenna_ratios", 0, 1)),
+        curves_(ratios_                       ? 2 * input_.rows
+                : spec.arrays.count("mixing") ? spec.length("mixing")
+                                              : 0),
+        receivers_(input_.planes / (ratios_   ? 3
+                                    : curves_ ? 2
+                                              : 1)),
         hop_(spec.integer("hop", 1, input_.columns)),
         scales_(spec.integer("scales", 1, 20)),
         directed_scales_(spec.integer("directed_scales", 0, scales_)),
@@ -30,13 +35,15 @@ class MotionFrames : public Stage {
             std::min(pipeline.threads, receivers_),
             (3.0 * std::max(input_.rows, curves_) + 5) * pitch_ * sizeof(float))) {
     require(input_.element == Element::kFloat, "its input must be float");
-    if (curves_) {
+    if (ratios_) {
+      require(input_.planes % 3 == 0, "antenna ratios need three planes a receiver");
+    } else if (curves_) {
       require(curves_ % 2 == 0 && input_.planes % 2 == 0, "mixing works on pairs");
       mixing_ = spec.floats("mixing", {curves_, 2 * input_.rows});
       sources_ = pipeline.arena.reserve_each(receivers_, 2.0 * input_.rows * sizeof(float*));
     }
     const int channels = receivers_ * (2 * directed_scales_ + 2 * scales_ + input_.rows);
-    pipeline.current = output_ = Tensor::reserve_channels(
+    pipeline.frames = pipeline.current = output_ = Tensor::reserve_channels(
         pipeline.arena, {1, 1, input_.columns / hop_, channels}, Element::kFloat);
   }
 
@@ -44,8 +51,13 @@ class MotionFrames : public Stage {
     call.team.each_part([&](int part) {
       for (int receiver = part; receiver < receivers_; receiver += call.team.size()) {
         const Work work{call.arena, receiver, call.at<float>(scratch_[part]) + margin_};
-        from_amplitudes(work);
-        if (curves_) from_curves(work, call.at<const float*>(sources_[receiver]));
+        write_shape(work);
+        if (ratios_) {
+          measure(work, receivers_ + receiver, 2, true);
+        } else {
+          measure(work, receiver, 1, !curves_);
+          if (curves_) from_curves(work, call.at<const float*>(sources_[receiver]));
+        }
       }
     });
   }
@@ -65,25 +77,35 @@ class MotionFrames : public Stage {
             rows(1),     rows(1),        rows(1)};
   }
 
-  void from_amplitudes(const Work& work) const {
+  void write_shape(const Work& work) const {
     const int bands = input_.rows, count = output_.columns;
-    const int first_level = 2 * receivers_ * directed_scales_;
-    const int first_contrast = first_level + receivers_ * scales_;
-    const int first_shape = first_contrast + receivers_ * scales_;
+    const int first_shape = 2 * receivers_ * (directed_scales_ + scales_);
     float* const frames = work.frames;
-    HaarArgs step = first_step(work, bands, 1);
     for (int band = 0; band < bands; ++band) {
-      const float* course = input_.at<float>(work.arena, band, work.receiver);
-      std::copy_n(course, input_.columns, step.smooth + band * pitch_);
-      const float mean = frame_means(course, frames);
+      const float mean = frame_means(input_.at<float>(work.arena, band, work.receiver), frames);
       for (int frame = 0; frame < count; ++frame) {
         const float shape = (frames[frame] - mean) * shape_gain_;
         frames[frame] = shape / std::sqrt(1 + std::abs(shape));
       }
       write(work, first_shape + work.receiver * bands + band, 0, 1);
     }
+  }
+
+  // Level and contrast of one plane's bands, or of the complex values in two planes, and with
+  // `directed` their persistence and direction too.
+  void measure(const Work& work, int first_plane, int planes, bool directed) const {
+    const int bands = input_.rows, count = output_.columns;
+    const int first_level = 2 * receivers_ * directed_scales_;
+    const int first_contrast = first_level + receivers_ * scales_;
+    float* const frames = work.frames;
+    HaarArgs step = first_step(work, planes * bands, planes == 1 ? 1 : bands);
+    for (int row = 0; row < step.bands; ++row) {
+      const int plane = first_plane + row / bands * receivers_;
+      std::copy_n(input_.at<float>(work.arena, row % bands, plane), input_.columns,
+                  step.smooth + row * pitch_);
+    }
     for (int scale = 0; scale < scales_; ++scale) {
-      if (curves_ || scale == directed_scales_) step.persistence = step.direction = nullptr;
+      if (!directed || scale == directed_scales_) step.persistence = step.direction = nullptr;
       advance(work, step, scale);
       const float mean = frame_means(step.level, frames);
       float squares = 0;
@@ -151,6 +173,7 @@ class MotionFrames : public Stage {
   }
 
   const Tensor input_;
+  const bool ratios_;
   const int curves_, receivers_, hop_, scales_, directed_scales_;
   const float noise_floor_, usual_log_energy_, energy_gain_, least_spread_, turn_gain_, shape_gain_;
   const int margin_, pitch_;  // of scratch rows, with room for the slowest scale's held edges

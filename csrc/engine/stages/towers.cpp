@@ -58,10 +58,11 @@ class Tower {
     last_ = Tensor::reserve_channels(pipeline.arena, shape, Element::kFloat);
     head_weight_ = spec.floats(name + ".head.weight", {classes, 2 * shape.channels});
     head_bias_ = spec.floats(name + ".head.bias", {classes});
-    pooled_ = pipeline.arena.reserve(2 * shape.channels * sizeof(float));
   }
 
-  void run(const Call& call, float* logits) const {
+  int pooled_size() const { return 2 * last_.channels; }
+
+  void run(const Call& call, float* pooled, float* logits) const {
     char* arena = call.arena;
     for (int frame = 0; frame < frames_.columns; ++frame) {
       std::copy_n(frames_.at<float>(arena) + frame * frames_.pixel_pitch + first_channel_,
@@ -72,7 +73,7 @@ class Tower {
           call, next < layers_.size() ? layers_[next].input(arena) : last_.at<float>(arena));
     }
     const int width = last_.channels;
-    float *means = call.at<float>(pooled_), *maxima = means + width;
+    float *means = pooled, *maxima = means + width;
     std::fill_n(means, 2 * width, 0.0f);
     for (int frame = 0; frame < last_.columns; ++frame) {
       const float* values = last_.at<float>(arena) + frame * last_.pixel_pitch;
@@ -91,7 +92,6 @@ class Tower {
   std::vector<Convolution> layers_;
   Tensor last_;
   Aligned<float> head_weight_, head_bias_;
-  size_t pooled_;
 };
 
 class Towers : public Stage {
@@ -100,8 +100,11 @@ class Towers : public Stage {
     require(pipeline.tokens().rows == 1, "its input must be one row of frames");
     const int classes = spec.length("0.head.bias");
     for (int tower = 0; tower < spec.integer("count"); ++tower) {
-      towers_.emplace_back(spec, std::to_string(tower), pipeline, classes);
+      const Tower& added = towers_.emplace_back(spec, std::to_string(tower), pipeline, classes);
+      require(places_.back() < StageSpec::kLargestSize, "the towers are too wide");
+      places_.push_back(places_.back() + added.pooled_size());
     }
+    pipeline.embedding = pooled_ = Tensor::reserve_rows(pipeline.arena, places_.back());
     votes_ = pipeline.arena.reserve_each(towers_.size(), classes * sizeof(float));
     pipeline.current = output_ = Tensor::reserve_rows(pipeline.arena, classes);
   }
@@ -109,7 +112,8 @@ class Towers : public Stage {
   void run(Call& call) const override {
     call.team.each_part([&](int part) {
       for (size_t tower = part; tower < towers_.size(); tower += call.team.size()) {
-        towers_[tower].run(call, call.at<float>(votes_[tower]));
+        towers_[tower].run(call, pooled_.at<float>(call.arena, places_[tower]),
+                           call.at<float>(votes_[tower]));
       }
     });
     for (int label = 0; label < output_.rows; ++label) {
@@ -121,6 +125,8 @@ class Towers : public Stage {
 
  private:
   std::vector<Tower> towers_;
+  std::vector<int> places_{0};  // where each tower's part of `pooled_` starts
+  Tensor pooled_;
   std::vector<size_t> votes_;
 };
 

@@ -1,0 +1,139 @@
+// Each receiver's two kernel ridge classifiers vote beside the towers, as far as its static channel
+// is one that training saw. models/site_vote.py explains it and is the reference.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "engine/moments.h"
+#include "engine/stage.h"
+
+namespace csi {
+namespace {
+
+class KernelRidge {
+ public:
+  KernelRidge(const StageSpec& spec, const std::string& name, Pipeline& pipeline, int inputs,
+              int classes)
+      : kernels_(pipeline.kernels),
+        inputs_(inputs),
+        exemplars_(spec.length(name + ".exemplars")),
+        origin_(spec.floats(name + ".origin", {inputs})),
+        whitening_(spec.floats(name + ".whitening", {inputs, inputs})),
+        doubled_(spec.floats(name + ".exemplars", {exemplars_, inputs})),
+        weights_(spec.floats(name + ".weights", {classes, exemplars_})),
+        zeros_(std::max(inputs, classes)),
+        work_(pipeline.arena.reserve((2.0 * inputs + exemplars_) * sizeof(float))) {
+    for (auto row = doubled_.begin(); row < doubled_.end(); row += inputs) {
+      squares_.push_back(std::inner_product(row, row + inputs, row, 0.0));
+    }
+    for (float& value : doubled_) value *= -2;
+  }
+
+  float* input(const Call& call) const { return call.at<float>(work_); }
+
+  // Returns the distance to the nearest exemplar.
+  float run(const Call& call, float* scores) const {
+    float *const x = input(call), *const whitened = x + inputs_, *const likeness = x + 2 * inputs_;
+    for (int i = 0; i < inputs_; ++i) x[i] -= origin_[i];
+    kernels_.matrix_vector(whitening_.data(), zeros_.data(), inputs_, inputs_, x, whitened);
+    kernels_.matrix_vector(doubled_.data(), squares_.data(), exemplars_, inputs_, whitened,
+                           likeness);
+    const float square = std::inner_product(whitened, whitened + inputs_, whitened, 0.0f);
+    for (int i = 0; i < exemplars_; ++i) {
+      likeness[i] = std::sqrt(std::max(likeness[i] + square, 0.0f));
+    }
+    const float nearest = *std::min_element(likeness, likeness + exemplars_);
+    for (int i = 0; i < exemplars_; ++i) {
+      const float base = 1 / (1 + likeness[i] * 0.25f), squared = base * base;
+      likeness[i] = squared * squared;
+    }
+    kernels_.matrix_vector(weights_.data(), zeros_.data(), weights_.size() / exemplars_, exemplars_,
+                           likeness, scores);
+    return nearest;
+  }
+
+ private:
+  const Kernels& kernels_;
+  const int inputs_, exemplars_;
+  const Aligned<float> origin_, whitening_;
+  Aligned<float> doubled_, squares_;  // the exemplars times -2, and their squared lengths
+  const Aligned<float> weights_, zeros_;
+  const size_t work_;
+};
+
+class SiteVote : public Stage {
+ public:
+  SiteVote(const StageSpec& spec, Pipeline& pipeline)
+      : Stage(pipeline),
+        towers_(pipeline.current),
+        profile_(pipeline.profile),
+        frames_(pipeline.frames),
+        static_weight_(spec.number("static_weight")),
+        motion_weight_(spec.number("motion_weight")) {
+    require(towers_.row_pitch == 1 && profile_.planes && frames_.planes,
+            "its input must be logits, after a profile and frames");
+    const int receivers = profile_.planes, classes = towers_.rows;
+    own_ = frames_.channels / receivers;
+    reach_ = spec.floats("reach", {receivers});
+    for (const float channel : spec.floats("channels", {receivers, own_})) {
+      require(channel >= 0 && channel < frames_.channels, "a channel is out of range");
+      channels_.push_back(channel);
+    }
+    for (int receiver = 0; receiver < receivers; ++receiver) {
+      const std::string name = std::to_string(receiver);
+      static_.emplace_back(spec, name + ".static", pipeline, profile_.columns, classes);
+      motion_.emplace_back(spec, name + ".motion", pipeline, profile_.columns + 2 * own_, classes);
+    }
+    moments_ = pipeline.arena.reserve(2.0 * frames_.channels * sizeof(float));
+    scores_ = pipeline.arena.reserve(2.0 * classes * sizeof(float));
+    pipeline.current = output_ = Tensor::reserve_rows(pipeline.arena, classes);
+  }
+
+  void run(Call& call) const override {
+    const int receivers = profile_.planes, bands = profile_.columns, classes = output_.rows;
+    float *const means = call.at<float>(moments_), *const spreads = means + frames_.channels;
+    column_moments(frames_.at<float>(call.arena), frames_.columns, frames_.pixel_pitch,
+                   frames_.channels, means, spreads);
+    float *const logits = output_.at<float>(call.arena), *const scores = call.at<float>(scores_);
+    std::copy_n(towers_.at<float>(call.arena), classes, logits);
+    float votes = 1;
+    for (int receiver = 0; receiver < receivers; ++receiver) {
+      std::copy_n(profile_.at<float>(call.arena, 0, receiver), bands,
+                  static_[receiver].input(call));
+      float* x = std::copy_n(profile_.at<float>(call.arena, 1, receiver), bands,
+                             motion_[receiver].input(call));
+      for (int i = 0; i < own_; ++i) {
+        const int channel = channels_[receiver * own_ + i];
+        x[i] = means[channel], x[own_ + i] = spreads[channel];
+      }
+      const float nearest = static_[receiver].run(call, scores);
+      motion_[receiver].run(call, scores + classes);
+      const float familiar = std::min(reach_[receiver] / (nearest + 1e-6f), 1.0f);
+      const float motion_say = familiar / receivers;
+      const float static_say = motion_say * familiar * familiar * familiar;
+      for (int label = 0; label < classes; ++label) {
+        logits[label] += static_say * static_weight_ * scores[label] +
+                         motion_say * motion_weight_ * scores[classes + label];
+      }
+      votes += static_say + motion_say;
+    }
+    for (int label = 0; label < classes; ++label) logits[label] /= votes;
+  }
+
+ private:
+  const Tensor towers_, profile_, frames_;
+  const float static_weight_, motion_weight_;
+  int own_;                    // how many of the frames' channels a receiver has
+  std::vector<int> channels_;  // which they are
+  Aligned<float> reach_;
+  std::vector<KernelRidge> static_, motion_;
+  size_t moments_, scores_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_site_vote(const StageSpec& spec, Pipeline& pipeline) {
+  return std::make_unique<SiteVote>(spec, pipeline);
+}
+
+}  // namespace csi
