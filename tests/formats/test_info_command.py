@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from csi_edge.formats import read_chunks
-from csi_edge.formats.summary import summarise
+from csi_edge.formats.summary import CaptureSummary
 from csi_edge.formats.writer import PcapWriter, wrap_payload
 
 
@@ -75,6 +75,8 @@ def test_the_picture(cli, capture, tmp_path, packets):
     assert len(np.unique(pixels[::5, ::5].reshape(-1, 4), axis=0)) > 200
     again = cli("info", capture, "--plot", picture)
     assert (again.status, "--overwrite" in again.err) == (2, True)
+    late = cli("info", capture, "--plot", picture, "--overwrite", "--start", 500)
+    assert (late.status, "nothing to draw from 500: the stream lasts" in late.err) == (2, True)
 
 
 def test_a_data_set(cli, tmp_path, packets):
@@ -86,7 +88,8 @@ def test_a_data_set(cli, tmp_path, packets):
     assert (facts["kind"], facts["recordings"]) == ("data set", 3)
     assert facts["classes"] == {"sit": 1, "walk": 2}
     assert facts["fields"]["person"] == {"a": 2, "b": 1}
-    assert "sit: 1, walk: 2" in cli(*arguments).out
+    assert "sit: 1, walk: 2" in cli(*arguments, "--plot", tmp_path / "classes.png").out
+    assert (tmp_path / "classes.png").stat().st_size > 10_000
 
 
 def test_a_data_set_totals_its_skipped_packets_and_names_a_lost_class(cli, tmp_path, packets):
@@ -103,7 +106,10 @@ def test_a_data_set_totals_its_skipped_packets_and_names_a_lost_class(cli, tmp_p
 
 def test_a_summary_samples_evenly_however_the_file_is_chunked(packets):
     sent = packets(5001)
-    (stream,) = summarise(read_chunks(io.BytesIO(sent.pcap), chunk_bytes=1)).streams
+    summary = CaptureSummary()
+    for chunk in read_chunks(io.BytesIO(sent.pcap), chunk_bytes=1):
+        summary.add(chunk)
+    (stream,) = summary.streams
     assert (stream.packets, stream.stride) == (5001, 4)
     np.testing.assert_array_equal(stream.sample.csi, sent.csi[::4])
     np.testing.assert_array_equal(stream.time_ns, sent.time_ns)

@@ -11,7 +11,7 @@ from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
-    from csi_edge.cli.reports.info_facts import Report
+    from csi_edge.cli.reports.info_facts import Panel
 
 EXAMPLE = "csi-info walk.pcap --plot walk.png"
 
@@ -25,8 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument(
-        "--plot", type=Path, metavar="F.png", help="draw the amplitudes and the packet timing"
+        "--plot", type=Path, metavar="F.png", help="draw changes, spectrogram and packet timing"
     )
+    parser.add_argument("--start", type=float, metavar="S", help="draw from this second on")
+    parser.add_argument("--end", type=float, metavar="S", help="draw up to this second")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing picture")
     add_data_options(parser)
 
@@ -40,14 +42,16 @@ def run(args: argparse.Namespace) -> int:
         from csi_edge.cli.reports import info_plot
 
         info_plot.check_target(args.plot, args.overwrite)
+    elif args.start is not None or args.end is not None:
+        raise InputError("--start and --end choose what --plot draws; give --plot too")
 
-    items, drawn, status = [], list["Report"](), 0
+    items, panels, status = [], list["Panel"](), 0
     for path in args.paths:
         try:
-            for report in examine(path, options):
+            for report in examine(path, options, drawn=bool(args.plot)):
                 items.append(report.facts)
-                if args.plot and len(drawn) < info_plot.MAX_PANELS and report.panels:
-                    drawn.append(report)
+                if args.plot and len(panels) <= info_plot.MAX_PANELS:
+                    panels += report.panels
                 if not args.json:
                     print_facts(report.facts, separate=len(items) > 1)
         except InputError as error:
@@ -57,5 +61,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json and items:
         print_json({"items": items})
     if args.plot and items:
-        info_plot.draw([panel for report in drawn for panel in report.panels], args.plot)
+        if args.start is not None or args.end is not None:
+            panels = [panel._replace(start=args.start or 0, end=args.end) for panel in panels]
+        info_plot.draw(panels, args.plot)
     return status

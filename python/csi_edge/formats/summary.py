@@ -1,7 +1,7 @@
 """A capture of any length, reduced to its counts, its packet times and a sample of its rows."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -48,21 +48,24 @@ class StreamSummary:
 class CaptureSummary:
     source: str = ""
     format: str = ""
-    streams: list[StreamSummary] = field(default_factory=list)
     unlisted_packets: int = 0  # of the streams past MAX_STREAMS
     skipped: Counter[str] = field(default_factory=Counter)
     repaired: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
+    _streams: dict[Hashable, StreamSummary] = field(default_factory=dict)
 
+    @property
+    def streams(self) -> list[StreamSummary]:
+        found = self._streams.values()
+        return sorted(found, key=lambda s: (receiver_order(s.sample.receiver), -s.packets))
 
-def summarise(chunks: Iterable[Capture]) -> CaptureSummary:
-    summary = CaptureSummary()
-    streams: dict[Hashable, StreamSummary] = {}
-    for chunk in chunks:
-        summary.source, summary.format = chunk.source, chunk.format
-        summary.skipped.update(chunk.skipped)
-        summary.repaired.update(chunk.repaired)
-        summary.problems += chunk.problems
+    def add(self, chunk: Capture) -> Capture:
+        """Returns the chunk, for whoever reads it next."""
+        self.source, self.format = chunk.source, chunk.format
+        self.skipped.update(chunk.skipped)
+        self.repaired.update(chunk.repaired)
+        self.problems += chunk.problems
+        streams = self._streams
         for part in chunk.streams:
             if part.key not in streams and len(streams) < MAX_STREAMS:
                 empty = replace(part, csi=part.csi[:0], time_ns=None, rssi=None, sequence=None)
@@ -71,8 +74,5 @@ def summarise(chunks: Iterable[Capture]) -> CaptureSummary:
                 share = _SAMPLE_VALUES // len(part.tones) // max(len(streams), len(chunk.streams))
                 stream.extend(part, min(max(share, 1), _MAX_SAMPLE_ROWS))
             else:
-                summary.unlisted_packets += len(part)
-    summary.streams = sorted(
-        streams.values(), key=lambda s: (receiver_order(s.sample.receiver), -s.packets)
-    )
-    return summary
+                self.unlisted_packets += len(part)
+        return chunk

@@ -13,60 +13,59 @@ import numpy as np
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
-from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
-from csi_edge.formats import Stream, read_chunks, sniff
-from csi_edge.formats.summary import StreamSummary, summarise
+from csi_edge.formats import read_chunks, sniff
+from csi_edge.formats.capture import StreamInfo
+from csi_edge.formats.summary import CaptureSummary, StreamSummary
 from csi_edge.runtime.container import is_model, read_model
 from csi_edge.streams.mask import live_columns
 from csi_edge.streams.selection import in_natural_order
-from csi_edge.streams.store import StoredStream
+from csi_edge.streams.store import Store, StoredStream, store_streams
 from csi_edge.streams.timing import SECOND, YEAR_2000, Rows, Times, middle, packet_rate
 
 Facts = dict[str, Any]
 
 _GAP_INTERVALS = 5  # a pause this many times the usual interval is a gap
-_PANEL_ROWS = 1024
+_STRAY_SHARE = 0.05  # of the busiest stream's packets; smaller streams are not drawn
 _MASK_SAMPLES = 128
 
 
 class Panel(NamedTuple):
-    """What a picture of one stream needs."""
+    """A stretch of a stream to draw, in seconds or packets from its first packet."""
 
     title: str
-    sample: Stream  # every `stride`th packet
-    stride: int
-    live: Sequence[int]
-    time_ns: Times | None  # of every packet
+    stream: StoredStream
+    start: float = 0
+    end: float | None = None
 
 
-class Report(NamedTuple):
+class InfoReport(NamedTuple):
     facts: Facts
     panels: Sequence[Panel] = ()
 
 
-def examine(name: str, options: DataOptions) -> Iterator[Report]:
+def examine(name: str, options: DataOptions, drawn: bool = False) -> Iterator[InfoReport]:
     path = Path(name)
     if name != "-" and path.is_dir():
-        yield from _examine_folder(path, options)
+        yield from _examine_folder(path, options, drawn)
     elif name == "-" or not path.is_file():
-        yield _capture(name, options)
+        yield _capture(name, options, drawn)
     elif is_model(path):
         yield _model(path)
     elif options.manifest or (not sniff(path) and is_manifest(path)):
         yield _dataset(path, options)
     else:
-        yield _capture(name, options)
+        yield _capture(name, options, drawn)
 
 
-def _examine_folder(folder: Path, options: DataOptions) -> Iterator[Report]:
+def _examine_folder(folder: Path, options: DataOptions, drawn: bool) -> Iterator[InfoReport]:
     from csi_edge.datasets.layouts import find_entries, list_files
     from csi_edge.training.run import is_run, load_run
 
     if is_run(folder):
         run = load_run(folder)
         facts = {"path": str(folder), "kind": "run", **run.summary()}
-        yield Report(facts | _input_facts(run.description.spec))
+        yield InfoReport(facts | _input_facts(run.description.spec))
         return
     files = list_files(folder)
     if not (options.pattern or options.manifest) and all(file.parent == folder for file in files):
@@ -77,21 +76,29 @@ def _examine_folder(folder: Path, options: DataOptions) -> Iterator[Report]:
             known = [file for file in files if is_model(file) or sniff(file)]
             if known and not any(map(is_manifest, files)):
                 for file in known:
-                    yield from examine(str(file), options)
+                    yield from examine(str(file), options, drawn)
                 return
     yield _dataset(folder, options)
 
 
-def _capture(name: str, options: DataOptions) -> Report:
-    summary = summarise(read_chunks(name, options.reading))
+def _capture(name: str, options: DataOptions, drawn: bool) -> InfoReport:
+    summary = CaptureSummary()
+    chunks = map(summary.add, read_chunks(name, options.reading))
+    # Only a picture needs every packet.
+    stored = store_streams((chunk for chunk in chunks if drawn), Store())
     start = min((int(s.time_ns[0]) for s in summary.streams if s.time_ns is not None), default=0)
-    streams, panels = [], dict[tuple[str, int, int], Panel]()
+    streams = []
     for stream in summary.streams:
         sample = stream.sample
         live = _live([(sample, sample.csi[:: len(sample) // _MASK_SAMPLES + 1])])
         streams.append(_stream_facts(stream, live))
-        panel = Panel(_title(summary.source, sample), sample, stream.stride, live, stream.time_ns)
-        panels.setdefault((sample.receiver, sample.core, sample.spatial_stream), panel)
+    busiest = {each.receiver: each for each in sorted(stored, key=len)}
+    most = max(map(len, stored), default=0)
+    panels = [
+        Panel(_title(summary.source, busiest[receiver].info), busiest[receiver])
+        for receiver in in_natural_order(busiest)
+        if len(busiest[receiver]) > _STRAY_SHARE * most
+    ]
     facts = {
         "path": summary.source,
         "kind": "capture",
@@ -104,10 +111,10 @@ def _capture(name: str, options: DataOptions) -> Report:
         "repaired": dict(summary.repaired),
         "problems": summary.problems,
     }
-    return Report(facts, list(panels.values()))
+    return InfoReport(facts, panels)
 
 
-def _live(samples: Sequence[tuple[Stream, Rows]]) -> Sequence[int]:
+def _live(samples: Sequence[tuple[StreamInfo, Rows]]) -> Sequence[int]:
     try:
         return live_columns(samples)
     except InputError:  # here, no signal at all is an answer
@@ -118,7 +125,10 @@ def _stream_facts(stream: StreamSummary, live: Sequence[int]) -> Facts:
     sample = stream.sample
     identity = ("receiver", "transmitter", "frame_type", "core", "spatial_stream")
     return {
-        **{name: getattr(sample, name) for name in (*identity, "chip", "header", "channel")},
+        **{
+            name: getattr(sample, name)
+            for name in (*identity, "chip", "header", "channel", "layout")
+        },
         "packets": stream.packets,
         "subcarriers": len(sample.tones),
         "has_phase": sample.has_phase,
@@ -157,7 +167,7 @@ def _timing_facts(time_ns: Times | None) -> Facts | None:
     }
 
 
-def _dataset(path: Path, options: DataOptions) -> Report:
+def _dataset(path: Path, options: DataOptions) -> InfoReport:
     from csi_edge.datasets.loading import load_dataset
 
     dataset = load_dataset(path, options)
@@ -189,25 +199,19 @@ def _dataset(path: Path, options: DataOptions) -> Report:
     }
     firsts = {example.label: example for example in reversed(dataset.examples)}
     panels = [
-        _span_panel(f"{label}: {example.file}", tracks[example.number], example.span, live)
+        _span_panel(f"{label}: {example.file}", tracks[example.number], example.span)
         for label in dataset.labels
         for example in [firsts[label]]
     ]
-    return Report(facts, panels)
+    return InfoReport(facts, panels)
 
 
-def _span_panel(
-    title: str, track: StoredStream, span: tuple[int, int], live: Sequence[int]
-) -> Panel:
-    first, stop = np.searchsorted(track.time_ns, span)
-    first = min(first, len(track) - 1)
-    stop = max(stop, first + 1)
-    stride = -(-int(stop - first) // _PANEL_ROWS)
-    sample = Stream(**vars(track.info), csi=as_complex(track.take(np.arange(first, stop, stride))))
-    return Panel(title, sample, stride, live, track.time_ns[first:stop] if track.timed else None)
+def _span_panel(title: str, stream: StoredStream, span: tuple[int, int]) -> Panel:
+    unit, first = SECOND if stream.timed else 1, int(stream.time_ns[0])
+    return Panel(title, stream, (span[0] - first) / unit, (span[1] - first) / unit)
 
 
-def _model(path: Path) -> Report:
+def _model(path: Path) -> InfoReport:
     file = read_model(path)
     description = file.description
     facts = {
@@ -222,7 +226,7 @@ def _model(path: Path) -> Report:
         "training_recordings": len(description.training_hashes),
         "pattern": description.data_options.get("pattern"),
     }
-    return Report(facts | _input_facts(description.spec))
+    return InfoReport(facts | _input_facts(description.spec))
 
 
 def _input_facts(spec: InputSpec) -> Facts:
@@ -240,7 +244,7 @@ def _input_facts(spec: InputSpec) -> Facts:
     }
 
 
-def _title(source: str, stream: Stream) -> str:
+def _title(source: str, stream: StreamInfo) -> str:
     parts = [
         stream.receiver and f"receiver {stream.receiver}",
         (stream.core or stream.spatial_stream)

@@ -22,7 +22,13 @@ _FRAME_NAMES = {
     0xC8: "QoS null",
     0xD4: "ack",
 }
-_SHARED = ("chip", "header", "channel", "receiver")  # above the table, where all streams agree
+_SHARED = (
+    "chip",
+    "header",
+    "channel",
+    "layout",
+    "receiver",
+)  # above the table, where all streams agree
 
 
 def print_facts(facts: Facts, separate: bool) -> None:
@@ -76,6 +82,7 @@ def _columns(streams: list[Facts]) -> dict[str, Callable[[Facts], object]]:
         "chip": lambda s: s["chip"],
         "header": lambda s: s["header"],
         "channel": lambda s: s["channel"],
+        "layout": lambda s: s["layout"],
         "packets": lambda s: s["packets"],
         "live": lambda s: f"{s['live_subcarriers']}/{s['subcarriers']}",
         "dBm": lambda s: s["rssi_dbm"] and s["rssi_dbm"]["median"],
