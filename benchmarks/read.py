@@ -19,12 +19,16 @@ from typing import Any
 
 import csiread
 import numpy as np
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 import csi_edge
 from csi_edge.cli.output import print_json, print_table
+from csi_edge.formats import Stream
 from csi_edge.formats.nexmon import PacketDecoder
+from csi_edge.formats.subcarriers import fft_tones
 from csi_edge.formats.writer import PcapWriter, encode_frames, encode_payloads
+from csi_edge.plot import heatmap, spectrogram
 from tests.formats import card_records
 
 PACKETS = 100_000
@@ -262,6 +266,18 @@ def live_percent_of_core(rate_hz: int = 3000, takes_per_second: int = 100) -> fl
     return 100 * (time.process_time() - start)
 
 
+def drawing_ms() -> dict[str, float]:
+    """An hour of 100 packets a second at 80 MHz, up to where matplotlib renders it."""
+    csi = np.tile(as_complex(samples(1000)).astype(np.complex64), (360, 1))
+    stream = Stream(csi=csi, tones=fft_tones(256), time_ns=np.arange(len(csi)) * 10**7)
+    times = {}
+    for picture in (heatmap, spectrogram):
+        ax, start = Figure().add_subplot(), time.process_time()
+        picture(stream, ax)
+        times[picture.__name__] = 1e3 * (time.process_time() - start)
+    return times
+
+
 def large_peaks(path: Path) -> dict[str, float]:
     write_pcap(path, LARGE_BYTES // 1100)
     peaks = {
@@ -293,19 +309,21 @@ def main() -> int:
         ours, theirs = peak_mb(_READ, path), peak_mb(_CSIREAD, path)
         large = large_peaks(path) if args.large else {}
     peaks = {"100,000 x 256, csi_edge.read": ours, "100,000 x 256, csiread": theirs, **large}
-    live = live_percent_of_core()
+    live, drawing = live_percent_of_core(), drawing_ms()
     met = rows[0]["speedup"] >= MIN_SPEEDUP and ours <= theirs
     met = met and all(row["speedup"] >= 1 for row in rows if row["peer"] == "csiread")
     met = met and all(peak < MAX_LARGE_MB for peak in large.values())
 
     if args.json:
-        print_json({"times": rows, "peak_mb": peaks, "live_percent_of_core": live, "met": met})
+        found = {"times": rows, "peak_mb": peaks, "live_percent_of_core": live}
+        print_json(found | {"drawing_ms": drawing, "met": met})
     else:
         cells = [[f"{v:.2f}" if isinstance(v, float) else v for v in row.values()] for row in rows]
         print_table(list(rows[0]), cells)
         print()
         print_table(["whole process", "peak MB"], [[name, round(mb)] for name, mb in peaks.items()])
         print(f"\ndecoding 3,000 live packets a second: {live:.2f}% of a core")
+        print("drawing an hour:", ", ".join(f"{name} {ms:.0f} ms" for name, ms in drawing.items()))
         print("targets met" if met else "TARGET MISSED")
     return 0 if met else 1
 
