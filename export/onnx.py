@@ -13,12 +13,12 @@ import numpy as np
 
 from csi_edge.bench.layers import unique_names
 from csi_edge.errors import needs_extra
-from csi_edge.export.schemes import Features, Layer, Runner, choose
+from csi_edge.export.schemes import Features, Forward, Layer, choose
 from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.onnx import INPUT_NAME, PROBES_KEY, open_session
 
-with needs_extra("export"):
+with needs_extra("export-onnx"):
     import onnx
     import onnxscript.optimizer
     import torch
@@ -31,7 +31,7 @@ _FOLDING_LIMIT = 1 << 28  # elements
 _WEIGHT_OPTIONS = {"per_channel": True, "reduce_range": True}
 
 
-class Graph:
+class OnnxGraph:
     """A network converted once, from which the float and the int8 file are both made."""
 
     def __init__(self, network: torch.nn.Module, shape: tuple[int, int, int]) -> None:
@@ -56,9 +56,7 @@ class Graph:
         content = self._model.SerializeToString()
         if calibration is not None:
             quantize = partial(_quantize, content, calibration)
-            content, scheme = choose(
-                self._layers, quantize, _runner, content, calibration, timed=True
-            )
+            content, scheme = choose(self._layers, quantize, _runner, content, calibration)
             description = replace(description, quantization=scheme)
         model = onnx.load_from_string(content)
         made = {name for node in model.graph.node for name in node.output}
@@ -109,7 +107,7 @@ def _forget_source(model: onnx.ModelProto) -> None:
         part.ClearField("metadata_props")
 
 
-def _runner(content: bytes) -> Runner:
+def _runner(content: bytes) -> Forward:
     session = open_session(content)
     return lambda features: session.run(None, {INPUT_NAME: features})[0]
 

@@ -1,24 +1,32 @@
 """From a run folder to checked model files."""
 
+import shutil
 import tempfile
+import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from importlib import import_module
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import nn
 from tqdm import tqdm
 
-from csi_edge.atomic import write_atomically
+from csi_edge.atomic import holding, replacing, write_atomically
 from csi_edge.bench import check_set
-from csi_edge.bench.parity import Logits, Scores, score
-from csi_edge.errors import InputError, blaming
-from csi_edge.export import native
+from csi_edge.bench.parity import (
+    UNSCORED,
+    Limits,
+    Logits,
+    Parity,
+    default_limits,
+    failures,
+    score,
+    with_typed,
+)
+from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.export.converters import converting
 from csi_edge.export.schemes import Features
 from csi_edge.features.extract import extract
@@ -26,54 +34,133 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.runtime import load
 from csi_edge.runtime.container import SUFFIXES, Format, float_twin, read_model
 from csi_edge.runtime.description import ModelDescription
-from csi_edge.training.run import WEIGHTS, Run
+from csi_edge.training.run import WEIGHTS, Run, load_run
+
+with needs_extra("train"):
+    import torch
+    from torch import nn
+
+    from csi_edge.export import native
+
+GRAPHS = {"onnx": "csi_edge.export.onnx:OnnxGraph", "tflite": "csi_edge.export.tflite:TfliteGraph"}
 
 
-class Exported(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class ExportedFile:
     path: Path
     format: Format
     description: ModelDescription
-    scores: Scores  # on held-out windows, against PyTorch
+    scores: Parity  # against PyTorch
+    limits: Limits
+    failures: list[str]
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.path}: {self.description.precision}, {'; '.join(self.failures) or 'passed'}>"
+        )
 
 
-def export_run(
-    run: Run, folder: Path, formats: Sequence[Format] | None, int8: bool, overwrite: bool
-) -> list[Exported]:
-    """Write the files, then load each as a user would and score it. `formats=None` is native
-    where the engine supports the network, and ONNX otherwise."""
-    network, description = run.load_network(), describe(run)
-    with blaming(run.folder):
-        formats = _usable_formats(network, description.model, formats)
-    paths = {kind: folder / f"model{SUFFIXES[kind]}" for kind in formats}
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: not a folder; -o names the folder that the models go in")
-    if not overwrite:
-        _check_free(folder, list(paths.values()), int8, description)
-    spec, held_out = description.spec, run.samples("held_out")
-    reference = torch_logits(network, spec, held_out.windows)
-    if not np.isfinite(reference).all():
-        raise InputError(f"{run.folder}: the network's output is not finite; train it again")
-    calibration = extract(run.samples("calibration").windows, spec.features) if int8 else None
+@dataclass(frozen=True, repr=False)
+class Export:
+    """It also stands for the path of its first file, so `csi_edge.load` takes it."""
 
-    exported = []
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
-        staging = Path(name)
+    files: list[ExportedFile]
+    scored_on: str | None  # "test" or "validation"; None: no recording was held out
+
+    @property
+    def path(self) -> Path:
+        return self.files[0].path
+
+    @property
+    def passed(self) -> bool:
+        return not any(file.failures for file in self.files)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        names = ", ".join(file.path.name for file in self.files)
+        return (
+            f"<Export {self.path.parent}: {names}; check {'passed' if self.passed else 'FAILED'}>"
+        )
+
+
+def export_model(
+    run: Run | str | Path,
+    out: str | Path,
+    quantize: str | None = "int8",
+    format: str | Sequence[str] | None = None,
+    *,
+    model: object = None,
+    overwrite: bool = False,
+    min_accuracy: float | None = None,
+    min_agreement: float | None = None,
+    max_accuracy_loss: float | None = None,
+    max_logit_error: float | None = None,
+) -> Export:
+    """Write a run's model files into the folder `out` and check them, as csi-export does.
+
+    `format` is any of "native", "onnx" and "tflite"; by default native where the engine can run the
+    network, and else ONNX. `model` is the class of your own network, if `run` is a folder. A failed
+    check keeps the files, warns, and shows in the result's `passed`.
+    """
+    trained, folder = load_run(run, model), Path(out)
+    if quantize not in ("int8", "none", None):
+        raise InputError(f"quantize is int8 or none, not {quantize!r}")
+    network, description = trained.load_network(), describe(trained)
+    with blaming(trained.folder):
+        formats = _usable_formats(network, description.model, format)
+    names, int8 = {kind: f"model{SUFFIXES[kind]}" for kind in formats}, quantize == "int8"
+    typed = Limits(min_accuracy, None, min_agreement, max_accuracy_loss, max_logit_error)
+    # Converting takes long. It is done elsewhere, so that a kill leaves nothing in the folder.
+    with holding(folder), tempfile.TemporaryDirectory(prefix="csi-export-") as workshop:
+        if not overwrite:
+            _check_free(folder, [folder / name for name in names.values()], int8, description)
+        scored_on, checks = _check_set(trained, network)
+        trials = trained.description.split.trials(scored_on) if scored_on else None
+        features = description.spec.features
+        calibration = extract(trained.samples("calibration").windows, features) if int8 else None
+        files = []
         for kind in tqdm(formats, "exporting", unit="format", leave=False, disable=None):
-            with blaming(run.folder):
-                path = staging / paths[kind].name
+            with blaming(trained.folder):
+                path = Path(workshop, names[kind])
                 written = write_models(path, kind, network, description, calibration)
-            for model in map(load, written):
-                scores = score(model.logits(held_out.windows), held_out.labels, reference)
-                exported.append(Exported(folder / model.path.name, kind, model.description, scores))
-        checks = check_set.CheckSet(*held_out, reference)
-        check_set.write_check_set(staging, checks, description.weights_hash)
-        # In this order, not even a kill leaves two networks in the folder, or one unchecked.
-        for path in _other_networks(folder, description):
-            path.unlink()
-        for path in [folder / check_set.FILE_NAME, *(file.path for file in reversed(exported))]:
-            (staging / path.name).replace(path)
-    return exported
+            for loaded in map(load, written):
+                about, path = loaded.description, folder / loaded.path.name
+                scores = score(loaded.logits(checks.windows), checks.labels, checks.logits, trials)
+                limits = with_typed(default_limits(about.precision, scores), typed)
+                files.append(
+                    ExportedFile(path, kind, about, scores, limits, failures(scores, limits))
+                )
+        check_set.write_check_set(Path(workshop), checks, description.weights_hash)
+        _move_in(Path(workshop), folder, description)
+    if failed := next((file for file in files if file.failures), None):
+        warnings.warn(f"{failed.path} failed its check: {failed.failures[0]}", CsiWarning, 2)
+    return Export(files, scored_on)
+
+
+def _check_set(run: Run, network: nn.Module) -> tuple[str | None, check_set.CheckSet]:
+    """All held-out windows are compared with PyTorch. Only the test ones count for accuracy, if
+    there are any: training was steered by the validation windows."""
+    split, (windows, labels) = run.description.split, run.samples("held_out")
+    part = "test" if split.test else "validation" if split.validation else None
+    labels = np.where(
+        np.arange(len(labels)) < len(split.test or split.validation), labels, UNSCORED
+    )
+    logits = torch_logits(network, run.description.spec, windows)
+    if not np.isfinite(logits).all():
+        raise InputError(f"{run.folder}: the network's output is not finite; train it again")
+    return part, check_set.CheckSet(windows, labels, logits)
+
+
+def _move_in(workshop: Path, folder: Path, description: ModelDescription) -> None:
+    """Nothing old goes before all that is new is on the folder's disk. Each model file stands
+    alone, and knows its own twin and check set, so even a kill among the renames leaves one."""
+    with ExitStack() as stack:
+        for path in sorted(workshop.iterdir()):
+            shutil.copyfile(path, stack.enter_context(replacing(folder / path.name)))
+    for path in _other_networks(folder, description):
+        path.unlink()
 
 
 def describe(run: Run) -> ModelDescription:
@@ -108,8 +195,7 @@ def write_models(
             native.write_native(file, network, about.to_json(), features)
         return list(files)
     with converting(kind):
-        writer = import_module(f"csi_edge.export.{kind}")
-        graph = writer.Graph(network, description.spec.feature_shape)
+        graph = resolve_name(GRAPHS[kind])(network, description.spec.feature_shape)
         contents = [graph.to_file(about, features) for about, features in files.values()]
     for file, content in zip(files, contents, strict=True):
         write_atomically(file, content)
@@ -123,11 +209,18 @@ def torch_logits(network: nn.Module, spec: InputSpec, windows: NDArray[Any]) -> 
 
 
 def _usable_formats(
-    network: nn.Module, name: str, formats: Sequence[Format] | None
+    network: nn.Module, name: str, asked: str | Sequence[str] | None
 ) -> Sequence[Format]:
     supported = native.supports(network)
-    if formats is None:
+    if not asked:
         return ["native" if supported else "onnx"]
+    known = {str(kind): kind for kind in SUFFIXES}
+    names = [
+        each.strip().lower() for each in (asked.split(",") if isinstance(asked, str) else asked)
+    ]
+    if not set(names) <= set(known):
+        raise InputError(f"--format takes any of {','.join(known)}, not {asked!r}")
+    formats = [known[each] for each in dict.fromkeys(names)]
     if "native" in formats and not supported:
         raise InputError(
             f"the native engine has no stages for this {name} network; use --format onnx,tflite"

@@ -1,6 +1,5 @@
 """Choosing what to quantise in an ONNX or TFLite graph, by trying it on the calibration windows."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,13 +9,11 @@ from numpy.typing import NDArray
 from csi_edge.bench.parity import logit_error
 
 Features = NDArray[np.float32]
-Runner = Callable[[Features], NDArray[np.float32]]  # (1, C, T, F) -> (1, classes)
+Forward = Callable[[Features], NDArray[np.float32]]  # (1, C, T, F) -> (1, classes)
 
 MAX_LOGIT_ERROR = 0.04
 SMALLEST_LAYER = 1024  # weights; fewer are not worth the rounding
 _TRIAL_WINDOWS = 64
-_TIMING_ROUNDS = 15
-_CLEAR_WIN = 0.95
 
 
 class Layer(NamedTuple):
@@ -40,13 +37,13 @@ class Layer(NamedTuple):
 def choose(
     layers: Sequence[Layer],
     quantize: Callable[[Sequence[Layer], Sequence[Layer]], bytes],
-    open_runner: Callable[[bytes], Runner],
+    open_runner: Callable[[bytes], Forward],
     original: bytes,
     calibration: Features,
-    timed: bool,
 ) -> tuple[bytes, str]:
-    """The first scheme, from most integer arithmetic to least, that stays close to float and,
-    if `timed`, also beats it on this machine.
+    """The first scheme, from most integer arithmetic to least, that stays close to float.
+
+    Nothing is timed: the speed on this machine says little about that on a Pi.
 
     `quantize(computed, stored)` builds a model that computes the first layers in int8, and only
     stores the weights of the second so. The last scheme computes nothing in int8, so it is always
@@ -61,9 +58,7 @@ def choose(
         content = quantize(computed, [layer for layer in layers if layer not in computed])
         runner = open_runner(content)
         found = np.concatenate([runner(features) for features in trial])
-        if logit_error(found, expected) <= MAX_LOGIT_ERROR and (
-            not timed or _is_faster(runner, reference, trial[0])
-        ):
+        if logit_error(found, expected) <= MAX_LOGIT_ERROR:
             break
     else:
         computed, content = (), quantize([], layers)
@@ -82,14 +77,3 @@ def _schemes(layers: Sequence[Layer]) -> list[tuple[Layer, ...]]:
     light = {layer for layer, total in zip(by_work, totals, strict=True) if total < totals[-1] / 10}
     bulk = tuple(layer for layer in every if layer not in light)
     return [scheme for scheme in dict.fromkeys((every, bulk, bulk[1:])) if scheme]
-
-
-def _is_faster(runner: Runner, reference: Runner, features: Features) -> bool:
-    """By the best CPU time of interleaved calls, which other work on the machine barely moves."""
-    seconds = np.empty((_TIMING_ROUNDS, 2))
-    for round_, side in np.ndindex(seconds.shape):
-        start = time.thread_time()
-        (runner, reference)[side](features)
-        seconds[round_, side] = time.thread_time() - start
-    ours, theirs = seconds.min(0)
-    return bool(ours < _CLEAR_WIN * theirs)

@@ -16,7 +16,7 @@ from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.tflite import LAYER_PREFIX, Interpreter
 
-with needs_extra("export"):
+with needs_extra("export-tflite"):
     import litert_torch
     import torch
     from ai_edge_litert import schema_py_generated as schema
@@ -32,7 +32,7 @@ _NOT_BUILT_IN = ("CUSTOM", "STABLEHLO", "DELEGATE")
 _ATTRIBUTE = re.compile(r"/[\w.]+\.[A-Z][A-Za-z0-9]*_(\w+)")
 
 
-class Graph:
+class TfliteGraph:
     """A network converted once, from which the float and the int8 file are both made."""
 
     def __init__(self, network: torch.nn.Module, shape: tuple[int, int, int]) -> None:
@@ -52,10 +52,7 @@ class Graph:
         content = self._content
         if calibration is not None:
             quantize = partial(self._quantize, calibration)
-            # XNNPACK's int8 loses to float on some x86 CPUs, which says nothing about a Pi.
-            content, scheme = choose(
-                self._layers, quantize, Interpreter, content, calibration, timed=False
-            )
+            content, scheme = choose(self._layers, quantize, Interpreter, content, calibration)
             description = replace(description, quantization=scheme)
         return _sealed(content, description)
 

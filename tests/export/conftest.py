@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +27,8 @@ def exported(tmp_path_factory):
     write_dataset(export.data, SMALL, per_class=12, seed=0)
     training = [export.data, "-o", export.run, "--model", "mspoolnet", "--epochs", 25]
     assert COMMANDS["train"](list(map(str, [*training, "--threads", 1]))) == 0
-    exporting = [export.run, "--format", "native,onnx,tflite", "-o", export.folder]
+    formats = "native,onnx,tflite" if find_spec("litert_torch") else "native,onnx"
+    exporting = [export.run, "--format", formats, "-o", export.folder]
     assert COMMANDS["export"](list(map(str, exporting))) == 0
     return export
 
@@ -39,6 +41,8 @@ def folder(exported, tmp_path):
 
 @pytest.fixture(params=[".csi", ".onnx", ".tflite"])
 def model_path(request, folder):
+    if request.param == ".tflite":
+        pytest.importorskip("litert_torch")
     return folder / f"model{request.param}"
 
 

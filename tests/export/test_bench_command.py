@@ -40,6 +40,7 @@ def test_repeated_stages_each_have_their_time(cli, exported):
 
 
 def test_a_folder_is_one_table_and_each_model_has_its_own_memory(cli, exported):
+    pytest.importorskip("litert_torch")
     status, out, _ = cli("bench", exported.folder, *QUICK)
     rows = {line.split()[0]: line.split() for line in out.splitlines() if " kB " in line}
     assert (status, len(rows)) == (0, 6)
@@ -58,6 +59,15 @@ def test_recordings_that_the_model_saw_are_scored_apart(cli, exported, tmp_path)
 
     write_dataset(tmp_path / "new", SMALL, per_class=2, seed=1)
     assert list(bench(cli, model, "--data", tmp_path / "new")[0]["scores"]) == ["unseen"]
+
+
+def test_recordings_that_it_was_trained_on_cannot_pass_a_least_accuracy(cli, exported, tmp_path):
+    for member in load_run(exported.run).description.split.train:
+        (tmp_path / member.name).parent.mkdir(exist_ok=True)
+        shutil.copy(exported.data / member.name, tmp_path / member.name)
+    arguments = exported.folder / "model.csi", "--data", tmp_path, "--min-accuracy", 0.5
+    status, out, _ = cli("bench", *arguments, *QUICK)
+    assert (status, "accuracy is unknown" in out) == (1, True)
 
 
 def test_the_remembered_pattern_labels_only_the_data_that_it_fits(cli, exported, tmp_path):

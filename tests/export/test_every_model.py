@@ -13,7 +13,7 @@ from csi_edge.bench.parity import logit_error
 from csi_edge.export.pipeline import torch_logits, write_models
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.registry import MODELS, build_network
+from csi_edge.models.registry import DEFAULT_MODEL, MODELS, build_network
 from csi_edge.runtime.description import ModelDescription
 
 # Recurrent layers are unrolled for TFLite, at a cost for each packet.
@@ -39,6 +39,8 @@ def small_model(name):
 def export_small(tmp_path_factory):
     @cache
     def export(name, kind):
+        if kind == "tflite":
+            pytest.importorskip("litert_torch")
         network, description, windows = small_model(name)
         calibration = extract(windows[:16], description.spec.features)
         path = tmp_path_factory.mktemp(kind) / f"model.{kind}"
@@ -68,8 +70,7 @@ def test_tflite_runtime_2_14_gives_the_same_answers(name, old_runtime_logits, ex
 
 
 @pytest.mark.parametrize("name", ["mspoolnet", "vit-dwt"])
-def test_onnx_computes_with_weights_that_cannot_saturate_without_vnni(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("csi_edge.export.schemes._is_faster", lambda *_: True)
+def test_onnx_computes_with_weights_that_cannot_saturate_without_vnni(name, tmp_path):
     network, description, windows = small_model(name)
     path, features = tmp_path / "model.onnx", extract(windows, description.spec.features)
     write_models(path, "onnx", network, description, features)
@@ -85,6 +86,17 @@ def test_onnx_computes_with_weights_that_cannot_saturate_without_vnni(name, tmp_
     assert logit_error(load(path).logits(windows), expected) < 0.06
 
 
+def test_the_default_models_onnx_file_computes_in_int8_and_is_always_the_same(
+    export_small, tmp_path
+):
+    int8, _, _, _ = export_small(DEFAULT_MODEL, "onnx")
+    assert "and 0 compute" not in int8.description.quantization
+    network, description, windows = small_model(DEFAULT_MODEL)
+    calibration = extract(windows[:16], description.spec.features)
+    write_models(tmp_path / "model.onnx", "onnx", network, description, calibration)
+    assert (tmp_path / "model.onnx").read_bytes() == int8.path.read_bytes()
+
+
 class Branching(torch.nn.Module):
     def forward(self, x):
         logits = x.flatten(1)[:, :3]
@@ -93,6 +105,8 @@ class Branching(torch.nn.Module):
 
 @pytest.mark.parametrize("kind", ["onnx", "tflite"])
 def test_a_network_that_cannot_be_converted_gets_the_reason(kind, tmp_path, capfd):
+    if kind == "tflite":
+        pytest.importorskip("litert_torch")
     _, description, _ = small_model("cnn")
     with pytest.raises(InputError, match=f"the {kind} converter cannot .* data-dependent") as error:
         write_models(tmp_path / f"model.{kind}", kind, Branching().eval(), description, None)

@@ -1,10 +1,11 @@
+import errno
 import json
 import shutil
 
 import numpy as np
 import pytest
 
-from csi_edge import load
+from csi_edge import InputError, export_model, load
 from csi_edge.export import native
 from csi_edge.features.extract import extract
 from csi_edge.training.run import load_run
@@ -21,6 +22,8 @@ def test_the_default_is_native_int8_with_its_twin_and_a_check(cli, exported, tmp
     int8, twin = json.loads(out)["files"]
     split = load_run(exported.run).description.split
     assert int8["windows"] == len(split.test + split.validation)
+    assert int8["scored_windows"] == len(split.test)
+    assert twin["accuracy"] == load_run(exported.run).accuracy
     assert (int8["precision"], twin["precision"]) == ("int8", "float32")
     assert twin["max_logit_difference"] < 1e-3 < int8["max_logit_difference"]
 
@@ -76,7 +79,7 @@ def test_another_format_may_join_an_export(cli, exported, folder):
 
 
 def test_two_networks_never_share_a_folder(cli, exported, folder, tmp_path):
-    run, options = tmp_path / "run", ["-o", folder, "--quantize", "none"]
+    run, options = tmp_path / "run", ["-o", folder, "--quantize", "none", "--min-accuracy", 0]
     assert cli("train", exported.data, "-o", run, "--model", "mspoolnet", "--epochs", 1).status == 0
     for name in ("model.csi", "check.safetensors"):
         (folder / name).unlink()
@@ -95,13 +98,41 @@ def test_a_failed_export_leaves_the_earlier_one_whole(cli, exported, folder, mon
     assert {path: path.stat().st_ino for path in folder.iterdir()} == before
 
 
+def test_a_full_disk_leaves_the_earlier_export_whole(cli, exported, folder, monkeypatch):
+    def copy(source, target):
+        if source.name == "model.float.csi":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(source, target)
+
+    real, before = shutil.copyfile, {path: path.stat().st_ino for path in folder.iterdir()}
+    monkeypatch.setattr(shutil, "copyfile", copy)
+    assert cli("export", exported.run, "-o", folder, "--overwrite").status == 2
+    assert {path: path.stat().st_ino for path in folder.iterdir()} == before
+
+
+def test_while_converting_the_folder_is_held_and_has_nothing_partial(
+    cli, exported, tmp_path, monkeypatch
+):
+    write, seen = native.write_native, []
+
+    def watched(*arguments):
+        write(*arguments)
+        seen.append(names(tmp_path))
+        with pytest.raises(InputError, match="another command"):
+            export_model(exported.run, tmp_path, overwrite=True)
+
+    monkeypatch.setattr(native, "write_native", watched)
+    assert cli("export", exported.run, "-o", tmp_path).status == 0
+    assert seen == [[], []]
+
+
 def test_a_model_without_native_stages_goes_to_onnx(cli, exported, tmp_path):
     run, out = tmp_path / "run", tmp_path / "out"
     assert cli("train", exported.data, "-o", run, "--model", "cnn", "--epochs", 1).status == 0
     status, _, err = cli("export", run, "-o", out, "--format", "onnx,native")
     assert (status, out.exists()) == (2, False)
     assert "--format onnx,tflite" in err
-    assert cli("export", run, "-o", out, "--quantize", "none").status == 0
+    assert cli("export", run, "-o", out, "--quantize", "none", "--min-accuracy", 0).status == 0
     assert names(out) == ["check.safetensors", "model.onnx"]
 
 

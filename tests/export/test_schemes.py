@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from csi_edge.export import schemes
 from csi_edge.export.schemes import Layer, choose
 
 LAYERS = [
@@ -15,7 +14,7 @@ LAYERS = [
 CALIBRATION = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
 
 
-def chosen(lossy, timed=False):
+def chosen(lossy):
     """The "model" names the layers that compute in int8, and each lossy one adds 10% of error."""
 
     def quantize(computed, stored):
@@ -25,7 +24,7 @@ def chosen(lossy, timed=False):
     def open_runner(content):
         return lambda features: features * 1.1 ** len(lossy & set(content.decode().split()))
 
-    return choose(LAYERS, quantize, open_runner, b"", CALIBRATION, timed)
+    return choose(LAYERS, quantize, open_runner, b"", CALIBRATION)
 
 
 @pytest.mark.parametrize(
@@ -43,9 +42,3 @@ def test_layers_go_back_to_float_until_the_error_is_small(lossy, computed):
     assert sentence.endswith(
         f"5 store their weights in int8 and {len(computed.split())} compute in int8"
     )
-
-
-def test_a_scheme_that_is_no_faster_than_float_only_stores_int8(monkeypatch):
-    monkeypatch.setattr(schemes, "_is_faster", lambda *_: False)
-    assert chosen(set(), timed=True)[0] == b""
-    assert chosen(set(), timed=False)[0] == b"second third light"

@@ -60,6 +60,26 @@ def test_vit_dwt_pads_the_papers_window_to_a_square_and_others_to_whole_patches(
     assert [layer.attention[1].heads for layer in encoder.layers] == [2] * 4
 
 
+def test_vit_dwt_follows_equations_9_to_12_and_normalises_after_each_branch():
+    layer = build_network("vit-dwt", spec_of_shape((1, 40, 20), 2)).encoders[0].layers[0].eval()
+    (first_norm, attention, _), x = layer.attention, torch.randn(5, 256)
+    parts = (each(x).split(256, 1) for each in (attention.query, attention.key, attention.value))
+    heads = [(q @ k.T / 256**0.5).softmax(1) @ v for q, k, v in zip(*parts, strict=True)]
+    assert len(heads) == 2
+    attended = first_norm(x + attention.output(torch.cat(heads, 1)))
+    expected = layer.mlp[0](attended + layer.mlp[1:](attended))
+    torch.testing.assert_close(layer(x[None])[0], expected, atol=1e-5, rtol=0)
+
+
+def test_a_vit_dwt_run_of_version_1_keeps_its_shape():
+    stored = asdict(MODELS["vit-dwt"].settings)
+    del stored["wide_heads"], stored["norm"]
+    settings = from_json(type(MODELS["vit-dwt"].settings), stored, "settings")
+    network = build_network("vit-dwt", spec_of_shape((2, 450, 256), 10), settings)
+    assert count_parameters(network) == 2_458_890
+    assert all(layer.norm_first for layer in network.encoders[0].layers)
+
+
 def test_paper_recipes_hold_the_papers_numbers_and_nothing_of_ours():
     first, second = (MODELS[name].recipes["paper"] for name in ("mspoolnet", "vit-dwt"))
     names = "epochs", "batch_size", "learning_rate", "weight_decay", "warmup_epochs", "patience"

@@ -43,12 +43,22 @@ def test_one_recording_a_class_teaches_the_new_site_and_keeps_the_old(cli, origi
     assert new.description.confidence == old.description.confidence
     assert new.description.metrics == {}
 
+    # The old site's windows are no test of the new model.
+    for command in (
+        ("export", run, "-o", tmp_path / "out"),
+        ("bench", tmp_path / "out", "--runs", 1),
+    ):
+        outcome = cli(*command, "--min-accuracy", 0.5)
+        assert outcome.status == 1
+        assert "accuracy is unknown, since training has seen all these windows" in outcome.out
 
-def test_with_enough_recordings_it_is_scored_and_says_what_flatters(cli, origin, tmp_path):
+
+def test_only_recordings_that_the_first_run_never_saw_are_scored(cli, origin, tmp_path):
     arguments = origin.parent / "data", "--from", origin, "--epochs", 1, "--seed", 1
-    outcome = cli("train", *arguments, "-o", tmp_path / "run", "--json")
-    assert json.loads(outcome.out)["accuracy"].keys() == {"validation", "test"}
-    assert "had already seen" in outcome.err
+    cli("train", *arguments, "-o", tmp_path / "run")
+    split = load_run(tmp_path / "run").description.split
+    assert split.test
+    assert load_run(origin).seen_hashes.isdisjoint(m.hash for m in split.test + split.validation)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import base64
+import csv
 import json
+import os
 import random
 import re
 import statistics
@@ -155,7 +157,31 @@ def test_the_report_stands_alone_and_keeps_labels_as_text(cli, make_data, tmp_pa
     _, _, gate = map(ElementTree.fromstring, charts)
     assert label in gate.itertext()
     assert json.loads((tmp_path / "out" / "results.json").read_text())["labels"][0] == label
+    assert page.index("Confusion matrix") < page.index("<img")
+    assert page.count("_ann_") + page.count("_bo_") == 20
     assert "--overwrite" in cli(*arguments).err
+
+
+def test_every_test_recording_is_listed_and_stays_text_in_a_spreadsheet(cli, make_data, tmp_path):
+    data = make_data(periods={"=1+1": 6, "slow, très": 24})
+    [result] = evaluate(cli, *data, *QUICK, "-o", tmp_path / "out")["results"]
+    with (tmp_path / "out" / "predictions.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert sorted(row["recording"].lstrip("'") for row in rows) == sorted(os.listdir(data[0]))  # noqa: PTH208
+    assert {row["truth"] for row in rows} == {"'=1+1", "slow, très"}
+    assert not any(cell.startswith("=") for row in rows for cell in row.values())
+    right = [each["truth"] == each["answer"] for each in result["predictions"]]
+    assert np.mean(right) == pytest.approx(result["accuracy"])
+    assert [row["right"] == "True" for row in rows] == right
+
+
+def test_a_test_folder_is_the_test_unless_folds_are_asked_for(cli, data):
+    for path in list(data[0].iterdir()):
+        (side := data[0] / ("test" if "_bo_" in path.name else "train")).mkdir(exist_ok=True)
+        path.rename(side / path.name)
+    [result] = evaluate(cli, *data, *QUICK[:4])["results"]
+    assert {each["recording"].split("/")[0] for each in result["predictions"]} == {"test"}
+    assert len(evaluate(cli, *data, *QUICK)["results"][0]["predictions"]) == 20
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning
 from csi_edge.training.cautions import find_cautions
-from csi_edge.training.fingerprint import data_digest
+from csi_edge.training.checkpoint import data_digest
 from csi_edge.training.splits import Splitter
 
 
@@ -41,10 +42,90 @@ def test_folds_are_stratified_and_follow_the_seed(data):
     assert len({example.key for split in first for example in split.test}) == 20
 
 
-def test_three_recordings_a_class_go_one_to_each_side(make_data):
-    split = Splitter(load(make_data(people=["ann"], takes=3)), 0.15, 0).held_out(0.15)
-    for side in split.train, split.validation, split.test:
-        assert [example.label for example in side] == ["fast", "slow"]
+def counts(split):
+    return [Counter(e.label for e in side) for side in (split.train, split.validation, split.test)]
+
+
+@pytest.mark.parametrize(("takes", "sides"), [(3, [3, 0, 0]), (5, [4, 0, 1]), (20, [14, 3, 3])])
+def test_scarce_examples_go_to_training(make_data, takes, sides):
+    make_data(periods={"rare": 11}, people=["ann"], takes=takes)
+    dataset = load(make_data())
+    split = Splitter(dataset, 0.15, 0).held_out()
+    assert [side["rare"] for side in counts(split)] == sides
+    assert any("labelled rare" in text for text in find_cautions([split], dataset)) == (takes == 3)
+
+
+def segments(folder, rows, packets):
+    np.save(folder / "log.npy", 1 + np.random.default_rng(0).random((packets, 16)))
+    lines = [f"log.npy,{label},{start},{stop}" for label, start, stop in rows]
+    (folder / "manifest.csv").write_text("\n".join(["file,label,start_packet,stop_packet", *lines]))
+    return load_dataset(folder)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_most_segments_of_one_long_recording_are_trained_on(tmp_path, seed):
+    labels = np.random.default_rng(seed).permutation(np.arange(68) % 8)
+    dataset = segments(tmp_path, [(c, 30 * n, 30 * n + 20) for n, c in enumerate(labels)], 2100)
+    split = Splitter(dataset, 0.15, seed).held_out()
+    assert len(split.train) >= 48
+    assert all(len(side) == 8 for side in counts(split))
+    assert "split by time" in find_cautions([split], dataset)[0]
+
+
+def packets_of(examples, first_of=lambda example: 0):
+    return {first_of(e) + packet for e in examples for packet in range(*e.span)}
+
+
+def assert_apart(dataset, first_of=lambda example: 0):
+    splitter = Splitter(dataset, 0.15, 0)
+    for split in splitter.held_out(), *splitter.k_fold(3):
+        sides = [packets_of(s, first_of) for s in (split.train, split.validation, split.test)]
+        assert len(split.train) > len(dataset) / 4
+        assert split.test
+        assert sum(map(len, sides)) == len(set().union(*sides))
+
+
+def test_sliding_segments_share_no_packet_across_a_split(tmp_path):
+    assert_apart(
+        segments(tmp_path, [("ab"[n // 100], 10 * n, 10 * n + 40) for n in range(200)], 2040)
+    )
+
+
+def test_clips_that_slide_over_one_capture_share_no_packet_across_a_split(tmp_path):
+    rng = np.random.default_rng(0)
+    capture = 1 + rng.random((2040, 16))
+    for first in range(0, 2000, 10):
+        np.save(
+            tmp_path / f"{'ab'[first // 1000]}_{rng.integers(10**6)}_{first}.npy",
+            capture[first:][:40],
+        )
+    dataset = load_dataset(tmp_path, pattern="{label}_{name}_{first}.npy")
+    assert_apart(dataset, lambda example: int(example.fields["first"]))
+
+
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [("{side}/{label}/{n}.npy", {}), ("{side}/{label}_{n}.npy", {"pattern": "{label}_{take}.npy"})],
+)
+@pytest.mark.parametrize(
+    "sides", [("train", "val", "test"), ("Train", "Testing"), ("train", "val")]
+)
+def test_a_data_sets_own_split_is_kept(tmp_path, layout, options, sides):
+    rng = np.random.default_rng(0)
+    for side, label, n in product(sides, "ab", range(6)):
+        path = tmp_path / layout.format(side=side, label=label, n=n)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, 1 + rng.random((20, 8)))
+    split = Splitter(load_dataset(tmp_path, **options), 0.15, 0).held_out()
+    found = [{e.file.split("/")[0] for e in s} for s in (split.train, split.validation, split.test)]
+    assert found == [{sides[0]}, {sides[-2]}, {sides[-1]}]
+    assert len(split.test) == 12
+
+
+def test_a_value_to_test_on_is_found_as_where_finds_it(make_data):
+    dataset = load(make_data(people=["Loc1", "Loc2"]))
+    split = Splitter(dataset, 0.15, 0).held_out_values("Person", ["1"])
+    assert {example.fields["person"] for example in split.test} == {"Loc1"}
 
 
 def test_a_class_that_only_the_test_side_has_is_named(make_data):
@@ -66,7 +147,7 @@ def test_the_data_digest_sees_every_receiver(tmp_path):
 def cautions_with(dataset, change):
     examples = tuple(change(n, example) for n, example in enumerate(dataset.examples))
     dataset = replace(dataset, examples=examples)
-    return find_cautions(list(Splitter(dataset, 0.15, 0).k_fold(5)), dataset.field_names)
+    return find_cautions(list(Splitter(dataset, 0.15, 0).k_fold(5)), dataset)
 
 
 def test_classes_recorded_in_blocks_are_noticed_and_interleaved_ones_are_not(data):
@@ -84,7 +165,7 @@ def test_an_ignored_field_is_named_but_not_a_counter_or_one_left_out(data):
     [caution] = cautions_with(dataset, lambda n, example: example)
     assert "share their person with" in caution
     by_person = list(Splitter(dataset, 0.15, 0).leave_one_out("person"))
-    assert find_cautions(by_person, dataset.field_names) == []
+    assert find_cautions(by_person, dataset) == []
 
 
 def test_a_field_that_gives_the_label_away_is_named(data):

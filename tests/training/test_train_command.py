@@ -1,16 +1,22 @@
+import io
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import torch
 
+import csi_edge
+from csi_edge.atomic import holding
 from csi_edge.errors import InputError
 from csi_edge.features.extract import extract
-from csi_edge.training.run import load_run
+from csi_edge.training.run import load_run, save_run
 
 QUICK = ["--model", "mspoolnet", "--epochs", 2]
 
@@ -97,13 +103,82 @@ def test_a_run_is_replaced_only_when_asked(cli, data, tmp_path):
     assert weights(tmp_path / "run") != first
 
 
+@pytest.mark.parametrize("failing", ["fsync", "replace"])
+def test_a_full_disk_or_a_kill_at_any_write_leaves_a_whole_run(
+    data, tmp_path, monkeypatch, failing
+):
+    dataset = csi_edge.load_dataset(data[0], pattern=data[2])
+    old = csi_edge.train(dataset, "cnn-plain", tmp_path / "old", epochs=1)
+    new = csi_edge.train(dataset, "cnn-plain", tmp_path / "new", epochs=1, seed=1)
+    arrays = {name: each.numpy() for name, each in new.load_network().state_dict().items()}
+    samples = {kind: new.samples(kind) for kind in ("calibration", "held_out")}
+    seeds, real = [], getattr(os, failing)
+    for allowed in range(12):
+        folder = shutil.copytree(old.folder, tmp_path / str(allowed))
+        calls = iter(range(allowed))
+        with monkeypatch.context() as patch, suppress(StopIteration, RuntimeError):
+            patch.setattr(os, failing, lambda *a, calls=calls: (next(calls), real(*a))[1])
+            save_run(folder, new.description, arrays, samples)
+        found = load_run(folder)
+        found.load_network(), found.samples("held_out"), found.samples("calibration")
+        assert not list(folder.glob(".partial*"))
+        seeds.append(found.description.seed)
+    assert seeds == sorted(seeds)
+    assert set(seeds) == {0, 1}
+
+
+def test_a_folder_that_another_training_holds_is_refused(cli, data, tmp_path):
+    with holding(tmp_path / "run"):
+        for verb in "train", "eval":
+            outcome = cli(verb, *data, *QUICK, "-o", tmp_path / "run", "--overwrite")
+            assert (outcome.status, "another command" in outcome.err) == (2, True)
+
+
+def test_each_class_has_its_counts_and_its_recall_or_no_test(cli, make_data, tmp_path):
+    make_data(periods={"rare": 11}, people=["ann"], takes=3)
+    outcome = cli("train", *make_data(), *QUICK, "-o", tmp_path / "run")
+    assert re.search(r"rare +3 +0 +0 +no test", outcome.out)
+    assert re.search(r"slow +7 +1 +2 +[01]\.\d+", outcome.out)
+
+
+def test_with_nothing_to_hold_out_no_accuracy_is_claimed(cli, make_data, tmp_path):
+    data, run = make_data(people=["ann"], takes=2), tmp_path / "run"
+    assert "nothing was scored" in cli("train", *data, *QUICK, "-o", run).err
+    outcome = cli("export", run, "-o", tmp_path / "out", "--quantize", "none", "--json")
+    assert (outcome.status, json.loads(outcome.out)["files"][0]["accuracy"]) == (0, None)
+
+
+def test_a_model_at_chance_fails_its_export_and_answers_unknown(cli, make_data, tmp_path):
+    data, run, out = make_data(periods={"a": 6, "b": 6}, takes=45), tmp_path / "run", tmp_path / "o"
+    assert "no better than guessing" in cli("train", *data, *QUICK, "-o", run).out
+    outcome = cli("export", run, "-o", out)
+    assert (outcome.status, "FAILED" in outcome.out) == (1, True)
+    assert "model.csi: no better than guessing" in outcome.out
+    assert cli("bench", out / "model.csi", "--check", "--runs", 1).status == 1
+    assert "unknown" in cli("predict", out / "model.csi", data[0] / "a_ann_0.npy").out
+    assert cli("export", run, "-o", out, "--overwrite", "--min-accuracy", 0).status == 0
+
+
+def test_a_terminal_gets_one_bar_that_only_grows(cli, data, tmp_path, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setattr("csi_edge.training.progress.REDRAW_SECONDS", 0)
+    cli("eval", *data, *QUICK, "--folds", 2)
+    shares = [int(share) for share in re.findall(r"(\d+)%\|", terminal.getvalue())]
+    assert shares == sorted(shares)
+    assert {0, 25, 50, 75, 100} <= set(shares)
+    assert re.search(r"\d\d:\d\d left", terminal.getvalue())
+
+
 @pytest.mark.parametrize(
     ("options", "arguments", "message"),
     [
         ({"periods": {"only": 6}}, [], "needs two classes"),
-        ({"people": ["ann"], "takes": 1}, [], "too few recordings"),
         ({}, ["--model", "resnet"], "the models are"),
-        ({}, ["--test-on", "person=cy"], "it is ann, bo"),
+        ({}, ["--test-on", "person=cy"], "the values are ann, bo"),
         ({}, ["--test-on", "person=ann,bo"], "fewer than two classes"),
         ({}, ["--test-share", "nan"], "--test-share"),
         ({}, ["--set", "augmentations=spin"], "no augmentation 'spin'"),
@@ -124,7 +199,7 @@ def test_bad_input_gets_one_line(cli, make_data, tmp_path, options, arguments, m
         ("weights.safetensors", lambda content: content[:-1] + b"!", "cut or altered"),
         ("run.json", lambda content: content[:99], "not valid JSON"),
         ("run.json", lambda content: b"[]", "format version"),
-        ("run.json", lambda c: c.replace(b'"version": 1', b'"version": 2', 1), "upgrade"),
+        ("run.json", lambda c: c.replace(b'"version": ', b'"version": 9', 1), "upgrade"),
         ("run.json", lambda c: c.replace(b'"depth": 2', b'"depth": 3'), "not the weights"),
     ],
 )

@@ -11,7 +11,7 @@ from csi_edge.training import trainer as trainer_module
 from csi_edge.training.augmentation import shift_in_time
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import configure
-from csi_edge.training.history import Epoch, best_epoch
+from csi_edge.training.metrics import Epoch, best_epoch
 from csi_edge.training.trainer import TensorSet, Trainer, infer
 
 

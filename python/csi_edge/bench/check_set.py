@@ -18,22 +18,21 @@ from csi_edge.runtime import Model
 from csi_edge.schema import check_version
 
 FILE_NAME = "check.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_WINDOWS = 128
 MAX_BYTES = 16 << 20
 
 
 class CheckSet(NamedTuple):
     windows: NDArray[Any]  # raw
-    labels: NDArray[np.int64]
+    labels: NDArray[np.int64]  # from version 2, UNSCORED where a window serves only the comparison
     logits: Logits
 
 
 def write_check_set(folder: Path, checks: CheckSet, weights_hash: str) -> None:
-    """Keeps an even spread of the windows, within the limits above."""
+    """Keeps the first windows, within the limits above. The run has put a fair sample first."""
     count = min(len(checks.labels), MAX_WINDOWS, max(1, MAX_BYTES // checks.windows[0].nbytes))
-    kept = np.linspace(0, len(checks.labels) - 1, count).astype(int)
-    arrays = {name: array[kept] for name, array in checks._asdict().items()}
+    arrays = {name: array[:count] for name, array in checks._asdict().items()}
     if np.iscomplexobj(windows := arrays["windows"]):
         arrays["windows"] = np.stack([windows.real, windows.imag], axis=-1).astype(np.float32)
     metadata = {"version": str(FORMAT_VERSION), "weights": weights_hash, "crc32": _crc(arrays)}

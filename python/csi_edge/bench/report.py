@@ -13,7 +13,7 @@ from csi_edge.bench import layers
 from csi_edge.bench.check_set import find_check_set
 from csi_edge.bench.latency import Timing
 from csi_edge.bench.layers import LayerLoss, layer_losses
-from csi_edge.bench.parity import Logits, Scores, score
+from csi_edge.bench.parity import Logits, Parity, score
 from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
@@ -34,12 +34,12 @@ class Quality:
     held_out: the check set that csi-export left beside the model.
     """
 
-    scores: dict[str, Scores] = field(default_factory=dict)
+    scores: dict[str, Parity] = field(default_factory=dict)
     layers: list[LayerLoss] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Report:
+class ModelReport:
     path: Path
     format: Format
     description: ModelDescription
@@ -49,7 +49,7 @@ class Report:
     failures: list[str]
 
 
-class DataSource:
+class DatasetCache:
     """Decodes a data set once for a row of models that take the same input."""
 
     def __init__(self, path: Path) -> None:
@@ -85,7 +85,7 @@ def check_set_quality(model: Model) -> Quality:
     return Quality({"held_out": scores}, _layers(model, find_twin(model), checks.windows))
 
 
-def data_quality(model: Model, data: DataSource, options: DataOptions) -> Quality:
+def data_quality(model: Model, data: DatasetCache, options: DataOptions) -> Quality:
     dataset, twin = data.load(options, model.spec), find_twin(model)
     trained_on = set(model.description.training_hashes)
     parts = {

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from csi_edge.errors import CsiWarning, InputError
 
 if TYPE_CHECKING:
     from csi_edge.bench.latency import Timing
-    from csi_edge.bench.report import DataSource, Quality, Report
+    from csi_edge.bench.report import DatasetCache, ModelReport, Quality
     from csi_edge.runtime import Model
 
 EXAMPLE = "csi-bench out/model.csi --data recordings"
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from csi_edge.bench.device import read_device, spoilers
     from csi_edge.bench.latency import time_models
-    from csi_edge.bench.report import DataSource, model_paths
+    from csi_edge.bench.report import DatasetCache, model_paths
     from csi_edge.cli.reports.bench_table import print_reports
 
     paths = list(model_paths(args.models))
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     for cause in spoiled:
         warnings.warn(f"the timings are spoiled: {cause}", CsiWarning, stacklevel=1)
 
-    data = args.data and DataSource(args.data)
+    data = args.data and DatasetCache(args.data)
     reports = [_report(*timed, data, args) for timed in zip(paths, timings, strict=True)]
     passed = not any(report.failures for report in reports)
     if args.json:
@@ -67,9 +67,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _report(
-    path: Path, timing: "Timing", data: "DataSource | None", args: argparse.Namespace
-) -> "Report":
-    from csi_edge.bench.report import Report, check_set_quality, data_quality
+    path: Path, timing: "Timing", data: "DatasetCache | None", args: argparse.Namespace
+) -> "ModelReport":
+    from csi_edge.bench.report import ModelReport, check_set_quality, data_quality
     from csi_edge.runtime import load
 
     model = load(path, args.threads)
@@ -81,13 +81,13 @@ def _report(
     if args.max_latency is not None and (p95 := timing.latency_ms["p95"]) > args.max_latency:
         failures.append(f"p95 latency is {p95:.3g} ms, over the limit of {args.max_latency:g} ms")
     size = path.stat().st_size
-    return Report(path, model.format, model.description, size, timing, quality, failures)
+    return ModelReport(path, model.format, model.description, size, timing, quality, failures)
 
 
 def _failures(model: "Model", quality: "Quality", args: argparse.Namespace) -> list[str]:
-    from csi_edge.bench.parity import Limits, default_limits, failures
+    from csi_edge.bench.parity import Limits, default_limits, failures, with_typed
 
-    limits = typed_limits(args, Limits())
+    limits = Limits(**typed_limits(args))
     if not args.check and limits == Limits():
         return []
     if not quality.scores:
@@ -95,15 +95,17 @@ def _failures(model: "Model", quality: "Quality", args: argparse.Namespace) -> l
             f"{model.path}: nothing to check it on; pass --data, or copy check.safetensors "
             "from its export folder"
         )
-    scores = next(iter(quality.scores.values()))
+    part, scores = next(iter(quality.scores.items()))
+    if part == "seen":
+        scores = replace(scores, scored_windows=0, accuracy=None, lucky_recall=None)
     if args.check:
-        limits = typed_limits(args, default_limits(model.description.precision, scores.windows))
+        limits = with_typed(default_limits(model.description.precision, scores), limits)
     if model.description.precision == "float32" and scores.agreement is None:
-        limits = Limits(min_accuracy=limits.min_accuracy)  # it is its own reference
+        limits = Limits(limits.min_accuracy, limits.min_mean_recall)  # it is its own reference
     return failures(scores, limits)
 
 
-def _fields(report: "Report") -> dict[str, object]:
+def _fields(report: "ModelReport") -> dict[str, object]:
     about, scores = report.description, report.quality.scores
     return {
         "file": str(report.path),

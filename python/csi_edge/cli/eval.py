@@ -1,22 +1,17 @@
 """csi-eval: cross-validate models on one data set, and compare them."""
 
 import argparse
-import json
-import os
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from csi_edge.atomic import write_atomically
 from csi_edge.cli.options.data import data_options
-from csi_edge.cli.options.training import add_training_options, chosen_changes, count, field_values
+from csi_edge.cli.options.training import add_training_options, count, training_keywords
 from csi_edge.cli.output import print_json, print_table, printable
-from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.models.registry import DEFAULT_MODEL, MODELS
-from csi_edge.training.evaluation.studies import STUDIES, list_candidates
+from csi_edge.training.evaluation.studies import STUDIES
 
 if TYPE_CHECKING:
-    from csi_edge.training.evaluation.comparison import Protocol
+    from csi_edge.training.evaluation.results import Evaluation
 
 EXAMPLE = "csi-eval recordings --model mspoolnet,cnn --leave-out speed --jobs 2 -o report.html"
 
@@ -27,12 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="M,M",
-        help=f"all, or some of {', '.join(MODELS)} (default: {DEFAULT_MODEL}, or the study's)",
+        help=f"all, or some of {', '.join(MODELS)}, or your own network or scikit-learn "
+        f"classifier as package.module:Class (default: {DEFAULT_MODEL}, or the study's)",
     )
     parser.add_argument("--study", choices=STUDIES, help="one of the papers' comparisons")
     protocol = parser.add_mutually_exclusive_group()
     protocol.add_argument(
-        "--folds", type=int, metavar="K", help="stratified, by recording (default: 5)"
+        "--folds",
+        type=int,
+        metavar="K",
+        help="stratified, by recording (default: a test/ folder, or else 5)",
     )
     protocol.add_argument("--leave-out", metavar="FIELD", help="test on each of its values in turn")
     protocol.add_argument(
@@ -47,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=Path,
         metavar="REPORT",
-        help="an .html file, or a folder for report.html and results.json",
+        help="an .html file, or a folder for report.html, results.json and predictions.csv",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace those files")
     running = parser.add_argument_group("running the folds")
@@ -67,72 +66,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.datasets.entries import field_name
-    from csi_edge.datasets.loading import load_dataset
+    from csi_edge.training.evaluation.comparison import evaluate
 
-    models = [name for names in args.model for name in names.lower().replace(",", " ").split()]
-    candidates = list_candidates(models, args.study, args.recipe, chosen_changes(args), args.seed)
-    report, results = _outputs(args.output, args.overwrite)
-    dataset = load_dataset(args.data, data_options(args))
-    with needs_extra("train"):
-        from csi_edge.training.evaluation.comparison import Protocol, compare
-        from csi_edge.training.evaluation.runner import Runner
-
-    field, values = field_values(args.test_on) if args.test_on else (args.leave_out, [])
-    if field is not None:
-        with blaming(args.data):
-            field = field_name(field, dataset.field_names)
-    protocol = Protocol(5 if args.folds is None else args.folds, field, values, args.repeats)
-    cache = args.cache or _user_cache() / "csi-edge" / "folds"
-    runner = Runner(cache, args.jobs, args.scheduler, args.device, args.threads, args.fresh)
-    comparison = compare(dataset, candidates, protocol, runner)
-
-    for caution in comparison.document["cautions"]:
-        warnings.warn(printable(caution), CsiWarning, stacklevel=1)
-    if results:
-        write_atomically(results, json.dumps(comparison.document, indent=2))
-    if report:
-        with needs_extra("train"):
-            from csi_edge.training.evaluation.report import render_report
-        write_atomically(report, render_report(comparison).encode(errors="replace"))
+    passed_on = "folds", "leave_out", "test_on", "repeats", "study", "overwrite"
+    running = "jobs", "scheduler", "cache", "fresh"
+    evaluation = evaluate(
+        args.data,
+        [name for names in args.model for name in names.replace(",", " ").split()],
+        options=data_options(args),
+        out=args.output,
+        **{name: getattr(args, name) for name in (*passed_on, *running)},
+        **training_keywords(args),
+    )
     if args.json:
-        print_json(comparison.document)
+        print_json(evaluation.to_json())
     else:
-        _print_tables(comparison.document, protocol, args)
+        _print_tables(evaluation, args)
     return 0
 
 
-def _user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-
-
-def _outputs(output: Path | None, overwrite: bool) -> tuple[Path | None, Path | None]:
-    """Where the report and the JSON go. Checked now, and not after hours of training."""
-    if output is None:
-        return None, None
-    is_page = output.suffix.lower() in (".html", ".htm")
-    paths = (output, None) if is_page else (output / "report.html", output / "results.json")
-    for path in paths:
-        if path and path.exists() and not overwrite:
-            raise InputError(f"{path}: already exists; pass --overwrite to replace it")
-    paths[0].parent.mkdir(parents=True, exist_ok=True)
-    return paths
-
-
-def _print_tables(document: dict[str, Any], protocol: "Protocol", args: argparse.Namespace) -> None:
+def _print_tables(evaluation: "Evaluation", args: argparse.Namespace) -> None:
     from csi_edge.training.evaluation import tables
 
-    results = document["results"]
+    results, labels = evaluation.results, evaluation.labels
     shown = [tables.overview(results)]
-    if protocol.field and protocol.values:
-        shown.append(tables.accuracy_by(results, protocol.field))
-    elif protocol.field:
-        shown.append(tables.recall_by_fold(results, document["labels"]))
+    if evaluation.field and args.test_on:
+        shown.append(tables.accuracy_by(results, evaluation.field))
+    elif evaluation.field:
+        shown.append(tables.recall_by_fold(results, labels))
     if args.study == "degradation":
         shown += map(tables.degradations, results)
-    if args.per_class:
-        shown += map(tables.per_class, results)
-    print(printable(tables.describe(document)))
+    if args.per_class or len(results) == 1:
+        shown += [tables.per_class(result, labels) for result in results]
+    print(printable(tables.describe(evaluation)))
     for table in shown:
         print()
         print_table(*table)

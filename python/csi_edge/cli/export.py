@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from csi_edge.cli.options.limit import (
     SCORE_HEADER,
@@ -14,15 +14,11 @@ from csi_edge.cli.options.limit import (
     typed_limits,
 )
 from csi_edge.cli.output import print_json, print_table, printable
-from csi_edge.errors import needs_extra
 
 if TYPE_CHECKING:
-    from csi_edge.bench.parity import Limits
-    from csi_edge.export.pipeline import Exported
+    from csi_edge.export.pipeline import Export, ExportedFile
 
 EXAMPLE = "csi-export run --quantize int8 --format native,onnx,tflite -o out"
-
-_FORMATS = ("native", "onnx", "tflite")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,45 +34,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--format",
-        type=_formats,
         metavar="LIST",
         help="any of native,onnx,tflite (default: native where the model allows, else onnx)",
     )
+    add("--model", metavar="MODULE:CLASS", help="the class of the run's network, if it is your own")
     add("--overwrite", action="store_true", help="replace an earlier export")
     add("--json", action="store_true", help="print one JSON document")
     add_limit_options(parser, "limits that replace the default tolerance")
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.bench.parity import default_limits, failures
-    from csi_edge.training.run import load_run
+    from csi_edge.export.pipeline import export_model
 
-    with needs_extra("train"):
-        from csi_edge.export.pipeline import export_run
-
-    trained = load_run(args.run)
-    files = export_run(trained, args.output, args.format, args.quantize == "int8", args.overwrite)
-    reports = []
-    for file in files:
-        limits = default_limits(file.description.precision, file.scores.windows)
-        limits = typed_limits(args, limits)
-        reports.append(_report(file, limits, failures(file.scores, limits)))
-    passed = not any(report["failures"] for report in reports)
+    export = export_model(
+        args.run,
+        args.output,
+        args.quantize,
+        args.format,
+        model=args.model,
+        overwrite=args.overwrite,
+        **typed_limits(args),
+    )
     if args.json:
-        print_json({"files": reports, "simulated": trained.description.simulated, "passed": passed})
+        simulated, files = export.files[0].description.simulated, list(map(_fields, export.files))
+        print_json(
+            {
+                "files": files,
+                "simulated": simulated,
+                "scored_on": export.scored_on,
+                "passed": export.passed,
+            }
+        )
     else:
-        _print_reports(files, reports)
-    return 0 if passed else 1
+        _print_table(export)
+    return 0 if export.passed else 1
 
 
-def _formats(text: str) -> list[str]:
-    names = [name.strip() for name in text.lower().split(",")]
-    if not set(names) <= set(_FORMATS):
-        raise argparse.ArgumentTypeError(f"takes any of {','.join(_FORMATS)}, not {text!r}")
-    return list(dict.fromkeys(names))
+def _limits(file: "ExportedFile") -> dict[str, float]:
+    return {name: value for name, value in asdict(file.limits).items() if value is not None}
 
 
-def _report(file: "Exported", limits: "Limits", failures: list[str]) -> dict[str, Any]:
+def _fields(file: "ExportedFile") -> dict[str, object]:
     return {
         "file": str(file.path),
         "format": file.format,
@@ -84,29 +82,33 @@ def _report(file: "Exported", limits: "Limits", failures: list[str]) -> dict[str
         "quantization": file.description.quantization,
         "size_bytes": file.path.stat().st_size,
         **score_fields(file.scores),
-        "limits": {name: value for name, value in asdict(limits).items() if value is not None},
-        "failures": failures,
+        "limits": _limits(file),
+        "failures": file.failures,
     }
 
 
-def _print_reports(files: list["Exported"], reports: list[dict[str, Any]]) -> None:
-    simulated = " of simulated data" if files[0].description.simulated else ""
-    print(f"Against PyTorch, on held-out windows{simulated}:")
+def _print_table(export: "Export") -> None:
+    first = export.files[0]
+    scored = f"accuracy on the {first.scores.scored_windows} {export.scored_on} windows"
+    print(
+        f"Against PyTorch{', on simulated data' * first.description.simulated}; "
+        f"{scored if export.scored_on else 'no accuracy, since no recording was held out'}:"
+    )
     rows = [
         (
             file.path,
             file.description.precision,
-            size_cell(report["size_bytes"]),
+            size_cell(file.path.stat().st_size),
             *score_cells(file.scores),
-            "FAILED" if report["failures"] else "passed",
+            "FAILED" if file.failures else "passed",
         )
-        for file, report in zip(files, reports, strict=True)
+        for file in export.files
     ]
     print_table(("file", "precision", "size", *SCORE_HEADER, "check"), rows)
     print()
-    for precision, limits in {report["precision"]: report["limits"] for report in reports}.items():
+    for precision, limits in {f.description.precision: _limits(f) for f in export.files}.items():
         bounds = (f"{name.replace('_', ' ')} {value:.3g}" for name, value in limits.items())
         print(f"Tolerance for {precision}: {', '.join(bounds)}")
-    for report in reports:
-        for note in filter(None, (report["quantization"], *report["failures"])):
-            print(printable(f"{report['file']}: {note}"))
+    for file in export.files:
+        for note in filter(None, (file.description.quantization, *file.failures)):
+            print(printable(f"{file.path}: {note}"))

@@ -204,7 +204,7 @@ def _simultaneous(
     together: list[list[int]] = []
     middle = 0
     for start, number in sorted((recordings[n].start + to_unix[n], n) for n in to_unix):
-        if start > middle:
+        if not together or start > middle:
             together.append([])
             middle = (start + recordings[number].runs[-1][1] + to_unix[number]) // 2
         together[-1].append(number)

@@ -42,8 +42,12 @@ class PoolMixer(nn.Module):
         self.pool = nn.AvgPool2d(kernel, stride=1, padding=kernel // 2, count_include_pad=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled: Tensor = self.pool(x)
-        return pooled - x
+        return self.pooled(x) - x
+
+    def pooled(self, x: Tensor) -> Tensor:
+        # CUDA's backward pass forgets the padding when the input has its channels last.
+        pooled: Tensor = self.pool(x if x.is_cpu else x.contiguous())
+        return pooled
 
 
 class AttentionMixer(nn.Module):
@@ -76,7 +80,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(self.mixer, PoolMixer) and not self.training:
-            x = self.mixer.pool(x)  # x + (pool(x) - x), in a form that quantises without loss
+            x = self.mixer.pooled(x)  # x + (pool(x) - x), in a form that quantises without loss
         else:
             x = x + self.drop_path(self.mixer(x))
         hidden = functional.hardswish(self.depthwise(self.expand(self.norm(x))))

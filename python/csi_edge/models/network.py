@@ -17,6 +17,12 @@ class Network(nn.Module):
     `classify` after `front_end`.
     """
 
+    channels_last = True  # whether a CPU may lay out its input and weights so
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters(), torch.empty(0)).device
+
     def load_starting_weights(self) -> None:
         """Before the first training only: not when a run is loaded, adapted or resumed."""
 

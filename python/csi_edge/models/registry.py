@@ -1,10 +1,11 @@
 """Every model by name. Training, evaluation, export and their tests all go through this table."""
 
+import sys
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from csi_edge.errors import InputError, needs_extra
+from csi_edge.errors import InputError, blaming, needs_extra
 from csi_edge.features.spec import InputSpec
 from csi_edge.models import recipes
 from csi_edge.models.recipes import Recipe
@@ -47,6 +48,8 @@ _VIT_DWT = TransformerSettings(
     activation="relu",
     head_width=256,
     scale_input=True,
+    wide_heads=True,
+    norm="after",
 )
 _PLAIN_CNN = CnnSettings(channels=(32, 64, 128), dropout=0.3)
 
@@ -122,6 +125,8 @@ MODELS = {
         _SECOND_PAPER_ATTENTION,
     ),
 }
+# A user's own model is named "package.module:Class", and is trained as the papers' models are.
+OWN = Architecture("your own", "", Settings(), _FIRST_PAPER)
 DEFAULT_MODEL = "motionnet"
 MOST_PARAMETERS = 200_000_000
 
@@ -131,18 +136,44 @@ def default_model(recipe: str) -> str:
 
 
 def find_model(name: str) -> Architecture:
+    if ":" in name:
+        return OWN
     if name not in MODELS:
-        raise InputError(f"there is no model {name!r}; the models are {', '.join(MODELS)}")
+        raise InputError(
+            f"there is no model {name!r}; the models are {', '.join(MODELS)}, "
+            "and your own as package.module:Class"
+        )
     return MODELS[name]
 
 
-def build_network(name: str, spec: InputSpec, settings: Settings | None = None) -> "Network":
-    """An untrained network for that input."""
+def import_own(name: str) -> Any:
+    """What a name that the user typed stands for. Never call it with one that a file holds."""
+    if "" not in sys.path:
+        sys.path.append("")  # a command, unlike python -m, does not look in the current folder
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"{name}: cannot be imported as package.module:Class ({error})") from error
+
+
+def is_classifier(own: object) -> bool:
+    """Of the scikit-learn kind, as against a network's class."""
+    return hasattr(own, "fit") and hasattr(own, "predict") and not hasattr(own, "forward")
+
+
+def build_network(
+    name: str, spec: InputSpec, settings: Settings | None = None, own: Any = None
+) -> "Network":
+    """An untrained network for that input. `own` is the user's class or classifier."""
     model = find_model(name)
     with needs_extra("train"):
         import torch
 
-        network_class = resolve_name(f"{__package__}.{model.network}")
+        from csi_edge.models.own import OwnClassifier, OwnModule
+    if model is OWN:
+        with blaming(name):
+            return OwnClassifier(own, spec) if is_classifier(own) else OwnModule(own, spec)
+    network_class = resolve_name(f"{__package__}.{model.network}")
     settings = settings or model.settings
     with torch.device("meta"):  # sizes only
         if (count := count_parameters(network_class(spec, settings))) > MOST_PARAMETERS:

@@ -82,10 +82,13 @@ class TransformerSettings(Settings):
     branches: bool = False  # an encoder for each input channel, joined before the head
     head_width: int | None = None  # None: the head is one linear layer
     scale_input: bool = False  # learn each channel's level, for amplitudes that come unscaled
+    wide_heads: bool = False  # each attention head has the whole width, and not its share
+    norm: Literal["before", "after"] = "before"  # each branch
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_heads(self.width, self.heads)
+        if not self.wide_heads:
+            _check_heads(self.width, self.heads)
 
 
 @dataclass(frozen=True)

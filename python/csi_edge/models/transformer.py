@@ -30,12 +30,18 @@ def _waves(rows: int, columns: int, width: int) -> Tensor:
     return torch.cos(6 * time + 3 * frequency + math.tau * torch.rand(width)).reshape(1, -1, width)
 
 
-class Layer(nn.Module):
+class EncoderLayer(nn.Module):
+    """Two residual branches. Each holds its norm first, wherever that is applied."""
+
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
         width, hidden = settings.width, settings.width * settings.expansion
+        inner = width * settings.heads if settings.wide_heads else width
+        self.norm_first = settings.norm == "before"
         self.attention = nn.Sequential(
-            nn.LayerNorm(width), SelfAttention(width, settings.heads), nn.Dropout(settings.dropout)
+            nn.LayerNorm(width),
+            SelfAttention(width, settings.heads, inner),
+            nn.Dropout(settings.dropout),
         )
         self.mlp = nn.Sequential(
             nn.LayerNorm(width),
@@ -46,9 +52,12 @@ class Layer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attention(x)
-        output: Tensor = x + self.mlp(x)
-        return output
+        for norm, *layers in (self.attention, self.mlp):
+            branch = norm(x) if self.norm_first else x
+            for layer in layers:
+                branch = layer(branch)
+            x = x + branch if self.norm_first else norm(x + branch)
+        return x
 
 
 class Encoder(nn.Module):
@@ -65,7 +74,7 @@ class Encoder(nn.Module):
         grid = self.canvas[0] // patch[0], self.canvas[1] // patch[1]
         self.embed = PatchEmbedding(channels, settings.width, patch)
         self.position = nn.Parameter(_waves(*grid, settings.width))
-        self.layers = nn.Sequential(*(Layer(settings) for _ in range(settings.depth)))
+        self.layers = nn.Sequential(*(EncoderLayer(settings) for _ in range(settings.depth)))
         self.norm = nn.LayerNorm(settings.width)
 
     def forward(self, x: Tensor) -> Tensor:

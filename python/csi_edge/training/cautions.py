@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from csi_edge.datasets.dataset import Example
+from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.errors import brief
 from csi_edge.training.metrics import wilson_interval
 from csi_edge.training.splits import Split
 
@@ -15,11 +16,25 @@ COUNTERS = frozenset(
 )
 
 
-def find_cautions(splits: Sequence[Split], fields: Sequence[str]) -> list[str]:
+def find_cautions(splits: Sequence[Split], dataset: Dataset) -> list[str]:
+    if not splits[0].test + splits[0].validation:
+        return [
+            "too few recordings to hold any out, so nothing was scored; csi-bench --data scores "
+            "the model on later recordings"
+        ]
     sides = [
         (s.train + s.validation, s.test) if s.test else (s.train, s.validation) for s in splits
     ]
-    cautions = []
+    fields, cautions = dataset.field_names, []
+    scored = {example.label for _, tested in sides for example in tested}
+    if untested := [label for label in dataset.labels if label not in scored]:
+        cautions.append(f"no test recording is labelled {brief(untested)}, so the score omits them")
+    takes = {e: extent.take for e, extent in zip(dataset.examples, dataset.extents, strict=True)}
+    if any({*map(takes.get, seen)} & {*map(takes.get, tested)} for seen, tested in sides):
+        cautions.append(
+            "some recordings were split by time, so the test windows share a recording with "
+            "training ones, though no packets; three recordings of each class give a fairer score"
+        )
     if (accuracy := _clock_accuracy(sides)) is not None:
         cautions.append(
             f"labels coincide with recording time: copying the label of the training recording "

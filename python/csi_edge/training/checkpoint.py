@@ -1,7 +1,11 @@
-"""An unfinished training in one safetensors file: tensors by part, and the curves so far."""
+"""Stored work: an unfinished training, under a key of all that could change its outcome."""
 
+import hashlib
+import inspect
 import json
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -9,15 +13,20 @@ from safetensors.torch import save
 from torch import Tensor
 
 from csi_edge.atomic import write_atomically
+from csi_edge.datasets.dataset import Dataset
 from csi_edge.errors import InputError
 from csi_edge.schema import from_json
-from csi_edge.training.history import Epoch
+from csi_edge.training.configuration import Configuration
+from csi_edge.training.metrics import Epoch
+from csi_edge.training.splits import Split
 
 State = dict[str, dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """One safetensors file: tensors by part, and the curves so far."""
+
     path: Path
     key: str  # of the data and settings; a file with another key is not this training's
 
@@ -33,7 +42,7 @@ class Checkpoint:
 
     def save(self, state: State, history: list[Epoch]) -> None:
         tensors = {
-            f"{part}/{name}": tensor.cpu().contiguous()
+            f"{part}/{name}": tensor.to("cpu", copy=True).contiguous()  # none may be shared
             for part, named in state.items()
             for name, tensor in named.items()
         }
@@ -57,3 +66,34 @@ class Checkpoint:
 
     def damaged(self) -> InputError:
         return InputError(f"{self.path}: cannot be resumed; delete it to start again")
+
+
+def data_digest(dataset: Dataset) -> str:
+    """Of every sample and time. An example's own hash covers only its first receiver."""
+    digest = hashlib.sha256(repr((dataset.options, dataset.layout, dataset.labels)).encode())
+    for recording in dataset.recordings:
+        for track in recording.streams:
+            digest.update(track.time_ns.tobytes())
+            for block in track.blocks:
+                digest.update(block[:].data)
+    return digest.hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    package = Path(__file__).parents[1]
+    digest = hashlib.sha256()
+    for part in ("features", "datasets", "models", "training"):
+        for path in sorted((package / part).rglob("*")):
+            if path.suffix in (".py", ".safetensors"):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def fingerprint(split: Split, configuration: Configuration, *digests: str) -> str:
+    source = ""
+    with suppress(OSError, TypeError):  # a class that was typed into a notebook has none
+        source = inspect.getsource(configuration.own)
+    plain = asdict(replace(configuration, own=source))
+    text = json.dumps([asdict(split), plain, digests], default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

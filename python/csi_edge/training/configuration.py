@@ -1,4 +1,4 @@
-"""What is trained: a model of the registry, its recipe, the user's changes to them, and a seed."""
+"""What is trained: a model, its recipe, the user's changes to them, and a seed."""
 
 import json
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from csi_edge.errors import InputError
 from csi_edge.features.settings import Denoising
-from csi_edge.models.recipes import Recipe
-from csi_edge.models.registry import find_model
+from csi_edge.models.recipes import RECIPE_NAMES, Recipe
+from csi_edge.models.registry import find_model, import_own, is_classifier
 from csi_edge.models.settings import Settings
 from csi_edge.schema import from_json
 
@@ -22,6 +22,7 @@ class Configuration:
     recipe_name: str
     recipe: Recipe
     seed: int = 0
+    own: Any = None  # the user's class or classifier, where `model` is not in the registry
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:
@@ -60,14 +61,46 @@ class Configuration:
 
 
 def configure(
-    model: str, recipe: str = "default", changes: Mapping[str, object] | None = None, seed: int = 0
+    model: object,
+    recipe: str = "default",
+    changes: Mapping[str, object] | None = None,
+    seed: int = 0,
 ) -> Configuration:
-    name = model.strip().lower().replace("_", "-")
+    """`model` is a name, a network's class or a scikit-learn classifier."""
+    name, own = resolve_model(model)
     entry = find_model(name)
+    if recipe not in RECIPE_NAMES:
+        raise InputError(f"the recipes are {' and '.join(RECIPE_NAMES)}, not {recipe!r}")
     if recipe not in entry.recipes:
         raise InputError(f"{name} has no {recipe} recipe, since no paper describes it")
-    plain = Configuration(name, entry.settings, recipe, entry.recipes[recipe], seed)
+    plain = Configuration(name, entry.settings, recipe, entry.recipes[recipe], seed, own)
     return plain.changed(changes or {})
+
+
+def resolve_model(model: object) -> tuple[str, Any]:
+    """The name under which it is stored, and the user's own class or classifier if it is one."""
+    if isinstance(model, str) and ":" not in model:
+        return model.strip().lower().replace("_", "-"), None
+    own = import_own(model.strip()) if isinstance(model, str) else model
+    named = getattr(own, "func", own)  # of a functools.partial
+    named = named if hasattr(named, "__name__") else type(named)
+    name = model.strip() if isinstance(model, str) else f"{named.__module__}:{named.__name__}"
+    if is_classifier(own):
+        try:
+            return name, own() if isinstance(own, type) else own
+        except TypeError as error:
+            raise InputError(f"{name}: needs arguments; name a ready instance of it") from error
+    if not callable(own) or (hasattr(own, "forward") and not isinstance(own, type)):
+        raise InputError(
+            f"{name}: give a network's class, which is built anew as Class(shape, classes) for "
+            "each training, or a scikit-learn classifier"
+        )
+    return name, own
+
+
+def named_changes(settings: Mapping[str, object] | None, **named: object) -> dict[str, object]:
+    """`settings`, and those of the options with a keyword of their own that were given."""
+    return {**(settings or {}), **{name: each for name, each in named.items() if each is not None}}
 
 
 def parse_change(text: str) -> tuple[str, object]:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from csi_edge.datasets.dataset import Dataset, Example
@@ -14,22 +16,24 @@ from csi_edge.events.fitting import fit_profile
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import NO_CLASS, Network
-from csi_edge.models.registry import build_network
+from csi_edge.models.registry import build_network, count_parameters
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training.adaptation import adapt_spec
 from csi_edge.training.calibration import fit_confidence
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.fragments import fragment_features
-from csi_edge.training.history import Epoch
-from csi_edge.training.metrics import Scores, score
+from csi_edge.training.metrics import Epoch, Scores, recall_and_luck, score
 from csi_edge.training.overlap import overlapped
+from csi_edge.training.predictions import ScoredWindow, scored_windows
+from csi_edge.training.progress import Progress
 from csi_edge.training.run import Run
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import INFERENCE_BATCH, Progress, TensorSet, Trainer, classify, infer
+from csi_edge.training.trainer import INFERENCE_BATCH, TensorSet, Trainer, classify, infer
 
 WINDOWS_PER_FRAGMENT = 5
 FRAGMENT_BATCH = 60
+ENOUGH_TO_CONDEMN = 20  # validation windows
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,15 @@ class Learnt:
         predicted = infer(self.network, self.batches(dataset, examples)).argmax(1).numpy()
         return score(dataset.targets(examples, self.spec), predicted, self.spec.labels)
 
+    def test(
+        self, dataset: Dataset, split: Split, seed: int
+    ) -> tuple[Scores, tuple[ScoredWindow, ...]]:
+        logits = infer(self.network, self.batches(dataset, split.test)).numpy()
+        truth, labels = dataset.targets(split.test, self.spec), self.spec.labels
+        probabilities = self.confidence.probabilities(logits)
+        windows = scored_windows(dataset, split, seed, labels, truth, probabilities)
+        return score(truth, probabilities.argmax(1), labels), windows
+
 
 def learn(
     dataset: Dataset,
@@ -53,7 +66,7 @@ def learn(
     configuration: Configuration,
     device: torch.device,
     checkpoint: Checkpoint | None = None,
-    progress: Progress = "none",
+    progress: Progress | None = None,
     origin: Run | None = None,
 ) -> Learnt:
     """Nothing here sees `split.test`, and the input description comes from `split.train` alone.
@@ -68,20 +81,33 @@ def learn(
     validation = _prepared(dataset, split.validation, spec, network)
     if origin:
         train = _with_rehearsal(train, origin, network)
-    if schedule.fragments:
+    has_weights = count_parameters(network) > 0
+    if schedule.fragments and has_weights:
         count = len(train.targets) // WINDOWS_PER_FRAGMENT
         fragments = _fragments(dataset, split.train, spec, count, seed)
         train = _joined([train, *(_of_no_class(network.front_end(each)) for each in fragments)])
-    trainer = Trainer(network, configuration.recipe, train, validation, seed, device)
+    history: list[Epoch] = []
     try:
-        history = trainer.fit(checkpoint, progress)
+        if has_weights:
+            trainer = Trainer(network, configuration.recipe, train, validation, seed, device)
+            history = trainer.fit(checkpoint, progress)
+        else:
+            network.fit_without_gradients(*train)
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
     confidence = origin.description.confidence if origin else Confidence()
     if split.validation and configuration.recipe_name != "paper":
         logits = classify(network, validation.inputs)
-        confidence = fit_confidence(logits.numpy(), validation.targets.numpy())
+        confidence = _confidence(logits.numpy(), validation.targets.numpy())
     return Learnt(network.eval(), spec, history, confidence)
+
+
+def _confidence(logits: NDArray[np.float32], targets: NDArray[np.int64]) -> Confidence:
+    """A model that only guesses answers unknown, always."""
+    recall, luck = recall_and_luck(targets, logits.argmax(1))
+    if recall < luck and len(targets) >= ENOUGH_TO_CONDEMN:
+        return Confidence(temperature=100, threshold=1)
+    return fit_confidence(logits, targets)
 
 
 def _starting_point(
@@ -99,7 +125,7 @@ def _starting_point(
         features = replace(features, signal="amplitude")
     spec = replace(spec, features=features)
     torch.manual_seed(configuration.seed)
-    network = build_network(configuration.model, spec, configuration.settings)
+    network = build_network(configuration.model, spec, configuration.settings, configuration.own)
     network.load_starting_weights()
     return network, spec
 

@@ -1,29 +1,132 @@
 """Training into a run folder, or continuing the unfinished training that it holds."""
 
+import warnings
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from csi_edge.atomic import holding
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.errors import InputError
+from csi_edge.datasets.leakage import split_groups
+from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.options import DataOptions
+from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.registry import count_parameters
+from csi_edge.models.registry import count_parameters, default_model, is_classifier
+from csi_edge.schema import from_json
 from csi_edge.streams.store import of_one_type
 from csi_edge.training import run
+from csi_edge.training.adaptation import can_hold_out, configure_adaptation
 from csi_edge.training.cautions import find_cautions
-from csi_edge.training.checkpoint import Checkpoint
-from csi_edge.training.configuration import Configuration
-from csi_edge.training.fingerprint import data_digest, fingerprint
-from csi_edge.training.learning import Learnt, learn
-from csi_edge.training.splits import Split
-from csi_edge.training.trainer import Progress
+from csi_edge.training.configuration import Configuration, configure, named_changes
+from csi_edge.training.predictions import ScoredWindow
+from csi_edge.training.progress import Progress
+from csi_edge.training.splits import TAKES_FOR_TEST, Split, Splitter, field_values, given_parts
+
+with needs_extra("train"):
+    import torch
+
+    from csi_edge.training.checkpoint import Checkpoint, data_digest, fingerprint
+    from csi_edge.training.devices import choose_device, using_threads
+    from csi_edge.training.learning import learn
 
 CALIBRATION_BYTES = 48 << 20
 HELD_OUT_BYTES = 128 << 20
+
+
+def train(
+    data: Dataset | str | Path,
+    model: object = None,
+    out: str | Path = "run",
+    *,
+    recipe: str = "default",
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    settings: Mapping[str, object] | None = None,
+    test_share: float | None = None,
+    test_on: str | None = None,
+    adapt_from: run.Run | str | Path | None = None,
+    options: DataOptions | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> run.Run:
+    """Train one model, score it, and write the run folder `out`, as csi-train does.
+
+    `model` is a name, or your own nn.Module class, built as Class(shape, classes). `settings` are
+    those of --set, `test_on` is "FIELD=VALUE", and `options` load `data` if it is a path.
+    """
+    folder = Path(out)
+    changes = named_changes(
+        settings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
+    )
+    origin = None if adapt_from is None else run.load_run(adapt_from, model)
+    if origin is None:
+        configuration = configure(
+            default_model(recipe) if model is None else model, recipe, changes, seed
+        )
+    elif recipe != "default" or (options and (options.window or options.rate_hz)):
+        raise InputError("--from keeps the run's recipe, window and rate; leave those options out")
+    else:
+        configuration = replace(configure_adaptation(origin, changes, seed), own=origin.own)
+    if is_classifier(configuration.own):
+        raise InputError(
+            f"{configuration.model}: a run stores only networks; evaluate or csi-eval takes it"
+        )
+    if test_on and test_share is not None:
+        raise InputError("give either test_on or test_share")
+    with holding(folder), using_threads(threads):
+        if not overwrite:
+            run.check_free(folder)
+        dataset = data if isinstance(data, Dataset) else _load(data, options, origin)
+        with blaming(dataset.path):
+            split = _split(dataset, configuration, test_on, test_share, origin)
+        with Progress(shown=progress) as bar:
+            finished = train_run(
+                folder, dataset, split, configuration, choose_device(device), overwrite, bar, origin
+            )
+    for caution in finished.cautions:
+        warnings.warn(caution, CsiWarning, stacklevel=2)
+    return finished
+
+
+def remembered_options(origin: run.Run) -> DataOptions:
+    """How the run's data was named and read. The rest selected it, or is in the run's input."""
+    with blaming(origin.folder):
+        known = from_json(DataOptions, origin.description.data, "data")
+    chosen = {"manifest": None, "where": (), "receivers": (), "window": None, "rate_hz": None}
+    return replace(known, **chosen, transmitter=None, frame_type=None)  # type: ignore[arg-type]
+
+
+def _load(path: str | Path, options: DataOptions | None, origin: run.Run | None) -> Dataset:
+    if origin is None:
+        return load_dataset(path, options)
+    return load_dataset(path, options or remembered_options(origin), origin.description.spec)
+
+
+def _split(
+    dataset: Dataset,
+    configuration: Configuration,
+    test_on: str | None,
+    test_share: float | None,
+    origin: run.Run | None,
+) -> Split:
+    if origin and not (test_on or test_share or given_parts(dataset) or can_hold_out(dataset)):
+        return Split("everything", dataset.examples, (), ())
+    share, seen = (
+        configuration.recipe.schedule.validation_share,
+        origin.seen_hashes if origin else (),
+    )
+    splitter = Splitter(dataset, share, configuration.seed, seen)
+    if test_on:
+        return splitter.held_out_values(*field_values(test_on))
+    return splitter.held_out(test_share)
 
 
 def train_run(
@@ -33,10 +136,10 @@ def train_run(
     configuration: Configuration,
     device: torch.device,
     overwrite: bool = False,
-    progress: Progress = "none",
+    progress: Progress | None = None,
     origin: run.Run | None = None,
 ) -> run.Run:
-    """With `overwrite`, the folder's old run stays whole until the new one has been trained."""
+    """With `overwrite`, the folder's old run stays whole until the new one has been written."""
     inherited = origin.description.checksums.values() if origin else ()
     key = fingerprint(split, configuration, data_digest(dataset), *inherited)
     checkpoint = Checkpoint(folder / run.CHECKPOINT, key)
@@ -46,9 +149,13 @@ def train_run(
             f"repeat its command to resume it, or pass --overwrite"
         )
     learnt = learn(dataset, split, configuration, device, checkpoint, progress, origin)
-    if not overwrite:
-        run.check_free(folder)  # another training may have finished there meanwhile
-    parts = {"validation": split.validation, "test": split.test}
+    metrics = {"validation": learnt.score(dataset, split.validation)} if split.validation else {}
+    predictions: tuple[ScoredWindow, ...] = ()
+    if split.test:
+        metrics["test"], predictions = learnt.test(dataset, split, configuration.seed)
+    cautions = find_cautions([split], dataset)
+    if origin and not split.validation:
+        cautions.append("the confidence is still calibrated for the old site")
     description = run.RunDescription(
         version=run.VERSION,
         model=configuration.model,
@@ -61,55 +168,43 @@ def train_run(
         data_path=str(dataset.path.absolute()),
         data=asdict(dataset.options),
         simulated=dataset.simulated,
-        metrics={name: learnt.score(dataset, part) for name, part in parts.items() if part},
-        cautions=_cautions(dataset, split, origin),
+        metrics=metrics,
+        cautions=tuple(cautions),
         spec=learnt.spec,
         history=tuple(learnt.history),
-        split=run.Members(_members(split.train), _members(split.validation), _members(split.test)),
-        checksums=_write_files(folder, dataset, split, learnt, origin),
+        split=_members(dataset, split),
+        checksums={},
         confidence=learnt.confidence,
         adapted_from=str(origin.folder.absolute()) if origin else None,
         inherited_hashes=tuple(sorted(origin.seen_hashes)) if origin else (),
+        predictions=predictions,
+        unused_windows=len(dataset) - len(split.train + split.validation + split.test),
     )
-    finished = run.write_description(folder, description)
-    for leftover in (checkpoint.path, *folder.glob(".partial-*")):
-        leftover.unlink(missing_ok=True)
-    return finished
-
-
-def _cautions(dataset: Dataset, split: Split, origin: run.Run | None) -> tuple[str, ...]:
-    scored = split.test or split.validation
-    if not scored:
-        return (
-            "too few recordings to hold any out, so nothing was scored and the confidence is still "
-            "calibrated for the old site; csi-bench --data scores the model on later recordings",
-        )
-    cautions = find_cautions([split], dataset.field_names)
-    if origin and (seen := origin.seen_hashes & {example.recording for example in scored}):
-        cautions.append(f"{origin.folder} had already seen {len(seen)} of the scored recordings")
-    return tuple(cautions)
-
-
-def _members(examples: Sequence[Example]) -> tuple[run.Member, ...]:
-    return tuple(run.Member(example.key, example.label, example.recording) for example in examples)
-
-
-def _write_files(
-    folder: Path, dataset: Dataset, split: Split, learnt: Learnt, origin: run.Run | None
-) -> dict[str, str]:
-    held_out = _interleaved(split.test) + _interleaved(split.validation)
-    calibration = _sample(dataset, _interleaved(split.train), learnt.spec, CALIBRATION_BYTES)
-    samples = {
-        "calibration": _topped_up(calibration, origin) if origin else calibration,
-        "held_out": origin.samples("held_out")
-        if origin and not held_out
-        else _sample(dataset, held_out, learnt.spec, HELD_OUT_BYTES),
-    }
-    checksums = {
-        name: run.write_samples(folder / name, samples[kind]) for kind, name in run.SAMPLES.items()
-    }
     weights = {name: tensor.cpu().numpy() for name, tensor in learnt.network.state_dict().items()}
-    return checksums | {run.WEIGHTS: run.write_arrays(folder / run.WEIGHTS, weights)}
+    samples = _samples(dataset, split, learnt.spec, origin)
+    return run.Run(folder, run.save_run(folder, description, weights, samples), configuration.own)
+
+
+def _members(dataset: Dataset, split: Split) -> run.Members:
+    names = split_groups(dataset.extents, dataset.field("label"), TAKES_FOR_TEST)
+    groups = dict(zip(dataset.examples, names, strict=True))
+    return run.Members(
+        *(
+            tuple(run.Member(e.key, e.label, e.recording, groups[e]) for e in part)
+            for part in (split.train, split.validation, split.test)
+        )
+    )
+
+
+def _samples(
+    dataset: Dataset, split: Split, spec: InputSpec, origin: run.Run | None
+) -> dict[str, run.Samples]:
+    calibration = _sample(dataset, _interleaved(split.train), spec, CALIBRATION_BYTES)
+    held_out = _interleaved(split.test) + _interleaved(split.validation)
+    return {
+        "calibration": _topped_up(calibration, origin) if origin else calibration,
+        "held_out": _sample(dataset, held_out, spec, HELD_OUT_BYTES) if held_out else calibration,
+    }
 
 
 def _topped_up(new: run.Samples, origin: run.Run) -> run.Samples:

@@ -1,8 +1,9 @@
 """More training windows from the labelled spans that are several windows long."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -19,25 +20,27 @@ OVERHANG = 0.45  # of a window; under a half, so that most of it still shows its
 def overlapped(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> list[Example]:
     """`examples`, with overlapping windows in place of those that lie end to end.
 
-    A span that has a window outside `examples` is left as it is, so none reaches held-out packets.
-    Where classes follow each other without a rest, windows also overhang into the next class, as
-    the sliding ones of live use do.
+    None reaches into a window outside `examples`. Where classes follow each other without a rest,
+    windows also overhang into the next class, as the sliding ones of live use do.
     """
     overlaps = min(MOST_OVERLAPS, ENOUGH_WINDOWS // len(examples))
     if overlaps < 2:
         return list(examples)
-    everything, found = _by_span(dataset, dataset.examples), []
-    tested = {example.number for example in set(dataset.examples) - set(examples)}
+    chosen, found = set(examples), []
+    takes = {e: extent.take for e, extent in zip(dataset.examples, dataset.extents, strict=True)}
+    shared = {take for example, take in takes.items() if example not in chosen}
     slides = not (spec.scene and spec.scene.motions)
-    for (number, span), tiles in _by_span(dataset, examples).items():
+    for span, tiles in _runs(dataset, chosen):
         timeline = dataset.timeline(tiles[0], spec)
-        first, stop = timeline.ticks(span)
-        if slides and number not in tested:
-            first, stop = _with_overhang(
-                first, stop, dataset.segments(tiles[0], spec), spec.packets
-            )
+        if takes[tiles[0]] in shared:
+            first, stop = timeline.ticks((tiles[0].span[0], tiles[-1].span[1]))
+        else:
+            first, stop = timeline.ticks(span)
+            if slides:
+                segments = dataset.segments(tiles[0], spec)
+                first, stop = _with_overhang(first, stop, segments, spec.packets)
         spare = stop - first - spec.packets
-        if spare < spec.packets or len(tiles) < len(everything[number, span]):
+        if spare < spec.packets:
             found += tiles
             continue
         starts = np.linspace(first, first + spare, overlaps * spare // spec.packets + 1).round()
@@ -61,16 +64,19 @@ def _with_overhang(
     )
 
 
-def _by_span(
-    dataset: Dataset, examples: Iterable[Example]
-) -> dict[tuple[int, Span], list[Example]]:
-    groups = defaultdict(list)
-    for example in examples:
+def _runs(dataset: Dataset, chosen: set[Example]) -> Iterator[tuple[Span, list[Example]]]:
+    """The chosen windows that follow one another in a labelled span, with that span."""
+    by_span = defaultdict(list)
+    for example in dataset.examples:
         middle = sum(example.span) // 2
         around = (
             span
             for label, span in dataset.labelled[example.number]
             if label == example.label and span[0] <= middle < span[1]
         )
-        groups[example.number, next(around, example.span)].append(example)
-    return groups
+        by_span[example.number, next(around, example.span)].append(example)
+    for (_, span), tiles in by_span.items():
+        in_order = sorted(tiles, key=lambda tile: tile.span)
+        yield from (
+            (span, list(run)) for kept, run in groupby(in_order, chosen.__contains__) if kept
+        )

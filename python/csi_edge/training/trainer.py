@@ -1,32 +1,28 @@
 """The training loop: AdamW, warm-up and decay, clipping, early stopping and checkpoints."""
 
 import math
-import sys
 import time
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
 from csi_edge.errors import InputError
 from csi_edge.models.network import Network
 from csi_edge.models.recipes import Recipe
 from csi_edge.training.augmentation import find_augmentations
 from csi_edge.training.checkpoint import Checkpoint, State
-from csi_edge.training.devices import to_device
-from csi_edge.training.history import Epoch, epochs_without_gain, kept_epoch
+from csi_edge.training.devices import place, repeatable, to_device
+from csi_edge.training.metrics import Epoch, epochs_without_gain, kept_epoch
+from csi_edge.training.progress import Progress
 
 INFERENCE_BATCH = 16
 CHECKPOINT_SECONDS = 2.0  # quicker epochs are not all saved: repeating them costs less
 BATCH_NORM_MOMENTUM = 0.1
 USUAL_LINES = 20  # small data has hundreds of short epochs, and not each is worth a line
-
-# bar: the steps of the current epoch, on a terminal only. lines: also lines for epochs.
-Progress = Literal["none", "bar", "lines"]
 
 
 class TensorSet(NamedTuple):
@@ -38,16 +34,15 @@ class TensorSet(NamedTuple):
 def infer(network: Network, batches: Iterable[Tensor]) -> Tensor:
     """The logits for batches of features, on the CPU."""
     network.eval()
-    device = next(network.parameters()).device
-    return torch.cat([network(to_device(batch, device)).cpu() for batch in batches])
+    return torch.cat([network(to_device(batch, network)).cpu() for batch in batches])
 
 
 @torch.no_grad()
 def classify(network: Network, inputs: Tensor) -> Tensor:
     """The logits for windows that have passed the front end, on the CPU."""
     network.eval()
-    device, batches = next(network.parameters()).device, torch.split(inputs, INFERENCE_BATCH)
-    return torch.cat([network.classify(to_device(batch, device)).cpu() for batch in batches])
+    batches = torch.split(inputs, INFERENCE_BATCH)
+    return torch.cat([network.classify(to_device(batch, network)).cpu() for batch in batches])
 
 
 class Trainer:
@@ -62,7 +57,7 @@ class Trainer:
         seed: int,
         device: torch.device,
     ) -> None:
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = place(network, device)
         self.schedule = schedule = recipe.schedule
         self.augmentations = find_augmentations(recipe.augmentations)
         self.train, self.validation = train, validation
@@ -81,27 +76,29 @@ class Trainer:
         self.history: list[Epoch] = []
         self.best_weights: dict[str, Tensor] = {}
 
-    def fit(self, checkpoint: Checkpoint | None = None, progress: Progress = "none") -> list[Epoch]:
+    def fit(
+        self, checkpoint: Checkpoint | None = None, progress: Progress | None = None
+    ) -> list[Epoch]:
         """Train, and leave the kept epoch's weights in the network."""
+        progress = progress or Progress(shown=False)
         if checkpoint and (saved := checkpoint.load()):
             try:
                 self._restore(*saved)
             except (KeyError, RuntimeError) as error:
                 raise checkpoint.damaged() from error
-            if progress == "lines":
-                print(f"resuming after epoch {len(self.history)}", file=sys.stderr)
+            progress.say(f"resuming after epoch {len(self.history)}")
         saved_at = -math.inf
-        epochs_a_line = max(1, self.least_epochs // USUAL_LINES)
+        epochs_a_line = math.ceil(self.epochs / USUAL_LINES)
         while not self._finished():
-            epoch = self._run_epoch(progress)
+            with repeatable(self.device):
+                epoch = self._run_epoch(progress)
             self.history.append(epoch)
             if kept_epoch(self.history, self.schedule) is epoch:
                 self.best_weights = {k: v.clone() for k, v in self.network.state_dict().items()}
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 checkpoint.save(self._state(), self.history)
                 saved_at = time.monotonic()
-            if progress == "lines" and (epoch.number - 1) % epochs_a_line == 0:
-                print(self._describe(epoch), file=sys.stderr)
+            progress.note(self._describe(epoch), (epoch.number - 1) % epochs_a_line == 0)
         self.network.load_state_dict(self.best_weights)
         self.network.eval().fit_without_gradients(*self.train)
         return self.history
@@ -118,7 +115,7 @@ class Trainer:
         return self.schedule.learning_rate * (1 + math.cos(math.pi * done)) / 2
 
     def _finished(self) -> bool:
-        patience = self.schedule.patience
+        patience = self.schedule.patience if len(self.validation.targets) else None
         if len(self.history) >= self.epochs:
             return True
         if patience is None or len(self.history) < max(1, self.least_epochs):
@@ -131,13 +128,13 @@ class Trainer:
         batches = torch.randperm(len(self.train.targets)).tensor_split(self.steps_per_epoch)
         self.network.train()
         loss_and_hits = torch.zeros(2, device=self.device)
-        title, hidden = f"epoch {done + 1}/{self.epochs}", progress == "none" or None
-        for step, rows in enumerate(tqdm(batches, title, leave=False, disable=hidden)):
+        for step, rows in enumerate(batches):
             rate = self.learning_rate(done * self.steps_per_epoch + step)
             # Running statistics start afresh each epoch. With few steps an epoch they would
             # otherwise describe weights of long ago, and validation would stay at chance.
             self._set_momentum(max(BATCH_NORM_MOMENTUM, 1 / (step + 1)))
             loss_and_hits += self._step(rows, rate)
+            progress.advance((done + (step + 1) / len(batches)) / self.epochs)
         train_loss, train_accuracy = (loss_and_hits / len(self.train.targets)).tolist()
         loss, accuracy = self._validate()
         if not math.isfinite(train_loss + (loss or 0)):
@@ -155,13 +152,13 @@ class Trainer:
 
     def _step(self, rows: Tensor, rate: float) -> Tensor:
         """One update. Returns the batch's summed loss and its count of right answers."""
-        batch = to_device(self.train.inputs[rows], self.device)
+        batch = to_device(self.train.inputs[rows], self.network)
         targets = self.train.targets[rows].to(self.device)
         for augment in self.augmentations:
             batch = augment(batch)
         loss, logits = self.network.loss(batch, targets, self.schedule.label_smoothing)
         self.optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        torch.autograd.backward(loss)
         if self.schedule.clip_norm is not None:
             nn.utils.clip_grad_norm_(self.network.parameters(), self.schedule.clip_norm)
         self.optimizer.param_groups[0]["lr"] = rate
@@ -174,16 +171,10 @@ class Trainer:
                 module.momentum = momentum
 
     def _describe(self, epoch: Epoch) -> str:
-        trained = (
-            f"epoch {epoch.number}/{self.epochs}: loss {epoch.train_loss:.3f}, "
-            f"accuracy {epoch.train_accuracy:.3f}"
-        )
-        if epoch.validation_loss is None:
+        trained = f"epoch {epoch.number}/{self.epochs}: loss {epoch.train_loss:.3f}"
+        if epoch.validation_accuracy is None:
             return trained
-        return (
-            f"{trained}; validation loss {epoch.validation_loss:.3f}, "
-            f"accuracy {epoch.validation_accuracy:.3f}"
-        )
+        return f"{trained}, validation accuracy {epoch.validation_accuracy:.3f}"
 
     def _state(self) -> State:
         moments = {

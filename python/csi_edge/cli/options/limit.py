@@ -3,11 +3,11 @@
 import argparse
 import math
 from collections.abc import Callable
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from csi_edge.bench.parity import Limits, Scores
+    from csi_edge.bench.parity import Parity
 
 SCORE_HEADER = ("windows", "accuracy", "float accuracy", "agreement", "logit error")
 
@@ -40,12 +40,11 @@ def add_limit_options(parser: argparse.ArgumentParser, title: str) -> "argparse.
     return group
 
 
-def typed_limits(args: argparse.Namespace, defaults: "Limits") -> "Limits":
-    typed = {name: getattr(args, name) for name in _LIMITS}
-    return replace(defaults, **{name: value for name, value in typed.items() if value is not None})
+def typed_limits(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _LIMITS}
 
 
-def score_cells(scores: "Scores") -> list[str]:
+def score_cells(scores: "Parity") -> list[str]:
     shares = scores.accuracy, scores.float_accuracy, scores.agreement
     return [
         str(scores.windows),
@@ -54,7 +53,7 @@ def score_cells(scores: "Scores") -> list[str]:
     ]
 
 
-def score_fields(scores: "Scores") -> dict[str, object]:
+def score_fields(scores: "Parity") -> dict[str, object]:
     return {**asdict(scores), "accuracy_loss": scores.accuracy_loss}
 
 

@@ -2,11 +2,11 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from csi_edge.cli.options.data import add_data_options
-from csi_edge.errors import InputError
 from csi_edge.models.recipes import RECIPE_NAMES
-from csi_edge.training.configuration import parse_change
+from csi_edge.training.configuration import named_changes, parse_change
 
 MOST_THREADS = 1024
 
@@ -54,19 +54,8 @@ def count(text: str) -> int:
     return number
 
 
-def chosen_changes(args: argparse.Namespace) -> dict[str, object]:
-    named = {
-        "epochs": args.epochs,
-        "batch_size": args.batch_size,
-        "learning_rate": args.learning_rate,
-        "wavelet": args.denoise,
-    }
-    given = {name: value for name, value in named.items() if value is not None}
-    return dict(map(parse_change, args.set)) | given
-
-
-def field_values(text: str) -> tuple[str, list[str]]:
-    field, equals, values = text.partition("=")
-    if not equals:
-        raise InputError(f"expected FIELD=VALUE, not {text!r}")
-    return field.strip(), [value.strip() for value in values.split(",")]
+def training_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """Those that `train` and `evaluate` share."""
+    names = "recipe", "epochs", "batch_size", "learning_rate", "seed", "device", "threads"
+    settings = named_changes(dict(map(parse_change, args.set)), wavelet=args.denoise)
+    return {"settings": settings, **{name: getattr(args, name) for name in names}}

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from csi_edge.bench.device import Device
-from csi_edge.bench.report import Report
+from csi_edge.bench.report import ModelReport
 from csi_edge.cli.options.limit import SCORE_HEADER, score_cells, size_cell
 from csi_edge.cli.output import print_table, printable
 
 _LAYERS_SHOWN = 16
 
 
-def print_reports(device: Device, reports: Sequence[Report], threads: int) -> None:
+def print_reports(device: Device, reports: Sequence[ModelReport], threads: int) -> None:
     print(f"{device.cpu} ({device.machine}), {threads} of {device.cores} threads")
     if device.is_pi:
         print(printable(", ".join(_board_facts(device))))
@@ -43,7 +43,7 @@ def _board_facts(device: Device) -> Iterator[str]:
         yield f"since boot: {' and '.join(device.throttled_since_boot)}"
 
 
-def _rows(report: Report) -> Iterator[list[str]]:
+def _rows(report: ModelReport) -> Iterator[list[str]]:
     cells = [
         str(report.path),
         report.description.precision,
@@ -58,7 +58,7 @@ def _rows(report: Report) -> Iterator[list[str]]:
         cells = [""] * len(cells)
 
 
-def _details(report: Report) -> Iterator[str]:
+def _details(report: ModelReport) -> Iterator[str]:
     about = report.description
     shape = " x ".join(map(str, about.spec.input_shape))
     trained = ", trained on simulated data" if about.simulated else ""
@@ -74,7 +74,7 @@ def _details(report: Report) -> Iterator[str]:
         yield f"FAILED: {failure}"
 
 
-def _print_stages(report: Report) -> None:
+def _print_stages(report: ModelReport) -> None:
     stages = report.timing.stages_ms
     total = sum(stages.values())
     print()

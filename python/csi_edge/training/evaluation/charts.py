@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from csi_edge.training.evaluation.results import FoldResult, GateView
+from csi_edge.training.evaluation.results import GateView, ModelResult
+from csi_edge.training.metrics import Epoch
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label may hold dollar signs
@@ -31,11 +32,11 @@ LEVEL_NAMES = {
 
 
 @matplotlib.rc_context(STYLE)
-def learning_curves(folds: Sequence[FoldResult]) -> bytes:
+def learning_curves(folds: Sequence[Sequence[Epoch]]) -> bytes:
     figure = Figure((WIDTH, 2.6))
     for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for fold, (part, colour) in product(folds, {"train": "C0", "validation": "C1"}.items()):
-            values = [getattr(epoch, f"{part}_{measure}") for epoch in fold.history]
+            values = [getattr(epoch, f"{part}_{measure}") for epoch in fold]
             label = part if fold is folds[0] else None
             axes.plot(
                 range(1, len(values) + 1),
@@ -54,16 +55,22 @@ def learning_curves(folds: Sequence[FoldResult]) -> bytes:
 
 
 @matplotlib.rc_context(STYLE)
-def degradation_curves(results: Sequence[dict[str, Any]]) -> bytes:
+def degradation_curves(results: Sequence[ModelResult]) -> bytes:
     figure = Figure((WIDTH, 2.8 + 0.2 * (len(results) // 4)))
     panels = figure.subplots(1, len(LEVEL_NAMES), sharey=True)
     for axes, (kind, name) in zip(panels, LEVEL_NAMES.items(), strict=True):
         for result, (line, colour) in zip(results, cycle(product(("o-", "s--"), range(10)))):
-            entries = [entry for entry in result["degradations"] if entry["kind"] == kind]
+            entries = [entry for entry in result.degradations if entry["kind"] == kind]
             levels = [0, *(entry["level"] for entry in entries)]
-            accuracy = [100 * entry["accuracy"] for entry in (result, *entries)]
+            accuracy = [100 * entry["accuracy"] for entry in (vars(result), *entries)]
             axes.plot(
-                levels, accuracy, line, color=f"C{colour}", lw=1.2, ms=3, label=result["name"]
+                levels,
+                accuracy,
+                line,
+                color=f"C{colour}",
+                lw=1.2,
+                ms=3,
+                label=_drawable(result.name),
             )
         axes.set(xlabel=name, xticks=levels)
     panels[0].set_ylabel("accuracy, %")
@@ -91,12 +98,17 @@ def gate_weights(views: Sequence[GateView]) -> bytes:
             alpha=0.7,
             interpolation="none",
         )
-        axes.set(title=view.label, xlabel="packet", ylabel="subcarrier")
+        axes.set(title=_drawable(view.label), xlabel="packet", ylabel="subcarrier")
         overlay = axes.twinx()
         overlay.plot(np.linspace(0, view.packets, len(view.weights)), view.weights, "C3", lw=1.3)
         overlay.set_ylabel("gate", color="C3")
         overlay.ticklabel_format(axis="y", useOffset=False)
     return _svg(figure)
+
+
+def _drawable(text: str) -> str:
+    """XML has no way to write a control character."""
+    return "".join(filter(str.isprintable, text))
 
 
 def _svg(figure: Figure) -> bytes:

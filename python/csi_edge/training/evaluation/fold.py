@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn import functional
 
 from csi_edge.datasets.dataset import Dataset, Example
@@ -19,13 +17,15 @@ from csi_edge.models.mspoolnet import TemporalGate
 from csi_edge.models.registry import count_parameters
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
-from csi_edge.training.devices import choose_device
+from csi_edge.training.devices import choose_device, to_device, using_threads
 from csi_edge.training.evaluation.degradation import DEGRADATIONS
-from csi_edge.training.evaluation.results import Degraded, FoldResult, GateView
+from csi_edge.training.evaluation.results import DegradedScore, FoldResult, GateView
 from csi_edge.training.learning import Learnt, learn
 from csi_edge.training.metrics import score
+from csi_edge.training.predictions import ScoredWindow
+from csi_edge.training.progress import Progress
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import Progress, infer
+from csi_edge.training.trainer import infer
 
 LATENCY_RUNS = 15
 GATE_VIEWS = 4
@@ -38,6 +38,7 @@ _ONE_AT_A_TIME = threading.Lock()
 @dataclass(frozen=True)
 class Fold:
     key: str
+    model: str  # as the results name it
     split: Split
     configuration: Configuration
 
@@ -48,67 +49,67 @@ def run_fold(
     device: str,
     threads: int | None,
     checkpoint: Checkpoint | None = None,
-    progress: Progress = "none",
+    progress: Progress | None = None,
 ) -> tuple[str, FoldResult]:
     """The result comes with the fold's key, since folds finish in any order."""
     test, seed = fold.split.test, fold.configuration.seed
-    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
-        if threads:
-            torch.set_num_threads(threads)
+    with _ONE_AT_A_TIME, using_threads(threads), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CsiWarning)
-        with blaming(f"{fold.configuration.model}, {fold.split.name}"):
+        with blaming(f"{fold.model}, {fold.split.name}"):
             learnt = learn(
                 dataset, fold.split, fold.configuration, choose_device(device), checkpoint, progress
             )
-        truth = dataset.targets(test, learnt.spec)
-        predicted, degraded = _predict(learnt, dataset, test, seed)
-        degraded_scores = {key: score(truth, p, learnt.spec.labels) for key, p in degraded.items()}
+        scores, predictions = learnt.test(dataset, fold.split, seed)
         return fold.key, FoldResult(
             name=fold.split.name,
             seed=seed,
             parameters=count_parameters(learnt.network),
             latency_ms=_latency_ms(learnt, next(learnt.batches(dataset, test[:1]))),
-            scores=score(truth, predicted, learnt.spec.labels),
-            accuracy_by=_accuracy_by_field(dataset, test, (truth == predicted).tolist()),
-            degraded=[Degraded(*key, s.accuracy, s.macro_f1) for key, s in degraded_scores.items()],
+            scores=scores,
+            accuracy_by=_accuracy_by_field(predictions, dataset.field_names),
+            degraded=_degraded(learnt, dataset, test, seed),
             history=learnt.history,
             gates=_gate_views(learnt, dataset, test),
+            predictions=predictions,
             warnings=sorted({str(w.message) for w in caught if w.category is CsiWarning}),
         )
 
 
-def _predict(
+def _degraded(
     learnt: Learnt, dataset: Dataset, test: Sequence[Example], seed: int
-) -> tuple[NDArray[np.int64], dict[tuple[str, float], NDArray[np.int64]]]:
-    """The classes predicted for the clean windows, and under each (degradation, level)."""
-    generator = torch.Generator().manual_seed(seed)
-    clean, degraded = [], defaultdict(list)
+) -> list[DegradedScore]:
+    generator, answers = torch.Generator().manual_seed(seed), defaultdict(list)
     for batch in learnt.batches(dataset, test):
-        clean.append(infer(learnt.network, [batch]).argmax(1))
         for kind, degradation in DEGRADATIONS.items():
             for level in degradation.levels:
                 damaged = degradation.apply(batch, level, generator)
-                degraded[kind, level].append(infer(learnt.network, [damaged]).argmax(1))
-    return torch.cat(clean).numpy(), {key: torch.cat(p).numpy() for key, p in degraded.items()}
+                answers[kind, level].append(infer(learnt.network, [damaged]).argmax(1))
+    truth, labels = dataset.targets(test, learnt.spec), learnt.spec.labels
+    found = {key: score(truth, torch.cat(each).numpy(), labels) for key, each in answers.items()}
+    return [DegradedScore(*key, each.accuracy, each.macro_f1) for key, each in found.items()]
 
 
+@torch.no_grad()
 def _latency_ms(learnt: Learnt, window: torch.Tensor) -> float:
-    """As in the paper: one window through the network in PyTorch, without preprocessing."""
-    times = []
+    """As in the paper: the forward pass alone, without preprocessing or copies to the device."""
+    network, times = learnt.network, []
+    window = to_device(window, network)
     for _ in range(LATENCY_RUNS):
         start = time.perf_counter()
-        infer(learnt.network, [window])
+        network(window)
+        if network.device.type != "cpu":
+            torch.accelerator.synchronize()
         times.append(time.perf_counter() - start)
     return 1e3 * median(times)
 
 
 def _accuracy_by_field(
-    dataset: Dataset, test: Sequence[Example], hits: list[bool]
+    predictions: Sequence[ScoredWindow], fields: Sequence[str]
 ) -> dict[str, dict[str, float]]:
     outcomes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for example, hit in zip(test, hits, strict=True):
-        for field in dataset.field_names:
-            outcomes[field][example.fields.get(field, "")].append(hit)
+    for window in predictions:
+        for field in fields:
+            outcomes[field][window.fields.get(field, "")].append(window.right)
     return {
         field: {value: fmean(found) for value, found in sorted(values.items())}
         for field, values in outcomes.items()

@@ -1,15 +1,20 @@
-"""One HTML file that needs nothing beside it, and runs no script."""
+"""An evaluation's files. The page needs nothing beside it, and runs no script."""
 
+import json
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import ExitStack
 from html import escape
-from typing import Any
+from pathlib import Path
 
+from csi_edge.atomic import replacing
+from csi_edge.errors import InputError
+from csi_edge.training import predictions
 from csi_edge.training.evaluation import charts, tables
-from csi_edge.training.evaluation.comparison import Comparison
-from csi_edge.training.evaluation.results import FoldResult
+from csi_edge.training.evaluation.results import Evaluation, ModelResult
 
+FILE_NAMES = "report.html", "results.json", predictions.FILE_NAME
+MISTAKES_SHOWN = 12
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: white;
        max-width: 68rem; margin: 2rem auto; padding: 0 1rem; }
@@ -26,57 +31,113 @@ th:first-child, td:first-child { text-align: left; }
 .scroll { overflow-x: auto; }
 .pair { display: flex; flex-wrap: wrap; gap: 0 3rem; }
 .pair > div { max-width: 100%; }
+summary { cursor: pointer; color: #0950aa; margin: .4rem 0; }
+.lead { font-size: 1.1rem; }
+.windows :is(th, td) { text-align: left; }
+.windows tr { border-bottom: 1px solid #e6eaee; }
 .caution { background: #fff6dd; border-left: 4px solid #d4a72c; padding: .4rem .8rem; }
 """
 
 
-def render_report(comparison: Comparison) -> str:
-    document = comparison.document
-    results = document["results"]
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm")
+
+
+def check_free(path: Path, overwrite: bool) -> list[Path]:
+    """Returns the files that `path` stands for."""
+    files = [path] if is_page(path) else [path / name for name in FILE_NAMES]
+    for file in files:
+        if file.exists() and not overwrite:
+            raise InputError(f"{file}: already exists; pass --overwrite to replace it")
+    files[0].parent.mkdir(parents=True, exist_ok=True)
+    return files
+
+
+def write_report(evaluation: Evaluation, path: Path, overwrite: bool) -> None:
+    """No old file is replaced before all the new ones are written."""
+    contents = (
+        render_page(evaluation).encode(errors="replace"),
+        json.dumps(evaluation.to_json(), indent=2).encode(),
+        predictions.as_csv({result.name: result.predictions for result in evaluation.results}),
+    )
+    with ExitStack() as stack:
+        for file, content in zip(check_free(path, overwrite), contents, strict=False):
+            stack.enter_context(replacing(file)).write_bytes(content)
+
+
+def overview(evaluation: Evaluation) -> str:
+    table = _table(tables.overview(evaluation.results))
+    return f"<p>{escape(tables.describe(evaluation))}.</p>{table}"
+
+
+def render_page(evaluation: Evaluation) -> str:
+    results, labels = evaluation.results, evaluation.labels
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>csi-eval: {escape(document['data'])}</title><style>{STYLE}</style>",
-        f"<h1>Model comparison</h1><p>{escape(tables.describe(document))}.</p>",
-        *(f'<p class="caution">Caution: {escape(text)}.</p>' for text in document["cautions"]),
-        _table(tables.overview(results)),
-        "<p>Latency is one window through the network in PyTorch, without preprocessing.</p>",
+        f"<title>csi-eval: {escape(evaluation.data)}</title><style>{STYLE}</style>",
+        f"<h1>Evaluation</h1>{overview(evaluation)}",
+        *(_outcome(result, evaluation) for result in sorted(results, key=lambda r: -r.accuracy)),
         "<h2>Degraded test windows</h2>",
         _image(charts.degradation_curves(results), "Accuracy under four degradations"),
-        *(
-            _section(result, comparison.folds[result["name"]], document["labels"])
-            for result in results
-        ),
+        *(_details(result, labels) for result in results),
+        "<p>± is the deviation over folds. Chance is the accuracy of always answering the commonest"
+        " class. Latency is one window through the model in Python, without preprocessing. A window"
+        " is given in seconds, or in packets where a recording has no times.</p>",
     ]
+    if evaluation.cautions:
+        notes = (f'<p class="caution">Caution: {escape(text)}.</p>' for text in evaluation.cautions)
+        parts.insert(5, "".join(notes))  # under the best model's results
     return "\n".join(parts)
 
 
-def _section(result: dict[str, Any], folds: list[FoldResult], labels: Sequence[str]) -> str:
+def _outcome(result: ModelResult, evaluation: Evaluation) -> str:
+    wrong, tested = result.wrong, result.predictions
     parts = [
-        f"<h2>{escape(result['name'])}</h2>",
-        '<div class="pair"><div><h3>Confusion, all folds</h3>',
-        _confusion(result["confusion"], labels),
+        f"<h2>{escape(result.name)}</h2>",
+        f'<p class="lead"><b>{result.accuracy:.1%}</b> right, where chance is '
+        f"{evaluation.chance:.1%}. Wrong: {len(wrong):,} of {len(tested):,} test windows.</p>",
+        '<div class="pair"><div><h3>Confusion matrix</h3>',
+        _confusion(result.confusion, evaluation.labels),
         "</div><div><h3>Classes</h3>",
-        _table(tables.per_class(result)),
-        "</div></div><h3>Folds</h3>",
-        _table(tables.recall_by_fold([result], labels)),
-        "<h3>Learning curves, a line for each fold</h3>",
-        _image(charts.learning_curves(folds), "Loss and accuracy by epoch"),
+        _table(tables.per_class(result, evaluation.labels)),
+        "</div></div>",
     ]
-    # XML has no way to write a control character.
-    if views := [
-        replace(v, label="".join(filter(str.isprintable, v.label))) for v in folds[0].gates
-    ]:
-        parts += [
-            f"<h3>Gate weights over test windows of {escape(folds[0].name)}</h3>",
-            _image(charts.gate_weights(views), "The temporal gate over CSI heat maps"),
-        ]
+    if wrong:
+        parts.append("<h3>Wrong recordings, the surest first</h3>")
+        parts.append(_table(tables.predictions(wrong[:MISTAKES_SHOWN]), "windows"))
+    folded = {
+        "more wrong ones": wrong[MISTAKES_SHOWN:],
+        "right ones": [w for w in tested if w.right],
+    }
+    parts += [
+        f"<details><summary>{len(windows):,} {title}</summary>"
+        f"{_table(tables.predictions(windows), 'windows')}</details>"
+        for title, windows in folded.items()
+        if windows
+    ]
     return "\n".join(parts)
 
 
-def _table(table: tables.Table) -> str:
+def _details(result: ModelResult, labels: Sequence[str]) -> str:
+    parts = [
+        f"<h2>{escape(result.name)}, fold by fold</h2>",
+        _table(tables.recall_by_fold([result], labels)),
+    ]
+    if any(result.histories):
+        parts.append("<h3>Learning curves, a line for each fold</h3>")
+        parts.append(_image(charts.learning_curves(result.histories), "Loss and accuracy by epoch"))
+    if result.gates:
+        parts.append(
+            f"<h3>Gate weights over test windows of {escape(result.folds[0]['name'])}</h3>"
+        )
+        parts.append(_image(charts.gate_weights(result.gates), "The gate over CSI heat maps"))
+    return "\n".join(parts)
+
+
+def _table(table: tables.TextTable, kind: str = "scores") -> str:
     rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in table.rows)
-    return _frame("scores", table.header, list(rows))
+    return _frame(kind, table.header, list(rows))
 
 
 def _confusion(counts: list[list[int]], labels: Sequence[str]) -> str:

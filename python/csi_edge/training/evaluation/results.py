@@ -1,21 +1,26 @@
-"""What one fold yields, and the means and deviations over a candidate's folds."""
+"""What one fold yields, and the means and deviations over each model's folds."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
+from csi_edge.atomic import holding
+from csi_edge.errors import brief
 from csi_edge.training.evaluation.studies import Candidate
-from csi_edge.training.history import Epoch, kept_epoch
-from csi_edge.training.metrics import Scores
+from csi_edge.training.metrics import ClassScores, Epoch, Scores, kept_epoch
+from csi_edge.training.predictions import ScoredWindow
 
 HEADLINE = ("accuracy", "macro_precision", "macro_recall", "macro_f1")
 
 
 @dataclass(frozen=True)
-class Degraded:
+class DegradedScore:
     kind: str
     level: float
     accuracy: float
@@ -41,55 +46,140 @@ class FoldResult:
     latency_ms: float
     scores: Scores
     accuracy_by: dict[str, dict[str, float]]  # group field -> value -> accuracy
-    degraded: list[Degraded]
+    degraded: list[DegradedScore]
     history: list[Epoch]
     gates: list[GateView]
+    predictions: tuple[ScoredWindow, ...]
     warnings: list[str]
 
 
-def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> dict[str, Any]:
-    """One entry of the JSON's `results`. Beside each mean NAME stands NAME_std, if folds > 1."""
+@dataclass(frozen=True, repr=False)
+class ModelResult:
+    """One model's means over its folds, from 0 to 1. A NAME_std is None for a single fold."""
+
+    model: str
+    variant: str
+    name: str
+    recipe: str
+    parameters: int  # 0 for a scikit-learn classifier
+    accuracy: float
+    accuracy_std: float | None
+    macro_precision: float
+    macro_precision_std: float | None
+    macro_recall: float
+    macro_recall_std: float | None
+    macro_f1: float
+    macro_f1_std: float | None
+    latency_ms: float
+    latency_ms_std: float | None
+    per_class: dict[str, dict[str, Any]]
+    confusion: list[list[int]]  # [true][predicted], summed over the folds
+    degradations: list[dict[str, Any]]
+    settings: dict[str, Any]
+    schedule: dict[str, Any]
+    folds: list[dict[str, Any]]
+    predictions: list[ScoredWindow]
+    histories: list[list[Epoch]]  # of each fold
+    gates: list[GateView]  # of the first fold
+
+    @property
+    def wrong(self) -> list[ScoredWindow]:
+        """The surest mistakes first, which is where wrong labels show."""
+        mistakes = (window for window in self.predictions if not window.right)
+        return sorted(mistakes, key=lambda window: -window.confidence)
+
+    def to_json(self) -> dict[str, Any]:
+        entries = {k: each for k, each in vars(self).items() if k not in ("histories", "gates")}
+        return entries | {"predictions": list(map(asdict, self.predictions))}
+
+    def __repr__(self) -> str:
+        spread = "" if self.accuracy_std is None else f" ± {self.accuracy_std:.3f}"
+        return f"<{self.name}: accuracy {self.accuracy:.3f}{spread}, F1 {self.macro_f1:.3f}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    data: str
+    simulated: bool
+    windows: int
+    labels: list[str]
+    protocol: str
+    field: str | None  # whose values were the test sets
+    chance: float  # the accuracy of always answering the commonest class
+    cautions: list[str]
+    results: list[ModelResult]  # in the order of the models
+
+    def to_json(self) -> dict[str, Any]:
+        """What csi-eval --json prints."""
+        return vars(self) | {"results": [result.to_json() for result in self.results]}
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """An .html file, or a folder with report.html, results.json and predictions.csv."""
+        from csi_edge.training.evaluation import report
+
+        with nullcontext() if report.is_page(Path(path)) else holding(Path(path)):
+            report.write_report(self, Path(path), overwrite)
+
+    def __repr__(self) -> str:
+        scores = brief([f"{each.name:.18} {each.accuracy:.3f}" for each in self.results])
+        return f"<Evaluation, {self.protocol}: accuracy of {scores}; chance {self.chance:.3f}>"
+
+    def _repr_html_(self) -> str:
+        from csi_edge.training.evaluation import report
+
+        return report.overview(self)
+
+
+def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> ModelResult:
     configuration = candidate.configuration
-    summary: dict[str, Any] = {
-        "model": configuration.model,
-        "variant": candidate.variant,
-        "name": candidate.name,
-        "recipe": configuration.recipe_name,
-        "parameters": round(fmean(fold.parameters for fold in folds)),  # folds may differ in mask
-    }
-    summary |= _spreads([fold.scores for fold in folds], HEADLINE)
-    summary |= _spreads(folds, ["latency_ms"])
-    labels = sorted({label for fold in folds for label in fold.scores.per_class})
-    summary["per_class"] = {
-        label: _spreads(
-            [fold.scores.per_class[label] for fold in folds if label in fold.scores.per_class],
-            ["precision", "recall", "f1"],
-        )
-        for label in labels
-    }
-    summary["confusion"] = np.sum([fold.scores.confusion for fold in folds], axis=0).tolist()
-    summary["degradations"] = [
-        {"kind": same[0].kind, "level": same[0].level, **_spreads(same, ["accuracy", "macro_f1"])}
-        for same in zip(*(fold.degraded for fold in folds), strict=True)
-    ]
-    summary["settings"] = asdict(configuration.settings)
-    summary["schedule"] = asdict(configuration.recipe.schedule)
-    summary["folds"] = [
-        {
-            "name": fold.name,
-            "seed": fold.seed,
-            **asdict(fold.scores),
-            "accuracy_by": fold.accuracy_by,
-            "epochs": len(fold.history),
-            "best_epoch": kept_epoch(fold.history, candidate.configuration.recipe.schedule).number,
-        }
-        for fold in folds
-    ]
-    return summary
+    schedule = configuration.recipe.schedule
+    by_class = defaultdict(list)
+    for fold in folds:
+        for label, scores in fold.scores.per_class.items():
+            by_class[label].append(scores)
+    return ModelResult(
+        model=configuration.model,
+        variant=candidate.variant,
+        name=candidate.name,
+        recipe=configuration.recipe_name,
+        parameters=round(fmean(fold.parameters for fold in folds)),  # folds may differ in mask
+        **_spreads([fold.scores for fold in folds], HEADLINE),
+        **_spreads(folds, ["latency_ms"]),
+        per_class={label: _of_class(scores) for label, scores in sorted(by_class.items())},
+        confusion=np.sum([fold.scores.confusion for fold in folds], axis=0).tolist(),
+        degradations=[
+            {"kind": same[0].kind, "level": same[0].level}
+            | _spreads(same, ["accuracy", "macro_f1"])
+            for same in zip(*(fold.degraded for fold in folds), strict=True)
+        ],
+        settings=asdict(configuration.settings),
+        schedule=asdict(schedule),
+        folds=[
+            {
+                "name": fold.name,
+                "seed": fold.seed,
+                **asdict(fold.scores),
+                "accuracy_by": fold.accuracy_by,
+                "epochs": len(fold.history),
+                "best_epoch": kept_epoch(fold.history, schedule).number if fold.history else None,
+            }
+            for fold in folds
+        ],
+        predictions=[window for fold in folds for window in fold.predictions],
+        histories=[fold.history for fold in folds],
+        gates=folds[0].gates,
+    )
 
 
-def _spreads(items: Sequence[object], names: Iterable[str]) -> dict[str, float | None]:
-    spreads: dict[str, float | None] = {}
+def _of_class(folds: Sequence[ClassScores]) -> dict[str, Any]:
+    """A fold that predicts a class and holds none of it says nothing of its recall."""
+    holding_it = [scores for scores in folds if scores.windows] or folds
+    spreads = _spreads(folds, ["precision", "f1"]) | _spreads(holding_it, ["recall"])
+    return spreads | {"windows": sum(scores.windows for scores in folds)}
+
+
+def _spreads(items: Sequence[object], names: Iterable[str]) -> dict[str, Any]:
+    spreads: dict[str, Any] = {}
     for name in names:
         values = [getattr(item, name) for item in items]
         spreads[name] = fmean(values)

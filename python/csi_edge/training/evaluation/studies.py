@@ -1,7 +1,8 @@
 """The comparisons that the papers make, each a list of models or of changes to one model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain, count, product
 
 from csi_edge.errors import InputError
 from csi_edge.models.registry import MODELS, default_model
@@ -76,18 +77,32 @@ STUDIES = {
 
 
 def list_candidates(
-    models: Sequence[str], study: str | None, recipe: str, changes: Mapping[str, object], seed: int
+    models: object, study: str | None, recipe: str, changes: Mapping[str, object], seed: int
 ) -> list[Candidate]:
+    """`models` is one model, a list of them, or a mapping from names to them."""
+    if study is not None and study not in STUDIES:
+        raise InputError(f"there is no study {study!r}; there are {', '.join(STUDIES)}")
     plan = STUDIES[study] if study else Study()
-    if list(models) == ["all"]:
-        models = [name for name, model in MODELS.items() if recipe in model.recipes]
     for name in changes:
         if any(name in differences for differences in plan.variants.values()):
             raise InputError(f"the {study} study varies {name} itself")
-    candidates = {}
-    for model in models or plan.models or [default_model(recipe)]:
-        for variant, differences in plan.variants.items():
-            configuration = configure(model, recipe, {**changes, **differences}, seed)
-            name = f"{configuration.model}: {variant}" if variant else configuration.model
-            candidates[name] = Candidate(name, variant, configuration)
+    titled: list[tuple[object, object]] = []
+    if isinstance(models, Mapping):
+        titled += models.items()
+    else:
+        for model in models if isinstance(models, list | tuple) else [models]:
+            if isinstance(model, str) and model.lower() == "all":
+                titled += [(None, name) for name, each in MODELS.items() if recipe in each.recipes]
+            else:
+                titled.append((None, model))
+    titled = titled or [(None, name) for name in plan.models or [default_model(recipe)]]
+    candidates: dict[str, Candidate] = {}
+    for (title, model), (variant, differences) in product(titled, plan.variants.items()):
+        configuration = configure(model, recipe, {**changes, **differences}, seed)
+        name = configuration.model.rpartition(":")[2] if title is None else str(title)
+        name = f"{name}: {variant}" if variant else name
+        if configuration.own is not None:  # two of one class may differ in their settings
+            names = chain([name], (f"{name} {number}" for number in count(2)))
+            name = next(each for each in names if each not in candidates)
+        candidates[name] = Candidate(name, variant, configuration)
     return list(candidates.values())

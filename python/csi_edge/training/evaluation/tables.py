@@ -3,90 +3,109 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from csi_edge.training.evaluation.results import HEADLINE
+from csi_edge.training.evaluation.results import HEADLINE, Evaluation, ModelResult
+from csi_edge.training.predictions import ScoredWindow
 
-Result = dict[str, Any]
 
-
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
 
 
-def describe(document: dict[str, Any]) -> str:
+def describe(evaluation: Evaluation) -> str:
     return (
-        f"{document['data']}: {document['windows']} {'simulated ' * document['simulated']}windows, "
-        f"{len(document['labels'])} classes, {document['protocol']}; mean ± deviation in percent"
+        f"{evaluation.data}: {evaluation.windows} {'simulated ' * evaluation.simulated}windows, "
+        f"{len(evaluation.labels)} classes, {evaluation.protocol}; in percent, where "
+        f"chance is {100 * evaluation.chance:.1f}"
     )
 
 
-def overview(results: Sequence[Result]) -> Table:
+def overview(results: Sequence[ModelResult]) -> TextTable:
     rows = [
         [
-            result["name"],
-            f"{result['parameters']:,}",
-            *(_spread(result, name) for name in HEADLINE),
-            _spread(result, "latency_ms", scale=1, digits=2),
+            result.name,
+            f"{result.parameters:,}" if result.parameters else "-",
+            *(_spread(vars(result), name) for name in HEADLINE),
+            _spread(vars(result), "latency_ms", scale=1, digits=2),
         ]
         for result in results
     ]
-    return Table(
+    return TextTable(
         ["model", "parameters", "accuracy", "precision", "recall", "F1", "latency, ms"], rows
     )
 
 
-def per_class(result: Result) -> Table:
+def per_class(result: ModelResult, labels: Sequence[str]) -> TextTable:
+    rows = []
+    for label in labels:
+        scores = result.per_class.get(label)
+        if scores and scores["windows"]:
+            figures = (_spread(scores, name) for name in ("precision", "recall", "f1"))
+            rows.append([label, str(scores["windows"]), *figures])
+        else:
+            rows.append([label, "0", "-", "no test", "-"])
+    return TextTable([result.name, "tested", "precision", "recall", "F1"], rows)
+
+
+def predictions(windows: Sequence[ScoredWindow]) -> TextTable:
     rows = [
-        [label, *(_spread(scores, name) for name in ("precision", "recall", "f1"))]
-        for label, scores in result["per_class"].items()
+        [
+            w.recording,
+            f"{w.start:g} to {w.stop:g}",
+            w.truth,
+            w.answer,
+            f"{w.confidence:.2f}",
+            w.fold,
+        ]
+        for w in windows
     ]
-    return Table([result["name"], "precision", "recall", "F1"], rows)
+    return TextTable(["recording", "window", "truth", "answer", "confidence", "fold"], rows)
 
 
-def recall_by_fold(results: Sequence[Result], labels: Sequence[str]) -> Table:
-    def recall(fold: Result, label: str) -> str:
+def recall_by_fold(results: Sequence[ModelResult], labels: Sequence[str]) -> TextTable:
+    def recall(fold: dict[str, Any], label: str) -> str:
         scores = fold["per_class"].get(label)
         return f"{100 * scores['recall']:.1f}" if scores and scores["windows"] else "-"
 
     rows = [
         [
-            f"{result['name']}, {fold['name']}",
+            f"{result.name}, {fold['name']}",
             *(recall(fold, label) for label in labels),
             f"{100 * fold['accuracy']:.1f}",
         ]
         for result in results
-        for fold in result["folds"]
+        for fold in result.folds
     ]
-    return Table(["recall", *labels, "accuracy"], rows)
+    return TextTable(["recall", *labels, "accuracy"], rows)
 
 
-def accuracy_by(results: Sequence[Result], field: str) -> Table:
-    values = list(results[0]["folds"][0]["accuracy_by"][field])
+def accuracy_by(results: Sequence[ModelResult], field: str) -> TextTable:
+    values = list(results[0].folds[0]["accuracy_by"][field])
     rows = []
     for result in results:
-        folds = [fold["accuracy_by"][field] for fold in result["folds"]]
+        folds = [fold["accuracy_by"][field] for fold in result.folds]
         means = (sum(fold[value] for fold in folds) / len(folds) for value in values)
-        rows.append([result["name"], *(f"{100 * mean:.1f}" for mean in means)])
-    return Table([f"accuracy by {field}", *values], rows)
+        rows.append([result.name, *(f"{100 * mean:.1f}" for mean in means)])
+    return TextTable([f"accuracy by {field}", *values], rows)
 
 
-def degradations(result: Result) -> Table:
-    named = {"clean": result} | {
+def degradations(result: ModelResult) -> TextTable:
+    named = {"clean": vars(result)} | {
         f"{entry['kind'].replace('_', ' ')} {entry['level']:g}": entry
-        for entry in result["degradations"]
+        for entry in result.degradations
     }
     rows = [
         [
             name,
             _spread(entry, "accuracy"),
             _spread(entry, "macro_f1"),
-            f"{100 * (entry['accuracy'] - result['accuracy']):+.1f}",
+            f"{100 * (entry['accuracy'] - result.accuracy):+.1f}",
         ]
         for name, entry in named.items()
     ]
-    return Table([result["name"], "accuracy", "F1", "change"], rows)
+    return TextTable([result.name, "accuracy", "F1", "change"], rows)
 
 
-def _spread(scores: Result, name: str, scale: float = 100, digits: int = 1) -> str:
+def _spread(scores: dict[str, Any], name: str, scale: float = 100, digits: int = 1) -> str:
     figures = scores[name], scores[f"{name}_std"]
     return " ± ".join(f"{scale * figure:.{digits}f}" for figure in figures if figure is not None)
