@@ -49,8 +49,8 @@ py::array to_matrix(GrowingFloats& pairs, size_t columns) {
   return py::array_t<std::complex<float>>({rows, columns}, data, owner);
 }
 
-py::tuple take(Decoder& decoder) {
-  Batch batch = decoder.take();
+py::tuple take(DatagramDecoder& decoder) {
+  DatagramBatch batch = decoder.take();
   py::list streams;
   for (auto& [key, columns] : batch.streams) {
     streams.append(py::make_tuple(to_matrix(columns.samples, key.width), to_array(columns.time_ns),
@@ -71,11 +71,11 @@ py::tuple take(Decoder& decoder) {
   return py::make_tuple(streams, decoded, skipped);
 }
 
-Decoder make_decoder(const std::optional<std::string>& chip) {
-  if (!chip) return Decoder(std::nullopt);
+DatagramDecoder make_decoder(const std::optional<std::string>& chip) {
+  if (!chip) return DatagramDecoder(std::nullopt);
   const auto found = std::find(kChipNames.begin(), kChipNames.end(), *chip);
   if (found == kChipNames.end()) throw py::value_error("unknown chip " + *chip);
-  return Decoder(static_cast<Chip>(found - kChipNames.begin()));
+  return DatagramDecoder(static_cast<Chip>(found - kChipNames.begin()));
 }
 
 py::list split(ContainerWalker& walker, py::handle chunk) {
@@ -87,7 +87,7 @@ py::list split(ContainerWalker& walker, py::handle chunk) {
   return records;
 }
 
-void decode(ContainerWalker& walker, py::handle chunk, Decoder& decoder) {
+void decode(ContainerWalker& walker, py::handle chunk, DatagramDecoder& decoder) {
   const Borrowed borrowed(chunk);
   const py::gil_scoped_release unlocked;
   walker.feed(borrowed.bytes(), [&](const Record& record) { decoder.add_record(record); });
@@ -180,7 +180,7 @@ py::list take_rows(Esp32Rows& rows) {
 }
 
 // Returns how many items were not bytes under a time, and the size of the others.
-py::tuple add_payloads(Decoder& decoder, const py::dict& packets, std::string_view receiver,
+py::tuple add_payloads(DatagramDecoder& decoder, const py::dict& packets, std::string_view receiver,
                        size_t most_bytes) {
   size_t malformed = 0, size = 0;
   for (const auto& [time, payload] : packets) {
@@ -285,17 +285,18 @@ py::object complex_rows(py::handle json) {
 }  // namespace
 
 PYBIND11_MODULE(_packets, module) {
-  py::class_<Decoder>(module, "Decoder")
+  py::class_<DatagramDecoder>(module, "DatagramDecoder")
       .def(py::init(&make_decoder), "chip"_a)
       .def(
           "add_payload",
-          [](Decoder& decoder, py::handle payload, int64_t time_ns, std::string_view receiver) {
+          [](DatagramDecoder& decoder, py::handle payload, int64_t time_ns,
+             std::string_view receiver) {
             return decoder.add_payload(Borrowed(payload).bytes(), time_ns, receiver);
           },
           "payload"_a, "time_ns"_a, "receiver"_a = "")
       .def(
           "add_frame",
-          [](Decoder& decoder, py::handle frame, int64_t time_ns, uint16_t link_type) {
+          [](DatagramDecoder& decoder, py::handle frame, int64_t time_ns, uint16_t link_type) {
             return decoder.add_record({Borrowed(frame).bytes(), link_type, time_ns});
           },
           "frame"_a, "time_ns"_a, "link_type"_a = 1)

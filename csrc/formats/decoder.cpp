@@ -27,7 +27,7 @@ size_t decoded_head_size(Bytes payload) {
   return head < payload.size ? head : 0;
 }
 
-bool Decoder::add_record(const Record& record) {
+bool DatagramDecoder::add_record(const Record& record) {
   if (!record.time_ns) return skip(Skip::kNoTime);
   Datagram datagram;
   const Skip reason = parse_frame(record.frame, record.link_type, datagram);
@@ -41,7 +41,7 @@ bool Decoder::add_record(const Record& record) {
   return add_payload(datagram.payload, *record.time_ns, last_source_text_);
 }
 
-bool Decoder::add_payload(Bytes payload, int64_t time_ns, std::string_view receiver) {
+bool DatagramDecoder::add_payload(Bytes payload, int64_t time_ns, std::string_view receiver) {
   if (const size_t head = decoded_head_size(payload)) {
     return add_decoded(payload, head, time_ns, receiver);
   }
@@ -59,7 +59,8 @@ bool Decoder::add_payload(Bytes payload, int64_t time_ns, std::string_view recei
   return true;
 }
 
-bool Decoder::add_decoded(Bytes payload, size_t head, int64_t time_ns, std::string_view receiver) {
+bool DatagramDecoder::add_decoded(Bytes payload, size_t head, int64_t time_ns,
+                                  std::string_view receiver) {
   const std::string_view bytes(reinterpret_cast<const char*>(payload.data), payload.size);
   DecodedPackets::Key key(receiver, bytes.substr(0, head), payload.size);
   if (batch_.decoded.size() == kMaxStreams && !batch_.decoded.count(key)) {
@@ -71,17 +72,17 @@ bool Decoder::add_decoded(Bytes payload, size_t head, int64_t time_ns, std::stri
   return true;
 }
 
-Batch Decoder::take() {
+DatagramBatch DatagramDecoder::take() {
   last_stream_ = nullptr;
   return std::exchange(batch_, {});
 }
 
-bool Decoder::skip(Skip reason) {
+bool DatagramDecoder::skip(Skip reason) {
   ++batch_.skipped[static_cast<size_t>(reason)];
   return false;
 }
 
-StreamColumns* Decoder::find_stream(const Packet& packet, std::string_view receiver) {
+StreamColumns* DatagramDecoder::find_stream(const Packet& packet, std::string_view receiver) {
   // A packet measured just before the radio was retuned carries the new chanspec. It belongs
   // with the last packets of its own width.
   std::optional<uint16_t>& sound = last_sound_chanspec_[packet.width() / 128];

@@ -45,22 +45,22 @@ struct DecodedPackets {
 // The size of magic and description; 0 if this is no decoded packet.
 size_t decoded_head_size(Bytes payload);
 
-struct Batch {
+struct DatagramBatch {
   std::map<StreamKey, StreamColumns> streams;
   std::map<DecodedPackets::Key, DecodedPackets> decoded;
   std::array<uint64_t, kSkipReasons.size()> skipped{};
 };
 
-class Decoder {
+class DatagramDecoder {
  public:
-  explicit Decoder(std::optional<Chip> chip) : chip_(chip) {}
+  explicit DatagramDecoder(std::optional<Chip> chip) : chip_(chip) {}
 
   // Each returns whether the packet was CSI.
   bool add_record(const Record& record);
   bool add_payload(Bytes payload, int64_t time_ns, std::string_view receiver);
 
   // Everything added since the last call.
-  Batch take();
+  DatagramBatch take();
 
  private:
   bool skip(Skip reason);
@@ -68,9 +68,9 @@ class Decoder {
   StreamColumns* find_stream(const Packet& packet, std::string_view receiver);
 
   std::optional<Chip> chip_;
-  Batch batch_;
+  DatagramBatch batch_;
   StreamKey key_{};  // reused, so that a packet allocates nothing
-  decltype(Batch::streams)::value_type* last_stream_ = nullptr;
+  decltype(DatagramBatch::streams)::value_type* last_stream_ = nullptr;
   std::array<std::optional<uint16_t>, kMaxWidth / 128 + 1> last_sound_chanspec_;  // by width
   std::vector<uint8_t> last_source_;
   std::string last_source_text_;

@@ -24,7 +24,7 @@ _Columns: TypeAlias = tuple[
 ]
 _Decoded: TypeAlias = tuple[str, bytes, bytes, NDArray[np.int64]]  # for `decoded.to_stream`
 
-class Decoder:
+class DatagramDecoder:
     def __init__(self, chip: str | None) -> None: ...
     def add_payload(self, payload: _Bytes, time_ns: int, receiver: str = "") -> bool:
         """Decode a bare UDP payload, and say whether it was CSI."""
@@ -112,7 +112,7 @@ class ContainerWalker:
     def split(self, chunk: _Bytes) -> list[tuple[int, int, bytes]]:
         """Time, link type and frame of each timed record that `chunk` completes."""
 
-    def decode(self, chunk: _Bytes, decoder: Decoder) -> None:
+    def decode(self, chunk: _Bytes, decoder: DatagramDecoder) -> None:
         """Hand those records to `decoder` instead. Releases the GIL."""
 
     @property

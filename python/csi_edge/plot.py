@@ -50,7 +50,9 @@ def heatmap(
     image = np.full((columns, len(tones)), np.nan, np.float32)
     if stretch.live and measured.any():
         decibels = 20 * np.log10(stretch.amplitudes(packets[measured], stretch.live).clip(0.01))
-        image[np.ix_(measured, stretch.live)] = decibels - np.median(decibels, axis=0)
+        image[np.flatnonzero(measured)[:, None], stretch.live] = decibels - np.median(
+            decibels, axis=0
+        )
     limit = max(_percentile(np.abs(image), 98), 0.1)
 
     order = tone_order(stretch.stream.info)

@@ -215,7 +215,7 @@ void mutate(Input& input) {
 }
 
 // Checks that every packet is either kept whole or counted. Returns how many were kept.
-size_t audit(Batch batch, size_t offered) {
+size_t audit(DatagramBatch batch, size_t offered) {
   size_t kept = 0;
   for (auto& [key, columns] : batch.streams) {
     const size_t packets = columns.time_ns.size(), values = columns.samples.size();
@@ -232,13 +232,13 @@ size_t audit(Batch batch, size_t offered) {
 }
 
 bool try_payload(Input input) {
-  Decoder decoder(below(2) ? std::nullopt : std::optional(static_cast<Chip>(below(5))));
+  DatagramDecoder decoder(below(2) ? std::nullopt : std::optional(static_cast<Chip>(below(5))));
   decoder.add_payload(Exact(input).bytes(), 0, "");
   return audit(decoder.take(), 1);
 }
 
 bool try_frame(Input input, uint16_t link) {
-  Decoder decoder(std::nullopt);
+  DatagramDecoder decoder(std::nullopt);
   decoder.add_record({Exact(input).bytes(), below(8) ? link : link_type(), 0});
   return audit(decoder.take(), 1);
 }
@@ -246,7 +246,7 @@ bool try_frame(Input input, uint16_t link) {
 bool try_container(Input input) {
   const bool resumes = below(4);
   ContainerWalker whole(resumes), chunked(resumes);
-  Decoder decoder(std::nullopt);
+  DatagramDecoder decoder(std::nullopt);
   std::vector<std::pair<size_t, std::optional<int64_t>>> expected, found;
   whole.feed(Exact(input).bytes(), [&](const Record& record) {
     expected.emplace_back(record.frame.size, record.time_ns);

@@ -14,7 +14,7 @@ namespace {
 constexpr uint32_t kMagic = 0x20150315;
 constexpr size_t kFrameHeader = 11, kMaxFrameBytes = 64 << 20;  // frames may hold baseband samples
 
-struct Segment {
+struct FrameSegment {
   size_t version = 0;  // 0: the frame has none
   Bytes content;
 };
@@ -71,7 +71,7 @@ bool read_matrix(Bytes matrix, CardPacket& packet) {
 // u16 device, from version 4 u8 firmware, i8 kind of frame, u16 MHz, frequencies; and then
 //   u16 tones, u8 streams, antennas and sounding streams, from version 3 u16 measurements,
 //   u8 antenna selection, from version 2 i16 tone offset, u32 length of the rest
-CardSkip read_csi(Segment segment, CardPacket& packet) {
+CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
   const auto [version, bytes] = segment;
   const size_t kind_at = version < 4 ? 2 : 3, tail = version == 1 ? 10 : version == 2 ? 12 : 14;
   size_t end = kind_at + 23 + tail;
@@ -115,7 +115,7 @@ CardSkip read_csi(Segment segment, CardPacket& packet) {
 }
 
 // The segment RxSBasic: u16 device, u64 the radio's time, from version 4 u64 the host's in ns.
-CardSkip read_reception(Segment segment, CardPacket& packet) {
+CardSkip read_reception(FrameSegment segment, CardPacket& packet) {
   struct Places {
     size_t centre, primary, width, noise;
   };
@@ -150,15 +150,15 @@ CardSkip parse(Bytes frame, CardPacket& packet) {
   const size_t version = frame.little<uint16_t>(8);
   if (version != 1 && version != 2) return CardSkip::kUnknownVersion;
   Bytes rest = frame.from(version == 1 ? kFrameHeader : kFrameHeader + 2);
-  Segment reception, csi, firmware_header;
+  FrameSegment reception, csi, firmware_header;
   for (size_t count = frame[10]; count > 0; --count) {
     if (rest.size < 7) return CardSkip::kImpossible;
     const size_t length = rest.little<uint32_t>(0), name_bytes = rest[4];
     if (length > rest.size - 4 || length < name_bytes + 3) return CardSkip::kImpossible;
     std::string_view name = as_text(rest.slice(5, name_bytes));
     name = name.substr(0, name.find('\0'));
-    const Segment segment{rest.little<uint16_t>(5 + name_bytes),
-                          rest.slice(7 + name_bytes, length - name_bytes - 3)};
+    const FrameSegment segment{rest.little<uint16_t>(5 + name_bytes),
+                               rest.slice(7 + name_bytes, length - name_bytes - 3)};
     if (name == "RxSBasic") reception = segment;
     if (name == "CSI") csi = segment;
     if (name == "MVMExtra") firmware_header = segment;

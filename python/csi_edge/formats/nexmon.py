@@ -9,7 +9,7 @@ from csi_edge.formats.subcarriers import fft_tones
 __all__ = ["PacketDecoder", "udp_payload"]
 
 
-class PacketDecoder(_packets.Decoder):
+class PacketDecoder(_packets.DatagramDecoder):
     """Give it packets with `add_payload` or `add_frame`, and collect them with `take`."""
 
     def __init__(self, chip: str | None = None, source: str = "live", format: str = "packets"):

@@ -136,8 +136,8 @@ def standard_data(stream: StreamInfo, pilots: bool = False) -> NDArray[np.bool_]
 def tone_order(stream: StreamInfo) -> list[int]:
     """The columns by ascending tone. Each training field of an ESP32 row stays together."""
     layout = stream.layout if stream.chip == "esp32" else None
-    order = np.lexsort((stream.tones, esp32.field_numbers(layout, len(stream.tones))))
-    return [int(column) for column in order]
+    fields = np.array(esp32.field_numbers(layout, len(stream.tones)))
+    return [int(column) for column in np.lexsort((stream.tones, fields))]
 
 
 def _fft_size(stream: StreamInfo) -> int:
