@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-import csi_edge.plot
+import csi_edge
 from csi_edge.formats import Capture, Stream
 from csi_edge.formats.subcarriers import grouped_tones
 

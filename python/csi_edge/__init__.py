@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from csi_edge import plot as plot
     from csi_edge.datasets.loading import load_dataset
     from csi_edge.errors import CsiWarning, InputError
     from csi_edge.export.pipeline import export_model
@@ -54,6 +55,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    if name == "plot":  # not in __all__, since it needs an extra
+        return import_module("csi_edge.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'csi_edge' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"csi_edge.{_HOMES[name]}"), name)
