@@ -75,10 +75,13 @@ CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
   const auto [version, bytes] = segment;
   const size_t kind_at = version < 4 ? 2 : 3, tail = version == 1 ? 10 : version == 2 ? 12 : 14;
   size_t end = kind_at + 23 + tail;
-  // Later versions put more frequencies before the counts. The length shows where those end.
-  const size_t latest_end = std::min(version > 4 ? end + 32 : end, bytes.size);
-  while (end <= latest_end && bytes.little<uint32_t>(end - 4) != bytes.size - end) ++end;
-  if (end > latest_end) return version > 4 ? CardSkip::kUnknownVersion : CardSkip::kImpossible;
+  if (version > 4) {
+    // Later versions put more frequencies before the counts. The length shows where those end.
+    const size_t latest = std::min(end + 32, bytes.size);
+    while (end <= latest && bytes.little<uint32_t>(end - 4) != bytes.size - end) ++end;
+    if (end > latest) return CardSkip::kUnknownVersion;
+  }
+  if (end > bytes.size) return CardSkip::kImpossible;
 
   const auto card = card_of(bytes.little<uint16_t>(0));
   if (!card) return CardSkip::kUnknownDevice;
@@ -88,7 +91,8 @@ CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
   packet.tones = bytes.little<uint16_t>(end - tail);
   packet.streams = bytes[end - tail + 2];
   packet.antennas = bytes[end - tail + 3];
-  packet.samples = bytes.from(end);
+  packet.samples =
+      bytes.slice(end, std::min<size_t>(bytes.little<uint32_t>(end - 4), bytes.size - end));
   if (!packet.tones || !packet.antennas || !packet.samples.size) return CardSkip::kNoCsi;
 
   const size_t size = packet.samples.size, list_bytes = 2 * packet.tones;
