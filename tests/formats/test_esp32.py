@@ -101,6 +101,20 @@ def test_log_lines_and_damaged_rows_are_counted(read_bytes):
         read_bytes(third[:-30])
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (",-61,", ",-61,5,", "columns are of no known firmware; add a header row"),
+        (",-61,", ",(61),", r"'\(61\)'"),
+        (']"', ',1.5]"', "other than whole numbers"),
+        (']"', ',1,2]"', "130 values, but `len` is 128"),
+    ],
+)
+def test_a_log_without_a_sound_row_is_refused_with_the_cause(read_bytes, old, new, cause):
+    with pytest.raises(InputError, match=f"3 damaged rows; in the last of them: .*{cause}"):
+        read_bytes("\n".join(rows("C5")).replace(old, new))
+
+
 @pytest.mark.parametrize("printed", [2**32 - 5000, -5000])
 def test_the_clock_wraps_across_chunks(printed):
     content = "\n".join(rows(times=(printed, 5000, 15000))).encode()

@@ -89,6 +89,8 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
             size = 0
             yield decoder.take()
     problems = ("is cut short; the rows before that are kept",) if source.cut else ()
+    if decoder.refusal:
+        problems += (decoder.refusal,)
     yield replace(decoder.take(), problems=problems)
 
 
@@ -99,6 +101,7 @@ class RowDecoder:
         self._receiver, self._source = receiver, source
         self._text = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
+        self.refusal: str | None = ""  # what was wrong with the last row, while none was sound
         self._header: _RowColumns | None = None
         self._separator = ","
         self._rows = Esp32Rows()
@@ -146,7 +149,9 @@ class RowDecoder:
             mark = _MARK.search(line)
         try:
             self._add_row(line, mark)
-        except (ValueError, IndexError, OverflowError):
+        except (ValueError, IndexError, OverflowError) as error:
+            if mark and self.refusal is not None:
+                self.refusal = f"in the last of them: {error!s:.200}"
             self._add_other(line, damaged=bool(mark or re.search(r"\d ?\]", line)))
 
     def _add_other(self, line: str, damaged: bool) -> None:
@@ -170,12 +175,16 @@ class RowDecoder:
             type_at = line.count(separator, 0, mark.start())
             columns, cells = _columns_by_list_place().get(list_at - type_at), cells[type_at:]
             if columns is None:
-                raise ValueError("unknown columns")
+                raise ValueError(
+                    "the columns are of no known firmware; add a header row with mac, rssi and data"
+                )
 
         samples = parse_integers(listed) if closed else _from_base64(cells[columns.data])
         rssi = float(cells[columns.rssi])
-        if not samples or not -256 < rssi < 256:
-            raise ValueError("no samples, or an impossible RSSI")
+        if not samples:
+            raise ValueError("the list is cut, or holds something other than whole numbers")
+        if not -256 < rssi < 256:
+            raise ValueError(f"the RSSI is {rssi:g}")
         described = tuple(cells[index] for index in columns.describing)
         kind = _kind(columns, len(samples) // 2, row_traits(samples), described)
         if kind.values is _Values.PHASES:
@@ -185,6 +194,7 @@ class RowDecoder:
         time_us = int(float(cells[columns.time])) % _CLOCK_PERIOD_US if timed else None
         number = self._numbers.setdefault(kind, len(self._numbers))
         self._rows.add(number, samples, rssi, time_us)
+        self.refusal = None
         if mark and not mark.start():
             self._rows.learn(line, number, separator, *columns[2:])
 
@@ -256,7 +266,7 @@ def _kind(columns: _RowColumns, count: int, traits: int, cells: tuple[str, ...])
     values = _values(columns.header, count, length, traits)
     printed = 2 * count if values in (_Values.AMPLITUDES, _Values.PHASES) else count
     if count % 2 or printed > 2 * MAX_SUBCARRIERS or printed not in (*_KNOWN_COUNTS, length):
-        raise ValueError("values were lost")
+        raise ValueError(f"the list has {count} values, but `len` is {length}")
     width = count // 4 if values is _Values.TWELVE_BIT_PAIRS else printed // 2
     layout = None if secondary is None else find_layout(width, bandwidth == 1, secondary)
     layout = layout or centred_layout(width, traits, columns.centred)
