@@ -4,6 +4,7 @@ import ipaddress
 import itertools
 import re
 import socket
+import sys
 import time
 import warnings
 from collections import Counter
@@ -17,6 +18,7 @@ from csi_edge.firmware_tools.packet import Packet
 
 SEND_TIMEOUT_S = 0.05  # on a full buffer; a link that has stalled must not stall the capture
 MAX_BARE_RECEIVERS = 64
+_LOOPBACK_IS_A_NETWORK = sys.platform == "linux"  # macOS has 127.0.0.1 alone
 
 
 class Outlet:
@@ -74,11 +76,11 @@ class Sender(Outlet):
                 self.put(self._sealer.seal(packet, self._recorded, sent_ns))
 
     def _bare_socket(self, receiver: str) -> socket.socket:
-        """Only the source address tells bare receivers apart, and only loopback has many."""
+        """Only the source address tells bare receivers apart, and Linux's loopback has many."""
         sockets = self._bare_sockets
         if receiver not in sockets:
             target = ipaddress.ip_address(self._target[0])
-            has_many = target.version == 4 and target.is_loopback
+            has_many = target.version == 4 and target.is_loopback and _LOOPBACK_IS_A_NETWORK
             if len(sockets) >= (MAX_BARE_RECEIVERS if has_many else 1):
                 raise InputError(
                     f"bare datagrams cannot tell the receivers {min(sockets)} and {receiver} "

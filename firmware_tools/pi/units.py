@@ -13,7 +13,6 @@ UNIT_FOLDER = "/etc/systemd/system"
 ENVIRONMENT_FILE = "/etc/csi-edge/environment"  # for secrets: anyone may read a unit
 STATE_FOLDER = Path("/var/lib/csi-edge")  # systemd makes it, for the unit's user
 _MARK = "# Written by csi-edge, format version 1."
-_ONCE = ["Type=oneshot", "RemainAfterExit=yes", "Restart=on-failure"]
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}
 
 
@@ -22,7 +21,6 @@ class Unit:
     verb: str
     arguments: tuple[str, ...] = ()
     as_root: bool = False  # else as the user who installs it, in that user's present folder
-    once: bool = False  # runs to its end at boot
     needs_packet_socket: bool = False
     keeps_state: bool = False  # in STATE_FOLDER
 
@@ -43,7 +41,7 @@ class Unit:
             "",
             "[Service]",
             f"ExecStart={' '.join(map(_quoted, command))}",
-            *(_ONCE if self.once else ["Restart=always"]),
+            "Restart=always",
             f"RestartSec={30 if self.as_root else 2}",
             *([] if self.as_root else self._user_settings()),
             "",
@@ -66,13 +64,12 @@ class Unit:
         ]
 
     def install(self, system: System, overwrite: bool = False) -> Path:
-        """Write, enable and, unless it is only for the next boot, start the unit."""
+        """Write, enable and start the unit."""
         path, text = self.check_installable(system, overwrite), self.text()
         write_atomically(path, text)
         _systemctl(system, "daemon-reload")
         _systemctl(system, "enable", self.name)
-        if not self.once:
-            _systemctl(system, "restart", self.name)
+        _systemctl(system, "restart", self.name)
         return path
 
     def check_installable(self, system: System, overwrite: bool) -> Path:
@@ -83,6 +80,16 @@ class Unit:
 
     def is_installed(self, system: System) -> bool:
         return system.read(f"{UNIT_FOLDER}/{self.name}").startswith(_MARK)
+
+    def stop_other(self, system: System) -> bool:
+        """Stop the unit if it runs, unless this process is the one that it runs."""
+        if not self.is_installed(system):
+            return False
+        main = system.run("systemctl", "show", "--property=MainPID", "--value", self.name).output
+        if not main.isdigit() or int(main) == os.getpid():
+            return False
+        _systemctl(system, "stop", self.name)  # also while it waits for its restart
+        return True
 
     def remove(self, system: System) -> Path:
         path = self._path(system)

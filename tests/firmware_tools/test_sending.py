@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from csi_edge import CsiWarning
-from csi_edge.firmware_tools import clock
+from csi_edge.firmware_tools import clock, sending
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.relay import board_identity
 from csi_edge.firmware_tools.sending import Outlet, Sender
@@ -22,7 +22,7 @@ LEFT, RIGHT = packets(30, receiver="10.0.0.1"), packets(31, receiver="10.0.0.2")
 SKEWED_RELAY = """
 import sys
 from csi_edge.cli.commands import relay
-from csi_edge.firmware_tools import clock
+from csi_edge.firmware_tools import clock, sending
 clock._WALL_AT_BOOT_NS += int(float(sys.argv[1]) * 1e9)
 sys.exit(relay(sys.argv[2:]))
 """
@@ -164,3 +164,12 @@ def test_an_absurd_option_is_one_line(cli, host, line):
     outcome = cli(*line.split(), "--to", host.address)
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert host.read(0) == []
+
+
+def test_bare_replay_where_loopback_has_one_address(cli, host, tmp_path, monkeypatch):
+    monkeypatch.setattr(sending, "_LOOPBACK_IS_A_NETWORK", False)
+    both = write_pcap(tmp_path / "a.pcap", packets(3), packets(3, receiver="192.0.2.11"))
+    replay = "replay", both, "--to", host.address, "--raw"
+    assert cli(*replay, "--receiver", "192.0.2.11").status == 0
+    assert [packet.receiver for packet in collect(host, 3)] == ["127.0.0.1"] * 3
+    assert "choose one with --receiver" in cli(*replay).err

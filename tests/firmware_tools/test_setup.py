@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from csi_edge import InputError
@@ -140,9 +142,9 @@ def test_watching_restarts_a_crashed_chip(cli, pi, monkeypatch, hang_ends_soon):
 def test_the_boot_unit_repeats_the_command_and_goes_with_undo(cli, pi):
     assert cli("setup", "--channel", "36/80", "--service", "install").status == 0
     text = (pi.root / UNIT).read_text()
-    assert "-m csi_edge setup --channel 36/80\nType=oneshot\n" in text
+    assert "-m csi_edge setup --channel 36/80 --watch\nRestart=always\n" in text
     assert "User=" not in text
-    assert pi.calls("systemctl")[-1] == "systemctl enable csi-setup.service"
+    assert "systemctl enable csi-setup.service" in pi.calls("systemctl")
     assert cli("setup", "--undo").status == 0
     assert not (pi.root / UNIT).exists()
 
@@ -163,3 +165,11 @@ def test_the_boot_unit_repeats_the_command_and_goes_with_undo(cli, pi):
 def test_an_absurd_option_is_one_line(cli, pi, line):
     outcome = cli("setup", *line.split())
     assert (outcome.status, outcome.err.count("\n"), pi.calls()) == (2, 1, [])
+
+
+@pytest.mark.parametrize("is_the_service", [False, True])
+def test_setting_up_by_hand_stops_the_service_that_would_undo_it(cli, pi, is_the_service):
+    assert cli("setup", "--channel", "36/80", "--service", "install").status == 0
+    pi.install("systemctl", f"echo {os.getpid() if is_the_service else 1}")
+    assert cli("setup", "--channel", "6").status == 0
+    assert ("systemctl stop csi-setup.service" in pi.calls()) != is_the_service

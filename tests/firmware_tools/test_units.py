@@ -52,7 +52,7 @@ def test_an_argument_stays_one_word_of_text(word, written):
 
 def test_systemd_finds_no_fault_in_the_files(tmp_path, program):
     units = [
-        Unit("setup", as_root=True, once=True),
+        Unit("setup", as_root=True),
         Unit("live", ("my 100%z model\n.csi", '"é'), needs_packet_socket=True),
     ]
     for unit in units:

@@ -11,7 +11,7 @@ EXAMPLE = "csi-replay shift/shift.pcap --to 127.0.0.1:5500 --speed 10"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", metavar="FILE", type=Path, nargs="+", help="Nexmon captures, played in turn")
+    add("files", metavar="FILE", type=Path, nargs="+", help="captures, played in turn")
     add("--to", required=True, metavar="HOST:PORT", help="where csi-live or csi-record listens")
     add(
         "--speed", type=float, default=1.0, metavar="X", help="times the recorded pace (default: 1)"

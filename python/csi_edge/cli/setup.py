@@ -28,7 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--interface", metavar="NAME", default=DEFAULT_INTERFACE, help="default: %(default)s")
     add("--dry-run", action="store_true", help="print the steps and change nothing")
     add("--force", action="store_true", help="go on even if the interface is your connection")
-    add("--watch", action="store_true", help="keep running, and restart the chip if it crashes")
+    add(
+        "--watch",
+        action="store_true",
+        help="restart the chip when it crashes, as a service does",
+    )
     add("--undo", action="store_true", help="give the radio back to Wi-Fi, and remove the unit")
     add_service_option(parser)
 
@@ -70,8 +74,11 @@ def _parameters(args: argparse.Namespace) -> "Parameters":
 
 def _set_up(args: argparse.Namespace, radio: "Radio", parameters: "Parameters") -> None:
     from csi_edge.firmware_tools.pi import setup
+    from csi_edge.firmware_tools.pi.units import Unit
 
-    unit = service_unit(args, "setup", as_root=True, once=not args.watch) if args.service else None
+    if args.service and not args.watch:
+        args.arguments.append("--watch")  # nobody is there to notice a crash of the chip
+    unit = service_unit(args, "setup", as_root=True) if args.service else None
     if unit and args.service == "print":
         print(unit.text(), end="")
         return
@@ -85,6 +92,8 @@ def _set_up(args: argparse.Namespace, radio: "Radio", parameters: "Parameters") 
         setup.check_not_only_connection(radio)
     if unit:
         unit.check_installable(radio.system, args.overwrite)
+    if Unit("setup").stop_other(radio.system) and not unit:
+        _say("# stopped csi-setup.service until the next boot, as it would restore its settings")
     setup.start_capture(radio, parameters, _say)
     _say(f"{radio.interface} collects CSI on {args.channel}; `sudo csi-doctor` shows what arrives")
     if unit:
