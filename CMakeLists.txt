@@ -46,4 +46,5 @@ function(csi_add_module name)
 endfunction()
 
 add_subdirectory(csrc/formats)
+add_subdirectory(csrc/streams)
 add_subdirectory(csrc/engine)

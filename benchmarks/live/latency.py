@@ -23,12 +23,13 @@ from numpy.typing import NDArray
 from benchmarks.live.models import add_work_option, simulated, work_folder
 from benchmarks.live.process import LiveProcess
 from csi_edge import load
+from csi_edge._streams import Grid
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, block_payloads, recordings
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
-from csi_edge.streams.timing import SECOND, Grid
+from csi_edge.streams.timing import SECOND
 
 RATE_HZ, PREDICTIONS_PER_S = 1000, 30
 TRAINING = Setup("digits", receivers=3)

@@ -84,8 +84,8 @@ void read_antennas(Bytes payload, const Layout& layout, Packet& packet) {
   }
 }
 
-template <size_t kRealAt>
-void decode_int16(Bytes samples, float* __restrict out) {
+template <size_t kRealAt, typename Part>
+void decode_int16(Bytes samples, Part* __restrict out) {
   for (size_t i = 0; i < samples.size / 4; ++i) {
     out[2 * i] = samples.little<int16_t>(4 * i + kRealAt);
     out[2 * i + 1] = samples.little<int16_t>(4 * i + (2 - kRealAt));
@@ -143,6 +143,11 @@ Skip parse_payload(Bytes payload, std::optional<Chip> chip, Packet& packet) {
 void decode_samples(const Packet& packet, float* out) {
   if (packet.chip == Chip::k4358) return decode_packed<8, 5>(packet.samples, out);
   if (packet.chip == Chip::k4366c0) return decode_packed<11, 6>(packet.samples, out);
+  if (packet.header == Header::kMagic4) return decode_int16<2>(packet.samples, out);
+  decode_int16<0>(packet.samples, out);
+}
+
+void decode_samples(const Packet& packet, int16_t* out) {
   if (packet.header == Header::kMagic4) return decode_int16<2>(packet.samples, out);
   decode_int16<0>(packet.samples, out);
 }

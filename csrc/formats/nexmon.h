@@ -40,5 +40,7 @@ Skip parse_payload(Bytes payload, std::optional<Chip> chip, Packet& packet);
 
 // Writes width() pairs of real and imaginary part.
 void decode_samples(const Packet& packet, float* out);
+// Likewise, for the chips that send int16: all but the 4358 and the 4366c0.
+void decode_samples(const Packet& packet, int16_t* out);
 
 }  // namespace csi::formats

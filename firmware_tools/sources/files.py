@@ -1,22 +1,25 @@
 """Sources that read captures. Their packets keep the recorded times."""
 
+import heapq
 import time
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from csi_edge._streams import steady_times
 from csi_edge.errors import InputError, blaming
 from csi_edge.firmware_tools.clock import SECOND
 from csi_edge.firmware_tools.packet import NOT_CSI, Packet
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
-from csi_edge.formats import read, sniff
-from csi_edge.formats.capture import Stream
+from csi_edge.formats import ReadOptions, Stream, read, read_chunks, sniff
 from csi_edge.formats.container import Record, records
 from csi_edge.formats.nexmon import udp_payload
-from csi_edge.formats.writer import encode_payloads
+from csi_edge.streams.timing import Times
 
+_ENCODED_AT_ONCE = 256  # packets
 MAX_PAUSE_NS = 10 * SECOND  # a longer gap between two packets is taken for a clock that was set
 
 
@@ -32,16 +35,25 @@ class FileSource(PacketSource):
     """Captures back to back, at `speed` times their recorded pace or, by default, unpaced.
 
     The times of each later file are shifted so that it follows the one before without a gap.
+    A pcap's datagrams come as they are, and other formats' packets as `formats.decoded` has them.
+    `untimed_rate` is asked for the pace of a file without times.
     """
 
     is_live = False
 
-    def __init__(self, paths: Sequence[str | Path], speed: float | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str | Path],
+        speed: float | None = None,
+        reading: ReadOptions | None = None,
+        untimed_rate: Callable[[], float] | None = None,
+    ) -> None:
         super().__init__(", ".join(map(str, paths[:2])) + ", ..." * (len(paths) > 2))
         if speed is not None and not speed >= 0.01:
             raise InputError(f"the speed must be at least 0.01, not {speed}")
         for path in paths:
             Path(path).open("rb").close()  # a mistyped name should not wait for its turn
+        self._reading, self._untimed_rate = reading or ReadOptions(), untimed_rate
         self._packets = self._joined(paths)
         self._next = next(self._packets, None)
         self._speed = speed
@@ -75,10 +87,10 @@ class FileSource(PacketSource):
     def _joined(self, paths: Sequence[str | Path]) -> Generator[Packet, None, None]:
         resume_ns = None
         for path in paths:
-            packets = _file_packets(Path(path), self.dropped)
+            packets = self._packets_of(Path(path))
             if (first := next(packets, None)) is None:
-                read(path)  # raises, and says what the file holds instead
-                raise InputError(f"{path}: holds no Nexmon packets")
+                read(path, self._reading)  # raises, and says what the file holds instead
+                raise InputError(f"{path}: holds no packets")
             shift = 0 if resume_ns is None else resume_ns - first.time_ns
             yield first._replace(time_ns=first.time_ns + shift)
             intervals, last_ns = 0, first.time_ns
@@ -92,27 +104,37 @@ class FileSource(PacketSource):
     def close(self) -> None:
         self._packets.close()
 
+    def _packets_of(self, path: Path) -> Iterator[Packet]:
+        if sniff(path) in ("pcap", "pcapng"):
+            yield from _csi_packets(records(path), self.dropped)
+            return
+        counts: Counter[object] = Counter()
+        for chunk in read_chunks(path, self._reading):
+            with blaming(path):
+                streams = [_in_turn(each, self._times(each, counts)) for each in chunk.streams]
+            yield from (packet for _, packet in heapq.merge(*streams, key=lambda pair: pair[0]))
 
-def _file_packets(path: Path, dropped: Counter[str]) -> Iterator[Packet]:
-    if sniff(path) in ("pcap", "pcapng"):
-        return _csi_packets(records(path), dropped)
-    with blaming(path):
-        packets = [packet for stream in read(path).streams for packet in _encoded(stream)]
-    return iter(sorted(packets, key=lambda packet: packet.time_ns))
+    def _times(self, stream: Stream, counts: Counter[object]) -> Times:
+        if stream.time_ns is not None:
+            return stream.time_ns
+        if self._untimed_rate is None:
+            raise InputError("has no packet times, so it cannot be played")
+        numbers = counts[stream.key] + np.arange(len(stream))
+        counts[stream.key] += len(stream)
+        return np.asarray(np.rint(numbers * (SECOND / self._untimed_rate())), np.int64)
 
 
-def _encoded(stream: Stream) -> Iterator[Packet]:
-    """The robot-arm data sets keep a Pi's samples, but not all of them keep its datagrams."""
-    if stream.chip != "43455c0" or stream.time_ns is None:
-        raise InputError("only Nexmon captures with times can be played")
-    rssi = np.zeros(len(stream.csi)) if stream.rssi is None else np.nan_to_num(stream.rssi)
-    known = {"transmitter": stream.transmitter, "frame_type": stream.frame_type}
-    payloads = encode_payloads(
-        np.stack([stream.csi.real, stream.csi.imag], axis=-1).astype(np.int16),
-        rssi=rssi.astype(np.int8),
-        sequence=stream.sequence,
-        chanspec=stream.chanspec,
-        **{name: value for name, value in known.items() if value is not None},  # type: ignore[arg-type]
-    )
-    for time_ns, payload in zip(stream.time_ns.tolist(), payloads, strict=True):
-        yield Packet(stream.receiver, time_ns, payload.tobytes())
+def _in_turn(stream: Stream, time_ns: Times) -> Iterator[tuple[int, Packet]]:
+    """Each packet, after the time by which it is merged with other streams'."""
+    from csi_edge.formats.decoded import payloads
+
+    turns = steady_times(time_ns)[0]
+    for first in range(0, len(stream), _ENCODED_AT_ONCE):
+        part = slice(first, first + _ENCODED_AT_ONCE)
+        rssi = None if stream.rssi is None else stream.rssi[part]
+        sequence = None if stream.sequence is None else stream.sequence[part]
+        encoded = payloads(replace(stream, csi=stream.csi[part], rssi=rssi, sequence=sequence))
+        for turn, sent_ns, payload in zip(
+            turns[part].tolist(), time_ns[part].tolist(), encoded, strict=True
+        ):
+            yield turn, Packet(stream.receiver, sent_ns, payload)

@@ -7,10 +7,8 @@ import pytest
 
 import csi_edge
 from csi_edge.datasets.simulator import Shift, block_packets, recordings
-from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.firmware_tools.sources import FileSource
 from csi_edge.live import Drift, Event, Prediction, Recognizer, Unknown
-from csi_edge.live.timeline import find_events
 from tests.live.shifts import (
     LABELS,
     QUICK,
@@ -77,26 +75,6 @@ def test_chunks_change_nothing(model, packets, size):
     ]
     assert found + recognizer.finish() == expected
     assert recognizer.dropped == whole.dropped
-
-
-@pytest.mark.parametrize("sliding", [False, True])
-def test_a_file_gives_what_its_packets_give(model, packets, capture, sliding):
-    settings = replace(QUICK, sliding=sliding)
-    ((_, timeline),) = read_recordings([capture], model.spec)
-    live = of_type(recognise(model, packets, settings)[0], Event, Unknown)
-    assert list(find_events(model, timeline.recording, settings)) == live != []
-
-
-def test_the_sliding_window_is_the_one_that_training_cuts(model, packets, capture):
-    ((_, timeline),) = read_recordings([capture], model.spec)
-    recognizer, seen = Recognizer(model, replace(QUICK, sliding=True)), 0
-    for packet in packets[:1000]:
-        if recognizer.feed([packet]) and (spotter := recognizer.tracker.signal.spotter):
-            first = spotter.history.end - model.spec.packets
-            if spotter.window is not None:
-                assert np.array_equal(spotter.window, timeline.cut(first, model.spec.packets))
-                seen += 1
-    assert seen > 20
 
 
 def test_arrays_give_the_same_events_in_any_chunks(model, samples):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
+from csi_edge._streams import MotionMeter
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import write_dataset
 from csi_edge.events.fitting import fit_profile
-from csi_edge.events.motion import MotionMeter, continued
+from csi_edge.events.motion import continued, motion_levels
 from csi_edge.features.spec import InputSpec, MeterSettings
 from csi_edge.schema import from_json
 from csi_edge.training.fragments import fragment_features
@@ -35,15 +36,16 @@ def test_noise_steps_and_held_packets_are_no_motion(size):
     found = noise(size)
     found[:, 100:] += np.sin(np.arange(64) / 9, dtype=np.float32) / 2
     found[:, 200:] = found[:, 200:250].repeat(2, axis=1)
-    assert np.nanmax(MotionMeter(METER).push(found)) < 0.1
+    assert np.nanmax(motion_levels(found, METER)) < 0.1
 
 
 def test_a_ripple_is_motion_in_any_chunks():
     ripple = np.sin(np.arange(300)[:, None] / 3 + np.arange(64) / 9, dtype=np.float32)
     found = noise(0.02) + ripple / 10
-    levels, meter = MotionMeter(METER).push(found), MotionMeter(METER)
+    levels, meter = motion_levels(found, METER), MotionMeter(METER.columns, 4, 9)
     assert min(levels[10:]) > 0.5
-    chunked = [level for part in np.array_split(found, 41, axis=1) for level in meter.push(part)]
+    parts = np.array_split(found, 41, axis=1)
+    chunked = [level for part in parts for level in meter.push(part.copy())]
     assert np.array_equal(chunked, levels, equal_nan=True)
 
 
@@ -80,8 +82,10 @@ def test_fragments_hold_less_motion_than_whole_takes(takes):
     assert fragments.shape == (30, *spec.feature_shape)
     assert np.array_equal(fragments, fragment_features(dataset, dataset.examples, spec, 30, 0))
 
+    meter = replace(spec.scene.meter, columns=tuple(range(spec.feature_shape[2])))
+
     def moving_ticks(window):
-        levels = MotionMeter(spec.scene.meter).push(np.exp(window))
+        levels = motion_levels(np.exp(window), meter)
         return np.count_nonzero(np.array(levels) > spec.scene.motions.threshold)
 
     counts = [moving_ticks(window) for window in fragments]

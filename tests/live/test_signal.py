@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Shift
 from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown
-from csi_edge.live.reception import lobby
+from csi_edge.live.links import MAX_STREAMS
 from tests.live.shifts import (
     LABELS,
     LEFT,
@@ -121,27 +121,32 @@ def test_a_flood_of_senders_is_bounded_even_while_the_signal_is_sought(model, pa
             packet._replace(receiver=f"{rng.random()}") for _ in range(60 if place < 40 else 2)
         ]
         found += recognizer.feed([*flood, packet])
-        assert len(recognizer.tracker.lobby._candidates) <= lobby.MAX_STREAMS
-        assert len(recognizer.tracker.lobby._sightings) <= 3 * lobby.MAX_STREAMS
+        assert len(recognizer._reception.table._streams) <= MAX_STREAMS
     assert labels(found + recognizer.finish()) == LABELS[:1]
     assert recognizer.dropped.total() == 2 * len(some) + 58 * 40
 
 
-def test_times_that_hardly_advance_fill_no_queue(model, packets, monkeypatch):
-    monkeypatch.setattr("csi_edge.live.reception.receiver.MAX_HELD", 500)
+def test_times_that_hardly_advance_fill_no_queue(model, packets):
     recognizer, last = Recognizer(model, QUICK), packets[99]
     recognizer.feed(
-        packets[:100] + [last._replace(time_ns=last.time_ns + n) for n in range(1, 3000)]
+        packets[:100] + [last._replace(time_ns=last.time_ns + n) for n in range(1, 35_000)]
     )
     assert recognizer.dropped["too close in time"] > 2000
 
 
 @pytest.mark.parametrize("sample", [b"\0\0\0\0", b"\0\x80\xff\x7f"])
 @pytest.mark.parametrize("sliding", [False, True])
-def test_constant_samples_get_no_label(model, packets, sample, sliding):
-    frozen = patched(packets[:600], 18, sample * 128)
-    messages, _ = recognise(model, frozen, replace(QUICK, sliding=sliding))
-    assert {each.label for each in of_type(messages, Prediction)} == {"unknown"}
+def test_frozen_packets_are_no_signal(model, packets, sample, sliding):
+    frozen = patched(packets, 18, sample * 128)
+    settings = replace(QUICK, sliding=sliding)
+    (loss,) = recognise(model, frozen[:600], settings)[0]
+    assert loss.receivers == (LEFT, RIGHT) and "every packet is the same" in loss.reason
+
+    mixed = between(packets, 0, 20) + between(frozen, 20, 40) + between(packets, 40, 60)
+    messages, _ = recognise(model, mixed, settings)
+    loss, _ = of_type(messages, SignalLost, SignalRestored)
+    assert "every packet is the same" in loss.reason
+    assert not [each for each in of_type(messages, Prediction) if 21 < each.time - START < 38]
 
 
 def test_strangers_stand_in_only_for_all_receivers_and_say_so(model, packets):

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csi_edge.streams.timing import SECOND, Clock, Grid, packet_rate
+from csi_edge._streams import Grid, steady_times
+from csi_edge.streams.timing import SECOND, packet_rate
 
 MS = SECOND // 1000
 
@@ -11,25 +12,21 @@ MS = SECOND // 1000
 @given(st.lists(st.sampled_from([0, 1, 7, 50, 100, 130, 400, 900]), min_size=1, max_size=80))
 def test_each_tick_takes_the_nearest_packet(steps):
     times, ticks = np.cumsum(steps) * MS, np.arange(-5, sum(steps) // 100 + 5)
-    packets, near = Grid(0, 10).nearest(times, ticks)
+    packets, near = Grid(0, 10).nearest(times, -5, len(ticks))
     distances = np.abs(ticks[:, None] * 100 * MS - times)
     assert np.array_equal(packets, distances.argmin(axis=1))
     assert np.array_equal(near, distances.min(axis=1) <= 250 * MS)
 
 
-@given(st.lists(st.integers(-3000, 3000), min_size=1, max_size=60), st.integers(1, 40))
-def test_a_clock_never_goes_back_however_it_is_fed(steps, chunk):
-    times, clock = np.cumsum(steps) * MS, Clock()
-    parts = [clock.push(times[first : first + chunk]) for first in range(0, len(times), chunk)]
-    whole = Clock().push(times)
-    assert np.array_equal(np.concatenate(parts), whole)
-    assert (np.diff(whole) >= 0).all()
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(-3000 * MS, 3000 * MS), min_size=1))
+def test_a_clock_never_goes_back(times):
+    assert (np.diff(steady_times(np.array(times))[0]) >= 0).all()
 
 
-def test_one_late_packet_is_no_clock_step():
-    assert Clock().push(np.array([10, 11, 3, 12]) * SECOND).tolist() == [
-        seconds * SECOND for seconds in (10, 11, 11, 12)
-    ]
+@pytest.mark.parametrize("odd", [3, 500], ids=["late", "damaged"])
+def test_one_odd_time_is_no_clock_step(odd):
+    steady, was_set_back = steady_times(np.array([10, 11, odd, 12]) * SECOND)
+    assert ((steady // SECOND).tolist(), was_set_back) == ([10, 11, 11, 12], False)
 
 
 @pytest.mark.parametrize(

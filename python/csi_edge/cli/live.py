@@ -91,11 +91,12 @@ def run(args: argparse.Namespace) -> int:
         from csi_edge.runtime import load
 
         model = load(args.model, args.threads)
-    recognizer = Recognizer(model, live_settings(args), model_data_options(args, model))
+    options = model_data_options(args, model)
+    recognizer = Recognizer(model, live_settings(args), options, keep_s=60)
     alarm = None if args.alarm is None else NoCycleAlarm(args.alarm)
     if args.service:
         return _handle_service(args)
-    with open_source(args) as source:
+    with open_source(args, None, options.reading, recognizer.untimed_rate) as source:
         session = Session(recognizer, source, alarm)
         lines = JsonLines(not args.events_only, not source.is_live, on_failure=session.stop)
         with until_stopped(session.stop), stderr_that_never_waits(), ExitStack() as stack:

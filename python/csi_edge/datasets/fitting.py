@@ -38,7 +38,7 @@ def fit_spec(
     usual_rate = dataset.options.rate_hz or median_rate(recordings)
     rate_hz = None if paper else usual_rate
     lengths = [length_in_packets(dataset.recordings[e.number], e.span, rate_hz) for e in examples]
-    channels = Counter(track.info.channel for track in tracks if track.info.channel)
+    channels = Counter(channel for track in tracks for channel in track.channels)
     sources = Counter(track.source for track in tracks if track.source.transmitter)
     with blaming(dataset.path):
         return InputSpec(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from csi_edge.datasets.options import DataOptions
 from csi_edge.formats import Capture, read_chunks
 from csi_edge.streams.recording import Recording
-from csi_edge.streams.selection import match_receivers, select_receivers
-from csi_edge.streams.store import Store, StoredStream, receiver_name, store_streams
+from csi_edge.streams.selection import match_receivers, receiver_name, select_receivers
+from csi_edge.streams.store import Store, StoredStream, store_streams
 
 
 class File(NamedTuple):

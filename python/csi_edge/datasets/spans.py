@@ -12,9 +12,9 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import describe_miss, locate
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.streams.checks import MOST_REPEATS
 from csi_edge.streams.recording import (
     MIN_SHARE_OF_WINDOW,
-    MOST_REPEATS,
     Recording,
     Span,
     Timeline,

@@ -8,21 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.events.motion import MotionMeter, amplitudes, channel_shape, shape_distances
+from csi_edge.events.motion import (
+    LEVELS_PER_S,
+    SCALES,
+    amplitudes,
+    channel_shape,
+    meter_settings,
+    motion_levels,
+    shape_distances,
+)
 from csi_edge.features.spec import InputSpec, MeterSettings, Segmentation, SignalProfile
 from csi_edge.streams.mask import live_columns
 from csi_edge.streams.recording import Span
 
-_LEVELS_PER_S = 30
 _LEVELS_PER_UNTIMED_WINDOW = 450
-# Lag and smoothing in seconds. The later ones see fainter motions, and blur their ends more.
-_SCALES = ((0.13, 0.3), (0.27, 0.6), (0.45, 1.0))
 _LEAST_PAUSE_S = 0.5
 _LEAST_COLUMNS = 8
 _EXAMPLES_PER_CLASS = 40
 _NOISE_DEVIATIONS = 5
 _LEAST_THRESHOLD, _SHARE_OF_MOTION = 0.02, 0.1
 _ABOVE_NOISE = 0.05
+_CLEARLY_MOVING, _SHARE_OF_LIVELIEST = 0.15, 0.5
 _CLEAR_SHARE = 0.8  # of a class's examples, for it to count as a motion or as rest
 _MOST_SHAPES, _LEAST_TOLERANCE_DB = 12, 1.0
 
@@ -36,7 +42,7 @@ class Trace(NamedTuple):
     shape: NDArray[np.float64]
 
 
-class Motion(NamedTuple):
+class MotionSpan(NamedTuple):
     start: int
     stop: int
     longest_pause: int
@@ -55,8 +61,9 @@ def fit_profile(
     if len(columns) < _LEAST_COLUMNS:
         return None
     fitted = []
-    for scale in _SCALES:
-        fitted.append(_fit_at_scale(dataset, chosen, spec, _meter_settings(columns, spec, *scale)))
+    for scale in SCALES:
+        meter = meter_settings(columns, _rate(spec), spec.packets, scale)
+        fitted.append(_fit_at_scale(dataset, chosen, spec, meter))
         motions = fitted[-1].motions
         if motions and motions.pause == _least_pause(fitted[-1].meter, spec):
             break  # no motion falls apart
@@ -69,10 +76,22 @@ def _fit_at_scale(
     traces = [trace(dataset, example, spec, meter) for example in examples]
     half_peak = round(min(float(np.nanmax(each.levels, initial=0)) for each in traces) / 2, 4)
     shapes, tolerance = _typical_shapes(np.array([each.shape for each in traces]))
-    motions = _fit_motions([example.label for example in examples], traces, meter, spec)
-    return SignalProfile(
-        meter, half_peak if half_peak > _ABOVE_NOISE else None, shapes, tolerance, motions
-    )
+    labels = [example.label for example in examples]
+    least_peak = half_peak if half_peak > _ABOVE_NOISE else None
+    motions = _fit_motions(labels, traces, meter, spec)
+    return SignalProfile(meter, least_peak, shapes, tolerance, motions, _moving(labels, traces))
+
+
+def _moving(labels: list[str], traces: list[Trace]) -> tuple[str, ...]:
+    """The classes whose level is clearly above noise, and not far below that of the others."""
+    by_class = defaultdict(list)
+    for label, each in zip(labels, traces, strict=True):
+        inside = (each.span[0] <= each.ticks) & (each.ticks < each.span[1])
+        levels = each.levels[inside & ~np.isnan(each.levels)]
+        by_class[label].append(np.quantile(levels, 0.9) if len(levels) else 0.0)
+    usual = {label: float(np.median(peaks)) for label, peaks in by_class.items()}
+    least = max(_CLEARLY_MOVING, _SHARE_OF_LIVELIEST * max(usual.values()))
+    return tuple(label for label, level in usual.items() if level > least)
 
 
 def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSettings) -> Trace:
@@ -83,11 +102,11 @@ def trace(dataset: Dataset, example: Example, spec: InputSpec, meter: MeterSetti
     rows = timeline.cut(first, max(1, end - first))[:, :: meter.step]
     found = amplitudes(rows, meter.columns)
     ticks = first - origin - meter.delay + meter.step * np.arange(found.shape[1])
-    levels = np.array(MotionMeter(meter).push(found))
+    levels = motion_levels(rows, meter)
     return Trace(ticks, levels, (start - origin, stop - origin), channel_shape(found))
 
 
-def find_motion(trace: Trace, meter: MeterSettings, threshold: float) -> Motion | None:
+def find_motion(trace: Trace, meter: MeterSettings, threshold: float) -> MotionSpan | None:
     """From the first to the last movement that reaches into the labelled span."""
     edges = np.flatnonzero(np.diff(trace.levels > threshold, prepend=False, append=False))
     starts, stops = edges[::2], edges[1::2]
@@ -98,7 +117,7 @@ def find_motion(trace: Trace, meter: MeterSettings, threshold: float) -> Motion 
     first, last = lasting[0], lasting[-1]
     pauses = starts[first + 1 : last + 1] - stops[first:last]
     still = trace.levels <= threshold
-    return Motion(
+    return MotionSpan(
         int(trace.ticks[starts[first]]),
         int(trace.ticks[stops[last] - 1]) + meter.step,
         int(pauses.max(initial=0)) * meter.step,
@@ -112,7 +131,7 @@ def _spread(examples: Sequence[Example], most: int) -> list[Example]:
 
 
 def _rate(spec: InputSpec) -> float:
-    guess = _LEVELS_PER_S * max(1, spec.packets / _LEVELS_PER_UNTIMED_WINDOW)
+    guess = LEVELS_PER_S * max(1, spec.packets / _LEVELS_PER_UNTIMED_WINDOW)
     return spec.rate_hz or spec.packet_rate_hz or guess
 
 
@@ -120,17 +139,8 @@ def _live_columns(dataset: Dataset, examples: list[Example], spec: InputSpec) ->
     if spec.features.remove_gain:
         return spec.features.columns
     # The papers' recipes keep bins that hold no signal.
-    tracks = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].streams)
-    return live_columns([(track.info, track.sample()) for track in tracks])
-
-
-def _meter_settings(
-    columns: tuple[int, ...], spec: InputSpec, lag_s: float, smoothing_s: float
-) -> MeterSettings:
-    step = min(max(1, int(_rate(spec) / _LEVELS_PER_S)), spec.packets)
-    per_second = min(_rate(spec) / step, 2 * _LEVELS_PER_S)
-    lag, smoothing = round(lag_s * per_second), round(smoothing_s * per_second) | 1
-    return MeterSettings(columns, step, max(2, lag), max(5, smoothing))
+    streams = (t for e in _spread(examples, 20) for t in dataset.recordings[e.number].streams)
+    return live_columns([(each.info, each.sample()) for each in streams])
 
 
 def _least_pause(meter: MeterSettings, spec: InputSpec) -> int:
@@ -178,7 +188,7 @@ def _above_rest(levels: NDArray[np.float64]) -> float:
     return max(threshold, _SHARE_OF_MOTION * float(np.median(moving))) if len(moving) else threshold
 
 
-def _lead(motions: list[Motion]) -> tuple[float, float]:
+def _lead(motions: list[MotionSpan]) -> tuple[float, float]:
     """Takes start a while before their motion, and segments have theirs in the middle."""
     starts, stops = np.array([(motion.start, motion.stop) for motion in motions]).T
     slope = min((0.0, -0.5), key=lambda each: float(np.std(starts - each * (stops - starts))))

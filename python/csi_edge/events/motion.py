@@ -1,12 +1,11 @@
 """How much moves, and what the channel looks like, both without a network."""
 
-import math
-from collections import deque
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge._streams import MotionMeter
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import SHAPE_BANDS, MeterSettings
 from csi_edge.streams.timing import Rows, Ticks
@@ -14,7 +13,9 @@ from csi_edge.streams.timing import Rows, Ticks
 Amplitudes = NDArray[np.float32]  # (receivers, packets, columns); each packet's mean is 1
 
 _FLOOR = 0.01
-_BAND_WIDTH, _LEAST_BANDS = 8, 6
+LEVELS_PER_S = 30
+# Lag and smoothing in seconds. The later ones see fainter motions, and blur their ends more.
+SCALES = ((0.13, 0.3), (0.27, 0.6), (0.45, 1.0))
 
 
 @lru_cache(maxsize=8)
@@ -48,46 +49,20 @@ def continued(ticks: Ticks, first: int, stop: int) -> Ticks:
     return folded
 
 
-class MotionMeter:
-    """The motion level: about 0 at rest whatever the noise, and up to 1 while something moves.
+def meter_settings(
+    columns: tuple[int, ...], rate_hz: float, packets: int, scale: tuple[float, float] = SCALES[0]
+) -> MeterSettings:
+    step = min(max(1, int(rate_hz / LEVELS_PER_S)), packets)
+    per_second = min(rate_hz / step, 2 * LEVELS_PER_S)
+    lag, smoothing = (round(seconds * per_second) for seconds in scale)
+    return MeterSettings(columns, step, max(2, lag), max(5, smoothing | 1))
 
-    It is the correlation, across subcarriers, between the change from packet t - lag to t and the
-    change one packet earlier. Four different packets share no noise, so only a change that goes
-    on correlates. Motion moves neighbouring subcarriers together and noise does not, so only the
-    part that a band shares counts. A running median removes single steps of the channel.
+
+def motion_levels(rows: Rows, meter: MeterSettings) -> NDArray[np.float64]:
+    """A level for each packet of (receivers, packets, subcarriers); NaN for the first few.
+
+    It is about 0 at rest whatever the noise, and up to 1 while something moves. See
+    csrc/streams/motion_meter.h.
     """
-
-    def __init__(self, settings: MeterSettings) -> None:
-        self._lag = settings.lag
-        self._band_width = min(_BAND_WIDTH, max(1, len(settings.columns) // _LEAST_BANDS))
-        self._band_starts = np.arange(0, len(settings.columns), self._band_width)
-        self._earlier: Amplitudes | None = None
-        self._recent: deque[float] = deque(maxlen=settings.smoothing)
-
-    def push(self, found: Amplitudes) -> list[float]:
-        """A level for each packet; NaN until enough different packets have come."""
-        if self._earlier is None:
-            self._earlier = found[:, :1].repeat(self._lag + 1, axis=1)
-        joined = np.concatenate([self._earlier, found], axis=1)
-        self._earlier = joined[:, -self._lag - 1 :]
-        recent, levels = self._recent, []
-        for correlation in self._correlations(joined):
-            if not math.isnan(correlation):
-                recent.append(correlation)
-            enough = 2 * len(recent) > (recent.maxlen or 0)
-            levels.append(sorted(recent)[(len(recent) - 1) // 2] if enough else math.nan)
-        return levels
-
-    def _correlations(self, joined: Amplitudes) -> list[float]:
-        change = joined[:, self._lag :] - joined[:, : -self._lag]
-        size = np.sqrt((change * change).sum(-1))
-        bands = np.add.reduceat(change, self._band_starts, axis=-1)
-        products = (bands[:, 1:] * bands[:, :-1]).sum(-1)
-        sizes = size[:, 1:] * size[:, :-1] * self._band_width
-        # A packet that is held over a gap would correlate with itself.
-        fresh = (joined[:, 1:] != joined[:, :-1]).any(-1)
-        valid = fresh[:, self._lag :] & fresh[:, : -self._lag] & (sizes > 0)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            means = np.where(valid, products / sizes, 0).sum(0) / valid.sum(0)
-        correlations: list[float] = means.tolist()
-        return correlations
+    measure = MotionMeter(meter.columns, meter.lag, meter.smoothing).push
+    return np.array(measure(np.ascontiguousarray(rows)))

@@ -8,15 +8,14 @@ import math
 
 import numpy as np
 
-from csi_edge.events.detector import UNSURE, Answer, Detector, Levels, Timebase
+from csi_edge.events.detector import UNSURE, Answer, Detector
 from csi_edge.events.messages import Message, Prediction
 from csi_edge.events.motion import amplitudes, continued
 from csi_edge.events.settings import LiveSettings
-from csi_edge.features.spec import MeterSettings, Segmentation
+from csi_edge.features.spec import MeterSettings
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
-from csi_edge.streams.store import of_one_type
-from csi_edge.streams.ticks import History
+from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import Rows, Ticks
 
 # How much shorter and longer than any of its class in training a motion may be.
@@ -33,9 +32,9 @@ _MOST_RETURNS = 6
 class Rest:
     """A copy of the rest on one side of a motion, ordered from the motion outwards."""
 
-    def __init__(self, history: History, outwards: Ticks, meter: MeterSettings) -> None:
+    def __init__(self, ticks: TickBuffer, outwards: Ticks, meter: MeterSettings) -> None:
         """It ends before a jump of the channel, such as that between two replayed files."""
-        self._meter, rows = meter, history.take(outwards)
+        self._meter, rows = meter, ticks.take(outwards)
         found = amplitudes(rows[:, :: meter.step], meter.columns)
         changes = np.abs(np.diff(found, axis=1)).mean((0, 2))
         moved = np.sort(changes[changes > 0])
@@ -50,41 +49,35 @@ class Rest:
         is_real = adjoining & (places < self._still[1])
         return self._rows.take(np.where(is_real, places, repeated), axis=1)
 
-    def returns(self, history: History, first: int, stop: int) -> list[int]:
+    def returns(self, ticks: TickBuffer, first: int, stop: int) -> list[int]:
         """The ticks in a span at which the channel is as in this rest, the most alike first."""
         meter = self._meter
-        ticks = np.arange(first, stop, meter.step)
-        if len(ticks) < meter.smoothing:
+        steps = np.arange(first, stop, meter.step)
+        if len(steps) < meter.smoothing:
             return []
         home = amplitudes(self._rows[:, self._still[0] :], meter.columns).mean(1, keepdims=True)
-        offsets = amplitudes(history.take(ticks), meter.columns) - home
+        offsets = amplitudes(ticks.take(steps), meter.columns) - home
         bands = np.add.reduceat(offsets, np.arange(0, offsets.shape[2], _BAND_WIDTH), axis=2)
         distances = np.convolve((bands * bands).sum((0, 2)), np.ones(meter.lag), "valid")
         limit = _AT_HOME * np.sort(distances)[len(distances) // 2]
         found: list[int] = []
         while len(found) < _MOST_RETURNS and distances[best := int(distances.argmin())] < limit:
-            found.append(int(ticks[best + meter.lag // 2]))
+            found.append(int(steps[best + meter.lag // 2]))
             distances[max(0, best - meter.smoothing) : best + meter.smoothing] = np.inf
         return found
 
 
 class SeparateMotions(Detector):
-    def __init__(
-        self,
-        model: Model,
-        settings: LiveSettings,
-        timebase: Timebase,
-        meter: MeterSettings,
-        motions: Segmentation,
-    ) -> None:
-        self._meter, self._motions = meter, motions
+    def __init__(self, model: Model, settings: LiveSettings, rate_hz: float) -> None:
+        super().__init__(model, settings, rate_hz)
+        profile = model.spec.scene
+        assert profile and profile.motions
+        self._meter, self._motions = meter, motions = profile.meter, profile.motions
         least, most = zip(*motions.lengths.values(), strict=True)
         self._shortest, self._longest = math.ceil(_SHORTER * min(least)), round(_LONGER * max(most))
         self._twitch = max(_TWITCH * min(least), meter.step * meter.smoothing)
         self._margin = motions.pause + meter.delay + meter.step
-        super().__init__(
-            model, settings, timebase, self._longest + model.spec.packets + self._margin
-        )
+        self.reach += self._longest + self._margin
         self._rest_labels = set(model.labels) - set(motions.lengths)
         self._start: int | None = None  # of the motion that is under way
         self._stop = 0  # of that motion so far, or of the one before
@@ -94,9 +87,10 @@ class SeparateMotions(Detector):
         self._unknown_from: int | None = None  # of an unreported stretch that ends at its start
         self._done, self._done_until = Answer(), 0
 
-    def advance(self, levels: Levels, predict: bool) -> list[Message]:
+    def advance(self, ticks: TickBuffer, predict: bool) -> list[Message]:
+        self._ticks = ticks
         found: list[Message] = []
-        for moment, level in levels:
+        for moment, level in ticks.new_levels:
             end = moment + self._meter.delay + 1
             if level > self._motions.threshold:
                 start = self._begin(max(moment, 0)) if self._start is None else self._start
@@ -109,21 +103,22 @@ class SeparateMotions(Detector):
                 found += self._conclude(self._start, end)
         return [*found, self._predict()] if predict else found
 
-    def finish(self, predict: bool) -> list[Message]:
-        return [] if self._start is None else self._conclude(self._start, self.history.end)
+    def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
+        self._ticks = ticks
+        return [] if self._start is None else self._conclude(self._start, self._ticks.end)
 
     def _begin(self, start: int) -> int:
         self._start, self._before, self._adjoins = start, None, True
         if self._rest_from is not None:
             count = min(start + 1 - self._rest_from, self._packets // 2 + 1)
-            self._before = Rest(self.history, start - np.arange(count), self._meter)
+            self._before = Rest(self._ticks, start - np.arange(count), self._meter)
         return start
 
     def _conclude(self, start: int, end: int) -> list[Message]:
         """Label the motion from the ticks before `end`."""
         stop, answer, doubt = self._stop, Answer(), self._doubt(start, self._stop, end)
         if self._before and doubt is None:
-            after = Rest(self.history, np.arange(stop, end), self._meter)
+            after = Rest(self._ticks, np.arange(stop, end), self._meter)
             answer = self._classify(self._before, start, stop, after)
             limit = stop - self._shortest
             if answer.label == UNKNOWN and (part := self._part(self._before, start, limit)):
@@ -156,7 +151,7 @@ class SeparateMotions(Detector):
         return None
 
     def _returns(self, before: Rest, start: int, limit: int) -> list[int]:
-        found = before.returns(self.history, start, self._stop)
+        found = before.returns(self._ticks, start, self._stop)
         return [tick for tick in found if start + self._shortest <= tick <= limit]
 
     def _doubt(self, start: int, stop: int, end: int) -> str | None:
@@ -166,7 +161,7 @@ class SeparateMotions(Detector):
             return "its end was not seen"
         if stop - start < self._shortest:
             return "shorter than any class"
-        if self.history.coverage(start, stop) < _LEAST_COVERAGE:
+        if self._ticks.coverage(start, stop) < _LEAST_COVERAGE:
             return "too many packets are missing"
         return None
 
@@ -174,16 +169,16 @@ class SeparateMotions(Detector):
         """The network's answer, if the motion also lasts as that class does."""
         first = self._first_tick(start, stop)
         lead = min(max(start - first, 0), self._packets)
-        body = np.arange(max(first, start), min(stop, first + self._packets))
+        body = range(max(first, start), min(stop, first + self._packets))
         parts = [
             before.rows(np.arange(lead)[::-1], self._adjoins),
-            self.history.take(body),
+            self._ticks.window(body.start, len(body)),
             (after or before).rows(np.arange(self._packets - lead - len(body)), bool(after)),
         ]
-        answer = self._ask(np.concatenate(of_one_type(parts), axis=1), first)
+        answer = self.ask(self._ticks, np.concatenate(parts, axis=1), first)
         least, most = self._motions.lengths.get(answer.label, (0, 0))
         fits = _SHORTER * least <= stop - start <= _LONGER * most
-        is_whole = self.history.coverage(start, stop) >= _LEAST_COVERAGE
+        is_whole = self._ticks.coverage(start, stop) >= _LEAST_COVERAGE
         return answer if fits and is_whole else answer.withheld()
 
     def _announce(
@@ -191,26 +186,28 @@ class SeparateMotions(Detector):
     ) -> list[Message]:
         found = []
         if self._unknown_from is not None:
-            found = self._report(Answer(), self._unknown_from, start, end - 1)
+            found = self._report(self._ticks, Answer(), (self._unknown_from, start), end - 1)
         self._done, self._unknown_from = answer, None
         self._done_until = max(start + self._packets, end + self._margin)
-        return found + self._report(answer, start, stop, end - 1, doubt)
+        return found + self._report(self._ticks, answer, (start, stop), end - 1, doubt)
 
     def _predict(self) -> Prediction:
-        end, start, answer = self.history.end, self._start, Answer()
+        end, start, answer = self._ticks.end, self._start, Answer()
         if start is not None and (self._stop - start >= self._twitch or not self._adjoins):
             self.window = None
             if self._before:
                 answer = self._classify(self._before, start, self._stop)
-            return self._prediction(answer.withheld(), "moving")
+            return self._prediction(self._ticks, answer.withheld(), "moving")
         if end <= self._done_until:
-            return self._prediction(self._done, "done")
+            return self._prediction(self._ticks, self._done, "done")
         self.window = None
         if self._rest_labels and self._rest_from is not None:
-            first = max(self._rest_from, self.history.first)
-            ticks = continued(np.arange(end - self._packets, end), first, end)
-            answer = self._ask(self.history.take(ticks), end - self._packets)
-        return self._prediction(answer if answer.label in self._rest_labels else Answer(), "rest")
+            first = max(self._rest_from, self._ticks.first)
+            rest = continued(np.arange(end - self._packets, end), first, end)
+            answer = self.ask(self._ticks, self._ticks.take(rest), end - self._packets)
+        return self._prediction(
+            self._ticks, answer if answer.label in self._rest_labels else Answer(), "rest"
+        )
 
     def _first_tick(self, start: int, stop: int) -> int:
         constant, slope = self._motions.lead

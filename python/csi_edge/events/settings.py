@@ -45,7 +45,12 @@ class LiveSettings:
 
     def idle_labels(self, spec: InputSpec) -> frozenset[str]:
         if self.idle is None:
-            return frozenset(filter(_IDLE_NAMES.fullmatch, spec.labels))
+            named = frozenset(filter(_IDLE_NAMES.fullmatch, spec.labels))
+            if spec.scene is None:
+                return named
+            # An arm may well carry an `empty` box.
+            motions = spec.scene.motions
+            return named.difference(motions.lengths if motions else spec.scene.moving)
         labels = {label.casefold(): label for label in spec.labels}
         for name in self.idle:
             if name.casefold() not in labels:

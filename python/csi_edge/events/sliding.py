@@ -3,14 +3,13 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from csi_edge.events.detector import Answer, Detector, Levels, Timebase
+from csi_edge.events.detector import Answer, Detector
 from csi_edge.events.messages import Message, State
 from csi_edge.events.settings import LiveSettings
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.streams.recording import centred
+from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import MIN_COVERAGE
 
 # Of a window: for the first answer, and for the only one of a signal that ends before that.
@@ -37,27 +36,29 @@ class _Run:
 
 
 class SlidingLabels(Detector):
-    def __init__(self, model: Model, settings: LiveSettings, timebase: Timebase) -> None:
-        super().__init__(model, settings, timebase, model.spec.packets)
+    def __init__(self, model: Model, settings: LiveSettings, rate_hz: float) -> None:
+        super().__init__(model, settings, rate_hz)
         least_peak = model.spec.scene.least_peak if model.spec.scene else None
         self._least_peak = least_peak or math.inf
         self._moved_at = -math.inf if least_peak else math.inf
         self._held: _Run | None = None
         self._rival: _Run | None = None
 
-    def advance(self, levels: Levels, predict: bool) -> list[Message]:
-        for tick, level in levels:
+    def advance(self, ticks: TickBuffer, predict: bool) -> list[Message]:
+        self._ticks = ticks
+        for tick, level in ticks.new_levels:
             self._moved_at = tick if level >= self._least_peak else self._moved_at
-        end = self.history.end
+        end = self._ticks.end
         if end < _LEAST_FILL * self._packets:
             return []
         answer, state = self._answer(end - self._packets, end)
         label = _REST if state == "rest" else answer.label
         found = self._follow(label, answer.confidence, end - self._packets // 2)
-        return [*found, self._prediction(answer, state)] if predict else found
+        return [*found, self._prediction(self._ticks, answer, state)] if predict else found
 
-    def finish(self, predict: bool) -> list[Message]:
-        last, end = self._rival or self._held, self.history.end
+    def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
+        self._ticks = ticks
+        last, end = self._rival or self._held, self._ticks.end
         if last is None:
             return self._label_whole(end, predict) if end >= _LEAST_WHOLE * self._packets else []
         last.stop = end
@@ -70,16 +71,16 @@ class SlidingLabels(Detector):
         """A take that is shorter than the window goes in its middle, as in csi-predict."""
         first = centred((0, end), self._packets)
         answer, state = self._answer(first, first + self._packets)
-        found = [] if state == "rest" else self._report(answer, 0, end, end - 1)
-        return [self._prediction(answer, state), *found] if predict else found
+        found = [] if state == "rest" else self._report(self._ticks, answer, (0, end), end - 1)
+        return [self._prediction(self._ticks, answer, state), *found] if predict else found
 
     def _answer(self, first: int, end: int) -> tuple[Answer, State]:
-        self.window, last = None, self.history.end - 1
-        if self.history.coverage(first, last + 1) < MIN_COVERAGE:
+        self.window, last = None, self._ticks.end - 1
+        if self._ticks.coverage(first, last + 1) < MIN_COVERAGE:
             return Answer(), "sliding"
         if self._moved_at < first:
             return Answer(), "rest"
-        return self._ask(self.history.take(np.arange(first, end).clip(0, last)), first), "sliding"
+        return self.ask(self._ticks, self._ticks.window(first, end - first), first), "sliding"
 
     def _follow(self, label: str, confidence: float, middle: int) -> list[Message]:
         if self._held and label == self._held.label:
@@ -113,4 +114,4 @@ class SlidingLabels(Detector):
         if run is None or run.label == _REST:
             return []
         answer = Answer(run.label, round(run.confidences / run.windows, 4))
-        return self._report(answer, run.start, stop, self.history.end - 1)
+        return self._report(self._ticks, answer, (run.start, stop), self._ticks.end - 1)

@@ -68,6 +68,7 @@ class SignalProfile:
     shapes: tuple[tuple[float, ...], ...]  # typical values of `events.motion.channel_shape`
     shape_tolerance_db: float
     motions: Segmentation | None  # None: the examples run into each other, or the level cannot tell
+    moving: tuple[str, ...] = ()  # the classes in which something clearly moves
 
     def check_fits(self, receivers: int, packets: int, subcarriers: int) -> None:
         """The lengths size buffers, so a model file must not be able to make them absurd."""

@@ -2,72 +2,158 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import groupby, islice
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from csi_edge._streams import NOTHING, UNROUTED, MergedRows, RowFormat
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
+from csi_edge.events.detector import Detector
 from csi_edge.events.messages import Message
+from csi_edge.events.separate import SeparateMotions
 from csi_edge.events.settings import LiveSettings
-from csi_edge.features.samples import as_complex, as_samples, require_phase, sample_shape
-from csi_edge.formats.capture import Stream
+from csi_edge.events.sliding import SlidingLabels
+from csi_edge.features.samples import as_samples, is_pairs, require_phase, sample_shape
+from csi_edge.features.spec import InputSpec
+from csi_edge.formats.capture import Stream, StreamInfo
 from csi_edge.formats.nexmon import PacketDecoder
-from csi_edge.live.reception.lobby import SILENCE
-from csi_edge.live.reception.pieces import Piece, device
-from csi_edge.live.reception.tracker import Tracker
+from csi_edge.live.reception import SILENCE, Reception
 from csi_edge.runtime import Model
-from csi_edge.streams.timing import SECOND, Times
+from csi_edge.streams.ticks import TickBuffer
+from csi_edge.streams.timing import SECOND, Rows, Times
 
-MAX_PENDING = 256  # packets
-_LOOKS_PER_S = 8  # while the signal is sought
-_ROW_NS = SECOND // 50  # how long a packet is taken to last where nothing tells
+Datagram = tuple[str, int, bytes]  # receiver, time in ns, UDP payload
+
+_ASSUMED_RATE_HZ = 50  # where nothing tells
 _MAX_TIME_S = 4e9
+_DATAGRAMS_AT_ONCE = 4096
+
+
+class LinkHealth(NamedTuple):
+    receiver: str
+    transmitter: str | None = None
+    channel: str | None = None
+    rate_hz: float | None = None  # of the last few seconds, as is the RSSI
+    rssi_dbm: float | None = None
+    alive: bool = False
+
+
+class PacketRows(NamedTuple):
+    """Some consecutive packets of one stream, in the form that the engine reads."""
+
+    info: StreamInfo
+    time_ns: Times
+    rows: Rows
+    rssi: NDArray[np.float32] | None = None
+    sequence: NDArray[np.uint16] | None = None
+
+
+def detector_for(model: Model, settings: LiveSettings, rate_hz: float) -> Detector:
+    if settings.slides(model.spec):
+        return SlidingLabels(model, settings, rate_hz)
+    return SeparateMotions(model, settings, rate_hz)
 
 
 class Recognizer:
     """Feed it packets in their order of arrival, and it returns what they show.
 
-    Packets are only collected until one of them makes a prediction due. Which one that is depends
-    on the packets alone, so how they are divided among the calls changes no answer.
+    How the packets are divided among the calls changes no answer.
     """
 
     def __init__(
         self,
-        model: Model,
+        model: Model | None,
         settings: LiveSettings | None = None,
         options: DataOptions | None = None,
         predictions: bool = True,
+        keep_s: float = 0.0,
     ) -> None:
         """`options` choose receivers, transmitter and frame type. Without `predictions`, only
-        events and notices are returned, which takes much less work."""
+        events and notices are returned, which takes much less work. Without a model there are
+        only notices, `links` and `ticks`, which go back `keep_s` seconds if 8 MB hold them."""
         self.model, self.settings = model, settings or LiveSettings()
         self._options, self._predictions = options or DataOptions(), predictions
-        self.settings.idle_labels(model.spec)
+        self._keep_s = keep_s
+        # Whether unknown receivers may take the model's places without being named.
+        self.allows_stand_ins = True
+        if model:
+            self.settings.idle_labels(model.spec)
         self.reset()
 
     def reset(self) -> None:
         """Forget all packets and counts."""
-        self.tracker = Tracker(self.model, self.settings, self._options, self._predictions)
+        model, settings = self.model, self.settings
+        self._reception = Reception(
+            model.spec if model else None,
+            settings,
+            self._options,
+            lambda rate_hz: detector_for(model, settings, rate_hz) if model else None,
+            self._predictions,
+            self._keep_s,
+        )
         self._decoder = PacketDecoder(self._options.chip)
-        self._pieces: list[Piece] = []
-        self._rows = 0  # that came without times
-        self._heard: dict[object, tuple[int, float]] = {}  # packets, and when that last changed
-        self._sought_since: float | None = None
-        self._plan()
+        self._skipped: Counter[str] = Counter()
+        self._untimed = 0  # packets that came without times
+
+    @property
+    def spec(self) -> InputSpec | None:
+        """The model's; without one, a description of the signal once there is any."""
+        return self._reception.spec
+
+    @property
+    def ticks(self) -> TickBuffer | None:
+        return self._reception.ticks
+
+    @property
+    def detector(self) -> Detector | None:
+        return self._reception.detector
+
+    @property
+    def is_receiving(self) -> bool:
+        return self.ticks is not None and self._reception.loss is None
+
+    @property
+    def packets(self) -> int:
+        return self._reception.resampler.turn + self._skipped.total()
 
     @property
     def dropped(self) -> Counter[str]:
         """Packets that were not used, by reason."""
-        return self.tracker.dropped
+        reception = self._reception
+        return self._skipped + reception.table.dropped + Counter(reception.resampler.dropped)
 
-    def feed(self, packets: Iterable[tuple[str, int, bytes]]) -> list[Message]:
-        """Nexmon datagrams as sources give them: (receiver, time in ns, UDP payload)."""
-        found, add = [], self._decoder.add_payload
-        for receiver, time_ns, payload in packets:
-            if add(payload, time_ns, receiver) and self._makes_due(receiver, time_ns):
-                found += self._process()
+    def links(self) -> list[LinkHealth]:
+        """One for each receiver, whether it is heard or not."""
+        return [
+            LinkHealth(name)
+            if s is None
+            else LinkHealth(name, s.info.transmitter, s.info.channel, s.rate_hz, s.rssi_dbm, True)
+            for name, s in self._reception.heard().items()
+        ]
+
+    def require_signal(self) -> None:
+        """Raises, with the reason, if no packets so far could be used."""
+        if not self._reception.was_found:
+            missing, reason = self._reception.problem
+            whose = f" from {', '.join(missing)}" if missing and reason == SILENCE else ""
+            raise InputError(reason + whose)
+
+    def feed(self, packets: Iterable[Datagram | Stream]) -> list[Message]:
+        """Datagrams as sources give them, or any radio's streams as `csi_edge.read` does.
+
+        Streams that follow each other in one call are merged by their times.
+        """
+        self._reception.table.allows_stand_ins = self.allows_stand_ins
+        found = []
+        for are_streams, items in groupby(packets, lambda each: isinstance(each, Stream)):
+            if are_streams:
+                found += self.feed_rows(self._rows_of(cast(list[Stream], list(items))))
+            while datagrams := [] if are_streams else list(islice(items, _DATAGRAMS_AT_ONCE)):
+                found += self._feed_datagrams(cast(list[Datagram], datagrams))
         return found
 
     def feed_csi(self, csi: ArrayLike, time_s: ArrayLike | None = None) -> list[Message]:
@@ -76,120 +162,102 @@ class Recognizer:
         Without times the packets are taken to come at the model's rate. If it has none either,
         the times in messages count packets.
         """
-        spec, rows = self.model.spec, as_samples(csi)
+        spec, rows = self.model and self.model.spec, as_samples(csi)
         if len(sample_shape(rows)) == 2:
             rows = rows[None]
         shape = sample_shape(rows)
-        if len(shape) != 3 or shape[::2] != spec.input_shape[::2]:
-            wanted = f"({len(spec.receivers)}, packets, {spec.subcarriers})"
+        receivers = spec.receivers if spec else tuple(map(str, range(shape[0])))
+        width = spec.subcarriers if spec else shape[-1]
+        if len(shape) != 3 or shape[::2] != (len(receivers), width):
+            wanted = f"({len(receivers)}, packets, {width})"
             raise InputError(f"the model takes samples of shape {wanted}, not {np.shape(csi)}")
+        if not is_pairs(rows):
+            rows = rows.astype(np.complex64 if rows.dtype.kind == "c" else np.float32, copy=False)
         if not np.isfinite(rows).all():
             raise InputError("the samples hold NaN or infinity")
-        if spec.features.signal != "amplitude":
+        if spec and spec.features.signal != "amplitude":
             require_phase(rows, spec.features.columns[0])
         time_ns = self.row_times(shape[1]) if time_s is None else _nanoseconds(time_s, shape[1])
-        about = Stream(
-            csi=as_complex(rows[0, :0]), tones=np.arange(spec.subcarriers, dtype=np.int16)
+        tones = np.arange(width, dtype=np.int16)
+        return self.feed_rows(
+            PacketRows(StreamInfo(tones=tones, receiver=name), time_ns, each)
+            for name, each in zip(receivers, rows, strict=True)
         )
-        pieces = zip(spec.receivers, rows.copy(), strict=True)
-        return self.feed_pieces([Piece(name, about, time_ns, each) for name, each in pieces])
+
+    def feed_rows(self, parts: Iterable[PacketRows]) -> list[Message]:
+        """Several streams' packets of one stretch of time, as if they arrived by their times."""
+        reception, merged, found = self._reception, MergedRows(), []
+        for info, time_ns, rows, rssi, sequence in parts:
+            rows = np.ascontiguousarray(rows)
+            queue = reception.table.find(info, RowFormat(rows)).queue
+            merged.add(queue, time_ns, rows, rssi, sequence)
+        while (due := merged.feed(reception.resampler)) != NOTHING:
+            found += reception.attend(due)
+        return found
+
+    def untimed_rate(self) -> float:
+        """The pace of input without times. Where there is none, messages count packets."""
+        if self._reception.rate_hz is None:
+            self._reception.unit_ns = SECOND // _ASSUMED_RATE_HZ
+        return self._reception.rate_hz or _ASSUMED_RATE_HZ
 
     def row_times(self, count: int) -> Times:
         """Times for the next packets of input that has none."""
-        rate_hz, first = self.tracker.rate_hz, self._rows
-        self._rows += count
-        if rate_hz is None:
-            self.tracker.unit_ns = _ROW_NS
-        period_ns = SECOND / rate_hz if rate_hz else _ROW_NS
-        return np.asarray(np.rint(np.arange(first, self._rows) * period_ns), np.int64)
-
-    def feed_pieces(self, pieces: Sequence[Piece]) -> list[Message]:
-        """Several receivers' packets of one stretch of time, as if they arrived by their times."""
-        owners = np.repeat(np.arange(len(pieces)), [piece.size for piece in pieces])
-        time_ns = np.concatenate([piece.time_ns for piece in pieces])
-        arrival = np.concatenate([np.maximum.accumulate(piece.time_ns) for piece in pieces])
-        places = np.concatenate([np.arange(piece.size) for piece in pieces])
-        order = np.lexsort((places, arrival))
-        devices, found = [device(piece.receiver) for piece in pieces], []
-        firsts, stops = [0] * len(pieces), [0] * len(pieces)
-
-        def hand_over() -> None:
-            parts = zip(pieces, firsts, stops, strict=True)
-            self._pieces += [piece.part(slice(a, b)) for piece, a, b in parts if a < b]
-            firsts[:] = stops
-
-        for owner, packet_ns in zip(owners[order].tolist(), time_ns[order].tolist(), strict=True):
-            stops[owner] += 1
-            if self._makes_due(devices[owner], packet_ns):
-                hand_over()
-                found += self._process()
-        hand_over()
-        return found
+        numbers = np.arange(self._untimed, self._untimed + count)
+        self._untimed += count
+        return np.asarray(np.rint(numbers * (SECOND / self.untimed_rate())), np.int64)
 
     def poll(self, now: float | None = None) -> list[Message]:
         """Call this a few times a second on a live source: packets cannot tell that none come.
 
         `now` is in seconds on any steady clock.
         """
-        now, tracker = time.monotonic() if now is None else now, self.tracker
-        if tracker.signal is None:
-            self._sought_since = now if self._sought_since is None else self._sought_since
-            if now - self._sought_since <= tracker.timeout_s:
-                return []
-            self._sought_since, found = now, self._process()
-            if tracker.signal is None:
-                found += tracker.complain(time.time_ns())
-            return found
-        self._sought_since = None
-        if not self._stalled(now, tracker.timeout_s):
-            return []
-        found = self._process()
-        if gone := self._stalled(now, tracker.patience_s):
-            found += tracker.lose(gone, SILENCE)
-            self._plan()
-        elif tracker.signal and (stalled := self._stalled(now, tracker.timeout_s)):
-            found += tracker.interrupt(stalled, tracker.signal.reached_ns)
-        return found
+        return self._reception.poll(time.monotonic() if now is None else now)
+
+    def interrupt(self, device: str) -> list[Message]:
+        """A radio has been unplugged or has restarted, however briefly."""
+        return self._reception.drop(device)
 
     def finish(self) -> list[Message]:
         """The packets have ended: report the motion that was under way."""
-        found = self._process() + self.tracker.finish()
-        self._plan()
-        return found
+        return self._reception.finish()
 
-    def _stalled(self, now: float, seconds: float) -> list[str]:
-        receivers = self.tracker.signal.receivers if self.tracker.signal else []
-        before, self._heard = self._heard, {}
-        for each in receivers:
-            packets, since = before.get(each, (-1, now))
-            self._heard[each] = each.packets, since if each.packets == packets else now
-        silences = {each.name: now - self._heard[each][1] for each in receivers}
-        if max(silences.values(), default=0) <= seconds:
-            return []
-        # Receivers that stop together are not last heard at quite the same time.
-        return [name for name, silence in silences.items() if silence > seconds / 2]
+    def _feed_datagrams(self, datagrams: list[Datagram]) -> list[Message]:
+        reception, at = self._reception, 0
+        found: list[Message] = []
+        while True:
+            due, at = reception.resampler.feed(datagrams, at)
+            if due == NOTHING:
+                return found
+            if due != UNROUTED:
+                found += reception.attend(due)
+            elif not self._route(datagrams[at]):
+                at += 1
 
-    def _makes_due(self, device: str, time_ns: int) -> bool:
-        self._room -= 1
-        deadline = self._deadlines.get(device)
-        if deadline is None or deadline.early <= time_ns < deadline.due:
-            return self._room <= 0
-        self._awaited.discard(device)
-        in_line = deadline.early <= time_ns <= deadline.overdue
-        return not (in_line and self._awaited and self._room > 0)
+    def _route(self, datagram: Datagram) -> bool:
+        """Find the stream of a datagram with a new header. False if it is no CSI."""
+        receiver, _, payload = datagram
+        self._decoder.add_payload(payload, 0, receiver)
+        capture, resampler = self._decoder.take(), self._reception.resampler
+        if capture.streams and (format := resampler.unrouted_format):
+            resampler.route(self._reception.table.find(capture.streams[0].info, format).queue)
+            return True
+        self._skipped.update(capture.skipped or ["not CSI"])
+        return False
 
-    def _process(self) -> list[Message]:
-        capture, pieces, self._pieces = self._decoder.take(), self._pieces, []
-        self.dropped.update(capture.skipped)
-        pieces += [Piece.of(s, s.time_ns) for s in capture.streams if s.time_ns is not None]
-        found = self.tracker.process(pieces)
-        self._plan()
-        return found
-
-    def _plan(self) -> None:
-        self._deadlines, self._awaited = self.tracker.deadlines()
-        per_look = len(self.model.spec.receivers) * (self.tracker.rate_hz or 0) / _LOOKS_PER_S
-        self._room = MAX_PENDING if self._deadlines else min(max(8, round(per_look)), MAX_PENDING)
+    def _rows_of(self, streams: list[Stream]) -> list[PacketRows]:
+        untimed = max((len(each) for each in streams if each.time_ns is None), default=0)
+        row_times = self.row_times(untimed) if untimed else np.empty(0, np.int64)
+        return [
+            PacketRows(
+                each.info,
+                row_times[: len(each)] if each.time_ns is None else each.time_ns,
+                each.csi if each.has_phase else each.csi.real,
+                each.rssi,
+                each.sequence,
+            )
+            for each in streams
+        ]
 
 
 def _nanoseconds(time_s: ArrayLike, count: int) -> Times:

@@ -5,12 +5,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from csi_edge.errors import InputError
+from csi_edge.errors import blaming
 from csi_edge.events.messages import Message, Status
 from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.live.cycles import NoCycleAlarm
 from csi_edge.live.outputs.base import Output, warn
-from csi_edge.live.reception.lobby import SILENCE
 from csi_edge.live.recognizer import Recognizer
 
 _POLL_S, _WATCH_S, _WAIT_S = 0.1, 1.0, 0.01
@@ -23,7 +22,7 @@ class Session:
     ) -> None:
         self.recognizer, self.source, self.alarm = recognizer, source, alarm
         self.outputs: list[Output] = []
-        self._packets = 0
+        recognizer.allows_stand_ins = source.is_local
         self._is_stopping = False
         self._watch_at = 0.0
         self._problems: dict[str, str] = {}
@@ -32,7 +31,8 @@ class Session:
         """Until the source ends, or `stop` is called."""
         poll_at, status_at = 0.0, time.monotonic() + (status_every_s or math.inf)
         for batch in self.source:
-            self._packets += len(batch)
+            for device in self.source.take_interrupted():
+                self.send(self.recognizer.interrupt(device))
             if found := self.recognizer.feed(batch):
                 self.send(found)
                 if not self.source.is_live:
@@ -47,11 +47,10 @@ class Session:
                 self._watch()
             if self._is_stopping:
                 break
-        found, tracker = self.recognizer.finish(), self.recognizer.tracker
-        if not (tracker.was_found or self._is_stopping):
-            missing, problem = tracker.lobby.complaint()
-            whose = f" from {', '.join(missing)}" if problem == SILENCE else ""
-            raise InputError(f"{self.source.name}: {problem}{whose}")
+        found = self.recognizer.finish()
+        if not self._is_stopping:
+            with blaming(self.source.name):
+                self.recognizer.require_signal()
         self.send(found)
         self.send([self.status()])
         self._wait_for_outputs(0)
@@ -67,26 +66,24 @@ class Session:
             output.send(messages)
 
     def status(self) -> Status:
-        tracker = self.recognizer.tracker
-        signal = tracker.signal if tracker.is_receiving else None
+        recognizer = self.recognizer
         relays = {each.receiver: each.clock_offset_s for each in self.source.senders()}
         receivers = [
             {
-                "receiver": each.name,
-                "transmitter": each.stream.transmitter,
-                "channel": each.stream.channel,
+                **each._asdict(),
                 "rate_hz": each.rate_hz and round(each.rate_hz, 1),
-                "rssi_dbm": each.rssi_dbm,
-                "clock_offset_s": (offset := relays.get(each.name)) and round(offset, 3),
+                "clock_offset_s": (offset := relays.get(each.receiver)) and round(offset, 3),
             }
-            for each in (signal.receivers if signal else ())
+            for each in recognizer.links()
         ]
         dropped = self.source.dropped + self.recognizer.dropped
         for output in self.outputs:
             dropped += output.dropped()
         problems = {each.name: problem for each in self.outputs if (problem := each.problem)}
         now = round(time.time(), 3)
-        return Status(now, bool(signal), self._packets, receivers, dict(dropped), problems)
+        return Status(
+            now, recognizer.is_receiving, recognizer.packets, receivers, dict(dropped), problems
+        )
 
     def _wait_for_outputs(self, backlog: float) -> None:
         """For when no packets can be missed meanwhile: a file's, or after the last."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from csi_edge.events.messages import Event, Message, SignalLost
 from csi_edge.events.settings import LiveSettings
-from csi_edge.live.reception.pieces import Piece
-from csi_edge.live.recognizer import Recognizer
+from csi_edge.features.samples import as_complex
+from csi_edge.live.recognizer import PacketRows, Recognizer
 from csi_edge.runtime import Model
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.timing import SECOND
@@ -29,23 +29,27 @@ def find_events(
     if not settings.slides(model.spec):
         settings = replace(settings, predictions_per_s=0.5)  # the hop does not affect these events
     recognizer = Recognizer(model, settings, predictions=False)
-    tracks = recording.streams
-    times = [track.time_ns for track in tracks]
+    streams = recording.streams
+    times = [each.time_ns for each in streams]
     if not recording.timed:
-        rows = recognizer.row_times(max(map(len, tracks)))
-        times = [rows[: len(track)] for track in tracks]
+        assumed = recognizer.row_times(max(map(len, streams)))
+        times = [assumed[: len(each)] for each in streams]
+    # The streams have been chosen, so they go under the model's names.
+    infos = [
+        replace(each.info, receiver=name, core=0, spatial_stream=0)
+        for each, name in zip(streams, model.spec.receivers, strict=True)
+    ]
+    is_mixed = len({block.dtype for each in streams for block in each.blocks}) > 1
     edges = np.sort(np.concatenate([each[_PACKETS_AT_ONCE::_PACKETS_AT_ONCE] for each in times]))
     bounds = [[0, *np.searchsorted(each, edges), len(each)] for each in times]
     for spans in zip(*map(pairwise, bounds), strict=True):
-        pieces = [
-            Piece(name, track.info, time_ns[first:stop], track.take(np.arange(first, stop)))
-            for name, track, time_ns, (first, stop) in zip(
-                model.spec.receivers, tracks, times, spans, strict=True
-            )
-            if first < stop
-        ]
-        if pieces:
-            yield from recognizer.feed_pieces(pieces)
+        parts = []
+        for each, info, time_ns, (first, stop) in zip(streams, infos, times, spans, strict=True):
+            if first < stop:
+                rows = each.take(np.arange(first, stop))
+                rows = as_complex(rows) if is_mixed else rows
+                parts.append(PacketRows(info, time_ns[first:stop], rows))
+        yield from recognizer.feed_rows(parts)
     yield from recognizer.finish()
 
 

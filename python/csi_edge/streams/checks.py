@@ -1,51 +1,119 @@
-"""Whether a receiver's samples are of the kind that a model can answer."""
+"""The checks of a model's input, for files and live packets alike.
 
-import warnings
+A refusal withholds every answer. A difference or a doubt is told, and the answer is given.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from csi_edge.errors import CsiWarning, InputError, blaming
-from csi_edge.features.samples import as_complex
-from csi_edge.features.spec import InputSpec
-from csi_edge.streams.store import StoredStream
+from csi_edge.features.samples import NO_PHASE, as_complex
+from csi_edge.features.spec import FrameSource, InputSpec
+from csi_edge.formats.capture import StreamInfo
+from csi_edge.formats.subcarriers import knows_tones
+from csi_edge.streams.selection import SHARE_OF_RATE, HeardStream, frame_source, listed
+from csi_edge.streams.timing import Rows
 
-_PACKETS = 16
-_FAINT = 0.12  # of the level that the strongest sixth of the columns reach
+FROZEN = "has no signal: every packet is the same"
+MOST_REPEATS = 10  # ticks that each packet may fill
+_SHARE_OF_DISTINCT_TICKS = 1 / 3
+_FAINT, _JUNK = 0.12, 4.0  # of the level that the strongest sixth of the columns reach
 _MOSTLY = 0.4
-_MISFIT, _FIT = 0.05, 0.98  # shares of the model's columns
+_MISPLACED, _LEAST_MISPLACED = 0.025, 3  # of the model's columns: a share, and a number
 
 
-def check_samples(track: StoredStream, spec: InputSpec) -> None:
-    """Refuses what would only get a made-up label, and warns of what may."""
-    name = track.file + f": receiver {track.receiver}" * (len(spec.receivers) > 1)
-    with blaming(name):
-        if all((block[:] == block[:1]).all() for block in track.blocks):
-            raise InputError("has no signal: every packet is the same")
-        if not spec.features.remove_gain:  # then its columns were not chosen for being live
-            return
-        if not (track.info.chip and spec.radio_channels):
-            _check_order(track, spec)
-    rows = track.take(np.linspace(0, len(track) - 1, _PACKETS).astype(np.intp))
-    levels = np.abs(as_complex(rows)).mean(axis=0)
-    strong = np.sort(levels)[-1 - len(levels) // 6]
-    if (faint := np.mean(levels[list(spec.features.columns)] < _FAINT * strong)) > _MOSTLY:
-        warnings.warn(
-            f"{name}: {faint:.0%} of the model's subcarriers hold only noise, so the answer means "
-            "little; are its frames narrower than in training?",
-            CsiWarning,
-            stacklevel=2,
+def misfit(info: StreamInfo, spec: InputSpec) -> str | None:
+    """Why the model could not even be run on this stream."""
+    if len(info.tones) != spec.subcarriers:
+        return f"has {len(info.tones)} subcarriers, but {spec.subcarriers} are needed"
+    return NO_PHASE if spec.features.signal != "amplitude" and not info.has_phase else None
+
+
+def refusal(stream: HeardStream, sample: Rows, spec: InputSpec) -> str | None:
+    """Why the stream would only get a made-up label. `sample` is some of its packets."""
+    rate_hz, needed = stream.rate_hz, spec.needed_rate_hz
+    if rate_hz and needed and rate_hz * MOST_REPEATS < needed:
+        return f"has {rate_hz:.2g} packets a second, but the model was trained on {needed:g}"
+    if stream.is_frozen:
+        return FROZEN
+    return misfit(stream.info, spec) or _other_order(stream.info, sample, spec)
+
+
+def doubt(sample: Rows, spec: InputSpec) -> str | None:
+    if not spec.features.remove_gain:  # then its columns were not chosen for being live
+        return None
+    if (faint := np.mean(_levels(sample)[list(spec.features.columns)] < _FAINT)) <= _MOSTLY:
+        return None
+    return (
+        f"{faint:.0%} of the model's subcarriers hold only noise, so the answer means little; "
+        "are its frames narrower than in training?"
+    )
+
+
+def differences(streams: Sequence[HeardStream], spec: InputSpec) -> list[str]:
+    """How the origins of the streams, one for each of the model's receivers, differ."""
+    found, names = [], tuple(stream.receiver for stream in streams)
+    if len(names) == len(spec.receivers) > 1 and names != spec.receivers:
+        found.append(f"receivers {listed(names)} stand in for {listed(spec.receivers)}")
+    for stream in streams:
+        source = frame_source(stream.info)
+        if source.transmitter and spec.sources and not any(_alike(source, s) for s in spec.sources):
+            found.append(f"{source}, but the model was trained on {listed(spec.sources)}")
+        found += [
+            f"channel {channel}, but the model was trained on {listed(spec.radio_channels)}"
+            for channel in stream.channels
+            if spec.radio_channels and channel not in spec.radio_channels
+        ]
+    return list(dict.fromkeys(found))
+
+
+def rate_difference(
+    rate_hz: float | None, spec: InputSpec, distinct_hz: float | None = None
+) -> str | None:
+    """`distinct_hz` is how many different packets a second the ticks take."""
+    if not (rate_hz and (needed := spec.needed_rate_hz)):
+        return None
+    # Resampling copes with too many packets, but a model without it does not.
+    too_fast = spec.rate_hz is None and rate_hz > needed / SHARE_OF_RATE
+    if rate_hz < SHARE_OF_RATE * needed or too_fast:
+        return f"{rate_hz:.0f} packets a second, but the model was trained on {needed:g}"
+    if distinct_hz is not None and distinct_hz < _SHARE_OF_DISTINCT_TICKS * needed:
+        return (
+            f"the packets come in bunches, which leaves {distinct_hz:.0f} a second, but the model "
+            f"was trained on {needed:g}"
         )
+    return None
 
 
-def _check_order(track: StoredStream, spec: InputSpec) -> None:
-    """Some readers save matrices in wire order, and others with DC in the middle."""
-    from csi_edge.streams.mask import live_columns
+def _alike(a: FrameSource, b: FrameSource) -> bool:
+    """Equal in all that both of them tell."""
+    pairs = (a.transmitter, b.transmitter), (a.frame_type, b.frame_type)
+    return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
-    live = np.zeros(spec.subcarriers, bool)
-    live[list(live_columns([(track.info, track.sample())]))] = True
-    columns = list(spec.features.columns)
-    if np.mean(~live[columns]) > _MISFIT and np.mean(np.fft.fftshift(live)[columns]) > _FIT:
-        raise InputError(
+
+def _levels(sample: Rows) -> NDArray[np.float32]:
+    levels = np.abs(as_complex(sample[:: -(-len(sample) // 16)])).mean(axis=0)
+    return np.asarray(levels / max(np.sort(levels)[-1 - len(levels) // 6], 1e-30))
+
+
+def _other_order(info: StreamInfo, sample: Rows, spec: InputSpec) -> str | None:
+    """Some tools save matrices in wire order, and others with DC in the middle.
+
+    The null tones tell: they then lie among the model's columns, and would not once rotated back.
+    """
+    if not spec.features.remove_gain or (knows_tones(info) and spec.radio_channels):
+        return None
+    levels, constant = _levels(sample), (sample == sample[:1]).all(axis=0)
+    null = (levels < _FAINT) | (levels > _JUNK) | constant.reshape(len(levels), -1).all(axis=1)
+    wanted = np.bincount(spec.features.columns, minlength=len(levels)).astype(float)
+    nulls_by_rotation = np.correlate(np.tile(null, 2)[:-1].astype(float), wanted)
+    spared = nulls_by_rotation[0] - nulls_by_rotation
+    if spared.max() < max(_MISPLACED * wanted.sum(), _LEAST_MISPLACED, nulls_by_rotation.min()):
+        return None
+    if spared[len(spared) // 2] == spared.max():
+        return (
             "has the two halves of its subcarriers the other way round from the training data; "
             "swap them with numpy.fft.fftshift"
         )
+    return f"has its subcarriers about {spared.argmax()} columns further on than the training data"

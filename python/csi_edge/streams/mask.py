@@ -52,8 +52,10 @@ def live_columns(samples: Sequence[tuple[StreamInfo, Rows]]) -> tuple[int, ...]:
     varying = _varying(amplitudes)
     if not knows_tones(stream):
         live = varying & _plausible(amplitudes, varying)
-        if (live != varying).any() and (radio := _as_radio_stream(stream, live, amplitudes[0])):
-            stream, live = radio, varying & _mostly([_filled(radio, each) for each in amplitudes])
+        if not live.all() and (radio := _as_radio_stream(stream, live, amplitudes[0])):
+            stream = radio
+            if (live != varying).any():  # else whoever saved it has zeroed what is of no use
+                live = varying & _mostly([_filled(radio, each) for each in amplitudes])
     else:
         streams = (each if knows_tones(each) else stream for each, _ in samples)
         live = varying & _mostly(list(map(_filled, streams, amplitudes)))

@@ -1,18 +1,54 @@
 """Which of a capture's streams make the input: one source and one width for each receiver."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from csi_edge.errors import InputError
-from csi_edge.features.spec import FrameSource, InputSpec
+from csi_edge.features.spec import FrameSource
 from csi_edge.formats.capture import StreamInfo, receiver_order
-from csi_edge.streams.store import StoredStream
+from csi_edge.formats.subcarriers import knows_tones
 from csi_edge.streams.timing import SECOND
 
+SHARE_OF_RATE = 0.5  # of training's; a stream with less is too slow
 _SHARE_OF_BUSIEST = 0.25
-_SHARE_OF_RATE = 0.5
 _STRAY_SHARE = 0.05
+
+
+class HeardStream(Protocol):
+    """What has been heard of a stream: all of a file, or the last seconds of a live one."""
+
+    @property
+    def receiver(self) -> str: ...
+    @property
+    def info(self) -> StreamInfo: ...
+    @property
+    def channels(self) -> tuple[str, ...]: ...
+    @property
+    def span_ns(self) -> int: ...
+    @property
+    def rate_hz(self) -> float | None: ...
+    @property
+    def is_frozen(self) -> bool: ...
+    def __len__(self) -> int: ...
+
+
+Heard = TypeVar("Heard", bound=HeardStream)
+
+
+def receiver_name(info: StreamInfo, given: str | None = None) -> str:
+    """Each core and spatial stream is an input channel, and so counts as a receiver of its own."""
+    name = given or info.receiver or "0"
+    return f"{name}/{info.core}.{info.spatial_stream}" if info.core or info.spatial_stream else name
+
+
+def frame_source(info: StreamInfo) -> FrameSource:
+    return FrameSource(info.transmitter, info.frame_type)
+
+
+def stream_key(info: StreamInfo) -> Hashable:
+    """Equal for the packets of one stream. A change of channel is drift, not another stream."""
+    return receiver_name(info), info.transmitter, info.frame_type, len(info.tones), info.layout
 
 
 class StreamChoice(NamedTuple):
@@ -31,50 +67,47 @@ class StreamChoice(NamedTuple):
             and self.subcarriers in (None, len(stream.tones))
         )
 
-    def pick(self, heard: Sequence[tuple[StreamInfo, int]], seconds: float) -> int | None:
-        """The place in `heard`, one receiver's streams and packet counts, of the one to use.
-
-        It is the most preferred that sends steadily, or else the busiest; None if none qualifies.
-        """
-        places = [place for place, (stream, _) in enumerate(heard) if self.accepts(stream)]
-        if not places:
+    def pick(self, heard: Sequence[Heard]) -> Heard | None:
+        """Of one receiver's streams, the most preferred that sends steadily, or the busiest."""
+        if not (accepted := [each for each in heard if self.accepts(each.info)]):
             return None
-        steady = _SHARE_OF_BUSIEST * max(heard[place][1] for place in places)
-        if self.rate_hz and seconds:
-            steady = min(steady, _SHARE_OF_RATE * self.rate_hz * seconds)
-        places = [place for place in places if heard[place][1] >= steady]
-        return min(places, key=lambda place: self._rank(*heard[place]))
+        steady = _SHARE_OF_BUSIEST * max(map(len, accepted))
+        if self.rate_hz and (seconds := max(each.span_ns for each in heard) / SECOND):
+            steady = min(steady, SHARE_OF_RATE * self.rate_hz * seconds)
+        return min((each for each in accepted if len(each) >= steady), key=self._rank)
 
-    def _rank(self, stream: StreamInfo, packets: int) -> tuple[int, int, str]:
-        source = FrameSource(stream.transmitter, stream.frame_type)
+    def _rank(self, stream: HeardStream) -> tuple[int, int, str]:
+        source = frame_source(stream.info)
         rank = self.preferred.index(source) if source in self.preferred else len(self.preferred)
-        return rank, -packets, str(source)
+        return rank, -len(stream), str(source)
 
 
-def choose_streams(tracks: Sequence[StoredStream], choice: StreamChoice) -> dict[str, StoredStream]:
-    """One track for each receiver that has one, in the order of the receivers' names."""
-    chosen = {}
-    for receiver in in_natural_order({track.receiver for track in tracks}):
-        heard = [track for track in tracks if track.receiver == receiver]
-        seconds = max(track.span_ns for track in heard) / SECOND
-        place = choice.pick([(track.info, len(track)) for track in heard], seconds)
-        if place is not None:
-            chosen[receiver] = heard[place]
+def choose_streams(streams: Sequence[Heard], choice: StreamChoice) -> dict[str, Heard]:
+    """One stream for each receiver that has one, in the order of the receivers' names."""
+    # Frames of another layout have another spatial mapping, so a device's antennas share one.
+    layouts: dict[Hashable, str | None] = {}
+    by_receiver: dict[str, list[Heard]] = {}
+    for each in sorted(streams, key=len, reverse=True):
+        link = device_of(each.receiver), frame_source(each.info), len(each.info.tones)
+        if layouts.setdefault(link, each.info.layout) == each.info.layout:
+            by_receiver.setdefault(each.receiver, []).append(each)
+    picks = (choice.pick(by_receiver[name]) for name in in_natural_order(by_receiver))
+    chosen = {each.receiver: each for each in picks if each is not None}
     # A few stray packets make no receiver, and no capture of another width usable.
     any_width = choice._replace(subcarriers=None)
-    busiest = max((t for t in tracks if any_width.accepts(t.info)), key=len, default=None)
+    busiest = max((each for each in streams if any_width.accepts(each.info)), key=len, default=None)
     if busiest is None:
-        held = dict.fromkeys(str(track.source) for track in sorted(tracks, key=len, reverse=True))
+        held = dict.fromkeys(frame_source(s.info) for s in sorted(streams, key=len, reverse=True))
         wanted = FrameSource(choice.transmitter, choice.frame_type)
-        raise InputError(f"holds no {wanted}; it has {_listed(held)}")
+        raise InputError(f"holds no {wanted}; it has {listed(held)}")
     most = max(map(len, chosen.values()), default=0)
     if most <= _STRAY_SHARE * len(busiest) and not choice.accepts(busiest.info):
-        transposed = busiest.info.chip is None and len(busiest) == choice.subcarriers
+        transposed = not knows_tones(busiest.info) and len(busiest) == choice.subcarriers
         raise InputError(
-            f"has {busiest.subcarriers} subcarriers, but {choice.subcarriers} are needed"
+            f"has {len(busiest.info.tones)} subcarriers, but {choice.subcarriers} are needed"
             + ("; if its rows are subcarriers, give --axes st" if transposed else "")
         )
-    return {name: track for name, track in chosen.items() if len(track) > _STRAY_SHARE * most}
+    return {name: each for name, each in chosen.items() if len(each) > _STRAY_SHARE * most}
 
 
 def match_receivers(found: Collection[str], wanted: Sequence[str]) -> list[str]:
@@ -87,57 +120,34 @@ def match_receivers(found: Collection[str], wanted: Sequence[str]) -> list[str]:
     strangers = in_natural_order(name for name in found if name not in wanted)
     if missing and len(missing) != len(strangers):
         raise InputError(
-            f"has {_counted(found)} ({_listed(found)}), but {_counted(wanted)} "
-            f"({_listed(wanted)}) {'is' if len(wanted) == 1 else 'are'} needed"
+            f"has {_counted(found)} ({listed(found)}), but {_counted(wanted)} "
+            f"({listed(wanted)}) {'is' if len(wanted) == 1 else 'are'} needed"
         )
     stand_ins = dict(zip(in_natural_order(missing), strangers, strict=False))
     return [stand_ins.get(name, name) for name in wanted]
 
 
-def select_receivers(found: Sequence[str], asked: Sequence[str]) -> list[str]:
-    """The receivers that `--receivers` names: by identity, or else by place, counted from 1."""
-    named = [
+def named_receivers(found: Sequence[str], asked: Sequence[str]) -> list[list[str]]:
+    """For each item of `--receivers`, the receivers of that name or device."""
+    return [
         [name for name in found if item.casefold() in (name.casefold(), device_of(name).casefold())]
         for item in asked
     ]
+
+
+def select_receivers(found: Sequence[str], asked: Sequence[str]) -> list[str]:
+    """The receivers that `--receivers` names: by identity, or else by place, counted from 1."""
+    named = named_receivers(found, asked)
     if not all(named) and all(re.fullmatch("[1-9][0-9]?", item) for item in asked):
         named = [list(found[int(item) - 1 : int(item)]) for item in asked]
     for item, names in zip(asked, named, strict=True):
         if not names:
-            raise InputError(f"has no receiver {item!r}; it has {_listed(found)}")
+            raise InputError(f"has no receiver {item!r}; it has {listed(found)}")
     return list(dict.fromkeys(name for names in named for name in names))
 
 
 def device_of(receiver: str) -> str:
     return receiver.partition("/")[0]
-
-
-def differences(
-    spec: InputSpec, receivers: Sequence[str], streams: Sequence[StreamInfo], rate_hz: float | None
-) -> list[str]:
-    """How the chosen streams, one for each of the model's receivers, differ from training."""
-    found = []
-    if len(receivers) > 1 and tuple(receivers) != spec.receivers:
-        found.append(f"receivers {_listed(receivers)} stand in for {_listed(spec.receivers)}")
-    for stream in streams:
-        source = FrameSource(stream.transmitter, stream.frame_type)
-        if stream.transmitter and spec.sources and not any(_alike(source, s) for s in spec.sources):
-            found.append(f"{source}, but the model was trained on {_listed(spec.sources)}")
-        if stream.channel and spec.radio_channels and stream.channel not in spec.radio_channels:
-            trained = _listed(spec.radio_channels)
-            found.append(f"channel {stream.channel}, but the model was trained on {trained}")
-    if rate_hz and (needed := spec.needed_rate_hz):
-        # Resampling copes with too many packets, but a model without it does not.
-        too_fast = spec.rate_hz is None and rate_hz > needed / _SHARE_OF_RATE
-        if rate_hz < _SHARE_OF_RATE * needed or too_fast:
-            found.append(f"{rate_hz:.0f} packets a second, but the model was trained on {needed:g}")
-    return list(dict.fromkeys(found))
-
-
-def _alike(a: FrameSource, b: FrameSource) -> bool:
-    """Equal in all that both of them tell."""
-    pairs = (a.transmitter, b.transmitter), (a.frame_type, b.frame_type)
-    return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
@@ -148,6 +158,6 @@ def _counted(receivers: Collection[str]) -> str:
     return "1 receiver" if len(receivers) == 1 else f"{len(receivers)} receivers"
 
 
-def _listed(items: Iterable[object], most: int = 6) -> str:
+def listed(items: Iterable[object], most: int = 6) -> str:
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

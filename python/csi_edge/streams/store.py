@@ -1,4 +1,4 @@
-"""Where decoded packets wait to be cut into windows: compact, and on disk when there are many."""
+"""A file's streams, kept to be cut into windows: compact, and on disk when they are long."""
 
 import math
 import os
@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge._streams import steady_times
 from csi_edge.errors import CsiWarning
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import FrameSource
 from csi_edge.formats.capture import Capture, Stream, StreamInfo
-from csi_edge.streams.timing import SECOND, Clock, Rows, Times, middle, packet_rate
+from csi_edge.streams.selection import frame_source, receiver_name, stream_key
+from csi_edge.streams.timing import Arrivals, Rows, Times, middle, packet_rate
 
 _LARGE_TEMPORARY_FILES = "/var/tmp"  # /tmp is often held in memory
 _BLOCK_ROWS = 4096
 _STRETCHES, _STRETCH = 8, 8
-_SEQUENCE_PACKETS = 2048
 _MIN_SHARE_OF_DISTINCT_TIMES = 0.25
 
 
@@ -129,17 +130,18 @@ class StoredStream:
     receiver: str  # see `receiver_name`
     info: StreamInfo
     blocks: tuple[Block, ...]
-    time_ns: Times  # never decreasing; row numbers where the track is not `timed`
+    time_ns: Times  # never decreasing; row numbers where the stream is not `timed`
     timed: bool
     rssi_dbm: float | None
-    sequence: NDArray[np.uint16]  # of the first packets; empty where the format has none
+    sequence: NDArray[np.uint16]  # empty where the format has none
+    channels: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.time_ns)
 
     @property
     def source(self) -> FrameSource:
-        return FrameSource(self.info.transmitter, self.info.frame_type)
+        return frame_source(self.info)
 
     @property
     def subcarriers(self) -> int:
@@ -148,6 +150,14 @@ class StoredStream:
     @property
     def span_ns(self) -> int:
         return int(self.time_ns[-1] - self.time_ns[0])
+
+    @property
+    def arrivals(self) -> Arrivals:
+        return Arrivals(self.time_ns, self.sequence)
+
+    @property
+    def is_frozen(self) -> bool:
+        return all((block[:] == block[:1]).all() for block in self.blocks)
 
     @cached_property
     def rate_hz(self) -> float | None:
@@ -167,40 +177,55 @@ class StoredStream:
         return parts[0] if len(parts) == 1 else np.concatenate(of_one_type(parts))
 
     def sample(self) -> Rows:
-        """Some short stretches of packets, from all over the track."""
+        """Some short stretches of packets, from all over the stream."""
         firsts = np.linspace(0, max(0, len(self) - _STRETCH), _STRETCHES).astype(np.intp)
         packets = np.unique(firsts[:, None] + np.arange(_STRETCH))
         return self.take(packets[packets < len(self)])
 
 
-def receiver_name(stream: StreamInfo, given: str | None = None) -> str:
-    """Each core and spatial stream is an input channel, and so counts as a receiver of its own."""
-    name = given or stream.receiver or "0"
-    if stream.core or stream.spatial_stream:
-        return f"{name}/{stream.core}.{stream.spatial_stream}"
-    return name
-
-
 def store_streams(chunks: Iterable[Capture], store: Store) -> list[StoredStream]:
-    growing: dict[object, _GrowingTrack] = {}
+    growing: dict[object, _GrowingStream] = {}
     for chunk in chunks:
+        parts: dict[object, list[Stream]] = {}
         for stream in chunk.streams:
-            if stream.key not in growing:
-                growing[stream.key] = _GrowingTrack(chunk.source, stream)
-            growing[stream.key].extend(stream, store)
-    return [track.finish() for track in growing.values()]
+            parts.setdefault(stream_key(stream), []).append(stream)
+        for key, found in parts.items():
+            if key not in growing:
+                growing[key] = _GrowingStream(chunk.source, found[0].info)
+            growing[key].extend(found, store)
+    return [each.finish() for each in growing.values()]
 
 
-class _GrowingTrack:
-    def __init__(self, file: str, stream: Stream) -> None:
-        self.file = file
-        self.info = stream.info
+def _interleaved(parts: list[Stream]) -> Stream:
+    """Readers give a stream's packets on each channel apart."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = {
+        name: np.concatenate(found) if all(each is not None for each in found) else None
+        for name in ("csi", "time_ns", "rssi", "sequence")
+        for found in [[getattr(part, name) for part in parts]]
+    }
+    time_ns = columns["time_ns"]
+    if time_ns is not None:
+        # Each part keeps its own order, so that a late packet stays late.
+        arrival = [steady_times(each)[0] for part in parts if (each := part.time_ns) is not None]
+        order = np.argsort(np.concatenate(arrival), kind="stable")
+        columns = {name: None if each is None else each[order] for name, each in columns.items()}
+    return replace(parts[0], **columns)  # type: ignore[arg-type]
+
+
+class _GrowingStream:
+    def __init__(self, file: str, info: StreamInfo) -> None:
+        self.file, self.info = file, info
         self.blocks: list[Block] = []
         self.times: list[Times] = []
-        self.rssi: list[NDArray[np.float32]] = []
-        self.sequence: NDArray[np.uint16] = np.empty(0, np.uint16)
+        self.rssi = [np.empty(0, np.float32)]
+        self.sequence = [np.empty(0, np.uint16)]
+        self.channels: dict[str | None, None] = {}
 
-    def extend(self, stream: Stream, store: Store) -> None:
+    def extend(self, parts: list[Stream], store: Store) -> None:
+        self.channels |= dict.fromkeys(part.channel for part in parts)
+        stream = _interleaved(parts)
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
             part = replace(stream, csi=stream.csi[first : first + _BLOCK_ROWS])
             self.blocks.append(store.put(compact(part)))
@@ -208,37 +233,32 @@ class _GrowingTrack:
             self.times.append(stream.time_ns)
         if stream.rssi is not None:
             self.rssi.append(stream.rssi[np.isfinite(stream.rssi)])
-        if stream.sequence is not None and (room := _SEQUENCE_PACKETS - len(self.sequence)):
-            self.sequence = np.concatenate([self.sequence, stream.sequence[:room]])
+        if stream.sequence is not None:
+            self.sequence.append(stream.sequence)
 
     def finish(self) -> StoredStream:
-        time_ns = self._steady_times()
-        rssi = np.concatenate([np.empty(0, np.float32), *self.rssi])
+        packets, time_ns = sum(map(len, self.blocks)), self._steady_times()
+        rssi, sequence = np.concatenate(self.rssi), np.concatenate(self.sequence)
         return StoredStream(
             self.file,
             receiver_name(self.info),
             self.info,
             tuple(self.blocks),
-            np.arange(sum(map(len, self.blocks)), dtype=np.int64) if time_ns is None else time_ns,
+            np.arange(packets, dtype=np.int64) if time_ns is None else time_ns,
             timed=time_ns is not None,
             rssi_dbm=middle(rssi) if len(rssi) else None,
-            sequence=self.sequence,
+            sequence=sequence if len(sequence) == packets else sequence[:0],
+            channels=tuple(filter(None, self.channels)),
         )
 
     def _steady_times(self) -> Times | None:
         if not self.times:
             return None
-        time_ns = np.concatenate(self.times)
-        # One damaged time in the future would make all later packets late.
-        rise = np.diff(time_ns)
-        spikes = np.flatnonzero((rise[:-1] > SECOND) & (rise[1:] < -SECOND))
-        time_ns[spikes + 1] = time_ns[spikes]
-        clock = Clock()
-        time_ns = clock.push(time_ns)
+        time_ns, was_set_back = steady_times(np.concatenate(self.times))
         if 1 + np.count_nonzero(np.diff(time_ns)) < _MIN_SHARE_OF_DISTINCT_TIMES * len(time_ns):
             self._warn("most packets' times do not advance, so the times are not used")
             return None
-        if clock.steps:
+        if was_set_back:
             self._warn("the clock was set back during the recording; time is counted on")
         return time_ns
 

@@ -1,39 +1,39 @@
-"""The latest ticks of all receivers, from which windows are gathered."""
+"""The latest ticks of a live signal, from which detectors gather their windows."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections import deque
+from collections.abc import Sequence
 
-from csi_edge.features.samples import as_complex
-from csi_edge.streams.timing import Rows, Ticks
+from csi_edge._streams import Grid, RowFormat, TickRing
+from csi_edge.formats.capture import StreamInfo
+
+Level = tuple[int, float]  # a tick, and the motion level there
 
 
-class History:
-    """A ring of raw rows. It holds the ticks from `first` up to, but without, `end`."""
+class TickBuffer(TickRing):
+    """Ticks count from the start of one unbroken signal. `_streams.pyi` has the ring's calls."""
 
-    def __init__(self, capacity: int) -> None:
-        self.end = 0
-        self._capacity = capacity
-        self._rows: Rows = np.empty(0)
-        self._near = np.zeros(capacity, bool)
+    def __init__(
+        self,
+        infos: Sequence[StreamInfo],
+        format: RowFormat,
+        grid: Grid,
+        *,
+        resamples: bool,
+        capacity: int,
+        window: int,
+        unit_ns: int,
+    ) -> None:
+        super().__init__(format, len(infos), grid, resamples, capacity, window)
+        self.infos = list(infos)  # of each receiver
+        self.alive = (True,) * len(infos)  # a dead receiver's last packet is held
+        self.rate_hz = grid.rate_hz
+        self.levels: deque[Level] = deque(maxlen=capacity)
+        self.new_levels: Sequence[Level] = ()  # those of the latest hop
+        self._unit_ns = unit_ns
 
-    @property
-    def first(self) -> int:
-        return max(0, self.end - self._capacity)
+    def time(self, tick: int) -> float:
+        """As messages give it."""
+        return round(self.time_ns(tick) / self._unit_ns, 3)
 
-    def append(self, rows: Rows, near: NDArray[np.bool_]) -> None:
-        if not self.end:
-            self._rows = np.zeros((len(rows), self._capacity, *rows.shape[2:]), rows.dtype)
-        if rows.dtype != self._rows.dtype:
-            self._rows, rows = as_complex(self._rows), as_complex(rows)
-        places = np.arange(self.end, self.end + len(near)) % self._capacity
-        self._rows[:, places], self._near[places] = rows, near
-        self.end += len(near)
-
-    def take(self, ticks: Ticks) -> Rows:
-        """(receivers, ticks, subcarriers), as a model takes it."""
-        return self._rows.take(ticks % self._capacity, axis=1)
-
-    def coverage(self, first: int, stop: int) -> float:
-        """The share of these ticks at which every receiver had a packet near."""
-        measured = self._near[np.arange(max(first, self.first), stop) % self._capacity]
-        return np.count_nonzero(measured) / (stop - first)
+    def tick(self, time: float) -> int:
+        return self.tick_at(round(time * self._unit_ns))

@@ -1,7 +1,6 @@
-"""The rules of time that files and live packets share.
+"""A stream's pace, and the difference between two receivers' clocks.
 
-A window's rows are the ticks of an even grid, and each tick takes the packet nearest to it. Every
-packet has an arbitrary phase, so interpolating between two would destroy the amplitude.
+The rules for single packets (the steady clock, the grid of ticks) are in csrc/streams/timing.h.
 """
 
 from typing import Any, NamedTuple
@@ -16,79 +15,20 @@ Rows = NDArray[Any]  # (packets, subcarriers), or int16 (packets, subcarriers, 2
 SECOND = 1_000_000_000
 YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
 MIN_COVERAGE = 0.5  # the share of a window's ticks that must have a packet near them
-_NEAR = SECOND // 4
-_CLOCK_STEP = SECOND
-_PACKETS_TO_TRUST_A_STEP = 5
+SAME_CLOCK = SECOND // 2  # clocks that differ by less are left as they are
+_PAUSE = SECOND // 2
+_SHARED_FRAMES = 5
+_FRAMES_COMPARED = 2048  # sequence numbers repeat after 4,096
 
 
-class Grid(NamedTuple):
-    origin_ns: int
-    rate_hz: float
+class Arrivals(NamedTuple):
+    time_ns: Times
+    sequence: NDArray[np.integer[Any]]  # of each packet; empty where the format has none
 
-    @property
-    def period_ns(self) -> float:
-        return SECOND / self.rate_hz
-
-    @property
-    def near_ns(self) -> int:
-        """How far from its tick a packet can be and still count as measured then."""
-        return max(_NEAR, round(2 * self.period_ns))
-
-    def times(self, ticks: Ticks) -> Times:
-        offsets: Times = np.rint(ticks * self.period_ns).astype(np.int64)
-        return offsets + self.origin_ns
-
-    def time(self, tick: int) -> int:
-        return self.origin_ns + round(tick * self.period_ns)
-
-    def tick(self, time_ns: int) -> int:
-        return round((time_ns - self.origin_ns) / self.period_ns)
-
-    def nearest(self, time_ns: Times, ticks: Ticks) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """For each tick the nearest packet, the earliest of equals, and whether it is near.
-
-        A packet that is not near is held over a gap or past an end. `time_ns` never decreases.
-        """
-        wanted = self.times(ticks)
-        after = np.searchsorted(time_ns, wanted).clip(max=len(time_ns) - 1)
-        earlier, later = time_ns[(after - 1).clip(min=0)], time_ns[after]
-        chosen = np.where(wanted - earlier <= later - wanted, earlier, later)
-        near = np.abs(chosen - wanted) <= self.near_ns
-        return np.searchsorted(time_ns, chosen), near
-
-
-class Clock:
-    """Turns one receiver's times into times that never decrease, however they are chunked.
-
-    A late packet gets the time of the newest one, so no tick takes it. Several in a row that are
-    over a second late mean that the clock was set back: time then goes on from where it was.
-    """
-
-    def __init__(self) -> None:
-        self.steps = 0
-        self._latest = np.iinfo(np.int64).min
-        self._offset = 0
-        self._late_in_a_row = 0
-
-    def push(self, time_ns: Times) -> Times:
-        if not len(time_ns):
-            return time_ns
-        shifted = time_ns + self._offset
-        steady = np.maximum(np.maximum.accumulate(shifted), self._latest)
-        if (steady - shifted).max() > _CLOCK_STEP:
-            return np.array([self._push_one(time) for time in time_ns.tolist()], np.int64)
-        self._latest, self._late_in_a_row = int(steady[-1]), 0
-        return steady
-
-    def _push_one(self, time_ns: int) -> int:
-        behind = self._latest - (time_ns + self._offset)
-        self._late_in_a_row = self._late_in_a_row + 1 if behind > _CLOCK_STEP else 0
-        if self._late_in_a_row == _PACKETS_TO_TRUST_A_STEP:
-            self._offset += behind
-            self._late_in_a_row = 0
-            self.steps += 1
-        self._latest = max(self._latest, time_ns + self._offset)
-        return self._latest
+    def since(self, time_ns: int) -> "Arrivals":
+        first = int(np.searchsorted(self.time_ns, time_ns))
+        part = slice(first, first + _FRAMES_COMPARED)
+        return Arrivals(self.time_ns[part], self.sequence[part])
 
 
 def packet_rate(time_ns: Times) -> float | None:
@@ -101,8 +41,49 @@ def packet_rate(time_ns: Times) -> float | None:
     regular = intervals[(intervals > usual / 2) & (intervals < usual * 1.5)]
     if len(regular) < 0.8 * len(intervals):
         # Bursts: the usual interval says little, so average over everything but the pauses.
-        regular = intervals[intervals <= max(2 * _NEAR, 10 * usual)]
+        regular = intervals[intervals <= max(_PAUSE, 10 * usual)]
     return SECOND / float(regular.mean())
+
+
+def clock_offset(
+    reference: Arrivals, other: Arrivals, one_file: bool = False, ends_within: int | None = None
+) -> int:
+    """What to add to the other receiver's times to get the reference's.
+
+    Receivers hear the same stretch of time, so one's span should contain the other's. Where it
+    does not, the frames that both heard tell. Failing those, spans that overlap in `one_file` are
+    on one clock, and others are moved by as little as makes one contain the other. Live streams
+    were both heard just now, so their ends must also come to lie `ends_within` each other.
+    """
+    ours, theirs = other.time_ns, reference.time_ns
+    at_start, at_end = int(theirs[0] - ours[0]), int(theirs[-1] - ours[-1])
+    overlap = ours[0] <= theirs[-1] and theirs[0] <= ours[-1]
+    guess = at_start
+    if overlap:
+        guess = min(at_start, at_end, key=abs) if at_start * at_end > 0 else 0
+    if ends_within is not None and abs(guess - at_end) > ends_within:
+        guess = at_end
+    if abs(guess) <= SAME_CLOCK:
+        return 0
+    both_heard = max(int(ours[0]), int(theirs[0]))
+    in_overlap = _by_shared_frames(reference.since(both_heard), other.since(both_heard))
+    if in_overlap is not None and abs(in_overlap) <= SAME_CLOCK:
+        return 0
+    measured = _by_shared_frames(reference.since(int(theirs[0])), other.since(int(ours[0])))
+    if measured is None or (ends_within is not None and abs(measured - at_end) > ends_within):
+        return 0 if one_file and overlap else guess
+    return measured if abs(measured) > SAME_CLOCK else 0
+
+
+def _by_shared_frames(reference: Arrivals, other: Arrivals) -> int | None:
+    _, theirs, ours = np.intersect1d(reference.sequence, other.sequence, return_indices=True)
+    if len(ours) < _SHARED_FRAMES:
+        return None
+    offsets = (reference.time_ns[theirs] - other.time_ns[ours])[np.argsort(theirs)]
+    agree = np.abs(offsets - middle(offsets)) < SAME_CLOCK / 10
+    # The first few settle it, so that a live stream's first second gives what its file gives.
+    first_few = np.sort(offsets[agree][:_SHARED_FRAMES])
+    return int(first_few[len(first_few) // 2]) if agree.mean() > 0.8 else None
 
 
 def middle(values: NDArray[Any]) -> float:

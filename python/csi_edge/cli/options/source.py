@@ -1,6 +1,7 @@
 """Options that choose where packets come from."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.sources import PacketSource
+    from csi_edge.formats import ReadOptions
 
 DEFAULT_INTERFACE = "wlan0"
 
@@ -36,13 +38,19 @@ def uses_interface(args: argparse.Namespace) -> bool:
     return args.listen is None and not (args.serial or args.stdin or args.file)
 
 
-def open_source(args: argparse.Namespace, speed: float | None = None) -> "PacketSource":
-    """`speed` paces files when the user names none."""
+def open_source(
+    args: argparse.Namespace,
+    speed: float | None = None,
+    reading: "ReadOptions | None" = None,
+    untimed_rate: Callable[[], float] | None = None,
+) -> "PacketSource":
+    """`speed` paces files when the user names none. The others are `FileSource`'s."""
     from csi_edge.firmware_tools import sources
     from csi_edge.firmware_tools.address import Address
 
     if args.file:
-        return sources.FileSource(args.file, speed if args.speed is None else args.speed)
+        speed = speed if args.speed is None else args.speed
+        return sources.FileSource(args.file, speed, reading, untimed_rate)
     if args.speed is not None:
         raise InputError("--speed only applies to --file")
     if args.listen is not None:

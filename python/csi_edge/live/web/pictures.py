@@ -18,27 +18,28 @@ Bands = NDArray[np.float32]  # (receivers, ticks, bands)
 
 
 def live_view(recognizer: Recognizer) -> dict[str, Any] | None:
-    signal, model = recognizer.tracker.signal, recognizer.model
-    if not (signal and signal.spotter.history.end):
+    history, spec, model = recognizer.ticks, recognizer.spec, recognizer.model
+    if not (history and spec and history.end):
         return None
-    spec, history, window = model.spec, signal.spotter.history, signal.spotter.window
+    detector = recognizer.detector
+    window = detector.window if detector else None
     scene, first = spec.scene, history.end - spec.packets
-    gate = None if window is None else model.gate_weights(window)
-    levels = [(tick - first, level) for tick, level in signal.levels]
+    gate = None if model is None or window is None else model.gate_weights(window)
+    levels = [(tick - first, level) for tick, level in history.levels if tick >= first]
     ticks = np.linspace(first, history.end - 1, min(_HEAT_TICKS, spec.packets)).astype(np.int64)
     columns = scene.meter.columns if scene else spec.features.columns
     bands = band_amplitudes(history.take(ticks[ticks >= 0]), columns, _HEAT_BANDS)
     change = bands - _median(bands)
     unseen = ((0, 0), (len(ticks) - change.shape[1], 0), (0, 0))
     return {
-        "start": signal.timebase.time(first),
-        "end": signal.timebase.time(history.end),
-        "receivers": [each.name for each in signal.receivers],
+        "start": history.time(first),
+        "end": history.time(history.end),
+        "receivers": [each.receiver for each in recognizer.links()],
         "heat": _heat(np.pad(change, unseen), _range(change)),
         "levels": [(round(t / spec.packets, 4), round(level, 3)) for t, level in levels],
         "threshold": scene.motions.threshold if scene and scene.motions else None,
         "gate": None if gate is None else gate.astype(float).round(3).tolist(),
-        "gate_start": (signal.spotter.window_first - first) / spec.packets,
+        "gate_start": (detector.window_first - first) / spec.packets if detector else 0,
     }
 
 

@@ -1,0 +1,96 @@
+// The rules of time that files and live packets share. Times are nanoseconds.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+namespace csi::streams {
+
+inline constexpr int64_t kSecond = 1'000'000'000;
+inline constexpr int64_t kMaxTime = (int64_t{1} << 62) - 1;  // so that differences fit
+
+inline int64_t shifted(int64_t time, int64_t offset) {
+  int64_t sum;
+  if (__builtin_add_overflow(time, offset, &sum)) sum = offset;
+  return std::clamp(sum, -kMaxTime, kMaxTime);
+}
+
+// Turns one stream's times into times that never decrease.
+//
+// A late packet gets the time of the newest one. A jump ahead of over a second counts once the
+// next packet agrees, and a jump back once five in a row do: time then goes on from where it was.
+class Clock {
+ public:
+  struct Reading {
+    int64_t time;
+    bool advances = false;
+    bool far_behind = false;
+    bool set_back = false;
+    bool retracts = false;  // the packet before had a damaged time; `time_before` replaces it
+    int64_t time_before = 0;
+  };
+
+  Reading push(int64_t given) {
+    const int64_t time = shifted(given, offset_);
+    if (!started_) {
+      started_ = true;
+      return {latest_ = time, true};
+    }
+    Reading reading{};
+    reading.retracts = jumped_ && latest_ - time > kStep;
+    if (reading.retracts) latest_ = before_;
+    reading.time_before = before_ = latest_;
+    const int64_t behind = latest_ - time;
+    jumped_ = -behind > kStep;
+    reading.advances = behind < 0;
+    reading.far_behind = behind > kStep;
+    far_behind_in_a_row_ = reading.far_behind ? far_behind_in_a_row_ + 1 : 0;
+    if (far_behind_in_a_row_ == kPacketsToTrustAStepBack) {
+      offset_ = shifted(offset_, behind);
+      far_behind_in_a_row_ = 0;
+      reading.set_back = true;
+    }
+    reading.time = latest_ = std::max(latest_, time);
+    return reading;
+  }
+
+  // The newest time that no later packet can retract.
+  int64_t confirmed() const { return jumped_ ? before_ : latest_; }
+
+ private:
+  static constexpr int64_t kStep = kSecond;
+  static constexpr int kPacketsToTrustAStepBack = 5;
+
+  int64_t latest_ = 0, before_ = 0, offset_ = 0;
+  int far_behind_in_a_row_ = 0;
+  bool started_ = false, jumped_ = false;
+};
+
+// Evenly spaced ticks, each of which takes the packet nearest to it. Every packet has an arbitrary
+// phase, so interpolating between two would destroy the amplitude.
+struct Grid {
+  int64_t origin;
+  double rate_hz;
+
+  double period() const { return kSecond / rate_hz; }
+  int64_t time(int64_t tick) const { return shifted(origin, rounded(tick * period())); }
+  int64_t tick(int64_t time) const { return rounded(shifted(time, -origin) / period()); }
+
+  // How far from its tick a packet can be and still count as measured then.
+  int64_t near() const { return std::max(kSecond / 4, rounded(2 * period())); }
+
+  static int64_t rounded(double value) { return std::llrint(std::clamp(value, -4.6e18, 4.6e18)); }
+};
+
+// The place of the time nearest to `wanted`, and the earliest of equals. `count` is at least 1.
+inline size_t nearest(const int64_t* times, size_t count, int64_t wanted) {
+  const int64_t* after = std::lower_bound(times, times + count, wanted);
+  if (after == times) return 0;
+  if (after < times + count && *after - wanted < wanted - after[-1]) return after - times;
+  return std::lower_bound(times, after, after[-1]) - times;
+}
+
+}  // namespace csi::streams

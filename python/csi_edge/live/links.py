@@ -1,0 +1,203 @@
+"""The streams that are being heard, and which of them a model should use."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from csi_edge._streams import PacketQueue, Resampler, RowFormat
+from csi_edge.datasets.options import DataOptions
+from csi_edge.errors import InputError
+from csi_edge.features.spec import InputSpec
+from csi_edge.formats.capture import StreamInfo
+from csi_edge.streams.selection import (
+    SHARE_OF_RATE,
+    choose_streams,
+    frame_source,
+    match_receivers,
+    named_receivers,
+    receiver_name,
+    select_receivers,
+    stream_key,
+)
+from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, middle, packet_rate
+
+MAX_STREAMS, MAX_BYTES = 256, 32 << 20
+PROBATION_NS, _PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
+_MEASURED_NS = 5 * SECOND
+_MOST_SURVEYED = 16  # receivers, without a model
+
+OTHER_STREAM, NO_SIGNAL = "of another stream", "heard while the signal was lost"
+
+
+@dataclass(eq=False)
+class LiveStream:
+    """A `HeardStream` whose packets are still coming. Its queue holds the last few seconds."""
+
+    receiver: str
+    info: StreamInfo
+    queue: PacketQueue
+    steady_turn: int | None = None  # when it was first found steady beside a working signal
+
+    def __len__(self) -> int:
+        return len(self.queue)
+
+    @property
+    def span_ns(self) -> int:
+        return self.queue.latest_ns - self.queue.first_ns
+
+    @property
+    def latest_ns(self) -> int:
+        """On the common clock."""
+        return self.queue.latest_ns + self.queue.offset_ns
+
+    @property
+    def is_steady(self) -> bool:
+        return len(self.queue) >= _PROBATION_PACKETS and self.span_ns >= PROBATION_NS
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.queue.frozen_ns >= PROBATION_NS
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return (self.info.channel,) if self.info.channel else ()
+
+    @property
+    def arrivals(self) -> Arrivals:
+        time_ns, _, sequence = self.queue.arrivals()
+        return Arrivals(time_ns, sequence)
+
+    @property
+    def rate_hz(self) -> float | None:
+        time_ns = self.arrivals.time_ns
+        return packet_rate(time_ns[time_ns >= self.queue.latest_ns - _MEASURED_NS])
+
+    @property
+    def rssi_dbm(self) -> float | None:
+        time_ns, rssi, _ = self.queue.arrivals()
+        known = rssi[(time_ns >= self.queue.latest_ns - _MEASURED_NS) & np.isfinite(rssi)]
+        return middle(known) if len(known) else None
+
+
+class StreamTable:
+    """Holds a bounded number of streams and packets, however many senders there are."""
+
+    def __init__(
+        self, spec: InputSpec | None, options: DataOptions, resampler: Resampler, patience_ns: int
+    ) -> None:
+        self.allows_stand_ins = True
+        self.dropped: Counter[str] = Counter()
+        self._spec, self._asked, self._choice = spec, options.receivers, options.stream_choice(spec)
+        self._own = spec.receivers if spec else ()
+        self._resampler, self._patience_ns = resampler, patience_ns
+        self._streams: dict[Hashable, LiveStream] = {}
+
+    def find(self, info: StreamInfo, format: RowFormat) -> LiveStream:
+        key = stream_key(info), format.type
+        if (stream := self._streams.get(key)) is None:
+            if len(self._streams) >= MAX_STREAMS:
+                self._make_room()
+            keeps_late = bool(self._spec and self._spec.rate_hz is None)
+            queue = PacketQueue(format, self._patience_ns, keeps_late)
+            stream = self._streams[key] = LiveStream(receiver_name(info), info, queue)
+        stream.info = info
+        return stream
+
+    def unused(self) -> list[LiveStream]:
+        """Those that hold packets. Asking also brings the memory back within its bound."""
+        found = [each for each in self._streams.values() if each and not each.queue.in_use]
+        if sum(len(each) * each.queue.format.bytes for each in found) <= MAX_BYTES:
+            return found
+        self._make_room()
+        return [each for each in found if each]
+
+    def rivals(self) -> list[LiveStream]:
+        """The unused streams that could be used."""
+        return [s for s in self.unused() if s.is_steady and self._choice.accepts(s.info)]
+
+    def choose(self, heard: Sequence[LiveStream]) -> dict[str, LiveStream | None]:
+        """A stream for each receiver of the model, in order; None for one that is not heard.
+
+        Raises where the streams do not fit the model.
+        """
+        choice = self._choice
+        if self._spec is None:  # the busiest stream sets the width
+            choice = choice._replace(subcarriers=len(max(heard, key=len).info.tones))
+        picked = choose_streams(heard, choice)
+        own = [name for name in self._own if name in picked]
+        named = named_receivers(list(picked), self._asked)
+        names = list(picked) if self._spec else list(picked)[:_MOST_SURVEYED]
+        is_asked = self._asked and (self.allows_stand_ins or any(named) or not self._own)
+        if is_asked and not self._lacks_only_own(own, named):
+            names = select_receivers(names, self._asked)
+        elif own:
+            return {name: picked.get(name) for name in self._own}
+        elif self._own and not self.allows_stand_ins:
+            raise InputError(
+                f"comes from {', '.join(names[:6])}, but the model's receivers are "
+                f"{', '.join(self._own)}; to use others, name them with --receivers"
+            )
+        return {name: picked[name] for name in match_receivers(names, self._own or names)}
+
+    def would_use(self, stream: LiveStream, others: Sequence[LiveStream]) -> bool:
+        """Without a model: whether a new receiver can be shown beside the others."""
+        is_asked = not self._asked or any(named_receivers([stream.receiver], self._asked))
+        fits = len(stream.info.tones) == len(others[0].info.tones) and not stream.is_frozen
+        as_busy = (stream.rate_hz or 0) >= SHARE_OF_RATE * (others[0].rate_hz or 0)
+        return is_asked and fits and as_busy and len(others) < _MOST_SURVEYED
+
+    def _lacks_only_own(self, own: list[str], named: list[list[str]]) -> bool:
+        """`--receivers` as the model remembers it must not hide that one of them is silent."""
+        asked_for = {name for names in named for name in names}
+        return 0 < len(own) < len(self._own) and asked_for <= set(own) and not all(named)
+
+    def heard_together(self, at_end: bool) -> list[LiveStream]:
+        """The streams that are heard now, once one is steady. `at_end`, none is on probation."""
+        streams = self.unused()
+        if at_end:
+            return streams
+        if not (steady := [each.queue for each in streams if each.is_steady]):
+            return []
+        since = max(steady, key=lambda queue: queue.turn).turn_before(SAME_CLOCK)
+        return [
+            each
+            for each in streams
+            if each.queue.turn >= since
+            and (len(each) >= _PROBATION_PACKETS or each.receiver in self._own)
+        ]
+
+    def faults(self, stream: LiveStream) -> tuple[bool, bool, bool]:
+        """Whether it has another receiver, too low a rate, and another source than in training."""
+        if (spec := self._spec) is None:
+            return False, False, False
+        return (
+            not self._asked and stream.receiver not in spec.receivers,
+            (stream.rate_hz or 0) < SHARE_OF_RATE * (spec.needed_rate_hz or 0),
+            bool(spec.sources) and frame_source(stream.info) not in spec.sources,
+        )
+
+    def empty(self, streams: Iterable[LiveStream], reason: str) -> None:
+        for each in streams:
+            self.dropped[reason] += len(each)
+            each.queue.clear()
+
+    def _make_room(self) -> None:
+        """Keep half as much: the model's own receivers and the known bystanders first."""
+        room, places = MAX_BYTES // 2, MAX_STREAMS // 2
+        ranked = sorted(
+            ((key, each) for key, each in self._streams.items() if not each.queue.in_use),
+            key=lambda pair: (
+                pair[1].receiver not in self._own,
+                not pair[1].queue.ignored,
+                -len(pair[1]),
+            ),
+        )
+        for rank, (key, each) in enumerate(ranked):
+            size = len(each) * each.queue.format.bytes
+            if places and (size <= room or rank < len(self._own)):
+                room, places = room - size, places - 1
+            else:
+                self.empty([each], OTHER_STREAM)
+                self._resampler.unroute(self._streams.pop(key).queue)

@@ -1,1 +1,0 @@
-"""From packets to ticks: choosing streams, aligning them, and noticing loss and drift."""

@@ -1,0 +1,211 @@
+"""A capture gives the same windows and events by every way in, whatever has happened to it."""
+
+import socket
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import csi_edge
+from csi_edge.datasets.unlabelled import read_recordings
+from csi_edge.firmware_tools.envelope import Sealer
+from csi_edge.firmware_tools.sources import FileSource, UdpSource
+from csi_edge.formats.writer import PcapWriter, wrap_payload
+from csi_edge.live import Event, Recognizer, Unknown
+from csi_edge.live.timeline import find_events
+from tests.firmware_tools.traffic import LOOPBACK
+from tests.live.shifts import LABELS, QUICK, RIGHT, SHIFT, labels, of_type, seconds
+
+pytestmark = pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
+
+SECOND, MS = 10**9, 10**6
+
+
+def loss(packets, rng):
+    return [p for p in packets if rng.random() > 0.1]
+
+
+def jitter(packets, rng):
+    return [p._replace(time_ns=p.time_ns + int(rng.integers(15_000)) * 1000) for p in packets]
+
+
+def reordering(packets, rng):
+    turns = np.arange(len(packets)) + 9 * rng.random(len(packets)) * (
+        rng.random(len(packets)) < 0.05
+    )
+    return [*packets[:40], *(packets[n] for n in np.argsort(turns) if n >= 40)]
+
+
+def channel_change(packets, rng):
+    at = int(rng.integers(len(packets) // 4, len(packets) // 2))
+    retuned = (
+        p._replace(payload=p.payload[:14] + b"\x2e\xd8" + p.payload[16:]) for p in packets[at:]
+    )
+    return [*packets[:at], *retuned]
+
+
+def skew(packets, rng):
+    offset = int(rng.choice([1200 * MS, -1200 * MS, 7 * SECOND, 86_400 * SECOND]))
+    return [p._replace(time_ns=p.time_ns + offset * (p.receiver == RIGHT)) for p in packets]
+
+
+def staggered_start(packets, _):
+    """On one clock, and as long as each other."""
+    start, end = SHIFT.start_time + 2, seconds(packets[-1]) - 2
+    return [
+        p for p in packets if (seconds(p) >= start if p.receiver == RIGHT else seconds(p) < end)
+    ]
+
+
+def damaged_time(packets, rng):
+    at = int(rng.integers(100, len(packets) - 100))
+    wild = packets[at]._replace(
+        time_ns=packets[at].time_ns + int(rng.choice([-3, 3])) * 1000 * SECOND
+    )
+    return [*packets[:at], wild, *packets[at + 1 :]]
+
+
+TROUBLES = loss, jitter, reordering, channel_change, staggered_start, damaged_time, skew
+
+
+def troubled(packets, seed):
+    """The first seeds have one trouble each, and the others several."""
+    rng = np.random.default_rng(seed)
+    for place, trouble in enumerate(TROUBLES):
+        if place == seed or (seed >= len(TROUBLES) and rng.random() < 0.5):
+            packets = trouble(packets, rng)
+    return packets
+
+
+def write(path, packets):
+    with path.open("wb") as file:
+        writer = PcapWriter(file)
+        for receiver, time_ns, payload in packets:
+            writer.write(wrap_payload(payload, receiver), time_ns)
+    return path
+
+
+def from_file(recognizer, path):
+    with FileSource([path], untimed_rate=recognizer.untimed_rate) as source:
+        return [m for batch in source for m in recognizer.feed(batch)] + recognizer.finish()
+
+
+def from_socket(recognizer, packets):
+    found, sealer = [], Sealer()
+    with UdpSource(LOOPBACK) as source, socket.socket(type=socket.SOCK_DGRAM) as outlet:
+        source.batch_s = 0
+        for first in range(0, len(packets), 40):
+            for packet in packets[first : first + 40]:
+                outlet.sendto(sealer.seal(packet, recorded=True), source.address)
+            while recognizer.packets < min(first + 40, len(packets)):
+                batch = source.read(10)
+                assert batch
+                found += recognizer.feed(batch)
+    return found + recognizer.finish()
+
+
+def events(messages, origin=0.0):
+    return [
+        (
+            getattr(m, "label", None),
+            getattr(m, "confidence", None),
+            m.start - origin,
+            m.end - origin,
+        )
+        for m in of_type(messages, Event, Unknown)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("way", ["separate", "sliding", "paper"])
+def test_every_way_in_gives_the_same_events(model, gated_model_path, packets, tmp_path, seed, way):
+    model = csi_edge.load(gated_model_path) if way == "paper" else model
+    settings = replace(
+        QUICK, predictions_per_s=1, sliding=way == "sliding", min_confidence=0.5 * (way != "paper")
+    )
+    packets = troubled(packets, seed)
+    path = write(tmp_path / "shift.pcap", packets)
+    ((_, timeline),) = read_recordings([path], model.spec)
+    expected = list(find_events(model, timeline.recording, settings))
+    assert events(expected)
+    if way == "separate":
+        assert len(events(expected)) == len(LABELS)
+    replayed = from_file(Recognizer(model, settings, predictions=False), path)
+    assert events(replayed) == events(expected)
+    assert from_socket(Recognizer(model, settings, predictions=False), packets) == replayed
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("paper", [False, True])
+def test_a_live_window_is_the_one_that_a_file_gives(
+    model, gated_model_path, packets, tmp_path, seed, paper
+):
+    model = csi_edge.load(gated_model_path) if paper else model
+    packets, size = troubled(packets, seed), model.spec.packets
+    ((_, timeline),) = read_recordings([write(tmp_path / "shift.pcap", packets)], model.spec)
+    recognizer, seen = Recognizer(model, QUICK, predictions=False), 0
+    for packet in packets:
+        recognizer.feed([packet])
+        if (ticks := recognizer.ticks) and ticks.end > size + 15 * seen:
+            first, seen = ticks.end - size, seen + 1
+            cut = timeline.cut(timeline.tick(ticks.time_ns(0)) + first, size)
+            live = ticks.window(first, size)
+            # Taken as they come, the packets that make up for a receiver's losses are yet to come.
+            whole = size - 25 * paper
+            assert np.array_equal(live[:, :whole], cut[:, :whole])
+    assert seen > 50
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("sliding", [False, True])
+def test_arrays_and_matrix_files_give_them_too(model, capture, tmp_path, seed, sliding):
+    """Here the receivers share their times, and so their losses."""
+    rng, settings = np.random.default_rng(seed), replace(QUICK, sliding=sliding)
+    streams = csi_edge.read(capture).streams
+    kept = np.flatnonzero(rng.random(len(streams[0])) > 0.1 * (seed % 2))
+    csi = np.stack([each.csi[kept] for each in streams])
+    time_ns = kept * SECOND // 15 + rng.integers(1, 15_000, len(kept)) * 1000
+    np.savez(path := tmp_path / "shift.npz", csi=csi, time_ns=time_ns + 1_700_000_000 * SECOND)
+    ((_, timeline),) = read_recordings([path], model.spec)
+    expected = list(find_events(model, timeline.recording, settings))
+    assert sliding or labels(expected) == LABELS
+    assert events(from_file(Recognizer(model, settings, predictions=False), path)) == events(
+        expected
+    )
+    recognizer = Recognizer(model, settings)
+    assert events(recognizer.feed(csi_edge.read(path).streams) + recognizer.finish()) == events(
+        expected
+    )
+    recognizer.reset()
+    found = events(recognizer.feed_csi(csi, time_ns / SECOND) + recognizer.finish())
+    assert found == [pytest.approx(each, abs=2e-3) for each in events(expected, 1_700_000_000)]
+
+
+def test_a_change_of_channel_costs_no_packets_and_is_told(model, packets, tmp_path):
+    path = write(tmp_path / "1.pcap", channel_change(packets, np.random.default_rng(0)))
+    ((_, timeline),) = read_recordings([path], model.spec)
+    assert sum(map(len, timeline.recording.streams)) == len(packets)
+    with pytest.warns(csi_edge.CsiWarning, match="channel 44/40"):
+        timeline.check(model.spec)
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_staggered_start_on_one_clock_moves_nothing(model, packets, tmp_path, numbered):
+    if not numbered:
+        packets = [p._replace(payload=p.payload[:10] + bytes(2) + p.payload[12:]) for p in packets]
+    path = write(tmp_path / "1.pcap", staggered_start(packets, None))
+    ((_, timeline),) = read_recordings([path], model.spec)
+    left, right = (each.time_ns[0] for each in timeline.recording.streams)
+    assert (right - left) / SECOND == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize(("shift", "cause"), [(64, "two halves"), (20, "columns further on")])
+def test_shifted_columns_get_no_answer_by_any_way(model, capture, tmp_path, shift, cause):
+    csi = np.roll(np.stack([each.csi for each in csi_edge.read(capture).streams]), shift, axis=2)
+    recognizer = Recognizer(model, QUICK)
+    (notice,) = recognizer.feed_csi(csi) + recognizer.finish()
+    assert notice.type == "signal_lost" and cause in notice.reason
+    np.save(tmp_path / "1.npy", csi)
+    ((_, timeline),) = read_recordings([tmp_path / "1.npy"], model.spec)
+    with pytest.raises(csi_edge.InputError, match=cause):
+        timeline.windows(model.spec)
