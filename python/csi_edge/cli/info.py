@@ -1,4 +1,4 @@
-"""csi-info: what a capture, a data set, a run or a model holds."""
+"""csi-info: what a capture, a data set, a run, a model or a history holds."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from csi_edge.cli.commands import BAD_INPUT
 from csi_edge.cli.options.data import add_data_options, data_options
+from csi_edge.cli.options.history import add_summary_options
 from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
 
@@ -21,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="+",
         metavar="PATH",
-        help="a capture (- for stdin), a data set's folder or manifest, a run folder or a model",
+        help="a capture (- for stdin), a data set's folder or manifest, a run folder, a model, "
+        "or a history of csi-live",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument(
@@ -29,13 +31,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--start", type=float, metavar="S", help="draw from this second on")
     parser.add_argument("--end", type=float, metavar="S", help="draw up to this second")
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing picture")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace an existing picture or CSV"
+    )
+    add_summary_options(parser)
     add_data_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from csi_edge.cli.reports import info_history
+
+    if info_history.is_asked(args):  # before NumPy is imported, which a history does without
+        return info_history.report(args)
+
     from csi_edge.cli.reports.info_facts import examine
     from csi_edge.cli.reports.info_text import print_facts
+    from csi_edge.history.schema import is_database
 
     options = data_options(args)
     if args.plot:
@@ -45,9 +56,12 @@ def run(args: argparse.Namespace) -> int:
     elif args.start is not None or args.end is not None:
         raise InputError("--start and --end choose what --plot draws; give --plot too")
 
-    items, panels, status = [], list["Panel"](), 0
+    items, panels, status = list[object](), list["Panel"](), 0
     for path in args.paths:
         try:
+            if is_database(Path(path)):
+                items.append(info_history.describe(path, args, separate=bool(items)))
+                continue
             for report in examine(path, options, drawn=bool(args.plot)):
                 items.append(report.facts)
                 if args.plot and len(panels) <= info_plot.MAX_PANELS:

@@ -59,16 +59,18 @@ def sum_up(database: sqlite3.Connection, start: int) -> list[Hour]:
     lost_s = sum(max(0, min(end, start + HOUR) - max(began, start)) for began, end in losses)
     of_cell = unknowns, sum(began >= start for began, _ in losses), round(lost_s, 3)
     return [
-        Hour(
-            start,
-            label,
-            len(durations[label]),
-            round(sum(durations[label]) + aborted_s[label], 3),
-            *_spread(durations[label]),
-            len(cycles[label]),
-            *_spread(cycles[label]),
-            json.dumps(kinds[label]) if kinds[label] else None,
-            *(of_cell if label == WHOLE_CELL else (0, 0, 0.0)),
+        Hour._make(
+            (
+                start,
+                label,
+                len(durations[label]),
+                round(sum(durations[label]) + aborted_s[label], 3),
+                *_spread(durations[label]),
+                len(cycles[label]),
+                *_spread(cycles[label]),
+                json.dumps(kinds[label]) if kinds[label] else None,
+                *(of_cell if label == WHOLE_CELL else (0, 0, 0.0)),
+            )
         )
         for label in sorted({WHOLE_CELL, *durations, *kinds})
     ]

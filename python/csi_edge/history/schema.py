@@ -68,6 +68,8 @@ def clip_folder(path: Path) -> Path:
 
 
 def is_database(path: Path) -> bool:
+    if not path.is_file():  # reading a pipe would take its first bytes away
+        return False
     with path.open("rb") as file:
         return file.read(len(_MAGIC)) == _MAGIC
 
@@ -92,8 +94,7 @@ def check_version(database: sqlite3.Connection) -> None:
 
 
 def scalar(database: sqlite3.Connection, query: str, *values: object) -> int:
-    (found,) = database.execute(query, values).fetchone()
-    return found or 0
+    return database.execute(query, values).fetchone()[0] or 0
 
 
 def settings(database: sqlite3.Connection) -> dict[str, int]:

@@ -105,7 +105,7 @@ class HistoryWriter:
             yield None
             return
         try:
-            yield self._database and self._database.connection
+            yield self._database.connection if self._database else None
         finally:
             self._using.release()
 

@@ -1,6 +1,5 @@
 """What a model answered for each test window, and that list as a spreadsheet."""
 
-import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.spreadsheet import ENCODING, write_csv
 from csi_edge.streams.timing import SECOND
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from csi_edge.training.splits import Split
 
 FILE_NAME = "predictions.csv"
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,16 +63,9 @@ def as_csv(by_model: Mapping[str, Iterable[ScoredWindow]]) -> bytes:
     own = ["recording", "start", "stop", "truth", "answer", "confidence", "right", "fold", "seed"]
     fields = list(dict.fromkeys(name for _, window in rows for name in window.fields))
     header = [f"{name} (field)" if name in ("model", *own) else name for name in fields]
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_inert, ["model", *own, *header]))
+    table: list[list[object]] = [["model", *own, *header]]
     for model, window in rows:
         cells = [getattr(window, name) for name in own]
-        writer.writerow(map(_inert, [model, *cells, *map(window.fields.get, fields)]))
-    return text.getvalue().encode("utf-8-sig", "replace")  # without the mark Excel garbles it
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run such a label or file name as a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+        table.append([model, *cells, *map(window.fields.get, fields)])
+    write_csv(text := io.StringIO(), table)
+    return text.getvalue().encode(ENCODING, "replace")

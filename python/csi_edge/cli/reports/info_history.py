@@ -1,8 +1,16 @@
-"""A cell's history, laid out for a terminal."""
+"""csi-info on a cell's history: tables for a terminal, JSON and CSV."""
 
+import argparse
+import sys
+from pathlib import Path
 from typing import Any
 
-from csi_edge.cli.output import print_table, printable
+from csi_edge.atomic import replacing
+from csi_edge.cli.output import print_json, print_table, printable
+from csi_edge.errors import InputError
+from csi_edge.history.schema import is_database
+from csi_edge.history.summary import history_table, summarise_history
+from csi_edge.spreadsheet import ENCODING, write_csv
 
 Facts = dict[str, Any]
 
@@ -10,7 +18,55 @@ _LABEL_COLUMNS = "label", "events", "deviations", "running", "duration s", "min"
 _PERIOD_COLUMNS = "events", "deviations", "running", "cycle s", "unknowns", "no signal"
 
 
-def print_history(facts: Facts) -> None:
+def is_asked(args: argparse.Namespace) -> bool:
+    """Whether the command is about histories alone."""
+    if args.by or args.csv or args.since is not None:
+        return True
+    return len(args.paths) == 1 and is_database(Path(args.paths[0]))
+
+
+def report(args: argparse.Namespace) -> int:
+    for path in map(Path, args.paths):
+        path.stat()  # a mistyped name gets the usual message
+        if not is_database(path):
+            raise InputError(f"{path}: is not a history, which --by, --since and --csv are for")
+    if args.plot:
+        raise InputError("--plot draws captures, such as the clips; the page draws a history")
+    if args.csv:
+        _write_table(args)
+        return 0
+    if args.by == "event":
+        raise InputError("--by event needs --csv")
+    items = [describe(path, args, separate=place > 0) for place, path in enumerate(args.paths)]
+    if args.json:
+        print_json({"items": items})
+    return 0
+
+
+def describe(path: str, args: argparse.Namespace, separate: bool) -> Facts:
+    facts = summarise_history(Path(path), args.by, args.since or 0)
+    if not args.json:
+        print(end="\n" * separate)
+        _print_history(facts)
+    return facts
+
+
+def _write_table(args: argparse.Namespace) -> None:
+    if len(args.paths) > 1 or args.json:
+        raise InputError("--csv takes one history, and no --json")
+    rows, target = history_table(Path(args.paths[0]), args.by, args.since or 0), Path(args.csv)
+    if args.csv == "-":
+        write_csv(sys.stdout, rows)
+        return
+    if is_database(target):
+        raise InputError(f"{target}: is a database; name another file for the CSV")
+    if target.exists() and not args.overwrite:
+        raise InputError(f"{target}: exists; --overwrite replaces it")
+    with replacing(target) as partial, partial.open("w", encoding=ENCODING, newline="") as file:
+        write_csv(file, rows)
+
+
+def _print_history(facts: Facts) -> None:
     print(f"{printable(facts['path'])}: history")
     kinds = ", ".join(f"{count:,} {printable(kind)}" for kind, count in facts["deviations"].items())
     cycle = facts["cycle"]

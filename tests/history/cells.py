@@ -1,0 +1,56 @@
+"""Messages of a made-up cell, and ways to store and read them."""
+
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+
+from csi_edge.history.writer import HistoryWriter
+from csi_edge.live import Event
+from csi_edge.live.outputs.history import HistoryOutput
+
+MIDNIGHT = 1_772_409_600.0  # 2 March 2026, UTC
+
+
+def cycles(count, first=MIDNIGHT, period=10.0, labels="AB", duration=6.0):
+    starts = (first + number * period for number in range(count))
+    return [
+        Event(start + duration + 0.5, labels[number % len(labels)], start, start + duration, 0.9)
+        for number, start in enumerate(starts)
+    ]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def keeping(path, **budgets):
+    with HistoryOutput(HistoryWriter(path, budgets), is_live=False) as history:
+        yield history
+        wait_until(lambda: not history.backlog)
+        history.writer.close(30)
+
+
+def store(path, messages, **budgets):
+    with keeping(path, **budgets) as history:
+        for first in range(0, len(messages), 5000):
+            wait_until(lambda: history.backlog < 0.1)
+            history.send(messages[first : first + 5000])
+    return path
+
+
+def query(path, text):
+    with closing(sqlite3.connect(path)) as database, database:
+        return database.execute(text).fetchall()
+
+
+def stored_events(path):
+    return query(path, "SELECT count(*) FROM events")[0][0]
+
+
+def size_on_disk(path):
+    """With SQLite's log and its index."""
+    return sum(each.stat().st_size for each in path.parent.glob(f"{path.name}*") if each.is_file())
