@@ -16,7 +16,7 @@ WEAK_DBM = -80.0
 
 
 @dataclass
-class Link:
+class LinkStatistics:
     """Running sums over one stream's packets, in constant memory."""
 
     receiver: str
@@ -86,7 +86,7 @@ class LinkMeter:
         self.not_csi = 0
         self._waiting = 0
         self._decoder = PacketDecoder()
-        self._links: dict[Hashable, Link] = {}
+        self._links: dict[Hashable, LinkStatistics] = {}
 
     def add(self, packets: list[Packet]) -> list[Packet]:
         """Returns those that are CSI."""
@@ -102,17 +102,19 @@ class LinkMeter:
         self._waiting = 0
         for s in self._decoder.take().streams:
             if s.key not in self._links:
-                self._links[s.key] = Link(s.receiver, s.transmitter, s.frame_type, s.channel)
+                self._links[s.key] = LinkStatistics(
+                    s.receiver, s.transmitter, s.frame_type, s.channel
+                )
             self._links[s.key].add(s)
         if len(self._links) > MAX_LINKS:
             busiest = sorted(self._links.items(), key=lambda item: -item[1].packets)
             self._links = dict(busiest[: MAX_LINKS // 2])
 
-    def links(self) -> list[Link]:
+    def links(self) -> list[LinkStatistics]:
         """By receiver, the busiest first."""
         self._settle()
         return sorted(self._links.values(), key=lambda link: (link.receiver, -link.packets))
 
-    def busiest(self) -> dict[str, Link]:
+    def busiest(self) -> dict[str, LinkStatistics]:
         """Each receiver's main link, which is the one that training will choose."""
         return dict(sorted({link.receiver: link for link in reversed(self.links())}.items()))

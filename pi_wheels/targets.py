@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Architecture(NamedTuple):
+class PiArchitecture(NamedTuple):
     machine: str  # as in wheel tags
     debian: str
     triplet: str
@@ -12,7 +12,7 @@ class Architecture(NamedTuple):
 
 
 class Target(NamedTuple):
-    architecture: Architecture
+    architecture: PiArchitecture
     suite: str  # the Debian release under Raspberry Pi OS
     python: str
 
@@ -26,14 +26,14 @@ class Target(NamedTuple):
 
 
 class Cpu(NamedTuple):
-    architecture: Architecture
+    architecture: PiArchitecture
     part: int  # as in /proc/cpuinfo
     features: str
     isa: str  # the engine path that it should get
 
 
-AARCH64 = Architecture("aarch64", "arm64", "aarch64-linux-gnu", "qemu-aarch64")
-ARMV7 = Architecture(
+AARCH64 = PiArchitecture("aarch64", "arm64", "aarch64-linux-gnu", "qemu-aarch64")
+ARMV7 = PiArchitecture(
     "armv7l", "armhf", "arm-linux-gnueabihf", "qemu-arm", "-march=armv7-a+fp -Wno-psabi"
 )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from csi_edge.firmware_tools.links import MIN_RATE_HZ, Link, LinkMeter
+from csi_edge.firmware_tools.links import MIN_RATE_HZ, LinkMeter, LinkStatistics
 from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, Radio, RadioError
 from csi_edge.firmware_tools.sources import PacketSource, SerialSource
 from csi_edge.firmware_tools.sources.boards import BITS_PER_BYTE, DEFAULT_BAUD, Board
@@ -41,7 +41,7 @@ class Doctor:
     listen_s: float = 3.0
     chanspec: int | None = None  # the one expected
     uses_udp: bool = False  # a UDP socket is subject to the reverse-path filter
-    links: list[Link] = field(default_factory=list)
+    links: list[LinkStatistics] = field(default_factory=list)
 
     def examine(self, checks: Sequence[str]) -> Iterator[Finding]:
         """Ends with the first failure, since it would only cause the others."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from csi_edge.firmware_tools.links import MAX_LINKS, MIN_RATE_HZ, Link, LinkMeter
+from csi_edge.firmware_tools.links import MAX_LINKS, MIN_RATE_HZ, LinkMeter, LinkStatistics
 from csi_edge.firmware_tools.packet import NOT_CSI, Packet, numbered_receiver
 from csi_edge.firmware_tools.recording.folder import GrowingPcap, TakeFolder
 from csi_edge.firmware_tools.sources.base import PacketSource, Watchdog
@@ -27,7 +27,7 @@ MAX_GAP_INTERVALS = 10  # at low rates
 
 
 @dataclass(frozen=True)
-class Take:
+class RecordedTake:
     file: str
     label: str | None
     seconds: float
@@ -40,16 +40,16 @@ class Inspector:
 
     def __init__(self, expected: Iterable[str] = ()) -> None:
         self._receivers = set(expected)
-        self._reference: dict[str, Link] = {}
+        self._reference: dict[str, LinkStatistics] = {}
 
-    def notice(self, links: dict[str, Link]) -> dict[str, Link]:
+    def notice(self, links: dict[str, LinkStatistics]) -> dict[str, LinkStatistics]:
         """A receiver that was heard once is expected from then on. Returns all but strays."""
         heard = {name: link for name, link in links.items() if link.packets >= MIN_PACKETS}
         if len(self._receivers) < MAX_LINKS:
             self._receivers.update(heard)
         return heard
 
-    def problems(self, links: dict[str, Link], seconds: float) -> list[str]:
+    def problems(self, links: dict[str, LinkStatistics], seconds: float) -> list[str]:
         if not (heard := self.notice(links)):
             return ["too few packets" if links else "no CSI"]
         found = [f"{name}: missing" for name in sorted(self._receivers - heard.keys())]
@@ -61,7 +61,7 @@ class Inspector:
         return found
 
 
-def _problem(link: Link, reference: Link, seconds: float) -> str | None:
+def _problem(link: LinkStatistics, reference: LinkStatistics, seconds: float) -> str | None:
     if link.transmitter != reference.transmitter:
         return f"hears {link.transmitter}, not {reference.transmitter}"
     if link.channel != reference.channel:
@@ -81,7 +81,9 @@ def _problem(link: Link, reference: Link, seconds: float) -> str | None:
 class Recorder:
     """`on_status` gets each receiver's main link once a second."""
 
-    def __init__(self, source: PacketSource, on_status: Callable[[list[Link]], None]) -> None:
+    def __init__(
+        self, source: PacketSource, on_status: Callable[[list[LinkStatistics]], None]
+    ) -> None:
         source.batch_s = POLL_S
         self.ended = False  # the source has no more
         self.file: GrowingPcap | None = None
@@ -126,7 +128,7 @@ class Recorder:
         self.file, self._meter, self._started_at = file, LinkMeter(), self._read_at
         self._interrupted.clear()
 
-    def stop(self, label: str | None = None, problem: str | None = None) -> Take:
+    def stop(self, label: str | None = None, problem: str | None = None) -> RecordedTake:
         """Close the file where it is. `problem` is a reason that the packets do not show."""
         assert self.file is not None
         seconds, links = self.seconds, self._meter.busiest()
@@ -135,7 +137,7 @@ class Recorder:
         restarts = [f"{name}: unplugged or rebooted" for name in sorted(self._interrupted)]
         problems = [problem] if problem else restarts or self._inspector.problems(links, seconds)
         summaries = [link.summary() for link in links.values()]
-        return Take(str(file.path), label, round(seconds, 2), problems, summaries)
+        return RecordedTake(str(file.path), label, round(seconds, 2), problems, summaries)
 
     def _storable(self, packet: Packet) -> Packet | None:
         receiver, time_ns, payload = packet
@@ -146,14 +148,14 @@ class Recorder:
         return None
 
 
-def file_take(take: Take, folder: TakeFolder) -> Take:
+def file_take(take: RecordedTake, folder: TakeFolder) -> RecordedTake:
     """Move a stopped take to its class or among the rejected ones, and log it."""
     if take.problems or take.label is None:
         path = folder.reject(Path(take.file), take.label)
     else:
         path = folder.keep(Path(take.file), take.label)
     folder.log(asdict(take) | {"file": str(path.relative_to(folder.path))})
-    return Take(str(path), take.label, take.seconds, take.problems, take.links)
+    return RecordedTake(str(path), take.label, take.seconds, take.problems, take.links)
 
 
 def _address(receiver: str, taken: set[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from csi_edge.errors import InputError
 from csi_edge.firmware_tools.recording.control import Inbox, Order
 from csi_edge.firmware_tools.recording.folder import TakeFolder
-from csi_edge.firmware_tools.recording.recorder import Recorder, Take, file_take
+from csi_edge.firmware_tools.recording.recorder import RecordedTake, Recorder, file_take
 
 QUIT = ("q", "quit")
 MAX_ATTEMPTS = 3  # of one take, where nobody is there to press Enter
@@ -33,7 +33,7 @@ class TakeSession:
     seconds: float  # of a prompted take, and the most that a controller's may last
     refused_labels: int = 0
 
-    def prompted(self, order: Sequence[str], pause_s: float | None) -> Iterator[Take]:
+    def prompted(self, order: Sequence[str], pause_s: float | None) -> Iterator[RecordedTake]:
         """Each take starts at Enter, or after `pause_s`. A bad one is repeated."""
         for number, label in enumerate(order, 1):
             prompt, attempts = f"take {number} of {len(order)}: {label}", 0
@@ -65,7 +65,7 @@ class TakeSession:
                 return line.lower() not in QUIT
         return False
 
-    def controlled(self) -> Iterator[Take]:
+    def controlled(self) -> Iterator[RecordedTake]:
         """A label holds for one take: a lost command must not mislabel the next."""
         recorder, label = self.recorder, None
         for verb, named in self._orders():
@@ -113,5 +113,5 @@ class TakeSession:
                 return
             yield order
 
-    def _finish(self, label: str | None, problem: str | None) -> Take:
+    def _finish(self, label: str | None, problem: str | None) -> RecordedTake:
         return file_take(self.recorder.stop(label, problem), self.folder)

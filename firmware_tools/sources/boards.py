@@ -83,7 +83,7 @@ class BoardOutput:
         self.bytes += len(received)
         if not self.rows:
             self.noise_bytes += sum(byte == 0 or byte > 127 for byte in received)
-        self._decoder.feed(received)
+        self._decoder.feed(received.replace(b"\r\n", b"\n"))  # an empty line costs as a row does
         return self._take(arrived_ns) if b"\n" in received or b"\r" in received else []
 
     def end(self) -> list[Packet]:
@@ -97,15 +97,16 @@ class BoardOutput:
 
     def _take(self, arrived_ns: int) -> list[Packet]:
         capture = self._decoder.take()
-        skipped = Counter(capture.skipped)
-        del skipped["log lines"]
-        skipped[TORN] = skipped.pop("damaged rows", 0)
-        self.torn_rows += skipped[TORN]
-        self._dropped.update(+skipped)
+        for reason, count in capture.skipped.items():
+            if reason == "damaged rows":
+                self.torn_rows += count
+                self._dropped[TORN] += count
+            elif reason != "log lines":
+                self._dropped[reason] += count
         if self._decoder.reboots != self._reboots:
             self._reboots = self._decoder.reboots
             self.interrupt()
-        newest = [int(s.time_ns.max()) for s in capture.streams if s.time_ns is not None]
+        newest = [int(s.time_ns[-1]) for s in capture.streams if s.time_ns is not None]
         offset = self.clock.offset_ns(max(newest), arrived_ns) if newest else 0
         packets: list[Packet] = []
         for stream in capture.streams:

@@ -17,9 +17,9 @@ from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
-    from csi_edge.firmware_tools.links import Link
+    from csi_edge.firmware_tools.links import LinkStatistics
     from csi_edge.firmware_tools.recording.folder import TakeFolder
-    from csi_edge.firmware_tools.recording.recorder import Recorder, Take
+    from csi_edge.firmware_tools.recording.recorder import RecordedTake, Recorder
     from csi_edge.firmware_tools.recording.sessions import TakeSession
 
 EXAMPLE = "csi-record data --classes pick,place,idle --takes 20 --seconds 8 --listen 0.0.0.0:5500"
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     args.classes = None if args.classes is None else parse_classes(args.classes)
     args.control = args.control or ("mqtt" if args.mqtt else None)
     _check(args)
-    takes: list[Take] = []
+    takes: list[RecordedTake] = []
     with ExitStack() as stack:
         folder = _open_folder(args, stack) if args.classes or args.control else None
         source = stack.enter_context(open_source(args, speed=1.0 if folder else None))
@@ -109,7 +109,7 @@ def _check(args: argparse.Namespace) -> None:
             raise InputError(f"{args.output}: exists already; --overwrite replaces it")
 
 
-def _capture(args: argparse.Namespace, recorder: "Recorder") -> Iterator["Take"]:
+def _capture(args: argparse.Namespace, recorder: "Recorder") -> Iterator["RecordedTake"]:
     from csi_edge.firmware_tools.recording.folder import GrowingPcap
 
     recorder.start(GrowingPcap(args.output, args.overwrite))
@@ -140,7 +140,9 @@ def _session(args: argparse.Namespace, recorder: "Recorder", folder: "TakeFolder
     return TakeSession(recorder, folder, Inbox(), _tell, seconds)
 
 
-def _takes(args: argparse.Namespace, session: "TakeSession", stack: ExitStack) -> Iterator["Take"]:
+def _takes(
+    args: argparse.Namespace, session: "TakeSession", stack: ExitStack
+) -> Iterator["RecordedTake"]:
     from csi_edge.firmware_tools.mqtt import Connection
     from csi_edge.firmware_tools.recording.sessions import interleaved
 
@@ -166,7 +168,7 @@ def _takes(args: argparse.Namespace, session: "TakeSession", stack: ExitStack) -
         _tell(f"{args.output} has {args.takes} takes of each class already; raise --takes for more")
 
 
-def _report(take: "Take", as_json: bool) -> None:
+def _report(take: "RecordedTake", as_json: bool) -> None:
     links = (f"{s['receiver']} {s['rate_hz']} Hz {s['rssi_dbm'] or '?'} dBm" for s in take.links)
     details = "; ".join(take.problems or links)
     line = f"{'BAD' if take.problems else 'ok':<4}{take.file}  {take.seconds:.1f} s  {details}"
@@ -182,7 +184,7 @@ def _tell(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def _show_status(links: list["Link"]) -> None:
+def _show_status(links: list["LinkStatistics"]) -> None:
     if sys.stderr.isatty():
         _clear_status()
         print(" | ".join(map(str, links[:3])) or "no CSI", end="\r", file=sys.stderr, flush=True)

@@ -15,6 +15,8 @@ Recordings hold this layout, so it only ever gains versions.
 import json
 from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,10 +55,14 @@ class _Description:
     has_sequence: bool
 
 
+_origin_of = attrgetter(*(field.name for field in fields(_Origin)))
+
+
 def payloads(stream: Stream) -> list[bytes]:
     """One for each packet. Receiver and time go beside a payload, as Nexmon's do."""
-    origin = _Origin(*(getattr(stream, field.name) for field in fields(_Origin)))
-    head = _head(origin, stream.tones.astype(np.int16).tobytes(), stream.sequence is not None)
+    head = _head(
+        _origin_of(stream), stream.tones.astype(np.int16).tobytes(), stream.sequence is not None
+    )
     rows = np.empty(len(stream), _row_type(len(stream.tones)))
     rows["rssi"] = np.nan if stream.rssi is None else stream.rssi
     rows["sequence"] = 0 if stream.sequence is None else stream.sequence
@@ -92,11 +98,11 @@ def _row_type(width: int) -> np.dtype[np.void]:
 
 
 @lru_cache(maxsize=256)
-def _head(origin: _Origin, tone_bytes: bytes, has_sequence: bool) -> bytes:
+def _head(origin: tuple[Any, ...], tone_bytes: bytes, has_sequence: bool) -> bytes:
     tones = np.frombuffer(tone_bytes, np.int16)
     runs = np.split(tones, np.flatnonzero(np.diff(tones) != 1) + 1)
     spans = [(int(run[0]), len(run)) for run in runs]
-    description = asdict(_Description(FORMAT_VERSION, origin, spans, has_sequence))
+    description = asdict(_Description(FORMAT_VERSION, _Origin(*origin), spans, has_sequence))
     text = json.dumps(description, separators=(",", ":"), default=int).encode()
     return MAGIC + len(text).to_bytes(2, "little") + text
 
