@@ -135,11 +135,13 @@ def test_matrices_need_no_options(tmp_path, load):
 
 
 def test_transposed_matrices_are_noticed(tmp_path, load):
-    with pytest.warns(CsiWarning, match="the rows are subcarriers"):
-        dataset = load(save_matrices(tmp_path, (12, 30), (12, 31), (12, 32)))
+    dataset = load(save_matrices(tmp_path, (12, 30), (12, 31), (12, 32)))
     assert (fit_spec(dataset).input_shape, dataset.options.axes) == ((1, 31, 12), "st")
-    with pytest.raises(InputError, match="--axes st"):
-        load(tmp_path, axes="ts")
+
+
+def test_the_other_files_settle_a_shape_that_is_in_doubt(tmp_path, load):
+    dataset = load(save_matrices(tmp_path, (30, 40), (33, 40), (45, 40)))
+    assert (len(dataset.examples), fit_spec(dataset).subcarriers) == (3, 40)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1, 1e300])
@@ -233,7 +235,7 @@ def test_mobile_csi(real_data, load):
 
 
 def test_esp32_stability(real_data, load):
-    dataset = load(real_data / "esp32_stability", axes="st")
+    dataset = load(real_data / "esp32_stability")
     assert (len(dataset.recordings), len(dataset.labels)) == (32, 10)
     assert sum(map(len, dataset.labelled)) == 192
     assert fit_spec(dataset).feature_shape == (1, 139, 56)

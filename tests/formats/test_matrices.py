@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.io import savemat
 
 from csi_edge import InputError
-from csi_edge._packets import parse_cells
+from csi_edge._packets import parse_table
 
 RANDOM = np.random.default_rng(0)
 AMPLITUDE = RANDOM.integers(1, 8000, (20, 14)) / 4
@@ -80,10 +80,6 @@ def test_rate_and_axes(read_bytes):
         np.testing.assert_array_equal([stream.csi for stream in streams], both)
 
 
-def test_a_matrix_that_looks_transposed_gets_a_warning(read_bytes):
-    read_bytes(saved(np.save, np.ones((56, 900))), warns="pass --axes st")
-
-
 @pytest.mark.parametrize(
     ("name", "times", "first_ns"),
     [
@@ -113,12 +109,15 @@ def test_dates_beside_the_matrix(read_bytes):
     content = table(rows, header=["timestamp", *NAMES])
     time_ns = only(read_bytes(content), AMPLITUDE).time_ns
     np.testing.assert_allclose(time_ns - 17 * 10**17, SECONDS * 1e9, atol=300)
-    read_bytes(content.replace("2023-11-14", "01/02/23"), warns="times are not used")
+    # Either order of day and month gives the same intervals.
+    time_ns = read_bytes(content.replace("2023-11-14", "01/02/2023")).streams[0].time_ns
+    np.testing.assert_allclose(time_ns, SECONDS * 1e9, atol=300)
 
 
 def test_times_of_no_clear_unit_are_not_guessed(read_bytes):
     content = saved(np.savez, csi=CSI, timestamp=np.arange(20) * 20)
-    assert read_bytes(content, warns="unit of 'timestamp' is unclear").streams[0].time_ns is None
+    assert read_bytes(content, warns="--columns time_ms=timestamp").streams[0].time_ns is None
+    assert read_bytes(content, columns="time_ms=timestamp").streams[0].time_ns[1] == 20_000_000
     assert read_bytes(content, rate_hz=10).streams[0].time_ns[1] == 100_000_000
 
 
@@ -160,7 +159,7 @@ def test_columns_of_real_and_imaginary_parts(read_bytes):
 
 
 def test_an_unnamed_time_column_is_no_subcarrier(read_bytes):
-    capture = read_bytes(table(np.c_[SECONDS, AMPLITUDE]), warns="first column only rises")
+    capture = read_bytes(table(np.c_[SECONDS, AMPLITUDE]))
     assert only(capture, AMPLITUDE).time_ns[-1] == 380_000_000
 
 
@@ -201,8 +200,8 @@ def zipped(content):
         (saved(np.save, AMPLITUDE * np.nan), {}, "its records are 20 with mostly missing"),
         (saved(np.save, AMPLITUDE[0]), {}, r"shape \(14,\), not packets by subcarriers"),
         (saved(np.save, AMPLITUDE[:0]), {}, "empty array"),
-        (saved(np.save, np.ones((30, 20, 3))), {}, "name its axes with --axes"),
-        (saved(np.save, np.ones((2, 5000), "i1")), {}, "--axes st .the limit is 4096"),
+        (saved(np.save, np.ones((30, 20, 3))), {}, "give --axes str for 20 packets of 30"),
+        (saved(np.save, np.ones((2, 5000), "i1")), {"axes": "ts"}, "the limit is 4096"),
         (saved(np.save, AMPLITUDE), {"axes": "rts"}, "not axes rts"),
         (saved(np.save, AMPLITUDE), {"axes": "tt"}, "must name each axis"),
         (saved(np.save, AMPLITUDE), {"rate_hz": float("nan")}, "packet rate must be"),
@@ -213,7 +212,7 @@ def zipped(content):
         (saved(np.savez, a=CSI)[:-30], {}, "damaged or cut"),
         (claiming((10**6, 10**6)), {}, "past the limit"),
         (zipped(claiming((10**6, 10**6))), {}, "past the limit"),
-        (b"MATLAB 7.3 MAT-file".ljust(600), {}, "-v7"),
+        (b"MATLAB 7.3 MAT-file".ljust(600), {}, "damaged or cut"),
         (table([['"1,273.92"', 5.5, 6]] * 3), {}, "'1,273.92' is ambiguous"),
         (table([["1.273", "5,5", 6]] * 3, ";"), {}, "'1.273' is ambiguous"),
         (table(AMPLITUDE[:, :3], header=["x", "y", "z"]), {}, "no numbered series"),
@@ -231,7 +230,7 @@ def test_refusals_name_the_cause(read_bytes, content, options, cause):
 )
 def test_cells_read_as_float_reads_them(values, form):
     cells = [form.format(value) for value in values.tolist()]
-    found = parse_cells([";".join(cells) + "\n"], ";", ".", 6)[0]
+    found = parse_table(";".join(cells) + "\n", ";", ".", b"\3" * 6, 6, False, True)[2]
     np.testing.assert_allclose(found, [float(cell.strip('"')) for cell in cells], rtol=1e-15)
 
 

@@ -1,5 +1,6 @@
 import csv
 import io
+from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -45,7 +46,7 @@ cells = st.text("ab é,;\t|\"'", min_size=1).map(str.strip).filter(bool)
 def test_what_a_csv_writer_wrote_comes_back(rows, separator):
     file = io.StringIO()
     csv.writer(file, delimiter=separator).writerows([("file", "label"), *rows])
-    assert parse(file.getvalue()).rows == list(enumerate(rows, start=2))
+    assert [row[:2] for row in parse(file.getvalue()).rows] == list(enumerate(rows, start=2))
 
 
 @pytest.mark.parametrize(
@@ -84,9 +85,39 @@ def test_numbers(separator, beside, cell, expected):
         ('file,label\na,"b\nc,d\n', "line 2 opens a quote"),
         ('file,label\na,"b\nc,d', "line 2 opens a quote"),
         (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
-        (b"PK\x03\x04", "is a workbook"),
+        (b"PK\x03\x04", "is no xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0", "save it as xlsx or CSV"),
     ],
 )
 def test_refusals_name_the_cause(content, cause):
     with pytest.raises(InputError, match=cause):
         parse(content)
+
+
+def workbook(**sheets):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_a_workbook():
+    rows = [
+        ["My label list"],
+        [],
+        [None, "File", "Label", "Start"],
+        [None, 7, 'sit\t"down"', 1.234],
+        [None, "b", 2.0, datetime(2025, 3, 14, 9, 26, 53, 500_000)],
+        [None, "c", "é", timedelta(minutes=2)],
+    ]
+    table = parse(workbook(notes=[["About", "this"]], takes=rows))
+    assert [(row.line, *row.cells) for row in table.rows] == [
+        (4, "7", 'sit\t"down"', "1.234"),
+        (5, "b", "2", "2025-03-14 09:26:53.500000"),
+        (6, "c", "é", "120"),
+    ]
+    with pytest.raises(InputError, match="has the sheets monday and tuesday"):
+        parse(workbook(monday=rows, tuesday=rows))

@@ -19,10 +19,6 @@ from csi_edge.streams.selection import StreamChoice, choose_streams
 from csi_edge.streams.store import Store, StoredStream
 
 
-class TransposedError(InputError):
-    """Recordings differ in length, never in width."""
-
-
 @dataclass(frozen=True)
 class Decoder:
     path: Path
@@ -76,12 +72,6 @@ class Decoder:
             return choice
         widths = Counter(track.subcarriers for track in leaders)
         width = max(widths, key=lambda width: (widths[width], width))
-        same_rows = len(set(map(len, leaders))) == 1 and not leaders[0].info.chip
-        if same_rows and len(widths) > 2 and widths[width] < 0.9 * len(leaders):
-            raise TransposedError(
-                f"{self.path}: its matrices all have {len(leaders[0])} rows but differ in their "
-                "columns, so the rows are subcarriers (--axes st)"
-            )
         rates = [track.rate_hz for track in leaders if track.rate_hz]
         sources = Counter(track.source for track in leaders)
         return choice._replace(

@@ -47,7 +47,7 @@ def join_receivers(entries: Sequence[Entry]) -> list[Entry]:
     for by_path in (False, True):
         groups = defaultdict(list)
         for entry in parts:
-            key = entry.label, tuple(entry.fields.items()), entry.segment
+            key = entry.label, tuple(entry.fields.items()), entry.segment, entry.files[0].example
             groups[key, _path_but_receiver(entry.files[0]) if by_path else ""].append(entry)
         repeated = [g for g in groups.values() if len({e.files[0].receiver for e in g}) < len(g)]
         if not repeated:

@@ -37,8 +37,8 @@ _RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-
 
 def label_by_folder(root: Path, files: list[Path], left_out: list[str]) -> list[Entry]:
     """The class is the first level of folders at which the recordings differ, groups aside."""
-    recordings = recordings_among([path for path in files if path.parent != root])
-    loose = [path for path in files if path.parent == root and sniff(path)]
+    recordings = [path for path in files if path.parent != root]
+    loose = [path for path in files if path.parent == root]
     no_labels = InputError(
         f"{root}: its recordings have no labels; put them in a folder for each class, "
         "or give --pattern or --manifest"

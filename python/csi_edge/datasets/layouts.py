@@ -12,13 +12,19 @@ from csi_edge.datasets.folders import label_by_folder, recordings_among
 from csi_edge.datasets.manifest import is_manifest, read_manifest
 from csi_edge.datasets.manifest_search import find_manifests, report_unlisted
 from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.own_labels import (
+    divide_stacks,
+    label_by_content,
+    only_repeat_folders,
+    pair_label_files,
+)
 from csi_edge.datasets.pattern import Pattern
 from csi_edge.datasets.recordings import File
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.formats import sniff
 from csi_edge.formats.capture import receiver_order
 
-Layout = Literal["manifest", "pattern", "RoboFiSense", "RoboMNIST", "folders"]
+Layout = Literal["manifest", "pattern", "RoboFiSense", "RoboMNIST", "files", "folders"]
 
 MAX_FILES = 1_000_000
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN)$")
@@ -46,29 +52,25 @@ def find_entries(data: Path, options: DataOptions) -> Listing:
         raise InputError(f"{data}: no such file or folder")
     root = data if data.is_dir() else data.parent
     manifest = _given_manifest(options, root)
-    if data.is_dir() or (manifest is None and not sniff(data)):
-        files = list_files(root)
-        manifest = manifest or (None if data.is_dir() else data)
-    elif manifest or options.pattern:
-        files = [data]
-    else:
-        raise InputError(
-            f"{data}: is one recording; give a folder of them, or label it with --manifest"
-        )
+    is_recording = not data.is_dir() and bool(manifest or sniff(data))
+    files = [data] if is_recording else list_files(root)
+    manifest = manifest or (None if data.is_dir() or is_recording else data)
     pattern = Pattern(options.pattern) if options.pattern else None
     layout: Layout
     left_out: list[str] = []
     if manifest is None and pattern and "label" in pattern.names:
         layout, entries = "pattern", _by_pattern(root, files, pattern, left_out)
     else:
-        layout, entries = _label_without_pattern(root, files, manifest, options, left_out)
+        layout, entries = _label_without_pattern(data, files, manifest, options, left_out)
         entries = [_with_fields(entry, pattern) for entry in entries] if pattern else entries
     if data.is_file() and data != manifest:
         entries = [entry for entry in entries if entry.files[0].path.samefile(data)]
     if not entries:
         raise InputError(f"{data}: holds no recording")
     with blaming(data):
-        entries = select(join_receivers(unify_spelling(entries)), options.where)
+        entries = select(
+            join_receivers(unify_spelling(divide_stacks(entries, options))), options.where
+        )
     return Listing(root, layout, entries, left_out)
 
 
@@ -103,15 +105,20 @@ def _given_manifest(options: DataOptions, root: Path) -> Path | None:
 
 
 def _label_without_pattern(
-    root: Path, files: list[Path], manifest: Path | None, options: DataOptions, left_out: list[str]
+    data: Path, files: list[Path], manifest: Path | None, options: DataOptions, left_out: list[str]
 ) -> tuple[Layout, list[Entry]]:
+    root = data if data.is_dir() else data.parent
+    nearby = files if data.is_dir() else list(root.iterdir())
+    label_files = {} if manifest else pair_label_files(root, nearby)
+    paired = set(label_files.values())
+    files = [path for path in files if path not in paired]
     manifests = [manifest] if manifest else find_manifests(root, files)
     if not any(path.parent == root or path == manifest for path in manifests):
         for layout, tree in _TREES.items():
             if entries := _by_tree(_one_form_each(files), tree):
                 return layout, entries
     if not manifests:
-        return "folders", label_by_folder(root, _one_form_each(files), left_out)
+        return _without_manifest(data, _one_form_each(files), label_files, options, left_out)
     below: dict[Path, list[Path]] = {root if manifest else path.parent: [] for path in manifests}
     for file in files:
         below.get(next((p for p in file.parents if p in below), root), []).append(file)
@@ -131,13 +138,46 @@ def _label_without_pattern(
     return "manifest", entries
 
 
+def _without_manifest(
+    data: Path,
+    files: list[Path],
+    label_files: dict[Path, Path],
+    options: DataOptions,
+    left_out: list[str],
+) -> tuple[Layout, list[Entry]]:
+    """The files' own labels, or else their folders."""
+    root, recordings = data if data.is_dir() else data.parent, recordings_among(files)
+    own = label_by_content(root, recordings, label_files, options)
+    if not own and not data.is_dir():
+        raise InputError(
+            f"{data}: is one recording; give a folder of them, or label it with --manifest"
+        )
+    try:
+        remarks: list[str] = []
+        by_folder = label_by_folder(root, recordings, remarks)
+        if not own or only_repeat_folders(own, by_folder):
+            left_out += remarks
+            return "folders", by_folder
+    except InputError:
+        if not own:
+            raise
+    labelled = {entry.files[0].path for entry in own}
+    if others := [path for path in recordings if path not in labelled]:
+        share = f"{len(others)} of {len(recordings)} recordings"
+        line = f"{root}: {share} hold no labels, such as {others[0]}"
+        if len(others) > len(labelled):
+            raise InputError(f"{line}; to label all by their folders, give --pattern '{{label}}/*'")
+        left_out.append(line)
+    return "files", own
+
+
 def _with_fields(entry: Entry, pattern: Pattern) -> Entry:
     """Add what a pattern reads from the path to an entry that has its label from elsewhere."""
-    path, receiver = entry.files[0]
+    path, receiver, example = entry.files[0]
     if (values := pattern.match(path)) is None:
         raise InputError(f"{path}: does not match --pattern {pattern.text!r}")
     matched = Entry.of_values(path, values | {"label": entry.label})
-    file = File(path, receiver or matched.files[0].receiver)
+    file = File(path, receiver or matched.files[0].receiver, example)
     return replace(entry, files=(file,), fields=matched.fields | entry.fields)
 
 

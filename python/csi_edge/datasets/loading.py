@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.datasets.decoding import Decoder, TransposedError
+from csi_edge.datasets.decoding import Decoder
 from csi_edge.datasets.entries import Entry, folded
 from csi_edge.datasets.layouts import Listing, find_entries
 from csi_edge.datasets.options import DataOptions
@@ -23,11 +24,14 @@ from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
+from csi_edge.formats.matrices.annotations import forget_stack, matrix_shape
+from csi_edge.formats.matrices.description import axes_of_set
 from csi_edge.schema import from_json
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.timing import SECOND, YEAR_2000
 
 _WARNINGS_SHOWN = 5
+_SHAPES_SEEN = 16
 
 
 def load_dataset(
@@ -44,11 +48,8 @@ def load_dataset(
     path, options = Path(path), _with_keywords(options or DataOptions(), keywords)
     try:
         return _load(path, options, spec)
-    except TransposedError as error:
-        if options.axes:
-            raise
-        warnings.warn(str(error), CsiWarning, stacklevel=2)
-    return _load(path, replace(options, axes="st"), spec)
+    finally:
+        forget_stack()
 
 
 def _with_keywords(options: DataOptions, keywords: dict[str, Any]) -> DataOptions:
@@ -71,6 +72,7 @@ def _with_keywords(options: DataOptions, keywords: dict[str, Any]) -> DataOption
 
 def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
     root, layout, entries, unlabelled = _find(path, options, spec)
+    options = replace(options, axes=options.axes or _settled_axes(entries, options))
     left_out: list[str] = []
     skipped: Counter[str] = Counter()
     # What is wrong with one file is often wrong with thousands.
@@ -120,6 +122,15 @@ def _find(path: Path, options: DataOptions, spec: InputSpec | None) -> Listing:
         raise
 
 
+def _settled_axes(entries: Sequence[Entry], options: DataOptions) -> str | None:
+    """Recordings differ in length, never in width, which may settle what one file leaves open."""
+    paths = list(dict.fromkeys(e.files[0].path for e in entries if not e.files[0].example))
+    some = (
+        matrix_shape(path, options.reading) for path in paths[:: len(paths) // _SHAPES_SEEN + 1]
+    )
+    return axes_of_set([shape for shape in takewhile(bool, some) if shape])
+
+
 def _refuse_heavy_losses(
     path: Path, entries: Sequence[Entry], windows: Sequence[Labelled], left_out: list[str]
 ) -> None:
@@ -155,10 +166,12 @@ def _examples(
     examples = []
     for entry, recording, span in windows:
         file = Path(os.path.relpath(entry.files[0].path, root)).as_posix()
+        example = entry.files[0].example
+        name = f"{file}[{example.variable or ''}{example.number}]" if example else file
         counts[entry.files] += 1
         examples.append(
             Example(
-                key=f"{file}#{counts[entry.files]}" if totals[entry.files] > 1 else file,
+                key=f"{name}#{counts[entry.files]}" if totals[entry.files] > 1 else name,
                 label=entry.label,
                 fields=entry.fields,
                 file=file,

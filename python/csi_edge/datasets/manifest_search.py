@@ -32,7 +32,7 @@ def find_manifests(root: Path, files: list[Path]) -> list[Path]:
         if found.keys() & folder.parents:
             continue
         others = [path for path in tables[folder] if not sniff(path)]
-        exact = [path for path in others if path.stem.lower() == "manifest"]
+        exact = [path for path in tables[folder] if path.stem.lower() == "manifest"]
         named_so = [path for path in others if _LABELS_NAME.search(path.stem)]
         likely = (
             [path for path in exact if path.suffix.lower() in _SHEETS]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from csi_edge.errors import InputError
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec, check_rate
 from csi_edge.formats import ReadOptions
+from csi_edge.formats.values import mac_address
 from csi_edge.streams.selection import StreamChoice
 
 _MIN_WINDOW_PACKETS = 2
@@ -82,7 +83,7 @@ def _parse_window(text: str) -> tuple[float, bool]:
 
 
 def _mac_address(text: str) -> str:
-    digits = re.sub("[-:. ]", "", text.lower())
-    if not re.fullmatch("[0-9a-f]{12}", digits):
+    """Or a node's number, by which some tables name their senders."""
+    if not (address := mac_address(text)) and not re.fullmatch("[0-9]{1,5}", text):
         raise InputError(f"a transmitter is a MAC address, such as 02:1a:2b:3c:4d:5e, not {text!r}")
-    return bytes.fromhex(digits).hex(":")
+    return address or text

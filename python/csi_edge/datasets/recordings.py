@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.formats import Capture, read_chunks
+from csi_edge.errors import InputError, blaming
+from csi_edge.formats import Capture, ReadOptions, read_chunks
+from csi_edge.formats.options import StackPlace
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.selection import match_receivers, receiver_name, select_receivers
 from csi_edge.streams.store import Store, StoredStream, store_streams
@@ -16,6 +18,22 @@ from csi_edge.streams.store import Store, StoredStream, store_streams
 class File(NamedTuple):
     path: Path
     receiver: str | None = None  # where a file holds just one of a recording's receivers
+    example: StackPlace | None = None  # where it holds a stack of recordings
+
+    def chunks(self, options: ReadOptions) -> Iterator[Capture]:
+        if self.example:
+            from csi_edge.formats.matrices.annotations import read_example
+
+            with blaming(self.path):
+                yield read_example(self.path, options, self.example)
+            return
+        for chunk in read_chunks(self.path, options):
+            if chunk.streams and chunk.streams[0].example is not None:
+                raise InputError(
+                    f"{self.path}: is a stack of examples, not one recording; give it to "
+                    "csi-train, csi-eval or csi-bench --data"
+                )
+            yield chunk
 
 
 Files = tuple[File, ...]  # of one recording
@@ -26,8 +44,8 @@ def read_streams(
 ) -> list[StoredStream]:
     """Adds the packets that the readers skip to `skipped`."""
     tracks = []
-    for path, receiver in files:
-        chunks = read_chunks(path, options.reading)
+    for file in files:
+        chunks, receiver = file.chunks(options.reading), file.receiver
         found = store_streams(chunks if skipped is None else _counting(chunks, skipped), store)
         tracks += found if receiver is None else of_receiver(found, receiver)
     return tracks

@@ -30,11 +30,11 @@ class Segment:
 
     @property
     def by_clock(self) -> bool:
-        return _is_clock_time(self.start)
+        return self.unit != "packet time" and _is_clock_time(self.start)
 
     @property
     def needs_a_date(self) -> bool:
-        return isinstance(self.start, WrittenTime) and not self.start.date
+        return isinstance(self.start, WrittenTime) and not self.start.day
 
     def on_the_clock(self, near: int) -> list[tuple[int, int | None]]:
         """The Unix times that it can mean, for a recording that was made at `near`."""
@@ -198,7 +198,7 @@ def _times(moment: Moment, first_packet: int, near: int) -> dict[str, int]:
 
 def _clock_times(moment: Moment, near: int) -> dict[str, int]:
     if isinstance(moment, WrittenTime):
-        if moment.date:
+        if moment.day:
             return dict(moment.dated().items())
         time = moment.nearest(near) if near > YEAR_2000 else None
         return {} if time is None else {_TIME_OF_DAY: time}

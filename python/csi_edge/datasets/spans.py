@@ -41,13 +41,13 @@ def place_entries(
         recording = recordings[entry.files]
         span, parts = next(located) if entry.segment else (None, recording.runs)
         placed += [Labelled(entry, recording, part) for part in parts]
-        if span and not parts and entry.listed_at not in missed:
-            missed[entry.listed_at] = describe_miss(span, recording)
+        if entry.segment and span and not parts and entry.segment.place not in missed:
+            missed[entry.segment.place] = describe_miss(span, recording)
     # A row without a file may touch several recordings, and one is enough.
-    found = {item.entry.listed_at for item in placed}
+    found = {item.entry.segment.place for item in placed if item.entry.segment}
     lost = [f"{place}: {cause}" for place, cause in missed.items() if place not in found]
     # A controller's log may run on for days. Rows that name their file have no such excuse.
-    named = {e.listed_at for e in entries if e.segment and not e.segment.by_clock}
+    named = {e.segment.place for e in entries if e.segment and not e.segment.by_clock}
     if 2 * len(named - found) > len(named):
         others = f" (nor are {len(lost) - 1} more rows; check their unit)" if lost[1:] else ""
         raise InputError(lost[0] + others)
@@ -91,9 +91,10 @@ def cut_into_windows(
     usual = {label: min(packets, statistics.median_high(each)) for label, each in by_class.items()}
     windows = []
     for (entry, recording, span), length in zip(labelled, lengths, strict=True):
-        place = entry.listed_at if entry.segment else recording.name
+        place = entry.segment.place if entry.segment else recording.name
+        is_meant = entry.segment and entry.listed_at  # someone wrote its length down
         expected = usual[entry.label]
-        if length < 2 or (entry.segment is None and length < MIN_SHARE_OF_WINDOW * expected):
+        if length < 2 or (not is_meant and length < MIN_SHARE_OF_WINDOW * expected):
             left_out.append(f"{place}: lasts {length} packets, where {expected} are usual")
         elif tiles := Timeline(recording, rate_hz).tile(span, packets):
             windows += [Labelled(entry, recording, tile) for tile in tiles]

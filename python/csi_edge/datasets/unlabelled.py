@@ -48,7 +48,7 @@ def read_recordings(
         with refusing(refuse):
             chosen = {
                 track.receiver: track
-                for path, receiver in files
+                for path, receiver, _ in files
                 for track in (of_receiver(parts[path], receiver) if receiver else parts[path])
             }
             yield tuple(str(file.path) for file in files), _timeline(chosen, spec, options)

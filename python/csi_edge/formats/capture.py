@@ -23,11 +23,19 @@ class StreamInfo:
     chanspec: int | None = None  # the receiver's tuning, in Broadcom's encoding
     has_phase: bool = True  # False: the file holds amplitudes, kept as the real part
     layout: str | None = None  # the kind of frame, where it decides what the columns hold
+    example: int | None = None  # its place in a stack of examples, from 0
 
     @property
     def key(self) -> Hashable:
         """Equal for the parts of one stream in different chunks."""
-        link = self.receiver, self.transmitter, self.frame_type, self.core, self.spatial_stream
+        link = (
+            self.example,
+            self.receiver,
+            self.transmitter,
+            self.frame_type,
+            self.core,
+            self.spatial_stream,
+        )
         return *link, len(self.tones), self.chanspec, self.chip, self.header, self.layout
 
     @property

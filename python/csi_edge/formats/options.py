@@ -1,13 +1,25 @@
 """Overrides, for the files that do not tell."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_RECEIVERS
 
 CHIPS = ("4339", "43455c0", "4358", "4366c0")
 VALUES = ("amplitude", "db", "real-imag", "imag-real", "amplitude-phase")
-ROLES = ("csi", "phase", "time", "rssi", "transmitter", "receiver", "subcarrier", "label", "skip")
+ROLES = (
+    *("csi", "phase", "real", "imag", "time", "time_s", "time_ms", "time_us", "time_ns"),
+    *("rssi", "transmitter", "receiver", "subcarrier", "label", "skip"),
+)
+
+
+class StackPlace(NamedTuple):
+    """Which example of a stack to read."""
+
+    number: int
+    total: int
+    variable: str | None
 
 
 @dataclass(frozen=True)
@@ -30,10 +42,11 @@ class ReadOptions:
             raise InputError(f"the packet rate must be 0.01 to 1000000 Hz, not {self.rate_hz}")
         if self.axes is not None:
             axes = self.axes.lower()
-            if "".join(sorted(axes.replace("r", ""))) not in ("st", "cst"):
+            if "".join(sorted(axes.replace("r", ""))) not in ("st", "cst", "est", "cest"):
                 raise InputError(
                     f"axes {self.axes!r} must name each axis by a letter, such as ts, st or rts: "
-                    "t for time, s for subcarrier, r for receiver, c for real and imaginary part"
+                    "t for time, s for subcarrier, r for receiver, e for example, c for real and "
+                    "imaginary part"
                 )
             object.__setattr__(self, "axes", axes)
         if self.values is not None:

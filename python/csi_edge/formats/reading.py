@@ -30,10 +30,7 @@ _READERS = {
     "robomnist": "robot_sets.robomnist",
     **dict.fromkeys(("intel5300", "atheros", "feitcsi", "picoscenes"), "card_logs"),
     "esp32": "esp32.log",
-    "npy": "matrices.array_files",
-    "npz": "matrices.array_files",
-    "mat": "matrices.array_files",
-    "csv": "matrices.text",
+    **dict.fromkeys(("csv", "json", "npy", "npz", "mat", "hdf5"), "matrices.packets"),
 }
 # What a capture of a busy interface holds anyway. Every other reason means that CSI was lost.
 _HARMLESS = {
@@ -54,8 +51,8 @@ _DEFAULTS = ReadOptions()
 def read(source: SourceLike, options: ReadOptions = _DEFAULTS, **overrides: Any) -> Capture:
     """Read a path, "-" for stdin, or an open binary file, in any supported format.
 
-    The overrides are `chip`, `rate_hz`, `axes` and `variable`. Streams come ordered by receiver,
-    and within one receiver the longest first.
+    The overrides are the fields of `ReadOptions`. Streams come ordered by receiver, and
+    within one receiver the longest first.
     """
     (capture,) = _read(source, replace(options, **overrides) if overrides else options, math.inf)
     return capture

@@ -12,20 +12,21 @@ _MAGICS = {
     b"\n\r\r\n": "pcapng",
     b"\x93NUMPY": "npy",
     b"MATLAB ": "mat",
+    b"\x89HDF": "hdf5",
 }
 _PICKLE_MAGICS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_FEWEST_ESP32_CELLS = 14  # before the samples
 _ZIP_MAGIC = b"PK\x03\x04"
 _FOREIGN = {
     _PICKLE_MAGICS: "a Python pickle of something other than CSI packets",
     (_ZIP_MAGIC,): "a zip archive or a workbook; unpack it, or save the sheet as CSV",
     (b"\xfd7zXZ", b"BZh", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"): "compressed, but not by gzip",
     (b"\x1f\x8b",): "compressed twice",
-    (b"\x89HDF",): "an HDF5 file; save the matrix as npy",
     (b"\x89PNG", b"\xff\xd8\xff"): "a picture",
     (b"%PDF",): "a PDF document",
     (b"version https://git-lfs",): "a Git LFS pointer; fetch the file with `git lfs pull`",
     (b"<",): "a web page or XML; was the download right?",
-    (b"{", b"["): "JSON without a complex_csi table",
+    (b"{", b"["): "JSON without a list of samples in its records",
 }
 
 
@@ -52,13 +53,13 @@ def recognise(head: bytes) -> str | None:
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
     """The general formats also hold labels, poses and logs, which sit beside captures."""
     if format == "csv":
-        from csi_edge.formats.matrices.text import looks_like_csi
+        from csi_edge.formats.matrices.text import is_table
 
-        return looks_like_csi(_text(head))
-    if format in ("npy", "npz", "mat"):
+        return is_table(_text(head), likely_csi=True)
+    if format in ("npy", "npz", "mat", "hdf5"):
         from csi_edge.formats.matrices.array_files import holds_a_matrix
 
-        return holds_a_matrix(head, path)
+        return holds_a_matrix(path)
     return True
 
 
@@ -85,17 +86,27 @@ def _text(head: bytes) -> str:
 
 
 def _is_esp32(line: str) -> bool:
-    """A row, or a header."""
+    """A row or a header of a known firmware. Home-made ones are tables with a list in a cell."""
     if "csi_data" in line and re.search(r"[,;\t|][\" ]*(\w\w:){5}", line):
-        return True
-    return "rssi" in line and {"mac", "rssi", "data"} <= set(re.split(r"[,;\t|\" ]+", line))
+        return len(re.findall("[,;\t|]", line.partition("[")[0])) >= _FEWEST_ESP32_CELLS
+    if "rssi" not in line or ("time" in line and "local_timestamp" not in line):
+        return False
+    return {"mac", "rssi", "data"} <= set(re.split(r"[,;\t|\" ]+", line))
 
 
 def _recognise_text(text: str) -> str | None:
-    if re.match(r"\s*\[\s*\{", text):
-        return "robomnist" if re.search('"(complex_csi|module_number|RSS)"', text) else None
-    if any(_is_esp32(line.lower()) for line in text.splitlines()):
-        return "esp32"
-    from csi_edge.formats.matrices.text import looks_numeric
+    if re.match(r"\s*\[\s*\{", text) and re.search('"(complex_csi|module_number|RSS)"', text):
+        return "robomnist"
+    if re.match(r"\s*\[\s*\{", text) or '\n{"' in f"\n{text.lstrip()}" or text.startswith("{"):
+        from csi_edge.formats.matrices.records import holds_packets
 
-    return "csv" if "\0" not in text.rstrip("\0") and looks_numeric(text) else None
+        if holds_packets(text):
+            return "json"
+        if text.lstrip().startswith(("{", "[")):
+            return None
+    lowered = text.lower()
+    if ("csi_data" in lowered or "rssi" in lowered) and any(map(_is_esp32, lowered.splitlines())):
+        return "esp32"
+    from csi_edge.formats.matrices.text import is_table
+
+    return "csv" if "\0" not in text.rstrip("\0") and is_table(text) else None

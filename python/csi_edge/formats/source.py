@@ -4,12 +4,13 @@ import codecs
 import io
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO, Any, TypeAlias
 
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, MissingExtraError
 from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS
 
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -22,12 +23,14 @@ _GZIP_MAGIC = b"\x1f\x8b"
 class Source:
     """Read once, front to back, so that a pipe serves as well as a file."""
 
-    def __init__(self, name: str, file: IO[bytes]) -> None:
+    def __init__(self, name: str, file: IO[bytes], is_own: bool = False) -> None:
+        """`is_own` says that the file was opened for this, so its content starts at 0."""
         self.name = name
+        self._on_disk = file if is_own else None
         self.cut = False  # whether a gzip stream ended early
         self._blocks = _blocks_of(file)
         if self.peek(len(_GZIP_MAGIC)) == _GZIP_MAGIC:
-            self._blocks = self._inflate(self._blocks)
+            self._blocks, self._on_disk = self._inflate(self._blocks), None
 
     def peek(self, size: int = HEAD_BYTES) -> bytes:
         head = b""
@@ -40,11 +43,28 @@ class Source:
         """Each as soon as it arrives."""
         return self._blocks
 
+    def seekable(self) -> IO[bytes]:
+        """For the formats that are not read front to back."""
+        if self._on_disk and self._size_on_disk(MAX_FILE_BYTES):
+            self._on_disk.seek(0)
+            return self._on_disk
+        return io.BytesIO(self.whole())
+
+    def _size_on_disk(self, limit: int) -> int:
+        """0 for a pipe. A file that is past the limit is refused before it is read."""
+        size = (
+            os.fstat(self._on_disk.fileno()).st_size
+            if self._on_disk and self._on_disk.seekable()
+            else 0
+        )
+        _check_size(size, limit)
+        return size
+
     def whole(self, limit: int = MAX_FILE_BYTES) -> bytes:
+        self._size_on_disk(limit)
         content = io.BytesIO()
         for block in self._blocks:
-            if content.tell() + len(block) > limit:
-                raise InputError(f"is past the limit of {limit >> 20} MiB for this kind of file")
+            _check_size(content.tell() + len(block), limit)
             content.write(block)
         if self.cut:
             raise InputError("the gzip stream is cut short")
@@ -83,7 +103,7 @@ def open_source(source: SourceLike) -> Iterator[Source]:
             if not isinstance(source, str | os.PathLike):
                 yield Source(name, source)
             elif os.fspath(source) != "-":
-                yield Source(name, stack.enter_context(io.FileIO(source)))
+                yield Source(name, stack.enter_context(io.FileIO(source)), is_own=True)
             elif sys.stdin.isatty():
                 raise InputError("is a terminal; pipe a capture into it")
             else:
@@ -92,6 +112,23 @@ def open_source(source: SourceLike) -> Iterator[Source]:
         raise InputError(f"{name}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
+
+
+@contextmanager
+def reporting_damage(verdict: str = "is damaged or cut short") -> Iterator[None]:
+    """NumPy, zipfile, zlib and the like meet damage with a dozen kinds of exception."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (InputError, MissingExtraError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{verdict} ({error!s:.100})") from error
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"is past the limit of {limit >> 20} MiB for this kind of file")
 
 
 def source_name(source: SourceLike) -> str:

@@ -1,132 +1,166 @@
-"""Tables as people and spreadsheets save them.
+"""Tables as people, programs and spreadsheets save them: manifests and tables of packets alike.
 
 Any common separator, a byte-order mark, UTF-16, any line ending, empty rows and columns, titles
 above the header and decimal commas all read the same as a clean file.
 """
 
-import csv
-import io
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
+from csi_edge._packets import split_rows
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_TABLE_BYTES
 from csi_edge.formats.source import SourceLike, open_source, text_encoding
 
 SEPARATORS = ",;\t|"
-GROUPED_DECIMAL = re.compile(  # 1,234.5 or 1.234,5 or 1 234
+LABEL_NAMES = ("label", "labels", "class", "activity", "motion", "action", "gesture")
+
+_BY_PREFERENCE = ";\t| ,"  # the comma comes last, since it may be the decimal mark
+_GROUPED_DECIMAL = re.compile(  # 1,234.5 or 1.234,5 or 1 234
     r"[+-]?\d{1,3}(?P<group>[.,\s'])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+|(?<![.,]\d{3}))"
 )
 _REAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-_END = "\uffff"  # no text holds this
-_HEADER_SEARCH_ROWS = 100
-_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a thousand, or about one
+_HEADER_SEARCH_ROWS = 100
+_MAX_ROWS = 1_000_100
 
 
 class Row(NamedTuple):
     line: int
-    cells: tuple[str, ...]
+    cells: tuple[str, ...]  # stripped
+    kinds: str = ""  # of each cell: n number, g digits in groups, l list, t text, space if empty
+    quote_is_open: bool = False
 
 
-@dataclass(frozen=True)
-class Table:
-    header: tuple[str, ...]  # as `column_name` spells them
-    rows: list[Row]  # stripped, and as wide as the header
-    separator: str
-
-    def number(self, cell: str) -> float:
-        """Raises InputError where the cell is no number, or could be either of two."""
-        text = cell.replace("\N{MINUS SIGN}", "-")
-        if _GROUPED.fullmatch(text) and ("," in text) != self._has_decimal_commas:
-            raise InputError(f"{cell!r} is ambiguous; save numbers without thousands separators")
-        if match := GROUPED_DECIMAL.fullmatch(text):
-            text = text.replace(match["group"], "")
-        if not _REAL.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
-            raise InputError(f"{cell!r:.40} is not a number")
-        return number
-
-    @cached_property
-    def _has_decimal_commas(self) -> bool:
-        cells = (cell for row in self.rows for cell in row.cells)
-        return has_decimal_commas(cells, self.separator)
+HeaderTest = Callable[[tuple[str, ...]], bool]
 
 
-def read_table(source: SourceLike, is_header: Callable[[tuple[str, ...]], bool]) -> Table:
-    """The header is the first row whose column names `is_header` accepts."""
-    with open_source(source) as opened:
-        content = opened.whole(MAX_TABLE_BYTES)
-        if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise InputError("is a workbook; save the sheet as CSV")
-        try:
-            return _parse(content.decode(text_encoding(content)), is_header)
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
-            raise InputError(f"line {line} is not UTF-8; save the file as CSV UTF-8") from error
-        except csv.Error as error:
-            raise InputError(f"is not a table ({error}); is a quote left open?") from error
+def rows_of(text: str, separator: str, most: int) -> list[Row]:
+    """Those that are not empty. A space as separator stands for any run of blanks."""
+    return list(map(Row._make, split_rows(text, separator, most)))
+
+
+def find_separator(text: str, fitness: Callable[[list[Row]], float], rows: int) -> str | None:
+    """The one under which the first `rows` rows are fittest, if they are fit at all."""
+    present = [separator for separator in _BY_PREFERENCE if separator in text]
+    scores = {separator: fitness(rows_of(text, separator, rows)) for separator in present}
+    return max((each for each in scores if scores[each] > 0), key=scores.__getitem__, default=None)
+
+
+def find_decimal_mark(rows: Iterable[Row], separator: str) -> str:
+    """Spreadsheets separate by semicolons where the comma is the decimal mark."""
+    has_commas = any(
+        kind == "n" and "," in cell and (separator == ";" or not _GROUPED.fullmatch(cell))
+        for row in rows
+        if "," in "".join(row.cells)
+        for cell, kind in zip(row.cells, row.kinds, strict=True)
+    )
+    return "," if has_commas else "."
+
+
+def refuse_thousands(cell: str, decimal_mark: str, grouped_too: bool = False) -> None:
+    """Refuse 1,234 beside decimal points and 1.234 beside decimal commas, and perhaps 1,234.5."""
+    if (_GROUPED.fullmatch(cell) and decimal_mark not in cell) or (
+        grouped_too and _GROUPED_DECIMAL.fullmatch(cell)
+    ):
+        raise InputError(f"{cell!r} is ambiguous; save numbers without thousands separators")
 
 
 def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#").strip().casefold())
 
 
-def has_decimal_commas(cells: Iterator[str], separator: str) -> bool:
-    """Spreadsheets separate by semicolons where the comma is the decimal mark."""
-    return any(
-        _DECIMAL_COMMA.fullmatch(cell) and (separator == ";" or not _GROUPED.fullmatch(cell))
-        for cell in cells
-    )
+@dataclass(frozen=True)
+class Table:
+    """A small table of text."""
+
+    header: tuple[str, ...]  # as `column_name` spells them
+    rows: list[Row]  # as wide as the header
+    separator: str
+
+    def number(self, cell: str) -> float:
+        """Raises InputError where the cell is no number, or could be either of two."""
+        text = cell.replace("\N{MINUS SIGN}", "-")
+        refuse_thousands(text, self._decimal_mark)
+        if match := _GROUPED_DECIMAL.fullmatch(text):
+            text = text.replace(match["group"], "")
+        if not _REAL.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+            raise InputError(f"{cell!r:.40} is not a number")
+        return number
+
+    @cached_property
+    def _decimal_mark(self) -> str:
+        return find_decimal_mark(self.rows, self.separator)
 
 
-def _parse(text: str, is_header: Callable[[tuple[str, ...]], bool]) -> Table:
+def read_table(source: SourceLike, is_header: HeaderTest) -> Table:
+    """Of text or an xlsx workbook. The header is the first row whose names `is_header` accepts."""
+    with open_source(source) as opened:
+        content = opened.whole(MAX_TABLE_BYTES)
+        if content.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError("is an old or locked workbook; save it as xlsx or CSV")
+        if content.startswith(b"PK\x03\x04"):
+            from csi_edge.formats.workbooks import sheets_as_text
+
+            sheets = sheets_as_text(content)
+            fitting = [name for name in sheets if _find_header(sheets[name], is_header)]
+            if len(fitting) > 1:
+                raise InputError(f"has the sheets {fitting[0]} and {fitting[1]}; join them in one")
+            return _parse(sheets[fitting[0]] if fitting else "".join(sheets.values()), is_header)
+        try:
+            text = content.decode(text_encoding(content))
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise InputError(f"line {line} is not UTF-8; save the file as CSV UTF-8") from error
+        return _parse(text.replace("\r\n", "\n").replace("\r", "\n"), is_header)
+
+
+def _find_header(text: str, is_header: HeaderTest) -> tuple[Row, str] | None:
+    def header_among(rows: Sequence[Row]) -> Row | None:
+        return next((row for row in rows if is_header(tuple(map(column_name, row.cells)))), None)
+
+    def fitness(rows: list[Row]) -> float:
+        """The earliest header, and then the widest."""
+        return 1 / (row.line + 1 / len(row.cells)) if (row := header_among(rows)) else 0
+
+    # Without its blanks, a title such as "label list" is no header.
+    head = re.sub(" +", "\N{NO-BREAK SPACE}", re.sub(' +(?=")', "", text[: 1 << 18]))
+    separator = find_separator(head, fitness, _HEADER_SEARCH_ROWS)
+    header = header_among(rows_of(text, separator, _HEADER_SEARCH_ROWS)) if separator else None
+    return (header, separator) if header and separator else None
+
+
+def _parse(text: str, is_header: HeaderTest) -> Table:
     if not text.strip():
         raise InputError("is empty")
-    headers = [
-        (row, separator)
-        for separator in SEPARATORS
-        for row in islice(_rows(text, separator, strict=False), _HEADER_SEARCH_ROWS)
-        if is_header(tuple(map(column_name, row.cells)))
-    ]
-    if not headers:
-        first = text.strip().splitlines()[0]
+    if not (found := _find_header(text, is_header)):
+        first = text.strip().partition("\n")[0]
         raise InputError(f"has no header row with the expected columns; it starts {first!r:.60}")
-    header, separator = min(headers, key=lambda found: (found[0].line, -len(found[0].cells)))
+    header, separator = found
     names = tuple(map(column_name, header.cells))
     kept = [index for index, name in enumerate(names) if name]
     if len({names[index] for index in kept}) < len(kept):
         raise InputError(f"line {header.line} names a column twice")
+    everything = rows_of(text, separator, _MAX_ROWS)
+    if len(everything) == _MAX_ROWS or len(everything) * len(kept) > MAX_TABLE_BYTES:
+        raise InputError("is past the limit of 1,000,000 rows, or of 64 Mi cells")
 
     rows = []
-    for line, cells in _rows(text, separator, strict=True):
+    for line, cells, kinds, quote_is_open in everything:
         if line <= header.line or cells == header.cells:
             continue
+        if quote_is_open:
+            raise InputError(f"line {line} opens a quote that is never closed")
         if any(cells[len(names) :]):
             raise InputError(
                 f"line {line} has {len(cells)} cells, but the header has {len(names)}; "
                 f"put quotes round cells that hold {separator!r}"
             )
-        padded = cells + ("",) * (len(names) - len(cells))
-        if any(named := tuple(padded[index] for index in kept)):
-            rows.append(Row(line, named))
+        named = tuple(cells[at].strip() if at < len(cells) else "" for at in kept)
+        if any(named):
+            rows.append(Row(line, named, "".join(kinds[at : at + 1] or " " for at in kept)))
     return Table(tuple(names[index] for index in kept), rows, separator)
-
-
-def _rows(text: str, separator: str, strict: bool) -> Iterator[Row]:
-    """The csv module's own strict mode would also refuse a space after a closing quote."""
-    lines = io.StringIO(f"{text}\n{_END}", newline=None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    start = 1
-    for cells in reader:
-        if cells and cells[-1].endswith(_END):
-            if strict and reader.line_num > start:
-                raise InputError(f"line {start} opens a quote that is never closed")
-            return
-        if any(stripped := tuple(cell.strip() for cell in cells)):
-            yield Row(start, stripped)
-        start = reader.line_num + 1

@@ -29,7 +29,7 @@ _ORDERS: dict[Order, tuple[str, ...]] = {
 class WrittenTime(NamedTuple):
     """Text that may have more than one reading: 01/02/24, or 09:21 as a time or a duration."""
 
-    date: str  # as written; "" where there is none
+    day: str  # the date as written; "" where there is none
     hour: int
     minute: int
     rest_ns: int
@@ -49,7 +49,7 @@ class WrittenTime(NamedTuple):
 
     def dated(self) -> dict[Order, int]:
         """Unix time in ns, for each order of day and month in which the date is valid."""
-        times = ((order, self.on(day)) for order, day in _days(self.date))
+        times = ((order, self.on(day)) for order, day in _days(self.day))
         return {order: unix_ns for order, unix_ns in times if unix_ns is not None}
 
 

@@ -5,6 +5,7 @@ of the same subcarrier in the last packet that had a good one. A packet with mor
 good is skipped. Both are counted.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,8 +35,8 @@ class CaptureBuilder:
         time_ns: NDArray[np.int64] | None = None,
         rssi: NDArray[np.float32] | None = None,
         **fields: Any,
-    ) -> None:
-        """`values` is (packets, subcarriers), complex or amplitudes. It may be changed in place."""
+    ) -> NDArray[np.bool_] | slice:
+        """`values` is (packets, subcarriers), complex or amplitudes. Returns the packets kept."""
         count, width = values.shape
         if not 0 < width <= MAX_SUBCARRIERS:
             raise InputError(f"has {width} subcarriers; the limit is {MAX_SUBCARRIERS}")
@@ -47,6 +48,7 @@ class CaptureBuilder:
             csi = np.require(values, np.complex64, ["C", "W", "A"])
         parts = csi.view(np.float32)
         lowest = -_LARGEST if has_phase else 0
+        kept: NDArray[np.bool_] | slice = slice(None)
         if count and not lowest <= parts.min() <= parts.max() <= _LARGEST:
             csi, kept = self._repair(csi, has_phase)
             time_ns = None if time_ns is None else time_ns[kept]
@@ -55,6 +57,7 @@ class CaptureBuilder:
             fields.setdefault("tones", np.arange(width, dtype=np.int16))
             stream = Stream(csi=csi, time_ns=time_ns, rssi=rssi, has_phase=has_phase, **fields)
             self.streams.append(stream)
+        return kept
 
     def build(self) -> Capture:
         """`reading` fills in the format."""
@@ -104,6 +107,15 @@ def nanoseconds(times: NDArray[Any], unit_ns: int = 1) -> NDArray[np.int64]:
     whole = times.astype(np.int64)
     rest = np.rint((times - whole) * unit_ns).astype(np.int64) if times.dtype.kind == "f" else 0
     return whole * unit_ns + rest
+
+
+def mac_address(text: str) -> str | None:
+    """As 02:1a:2b:3c:4d:5e, from any usual spelling. WirelessEye leaves out leading zeros."""
+    parts = re.split("[-:]", text.strip().lower())
+    digits = (
+        "".join(part.zfill(2) for part in parts) if len(parts) == 6 else re.sub("[-:. ]", "", text)
+    )
+    return bytes.fromhex(digits).hex(":") if re.fullmatch("[0-9a-fA-F]{12}", digits) else None
 
 
 def rssi_column(values: NDArray[Any]) -> NDArray[np.float32]:

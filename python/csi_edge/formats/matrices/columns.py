@@ -1,79 +1,158 @@
-"""Telling a table's CSI from the times, row numbers and other columns beside it."""
+"""What a table's columns hold. Options, signatures and plain evidence all do so by naming them."""
 
 import re
 from collections import defaultdict
-from itertools import permutations
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
-from csi_edge.formats.matrices.arrays import RSSI_NAME, TIME_NAME
+from csi_edge.formats.matrices.description import USUAL_WIDTHS
+from csi_edge.formats.matrices.variables import Array, Ragged, Variables, role_of
+from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.tables import column_name
+from csi_edge.formats.times import parse_time
 
+SERIES_ROLES = ("csi", "phase", "real", "imag")
+UT_HAR = ReadOptions(columns="time_s=1,csi=2-91", values="db", antennas=3)
+
+_MAC = re.compile(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{12}", re.IGNORECASE)
+_CSIKIT = re.compile(r"sub_(\d{1,4})_rxtx_(\d)/(\d)")
+_WIRELESS_EYE = {"timestamp", "mac", "rssi", "frame_control"}
 _FEWEST_ROWS_FOR_A_TREND = 12
-_AMPLITUDE_NAME = re.compile(r"amp|mag|abs")
-_PART_NAMES = [("real", "imag"), ("re", "im"), ("i", "q")]
 
 
-def pick_named(
-    table: NDArray[Any], names: list[str], wanted: str | None
-) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
-    """The CSI is the largest family of columns whose names differ only in their numbers."""
-    families: dict[str, list[int]] = defaultdict(list)
-    beside = {}
-    for index, name in enumerate(names):
-        if TIME_NAME.fullmatch(name) or RSSI_NAME.fullmatch(name):
-            beside[name] = table[:, index].real
-        elif name and not name.startswith("unnamed:"):
-            families[_family(name)].append(index)
-    for indices in families.values():
-        _sort_by_number(indices, names)
-    largest = max(map(len, families.values()), default=0)
-    rivals = [family for family, indices in families.items() if len(indices) == largest]
-    if wanted is not None:
-        rivals = [family for family in families if family.startswith(_family(wanted))]
-    for real, imaginary in permutations(rivals if len(rivals) == 2 else (), 2):
-        if _are_parts(real, imaginary) and len(families[real]) == len(families[imaginary]):
-            values = table[:, families[real]].astype(complex)
-            values.imag = table[:, families[imaginary]].real
-            return values, beside
-    if len(rivals) > 1:
-        rivals = [family for family in rivals if _AMPLITUDE_NAME.search(family)]
-    if len(rivals) != 1 or len(families[rivals[0]]) < 2:
-        raise InputError(
-            f"is a table of {', '.join(families) or 'times':.100}, where no numbered series of "
-            "columns is clearly the CSI; name one with --variable"
-        )
-    return table[:, families[rivals[0]]], beside
+def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
+    """With the columns of `--columns` named for their roles, which no other column keeps."""
+    roles, given = options.column_roles(), {}
+    for role, which in roles:
+        for column in column_numbers(which, names):
+            given[column] = f"{role}_{column}" if role in SERIES_ROLES else role
+    taken = {role_of(role) for role, _ in roles} - {None}
+    has_samples = any(role in ("csi", "real") for role, _ in roles)
+    series = {at for columns in families(names).values() for at in columns} if has_samples else ()
+    others = ("skip" if at in series or role_of(n) in taken else n for at, n in enumerate(names))
+    return [given.get(column, name) for column, name in enumerate(others)]
 
 
-def _sort_by_number(indices: list[int], names: list[str]) -> None:
-    """Tools that sort columns by name put amp_10 before amp_2."""
-    numbers = {index: tuple(map(int, re.findall(r"\d{1,9}", names[index]))) for index in indices}
-    if len(set(numbers.values())) == len(indices):  # signed tones repeat, and keep their order
-        indices.sort(key=numbers.__getitem__)
+def stated_variables(variables: Variables, options: ReadOptions) -> Variables:
+    """`--columns` outside text: names are variables or fields, numbers count in the matrix."""
+    if not (roles := options.column_roles()):
+        return variables
+    taken = {role_of(role) for role, _ in roles} - {None} | {"skip"}
+    dropped = {which for _, which in roles}
+    if any(role in ("csi", "real") for role, _ in roles):
+        dropped.update(variables.matrices())
+    arrays: dict[str, Array | Ragged] = {
+        name: variables.load(name)
+        for name in variables.shapes
+        if name not in dropped and role_of(name) not in taken
+    }
+    for role, which in roles:
+        if which in variables.shapes:
+            arrays[role] = variables.load(which)
+            continue
+        matrix = variables.load(variables.samples(options.variable).main)
+        if not isinstance(matrix, np.ndarray) or matrix.ndim < 2:
+            raise InputError(f"has no variable {which!r}, only {', '.join(variables.shapes):.200}")
+        arrays[role] = matrix[..., column_numbers(which, [""] * matrix.shape[-1])]
+    arrays.pop("skip", None)
+    known = variables.signature, variables.by_packet, variables.skipped
+    return Variables.of(arrays, signature=known[0], by_packet=known[1], skipped=known[2])
 
 
-def _family(name: str) -> str:
-    return re.sub(r"-?\d+|[\s_]", "", name.casefold())
-
-
-def _are_parts(real: str, imaginary: str) -> bool:
-    return any(
-        imaginary in (real.replace(one, other, 1), real.removesuffix(one) + other)
-        for one, other in _PART_NAMES
+def column_numbers(which: str, names: Sequence[str]) -> Sequence[int]:
+    """From 0, of a number or range that counts from 1, a name, or a series' name."""
+    if match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", which):
+        found: Sequence[int] = range(int(match[1]) - 1, int(match[2] or match[1]))
+        if found and found[0] >= 0 and found[-1] < len(names):
+            return found
+    elif (name := column_name(which)) in names:
+        return [names.index(name)]
+    elif found := families(names).get(family_of(name), []):
+        return found
+    listing = ", ".join(dict.fromkeys(filter(None, map(family_of, names))))
+    raise InputError(
+        f"has no column {which!r} among its {len(names)} ({listing or 'unnamed':.200})"
     )
 
 
-def pick_unnamed(
-    table: NDArray[Any], problems: list[str]
-) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
-    """A first column that alone rises from each row to the next holds times or row numbers."""
-    whole = table[np.isfinite(table[:, :2]).all(axis=1), :2].real
-    if len(whole) >= _FEWEST_ROWS_FOR_A_TREND and table.shape[1] > 2:
-        first_rises, second_rises = ((column[1:] > column[:-1]).all() for column in whole.T)
-        if first_rises and not second_rises:
-            problems.append("its first column only rises, so it is not taken for a subcarrier")
-            return table[:, 1:], {"time": table[:, 0].real}
-    return table, {}
+def family_of(name: str) -> str:
+    return re.sub(r"[\W\d_]+", "_", name).strip("_")
+
+
+def families(names: Sequence[str]) -> dict[str, list[int]]:
+    """The series of columns whose names differ only in their numbers, in the order of those."""
+    found = defaultdict(list)
+    numbers = [tuple(map(int, re.findall(r"\d{1,9}", name))) for name in names]
+    for column, name in enumerate(names):
+        if numbers[column] and not name.startswith("unnamed:"):
+            found[family_of(name)].append(column)
+    for columns in found.values():
+        # Some tools put amp_10 before amp_2. Signed tones repeat, and keep their order.
+        if len({numbers[column] for column in columns}) == len(columns):
+            columns.sort(key=numbers.__getitem__)
+    return {name: columns for name, columns in found.items() if len(columns) > 1}
+
+
+def with_signature(names: list[str]) -> tuple[list[str], ReadOptions]:
+    """What the programs that are known by their header imply."""
+    if _WIRELESS_EYE.issubset(names):  # it adds one hour to UTC, wherever it runs
+        return ["timestamp_utc+1" if name == "timestamp" else name for name in names], ReadOptions()
+    matches = list(map(_CSIKIT.fullmatch, names))
+    if pairs := {(match[2], match[3]) for match in matches if match}:
+        by_antenna = [
+            m.expand(r"csi_\2_\3_\1") if m else n for m, n in zip(matches, names, strict=True)
+        ]
+        return by_antenna, ReadOptions(values="db", antennas=len(pairs))
+    return names, ReadOptions()
+
+
+def name_by_content(cells: Sequence[str], is_at_an_end: bool) -> str:
+    """Of a column of text without a header."""
+    filled = [cell for cell in cells if cell]
+    if 2 * sum(bool(_MAC.fullmatch(cell)) for cell in filled) > len(filled):
+        return "mac"
+    if 2 * sum(parse_time(cell) is not None for cell in filled) > len(filled):
+        return "time"
+    is_word = all(re.fullmatch(r"[^\W\d][\w -]*", cell) for cell in filled)
+    return "label" if is_at_an_end and is_word and "CSI_DATA" not in filled else "skip"
+
+
+def name_by_trend(column: Array, neighbour: Array | None) -> str | None:
+    """Of numbers without a header. `neighbour` is a subcarrier's column, if they have columns."""
+    values = column[np.isfinite(column)]
+    if not len(values):
+        return None
+    if values.min() > 1e9:
+        return "time"
+    is_rssi = not (values % 1).any() and values.min() > -128 and values.max() < 0
+    if is_rssi and (neighbour is None or np.mean(neighbour < 0) < 0.75):
+        return "rssi"
+    steps = np.diff(values)
+    is_even = len(steps) > 1 and np.ptp(steps) < 1e-6 * steps[0]
+    if not (is_even or (len(values) >= _FEWEST_ROWS_FOR_A_TREND and _rises(values))):
+        return None
+    if neighbour is not None and _rises(neighbour):
+        return None
+    return "index" if is_even and steps[0] == 1 else "time"
+
+
+def refuse_unnamed_labels(samples: Array, first: int) -> None:
+    """`first` is the number of the samples' first column, from 1."""
+    width, last = samples.shape[1], samples[:, -1].real
+    if width in USUAL_WIDTHS or width - 1 not in USUAL_WIDTHS or not np.isfinite(last).all():
+        return
+    is_steady = np.count_nonzero(np.diff(last)) <= len(last) / _FEWEST_ROWS_FOR_A_TREND
+    if is_steady and not (last % 1).any() and last.max() < 100 and (samples[:, -2] != last).any():
+        end = first + width - 1
+        raise InputError(
+            f"its last column looks like labels; give --columns csi={first}-{end - 1},label={end}, "
+            f"or --columns csi={first}-{end} if it is a subcarrier"
+        )
+
+
+def _rises(column: Array) -> bool:
+    """A coarse clock stands still between its ticks, and a device's may start again."""
+    steps = np.diff(column[np.isfinite(column)])
+    return bool(np.sum(steps > 0) > max(1, 100 * int(np.sum(steps < 0))))

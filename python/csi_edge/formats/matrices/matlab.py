@@ -1,4 +1,4 @@
-"""The numeric arrays of a MATLAB level 5 file, which is what `save` writes up to `-v7`.
+"""A MATLAB level 5 file, which is what `save` writes up to `-v7`: arrays, text, cells and structs.
 
 SciPy's loadmat ends the process with a segmentation fault on some damaged files.
 """
@@ -7,93 +7,130 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
+from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_VARIABLES
+from csi_edge.formats.matrices.records import DEEPEST, Allowance, Unloaded
+from csi_edge.formats.matrices.variables import Array
 
 _FILE_HEADER_BYTES = 128
 _ARRAY_HEADER_BYTES = 1024  # flags, shape and name fit many times over
-_MATRIX, _COMPRESSED = 14, 15
-_TYPES = {
-    1: "i1",
-    2: "u1",
-    3: "i2",
-    4: "u2",
-    5: "i4",
-    6: "u4",
-    7: "f4",
-    9: "f8",
-    12: "i8",
-    13: "u8",
-}
-_TYPES[16] = "u1"  # UTF-8, which some writers use for names
-_NUMERIC_CLASSES = range(6, 16)
-_LOGICAL, _COMPLEX = 0x200, 0x800
-_MAX_VARIABLES = 10_000
+_MATRIX, _COMPRESSED, _UTF8 = 14, 15, 16
+_TYPES = dict(zip((1, 2, 3, 4, 5, 6, 7, 9, 12, 13), "bBhHiIfdqQ", strict=True))
+_TYPES |= {_UTF8: "B", 17: "H", 18: "I"}  # text
+_CELL, _STRUCT, _CHARACTERS, _NUMERIC = 1, 2, 4, range(6, 16)
+_COMPLEX = 0x800
+
+_Element = tuple[int, memoryview]  # its type and its bytes
 
 
-class _Element(NamedTuple):
-    kind: int
-    start: int
-    size: int
+def read_mat(file: IO[bytes]) -> dict[str, object]:
+    """Each variable as `records.from_tree` takes it. Objects and sparse arrays are passed over."""
+    reader = _Reader(file, ">" if file.read(_FILE_HEADER_BYTES)[-2:] == b"MI" else "<")
+    variables: dict[str, object] = {}
+    for _ in range(MAX_VARIABLES):
+        if not (tag := file.read(8)):
+            variables.pop("", None)  # MATLAB's own workspace
+            return variables
+        kind, size = struct.unpack(f"{reader.order}2I", tag)
+        start = file.tell()
+        variables.update(reader.variable(kind, start, size))
+        file.seek(start + size)
+    raise InputError(f"is past the limit of {MAX_VARIABLES:,} variables")
 
 
-class MatFile:
-    def __init__(self, file: IO[bytes]) -> None:
-        header = file.read(_FILE_HEADER_BYTES)
-        if header.startswith(b"MATLAB 7.3"):
-            raise InputError("is a MATLAB 7.3 (HDF5) file; save it again with save(..., '-v7')")
-        self._file, self._order = file, ">" if header[-2:] == b"MI" else "<"
-        self._elements: dict[str, _Element] = {}
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        for _ in range(_MAX_VARIABLES):
-            if not (tag := file.read(8)):
-                return
-            kind, size = struct.unpack(f"{self._order}2I", tag)
-            self._list(element := _Element(kind, file.tell(), size))
-            file.seek(element.start + size)
-        raise InputError(f"is past the limit of {_MAX_VARIABLES} variables")
+class _Reader:
+    def __init__(self, file: IO[bytes], order: str) -> None:
+        self._file, self.order, self._allowance = file, order, Allowance()
+        self._types = {code: np.dtype(order + letter) for code, letter in _TYPES.items()}
+        self._tag = struct.Struct(f"{order}2I").unpack_from
+        self._room = MAX_FILE_BYTES  # for all that is not loaded on demand
 
-    def load(self, name: str) -> NDArray[Any]:
-        shape = self.shapes[name]
-        flags, _, _, *parts = self._parts(self._elements[name], 16 * math.prod(shape))
-        if len(parts) != (2 if flags[0] & _COMPLEX else 1):
-            raise ValueError("a part is missing")
-        real, *imaginary = (part.reshape(shape, order="F") for part in parts)
-        if not imaginary:
-            return real
-        values = real.astype(np.complex64)
-        values.imag = imaginary[0]
-        return values
-
-    def _list(self, element: _Element) -> None:
-        parts = self._parts(element, 0)
-        flags = int(next(parts, [0])[0])
-        if flags & 0xFF in _NUMERIC_CLASSES and not flags & _LOGICAL:
-            shape, name = tuple(map(int, next(parts))), next(parts).tobytes().decode("latin1")
-            if name:  # MATLAB's own workspace has none
-                self._elements[name], self.shapes[name] = element, shape
-
-    def _parts(self, element: _Element, data_bytes: int) -> Iterator[NDArray[Any]]:
-        """Flags, shape, name, real and imaginary part. Inflates no more than the shape needs."""
-        limit = _ARRAY_HEADER_BYTES + data_bytes
-        self._file.seek(element.start)
-        if element.kind == _COMPRESSED:
-            packed = self._file.read(min(element.size, 2 * limit))
-            body = memoryview(zlib.decompressobj().decompress(packed, limit))[8:]
-        elif element.kind == _MATRIX:
-            body = memoryview(self._file.read(min(element.size, limit)))
+    def variable(self, kind: int, start: int, size: int) -> dict[str, object]:
+        parts = self._elements(self._body(kind, start, size, _ARRAY_HEADER_BYTES), whole=False)
+        flags = int(self._numbers(next(parts))[0])
+        if flags & 0xFF not in (_CELL, _STRUCT, _CHARACTERS, *_NUMERIC):
+            return {}
+        shape, name = tuple(self._numbers(next(parts)).tolist()), bytes(next(parts)[1])
+        if flags & 0xFF in _NUMERIC:
+            limit = _ARRAY_HEADER_BYTES + 16 * math.prod(shape)
+            value: object = Unloaded(shape, partial(self._load, kind, start, size, limit))
         else:
-            raise ValueError(f"an element of type {element.kind}")
-        for _ in range(5):
-            if not body:
-                return
-            kind, size = struct.unpack_from(f"{self._order}2I", body)
+            body = self._body(kind, start, size, self._room + 1)
+            if (room := self._room - len(body)) <= 8:
+                raise InputError(f"is past the limit of {MAX_FILE_BYTES >> 20} MiB, once unpacked")
+            self._room, value = room, self._value(body, 0)
+        return {name.decode("latin1"): value}
+
+    def _load(self, kind: int, start: int, size: int, limit: int) -> Any:
+        return self._value(self._body(kind, start, size, limit), 0)
+
+    def _body(self, kind: int, start: int, size: int, limit: int) -> memoryview:
+        """No more than `limit` bytes are inflated."""
+        self._file.seek(start)
+        if kind == _COMPRESSED:
+            packed = self._file.read(min(size, 2 * limit, MAX_FILE_BYTES))
+            return memoryview(zlib.decompressobj().decompress(packed, limit))[8:]
+        if kind != _MATRIX:
+            raise ValueError(f"an element of type {kind}")
+        return memoryview(self._file.read(min(size, limit)))
+
+    def _elements(self, body: memoryview, whole: bool = True) -> Iterator[_Element]:
+        at = 0
+        while at < len(body):
+            kind, size = self._tag(body, at)
             # Up to four bytes share one word with their size and type.
-            kind, size, start = (kind & 0xFFFF, kind >> 16, 4) if kind >> 16 else (kind, size, 8)
-            dtype = np.dtype(self._order + _TYPES[kind])
-            yield np.frombuffer(body, dtype, size // dtype.itemsize, start)
-            body = body[(start + size + 7) // 8 * 8 :]
+            kind, size, at = (
+                (kind & 0xFFFF, kind >> 16, at + 4) if kind >> 16 else (kind, size, at + 8)
+            )
+            if whole and at + size > len(body):
+                raise ValueError("an element is cut short")
+            yield kind, body[at : at + size]
+            at = (at + size + 7) // 8 * 8
+
+    def _numbers(self, element: _Element) -> Array:
+        return np.frombuffer(element[1], self._types[element[0]])
+
+    def _value(self, body: memoryview, depth: int) -> object:
+        self._allowance.spend(1)
+        if not body or depth > DEEPEST:
+            return None
+        parts = self._elements(body)
+        flags = self._tag(next(parts)[1])[0]
+        if (kind := flags & 0xFF) not in (_CELL, _STRUCT, _CHARACTERS) and kind not in _NUMERIC:
+            return None
+        shape, _ = self._numbers(next(parts)).tolist(), next(parts)
+        if kind in _NUMERIC:
+            values = self._numbers(next(parts)).reshape(shape, order="F")
+            if flags & _COMPLEX:
+                values = values.astype(np.complex64)
+                values.imag = self._numbers(next(parts)).reshape(shape, order="F")
+            return values
+        if kind == _CHARACTERS:
+            return self._text(next(parts), shape[0])
+        if kind == _CELL:
+            return [self._value(cell, depth + 1) for _, cell in parts]
+        length, packed = int(self._numbers(next(parts))[0]), bytes(next(parts)[1])
+        self._allowance.spend(len(packed) // length)
+        names = [
+            packed[at : at + length].partition(b"\0")[0].decode("latin1")
+            for at in range(0, len(packed), length)
+        ]
+        fields = [self._value(field, depth + 1) for _, field in parts]
+        structs = [
+            dict(zip(names, fields[at : at + len(names)], strict=True))
+            for at in range(0, len(fields), max(len(names), 1))
+        ]
+        return structs[0] if len(structs) == 1 else structs
+
+    def _text(self, element: _Element, rows: int) -> str | list[str]:
+        units = self._numbers(element)
+        text = (units if element[0] == _UTF8 else units.astype("<u4")).tobytes()
+        whole = text.decode("utf-8" if element[0] == _UTF8 else "utf-32-le", "replace")
+        return (
+            [whole[row::rows].rstrip() for row in range(rows)] if 1 < rows <= len(whole) else whole
+        )

@@ -1,221 +1,362 @@
-"""A matrix as text: a packet a row, under an optional header, perhaps beside other columns."""
+"""A table of packets: one a row, in columns or as a list in one cell, or one row a subcarrier."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import chain, islice
-from typing import Any
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from pathlib import PurePath
 
 import numpy as np
-from numpy.typing import NDArray
 
-from csi_edge._packets import parse_cells
+from csi_edge._packets import parse_table
 from csi_edge.errors import InputError
-from csi_edge.formats.capture import Capture
-from csi_edge.formats.limits import check_values
-from csi_edge.formats.matrices.arrays import TIME_NAME, from_matrix
-from csi_edge.formats.matrices.columns import pick_named, pick_unnamed
+from csi_edge.formats.limits import MAX_LINE_CHARACTERS, MAX_TABLE_COLUMNS, check_values
+from csi_edge.formats.matrices import columns
+from csi_edge.formats.matrices.variables import Array, Ragged, Variables, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source
-from csi_edge.formats.tables import GROUPED_DECIMAL, SEPARATORS, column_name, has_decimal_commas
+from csi_edge.formats.tables import (
+    Row,
+    column_name,
+    find_decimal_mark,
+    find_separator,
+    refuse_thousands,
+    rows_of,
+)
 
-_SAMPLE_LINES = 40
-_FEWEST_SAMPLE_LINES = 6  # of a table that has its packets side by side
+_SAMPLE, _NUMBER, _TEXT, _LIST = 1, 2, 4, 8  # what to keep of a column; see csrc/formats/table.h
+_PARAGRAPH_CHARACTERS = 1 << 18
+_HEAD_ROWS = 16, 400  # most tables start at once, but a board prints its boot log first
+_FEWEST_HEAD_LINES = 6
 _SAMPLE_CELLS = 64
-_TITLE_LINES = 4  # that a short table may have above it, and any table below
-_BATCH_VALUES = 1 << 16
-_FEWEST_LIKELY_COLUMNS = 12  # a robot's log of time and joints has fewer
-_REAL = r"(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|nan|inf)"
-_NUMBER = re.compile(rf"\(?[+-]?{_REAL}(?:[ij]| ?[+-] ?-?{_REAL}[ij])?\)?", re.IGNORECASE)
-_POINT_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
+_MOST_FOOTERS = 4
+_FEWEST_LIKELY_VALUES = 12  # a robot's log of time and joints has fewer
+_LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
+_NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
+_UT_HAR_FILE = re.compile(r"input_.*\.csv|.*\.dat\.csv")
 
 
 @dataclass(frozen=True)
-class _Dialect:
-    separator: str  # a space stands for any run of blanks
-    decimal_comma: bool = False
-    is_complex: bool = False
-
-    def cells(self, line: str) -> list[str]:
-        if self.separator == " ":
-            return line.split()
-        if '"' not in line:
-            return [cell.strip() for cell in line.split(self.separator)]
-        try:
-            row = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
-        except csv.Error:
-            return []
-        return [cell.strip() for cell in row]
+class _Head:
+    separator: str
+    header: tuple[str, ...]  # as wide as `kinds`; empty where there is none
+    kinds: str  # what most rows hold in each column
+    body: list[Row]  # the first rows of data
+    fewest_cells: int
 
 
-def looks_numeric(text: str) -> bool:
-    return _find_dialect(_head_lines(text)) is not None
-
-
-def looks_like_csi(text: str) -> bool:
-    lines = _head_lines(text)
-    dialect = _find_dialect(lines)
-    counts = (_count_numbers(dialect.cells(line)) for line in lines) if dialect else ()
-    return any(count >= _FEWEST_LIKELY_COLUMNS for count in counts)
-
-
-def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
-    lines = _filled(source.lines())
-    sample = list(islice(lines, _FEWEST_SAMPLE_LINES))
-    if sum(map(len, sample)) < _FEWEST_SAMPLE_LINES * HEAD_BYTES:
-        sample += islice(lines, _SAMPLE_LINES - len(sample))
-    if not (dialect := _find_dialect([line[:HEAD_BYTES] for line in sample])):
-        raise InputError("holds no rows of numbers")
-    rows = [dialect.cells(line) for line in sample]
-    start, width = _find_body(rows)
-    names = _find_names(rows[:start], width)
-    body = [row for row in rows[start:] if _width(row) <= width]
-    columns = _numeric_columns(body, width)
-    dialect = _with_spelling(dialect, [cell for row in body for cell in row[:_SAMPLE_CELLS]])
-
-    lines = chain(sample[start:], lines)
-    dates: list[float] = []
-    text_columns = sorted(set(range(width)) - set(columns)) if names else []
-    if dated := [column for column in text_columns if TIME_NAME.fullmatch(names[column])]:
-        lines = _noting_dates(lines, dialect, dated[0], dates)
-    table = _parse(lines, dialect, columns, width)
-
-    problems = ["its gzip stream is cut short"] if source.cut else []
-    if names:
-        values, beside = pick_named(table, [names[column] for column in columns], options.variable)
-    else:
-        values, beside = pick_unnamed(table, problems)
-    if np.isfinite(dates).any():
-        beside["time_s"] = np.array(dates)
-    elif dates:
-        problems.append("its times are not used; write them as 2024-05-31 14:30:00.125")
-    capture = from_matrix(source.name, values, options, beside)
-    yield replace(capture, problems=(*problems, *capture.problems))
-
-
-def _head_lines(text: str) -> list[str]:
-    return list(islice(_filled(text.splitlines()), _SAMPLE_LINES))
-
-
-def _filled(lines: Iterable[str]) -> Iterator[str]:
-    """Without empty rows, and without a few rows of totals at the very end."""
-    blank = f'{SEPARATORS} "\n'
-    footers: list[str] = []
-    for line in lines:
-        if line.strip(blank):
-            footers.append(line.replace("\N{MINUS SIGN}", "-"))
-            if len(footers) > _TITLE_LINES or not _FOOTER.match(line):
-                yield from footers
-                footers = []
-
-
-def _count_numbers(cells: list[str]) -> int:
-    """0 for a row that is mostly text. The first cells stand for a wide row."""
-    filled = [cell for cell in cells[:_SAMPLE_CELLS] if cell]
-    numbers = sum(bool(_NUMBER.fullmatch(c) or GROUPED_DECIMAL.fullmatch(c)) for c in filled)
-    return numbers if numbers >= max(2, 0.75 * len(filled)) else 0
-
-
-def _find_dialect(lines: list[str]) -> _Dialect | None:
-    """The first separator that makes numbers of most rows.
-
-    The comma comes late, since it may be the decimal mark beside any of the others.
-    """
-    for dialect in map(_Dialect, ";\t| ,"):
-        last = [dialect.cells(line) for line in lines[-5:]]
-        if dialect.separator == " " and any(cell.endswith(",") for row in last for cell in row[:2]):
-            continue
-        if any(map(_count_numbers, last)):
-            numeric = sum(_count_numbers(dialect.cells(line)) > 0 for line in lines)
-            if len(lines) - numeric <= numeric + _TITLE_LINES:
-                return dialect
-    return None
-
-
-def _width(cells: list[str]) -> int:
-    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
-
-
-def _find_body(rows: list[list[str]]) -> tuple[int, int]:
-    """The first row of data, and the number of cells in one."""
-    numeric = [index for index, row in enumerate(rows) if _count_numbers(row)]
-    widths = Counter(_width(rows[index]) for index in numeric)
-    width = max(widths, key=lambda width: (widths[width], width))
-    start = next(index for index in numeric if 2 * _width(rows[index]) > width)
-    if len(numeric) > 1 and _counts_columns(rows[start]) and not _counts_columns(rows[start + 1]):
-        start += 1
-    return start, width
-
-
-def _counts_columns(cells: list[str]) -> bool:
-    """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
-    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}", cell) for cell in numbers):
+def is_table(text: str, likely_csi: bool = False) -> bool:
+    """Whether the start of a file holds rows of numbers, or even enough for CSI."""
+    if not (head := _find_head(_whole_lines(text))):
         return False
-    return bool(np.mean(np.diff([int(cell) for cell in numbers]) == 1) >= 0.75)
+    is_long = "subcarrier" in map(role_of, head.header[:_FEWEST_LIKELY_VALUES])
+    return not likely_csi or is_long or max(map(_count, head.body)) >= _FEWEST_LIKELY_VALUES
 
 
-def _find_names(above: list[list[str]], width: int) -> list[str]:
-    """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
-    rows = [row[1:] if row[:1] == ["#"] else row for row in reversed(above)]
-    headers = [
-        [""] * (width - _width(row)) + [column_name(cell) for cell in row]
-        for row in rows
-        if _width(row) in (width, width - 1) and width > 2  # R leaves out its index's name
-    ]
-    return max(headers, key=lambda names: len(set(names)), default=[])
+def may_hold_labels(text: str) -> bool:
+    head = _find_head(_whole_lines(text))
+    return head is not None and "label" in map(role_of, _names(head))
 
 
-def _numeric_columns(body: list[list[str]], width: int) -> list[int]:
-    """Leaves out labels, dates and the empty columns before a table."""
-    rows = [row + [""] * (width - len(row)) for row in body[:5] if _count_numbers(row)]
-    first = min((next(i for i, cell in enumerate(row) if cell) for row in rows), default=0)
-    return [
-        column
-        for column in range(first, width)
-        if not all(row[column] and not _NUMBER.fullmatch(row[column]) for row in rows)
-    ]
-
-
-def _with_spelling(dialect: _Dialect, cells: list[str]) -> _Dialect:
-    is_complex = any(_NUMBER.fullmatch(c) for c in cells if c.endswith(("i", "j", "i)", "j)")))
-    with_commas = [cell for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
-    decimal_comma = bool(with_commas) and (
-        is_complex or has_decimal_commas(iter(with_commas), dialect.separator)
-    )
-    doubtful = list(filter(GROUPED_DECIMAL.fullmatch, cells))
-    doubtful += filter(_POINT_OR_THOUSANDS.fullmatch, cells) if decimal_comma else with_commas
-    if doubtful:
-        raise InputError(f"{doubtful[0]!r} is ambiguous; save numbers without thousands separators")
-    return replace(dialect, decimal_comma=decimal_comma, is_complex=is_complex)
-
-
-def _noting_dates(
-    lines: Iterator[str], dialect: _Dialect, column: int, seconds: list[float]
-) -> Iterator[str]:
-    """Passes the lines on. A date without a zone is local time."""
-    for line in lines:
-        try:
-            seconds.append(datetime.fromisoformat(dialect.cells(line)[column]).timestamp())
-        except (ValueError, IndexError, OverflowError):
-            seconds.append(np.nan)
-        yield line
-
-
-def _parse(lines: Iterator[str], dialect: _Dialect, columns: list[int], width: int) -> NDArray[Any]:
-    """A cell that is no number becomes NaN, as does every cell of a row of the wrong length."""
-    mark = "," if dialect.decimal_comma else "."
-    batches, count = [], 0
-    while batch := list(islice(lines, max(_BATCH_VALUES // width, 1))):
-        check_values((count := count + len(batch), width))
-        cells = parse_cells(batch, dialect.separator, mark, width)
-        batches.append((cells if dialect.is_complex else cells.real)[:, columns])
-        if not dialect.is_complex and cells.imag.any():
-            raise InputError("starts with amplitudes, but goes on with complex values")
-    if not batches or not columns:
+def read_variables(source: Source, options: ReadOptions) -> Variables:
+    paragraphs = map(_plain, source.paragraphs(_PARAGRAPH_CHARACTERS))
+    start = next(paragraphs, "")
+    while start.count("\n", 0, 1 << 24) < _FEWEST_HEAD_LINES and (more := next(paragraphs, "")):
+        start += more
+    is_wide = start.count("\n", 0, HEAD_BYTES) < _FEWEST_HEAD_LINES
+    if not (head := _find_head(start if is_wide else _whole_lines(start[:HEAD_BYTES]))):
         raise InputError("holds no rows of numbers")
-    return np.concatenate(batches)
+    if len(head.kinds) > MAX_TABLE_COLUMNS:
+        raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
+    names, signature = columns.with_signature(_names(head))
+    if not head.header and head.kinds == "n" * 181 and not options.columns:
+        signature = _ut_har(source.name, head)
+    stating = options if options.columns else signature
+    names = columns.stated(names, stating)
+    body = start.split("\n", head.body[0].line - 1)[-1]
+    variables = _read(_without_totals(chain([body], paragraphs)), head, names)
+    variables.signature = signature
+    if source.cut:
+        variables.problems.append("its gzip stream is cut short")
+    return variables
+
+
+def _plain(text: str) -> str:
+    return text if text.isascii() else text.replace("\N{MINUS SIGN}", "-")
+
+
+def _whole_lines(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    may_be_cut = len(text) > HEAD_BYTES // 4 and text.count("\n") > 1
+    return _plain(text[: text.rfind("\n") + 1] if may_be_cut else text)
+
+
+def _count(row: Row) -> float:
+    """How many numbers a row of data holds; 0 for a row of words."""
+    kinds = row.kinds
+    if "l" in kinds and (len(kinds) > 1 or row.cells[0].startswith("[")):
+        listed = row.cells[kinds.index("l")]
+        # Less one, so that the list's own separator wins where it divides the whole row.
+        return max(listed.count(","), len(listed.split()) - 1) + kinds.count("n") - 0.5
+    numbers = kinds.count("n") + kinds.count("g") / 2
+    return numbers if numbers >= 2 and numbers >= kinds.count("t") else 0
+
+
+def _fitness(rows: list[Row]) -> float:
+    counts = sorted(_count(row) - row.kinds.count("t") / 1000 for row in rows[-5:])
+    return counts[len(counts) // 2] if len(rows) > 8 else max(counts, default=0)
+
+
+@lru_cache(maxsize=2)  # recognising, sniffing and reading a file all start here
+def _find_head(text: str) -> _Head | None:
+    for most in _HEAD_ROWS:
+        if separator := find_separator(text, _fitness, most):
+            rows = rows_of(text, separator, most)
+            wide = sum(_count(row) >= _FEWEST_LIKELY_VALUES for row in rows)
+            if len(rows) < most or 2 * wide > most:
+                break
+    data = [row for row in rows if _count(row) and not row.quote_is_open] if separator else []
+    if not separator or not data:
+        return None
+    width = _commonest(len(row.kinds.rstrip()) for row in data)
+    # A boot log or a title may hold a few numbers too.
+    usual = sorted(map(_count, data))[len(data) // 2]
+    data = [row for row in data if 2 * _count(row) > usual and 2 * len(row.kinds.rstrip()) > width]
+    if len(data) > 1 and _numbers_columns(data[0]) and not _numbers_columns(data[1]):
+        del data[0]
+    if not data:
+        return None
+    cells = _commonest(len(row.kinds) for row in data)
+    body = [row for row in data if len(row.kinds) == cells]
+    header = _find_header([row for row in rows if row.line < data[0].line], body, width)
+    width = max(width, len(header))
+    patterns = {row.kinds.ljust(width)[:width] for row in body}
+    kinds = (
+        "".join(map(_column_kind, zip(*patterns, strict=True)))
+        if len(patterns) > 1
+        else patterns.pop()
+    )
+    return _Head(separator, header, kinds, data, min(cells, width))
+
+
+def _commonest(sizes: Iterable[int]) -> int:
+    counts = Counter(sizes)
+    return max(counts, key=lambda size: (counts[size], size))
+
+
+def _column_kind(kinds: tuple[str, ...]) -> str:
+    return next(kind for kind in "lngt " if kind in kinds)
+
+
+def _numbers_columns(row: Row) -> bool:
+    """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
+    numbers = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "n"]
+    if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}(\.0+)?", cell) for cell in numbers):
+        return False
+    return bool(np.mean(np.diff(list(map(float, numbers))) == 1) >= 0.75)
+
+
+def _find_header(above: list[Row], body: list[Row], width: int) -> tuple[str, ...]:
+    """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
+    headers = []
+    for row in reversed(above):
+        cells = row.cells[row.cells[0] == "#" : len(row.kinds.rstrip())]
+        names = tuple(map(column_name, cells))
+        missing = width - len(names)
+        if sum(map(bool, names)) < 2 or "l" in row.kinds:
+            continue
+        if missing > 1 and any(map(role_of, names)) and re.search("csi|data|amp", names[-1]):
+            headers.append((*names[:-1], *(f"{names[-1]}_{n}" for n in range(missing + 1))))
+        elif missing == 1 and body[0].kinds[width - 1 : width] != "t" and width > 2:
+            headers.append(("", *names))  # R leaves out its index's name
+        elif missing == 1 and width > 2:
+            headers.append((*names, ""))
+        elif missing == 0 or (missing < 0 and 2 * width > len(names)):
+            headers.append(names)
+    return max(headers, key=lambda names: len(set(names)), default=())
+
+
+def _names(head: _Head) -> list[str]:
+    if head.header:
+        return list(head.header)
+    first, last = len(head.kinds) - len(head.kinds.lstrip()), len(head.kinds) - 1
+    names = [f"{column}" if column >= first else "skip" for column in range(last + 1)]
+    for column, kind in enumerate(head.kinds):
+        if kind == "t":
+            cells = [row.cells[column] for row in head.body if column < len(row.cells)]
+            names[column] = columns.name_by_content(cells, column in (first, last))
+        elif "l" in head.kinds:
+            names[column] = f"column {column + 1}"
+    return names
+
+
+def _ut_har(name: str, head: _Head) -> ReadOptions:
+    """Its converter writes a time, 90 amplitudes in dB and 90 phases, under no header."""
+    if _UT_HAR_FILE.fullmatch(PurePath(name).name):
+        return columns.UT_HAR
+    raise InputError(
+        "has 181 unnamed columns, as UT-HAR has; for a time, 3 x 30 amplitudes in dB and their "
+        f"phases give --columns {columns.UT_HAR.columns} --values db --antennas 3 (leave out the "
+        "second option for linear amplitudes), and for 180 subcarriers --columns time=1,csi=2-181"
+    )
+
+
+def _without_totals(paragraphs: Iterator[str]) -> Iterator[tuple[str, bool]]:
+    """Each paragraph, and whether it is the last. That one loses a few rows of totals."""
+    text = next(paragraphs)
+    for following in paragraphs:
+        yield text, False
+        text = following
+    rest = text
+    for _ in range(_MOST_FOOTERS + 1):
+        before, _, line = rest.rstrip(',;\t| "\n').rpartition("\n")
+        if not _FOOTER.match(line):
+            text = rest
+            break
+        rest = f"{before}\n"
+    yield text, True
+
+
+def _read(paragraphs: Iterator[tuple[str, bool]], head: _Head, names: list[str]) -> Variables:
+    kinds = head.kinds
+    usable = [n if kinds[at] in "ng " and n != "skip" else "" for at, n in enumerate(names)]
+    series = {} if "l" in kinds and not head.header else columns.families(usable)
+    in_series = {column for each in series.values() for column in each}
+    singles = {
+        name: at
+        for at, name in enumerate(names)
+        if at not in in_series and name not in ("", "skip")
+    }
+    is_long = not series and "l" not in kinds and "subcarrier" in map(role_of, singles)
+    if is_long:
+        series = {n: [at] for n, at in singles.items() if kinds[at] == "n" and not role_of(n)}
+        singles = {name: at for name, at in singles.items() if name not in series}
+    if not series and "l" not in (kinds[at] for at in singles.values()):
+        free = [at + 1 for name, at in singles.items() if kinds[at] == "n" and not role_of(name)]
+        numeric = ", ".join(name for name, at in singles.items() if kinds[at] != "t")
+        raise InputError(
+            f"is a table of {numeric:.100}, where no numbered series of columns is the "
+            f"CSI; name it with --columns csi={f'{free[0]}-{free[-1]}' if free else 'FIRST-LAST'}"
+        )
+    uses = bytearray(len(names))
+    for column in chain(*series.values()):
+        uses[column] = _SAMPLE
+    for name, column in singles.items():
+        is_text = kinds[column] in "tg" or role_of(name) in _NAMING
+        uses[column] = _LIST if kinds[column] == "l" else _TEXT if is_text else _NUMBER
+    leading = [] if head.header else series.get("", [])[:_LEADING_COLUMNS]
+    for column in leading:
+        uses[column] |= _NUMBER  # a time needs more digits than a sample has
+    parsed = _Parsed(paragraphs, head, bytes(uses))
+
+    arrays: dict[str, Array | Ragged] = {name: parsed.column(at) for name, at in singles.items()}
+    if not head.header:
+        _name_numbers(arrays, parsed, series.get("", []), leading)
+    arrays |= {name or "columns": parsed.samples(each) for name, each in series.items()}
+    if is_long:
+        arrays = _by_packet(arrays, list(series))
+    by_packet = list(series) != [""] or any(map(role_of, arrays))
+    first = min(chain(*series.values()), default=0) + 1
+    return Variables.of(arrays, by_packet=by_packet, first_column=first, skipped=parsed.skipped)
+
+
+def _name_numbers(
+    arrays: dict[str, Array | Ragged], parsed: "_Parsed", series: list[int], leading: list[int]
+) -> None:
+    """Find the times and RSSI among unnamed numbers, and take them out of `series`."""
+    for name, column in list(arrays.items()):
+        if name.startswith("column ") and isinstance(column, np.ndarray) and column.dtype == float:
+            arrays.setdefault(columns.name_by_trend(column, None) or name, column)
+    for at in leading if len(series) > 2 * _LEADING_COLUMNS else leading[:1] * (len(series) > 2):
+        values = parsed.numbers(at)
+        if not (role := columns.name_by_trend(values, parsed.samples(series[-3:])[:, 1].real)):
+            break
+        arrays.setdefault(role, values)
+        series.remove(at)
+    if series:
+        columns.refuse_unnamed_labels(parsed.samples(series), series[0] + 1)
+
+
+def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str, Array | Ragged]:
+    """Of one row for each subcarrier. A packet starts where the first row's number comes again."""
+    rows = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    tones = rows.pop(next(name for name in rows if role_of(name) == "subcarrier"))
+    values, counts = np.unique(tones.astype(str), return_counts=True)
+    is_rising = tones.dtype.kind == "f" and np.mean(np.diff(tones) > 0) > 0.5
+    starts = np.r_[0, 1 + np.flatnonzero(np.diff(tones) <= 0)] if is_rising else np.arange(1)
+    if not is_rising or len(starts) > 1.5 * counts.max() or len(values) < 2:
+        raise InputError("has a row for each subcarrier; sort its rows by time and then subcarrier")
+    lengths = np.diff(np.r_[starts, len(tones)])
+    return {
+        name: Ragged.of_lengths(column.reshape(-1), lengths) if name in series else column[starts]
+        for name, column in rows.items()
+    }
+
+
+class _Parsed:
+    """The columns that `uses` asks for. Rows of another length are left out and counted."""
+
+    def __init__(self, paragraphs: Iterator[tuple[str, bool]], head: _Head, uses: bytes) -> None:
+        self._uses = np.frombuffer(uses, np.uint8)
+        self.skipped: Counter[str] = Counter()
+        mark = find_decimal_mark(head.body, head.separator)
+        _refuse_thousands(
+            head.body, np.flatnonzero(self._uses & (_SAMPLE | _NUMBER)).tolist(), mark
+        )
+        shape = head.separator, mark, uses, head.fewest_cells
+        samples, numbers, self._texts = [], [], list[str]()
+        self._lists: list[list[tuple[Array, Array]]] = []
+        is_complex, unread, self._rows, size = False, "", 0, 0
+        for text, is_last in paragraphs:
+            text = unread + text
+            is_last = is_last or len(unread) > MAX_LINE_CHARACTERS
+            while not (parsed := parse_table(text, *shape, is_complex, is_last)):
+                is_complex = True
+            rows, new_samples, new_numbers, texts, lists, damaged, wordy, unread = parsed
+            kind = np.complex64 if is_complex else np.float32
+            samples.append(new_samples.view(kind))
+            numbers.append(new_numbers)
+            self._texts += texts
+            self._lists.append([(values.view(kind), lengths) for values, lengths in lists])
+            self.skipped.update({"damaged rows": damaged, "log lines": wordy})
+            self._rows += rows
+            size += len(samples[-1]) + len(new_numbers) + len(texts) + sum(len(v) for v, _ in lists)
+            check_values((size,))
+        if not self._rows:
+            raise InputError("holds no whole row of numbers")
+        self._samples = np.concatenate(samples).reshape(self._rows, -1)
+        self._numbers = np.concatenate(numbers).reshape(self._rows, -1)
+
+    def samples(self, columns: list[int]) -> Array:
+        places = (np.cumsum(self._uses & _SAMPLE) - 1)[columns]
+        in_order = (np.diff(places) == 1).all()
+        return self._samples[:, slice(places[0], places[-1] + 1) if in_order else places]
+
+    def numbers(self, column: int) -> Array:
+        return self._numbers[:, self._place(column, _NUMBER)]
+
+    def column(self, column: int) -> Array | Ragged:
+        if self._uses[column] == _NUMBER:
+            return self.numbers(column)
+        if self._uses[column] == _TEXT:
+            width = self._place(len(self._uses), _TEXT)
+            return np.array(self._texts[self._place(column, _TEXT) :: width], object)
+        parts = (lists[self._place(column, _LIST)] for lists in self._lists)
+        values, lengths = map(np.concatenate, zip(*parts, strict=True))
+        return Ragged.of_lengths(values, lengths)
+
+    def _place(self, column: int, use: int) -> int:
+        return int(np.count_nonzero(self._uses[:column] & use))
+
+
+def _refuse_thousands(rows: list[Row], numeric: list[int], decimal_mark: str) -> None:
+    other_mark = "." if decimal_mark == "," else ","
+    for row in rows:
+        if "g" in row.kinds or other_mark in "".join(row.cells):
+            for column in numeric:
+                cell = row.cells[column] if column < len(row.cells) else ""
+                refuse_thousands(cell, decimal_mark, grouped_too=True)

@@ -1,0 +1,125 @@
+"""Labels that tables and arrays carry themselves: in a column, an array, or a file beside them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from csi_edge.datasets.entries import Entry, split_name
+from csi_edge.datasets.manifest import is_manifest
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import File
+from csi_edge.datasets.segments import Segment
+from csi_edge.errors import InputError
+from csi_edge.formats import sniff
+from csi_edge.formats.matrices.annotations import (
+    Annotation,
+    pairing_key,
+    read_annotations,
+    read_label_file,
+)
+from csi_edge.formats.matrices.variables import is_label_name, plain_name
+
+_SUFFIXES = {".csv", ".tsv", ".txt", ".npy", ".npz", ".mat", ".h5", ".hdf5"}
+
+
+def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
+    """Each recording's file of labels, where their paths differ only as X_train and y_train do."""
+    names = {
+        path: os.path.relpath(path.with_suffix(""), root).replace(".", "_")
+        for path in files
+        if path.suffix.lower() in _SUFFIXES
+    }
+    marked = {path for path, name in names.items() if is_label_name(name)}
+    samples = defaultdict(list)
+    for path in names.keys() - marked if marked else ():
+        samples[pairing_key(names[path])].append(path)
+    return {
+        recording: path
+        for path in sorted(marked)
+        for recording in samples.get(pairing_key(names[path]), ())
+        if sniff(recording) and _holds_labels(path)
+    }
+
+
+def _holds_labels(path: Path) -> bool:
+    """Recordings of the letter y are no labels, although one-hot rows look as much like CSI."""
+    if not sniff(path):
+        return not is_manifest(path)
+    with suppress(InputError):
+        return bool(len(read_label_file(path)))
+    return False
+
+
+def label_by_content(
+    root: Path, recordings: Sequence[Path], label_files: dict[Path, Path], options: DataOptions
+) -> list[Entry]:
+    """Nothing for a file that carries no labels."""
+    dividing = {plain_name(condition.partition("=")[0]) for condition in options.where}
+    entries = [
+        _entry(root, path, annotation)
+        for path in recordings
+        for annotation in _read(path, label_files.get(path), options, dividing)
+        if annotation.label
+    ]
+    common = set.intersection(*(set(entry.fields) for entry in entries)) if entries else set()
+    return [
+        replace(
+            entry, fields={name: value for name, value in entry.fields.items() if name in common}
+        )
+        for entry in entries
+    ]
+
+
+def only_repeat_folders(own: Sequence[Entry], by_folder: Sequence[Entry]) -> bool:
+    """Whether the files' labels add nothing to their folders' names, which are easier to read."""
+    folders = {entry.files[0].path: entry.label for entry in by_folder}
+    if any(entry.files[0].example or entry.files[0].path not in folders for entry in own):
+        return False
+    pairs = {(entry.label, folders[entry.files[0].path]) for entry in own}
+    labels, classes = {label for label, _ in pairs}, {folder for _, folder in pairs}
+    return (
+        len(pairs) == len(classes)
+        and len(labels) in (1, len(classes))
+        and len(set(folders.values())) > 1
+    )
+
+
+def divide_stacks(entries: Sequence[Entry], options: DataOptions) -> list[Entry]:
+    """With an `e` in `--axes`, a file's label holds for each of its examples."""
+    if "e" not in (options.axes or ""):
+        return list(entries)
+    return [
+        replace(entry, files=(file._replace(example=example),))
+        for entry in entries
+        for file in entry.files[:1]
+        for example in (
+            [file.example]
+            if file.example
+            else [each.example for each in _read(file.path, None, options, ())] or [None]
+        )
+    ]
+
+
+def _read(
+    path: Path, label_file: Path | None, options: DataOptions, dividing: Collection[str]
+) -> list[Annotation]:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return []  # decoding it will name the cause
+    return read_annotations(path, options.reading, label_file, dividing)
+
+
+def _entry(root: Path, path: Path, annotation: Annotation) -> Entry:
+    label, fields, example, span, in_packets = annotation
+    variable = example.variable if example else ""
+    if split := split_name(variable or "") or split_name(os.path.relpath(path, root)):
+        fields = {"split": split} | fields
+    segment = None
+    if span and in_packets:
+        place = f"{path} packets {span[0]} to {span[1]}"
+        segment = Segment(float(span[0]), float(span[1]), "stop", "packets", place)
+    elif span:
+        segment = Segment(*span, "stop", "packet time", f"{path} at {span[0] / 1e9:.1f} s")
+    return Entry((File(path, None, example),), label, fields, segment)

@@ -1,0 +1,270 @@
+"""The labels that a table or array carries: for all of it, for runs of rows, or for examples."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from csi_edge.errors import InputError
+from csi_edge.formats.capture import Capture, Stream
+from csi_edge.formats.limits import MAX_TABLE_BYTES
+from csi_edge.formats.matrices import text
+from csi_edge.formats.matrices.packets import Matrix, Rows, open_variables, stack_size
+from csi_edge.formats.matrices.variables import (
+    LABEL_WORDS,
+    Array,
+    Variables,
+    is_label_name,
+    numbered,
+    plain_name,
+    role_of,
+    spelt,
+)
+from csi_edge.formats.options import ReadOptions, StackPlace
+from csi_edge.formats.signatures import recognise
+from csi_edge.formats.source import open_source, text_encoding
+
+ARRAY_FORMATS = ("npy", "npz", "mat", "hdf5")
+
+_SAMPLE_WORDS = {
+    "x",
+    "data",
+    "input",
+    "inputs",
+    "csi",
+    "features",
+    "amp",
+    "amplitude",
+    "amplitudes",
+}
+_CLASS_NAMES = ("classes", "class_names", "label_names", "activities")
+_MOST_ROWS_IF_WIDE = 300  # in the head of a table that has a row for each subcarrier
+_SHORTEST_RUN = 8  # rows, on average, for a column to label stretches of time
+
+
+class Annotation(NamedTuple):
+    label: str  # empty for an example of a stack without labels
+    fields: dict[str, str]
+    example: StackPlace | None = None
+    span: tuple[int, int] | None = None  # of a run of rows; the stop is not part of it
+    in_packets: bool = True  # else in the stream's nanoseconds
+
+
+def pairing_key(name: str) -> tuple[str, ...]:
+    """Equal for X_train and y_train, data/a and label/a, or input_3 and annotation_3."""
+    words = re.findall(r"[^\W_]+", name.lower())
+    return tuple(word for word in words if word not in _SAMPLE_WORDS and word not in LABEL_WORDS)
+
+
+def read_annotations(
+    path: Path, options: ReadOptions, label_file: Path | None, dividing: Collection[str]
+) -> list[Annotation]:
+    """Runs of rows also end where a column named in `dividing` changes."""
+    labels = read_label_file(label_file) if label_file else None
+    with open_source(path) as source:
+        head = source.peek()
+        start, format = head.decode(text_encoding(head), "replace"), recognise(head)
+        if format not in (*ARRAY_FORMATS, "csv", "esp32", "json"):
+            return []
+        is_promised = labels is not None or "label=" in (options.columns or "")
+        if format in ("csv", "esp32") and not (is_promised or text.may_hold_labels(start)):
+            return []
+        try:
+            variables = open_variables(source, options)
+        except InputError:
+            if not is_promised:
+                return []  # decoding it will name the damage
+            raise
+        if (
+            labels is not None
+            or "e" in (options.axes or "")
+            or variables.pickled
+            or any(map(is_label_name, variables.shapes))
+        ):
+            return _annotations(variables, options, labels, dividing)
+        return []
+
+
+def _annotations(
+    variables: Variables, options: ReadOptions, labels: Array | None, dividing: Collection[str]
+) -> list[Annotation]:
+    if labels is None and (pickled := next(filter(is_label_name, variables.pickled), None)):
+        raise InputError(f"its labels {pickled} are pickled objects; save them with .astype(str)")
+    own = [name for name in variables.shapes if is_label_name(name)]
+    own.sort(key=lambda name: role_of(name) != "label")
+    keyed = {pairing_key(name): name for name in reversed(own)}
+    # X_train and X_test may lie in one file.
+    stacks = [
+        name
+        for name in variables.matrices()
+        if pairing_key(name) and pairing_key(name) in keyed and stack_size(variables, name)
+    ]
+    is_split = not options.variable and len(set(map(pairing_key, stacks))) == len(stacks) > 1
+    found = []
+    for name in stacks if is_split else [variables.samples(options.variable).main]:
+        shape = variables.shapes[name]
+        fitting = (each for each in own if max(variables.shapes[each], default=1) in (*shape, 1))
+        source = keyed.get(pairing_key(name)) if pairing_key(name) in keyed else next(fitting, None)
+        values = labels if labels is not None or source is None else _as_labels(variables, source)
+        count = (
+            shape[options.axes.index("e")]
+            if options.axes and "e" in options.axes[: len(shape)]
+            else None
+        )
+        if values is not None and not options.axes and len(values) > 1:
+            count = stack_size(variables, name, len(values))
+        if values is not None and not count and len(values) not in (1, *shape):
+            raise InputError(f"holds an array of shape {shape}, but {len(values)} labels")
+        if count:
+            found += _examples(variables, values, count, name if is_split else options.variable)
+        elif values is not None and len(set(values)) == 1:
+            found += [Annotation(values[0], {})] if values[0] else []
+        elif values is not None:
+            found += _runs(Matrix("", variables, options), values, dividing)
+    return found
+
+
+def _as_labels(variables: Variables, name: str) -> Array:
+    """As text, from names, numbers or one-hot rows. Numbers may index the file's class names."""
+    values = variables.load(name)
+    if not isinstance(values, np.ndarray):
+        raise InputError(f"its labels {name} differ in shape")
+    if (values := np.atleast_1d(values.squeeze())).ndim > 1:
+        rows = values if len(values) >= values.shape[1] else values.T
+        if rows.ndim > 2 or name in variables.texts or (np.count_nonzero(rows, axis=1) != 1).any():
+            raise InputError(
+                f"its labels {name} have the shape {values.shape}, and are not one-hot"
+            )
+        values = rows.argmax(axis=1)
+    spellings = {value: spelt(value) for value in set(values.tolist()) if value == value}
+    for listed in (each for each in variables.texts if plain_name(each) in _CLASS_NAMES):
+        classes = {str(at): spelt(each) for at, each in enumerate(variables.vector(listed))}
+        if classes.keys() >= set(spellings.values()):
+            spellings = {value: classes[number] for value, number in spellings.items()}
+    return np.array([spellings.get(value, "") for value in values.tolist()], object)
+
+
+def read_label_file(path: Path) -> Array:
+    """An array, or text with one label a line."""
+    with open_source(path) as source:
+        if recognise(source.peek()) in ARRAY_FORMATS:
+            variables = open_variables(source, ReadOptions())
+            names = list(filter(is_label_name, variables.shapes)) or list(variables.shapes)
+            if len(names) != 1:
+                raise InputError("must hold one array of labels: numbers or text, not objects")
+            return _as_labels(variables, names[0])
+        content = source.whole(MAX_TABLE_BYTES)
+        try:
+            lines = content.decode(text_encoding(content)).strip().splitlines()
+        except UnicodeDecodeError as error:
+            raise InputError("is not UTF-8; save the file as CSV UTF-8") from error
+        cells = [line.strip(' ",;\t') for line in lines]
+        cells = [cell for cell in cells[bool(cells) and is_label_name(cells[0]) :] if cell]
+        try:
+            values = np.array([re.split("[,; \t]+", cell) for cell in cells], float)
+        except ValueError:
+            values = np.array(cells, object)
+        return _as_labels(Variables.of({"y": values}), "y")
+
+
+def _columns(variables: Variables, length: int) -> dict[str, Array]:
+    """Those that may be group fields."""
+    names = (n for n in variables.vectors(length) if not role_of(n) and not is_label_name(n))
+    return {plain_name(n): variables.vector(n) for n in names if plain_name(n) not in _CLASS_NAMES}
+
+
+def _examples(
+    variables: Variables, labels: Array | None, count: int, variable: str | None
+) -> list[Annotation]:
+    if labels is not None and len(labels) not in (1, count):
+        raise InputError(f"holds {count} examples, but there are {len(labels)} labels")
+    columns = _columns(variables, count)
+    return [
+        Annotation(
+            "" if labels is None else labels[number % len(labels)],
+            {name: spelt(column[number]) for name, column in columns.items()},
+            StackPlace(number, count, variable),
+        )
+        for number in range(count)
+        if labels is None or labels[number % len(labels)]
+    ]
+
+
+def _runs(matrix: Matrix, labels: Array, dividing: Collection[str]) -> list[Annotation]:
+    if len(labels) != (count := matrix.shape[matrix.axes.index("t")]):
+        raise InputError(f"holds {count} packets, but there are {len(labels)} labels")
+    changes = np.diff(numbered(labels)) != 0
+    if (changes.sum() + 1) * _SHORTEST_RUN > count and changes.sum() >= _SHORTEST_RUN:
+        raise InputError(
+            f"its label changes {changes.sum():,} times in {count:,} rows, so the rows are "
+            "shuffled or are no packets in time; if it is no label, give --columns skip=COLUMN"
+        )
+    columns = _columns(matrix.variables, count)
+    steps = {name: np.diff(numbered(column)) for name, column in columns.items()}
+    for name, step in steps.items():
+        # A session or a take, unlike a state, never comes back.
+        is_flag = set(map(spelt, columns[name][[0, -1]])) == {"0", "1"}
+        is_take = (
+            not is_flag and (step >= 0).all() and 4 * _SHORTEST_RUN * (step.sum() + 1) <= count
+        )
+        changes |= (step != 0) & (is_take or name in dividing)
+    fields = {name: columns[name] for name, step in steps.items() if not step[~changes].any()}
+    stream, rows, is_alone = _longest_stream(*matrix.decode())
+    edges = np.r_[0, np.flatnonzero(changes) + 1, count]
+    places: list[int] = np.asarray(np.searchsorted(rows, edges)).tolist()
+    found = []
+    for row, first, stop in zip(edges.tolist(), places, places[1:], strict=False):
+        if labels[row] and stop > first:
+            run = Annotation(
+                labels[row], {n: spelt(c[row]) for n, c in fields.items()}, span=(first, stop)
+            )
+            if not is_alone and stream.time_ns is not None:  # another stream may be the one in use
+                span = int(stream.time_ns[first]), int(stream.time_ns[stop - 1]) + 1
+                run = run._replace(span=span, in_packets=False)
+            found.append(run)
+    return found
+
+
+def _longest_stream(capture: Capture, rows: list[Rows]) -> tuple[Stream, Rows, bool]:
+    """With its rows, and whether all streams have just those."""
+    if not rows:
+        raise InputError("holds no CSI")
+    longest = max(range(len(rows)), key=lambda at: len(rows[at]))
+    return (
+        capture.streams[longest],
+        rows[longest],
+        all(np.array_equal(each, rows[longest]) for each in rows),
+    )
+
+
+def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
+    """Of a plain array whose axes only their lengths can tell apart."""
+    with suppress(InputError), open_source(path) as source:
+        head = source.peek()
+        format = recognise(head)
+        if format in ARRAY_FORMATS or (format == "csv" and head.count(b"\n") < _MOST_ROWS_IF_WIDE):
+            variables = open_variables(source, options)
+            shape = variables.shapes[variables.samples(options.variable).main]
+            is_timed = any(variables.with_role("time", size) for size in shape)
+            return None if variables.by_packet or variables.signature.axes or is_timed else shape
+    return None
+
+
+def read_example(path: Path, options: ReadOptions, place: StackPlace) -> Capture:
+    """The stack is read once for all its examples, and kept until `forget_stack`."""
+    options = replace(options, variable=place.variable)
+    return _stack(path, path.stat().st_mtime_ns, options, place.total).example(place.number)
+
+
+@lru_cache(maxsize=1)
+def _stack(path: Path, changed: int, options: ReadOptions, count: int) -> Matrix:
+    with open_source(path) as source:
+        return Matrix(source.name, open_variables(source, options), options, count)
+
+
+forget_stack = _stack.cache_clear

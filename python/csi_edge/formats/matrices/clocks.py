@@ -1,0 +1,151 @@
+"""Packet times from a table's columns or an array's neighbours."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.formats.matrices.variables import Array, Variables, plain_name
+from csi_edge.formats.times import DAY, SECOND, YEAR_2000, parse_time
+from csi_edge.formats.values import nanoseconds
+
+_UNITS_NS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), SECOND),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
+    **dict.fromkeys(("us", "usec", "micros", "microseconds"), 10**3),
+    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1),
+}
+_UNIX_SECONDS = (1e9, 4e9)  # 2001 to 2096
+_COUNTER_NS = 1000 << 32  # radios count microseconds in 32 bits
+_MISSING = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Times:
+    time_ns: NDArray[np.int64] | None = None  # of each row; _MISSING where it has none
+    rate_hz: float | None = None
+
+    def of(self, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.int64] | None]:
+        """Those of one stream's rows that have a time, and their times."""
+        if self.time_ns is None:
+            ticks = np.arange(len(rows))
+            return rows, nanoseconds(ticks * (SECOND / self.rate_hz)) if self.rate_hz else None
+        rows = rows[self.time_ns[rows] != _MISSING]
+        times = self.time_ns[rows]
+        steps = np.diff(times)
+        if len(rows) and times.min() >= 0 and times.max() < _COUNTER_NS:
+            times[1:] += np.cumsum(steps < -0.99 * _COUNTER_NS) * _COUNTER_NS
+        return rows, _spread(times) if 4 * np.sum(steps == 0) > len(steps) else times
+
+
+def find_times(
+    variables: Variables, links: NDArray[np.intp], rate_hz: float | None, problems: list[str]
+) -> Times:
+    """Unix time before any other, since receivers and logs share it. `links` numbers each row's."""
+    names = variables.with_role("time", len(links))
+    busiest = links == np.bincount(links).argmax()
+    found: list[NDArray[np.int64]] = []
+    for name in sorted(names, key=variables.texts.__contains__):
+        if name not in variables.texts:
+            times = _from_numbers(name, variables.vector(name), busiest)
+        elif not any(each.max() > YEAR_2000 for each in found):
+            days = [other for other in names if plain_name(other) == "date" and other != name]
+            times = _from_text(name, *(variables.vector(each) for each in (*days[:1], name)))
+        else:
+            break
+        if times is not None and 2 * np.sum(times == _MISSING) < len(times):
+            known = times[times != _MISSING]
+            found += [times] if len(known) == 1 or (known != known[0]).any() else []
+    if names and not found and rate_hz is None:
+        problems.append(
+            f"its times are not used: {names[0]!r} stands still, or its unit is unclear; give "
+            f"--columns time_ms={names[0]} (or time_s, time_us, time_ns), or --packet-rate"
+        )
+
+    def merit(times: NDArray[np.int64]) -> tuple[bool, bool]:
+        steps = np.diff(times[busiest])
+        return bool(4 * np.sum(steps == 0) <= len(steps)), bool(times.max() > YEAR_2000)
+
+    return Times(max(found, key=merit, default=None), rate_hz)
+
+
+def _from_numbers(name: str, column: Array, busiest: NDArray[np.bool_]) -> NDArray[np.int64] | None:
+    words = re.sub(r"(time|stamp)([num]s)$", r"\1_\2", plain_name(name)).split("_")
+    unit_ns = next((_UNITS_NS[word] for word in words if word in _UNITS_NS), None)
+    with np.errstate(all="ignore"):
+        is_known = np.abs(column.astype(float)) < 2**62 / (unit_ns or 1)
+        unit_ns = unit_ns or _unit_ns(column[is_known & busiest].astype(float))
+        if unit_ns is None:
+            return None
+        is_known &= np.abs(column.astype(float)) < 2**62 / unit_ns
+    return np.where(is_known, nanoseconds(np.where(is_known, column, 0), unit_ns), _MISSING)
+
+
+def _unit_ns(times: Array) -> int | None:
+    """Unix time shows its unit by its size, and steps of less than 1 can only be seconds."""
+    if not len(times):
+        return None
+    steps = np.diff(times)
+    step = float(np.median(steps[steps > 0]) * np.mean(steps > 0)) if (steps > 0).any() else 0
+    for unit_ns in (SECOND, 10**6, 10**3, 1):
+        if _UNIX_SECONDS[0] <= np.median(times) * unit_ns / SECOND <= _UNIX_SECONDS[1]:
+            # A device's count of microseconds is as large as Unix seconds, but takes large steps.
+            return unit_ns if step * unit_ns < 5 * SECOND else None
+    return SECOND if 0 < step < 1 and (times % 1).any() else None
+
+
+def _from_text(name: str, *parts: Array) -> NDArray[np.int64] | None:
+    """Without a date, or where day and month could change places, only the intervals are kept."""
+    zone = re.search(r"utc(?:\+(\d))?", name)
+    written = [parse_time(" ".join(map(str, row))) for row in zip(*parts, strict=True)]
+    if zone:
+        stated = f"+0{zone[1] or 0}:00"
+        written = [time and time._replace(zone=time.zone or stated) for time in written]
+    if not (first := next(filter(None, written), None)):
+        return None
+    if not first.day:
+        is_elapsed = first.elapsed_ns is not None
+        times = _array(
+            [
+                time and (time.elapsed_ns if is_elapsed else time.on(date(1971, 1, 1)))
+                for time in written
+            ]
+        )
+        known = times != _MISSING
+        times[known] += np.r_[0, np.cumsum(np.diff(times[known]) < -DAY // 2)][: known.sum()] * DAY
+        return times
+    dated = [time.dated() if time else {} for time in written]
+    orders = next(filter(None, dated), {})
+    readings = [_array([each.get(order) for each in dated]) for order in orders]
+
+    def doubt(times: NDArray[np.int64]) -> tuple[int, int]:
+        return int(np.sum(times == _MISSING)), int(np.ptp(times[times != _MISSING]))
+
+    if not readings:
+        return None
+    best, *others = sorted(readings, key=doubt)
+    if any(doubt(other) == doubt(best) and (other != best).any() for other in others):
+        best[best != _MISSING] -= best[best != _MISSING].min()
+    return best
+
+
+def _array(times: list[int | None]) -> NDArray[np.int64]:
+    return np.array([_MISSING if time is None else time for time in times], np.int64)
+
+
+def _spread(times: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Packets that share a tick of a coarse clock are spread evenly over that tick."""
+    firsts = np.r_[0, 1 + np.flatnonzero(np.diff(times))]
+    if len(firsts) < 2:
+        return times
+    counts, ticks = np.diff(np.r_[firsts, len(times)]), np.diff(times[firsts])
+    usual = np.median(np.abs(ticks))
+    # The first and the last tick are only partly recorded.
+    shares = counts.astype(float)
+    shares[[0, -1]] = np.maximum(shares[[0, -1]], np.median(counts))
+    places = np.arange(len(times)) - np.repeat(firsts, counts)
+    places[: counts[0]] += int(shares[0]) - counts[0]
+    lengths = np.r_[np.where((ticks > 0) & (ticks < 2 * usual), ticks, usual), usual]
+    return np.asarray(times + (places * np.repeat(lengths / shares, counts)).astype(np.int64))

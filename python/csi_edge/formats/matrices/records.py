@@ -1,0 +1,191 @@
+"""Nested data as variables: JSON lines, a JSON list, MATLAB's cells and structs, HDF5 groups."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from csi_edge.errors import InputError
+from csi_edge.formats.limits import MAX_JSON_BYTES, MAX_NESTED_ITEMS, MAX_VARIABLES, check_values
+from csi_edge.formats.matrices.variables import Array, Ragged, Shape, Variables, plain_name, spelt
+from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.source import Source, text_encoding
+
+_FEWEST_VALUES = 12  # in a record's list, for it to be a packet
+DEEPEST = 4
+# Clocks whose unit is known from the program that names them so.
+_MICROSECONDS = ("timestamp_low", "local_timestamp")
+
+
+class Unloaded(NamedTuple):
+    """An array that is read only if it is needed."""
+
+    shape: Shape
+    load: Callable[[], Array]
+
+
+class Allowance:
+    """Counts the cells and fields of one file."""
+
+    def __init__(self) -> None:
+        self._left = MAX_NESTED_ITEMS
+
+    def spend(self, items: int) -> None:
+        self._left -= items
+        if self._left < 0:
+            raise InputError("is past the limit of cells and fields in one file")
+
+
+def holds_packets(text: str) -> bool:
+    """Whether the start of a file is JSON records, of which one has a list that could be CSI."""
+    decoder, at = json.JSONDecoder(), 0
+    with suppress(ValueError, RecursionError):
+        while (at := text.find("{", at)) >= 0:
+            record, at = decoder.raw_decode(text, at)
+            if _is_packet(dict(_fields(record))):
+                return True
+    return False
+
+
+def read_variables(source: Source, options: ReadOptions) -> Variables:
+    skipped: Counter[str] = Counter()
+    variables = from_records(_json_records(source, skipped))
+    variables.skipped += skipped
+    if any(map(_is_hex, variables.shapes)):
+        variables.signature = ReadOptions(values="imag-real")  # the bytes as an ESP32 gives them
+    if source.cut:
+        variables.problems.append("its gzip stream is cut short")
+    return variables
+
+
+def _json_records(source: Source, skipped: Counter[str]) -> Iterator[object]:
+    head = source.peek()
+    if head.decode(text_encoding(head), "replace").lstrip().startswith("["):
+        try:
+            yield from json.loads(source.whole(MAX_JSON_BYTES))
+        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            raise InputError(f"is not valid JSON ({error})") from error
+        return
+    for line in filter(str.strip, source.lines()):
+        try:
+            yield json.loads(line)
+        except (ValueError, RecursionError):
+            skipped["damaged rows" if "{" in line or "}" in line else "log lines"] += 1
+
+
+def from_tree(tree: object, wanted: str | None) -> Variables:
+    """Of dicts, lists, text and arrays. A field of a struct is named as in data.csi."""
+    leaves = dict(_leaves(tree, ""))
+    lists = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Variables)}
+    loaded = {n: leaf for n, leaf in leaves.items() if not isinstance(leaf, Unloaded | Variables)}
+    # A list of records takes part in the choice with the shape of its largest field.
+    shapes = {
+        name: max(leaf.shapes.values(), key=math.prod) if name in lists else leaf.shape
+        for name, leaf in leaves.items()
+    }
+
+    def load(name: str) -> Any:
+        return loaded[name] if name in loaded else leaves[name].load()
+
+    variables = Variables(shapes, load, Variables.of(loaded).texts)
+    inside = [name for name in lists if wanted and wanted.startswith(f"{name}.")]
+    chosen = inside[0] if inside else variables.samples(wanted).main if lists else ""
+    if chosen in lists:
+        return lists[chosen]
+    variables.shapes = {name: shape for name, shape in shapes.items() if name not in lists}
+    return variables
+
+
+def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{name}.{key}".lstrip("."))
+    elif isinstance(value, str):
+        yield name, np.array(value, object)
+    elif isinstance(value, list):
+        # A trace that the Intel 5300 tool reads ends in empty cells.
+        items = [item for item in value if item is not None and getattr(item, "size", 1) != 0]
+        if len(items) == 1 and not isinstance(items[0], dict):
+            yield from _leaves(items[0], name)
+        elif items and all(isinstance(item, dict) for item in items):
+            if any(_is_packet(dict(_fields(item))) for item in items):
+                yield name, from_records(items, f"{name}.")
+        elif items and all(isinstance(item, str) for item in items):
+            yield name, np.array(items, object)
+        elif items and all(isinstance(item, np.ndarray) for item in items):
+            yield name, Ragged.of_items([i.squeeze() if i.ndim == 2 else i for i in items])
+    elif value is not None:
+        yield name, value
+
+
+def from_records(records: Iterable[object], prefix: str = "") -> Variables:
+    """Records without samples are other messages. A field that a record lacks is NaN or empty."""
+    columns: dict[str, dict[int, Any]] = {}
+    count, size, skipped = 0, 0, Counter[str]()
+    for record in records:
+        fields = dict(_fields(record)) if isinstance(record, Mapping) else {}
+        if not _is_packet(fields):
+            skipped["log lines"] += 1
+            continue
+        for name, value in fields.items():
+            columns.setdefault(name, {})[count] = value
+            size += value.size if isinstance(value, np.ndarray) else 8
+        count += 1
+        if size >> 20:
+            check_values((size + count * len(columns),))
+        if len(columns) > MAX_VARIABLES:
+            raise InputError(f"is past the limit of {MAX_VARIABLES:,} fields")
+    if not count:
+        raise InputError("holds no record with a list of samples")
+    check_values((count, len(columns)))
+    is_atheros = "num_tones" in map(plain_name, columns)
+    arrays = {}
+    for name, values in columns.items():
+        in_us = plain_name(name) in _MICROSECONDS or (is_atheros and name == "timestamp")
+        arrays[prefix + name + "_us" * in_us] = _column(values, count)
+    # A record with a whole matrix is an example, not a packet.
+    by_packet = all(sum(n >= _FEWEST_VALUES for n in a.shape[1:]) < 2 for a in arrays.values())
+    return Variables.of(arrays, by_packet=by_packet, skipped=skipped)
+
+
+def _fields(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Numbers, text and arrays of numbers, with those of inner records under dotted names."""
+    for key, value in record.items():
+        name = prefix + key
+        if isinstance(value, str) and _is_hex(key):
+            with suppress(ValueError):
+                yield name, np.frombuffer(bytes.fromhex(value), np.int8)
+        elif isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63):
+            yield name, value
+        elif isinstance(value, list | np.ndarray):
+            with suppress(ValueError, OverflowError):
+                if (array := np.asarray(value)).dtype.kind in "iufcb":
+                    vector = (
+                        array.reshape(-1) if array.size == max(array.shape, default=1) else array
+                    )
+                    yield name, array.item() if array.size == 1 else vector
+        elif isinstance(value, Mapping) and name.count(".") < DEEPEST:
+            yield from _fields(value, f"{name}.")
+
+
+def _is_hex(name: str) -> bool:
+    return name.lower().endswith("hex")
+
+
+def _is_packet(fields: dict[str, object]) -> bool:
+    return any(isinstance(v, np.ndarray) and v.size >= _FEWEST_VALUES for v in fields.values())
+
+
+def _column(values: dict[int, Any], count: int) -> Array | Ragged:
+    items = [values.get(number) for number in range(count)]
+    if any(isinstance(item, np.ndarray) for item in items):
+        return Ragged.of_items([i if isinstance(i, np.ndarray) else np.empty(0) for i in items])
+    if all(isinstance(item, int) for item in items):
+        return np.array(items, np.int64)
+    if all(isinstance(item, int | float | None) for item in items):
+        return np.array(items, float)
+    return np.array(["" if item is None else spelt(item) for item in items], object)

@@ -1,0 +1,184 @@
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.unlabelled import read_recordings
+from csi_edge.errors import CsiWarning, InputError
+
+pytestmark = pytest.mark.filterwarnings("error::csi_edge.errors.CsiWarning")
+
+# Each example's first value is its number.
+STACK = np.random.default_rng(0).uniform(20, 30, (12, 40, 30)).astype(np.float32)
+STACK[:, 0, 0] = np.arange(12)
+CLASSES = np.arange(12) % 3
+NAMES = np.array(["sit", "walk", "fall"])
+
+
+def labels_by_number(dataset):
+    windows = dataset.windows(dataset.examples, fit_spec(dataset))
+    assert windows.shape[1:] == (1, 40, 30)
+    numbers = windows[:, 0, 0, 0].real.astype(int).tolist()
+    return [label for _, label in sorted(zip(numbers, dataset.field("label"), strict=True))]
+
+
+def save(path, array):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        np.save(file, array)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda to: np.savez(to / "a.npz", X=STACK, y=NAMES[CLASSES]),
+        lambda to: np.savez(to / "a.npz", data=STACK, labels=np.eye(3)[CLASSES], classes=NAMES),
+        lambda to: savemat(
+            to / "a.mat", {"csid": STACK.transpose(1, 2, 0), "label": NAMES[CLASSES].astype(object)}
+        ),
+        lambda to: savemat(
+            to / "a.mat",
+            {"takes": [{"csi": x, "label": y} for x, y in zip(STACK, NAMES[CLASSES], strict=True)]},
+        ),
+        lambda to: (save(to / "X.npy", STACK), save(to / "y.npy", NAMES[CLASSES])),
+        lambda to: (
+            save(to / "data.npy", STACK),
+            (to / "labels.csv").write_text("\n".join(["label", *NAMES[CLASSES]])),
+        ),
+    ],
+)
+def test_a_stack_with_labels_is_a_data_set(tmp_path, load, write):
+    write(tmp_path)
+    stack = max(tmp_path.iterdir(), key=lambda path: path.stat().st_size)
+    for dataset in (load(tmp_path), load(stack)):
+        assert labels_by_number(dataset) == NAMES[CLASSES].tolist()
+        assert len({example.key for example in dataset.examples}) == 12
+
+
+def test_sensefi_ships_npy_files_named_csv(tmp_path, load):
+    for split, part in [("train", slice(6)), ("val", slice(6, 9)), ("test", slice(9, 12))]:
+        save(tmp_path / f"data/X_{split}.csv", STACK[part])
+        save(tmp_path / f"label/y_{split}.csv", CLASSES[part].astype(float))
+    dataset = load(tmp_path)
+    assert labels_by_number(dataset) == list(map(str, CLASSES))
+    assert dataset.field("split") == ["test"] * 3 + ["train"] * 6 + ["validation"] * 3
+
+
+def test_splits_and_fields_in_one_file(tmp_path, load):
+    parts = {
+        "X_train": STACK[:9],
+        "y_train": CLASSES[:9],
+        "X_test": STACK[9:],
+        "y_test": CLASSES[9:],
+    }
+    np.savez(tmp_path / "a.npz", **parts)
+    np.savez(tmp_path / "b.npz", X=STACK, y=CLASSES, person=np.arange(12) // 6)
+    dataset = load(tmp_path / "a.npz")
+    assert labels_by_number(dataset) == list(map(str, CLASSES))
+    assert dataset.field("split") == ["train"] * 9 + ["test"] * 3
+    assert len(load(tmp_path / "b.npz", where=("person=1",)).examples) == 6
+    with pytest.raises(InputError, match="stack of examples"):
+        next(read_recordings([tmp_path / "b.npz"], fit_spec(dataset)))
+
+
+def test_a_stack_in_each_class_folder(tmp_path, load):
+    save(tmp_path / "sit/all.npy", STACK[:10])
+    save(tmp_path / "walk/all.npy", STACK[2:] + 20)
+    with pytest.raises(InputError, match="--axes ets"):
+        load(tmp_path)
+    assert labels_by_number(load(tmp_path, axes="ets")) == ["sit"] * 10 + ["walk"] * 10
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [(CLASSES[:11], "11 labels"), (NAMES[CLASSES].astype(object), "objects")],
+)
+def test_labels_that_do_not_fit_are_refused(tmp_path, load, labels, cause):
+    save(tmp_path / "a/X.npy", STACK)
+    save(tmp_path / "a/y.npy", labels)
+    np.savez(tmp_path / "b.npz", X=STACK, y=labels)
+    for path in (tmp_path / "a", tmp_path / "b.npz"):
+        with pytest.raises(InputError, match=cause):
+            load(path)
+
+
+def write_log(path, labels, seed=0, **columns):
+    """Each row's first amplitude is its number."""
+    values = np.random.default_rng(seed).integers(20, 30, (len(labels), 16))
+    values[:, 0] = np.arange(len(labels))
+    header = [*columns, "label", *(f"amp_{n}" for n in range(16))]
+    rows = zip(*columns.values(), labels, *values.T, strict=True)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("\n".join(",".join(map(str, row)) for row in [header, *rows]))
+
+
+def first_rows(dataset):
+    windows = dataset.windows(dataset.examples, fit_spec(dataset))
+    return list(zip(dataset.field("label"), windows[:, 0, 0, 0].real.tolist(), strict=True))
+
+
+def test_a_label_column_labels_its_rows(tmp_path, load):
+    labels, waiting = np.repeat(["0", "", "2.0", "0"], 40), np.arange(160) < 20
+    for day in (1, 2):
+        write_log(tmp_path / f"part_{day}/log.csv", labels, day, day=[day] * 160, wait=waiting * 1)
+    dataset = load(tmp_path, where=("day=2",))
+    assert first_rows(dataset) == [("0", 0), ("2", 80), ("0", 120)]
+    dataset = load(tmp_path / "part_1/log.csv", where=("wait=0",), window="20")
+    assert [row for _, row in first_rows(dataset)] == [20, 80, 100, 120, 140]
+
+
+def test_labelled_rows_of_several_senders(tmp_path, load):
+    senders = ["02:00:00:00:00:01", "02:00:00:00:00:01", "02:00:00:00:00:02"] * 60
+    times = 1_700_000_000 + np.arange(180) / 30
+    write_log(tmp_path / "log.csv", np.repeat(["a", "b"], 90), mac=senders, time=times)
+    dataset = load(tmp_path, transmitter="02:00:00:00:00:02")
+    assert first_rows(dataset) == [("a", 2), ("b", 89)]  # its packet that is nearest to row 90
+
+
+def test_ut_har_as_its_authors_ship_it(tmp_path, load):
+    values = np.random.default_rng(0).uniform(-3, 30, (80, 180))
+    np.savetxt(tmp_path / "input_1_al_bed_1.csv", np.c_[np.arange(80) / 100, values], delimiter=",")
+    (tmp_path / "annotation_1_al_bed_1.csv").write_text("NoActivity\n" * 40 + "bed\n" * 40)
+    dataset = load(tmp_path)
+    assert (dataset.field("label"), fit_spec(dataset).input_shape) == (
+        ["NoActivity", "bed"],
+        (3, 40, 30),
+    )
+
+
+def test_folders_name_the_classes_that_a_column_only_numbers(tmp_path, load):
+    for number, name in enumerate(["sit", "walk"]):
+        write_log(tmp_path / name / "1.csv", [number] * 40, number)
+    assert load(tmp_path).labels == ("sit", "walk")
+    write_log(tmp_path / "sit/2.csv", [1] * 40, 2)
+    assert load(tmp_path).field("label") == ["0", "1", "1"]
+
+
+def test_recordings_of_the_letters_x_and_y(tmp_path, load):
+    save(tmp_path / "x/1.npy", STACK[0])
+    save(tmp_path / "y/1.npy", STACK[1])
+    assert load(tmp_path).labels == ("x", "y")
+
+
+def test_shuffled_rows_are_refused(tmp_path, load):
+    write_log(tmp_path / "all.csv", np.arange(200) % 3)
+    with pytest.raises(InputError, match="rows are shuffled"):
+        load(tmp_path)
+
+
+def test_files_without_labels_are_named(tmp_path, load):
+    write_log(tmp_path / "1.csv", np.repeat(["a", "b"], 40))
+    save(tmp_path / "2.npy", STACK[0])
+    with pytest.warns(CsiWarning, match=r"1 of 2 recordings hold no labels, such as .*2\.npy"):
+        load(tmp_path)
+
+
+def test_the_trees_that_users_bring(real_data, load):
+    with pytest.warns(CsiWarning, match="lasts 43 packets"):
+        dataset = load(real_data / "cases/trees/ialr", where=("settling=0",))
+    assert len(dataset.examples) == 44
+    assert (dataset.labels, len(dataset.recordings)) == (("0", "2"), 10)
+    pattern = "csi_{label}_R{link}_{take}.dat"
+    assert load(real_data / "cases/trees/pendulum", pattern=pattern).labels == ("30", "60", "85")
+    stack = load(real_data / "cases/stack_with_labels.npz")
+    assert (len(stack.examples), len(stack.labels)) == (12, 3)

@@ -1,0 +1,227 @@
+"""Tables and arrays as other programs write them, and the options that a refusal prints."""
+
+import argparse
+import io
+import json
+import re
+import warnings
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from csi_edge import InputError, read
+from csi_edge.cli.options.data import add_data_options, data_options
+from tests.formats.test_matrices import saved, table
+
+RANDOM = np.random.default_rng(1)
+# Smooth across subcarriers and turned at random in each packet, as a channel is.
+TURNS = RANDOM.random((40, 1)) + np.arange(64) / 50
+CSI = np.round((20 + 8 * np.sin(np.arange(64) / 9)) * np.exp(2j * np.pi * TURNS))
+BYTES = np.stack([CSI.imag, CSI.real], -1).reshape(40, -1).astype(np.int8)
+AMPLITUDE, PHASE = np.abs(CSI), np.angle(CSI)
+UNIX = 1_700_000_000 + np.arange(40) / 20
+
+
+def printed_options(error):
+    """Those that a refusal names first, as `read` takes them."""
+    parser = argparse.ArgumentParser()
+    add_data_options(parser)
+    words = re.search(r"(--[a-z]+ [\w=,.-]*\w ?)+", str(error))[0].split()
+    return data_options(parser.parse_args(words)).reading
+
+
+def assert_holds(capture, *expected):
+    assert [stream.has_phase for stream in capture.streams] == list(map(np.iscomplexobj, expected))
+    for stream, values in zip(capture.streams, expected, strict=True):
+        np.testing.assert_allclose(stream.csi, values, atol=2e-3)
+
+
+def beside(*columns, values):
+    return [[*cells, *row] for *cells, row in zip(*columns, values.tolist(), strict=True)]
+
+
+def lines(form, values=BYTES, joint=","):
+    rows = (joint.join(map(str, row)) for row in values.tolist())
+    return "".join(form.format(t=t, v=row) + "\n" for t, row in zip(UNIX, rows, strict=True))
+
+
+COMPLEX_FILES = {
+    "int8 array": saved(np.save, BYTES),
+    "floats": saved(np.save, CSI.astype("c8").view("f4") + np.float32(1e-4)),
+    "numbered columns": table(BYTES.astype(float), header=[f"sc_{n}" for n in range(128)]),
+    "unnamed, with time and RSSI": table(beside(UNIX, [-60] * 40, values=BYTES)),
+    "one name for all": "time,rssi,csi\n" + lines("{t},-60,{v}"),
+    "quoted list": "when,mine,label\n" + lines('{t},"[{v}]",walk'),
+    "bare list": "mac,rssi,timestamp,data\n" + lines("02:00:00:00:00:01,-3,{t},[{v}]"),
+    "list without brackets": "timestamp;samples\n" + lines("{t};{v}", joint=" "),
+    "sketch after a boot log": "I (31) boot: 1 2\n" * 40 + lines("CSI_DATA,-60,[ {v} ]", joint=" "),
+    "sketch with an address": lines("CSI_DATA,02:00:00:00:00:01,-60,[{v}]"),
+    "NumPy's wrapped lists": "n,csi\n" + "".join(f'0,"{row}"\n' for row in CSI),
+    "JSON lines": lines('{{"ts": {t}, "meta": {{"rssi": -3}}, "csi": [{v}]}}'),
+    "JSON list of parts": json.dumps([{"re": [*r.real], "im": [*r.imag]} for r in CSI], indent=1),
+    "JSON hex": "".join(
+        json.dumps({"amplitudes": [*abs(CSI[0])], "iq_hex": row.tobytes().hex()})
+        + '\n{"type": 1}\n'
+        for row in BYTES
+    ),
+    "two arrays": saved(np.savez, csi_real=CSI.real, csi_imag=CSI.imag),
+    "amplitude and phase": saved(savemat, {"amplitude": AMPLITUDE, "phase": PHASE}),
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX_FILES)
+def test_complex_values_in_every_form(read_bytes, name):
+    assert_holds(read_bytes(COMPLEX_FILES[name]), CSI)
+
+
+def test_a_list_that_is_cut_between_two_reads(read_bytes):
+    rows = "".join(f'0,"{row}"\n' for row in CSI)
+    assert_holds(read_bytes("n,csi\n" + rows * 20), np.tile(CSI, (20, 1)))
+
+
+def test_torn_lists_are_counted_and_other_widths_are_streams(read_bytes):
+    rows = lines('{t},"[{v}]"').splitlines()
+    rows[3:3] = rows[0][:100], rows[0][:99].rstrip(",-") + ']"'
+    rows.append(f'{UNIX[-1]},"{[*BYTES[0].tolist()] * 2}"')
+    capture = read_bytes("time,csi\n" + "\n".join(rows), warns="2 damaged rows")
+    assert_holds(capture, CSI, np.tile(CSI[:1], 2))
+
+
+def test_senders_and_receivers_divide_streams(read_bytes):
+    senders, nodes = ["02AA00000001", "020000000010"] * 20, [1] * 24 + [2] * 16
+    header = ["src_mac", "node_id", "time", *(f"_{n}" for n in range(64))]
+    capture = read_bytes(table(beside(senders, nodes, UNIX, values=CSI), header=header))
+    assert_holds(capture, CSI[:24:2], CSI[1:24:2], CSI[24::2], CSI[25::2])
+    assert [(s.receiver, s.transmitter) for s in capture.streams[1:3]] == [
+        ("1", "02:00:00:00:00:10"),
+        ("2", "02:aa:00:00:00:01"),
+    ]
+
+
+def test_csikit_exports_decibels_with_antennas_in_turn(read_bytes):
+    pairs = np.stack([AMPLITUDE * (np.arange(64) > 0), 2 * AMPLITUDE], -1)
+    header = [f"Sub {tone} RXTX {rx}/0" for tone in range(64) for rx in (0, 1)]
+    with np.errstate(divide="ignore"):
+        capture = read_bytes(table(20 * np.log10(pairs).reshape(40, -1), header=header))
+    assert_holds(capture, pairs[..., 0], pairs[..., 1])
+    with pytest.raises(InputError, match="phases alone"):
+        read_bytes(table(np.tile(PHASE, 2), header=header))
+
+
+def test_wireless_eye(read_bytes):
+    starts = [f"2024-03-03 24:15:22:{n * 20_000:06};2:0:a:0:0:1" for n in range(40)]
+    polar = np.stack([AMPLITUDE, PHASE], -1)
+    names = [f"{part}{tone}" for tone in range(64) for part in "ap"]
+    compact = table(
+        beside(starts, ["-52.0;136"] * 40, values=polar.reshape(40, -1)),
+        ";",
+        ["timestamp;MAC;RSSI;frame_control", *names],
+    )
+    simple = "timestamp;MAC;subcarrier;amplitude;phase;RSSI;frame_control\n" + "".join(
+        f"{start};{tone};{a};{p};-52.0;136\n"
+        for start, packet in zip(starts, polar, strict=True)
+        for tone, (a, p) in enumerate(packet)
+    )
+    for content in (compact, simple):
+        assert_holds(capture := read_bytes(content), CSI)
+        (stream,) = capture.streams
+        assert (stream.transmitter, stream.frame_type) == ("02:00:0a:00:00:01", 0x88)
+        assert stream.time_ns[1] == np.datetime64("2024-03-03T23:15:22.02", "ns").astype(int)
+
+
+@pytest.mark.parametrize(
+    "form", ["2021-05-12 19:22:{:06.3f}", "13.05.2021 19:22:{:06.3f}", "19:22:{:06.3f}", "{:.0f}"]
+)
+def test_times_without_a_header(read_bytes, form):
+    """The last is a clock that ticks once a second."""
+    seconds = np.floor(UNIX) if form == "{:.0f}" else np.arange(40) / 20
+    capture = read_bytes(table(beside(map(form.format, seconds), values=AMPLITUDE)))
+    assert_holds(capture, AMPLITUDE)
+    np.testing.assert_allclose(np.diff(capture.streams[0].time_ns), 50_000_000, atol=2)
+
+
+def test_an_empty_last_column_keeps_the_header(read_bytes):
+    header = ["time", "rssi", *(f"amp_{n}" for n in range(65))]
+    content = table([[*row, ""] for row in beside(UNIX, [-50] * 40, values=AMPLITUDE)], ",", header)
+    assert_holds(read_bytes(content, warns="40 not finite"), np.c_[AMPLITUDE, np.zeros(40)])
+
+
+def test_ntu_fi(read_bytes):
+    values = RANDOM.uniform(30, 50, (3, 114, 20))
+    capture = read_bytes(saved(savemat, {"CSIamp": values.reshape(342, -1)}))
+    assert_holds(capture, *values.swapaxes(1, 2))
+
+
+LONG = np.tile(AMPLITUDE, (5, 1))
+INTEL = np.stack([LONG[:, :30], LONG[:, 1:31], LONG[:, 2:32]])
+DECIBELS = 20 * np.log10(INTEL).swapaxes(0, 1).reshape(200, 90)
+NOISE = RANDOM.normal(0, 300, (40, 50, 2)).round()
+IN_DOUBT = {
+    "3 x 30 x 200": (saved(np.save, INTEL.swapaxes(1, 2)), INTEL),
+    "52 x 200": (table(LONG[:, :52].T), [LONG[:, :52]]),
+    "UT-HAR": (table(np.c_[np.arange(200) / 1e3, DECIBELS, DECIBELS / 3]), INTEL),
+    "dBm": (table(20 * np.log10(AMPLITUDE) - 60), [AMPLITUDE / 1000]),
+    "halves": (table(np.c_[UNIX, AMPLITUDE, PHASE]), [CSI]),
+    "halves of an array": (saved(np.save, np.c_[AMPLITUDE, PHASE]), [CSI]),
+    "halves of parts": (table(np.c_[CSI.real, CSI.imag]), [CSI]),
+    "faint decibels": (table(20 * np.log10(AMPLITUDE / 20)), [AMPLITUDE / 20]),
+    "polar columns": (table(np.stack([AMPLITUDE, PHASE], -1).reshape(40, -1)), [CSI]),
+    "polar axis": (saved(np.save, np.stack([AMPLITUDE, PHASE], -1)), [CSI]),
+    "two antennas": (saved(np.save, np.stack([AMPLITUDE, AMPLITUDE], -1)), [AMPLITUDE] * 2),
+    "rough pairs": (table(NOISE.reshape(40, -1)), [NOISE @ [1, 1j]]),
+    "a label at the end": (table(np.c_[AMPLITUDE, np.arange(40) // 20]), [AMPLITUDE]),
+    "a stack": (saved(np.save, np.stack([AMPLITUDE] * 12)), [AMPLITUDE] * 12),
+    "two variables": (saved(np.savez, one=CSI, other=2 * CSI), [CSI]),
+    "no series": (table(AMPLITUDE[:, :12], header=list("abcdefghjklm")), [AMPLITUDE[:, :12]]),
+}
+
+
+@pytest.mark.parametrize("name", IN_DOUBT)
+def test_a_refusal_prints_the_option_that_reads_the_file(read_bytes, name):
+    content, expected = IN_DOUBT[name]
+    with pytest.raises(InputError) as refusal:
+        read_bytes(content)
+    assert_holds(read_bytes(content, **vars(printed_options(refusal.value))), *expected)
+
+
+def test_columns_by_name(read_bytes):
+    header = ["clock", "who", "mac", *(f"{name}{n}" for name in "uv" for n in range(64))]
+    rows = beside(range(0, 400, 10), [7] * 40, range(40), values=np.c_[CSI.real, CSI.imag])
+    stated = "time_ms=Clock,receiver=who,skip=mac,real=u,imag=68-131"
+    assert_holds(capture := read_bytes(table(rows, header=header), columns=stated), CSI)
+    assert (capture.streams[0].receiver, capture.streams[0].time_ns[1]) == ("7", 10**7)
+    for columns, cause in [
+        ("csi=w", "no column 'w'"),
+        ("csi=9-999", "no column"),
+        ("x=1", "roles"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            read_bytes(table(rows, header=header), columns=columns)
+
+
+def test_a_file_past_the_limit_is_refused_by_its_size(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "big.npy", "w+", np.float32, (1_200_000, 256))  # sparse
+    with pytest.raises(InputError, match="past the limit of 1024 MiB"):
+        read(tmp_path / "big.npy")
+
+
+def test_files_as_users_bring_them(real_data):
+    cases = json.loads((real_data / "cases/expected.json").read_text())
+    for name, expected in cases.items():
+        if name.endswith((".dat", ".csi")):
+            continue
+        content = (real_data / "cases" / name).read_bytes()
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                streams = read(io.BytesIO(content)).streams
+            except InputError as error:
+                assert expected["may_refuse"], f"{name}: {error}"
+                streams = read(io.BytesIO(content), printed_options(error)).streams
+        assert sum(map(len, streams)) == expected["packets"], name
+        assert {len(s.tones) for s in streams} == set(np.ravel(expected["subcarriers"])), name
+        assert len(streams) == expected.get("streams", len(streams)), name
+        total = sum(np.abs(stream.csi).sum(dtype=float) for stream in streams)
+        assert total == pytest.approx(expected["amp_sum"], rel=1e-5), name
+        if "duration_s" in expected:
+            assert np.ptp(streams[0].time_ns) / 1e9 == pytest.approx(expected["duration_s"])
