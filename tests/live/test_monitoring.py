@@ -81,7 +81,7 @@ def test_prometheus_scrapes_counts_cycle_times_and_health(model_path, packets, p
         cycle = ask("csi_edge_cycle_time_seconds_sum / csi_edge_cycle_time_seconds_count")[None]
         assert cycle == pytest.approx((TRUE[-1].start - TRUE[0].start) / (len(TRUE) - 1), abs=0.2)
         assert ask("csi_edge_signal * up") == {None: 1}
-        assert ask("csi_edge_receiver_rssi_dbm", "receiver").keys() == set(SETUP.addresses)
+        assert ask("csi_edge_receiver_up", "receiver") == dict.fromkeys(SETUP.addresses, 1)
         assert ask("sum(csi_edge_dropped_total)") == {None: 1}
         assert set(ask("csi_edge_output_up", "output").values()) == {1}
 

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.options.data import add_stream_options
+from csi_edge.cli.options.data import add_stream_options, data_options
 from csi_edge.cli.options.event import add_event_options, live_settings
+from csi_edge.cli.options.history import add_history_options, budgets
 from csi_edge.cli.options.model import model_data_options, starting_up
 from csi_edge.cli.options.mqtt import (
     add_discovery_option,
@@ -28,12 +29,19 @@ if TYPE_CHECKING:
 EXAMPLE = "csi-live out/model.csi --listen 127.0.0.1:5500 --web"
 WEB_HOST, WEB_PORT = "127.0.0.1", 8080
 BROKER_WAIT_S = 3.0
+KEEP_S = 60.0  # of the signal, for clips and the page
 SERVICE_HISTORY = "history.db"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, nargs="?", metavar="MODEL", help="a .csi, .onnx or .tflite file")
+    add(
+        "model",
+        type=Path,
+        nargs="?",
+        metavar="MODEL",
+        help="a .csi, .onnx or .tflite file; with none, --web shows the signal",
+    )
     add("--threads", type=int, default=1, metavar="N", help="for the model (default: 1)")
     add_source_options(parser, reading=True)
     add = parser.add_argument_group("output").add_argument
@@ -55,28 +63,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--json", action="store_true", help=argparse.SUPPRESS)  # the output is JSON as it is
     add("--alarm", type=float, metavar="SECONDS", help="tell when no event has come for this long")
-    _add_history_options(parser)
+    add_history_options(parser)
     add_mqtt_options(parser)
     add_discovery_option(parser)
     add_event_options(parser)
     add_stream_options(parser.add_argument_group("streams"))
     add_service_option(parser)
-
-
-def _add_history_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("history")
-    add = group.add_mutually_exclusive_group().add_argument
-    add(
-        "--history",
-        type=Path,
-        metavar="FILE.db",
-        help="keep events, deviations and signal losses in SQLite, and clips of the signal in "
-        "FILE.db.clips (default for a service: /var/lib/csi-edge/history.db)",
-    )
-    add("--no-history", action="store_true", help="keep none, also as a service")
-    for option, what in (("--history-size", "the file"), ("--clips-size", "the clips")):
-        text = f"the most for {what}; it is remembered (default: 200)"
-        group.add_argument(option, type=float, metavar="MB", help=text)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -90,9 +82,10 @@ def run(args: argparse.Namespace) -> int:
         from csi_edge.live.session import Session
         from csi_edge.runtime import load
 
-        model = load(args.model, args.threads)
-    options = model_data_options(args, model)
-    recognizer = Recognizer(model, live_settings(args), options, keep_s=60)
+        model = load(args.model, args.threads) if args.model else None
+    options = model_data_options(args, model) if model else data_options(args)
+    keep_s = KEEP_S if args.history or args.web else 0.0
+    recognizer = Recognizer(model, live_settings(args), options, keep_s=keep_s)
     alarm = None if args.alarm is None else NoCycleAlarm(args.alarm)
     if args.service:
         return _handle_service(args)
@@ -113,12 +106,13 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_options(args: argparse.Namespace) -> None:
     """Also for a service: a unit that could never start is refused where the user sees why."""
-    if args.model is None:
-        raise InputError("name a model file (see csi-live --help)")
+    if args.model is None and args.web is None:
+        raise InputError("name a model file, or give --web to see the signal without one")
+    if args.model is None and (args.history or args.mqtt or args.alarm is not None):
+        raise InputError("name a model file: --history, --mqtt and --alarm need its events")
     if not args.status >= 0:
         raise InputError(f"--status takes seconds from 0 up, not {args.status}")
-    if _budgets(args) and (args.no_history or not (args.history or args.service)):
-        raise InputError("--history-size and --clips-size need --history FILE.db")
+    budgets(args)
     broker(args)
     discovery_prefix(args)
     _web_address(args)
@@ -138,14 +132,6 @@ def _handle_service(args: argparse.Namespace) -> int:
     return handle_service(args, "live", uses_interface(args), bool(keeps_state))
 
 
-def _budgets(args: argparse.Namespace) -> dict[str, int]:
-    if args.history_size is None and args.clips_size is None:
-        return {}
-    from csi_edge.history.database import check_budgets
-
-    return check_budgets(args.history_size, args.clips_size)
-
-
 def _web_address(args: argparse.Namespace) -> "Address | None":
     from csi_edge.firmware_tools.address import Address
 
@@ -163,10 +149,12 @@ def _other_outputs(
     labels = model.labels if model else ()
     if args.history or address:
         from csi_edge.history.writer import HistoryWriter
+        from csi_edge.live.outputs.clips import ClipCutter
         from csi_edge.live.outputs.history import HistoryOutput
 
-        writer = HistoryWriter(args.history, _budgets(args))  # in memory, if only the page needs it
+        writer = HistoryWriter(args.history, budgets(args))  # in memory, if only the page needs it
         yield (history := HistoryOutput(writer, session.source.is_live))
+        yield ClipCutter(session.recognizer, writer)
         if session.alarm and session.source.is_live and (last_event := history.last_event()):
             session.alarm.resume(last_event)
     if mqtt := broker(args):

@@ -41,7 +41,8 @@ def encode_clip(streams: Sequence["Stream"]) -> bytes:
     try:
         addresses = [str(IPv4Address(each.receiver)) for each in streams]
     except ValueError:  # a pcap can only name receivers by address
-        addresses = [f"10.10.10.{place + 1}" for place in range(len(streams))]
+        names = list(dict.fromkeys(each.receiver for each in streams))
+        addresses = [f"10.10.10.{names.index(each.receiver) + 1}" for each in streams]
     packets = [
         (time_ns, address, payload)
         for address, stream in zip(addresses, streams, strict=True)

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
-from csi_edge.errors import InputError
 from csi_edge.history.hours import renewed
 from csi_edge.history.schema import (
     APPLICATION_ID,
@@ -99,8 +98,8 @@ class HistoryDatabase:
                 marks = ", ".join("?" * len(cells))
                 self.connection.execute(f"{verb} INTO {table} VALUES ({marks})", cells)
                 hours |= dict.fromkeys(self._hours_of(table, values))
-                if table == "pictures":
-                    self._keep_newest_pictures()
+                if table in ("pictures", "usual_pictures"):
+                    self._keep_newest(table)
             for hour in hours:
                 self.connection.execute("INSERT OR IGNORE INTO open_hours VALUES (?)", (hour,))
             if hours:
@@ -141,13 +140,14 @@ class HistoryDatabase:
                 run(f"REPLACE INTO hours VALUES ({', '.join('?' * len(row))})", row)
             run("DELETE FROM open_hours WHERE start = ?", (hour,))
 
-    def _keep_newest_pictures(self) -> None:
-        room, kept = self._most_pages * _PAGE_BYTES // 4, 0
-        sizes = "SELECT rowid, length(picture) + ifnull(length(usual), 0) FROM pictures"
+    def _keep_newest(self, table: str) -> None:
+        room, kept = self._most_pages * _PAGE_BYTES // 6, 0
+        copies = 2 if table == "pictures" else 1  # each has a usual one beside it
+        sizes = f"SELECT rowid, {copies} * length(picture) FROM {table}"
         for place, size in self.connection.execute(f"{sizes} ORDER BY rowid DESC").fetchall():
             room, kept = room - size, kept + 1
             if kept > _MOST_PICTURES or (room < 0 and kept > 1):
-                self.connection.execute("DELETE FROM pictures WHERE rowid <= ?", (place,))
+                self.connection.execute(f"DELETE FROM {table} WHERE rowid <= ?", (place,))
                 return
 
     def _check_log(self) -> None:
@@ -182,17 +182,3 @@ class HistoryDatabase:
                     break
         if (excess := scalar(database, "PRAGMA page_count") - self._most_pages) > 0:
             database.executescript(f"PRAGMA incremental_vacuum({excess})")
-
-
-def check_budgets(history_mb: float | None, clips_mb: float | None) -> dict[str, int]:
-    """Those that the user has set, in bytes."""
-    budgets = {}
-    for name, option, megabytes, least in (
-        ("history_bytes", "--history-size", history_mb, LEAST_BYTES // MB),
-        ("clip_bytes", "--clips-size", clips_mb, 0),
-    ):
-        if megabytes is not None:
-            if not least <= megabytes <= 1e6:
-                raise InputError(f"{option} takes {least} to 1,000,000 megabytes, not {megabytes}")
-            budgets[name] = round(megabytes * MB)
-    return budgets

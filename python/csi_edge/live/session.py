@@ -14,6 +14,7 @@ from csi_edge.live.recognizer import Recognizer
 
 _POLL_S, _WATCH_S, _WAIT_S = 0.1, 1.0, 0.01
 _REPLAY_BACKLOG = 0.1  # of an output's queue, above which a replay waits
+_PACKETS_AT_ONCE = 128  # so that a motion's ticks are still held when the outputs hear of it
 
 
 class Session:
@@ -33,10 +34,11 @@ class Session:
         for batch in self.source:
             for device in self.source.take_interrupted():
                 self.send(self.recognizer.interrupt(device))
-            if found := self.recognizer.feed(batch):
-                self.send(found)
-                if not self.source.is_live:
-                    self._wait_for_outputs(_REPLAY_BACKLOG)
+            for first in range(0, len(batch), _PACKETS_AT_ONCE):
+                if found := self.recognizer.feed(batch[first : first + _PACKETS_AT_ONCE]):
+                    self.send(found)
+                    if not self.source.is_live:
+                        self._wait_for_outputs(_REPLAY_BACKLOG)
             if (now := time.monotonic()) >= poll_at:
                 poll_at = now + _POLL_S
                 found = self.recognizer.poll(now) if self.source.is_live else []

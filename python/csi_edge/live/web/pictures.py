@@ -2,14 +2,16 @@
 
 import base64
 import sqlite3
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.live.excerpts import Picture, band_amplitudes
+from csi_edge.live.excerpts import Layout, Picture, band_amplitudes
 from csi_edge.live.recognizer import Recognizer
 
+_LEAST_SPAN_S = 20.0
 _HEAT_TICKS, _HEAT_BANDS = 300, 64
 _HEAT_RANGE = 5.0  # times the mean change
 _LEAST_HEAT_RANGE = 0.15  # of the mean amplitude, so that noise alone stays pale
@@ -18,28 +20,33 @@ Bands = NDArray[np.float32]  # (receivers, ticks, bands)
 
 
 def live_view(recognizer: Recognizer) -> dict[str, Any] | None:
-    history, spec, model = recognizer.ticks, recognizer.spec, recognizer.model
-    if not (history and spec and history.end):
+    ticks, spec, model, detector = (
+        recognizer.ticks,
+        recognizer.spec,
+        recognizer.model,
+        recognizer.detector,
+    )
+    if not (ticks and spec and ticks.end):
         return None
-    detector = recognizer.detector
-    window = detector.window if detector else None
-    scene, first = spec.scene, history.end - spec.packets
-    gate = None if model is None or window is None else model.gate_weights(window)
-    levels = [(tick - first, level) for tick, level in history.levels if tick >= first]
-    ticks = np.linspace(first, history.end - 1, min(_HEAT_TICKS, spec.packets)).astype(np.int64)
-    columns = scene.meter.columns if scene else spec.features.columns
-    bands = band_amplitudes(history.take(ticks[ticks >= 0]), columns, _HEAT_BANDS)
+    span = max(spec.packets, min(round(_LEAST_SPAN_S * ticks.rate_hz), ticks.end - ticks.first))
+    first, layout = ticks.end - span, Layout.of(recognizer, spec)
+    chosen = np.linspace(first, ticks.end - 1, min(_HEAT_TICKS, span)).astype(np.int64)
+    bands = band_amplitudes(ticks.take(chosen[chosen >= 0]), layout.columns, _HEAT_BANDS)
     change = bands - _median(bands)
-    unseen = ((0, 0), (len(ticks) - change.shape[1], 0), (0, 0))
+    unseen = ((0, 0), (len(chosen) - change.shape[1], 0), (0, 0))
+    window = detector.window if detector else None
+    gate = None if model is None or window is None else model.gate_weights(window)
+    levels = takewhile(lambda level: level[0] >= first, reversed(ticks.levels))
     return {
-        "start": history.time(first),
-        "end": history.time(history.end),
-        "receivers": [each.receiver for each in recognizer.links()],
+        "start": ticks.time(ticks.end - 1) - span / ticks.rate_hz,
+        "end": ticks.time(ticks.end - 1),
+        "receivers": layout.receivers,
         "heat": _heat(np.pad(change, unseen), _range(change)),
-        "levels": [(round(t / spec.packets, 4), round(level, 3)) for t, level in levels],
-        "threshold": scene.motions.threshold if scene and scene.motions else None,
+        "levels": [(round((t - first) / span, 4), round(level, 3)) for t, level in levels][::-1],
+        "threshold": spec.scene.motions.threshold if spec.scene and spec.scene.motions else None,
         "gate": None if gate is None else gate.astype(float).round(3).tolist(),
-        "gate_start": (detector.window_first - first) / spec.packets if detector else 0,
+        "gate_start": (detector.window_first - first) / span if detector else 0,
+        "gate_span": spec.packets / span,
     }
 
 

@@ -85,7 +85,7 @@ export function drawLevels(view, motions) {
 
 export function drawGate(view) {
   const canvas = blank("gate"), weights = view?.gate ?? [];
-  const points = weights.map((weight, n) => [view.gate_start + (n + 0.5) / weights.length, weight]);
+  const points = weights.map((weight, n) => [view.gate_start + view.gate_span * (n + 0.5) / weights.length, weight]);
   stroke(canvas.pen, fitted(canvas, points), "accent");
 }
 
