@@ -82,10 +82,10 @@ class LinkStatistics:
 
 
 class LinkMeter:
-    def __init__(self) -> None:
+    def __init__(self, chip: str | None = None) -> None:
         self.not_csi = 0
         self._waiting = 0
-        self._decoder = PacketDecoder()
+        self._decoder = PacketDecoder(chip)
         self._links: dict[Hashable, LinkStatistics] = {}
 
     def add(self, packets: list[Packet]) -> list[Packet]:

@@ -41,6 +41,7 @@ class Doctor:
     listen_s: float = 3.0
     chanspec: int | None = None  # the one expected
     uses_udp: bool = False  # a UDP socket is subject to the reverse-path filter
+    chip: str | None = None  # for packets that do not tell
     links: list[LinkStatistics] = field(default_factory=list)
 
     def examine(self, checks: Sequence[str]) -> Iterator[Finding]:
@@ -216,7 +217,7 @@ class Doctor:
 
     @cached_property
     def _heard(self) -> tuple[LinkMeter, PacketSource]:
-        meter = LinkMeter()
+        meter = LinkMeter(self.chip)
         with self.open_source() as source:
             source.batch_s = 0.02
             deadline = time.monotonic() + self.listen_s

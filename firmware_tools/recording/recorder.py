@@ -82,15 +82,19 @@ class Recorder:
     """`on_status` gets each receiver's main link once a second."""
 
     def __init__(
-        self, source: PacketSource, on_status: Callable[[list[LinkStatistics]], None]
+        self,
+        source: PacketSource,
+        on_status: Callable[[list[LinkStatistics]], None],
+        chip: str | None = None,
     ) -> None:
+        self._chip = chip
         source.batch_s = POLL_S
         self.ended = False  # the source has no more
         self.file: GrowingPcap | None = None
         self._source, self._on_status = source, on_status
         self._dropped: Counter[str] = Counter()
         self._watchdog, self._inspector = Watchdog(source), Inspector(source.receivers)
-        self._recent, self._meter = LinkMeter(), LinkMeter()
+        self._recent, self._meter = LinkMeter(self._chip), LinkMeter(self._chip)
         self._addresses: dict[str, str] = {}
         self._interrupted: set[str] = set()
         self._status_at = self._started_at = self._read_at = time.monotonic()
@@ -117,7 +121,7 @@ class Recorder:
             self.file.append(self._meter.add(packets))
         if time.monotonic() - self._status_at >= STATUS_S:
             self._on_status(list(self._inspector.notice(self._recent.busiest()).values()))
-            self._recent, self._status_at = LinkMeter(), time.monotonic()
+            self._recent, self._status_at = LinkMeter(self._chip), time.monotonic()
 
     def run_for(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -125,7 +129,7 @@ class Recorder:
             self.poll()
 
     def start(self, file: GrowingPcap) -> None:
-        self.file, self._meter, self._started_at = file, LinkMeter(), self._read_at
+        self.file, self._meter, self._started_at = file, LinkMeter(self._chip), self._read_at
         self._interrupted.clear()
 
     def stop(self, label: str | None = None, problem: str | None = None) -> RecordedTake:

@@ -118,7 +118,7 @@ class FileSource(PacketSource):
         if stream.time_ns is not None:
             return stream.time_ns
         if self._untimed_rate is None:
-            raise InputError("has no packet times, so it cannot be played")
+            raise InputError("has no packet times, so it cannot be played; give --packet-rate HZ")
         numbers = counts[stream.key] + np.arange(len(stream))
         counts[stream.key] += len(stream)
         return np.asarray(np.rint(numbers * (SECOND / self._untimed_rate())), np.int64)

@@ -290,6 +290,11 @@ def test_record_train_and_run_live_from_a_serial_port(cli, plug, start, tmp_path
 
     play((None, 250), ("fast", 100), (None, 250))
     assert expect("event")["label"] == "fast"
+    sent = 0
+    board.write(BOOT)
+    play((None, 250), ("slow", 100), (None, 250))
+    expect("signal_lost"), expect("signal_restored")
+    assert expect("event")["label"] == "slow"
     live.terminate()
     reader.join()
     assert live.wait() == 0

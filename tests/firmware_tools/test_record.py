@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -25,9 +26,9 @@ from csi_edge.firmware_tools.recording.folder import TakeFolder, check_label
 from csi_edge.firmware_tools.recording.recorder import Inspector, Recorder
 from csi_edge.firmware_tools.recording.sessions import TakeSession, interleaved
 from csi_edge.firmware_tools.sending import Sender
-from csi_edge.firmware_tools.sources import PacketSource
+from csi_edge.firmware_tools.sources import PacketSource, UdpSource
 from tests.firmware_tools.mosquitto import mosquitto  # noqa: F401
-from tests.firmware_tools.traffic import LOOPBACK, START_NS, packets, write_pcap
+from tests.firmware_tools.traffic import LOOPBACK, START_NS, collect, packets, write_pcap
 
 RECEIVERS = "10.10.10.1", "10.10.10.2"
 
@@ -384,3 +385,19 @@ def test_overwriting_keeps_the_old_capture_until_a_packet_comes(cli, tmp_path):
     assert path.read_bytes() == before
     assert cli("record", path, "--overwrite", "--file", new).status == 0
     assert path.read_bytes() == new.read_bytes()
+
+
+def test_any_format_is_recorded_and_relayed_as_it_reads(cli, tmp_path):
+    csi = np.random.default_rng(0).normal(9, 1, (2, 80, 104)).astype("f4").view(np.complex64)
+    np.save(source := tmp_path / "two.npy", csi)
+    assert "--packet-rate" in cli("record", tmp_path / "a.pcap", "--file", source).err
+    options = "--file", source, "--packet-rate", 100, "--axes", "rts"
+    assert cli("record", tmp_path / "a.pcap", *options).status == 0
+    recorded = csi_edge.read(tmp_path / "a.pcap").streams
+    np.testing.assert_array_equal([stream.csi for stream in recorded], csi)
+    assert set(np.diff(recorded[1].time_ns)) == {10**7}
+    with UdpSource(LOOPBACK) as host:
+        relay = "relay", *options, "--speed", 50, "--id", 7, "--to", host.address
+        assert cli(*relay).status == 0
+        arrived = Counter(packet.receiver for packet in collect(host, 160))
+    assert arrived == {"10.10.10.7": 80, "10.10.10.8": 80}

@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
         args.seconds,
         None if args.channel is None else parse_channel(args.channel),
         uses_udp=args.listen is not None,
+        chip=args.chip,
     )
     findings = []
     for finding in doctor.examine(_checks(args, doctor.radio.is_on_a_pi)):

@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         folder = _open_folder(args, stack) if args.classes or args.control else None
         source = stack.enter_context(open_source(args, speed=1.0 if folder else None))
-        recorder = Recorder(source, _show_status)
+        recorder = Recorder(source, _show_status, args.chip)
         session = folder and _session(args, recorder, folder)
         _tell(f"listening on {source.name}")
         with until_stopped():

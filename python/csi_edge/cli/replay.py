@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from csi_edge.cli.options.read import add_read_options, read_options
 from csi_edge.cli.reports.sent import report_sent
 from csi_edge.errors import InputError
 
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--raw", action="store_true", help="send bare datagrams, without receiver and time")
     add("--receiver", action="append", metavar="NAME", help="only this one; may be repeated")
     add("--json", action="store_true", help="print the summary as JSON")
+    add_read_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     with (
         Sender(Address.parse(args.to), recorded=True, raw=args.raw) as sender,
-        FileSource(args.files, args.speed) as source,
+        FileSource(args.files, args.speed, read_options(args)) as source,
         tqdm(desc="replaying", unit=" packets", leave=False, disable=None) as progress,
     ):
         for batch in source:

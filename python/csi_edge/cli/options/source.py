@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.options.read import add_read_options
+from csi_edge.cli.options.read import add_read_options, read_options
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def open_source(
 
     if args.file:
         speed = speed if args.speed is None else args.speed
-        return sources.FileSource(args.file, speed, reading, untimed_rate)
+        return sources.FileSource(args.file, speed, reading or read_options(args), untimed_rate)
     if args.speed is not None:
         raise InputError("--speed only applies to --file")
     if args.listen is not None:
