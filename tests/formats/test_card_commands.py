@@ -41,6 +41,15 @@ def test_a_folder_of_logs_is_a_data_set(cli, tmp_path, log):
     assert facts["live_subcarriers"] == {"intel": 30, "atheros": 56, "feitcsi": 52}[log]
 
 
+def test_recordings_are_kept_when_some_lack_a_spatial_stream(cli, tmp_path):
+    for seed, streams in enumerate([2, 2, 2, 2, 1, 1]):
+        (path := tmp_path / "ab"[seed % 2] / f"{seed}.dat").parent.mkdir(exist_ok=True)
+        packets = (write.random_csi(2, streams, 30, 100 * seed + n) for n in range(50))
+        path.write_bytes(b"".join(map(write.intel, packets, range(0, 10**6, INTERVAL_US))))
+    (facts,) = json.loads(cli("info", tmp_path, "--json").out)["items"]
+    assert (facts["recordings"], facts["receivers"]) == (6, ["0", "0/1.0"])
+
+
 def test_training_on_logs_and_predicting_another(cli, tmp_path):
     for seed, (label, hz) in enumerate([("slow", 2), ("fast", 11)] * 8):
         (tmp_path / "takes" / label).mkdir(parents=True, exist_ok=True)

@@ -83,6 +83,14 @@ def test_the_5300s_chains_go_back_to_their_connectors(read_bytes, record):
         assert (stream.csi == csi[stream.core]).all()
 
 
+def test_reprs_are_short(read_bytes):
+    capture = read_bytes(b"".join(log("feitcsi")[0]))
+    shown = "56 subcarriers, core 1.1, from 02:00:00:00:00:07, ht20 x2>"
+    assert repr(capture) == "<Capture stream: feitcsi, 12 packets in 4 streams>"
+    assert repr(capture.streams[-1]) == f"<Stream of 3 x {shown}"
+    assert repr(capture.streams[-1].info) == f"<StreamInfo of {shown}"
+
+
 def test_frames_of_another_width_or_count_of_streams_stay_apart(read_bytes):
     one, two = random_csi(1, 1, 30), random_csi(1, 2, 30)
     content = write.intel(one) * 3 + write.intel(two) + write.intel(one, wide=True) * 2

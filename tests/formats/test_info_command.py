@@ -125,7 +125,7 @@ def test_a_run_and_its_model_need_no_torch(cli, tmp_path, packets):
         cli("train", tmp_path / "data", "-o", run, "--model", "mspoolnet", "--epochs", 1).status
         == 0
     )
-    assert cli("export", run, "--quantize", "none", "-o", out).status == 0
+    assert cli("export", run, "--quantize", "none", "-o", out, "--min-accuracy", 0).status == 0
 
     script = (
         "import sys; sys.modules['torch'] = None; from csi_edge.cli.commands import info; info()"

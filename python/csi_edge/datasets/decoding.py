@@ -15,8 +15,10 @@ from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.recording import Recording
-from csi_edge.streams.selection import StreamChoice, choose_streams
+from csi_edge.streams.selection import StreamChoice, choose_streams, device_of
 from csi_edge.streams.store import Store, StoredStream
+
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Decoder:
                 names[asked_receivers(picked, self.options)] += 1
                 chosen[files] = picked
         self._check_enough(chosen, len(tracks) / 2, first_misfit)
-        receivers = spec.receivers if spec else max(names, key=lambda n: (names[n], len(n)))
+        receivers = spec.receivers if spec else _usual_receivers(names)
         recordings = {}
         for files, picked in chosen.items():
             with self._leaving_out(files):
@@ -94,3 +96,13 @@ class Decoder:
         if len(kept) < needed:
             cause, *others = self.left_out[first_cause:]
             raise InputError(cause + (f" ({len(others)} more cannot be used)" if others else ""))
+
+
+def _usual_receivers(counts: Counter[tuple[str, ...]]) -> tuple[str, ...]:
+    """Those of most recordings, less the antenna pairs that come and go with the sender's rate."""
+    usual = max(counts, key=lambda names: (counts[names], len(names)))
+    devices = set(map(device_of, usual))
+    whole = (names for names in counts.elements() if devices <= set(map(device_of, names)))
+    having = Counter(name for names in whole for name in names)
+    most = {device_of(name): having[name] for name in sorted(usual, key=having.__getitem__)}
+    return tuple(name for name in usual if having[name] >= _NEARLY_ALL * most[device_of(name)])

@@ -25,6 +25,20 @@ class StreamInfo:
     layout: str | None = None  # the kind of frame, where it decides what the columns hold
     example: int | None = None  # its place in a stack of examples, from 0
 
+    def __repr__(self) -> str:
+        return f"<StreamInfo of {self._summary()}>"
+
+    def _summary(self) -> str:
+        parts = [
+            f"{len(self.tones)} {'subcarriers' if self.has_phase else 'amplitudes'}",
+            self.receiver and f"receiver {self.receiver}",
+            (self.core or self.spatial_stream) and f"core {self.core}.{self.spatial_stream}",
+            self.transmitter and f"from {self.transmitter}",
+            self.frame_type is not None and f"type {self.frame_type:#04x}",
+            self.layout,
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
     @property
     def key(self) -> Hashable:
         """Equal for the parts of one stream in different chunks."""
@@ -57,11 +71,7 @@ class Stream(StreamInfo):
         return len(self.csi)
 
     def __repr__(self) -> str:
-        return (
-            f"<Stream of {len(self)} x {self.csi.shape[1]}, receiver {self.receiver!r}, "
-            f"transmitter {self.transmitter}, frame type {self.frame_type}, "
-            f"core {self.core}, spatial stream {self.spatial_stream}>"
-        )
+        return f"<Stream of {len(self)} x {self._summary()}>"
 
     @property
     def info(self) -> StreamInfo:
@@ -79,8 +89,9 @@ class Capture:
     problems: tuple[str, ...] = ()  # what else the reader warns of, such as a cut end
 
     def __repr__(self) -> str:
-        packets = sum(map(len, self.streams))
-        return f"<Capture {self.source}: {self.format}, {packets} packets>"
+        packets, count = sum(map(len, self.streams)), len(self.streams)
+        streams = f"{count} stream{'s' * (count != 1)}"
+        return f"<Capture {self.source}: {self.format}, {packets} packets in {streams}>"
 
 
 def channel_name(chanspec: int) -> str:
