@@ -115,6 +115,8 @@ class FileSource(PacketSource):
             yield from (packet for _, packet in heapq.merge(*streams, key=lambda pair: pair[0]))
 
     def _times(self, stream: Stream, counts: Counter[object]) -> Times:
+        if stream.example is not None:
+            raise InputError("is a stack of separate examples, which cannot be played as one")
         if stream.time_ns is not None:
             return stream.time_ns
         if self._untimed_rate is None:

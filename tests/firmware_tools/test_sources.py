@@ -149,3 +149,10 @@ def test_a_real_capture_plays_as_it_reads(real_data, pattern):
     for stream in csi_edge.read(path).streams:
         np.testing.assert_array_equal(played[stream.key].csi, stream.csi)
         np.testing.assert_array_equal(played[stream.key].time_ns, stream.time_ns)
+
+
+def test_a_stack_of_examples_is_not_played_as_one_signal(tmp_path):
+    examples = np.random.default_rng(0).uniform(5, 9, (12, 250, 90))
+    np.savez(tmp_path / "stack.npz", data=examples, labels=np.arange(12) % 3)
+    with pytest.raises(InputError, match="stack of separate examples"):
+        FileSource([tmp_path / "stack.npz"], untimed_rate=lambda: 100)
