@@ -42,7 +42,7 @@ class Decoder:
                 names[asked_receivers(picked, self.options)] += 1
                 chosen[files] = picked
         self._check_enough(chosen, len(tracks) / 2, first_misfit)
-        receivers = spec.receivers if spec else _usual_receivers(names)
+        receivers = spec.receivers if spec else _usual_receivers(names, self.options)
         recordings = {}
         for files, picked in chosen.items():
             with self._leaving_out(files):
@@ -98,9 +98,11 @@ class Decoder:
             raise InputError(cause + (f" ({len(others)} more cannot be used)" if others else ""))
 
 
-def _usual_receivers(counts: Counter[tuple[str, ...]]) -> tuple[str, ...]:
+def _usual_receivers(counts: Counter[tuple[str, ...]], options: DataOptions) -> tuple[str, ...]:
     """Those of most recordings, less the antenna pairs that come and go with the sender's rate."""
     usual = max(counts, key=lambda names: (counts[names], len(names)))
+    if options.receivers:
+        return usual
     devices = set(map(device_of, usual))
     whole = (names for names in counts.elements() if devices <= set(map(device_of, names)))
     having = Counter(name for names in whole for name in names)

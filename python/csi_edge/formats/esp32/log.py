@@ -88,10 +88,10 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
         if (size := size + len(text)) >= chunk_bytes:
             size = 0
             yield decoder.take()
-    problems = ("is cut short; the rows before that are kept",) if source.cut else ()
+    problems = ["is cut short; the rows before that are kept"] if source.cut else []
     if decoder.refusal:
-        problems += (decoder.refusal,)
-    yield replace(decoder.take(), problems=problems)
+        problems.append(decoder.refusal)
+    yield replace(decoder.take(), problems=tuple(problems))
 
 
 class RowDecoder:
