@@ -211,15 +211,6 @@ py::tuple pickled_packets(py::handle content, size_t at) {
   return py::make_tuple(items, borrowed.bytes().size - rest.size);
 }
 
-py::array cells(const py::list& lines, char separator, char decimal_mark, size_t width) {
-  py::array_t<std::complex<double>> table({lines.size(), width});
-  for (size_t row = 0; row < lines.size(); ++row) {
-    parse_cells(lines[row].cast<std::string>(), separator, decimal_mark, width,
-                table.mutable_data(row));
-  }
-  return table;
-}
-
 template <typename T>
 py::array_t<T> to_flat(const std::vector<T>& values) {
   return py::array_t<T>(values.size(), values.data());
@@ -337,7 +328,6 @@ PYBIND11_MODULE(_packets, module) {
   module.def("udp_payload", &udp_payload, "frame"_a, "link_type"_a = 1);
   module.def("pickled_packets", &pickled_packets, "content"_a, "at"_a);
   module.def("parse_integers", &integers, "text"_a);
-  module.def("parse_cells", &cells, "lines"_a, "separator"_a, "decimal_mark"_a, "width"_a);
   module.def("split_rows", &split_rows, "text"_a, "separator"_a, "most_rows"_a);
   module.def("parse_table", &table_columns, "text"_a, "separator"_a, "decimal_mark"_a, "uses"_a,
              "fewest_cells"_a, "is_complex"_a, "is_last"_a);

@@ -13,11 +13,6 @@ namespace csi::formats {
 // Sets `values` to integers within int16, apart by commas or spaces. False on anything else.
 bool parse_integers(std::string_view text, std::vector<int16_t>& values);
 
-// Writes `width` numbers from one line of a table, newline included. A cell that is no number gives
-// NaN, as does each cell of a line of another width. A space as separator is any run of blanks.
-void parse_cells(std::string_view line, char separator, char decimal_mark, size_t width,
-                 std::complex<double>* out);
-
 struct ComplexRows {
   GrowingFloats values;  // (rows, columns, real and imaginary)
   size_t rows = 0, columns = 0;

@@ -25,12 +25,21 @@ bool spells(std::string_view cell, std::string_view word) {
 
 bool read_cell(std::string_view cell, char decimal_mark, std::complex<double>& number) {
   Scanner text(cell, decimal_mark);
-  if (text.complex(number) && !text.left()) return cell.back() != ',';
+  // A real number in brackets is a spreadsheet's negative one, which is left to be refused.
+  if (text.complex(number) && !text.left() && cell.back() != ',' &&
+      (cell.back() != ')' || cell.find_first_of("ij") != kNowhere)) {
+    return true;
+  }
   const bool negative = !cell.empty() && cell[0] == '-';
   cell.remove_prefix(negative);
   const bool infinite = spells(cell, "inf") || spells(cell, "infinity");
   number = infinite ? (negative ? -INFINITY : INFINITY) : NAN;
   return infinite || spells(cell, "nan");
+}
+
+bool is_between_numbers(char c) {
+  return c == ',' || c == ' ' || c == '[' || c == ']' || c == '(' || c == ')' || c == ';' ||
+         c == '\n' || c == '\t';
 }
 
 // As Python, NumPy, MATLAB and firmware print them: [1, -2], [1. +2.j 3.-4.j], [[1,2],[3,4]], 1 -2.
@@ -43,7 +52,7 @@ size_t read_list(std::string_view cell, bool is_complex, std::vector<float>& out
   bool after_real = false;
   while (text.left()) {
     const char next = cell[cell.size() - text.left()];
-    if (std::string_view(" ,\n\t;[]()").find(next) != kNowhere) {
+    if (is_between_numbers(next)) {
       text.accept(next);
       depth += (next == '[') - (next == ']');
       after_real &= next == ' ';
@@ -148,10 +157,10 @@ class RowParser {
     }
     std::complex<double> number;
     const std::string_view cell = take();
-    values_ += read_cell(cell, shape_.decimal_mark, number) && is_sample;
-    table_.met_complex |= is_sample && !shape_.is_complex && !cell.empty() &&
-                          !std::isnan(number.real()) && cell.find_first_of("ij") != kNowhere &&
-                          std::isfinite(number.real());
+    const bool is_value = read_cell(cell, shape_.decimal_mark, number) && is_sample;
+    values_ += is_value;
+    table_.met_complex |= is_value && !shape_.is_complex && std::isfinite(number.real()) &&
+                          cell.find_first_of("ij") != kNowhere;
     return number;
   }
 
@@ -203,8 +212,10 @@ std::string_view CellReader::take() {
     at = closing == kNowhere ? std::min(rest_.find('\n'), rest_.size()) : closing + 1;
   }
   for (int64_t depth = 0; at < rest_.size() && rest_[at] != '\n'; ++at) {
-    if (depth <= 0 && separates(rest_[at])) break;
-    depth += (rest_[at] == '[') - (rest_[at] == ']');
+    if (!depth && separates(rest_[at])) break;
+    if (rest_[at] == ']' && depth) --depth;
+    // Within a word, as in a terminal's colour code, a bracket opens no list.
+    if (rest_[at] == '[') depth += at == start || is_between_numbers(rest_[at - 1]);
   }
   std::string_view cell = trimmed(rest_.substr(start, at - start));
   if (closing != kNowhere && cell.size() == closing + 1 - start) {

@@ -135,11 +135,6 @@ def pickled_packets(content: _Bytes, at: int) -> tuple[list[int | bytes], int]:
 def parse_integers(text: str) -> bytes | None:
     """The int16 values of a list set apart by commas or spaces; None if it holds anything else."""
 
-def parse_cells(
-    lines: list[str], separator: str, decimal_mark: str, width: int
-) -> NDArray[np.complex128]:
-    """A row a line. NaN stands for a cell that is no number, and fills a line of another width."""
-
 def split_rows(
     text: str, separator: str, most_rows: int
 ) -> list[tuple[int, tuple[str, ...], str, bool]]:

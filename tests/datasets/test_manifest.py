@@ -258,6 +258,7 @@ def test_a_short_segment_is_filled_with_its_surroundings(tmp_path, load):
         ("file,label\n", "no rows"),
         ("file,label\n9.pcap,a\n", r"line 2: there is no file 9\.pcap"),
         ("file,label\n1.pcap,\n", "line 2: the label is empty"),
+        ("file,label\n1.pcap,#N/A\n", "line 2: the label is #N/A"),
         ("file,label\n1.pcap,a\n1.pcap,b\n", r"line 3: 1\.pcap is listed twice"),
         ("file,label,start_s,stop_s\n1.pcap,a,1,2\n1.pcap,b,,\n", "line 3: .* is listed twice"),
         ("file,label,start_s,stop_s\n1.pcap,a,1,2\n1.pcap,b,1,2\n", "line 3: repeats .* line 2"),

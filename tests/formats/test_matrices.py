@@ -111,7 +111,7 @@ def test_dates_beside_the_matrix(read_bytes):
     np.testing.assert_allclose(time_ns - 17 * 10**17, SECONDS * 1e9, atol=300)
     # Either order of day and month gives the same intervals.
     time_ns = read_bytes(content.replace("2023-11-14", "01/02/2023")).streams[0].time_ns
-    np.testing.assert_allclose(time_ns, SECONDS * 1e9, atol=300)
+    np.testing.assert_allclose(time_ns, (20 + SECONDS) * 1e9, atol=300)
 
 
 def test_times_of_no_clear_unit_are_not_guessed(read_bytes):
@@ -215,6 +215,9 @@ def zipped(content):
         (b"MATLAB 7.3 MAT-file".ljust(600), {}, "damaged or cut"),
         (table([['"1,273.92"', 5.5, 6]] * 3), {}, "'1,273.92' is ambiguous"),
         (table([["1.273", "5,5", 6]] * 3, ";"), {}, "'1.273' is ambiguous"),
+        (table([["1\xa0273,5", "5,5", 6]] * 3, ";"), {}, "'1 273,5' is ambiguous"),
+        (table([["(12)", 5, 6, 7]] * 3), {}, "leading minus"),
+        (table([["12-", 5, 6, 7]] * 3, header=NAMES[:4]), {}, "leading minus"),
         (table(AMPLITUDE[:, :3], header=["x", "y", "z"]), {}, "no numbered series"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",

@@ -84,6 +84,7 @@ def test_numbers(separator, beside, cell, expected):
         ("file,label\na,b\nc,d,e", "line 3 has 3 cells"),
         ('file,label\na,"b\nc,d\n', "line 2 opens a quote"),
         ('file,label\na,"b\nc,d', "line 2 opens a quote"),
+        ("file,label,start\na,[b,1", "line 2 opens a quote or bracket"),
         (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
         (b"PK\x03\x04", "is no xlsx workbook"),
         (b"\xd0\xcf\x11\xe0", "save it as xlsx or CSV"),

@@ -91,7 +91,7 @@ def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
 
 def folded(value: str) -> str:
     """A single letter keeps its case: an arm may well write both a and A."""
-    value = unicodedata.normalize("NFKC", value).removesuffix(".")
+    value = re.sub(r"^(\d+)\.0+$|\.$", r"\1", unicodedata.normalize("NFKC", value))
     return value.casefold() if len(value) > 1 else value
 
 

@@ -36,6 +36,7 @@ _UNITS: dict[str, tuple[Unit | None, float]] = {
     "utc": ("seconds", 1.0),
     "": (None, 1.0),
 }
+_NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#N/A|NaN|nan")  # of spreadsheets and pandas
 _MAX_NUMBER = 4e18  # a Unix time in nanoseconds
 _MAX_ENTRIES = 1_000_000
 
@@ -183,6 +184,8 @@ class _Columns:
     def values(self, cells: dict[str, str]) -> dict[str, str]:
         if not cells[self._label]:
             raise InputError("the label is empty")
+        if _NO_VALUE.fullmatch(cells[self._label]):
+            raise InputError(f"the label is {cells[self._label]}, which stands for a missing value")
         values = {name: cells[name] for name in self.descriptive if name != self._receiver}
         return values | {"label": cells[self._label], "receiver": cells.get(self._receiver, "")}
 

@@ -153,8 +153,9 @@ def _parse(text: str, is_header: HeaderTest) -> Table:
     for line, cells, kinds, quote_is_open in everything:
         if line <= header.line or cells == header.cells:
             continue
-        if quote_is_open:
-            raise InputError(f"line {line} opens a quote that is never closed")
+        last = cells[-1]
+        if quote_is_open or (separator in last and last.count("[") > last.count("]")):
+            raise InputError(f"line {line} opens a quote or bracket that is never closed")
         if any(cells[len(names) :]):
             raise InputError(
                 f"line {line} has {len(cells)} cells, but the header has {len(names)}; "

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.formats.matrices.variables import Array, Variables, plain_name
-from csi_edge.formats.times import DAY, SECOND, YEAR_2000, parse_time
+from csi_edge.formats.times import DAY, SECOND, YEAR_2000, WrittenTime, parse_time
 from csi_edge.formats.values import nanoseconds
 
 _UNITS_NS = {
@@ -19,6 +19,7 @@ _UNITS_NS = {
 }
 _UNIX_SECONDS = (1e9, 4e9)  # 2001 to 2096
 _COUNTER_NS = 1000 << 32  # radios count microseconds in 32 bits
+_SECONDS = re.compile(r":\d\d:([0-5]\d)(?:[.,:](\d+))?", re.ASCII)
 _MISSING = np.iinfo(np.int64).min
 
 
@@ -97,38 +98,50 @@ def _unit_ns(times: Array) -> int | None:
 
 
 def _from_text(name: str, *parts: Array) -> NDArray[np.int64] | None:
+    """A date and a time may be in two columns. Each different minute is parsed once."""
+    minutes: dict[str, int] = {}
+    places, seconds = [], []
+    for text in parts[0] if len(parts) == 1 else map("{} {}".format, *parts):
+        match = _SECONDS.search(text := str(text))
+        minute = f"{text[: match.start(1)]}00{text[match.end() :]}" if match else text
+        places.append(minutes.setdefault(minute, len(minutes)))
+        seconds.append(float(f"{match[1]}.{match[2] or 0}") if match else 0)
+    if (times := _read_times(name, list(minutes))) is None:
+        return None
+    times = times[places]
+    return np.where(times == _MISSING, times, times + nanoseconds(np.array(seconds), SECOND))
+
+
+def _read_times(name: str, texts: list[str]) -> NDArray[np.int64] | None:
     """Without a date, or where day and month could change places, only the intervals are kept."""
-    zone = re.search(r"utc(?:\+(\d))?", name)
-    written = [parse_time(" ".join(map(str, row))) for row in zip(*parts, strict=True)]
-    if zone:
+    written = list(map(parse_time, texts))
+    if zone := re.search(r"utc(?:\+(\d))?", name):
         stated = f"+0{zone[1] or 0}:00"
         written = [time and time._replace(zone=time.zone or stated) for time in written]
     if not (first := next(filter(None, written), None)):
         return None
     if not first.day:
-        is_elapsed = first.elapsed_ns is not None
-        times = _array(
-            [
-                time and (time.elapsed_ns if is_elapsed else time.on(date(1971, 1, 1)))
-                for time in written
-            ]
-        )
-        known = times != _MISSING
-        times[known] += np.r_[0, np.cumsum(np.diff(times[known]) < -DAY // 2)][: known.sum()] * DAY
+        times = _array([time and _of_day(time) for time in written])
+        known = np.flatnonzero(times != _MISSING)
+        times[known[1:]] += np.cumsum(np.diff(times[known]) < -DAY // 2) * DAY  # midnight
         return times
     dated = [time.dated() if time else {} for time in written]
     orders = next(filter(None, dated), {})
-    readings = [_array([each.get(order) for each in dated]) for order in orders]
 
     def doubt(times: NDArray[np.int64]) -> tuple[int, int]:
         return int(np.sum(times == _MISSING)), int(np.ptp(times[times != _MISSING]))
 
+    readings = sorted((_array([each.get(order) for each in dated]) for order in orders), key=doubt)
     if not readings:
         return None
-    best, *others = sorted(readings, key=doubt)
+    best, *others = readings
     if any(doubt(other) == doubt(best) and (other != best).any() for other in others):
         best[best != _MISSING] -= best[best != _MISSING].min()
     return best
+
+
+def _of_day(time: WrittenTime) -> int | None:
+    return time.on(date(1971, 1, 1)) if time.elapsed_ns is None else time.elapsed_ns
 
 
 def _array(times: list[int | None]) -> NDArray[np.int64]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,7 +25,9 @@ _FEWEST_ROWS_FOR_A_TREND = 12
 
 def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
     """With the columns of `--columns` named for their roles, which no other column keeps."""
-    roles, given = options.column_roles(), {}
+    if not (roles := options.column_roles()):
+        return list(names)
+    given = {}
     for role, which in roles:
         for column in column_numbers(which, names):
             given[column] = f"{role}_{column}" if role in SERIES_ROLES else role
@@ -83,6 +86,11 @@ def family_of(name: str) -> str:
 
 def families(names: Sequence[str]) -> dict[str, list[int]]:
     """The series of columns whose names differ only in their numbers, in the order of those."""
+    return {name: list(columns) for name, columns in _families(tuple(names)).items()}
+
+
+@lru_cache(maxsize=2)  # a data set's files share their header
+def _families(names: tuple[str, ...]) -> dict[str, list[int]]:
     found = defaultdict(list)
     numbers = [tuple(map(int, re.findall(r"\d{1,9}", name))) for name in names]
     for column, name in enumerate(names):

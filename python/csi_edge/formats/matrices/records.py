@@ -2,16 +2,30 @@
 
 import json
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from csi_edge.errors import InputError
-from csi_edge.formats.limits import MAX_JSON_BYTES, MAX_NESTED_ITEMS, MAX_VARIABLES, check_values
-from csi_edge.formats.matrices.variables import Array, Ragged, Shape, Variables, plain_name, spelt
+from csi_edge.formats.limits import (
+    MAX_JSON_BYTES,
+    MAX_NESTED_ITEMS,
+    MAX_VALUES,
+    MAX_VARIABLES,
+    check_values,
+)
+from csi_edge.formats.matrices.variables import (
+    Array,
+    Ragged,
+    Shape,
+    Variables,
+    plain_name,
+    role_of,
+    spelt,
+)
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source, text_encoding
 
@@ -46,7 +60,7 @@ def holds_packets(text: str) -> bool:
     with suppress(ValueError, RecursionError):
         while (at := text.find("{", at)) >= 0:
             record, at = decoder.raw_decode(text, at)
-            if _is_packet(dict(_fields(record))):
+            if _is_packet(_fields(record)):
                 return True
     return False
 
@@ -112,7 +126,7 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         if len(items) == 1 and not isinstance(items[0], dict):
             yield from _leaves(items[0], name)
         elif items and all(isinstance(item, dict) for item in items):
-            if any(_is_packet(dict(_fields(item))) for item in items):
+            if any(_is_packet(_fields(item)) for item in items):
                 yield name, from_records(items, f"{name}.")
         elif items and all(isinstance(item, str) for item in items):
             yield name, np.array(items, object)
@@ -124,19 +138,19 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 def from_records(records: Iterable[object], prefix: str = "") -> Variables:
     """Records without samples are other messages. A field that a record lacks is NaN or empty."""
-    columns: dict[str, dict[int, Any]] = {}
+    columns: dict[str, dict[int, Any]] = defaultdict(dict)
     count, size, skipped = 0, 0, Counter[str]()
     for record in records:
-        fields = dict(_fields(record)) if isinstance(record, Mapping) else {}
+        fields = _fields(record) if isinstance(record, dict) else {}
         if not _is_packet(fields):
             skipped["log lines"] += 1
             continue
         for name, value in fields.items():
-            columns.setdefault(name, {})[count] = value
-            size += value.size if isinstance(value, np.ndarray) else 8
+            columns[name][count] = value
+            size += value.size if type(value) is np.ndarray else 8
         count += 1
-        if size >> 20:
-            check_values((size + count * len(columns),))
+        if size > MAX_VALUES:
+            check_values((size,))
         if len(columns) > MAX_VARIABLES:
             raise InputError(f"is past the limit of {MAX_VARIABLES:,} fields")
     if not count:
@@ -146,30 +160,46 @@ def from_records(records: Iterable[object], prefix: str = "") -> Variables:
     arrays = {}
     for name, values in columns.items():
         in_us = plain_name(name) in _MICROSECONDS or (is_atheros and name == "timestamp")
-        arrays[prefix + name + "_us" * in_us] = _column(values, count)
+        column = _column(values, count)
+        if (
+            role_of(name) in ("time", "rssi")
+            and isinstance(column, np.ndarray)
+            and column.dtype == object
+        ):
+            with suppress(ValueError):  # numbers in quotes
+                column = column.astype(float)
+        arrays[prefix + name + "_us" * in_us] = column
     # A record with a whole matrix is an example, not a packet.
     by_packet = all(sum(n >= _FEWEST_VALUES for n in a.shape[1:]) < 2 for a in arrays.values())
     return Variables.of(arrays, by_packet=by_packet, skipped=skipped)
 
 
-def _fields(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+def _fields(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Numbers, text and arrays of numbers, with those of inner records under dotted names."""
+    fields = {}
     for key, value in record.items():
-        name = prefix + key
-        if isinstance(value, str) and _is_hex(key):
-            with suppress(ValueError):
-                yield name, np.frombuffer(bytes.fromhex(value), np.int8)
-        elif isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63):
-            yield name, value
-        elif isinstance(value, list | np.ndarray):
-            with suppress(ValueError, OverflowError):
-                if (array := np.asarray(value)).dtype.kind in "iufcb":
-                    vector = (
-                        array.reshape(-1) if array.size == max(array.shape, default=1) else array
-                    )
-                    yield name, array.item() if array.size == 1 else vector
-        elif isinstance(value, Mapping) and name.count(".") < DEEPEST:
-            yield from _fields(value, f"{name}.")
+        kind = type(value)
+        if kind is dict and prefix.count(".") < DEEPEST:
+            fields |= _fields(value, f"{prefix}{key}.")
+        elif kind is list or kind is np.ndarray or (kind is str and _is_hex(key)):
+            if (array := _as_array(value)) is not None:
+                fields[prefix + key] = array.item() if array.size == 1 else array
+        elif kind is str or kind is float or (kind is int and abs(value) < 2**63):
+            fields[prefix + key] = value
+    return fields
+
+
+def _as_array(value: Any) -> Array | None:
+    try:
+        if isinstance(value, str):
+            return np.frombuffer(bytes.fromhex(value), np.int8)
+        if isinstance(value, list):
+            is_complex = bool(value) and isinstance(value[0], str) and "j" in value[0]
+            return np.array(value, complex if is_complex else float)
+    except (ValueError, TypeError, OverflowError):
+        return None
+    array: Array = value.reshape(-1) if value.size == max(value.shape, default=1) else value
+    return array
 
 
 def _is_hex(name: str) -> bool:
@@ -177,7 +207,7 @@ def _is_hex(name: str) -> bool:
 
 
 def _is_packet(fields: dict[str, object]) -> bool:
-    return any(isinstance(v, np.ndarray) and v.size >= _FEWEST_VALUES for v in fields.values())
+    return any(type(v) is np.ndarray and v.size >= _FEWEST_VALUES for v in fields.values())
 
 
 def _column(values: dict[int, Any], count: int) -> Array | Ragged:

@@ -35,6 +35,8 @@ _MOST_FOOTERS = 4
 _FEWEST_LIKELY_VALUES = 12  # a robot's log of time and joints has fewer
 _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
+_ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]")
+_ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
 _UT_HAR_FILE = re.compile(r"input_.*\.csv|.*\.dat\.csv")
 
@@ -85,7 +87,7 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
 
 
 def _plain(text: str) -> str:
-    return text if text.isascii() else text.replace("\N{MINUS SIGN}", "-")
+    return text if text.isascii() else _ODD_SPACE.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
 
 
 def _whole_lines(text: str) -> str:
@@ -304,9 +306,7 @@ class _Parsed:
         self._uses = np.frombuffer(uses, np.uint8)
         self.skipped: Counter[str] = Counter()
         mark = find_decimal_mark(head.body, head.separator)
-        _refuse_thousands(
-            head.body, np.flatnonzero(self._uses & (_SAMPLE | _NUMBER)).tolist(), mark
-        )
+        _refuse_odd_numbers(head, uses, mark)
         shape = head.separator, mark, uses, head.fewest_cells
         samples, numbers, self._texts = [], [], list[str]()
         self._lists: list[list[tuple[Array, Array]]] = []
@@ -353,10 +353,17 @@ class _Parsed:
         return int(np.count_nonzero(self._uses[:column] & use))
 
 
-def _refuse_thousands(rows: list[Row], numeric: list[int], decimal_mark: str) -> None:
+def _refuse_odd_numbers(head: _Head, uses: bytes, decimal_mark: str) -> None:
+    """They would count as missing values, or turn a column of samples into one of text."""
     other_mark = "." if decimal_mark == "," else ","
-    for row in rows:
-        if "g" in row.kinds or other_mark in "".join(row.cells):
-            for column in numeric:
-                cell = row.cells[column] if column < len(row.cells) else ""
-                refuse_thousands(cell, decimal_mark, grouped_too=True)
+    is_numeric = [
+        use & (_SAMPLE | _NUMBER) or not head.header or head.header[at][-1:].isdigit()
+        for at, use in enumerate(uses)
+    ]
+    for row in head.body:
+        has_marks = "l" not in row.kinds and other_mark in "".join(row.cells)
+        for found in re.finditer("[^l]" if has_marks else "[gt]", row.kinds[: len(uses)]):
+            if is_numeric[found.start()]:
+                refuse_thousands(cell := row.cells[found.start()], decimal_mark, grouped_too=True)
+                if _ACCOUNTANTS_MINUS.fullmatch(cell):
+                    raise InputError(f"holds {cell!r}; save negative numbers with a leading minus")

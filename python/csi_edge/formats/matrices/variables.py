@@ -103,6 +103,7 @@ def plain_name(name: str) -> str:
     return "_".join(re.findall(r"[a-z0-9+]+", name.rpartition(".")[2].lower().replace("µ", "u")))
 
 
+@lru_cache(maxsize=4096)
 def role_of(name: str) -> str | None:
     match = _ROLE.fullmatch(plain_name(name).replace("+", "_"))
     return next(role for role in _ROLES if match[role]) if match else None
