@@ -1,6 +1,6 @@
 """How well each transmitter is heard: rate, jitter, gaps and signal strength."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,7 +88,7 @@ class LinkMeter:
         self._decoder = PacketDecoder(chip)
         self._links: dict[Hashable, LinkStatistics] = {}
 
-    def add(self, packets: list[Packet]) -> list[Packet]:
+    def add(self, packets: Sequence[Packet]) -> list[Packet]:
         """Returns those that are CSI."""
         add = self._decoder.add_payload
         accepted = [p for p in packets if add(p.payload, p.time_ns, p.receiver)]

@@ -1,10 +1,10 @@
 """What travels between the tools."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, overload
 
-from csi_edge.formats import decoded
+from csi_edge._streams import PacketBatch
 
-CSI_MAGICS = b"\x11\x11", decoded.MAGIC  # how Nexmon's payloads start, and other radios'
 NOT_CSI = "not CSI"
 
 
@@ -12,6 +12,31 @@ class Packet(NamedTuple):
     receiver: str
     time_ns: int  # of capture, as Unix time
     payload: bytes  # Nexmon's UDP payload, untouched, or another radio's decoded packet
+
+
+class ReceivedPackets(Sequence[Packet]):
+    """A socket's batch. `Recognizer` reads it where it lies, without an object for each packet."""
+
+    def __init__(self, batch: PacketBatch, is_local: bool, shared_ids: Sequence[str]) -> None:
+        self.batch, self.is_local = batch, is_local
+        self.shared_ids = shared_ids  # that two relays use at once; their packets are left out
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @overload
+    def __getitem__(self, place: int) -> Packet: ...
+    @overload
+    def __getitem__(self, place: slice) -> list[Packet]: ...
+    def __getitem__(self, place: int | slice) -> Packet | list[Packet]:
+        found = range(len(self))[place]
+        return Packet(*self.batch[found]) if isinstance(found, int) else [self[n] for n in found]
+
+    def __iter__(self) -> Iterator[Packet]:
+        return map(Packet._make, map(self.batch.__getitem__, range(len(self))))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
 
 def numbered_receiver(number: int) -> str:

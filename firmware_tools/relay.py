@@ -4,7 +4,7 @@ import ipaddress
 import socket
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from csi_edge.errors import InputError
 from csi_edge.firmware_tools.packet import Packet, numbered_receiver
@@ -38,7 +38,7 @@ def relay(source: PacketSource, sender: Sender, identity: str | None) -> None:
     watchdog = Watchdog(source)
     names = {name: following(identity, n) for n, name in enumerate(source.receivers) if identity}
 
-    def renamed(batch: list[Packet], first: str) -> Iterator[Packet]:
+    def renamed(batch: Sequence[Packet], first: str) -> Iterator[Packet]:
         for receiver, time_ns, payload in batch:
             if receiver not in names and len(names) < MAX_RECEIVERS:
                 names[receiver] = following(first, len(names))

@@ -1,16 +1,18 @@
 """Three receivers at 1,000 packets a second each, and 30 predictions a second, in real time.
 
-    python -m benchmarks.live.latency [--seconds 30] [--work DIR]
+    python -m benchmarks.live.latency [--seconds 30] [--work DIR] [--against PYTHON]
 
 Latency runs from just before the packet that completes a window is sent until another process has
 read the prediction from csi-live's stdout. The packets are simulated, 80 MHz wide, and enveloped.
 It needs two idle cores: on busy ones, the latency is mostly the wait for a turn.
+With --against, the csi-edge of another environment trains the models and runs each case too.
 """
 
 import argparse
 import json
 import multiprocessing
 import socket
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -68,10 +70,10 @@ def latencies_ms(live: LiveProcess, grid: Grid, sent: NDArray[np.int64]) -> NDAr
     return np.array(found)
 
 
-def measure(model: Path, seconds: float, *options: str) -> list[object]:
+def measure(model: Path, seconds: float, python: str, *options: str) -> list[float]:
     grid = Grid(ORIGIN_NS, load(model).spec.rate_hz or RATE_HZ)
     with (
-        LiveProcess(model, "--predictions", PREDICTIONS_PER_S, *options) as live,
+        LiveProcess(model, "--predictions", PREDICTIONS_PER_S, *options, python=python) as live,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as sender,
     ):
         sending = sender.submit(send, live.address, seconds)
@@ -87,32 +89,41 @@ def measure(model: Path, seconds: float, *options: str) -> list[object]:
         sent, peak, status = sending.result(), live.megabytes("VmHWM"), live.stop()
     delays = latencies_ms(live, grid, sent)
     lost = len(sent) * TRAFFIC.receivers - status["packets"] + sum(status["dropped"].values())
-    percentiles = (f"{each:.2f}" for each in np.percentile(delays, [50, 99]))
-    return [len(delays), *percentiles, f"{share:.1%}", f"{peak:.0f}", lost]
+    return [len(delays), *np.percentile(delays, [50, 99]), 100 * share, peak, lost]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30.0)
+    parser.add_argument("--against", metavar="PYTHON", help="an older version's interpreter")
+    parser.add_argument("--only", default="", metavar="TEXT", help="the cases whose name has it")
     add_work_option(parser)
     args = parser.parse_args()
+    oldest, rows = args.against or sys.executable, []
     with work_folder(args) as work:
-        model = simulated(work / "three_receivers", TRAINING, 9)
-        # Only its size matters here: 450 packets, as the other's, but at the full rate.
+        # Only their sizes matter here: 450 packets, at 30 Hz and at the full rate.
+        model = simulated(work / "three_receivers", TRAINING, 5, "--epochs", 2, python=oldest)
         brief = replace(TRAFFIC, task="motions", classes=("Arc", "SLFW"))
-        fast = simulated(work / "full_rate", brief, 3, "--window", 450, "--epochs", 1)
+        fast = simulated(
+            work / "full_rate", brief, 3, "--window", 450, "--epochs", 1, python=oldest
+        )
         cases = {
             "30 Hz model": [model],
             "30 Hz model, --sliding": [model, "--sliding"],
             "30 Hz model, --web with a browser": [model, "--web", "0"],
             "1,000 Hz model, --sliding": [fast, "--sliding"],
         }
-        rows = [
-            [name, *measure(Path(path), args.seconds, *map(str, options))]
-            for name, (path, *options) in cases.items()
-        ]
-    print_table(["case", "predictions", "p50 ms", "p99 ms", "of a core", "peak MB", "lost"], rows)
-    print("Targets: p99 under 5 ms, under 25% of a core, under 80 MB, nothing lost")
+        for name, (path, *options) in cases.items():
+            if args.only not in name:
+                continue
+            ours = measure(Path(path), args.seconds, sys.executable, *map(str, options))
+            rows.append([name, *(f"{figure:.3g}" for figure in ours)])
+            if args.against:
+                theirs = measure(Path(path), args.seconds, args.against, *map(str, options))
+                rows.append(["  the other version", *(f"{figure:.3g}" for figure in theirs)])
+                ratios = (f"{b / a:.1f}x" for a, b in zip(ours[1:4], theirs[1:4], strict=True))
+                rows.append(["  ratio", "", *ratios, "", ""])
+    print_table(["case", "predictions", "p50 ms", "p99 ms", "% of a core", "peak MB", "lost"], rows)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,12 @@
 
 import argparse
 import contextlib
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from csi_edge.cli.commands import COMMANDS
 from csi_edge.datasets.simulator import Setup, write_dataset
 
 
@@ -21,25 +21,31 @@ def work_folder(args: argparse.Namespace) -> Iterator[Path]:
         yield args.work or Path(scratch)
 
 
-def trained(folder: Path, data: Path, *options: object) -> Path:
-    """The int8 model file, which is made unless `folder` has it."""
+def trained(folder: Path, data: Path, *options: object, python: str = sys.executable) -> Path:
+    """The int8 model file, which the csi-edge of `python` makes unless `folder` has it."""
     if found := _model_in(folder):
         return found
-    with tempfile.TemporaryDirectory() as run, contextlib.redirect_stdout(sys.stderr):
-        training = [data, "-o", run, "--threads", 1, *options]
-        if COMMANDS["train"](list(map(str, training))):
-            raise SystemExit("training failed")
-        COMMANDS["export"]([run, "-o", str(folder)])
+    with tempfile.TemporaryDirectory() as run:
+        training = ["train", data, "-o", run, "--threads", 1, *options]
+        subprocess.run(
+            [python, "-m", "csi_edge", *map(str, training)], stdout=sys.stderr, check=True
+        )
+        # Its status is 1 for a model that is barely trained, which still does for timing.
+        subprocess.run([python, "-m", "csi_edge", "export", run, "-o", folder], stdout=sys.stderr)
     if found := _model_in(folder):
         return found
     raise SystemExit("the export failed")
 
 
-def simulated(folder: Path, setup: Setup, per_class: int = 30, *options: object) -> Path:
+def simulated(
+    folder: Path, setup: Setup, per_class: int = 30, *options: object, python: str = sys.executable
+) -> Path:
     if found := _model_in(folder):
         return found
     with tempfile.TemporaryDirectory() as data:
-        return trained(folder, write_dataset(data, setup, per_class, seed=0), *options)
+        return trained(
+            folder, write_dataset(data, setup, per_class, seed=0), *options, python=python
+        )
 
 
 def _model_in(folder: Path) -> Path | None:

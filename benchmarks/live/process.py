@@ -1,7 +1,6 @@
 """A `csi-live` process on a loopback port of its own choosing, watched from outside (Linux)."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -19,8 +18,8 @@ _BURST, _MOST_QUEUED_BYTES = 32, 100_000  # within the smallest usual socket buf
 
 
 class LiveProcess:
-    def __init__(self, model: Path, *options: object) -> None:
-        command = [sys.executable, "-m", "csi_edge", "live", model, "--listen", "127.0.0.1:0"]
+    def __init__(self, model: Path, *options: object, python: str = sys.executable) -> None:
+        command = [python, "-m", "csi_edge", "live", model, "--listen", "127.0.0.1:0"]
         self.process = subprocess.Popen(
             list(map(str, [*command, *options])), stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
@@ -64,8 +63,8 @@ class LiveProcess:
         return int(status.split(f"{kind}:")[1].split()[0]) * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
 
     def stop(self) -> dict[str, Any]:
         """Returns its last status."""

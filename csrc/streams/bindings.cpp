@@ -6,6 +6,7 @@
 
 #include "streams/motion_meter.h"
 #include "streams/resampler.h"
+#include "streams/socket_reader.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -254,7 +255,10 @@ std::vector<std::pair<int64_t, float>> levels_of_ticks(MotionMeter& meter, const
 
 }  // namespace
 
+void bind_sockets(py::module_& module);
+
 PYBIND11_MODULE(_streams, module) {
+  bind_sockets(module);
   const std::pair<const char*, Due> dues[] = {
       {"NOTHING", Due::kNothing},   {"TICKS", Due::kTicks}, {"REVIEW", Due::kReview},
       {"UNROUTED", Due::kUnrouted}, {"GAP", Due::kGap},     {"SET_BACK", Due::kSetBack}};
@@ -318,6 +322,13 @@ PYBIND11_MODULE(_streams, module) {
            [](MergedRows& rows, Resampler& resampler) { return int(rows.feed(resampler)); });
   py::class_<Resampler>(module, "Resampler")
       .def(py::init(&make_resampler), "chip"_a, "timeout_ns"_a, "kept_ns"_a)
+      .def("feed",
+           [](Resampler& self, const PacketBatch& packets, size_t at) {
+             return feed(at, packets.size(), [&](size_t n) {
+               const auto [receiver, time, payload] = packets[n];
+               return self.add_datagram(receiver, time, payload);
+             });
+           })
       .def("feed",
            [](Resampler& self, const py::list& packets, size_t at) {
              return feed(at, packets.size(),

@@ -4,7 +4,7 @@ import time
 import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from csi_edge.errors import CsiWarning
@@ -34,11 +34,12 @@ class PacketSource(ABC):
         self.name = name
         self.dropped: Counter[str] = Counter()  # reason -> packets
         self._delivered_at = 0.0
+        self._expected_ns: int | None = None
         self._interrupted: list[str] = []
 
-    def read(self, timeout_s: float = 0.1) -> list[Packet] | None:
-        """The next packets; an empty list if none came in time, and None at the end."""
-        if (rest := min(self._delivered_at + self.batch_s - time.monotonic(), timeout_s)) > 0:
+    def read(self, timeout_s: float = 0.1) -> Sequence[Packet] | None:
+        """The next packets, or an empty batch if none came in time, and None at the end."""
+        if (rest := min(self._rest_s(), timeout_s)) > 0:
             time.sleep(rest)
             timeout_s -= rest
         batch = self._read(max(timeout_s, 0.0))
@@ -46,11 +47,18 @@ class PacketSource(ABC):
         self._delivered_at = time.monotonic() if keeping_up else 0.0
         return batch
 
-    def __iter__(self) -> Iterator[list[Packet]]:
+    def __iter__(self) -> Iterator[Sequence[Packet]]:
         return iter(self.read, None)
 
     @abstractmethod
-    def _read(self, timeout_s: float) -> list[Packet] | None: ...
+    def _read(self, timeout_s: float) -> Sequence[Packet] | None: ...
+
+    def expect(self, time_ns: int | None) -> None:
+        """Nothing will be done with the packets until one of this time has come."""
+        self._expected_ns = time_ns
+
+    def _rest_s(self) -> float:
+        return self._delivered_at + self.batch_s - time.monotonic()
 
     def senders(self) -> list[SenderStatus]:
         return []

@@ -1,26 +1,26 @@
 """Sources that read a socket, with the kernel's time of arrival."""
 
-import errno
-import select
 import socket
-import struct
 import sys
 import time
 from abc import abstractmethod
+from collections import Counter, deque
 from contextlib import suppress
-from typing import Any
 
+from csi_edge._streams import SocketReader
 from csi_edge.errors import InputError
-from csi_edge.firmware_tools import envelope
+from csi_edge.firmware_tools import clock
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.clock import SECOND, now_ns
-from csi_edge.firmware_tools.packet import CSI_MAGICS, NOT_CSI, Packet
+from csi_edge.firmware_tools.envelope import SenderStatus
+from csi_edge.firmware_tools.packet import ReceivedPackets
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
-from csi_edge.formats.nexmon import udp_payload
 
 BUFFER_FULL = "socket buffer full"
 BUFFER_BYTES = 4 << 20  # about a second of three busy receivers
-MAX_DATAGRAM = 65535
+_DATAGRAM_BYTES = 2304  # that the kernel counts for one of Nexmon's
+_WAKE_EARLY_S, _OVERDUE_S, _LONGEST_REST_S = 0.0003, 0.005, 0.05
+_COUNT_EVERY_S = 0.1
 
 # Linux's numbers, which Python's socket module does not name.
 _SO_RCVBUFFORCE = 33
@@ -28,11 +28,9 @@ _SO_TIMESTAMPNS = 35
 _SO_MEMINFO = 55
 _SOL_PACKET, _PACKET_STATISTICS = 263, 6
 _ETH_P_IP = 0x0800
-_RAW_IP_LINK = 101
 
-_TIMESPEC = struct.Struct("@ll")
+_IP_FAMILIES = socket.AF_INET, socket.AF_INET6
 _ON_LINUX = sys.platform == "linux"
-_MAX_WAIT_NS = 30 * SECOND  # in the socket; anything else means that the wall clock was set
 
 
 class _SocketSource(PacketSource):
@@ -45,36 +43,37 @@ class _SocketSource(PacketSource):
             opened.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
             with suppress(PermissionError):  # only the privileged may pass net.core.rmem_max
                 opened.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, BUFFER_BYTES)
-        self._poller = select.poll()
-        self._poller.register(opened, select.POLLIN)
+        self._reader = SocketReader(opened.family not in _IP_FAMILIES, clock.WALL_AT_BOOT_NS)
+        self._opener = self._reader.opener
+        self._shared_ids: list[str] = []
+        self._room = opened.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) / _DATAGRAM_BYTES
+        self._rate_hz = 0.0  # of datagrams; it rises at once and falls slowly
+        self._delays_ns = deque([0], maxlen=16)  # the least of each recent batch
+        self._read_at = self._count_at = 0.0
 
-    def _read(self, timeout_s: float) -> list[Packet]:
-        batch: list[Packet] = []
-        if not self._poller.poll(timeout_s * 1000):
-            return batch
-        receive, unpack = self._socket.recvmsg, self._unpack
-        wall_to_steady = now_ns() - time.time_ns()
-        for _ in range(MAX_BATCH):
-            try:
-                data, stamps, _, sender = receive(MAX_DATAGRAM, 64)
-            except OSError as error:
-                if error.errno in (errno.EAGAIN, errno.ENETDOWN):
-                    break
-                raise
-            arrived = now_ns()
-            if stamps:
-                seconds, nanoseconds = _TIMESPEC.unpack(stamps[0][2])
-                stamp = seconds * SECOND + nanoseconds + wall_to_steady
-                if 0 <= arrived - stamp < _MAX_WAIT_NS:
-                    arrived = stamp
-            if packet := unpack(data, sender, arrived):
-                batch.append(packet)
-        if _ON_LINUX and (overflow := self._new_overflow()):
-            self.dropped[BUFFER_FULL] += overflow
-        return batch
+    def _read(self, timeout_s: float) -> ReceivedPackets:
+        batch = self._reader.read(self._socket.fileno(), timeout_s, MAX_BATCH)
+        now, datagrams, packets = time.monotonic(), batch.datagrams, len(batch)
+        rate_hz = datagrams / max(now - self._read_at, 0.002)
+        self._rate_hz, self._read_at = max(rate_hz, 0.98 * self._rate_hz), now
+        if packets:
+            self._delays_ns.append(batch.least_delay_ns)
+        if now >= self._count_at or packets < datagrams or not 0 < packets < self._room / 2:
+            self._count_at = now + _COUNT_EVERY_S
+            overflow = {BUFFER_FULL: self._new_overflow() if _ON_LINUX else 0}
+            self.dropped.update(self._opener.take_refused() | overflow)
+            self.dropped += Counter()  # which removes the zeros
+            self._shared_ids = self._opener.shared_identities(now_ns())
+        return ReceivedPackets(batch, self.is_local, self._shared_ids)
 
-    @abstractmethod
-    def _unpack(self, data: bytes, sender: Any, arrived_ns: int) -> Packet | None: ...
+    def _rest_s(self) -> float:
+        """Sleep until just before the awaited packet, but never long enough to fill the socket."""
+        rest_s = super()._rest_s()
+        if self._expected_ns is not None and self._delivered_at:
+            due_in_s = (self._expected_ns + min(self._delays_ns) - now_ns()) / SECOND
+            if due_in_s > -_OVERDUE_S:
+                rest_s = min(due_in_s - _WAKE_EARLY_S, _LONGEST_REST_S)
+        return min(rest_s, self._room / 3 / max(self._rate_hz, 1))
 
     @abstractmethod
     def _new_overflow(self) -> int:
@@ -99,19 +98,13 @@ class UdpSource(_SocketSource):
             raise InputError(f"{address}: cannot listen there: {error.strerror}") from error
         self.address = Address(*opened.getsockname()[:2])
         super().__init__(str(self.address), opened)
-        self._opener = envelope.Opener(self.dropped)
         self._overflow = 0
 
-    def senders(self) -> list[envelope.SenderStatus]:
-        return self._opener.senders()
-
-    def _unpack(self, data: bytes, sender: Any, arrived_ns: int) -> Packet | None:
-        if data.startswith(envelope.MAGIC):
-            return self._opener.open(data, arrived_ns)
-        if data.startswith(CSI_MAGICS):
-            return Packet(sender[0].removeprefix("::ffff:"), arrived_ns, data)
-        self.dropped[NOT_CSI] += 1
-        return None
+    def senders(self) -> list[SenderStatus]:
+        return [
+            SenderStatus(name, None if offset_ns is None else offset_ns / SECOND, packets, lost)
+            for name, offset_ns, packets, lost in self._opener.senders()
+        ]
 
     def _new_overflow(self) -> int:
         counters = self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 36)
@@ -143,7 +136,7 @@ class InterfaceSource(_SocketSource):
         super().__init__(interface, opened)
         opened.bind((interface, _ETH_P_IP))
 
-    def _read(self, timeout_s: float) -> list[Packet]:
+    def _read(self, timeout_s: float) -> ReceivedPackets:
         batch = super()._read(timeout_s)
         if not batch:
             # Reloading the driver makes a new interface with the old name.
@@ -151,12 +144,6 @@ class InterfaceSource(_SocketSource):
                 if self._socket.getsockname()[0] != self.name:
                     self._socket.bind((self.name, _ETH_P_IP))
         return batch
-
-    def _unpack(self, data: bytes, sender: Any, arrived_ns: int) -> Packet | None:
-        if found := udp_payload(data, _RAW_IP_LINK):
-            return Packet(found[0], arrived_ns, found[1])
-        self.dropped[NOT_CSI] += 1
-        return None
 
     def _new_overflow(self) -> int:
         counters = self._socket.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 _Times: TypeAlias = NDArray[np.int64]  # nanoseconds
 _Rows: TypeAlias = NDArray[Any]  # contiguous int16 pairs, float32 amplitudes or complex64
+_Packet: TypeAlias = tuple[str, int, bytes]  # receiver, time in ns, payload
 
 # What feeding has made due. After the last three, the packet has not been taken yet.
 NOTHING: Final[int]
@@ -19,6 +20,30 @@ SET_BACK: Final[int]
 
 def steady_times(time_ns: _Times) -> tuple[_Times, bool]:
     """Times that never decrease, and whether the clock was set back."""
+
+class ClockOffset:
+    def update(self, sent_ns: int, arrived_ns: int) -> int: ...
+
+class Opener:
+    def open(self, datagram: bytes, arrived_ns: int) -> _Packet | None: ...
+    def take_refused(self) -> dict[str, int]:
+        """By reason, since the last call. A lost packet that has come after all counts -1."""
+
+    def senders(self) -> list[tuple[str, int | None, int, int]]:
+        """Each relay's identity, clock offset in ns, packets and lost packets."""
+
+    def shared_identities(self, now_ns: int) -> list[str]: ...
+
+class PacketBatch:
+    least_delay_ns: int
+    datagrams: int
+    def __len__(self) -> int: ...
+    def __getitem__(self, place: int, /) -> _Packet: ...
+
+class SocketReader:
+    opener: Opener
+    def __init__(self, ip_frames: bool, clock_origin_ns: int) -> None: ...
+    def read(self, descriptor: int, timeout_s: float, most: int, /) -> PacketBatch: ...
 
 class Grid:
     origin_ns: int
@@ -109,7 +134,7 @@ class Resampler:
     dropped: dict[str, int]
     unrouted_format: RowFormat | None
     def __init__(self, chip: str | None, timeout_ns: int, kept_ns: int) -> None: ...
-    def feed(self, packets: Sequence[tuple[str, int, bytes]], at: int, /) -> tuple[int, int]:
+    def feed(self, packets: list[_Packet] | PacketBatch, at: int, /) -> tuple[int, int]:
         """Take packets from `at` on. Returns what is due, and the first place not taken."""
 
     def route(self, queue: PacketQueue) -> None: ...

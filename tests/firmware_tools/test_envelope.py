@@ -1,14 +1,12 @@
 import random
-import tracemalloc
-from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csi_edge.firmware_tools import envelope
-from csi_edge.firmware_tools.clock import SECOND, ClockOffset
-from csi_edge.firmware_tools.envelope import Opener, Sealer
+from csi_edge._streams import ClockOffset, Opener
+from csi_edge.firmware_tools.clock import SECOND
+from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
 
 NOW = 1_800_000_000 * SECOND
@@ -30,15 +28,15 @@ def test_the_layout_is_the_documented_one():
 
 @pytest.mark.parametrize("skew_s", [-86_400 * 365, -7.5, 0, 3.2])
 def test_a_skewed_and_drifting_clock_is_followed_through_queueing_delays(skew_s):
-    rng, sealer, opener, errors = random.Random(0), Sealer(), Opener(Counter()), []
+    rng, sealer, opener, errors = random.Random(0), Sealer(), Opener(), []
     for tick in range(3000):
         true = NOW + tick * 30 * MS
         theirs = true + int(skew_s * SECOND) + (true - NOW) // 20_000  # 50 ppm fast
         held, delay = rng.randrange(5 * MS), MS // 5 + int(rng.expovariate(1 / (8 * MS)))
         datagram = sealer.seal(Packet("pi", theirs, PAYLOAD), sent_ns=theirs + held)
-        errors.append(abs(opener.open(datagram, true + held + delay).time_ns - true))
+        errors.append(abs(opener.open(datagram, true + held + delay)[1] - true))
     assert max(errors[100:]) < 1.5 * MS
-    assert opener.senders()[0].clock_offset_s == pytest.approx(-skew_s, abs=0.01)
+    assert opener.senders()[0][1] / SECOND == pytest.approx(-skew_s, abs=0.01)
 
 
 @pytest.mark.parametrize("jump_s", [-3600, -2, 2, 3600])
@@ -59,46 +57,58 @@ def test_a_stalled_network_is_not_taken_for_a_clock_jump():
 
 @given(st.lists(st.integers(1, 40), max_size=120))
 def test_each_packet_is_delivered_once_in_any_order(order):
-    datagrams, dropped = sealed(41), Counter()
-    opener = Opener(dropped)
+    datagrams, opener = sealed(41), Opener()
     opened = [opener.open(datagrams[i], NOW) for i in [0, *order]]
-    assert [p.time_ns - NOW for p in opened if p] == list(dict.fromkeys([0, *order]))
-    assert dropped[envelope.DUPLICATE] == len(order) - len(set(order))
-    assert dropped[envelope.LOST] == max([0, *order]) - len(set(order))
+    assert [p[1] - NOW for p in opened if p] == list(dict.fromkeys([0, *order]))
+    dropped = opener.take_refused()
+    assert dropped.get("duplicate", 0) == len(order) - len(set(order))
+    assert dropped.get("lost on the way", 0) == max([0, *order]) - len(set(order))
 
 
 def test_a_restarted_relay_is_not_a_duplicate():
-    opener = Opener(Counter())
+    opener = Opener()
     assert all(opener.open(datagram, NOW) for datagram in sealed(30) + sealed(20))
-    assert [sender.packets for sender in opener.senders()] == [20]
+    assert [packets for _, _, packets, _ in opener.senders()] == [20]
+
+
+def test_stragglers_of_a_restarted_relay_are_no_second_relay():
+    old, new, opener = sealed(30), sealed(30), Opener()
+    order = [*old[:28], *new[:2], old[28], new[2], old[29], *new[3:]]
+    assert all(opener.open(datagram, NOW) for datagram in order)
+
+
+def test_two_relays_with_one_id_are_both_refused_until_one_stops():
+    ours, theirs, other, opener = sealed(60), sealed(30), sealed(30, "pi"), Opener()
+    turns = zip(ours, theirs, other, strict=False)
+    opened = [[opener.open(datagram, NOW) for datagram in turn] for turn in turns]
+    assert all(not a and not b and c for a, b, c in opened[6:])
+    assert opener.shared_identities(NOW) == ["10.10.10.1"]
+    later = [opener.open(each, NOW + n * SECOND // 5) for n, each in enumerate(ours[30:])]
+    assert all(later[15:]) and opener.shared_identities(NOW + 6 * SECOND) == []
 
 
 @given(st.integers(0, 60), st.binary(max_size=12), st.integers(4, 70))
 def test_a_damaged_envelope_is_delivered_or_counted(position, junk, length):
     first, second = sealed(2)
-    dropped = Counter()
-    opener = Opener(dropped)
+    opener = Opener()
     opener.open(first, NOW)
     packet = opener.open((second[:position] + junk + second[position + len(junk) :])[:length], NOW)
-    assert 0 <= packet.time_ns < 2**62 if packet else dropped.total() == 1
+    assert 0 <= packet[1] < 2**62 if packet else sum(opener.take_refused().values()) == 1
 
 
 def test_a_newer_version_is_named():
-    dropped = Counter()
-    assert Opener(dropped).open(b"CSIR\x02" + sealed(1)[0][5:], NOW) is None
-    assert dropped == {envelope.NEWER: 1}
+    opener = Opener()
+    assert opener.open(b"CSIR\x02" + sealed(1)[0][5:], NOW) is None
+    assert opener.take_refused() == {"envelope of a newer csi-edge": 1}
 
 
-def test_a_flood_of_senders_takes_no_memory_and_evicts_no_relay():
-    regular, opener = sealed(30), Opener(Counter())
+def test_a_flood_of_senders_is_forgotten_and_evicts_no_relay():
+    regular, opener = sealed(30), Opener()
     flood = [sealed(1, f"stranger {index}")[0] for index in range(10_000)]
     for datagram in regular:
         opener.open(datagram, NOW)
-    tracemalloc.start()
     for datagram in flood:
         opener.open(datagram, NOW)
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert held < 400_000
+    assert opener.open(flood[0], NOW) and not opener.open(flood[-1], NOW)
     assert opener.open(regular[-1], NOW) is None
-    assert [sender.receiver for sender in opener.senders()] == ["10.10.10.1"]
+    assert [name for name, *_ in opener.senders()] == ["10.10.10.1"]

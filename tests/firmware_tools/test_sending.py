@@ -23,7 +23,7 @@ SKEWED_RELAY = """
 import sys
 from csi_edge.cli.commands import relay
 from csi_edge.firmware_tools import clock, sending
-clock._WALL_AT_BOOT_NS += int(float(sys.argv[1]) * 1e9)
+clock.WALL_AT_BOOT_NS += int(float(sys.argv[1]) * 1e9)
 sys.exit(relay(sys.argv[2:]))
 """
 

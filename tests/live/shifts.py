@@ -1,8 +1,13 @@
 """A short simulated shift, and ways to judge what is found in it."""
 
+import socket
+
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
 from csi_edge.events.scoring import Interval
+from csi_edge.firmware_tools.address import Address
+from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
+from csi_edge.firmware_tools.sources import UdpSource
 from csi_edge.live import Event, LiveSettings, Recognizer
 
 SETUP = Setup("motions", rate_hz=15, bandwidth_mhz=40, room=4, classes=("Arc", "Rectangle", "SLFW"))
@@ -24,6 +29,27 @@ def seconds(packet):
 def recognise(model, packets, settings=QUICK, **options):
     recognizer = Recognizer(model, settings, **options)
     return recognizer.feed(packets) + recognizer.finish(), recognizer
+
+
+def sealed(packets):
+    sealer = Sealer()
+    return [sealer.seal(packet, recorded=True) for packet in packets]
+
+
+def through_socket(recognizer, datagrams):
+    found = []
+    with UdpSource(Address("127.0.0.1", 0)) as source, socket.socket(type=socket.SOCK_DGRAM) as out:
+        source.batch_s = 0
+        for first in range(0, len(datagrams), 40):
+            waiting = sum(
+                bool(out.sendto(d, source.address)) for d in datagrams[first : first + 40]
+            )
+            while waiting:
+                batch = source.read(10)
+                assert batch.batch.datagrams
+                waiting -= batch.batch.datagrams
+                found += recognizer.feed(batch)
+    return found
 
 
 def of_type(messages, *kinds):

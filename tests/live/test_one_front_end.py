@@ -1,6 +1,5 @@
 """A capture gives the same windows and events by every way in, whatever has happened to it."""
 
-import socket
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +7,21 @@ import pytest
 
 import csi_edge
 from csi_edge.datasets.unlabelled import read_recordings
-from csi_edge.firmware_tools.envelope import Sealer
-from csi_edge.firmware_tools.sources import FileSource, UdpSource
+from csi_edge.firmware_tools.sources import FileSource
 from csi_edge.formats.writer import PcapWriter, wrap_payload
 from csi_edge.live import Event, Recognizer, Unknown
 from csi_edge.live.timeline import find_events
-from tests.firmware_tools.traffic import LOOPBACK
-from tests.live.shifts import LABELS, QUICK, RIGHT, SHIFT, labels, of_type, seconds
+from tests.live.shifts import (
+    LABELS,
+    QUICK,
+    RIGHT,
+    SHIFT,
+    labels,
+    of_type,
+    sealed,
+    seconds,
+    through_socket,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
 
@@ -91,17 +98,7 @@ def from_file(recognizer, path):
 
 
 def from_socket(recognizer, packets):
-    found, sealer = [], Sealer()
-    with UdpSource(LOOPBACK) as source, socket.socket(type=socket.SOCK_DGRAM) as outlet:
-        source.batch_s = 0
-        for first in range(0, len(packets), 40):
-            for packet in packets[first : first + 40]:
-                outlet.sendto(sealer.seal(packet, recorded=True), source.address)
-            while recognizer.packets < min(first + 40, len(packets)):
-                batch = source.read(10)
-                assert batch
-                found += recognizer.feed(batch)
-    return found + recognizer.finish()
+    return through_socket(recognizer, sealed(packets)) + recognizer.finish()
 
 
 def events(messages, origin=0.0):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Shift
+from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown
 from csi_edge.live.links import MAX_STREAMS
 from tests.live.shifts import (
@@ -23,7 +24,9 @@ from tests.live.shifts import (
     of_type,
     packets_of,
     recognise,
+    sealed,
     seconds,
+    through_socket,
 )
 
 SECOND = 10**9
@@ -158,6 +161,30 @@ def test_strangers_stand_in_only_for_all_receivers_and_say_so(model, packets):
     assert recognise(model, one)[0] == []
     asked = DataOptions(receivers=(LEFT, "10.0.0.1"))
     assert labels(recognise(model, one, options=asked)[0]) == LABELS
+
+
+@pytest.mark.parametrize("asked", [(), ("1", "2"), ("10.0.0.1", "10.0.0.2")])
+def test_through_a_socket_strangers_are_used_only_by_name(model, packets, asked):
+    names = {LEFT: "10.0.0.1", RIGHT: "10.0.0.2"}
+    theirs = [p._replace(receiver=names[p.receiver]) for p in between(packets, 0, 25)]
+    recognizer = Recognizer(model, QUICK, DataOptions(receivers=asked))
+    found = through_socket(recognizer, sealed(theirs))
+    if "10.0.0.1" in asked:
+        assert labels(found) == LABELS[:1]
+    else:
+        (loss,) = found + recognizer.poll(0.0) + recognizer.poll(3.0)
+        assert "10.0.0.1, 10.0.0.2" in loss.reason and "--receivers" in loss.reason
+
+
+def test_two_relays_with_one_id_end_the_signal(model, packets):
+    ours, theirs, datagrams = Sealer(), Sealer(), []
+    for packet in between(packets, 0, 25):
+        datagrams.append(ours.seal(packet, recorded=True))
+        if packet.receiver == RIGHT and seconds(packet) > START + 5:
+            datagrams.append(theirs.seal(packet, recorded=True))
+    found = through_socket(Recognizer(model, QUICK), datagrams)
+    loss = of_type(found, SignalLost)[-1]
+    assert loss.receivers == (RIGHT,) and "one id" in loss.reason and not labels(found)
 
 
 def test_a_bystander_does_not_replace_a_transmitter_that_stops(model, packets):

@@ -69,6 +69,9 @@ class DriftWatch:
                 "noise": doubt(sample[place], spec),
                 "rssi": self._strength(f"rssi {name}", each.rssi_dbm, place),
             }
+            rate, key = each.rate_hz, f"rate {name}"
+            if rate and key in self._told and rate_difference(_HYSTERESIS * rate, spec):
+                found[key] = self._told[key]
             found |= {f"{kind} {name}": f"{name}: {text}" for kind, text in texts.items() if text}
         if spec.scene is None or ticks.end < spec.packets:
             return found | {key: text for key, text in self._told.items() if "shape " in key}

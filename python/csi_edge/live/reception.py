@@ -26,6 +26,7 @@ from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import MIN_COVERAGE, SECOND, clock_offset
 
 SILENCE = "no packets"
+_SHARED_ID = "two relays send under one id; give each its own with csi-relay --id"
 _PERIODS_TO_TIME_OUT = 10
 _LONGEST_GAP_S = 5.0
 _MOST_KEPT_BYTES = 8 << 20  # of ticks that no detector needs
@@ -69,6 +70,7 @@ class Reception:
         self._meter: MotionMeter | None = None
         self._origin_ns: int | None = None
         self._check_at = 0
+        self._shunned: list[str] = []
         self._dead: tuple[str, ...] = ()  # as last told
         self._polled: dict[object, tuple[int, float]] = {}  # a turn, and since when it has stood
 
@@ -115,6 +117,20 @@ class Reception:
         self.table.empty([s for s in self.table.unused() if s.receiver in names], NO_SIGNAL)
         return found
 
+    def shun(self, shared_ids: Sequence[str]) -> list[Message]:
+        """Two relays use each of these ids, and either may be another cell's."""
+        if not (shared_ids or self._shunned):
+            return []
+        known = self.streams or (self.spec.receivers if self.spec else shared_ids)
+        self._shunned = [name for name in known if device_of(name) in shared_ids]
+        self.table.empty([s for s in self.table.unused() if s.receiver in self._shunned], NO_SIGNAL)
+        if self.ticks:
+            names = [each.receiver for each in self._alive() if each.receiver in self._shunned]
+            return self._do_without(dict.fromkeys(names, _SHARED_ID)) if names else []
+        if not self._shunned:
+            return []
+        return self._fail_to_find(self._shunned, _SHARED_ID) + self._complain(time.time_ns())
+
     def heard(self) -> dict[str, LiveStream | None]:
         """Each receiver's stream, also while too few are heard; None for a silent one."""
         silent = self.loss.receivers if self.loss else ()
@@ -154,6 +170,8 @@ class Reception:
         return self._start({name: None if name in problems else chosen[name] for name in chosen})
 
     def _fail_to_find(self, receivers: Iterable[str], reason: str) -> list[Message]:
+        if self._shunned:
+            receivers, reason = self._shunned, _SHARED_ID
         self.problem = tuple(receivers) or (self.spec.receivers if self.spec else ()), reason
         return []
 

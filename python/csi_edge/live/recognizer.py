@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from csi_edge._streams import NOTHING, UNROUTED, MergedRows, RowFormat
+from csi_edge._streams import NOTHING, UNROUTED, MergedRows, PacketBatch, RowFormat
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
 from csi_edge.events.detector import Detector
@@ -19,6 +19,7 @@ from csi_edge.events.settings import LiveSettings
 from csi_edge.events.sliding import SlidingLabels
 from csi_edge.features.samples import as_samples, is_pairs, require_phase, sample_shape
 from csi_edge.features.spec import InputSpec
+from csi_edge.firmware_tools.packet import ReceivedPackets
 from csi_edge.formats.capture import Stream, StreamInfo
 from csi_edge.formats.nexmon import PacketDecoder
 from csi_edge.live.reception import SILENCE, Reception
@@ -78,8 +79,6 @@ class Recognizer:
         self.model, self.settings = model, settings or LiveSettings()
         self._options, self._predictions = options or DataOptions(), predictions
         self._keep_s = keep_s
-        # Whether unknown receivers may take the model's places without being named.
-        self.allows_stand_ins = True
         if model:
             self.settings.idle_labels(model.spec)
         self.reset()
@@ -117,6 +116,12 @@ class Recognizer:
         return self.ticks is not None and self._reception.loss is None
 
     @property
+    def awaited_ns(self) -> int | None:
+        """The time of the packets that will complete the next prediction, if that is known."""
+        awaited_ns = self._reception.resampler.awaited_ns
+        return awaited_ns if awaited_ns < _MAX_TIME_S * SECOND else None
+
+    @property
     def packets(self) -> int:
         return self._reception.resampler.turn + self._skipped.total()
 
@@ -147,7 +152,9 @@ class Recognizer:
 
         Streams that follow each other in one call are merged by their times.
         """
-        self._reception.table.allows_stand_ins = self.allows_stand_ins
+        if type(packets) is ReceivedPackets:
+            self._reception.table.allows_stand_ins = packets.is_local
+            return self._feed_datagrams(packets.batch) + self._reception.shun(packets.shared_ids)
         found = []
         for are_streams, items in groupby(packets, lambda each: isinstance(each, Stream)):
             if are_streams:
@@ -222,7 +229,7 @@ class Recognizer:
         """The packets have ended: report the motion that was under way."""
         return self._reception.finish()
 
-    def _feed_datagrams(self, datagrams: list[Datagram]) -> list[Message]:
+    def _feed_datagrams(self, datagrams: list[Datagram] | PacketBatch) -> list[Message]:
         reception, at = self._reception, 0
         found: list[Message] = []
         while True:

@@ -2,12 +2,12 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from csi_edge.errors import blaming
 from csi_edge.events.messages import Message, Status
-from csi_edge.firmware_tools.sources import PacketSource
+from csi_edge.firmware_tools.sources import Packet, PacketSource
 from csi_edge.live.cycles import NoCycleAlarm
 from csi_edge.live.outputs.base import Output, warn
 from csi_edge.live.recognizer import Recognizer
@@ -17,13 +17,16 @@ _REPLAY_BACKLOG = 0.1  # of an output's queue, above which a replay waits
 _PACKETS_AT_ONCE = 128  # so that a motion's ticks are still held when the outputs hear of it
 
 
+def _parts(batch: Sequence[Packet]) -> Iterator[Sequence[Packet]]:
+    return (batch[n : n + _PACKETS_AT_ONCE] for n in range(0, len(batch), _PACKETS_AT_ONCE))
+
+
 class Session:
     def __init__(
         self, recognizer: Recognizer, source: PacketSource, alarm: NoCycleAlarm | None = None
     ) -> None:
         self.recognizer, self.source, self.alarm = recognizer, source, alarm
         self.outputs: list[Output] = []
-        recognizer.allows_stand_ins = source.is_local
         self._is_stopping = False
         self._watch_at = 0.0
         self._problems: dict[str, str] = {}
@@ -34,11 +37,12 @@ class Session:
         for batch in self.source:
             for device in self.source.take_interrupted():
                 self.send(self.recognizer.interrupt(device))
-            for first in range(0, len(batch), _PACKETS_AT_ONCE):
-                if found := self.recognizer.feed(batch[first : first + _PACKETS_AT_ONCE]):
+            for part in (batch,) if self.source.is_live else _parts(batch):
+                if found := self.recognizer.feed(part):
                     self.send(found)
                     if not self.source.is_live:
                         self._wait_for_outputs(_REPLAY_BACKLOG)
+            self.source.expect(self.recognizer.awaited_ns)
             if (now := time.monotonic()) >= poll_at:
                 poll_at = now + _POLL_S
                 found = self.recognizer.poll(now) if self.source.is_live else []
