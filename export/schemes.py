@@ -69,11 +69,12 @@ def choose(
 
 
 def _schemes(layers: Sequence[Layer]) -> list[tuple[Layer, ...]]:
-    """All that gain; those that do nine tenths of their work; and those without the first of
-    them, which sees the heaviest tails."""
+    """All that gain; those that do nine tenths of their work; those without the first of
+    them, which sees the heaviest tails; and then the later half of them, again and again."""
     every = tuple(layer for layer in layers if layer.gains_from_int8)
     by_work = sorted(every, key=lambda layer: layer.work)
     totals = np.cumsum([layer.work for layer in by_work])
     light = {layer for layer, total in zip(by_work, totals, strict=True) if total < totals[-1] / 10}
     bulk = tuple(layer for layer in every if layer not in light)
-    return [scheme for scheme in dict.fromkeys((every, bulk, bulk[1:])) if scheme]
+    halves = (bulk[-(len(bulk) >> shift) :] for shift in range(1, len(bulk).bit_length()))
+    return [scheme for scheme in dict.fromkeys((every, bulk, bulk[1:], *halves)) if scheme]

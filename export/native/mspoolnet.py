@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from csi_edge.export.native.layers import LayerWriter, add_floats, floats, fold_norm, lines
-from csi_edge.models.mspoolnet import Block, MSPoolNet
+from csi_edge.models.mspoolnet import MSPoolNet, PoolingBlock
 from csi_edge.runtime.native_file import Stage
 
 
@@ -22,7 +22,7 @@ def mspoolnet_stages(network: MSPoolNet, writer: LayerWriter) -> list[Stage]:
         add_floats(stages[-1], "expand", network.gate.expand)
     stages.append(_patch_embedding(network, writer))
     for block in network.blocks:
-        assert isinstance(block, Block)
+        assert isinstance(block, PoolingBlock)
         stages.append(Stage("pool_mixer", {"radius": network.settings.mixer_kernel // 2}, {}))
         stages.append(_channel_mlp(block, writer))
     stages.append(Stage("head", {}, {}))
@@ -70,7 +70,7 @@ def _patch_embedding(network: MSPoolNet, writer: LayerWriter) -> Stage:
     return stage
 
 
-def _channel_mlp(block: Block, writer: LayerWriter) -> Stage:
+def _channel_mlp(block: PoolingBlock, writer: LayerWriter) -> Stage:
     stage = Stage("channel_mlp", {}, {})
     add_floats(stage, "norm", block.norm)
     assert block.depthwise.bias is not None

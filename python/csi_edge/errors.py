@@ -19,7 +19,7 @@ class CsiWarning(UserWarning):
 def brief(names: Sequence[str], most: int = 6) -> str:
     """A list of any length, short enough for a message or a repr."""
     more = f" and {len(names) - most} more" if names[most:] else ""
-    return ", ".join(f"{name:.24}" for name in names[:most]) + more or "none"
+    return ", ".join(f"{name:.40}" for name in names[:most]) + more or "none"
 
 
 @contextmanager

@@ -42,3 +42,15 @@ def test_layers_go_back_to_float_until_the_error_is_small(lossy, computed):
     assert sentence.endswith(
         f"5 store their weights in int8 and {len(computed.split())} compute in int8"
     )
+
+
+def test_a_deep_network_keeps_its_later_layers_in_int8():
+    layers = [Layer(str(number), 5000, 900, channels=16) for number in range(8)]
+
+    def open_runner(content):
+        return lambda features: features * (1 + 0.015 * len(content))
+
+    def quantize(computed, stored):
+        return "".join(layer.name for layer in computed).encode()
+
+    assert choose(layers, quantize, open_runner, b"", CALIBRATION)[0] == b"67"

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from csi_edge.models.layers import DropPath, PatchEmbedding
-from csi_edge.models.mspoolnet import Block, MSPoolNet, TemporalGate
+from csi_edge.models.mspoolnet import MSPoolNet, PoolingBlock, TemporalGate
 from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import count_parameters
 from csi_edge.models.settings import MSPoolNetSettings
@@ -34,7 +34,7 @@ def test_the_gate_starts_uniform():
 
 
 def test_a_block_pools_without_counting_the_padding_in_both_modes():
-    block = Block(MSPoolNetSettings(width=4, drop_path=0.0))
+    block = PoolingBlock(MSPoolNetSettings(width=4, drop_path=0.0))
     torch.nn.init.zeros_(block.project.weight)
     torch.nn.init.zeros_(block.project.bias)
     x = torch.randn(2, 4, 5, 2)

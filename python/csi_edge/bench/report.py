@@ -15,6 +15,7 @@ from csi_edge.bench.latency import Timing
 from csi_edge.bench.layers import LayerLoss, layer_losses
 from csi_edge.bench.parity import Logits, Parity, score
 from csi_edge.datasets.dataset import Dataset
+from csi_edge.datasets.leakage import overlapping
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError, blaming
@@ -87,10 +88,12 @@ def check_set_quality(model: Model) -> Quality:
 
 def data_quality(model: Model, data: DatasetCache, options: DataOptions) -> Quality:
     dataset, twin = data.load(options, model.spec), find_twin(model)
-    trained_on = set(model.description.training_hashes)
+    hashes, positions = set(model.description.training_hashes), range(len(dataset))
+    trained_on = (i for i, example in enumerate(dataset.examples) if example.recording in hashes)
+    seen = overlapping(dataset.extents, positions, trained_on)  # also clips and other views of them
     parts = {
-        "unseen": [example for example in dataset.examples if example.recording not in trained_on],
-        "seen": [example for example in dataset.examples if example.recording in trained_on],
+        "unseen": [dataset.examples[i] for i in positions if i not in seen],
+        "seen": [dataset.examples[i] for i in positions if i in seen],
     }
     scores = {}
     for name, examples in parts.items():

@@ -61,7 +61,7 @@ class AttentionMixer(nn.Module):
         return tokens.transpose(1, 2).reshape(x.shape)
 
 
-class Block(nn.Module):
+class PoolingBlock(nn.Module):
     """Token mixer, then channel MLP (equations 11-12)."""
 
     def __init__(self, settings: MSPoolNetSettings) -> None:
@@ -122,7 +122,7 @@ class MSPoolNet(Network):
         self.embed = PatchEmbedding(stem_channels, settings.width, patch)
         self.position = nn.Parameter(torch.empty(1, settings.width, *grid))
         nn.init.trunc_normal_(self.position, std=0.02)
-        self.blocks = nn.Sequential(*(Block(settings) for _ in range(settings.depth)))
+        self.blocks = nn.Sequential(*(PoolingBlock(settings) for _ in range(settings.depth)))
         self.token_norm = ChannelNorm(settings.width)
         self.head_norm = nn.LayerNorm(settings.width)
         self.head = nn.Linear(settings.width, len(spec.labels))

@@ -74,6 +74,9 @@ def configure(
     if recipe not in entry.recipes:
         raise InputError(f"{name} has no {recipe} recipe, since no paper describes it")
     plain = Configuration(name, entry.settings, recipe, entry.recipes[recipe], seed, own)
+    if is_classifier(own) and recipe == "default":
+        # It sees no order in time, and standardising would take each subcarrier's level too.
+        plain = plain.changed({"scaling": "log"})
     return plain.changed(changes or {})
 
 

@@ -35,7 +35,8 @@ class ScoredWindow:
         return self.answer == self.truth
 
     def __repr__(self) -> str:
-        return f"<{self.recording}: {self.truth} taken for {self.answer}, {self.confidence:.2f}>"
+        answer = f"{self.answer} ({self.confidence:.2f})"
+        return f"<{self.recording}: truth {self.truth}, answer {answer}>"
 
 
 def scored_windows(

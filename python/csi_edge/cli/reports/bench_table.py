@@ -70,6 +70,8 @@ def _details(report: ModelReport) -> Iterator[str]:
         yield f"int8 loses most at {worst.layer}: its error grows by {worst.added:.2%}"
     if list(report.quality.scores) == ["seen"]:
         yield "it was trained on every one of these recordings, so their accuracy flatters it"
+    if (held := report.quality.scores.get("held_out")) and held.scored_windows < held.windows:
+        yield f"the accuracy counts the {held.scored_windows} windows that training never saw"
     for failure in report.failures:
         yield f"FAILED: {failure}"
 

@@ -67,7 +67,8 @@ def write_report(evaluation: Evaluation, path: Path, overwrite: bool) -> None:
 
 def overview(evaluation: Evaluation) -> str:
     table = _table(tables.overview(evaluation.results))
-    return f"<p>{escape(tables.describe(evaluation))}.</p>{table}"
+    notes = (f'<p class="caution">Caution: {escape(text)}.</p>' for text in evaluation.cautions)
+    return f"<p>{escape(tables.describe(evaluation))}.</p>{table}{''.join(notes)}"
 
 
 def render_page(evaluation: Evaluation) -> str:
@@ -85,9 +86,6 @@ def render_page(evaluation: Evaluation) -> str:
         " class. Latency is one window through the model in Python, without preprocessing. A window"
         " is given in seconds, or in packets where a recording has no times.</p>",
     ]
-    if evaluation.cautions:
-        notes = (f'<p class="caution">Caution: {escape(text)}.</p>' for text in evaluation.cautions)
-        parts.insert(5, "".join(notes))  # under the best model's results
     return "\n".join(parts)
 
 

@@ -121,7 +121,7 @@ class Evaluation:
             report.write_report(self, Path(path), overwrite)
 
     def __repr__(self) -> str:
-        scores = brief([f"{each.name:.18} {each.accuracy:.3f}" for each in self.results])
+        scores = brief([f"{each.name} {each.accuracy:.3f}" for each in self.results])
         return f"<Evaluation, {self.protocol}: accuracy of {scores}; chance {self.chance:.3f}>"
 
     def _repr_html_(self) -> str:
