@@ -2,15 +2,16 @@
 
 import json
 import sqlite3
-import statistics
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 from csi_edge.history.schema import HOUR
 
 WHOLE_CELL = ""
+FIGURES = ("median", "min", "max")
 LONGEST_LOSS_S = 31 * 24 * HOUR
 
 Spread = tuple[float, float, float] | tuple[None, None, None]
@@ -79,7 +80,9 @@ def sum_up(database: sqlite3.Connection, start: int) -> list[Hour]:
 def _spread(values: list[float]) -> Spread:
     if not values:
         return None, None, None
-    return round(statistics.median(values), 3), round(min(values), 3), round(max(values), 3)
+    values.sort()
+    median = (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
+    return round(median, 3), round(values[0], 3), round(values[-1], 3)
 
 
 def renewed(database: sqlite3.Connection, start: int) -> list[Hour] | None:
@@ -94,29 +97,35 @@ def read_hours(database: sqlite3.Connection, since: float = 0, until: float = 1e
     span = "WHERE start >= ? AND start < ?"
     opened = database.execute(f"SELECT start FROM open_hours {span}", (since, until)).fetchall()
     fresh = {start: rows for (start,) in opened if (rows := renewed(database, start))}
-    stored = database.execute(f"SELECT * FROM hours {span}", (since, until))
+    stored = database.execute(f"SELECT * FROM hours {span} ORDER BY start, label", (since, until))
     found = [Hour._make(row) for row in stored if row[0] not in fresh]
-    return sorted(found + [row for rows in fresh.values() for row in rows])
+    return sorted(found + [row for rows in fresh.values() for row in rows]) if fresh else found
 
 
 def combine(hours: Sequence[Hour]) -> dict[str, Any]:
     """Several hours of one label, or of the whole cell."""
-    kinds = Counter[str]()
-    for each in hours:
-        if each.deviations:
-            for kind, count in dict(json.loads(each.deviations)).items():
-                kinds[kind] += count
-    durations = [(h.duration_median, h.events, h.duration_min, h.duration_max) for h in hours]
-    cycles = [(h.cycle_median, h.cycles, h.cycle_min, h.cycle_max) for h in hours]
+    if len(hours) == 1:  # as for each row of a table by hours
+        _, _, events, running_s, *spreads, deviations, unknowns, losses, lost_s = hours[0]
+        kinds = dict(json.loads(deviations)) if deviations else {}
+        duration = dict(zip(FIGURES, spreads[:3], strict=True)) if events else None
+        cycle = dict(zip(FIGURES, spreads[4:], strict=True)) if spreads[3] else None
+    else:
+        columns = list(zip(*hours, strict=True)) or [()] * len(Hour._fields)
+        events, running_s, unknowns, losses, lost_s = map(sum, columns[2:4] + columns[-3:])
+        kinds = {}
+        for text, times in Counter(filter(None, columns[11])).items():
+            for kind, count in dict(json.loads(text)).items():
+                kinds[kind] = kinds.get(kind, 0) + count * times
+        duration, cycle = _joined(columns[2], *columns[4:7]), _joined(*columns[7:11])
     return {
-        "events": sum(each.events for each in hours),
-        "deviations": dict(kinds),
-        "unknowns": sum(each.unknowns for each in hours),
-        "signal_losses": sum(each.signal_losses for each in hours),
-        "running_s": round(sum(each.running_s for each in hours), 1),
-        "lost_s": round(sum(each.lost_s for each in hours), 1),
-        "duration": _joined(durations),
-        "cycle": _joined(cycles),
+        "events": events,
+        "deviations": kinds,
+        "unknowns": unknowns,
+        "signal_losses": losses,
+        "running_s": round(running_s, 1),
+        "lost_s": round(lost_s, 1),
+        "duration": duration,
+        "cycle": cycle,
     }
 
 
@@ -127,11 +136,13 @@ def by_label(hours: Sequence[Hour]) -> dict[str, list[Hour]]:
     return dict(found)
 
 
-def _joined(spreads: list[tuple[Any, int, Any, Any]]) -> dict[str, float] | None:
-    """Of (median, count, min, max). The median is that of the hours' medians, by their counts."""
-    if not (known := sorted(each for each in spreads if each[1])):
+def _joined(counts: Sequence[int], *figures: Sequence[float]) -> dict[str, float] | None:
+    """The median is that of the hours' medians, weighted by their counts."""
+    medians, lows, highs = (list(compress(column, counts)) for column in figures)
+    if not medians:
         return None
-    medians, counts, lows, highs = zip(*known, strict=True)
-    half = sum(counts) / 2
-    middle = next(place for place, total in enumerate(accumulate(counts)) if total >= half)
+    weights = list(filter(None, counts))
+    order = sorted(range(len(medians)), key=medians.__getitem__)
+    totals = list(accumulate(map(weights.__getitem__, order)))
+    middle = order[bisect_left(totals, totals[-1] / 2)]
     return {"median": medians[middle], "min": min(lows), "max": max(highs)}

@@ -4,16 +4,17 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
 
-from csi_edge.events.messages import DeviationKind
 from csi_edge.history.clips import list_clips
-from csi_edge.history.hours import WHOLE_CELL, Hour, by_label, combine, read_hours
+from csi_edge.history.hours import FIGURES, WHOLE_CELL, Hour, by_label, combine, read_hours
 from csi_edge.history.schema import FORMAT_VERSION, HOUR, clip_folder, reading, settings
 
 _HOURLY_UP_TO_S = 48 * HOUR
-_FIGURES = ("median", "min", "max")
+_OF_THE_CELL = ("unknowns", "signal_losses", "lost_s")
 
 
 def summarise_history(path: Path, by: str | None = None, since: float = 0) -> dict[str, Any]:
@@ -48,20 +49,13 @@ def history_table(
         if by == "event":
             yield from _single_rows(database, since)
             return
+        from csi_edge.events.messages import DeviationKind  # slow to import, for a summary
+
         hours, kinds = read_hours(database, since), get_args(DeviationKind)
         by = by or _suitable(hours)
-        spreads = [f"{name}_{figure}_s" for name in ("duration", "cycle") for figure in _FIGURES]
-        yield (
-            by,
-            "label",
-            "events",
-            "running_s",
-            *spreads,
-            *kinds,
-            "unknowns",
-            "signal_losses",
-            "lost_s",
-        )
+        spreads = [f"{name}_{figure}_s" for name in ("duration", "cycle") for figure in FIGURES]
+        yield by, "label", "events", "running_s", *spreads, *kinds, *_OF_THE_CELL
+        no_spread, no_kinds = dict.fromkeys(FIGURES), dict.fromkeys(kinds, 0)
         for period, rows in _periods(hours, by).items():
             for label, own in sorted(by_label(rows).items()):
                 sums = combine(own)
@@ -70,9 +64,10 @@ def history_table(
                     label,
                     sums["events"],
                     sums["running_s"],
-                    *(sums[n] and sums[n][f] for n in ("duration", "cycle") for f in _FIGURES),
-                    *(sums["deviations"].get(kind, 0) for kind in kinds),
-                    *(None if label else sums[n] for n in ("unknowns", "signal_losses", "lost_s")),
+                    *(sums["duration"] or no_spread).values(),
+                    *(sums["cycle"] or no_spread).values(),
+                    *map((no_kinds | sums["deviations"]).get, kinds),
+                    *([None] * len(_OF_THE_CELL) if label else map(sums.get, _OF_THE_CELL)),
                 )
 
 
@@ -103,21 +98,20 @@ def _suitable(hours: Sequence[Hour]) -> str:
 
 def _periods(hours: Sequence[Hour], by: str) -> dict[str, list[Hour]]:
     """An hour's name has its offset from UTC, which tells the two apart when summer time ends."""
-    names = {
-        start: _local(start).isoformat(timespec="minutes") for start in {h.start for h in hours}
-    }
     length = len("2000-01-01") if by == "day" else None
-    periods = defaultdict(list)
-    for each in hours:
-        periods[names[each.start][:length]].append(each)
+    periods = defaultdict[str, list[Hour]](list)
+    for start, rows in groupby(hours, attrgetter("start")):
+        periods[_local(start).isoformat(timespec="minutes")[:length]] += rows
     return periods
 
 
 def _period(name: str, hours: Sequence[Hour]) -> dict[str, Any]:
-    labels = by_label(hours)
-    sums = combine(labels.pop(WHOLE_CELL))
-    counts = {label: sum(each.events for each in labels[label]) for label in sorted(labels)}
-    return {"start": name, **sums, "labels": counts}
+    counts: dict[str, int] = {}
+    for each in hours:
+        counts[each.label] = counts.get(each.label, 0) + each.events
+    counts.pop(WHOLE_CELL, None)
+    cell = [each for each in hours if each.label == WHOLE_CELL]
+    return {"start": name, **combine(cell), "labels": counts}
 
 
 def _of_label(hours: Sequence[Hour]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from csi_edge.atomic import replacing
+from csi_edge.cli.options.model import starting_up
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.errors import InputError
 from csi_edge.history.schema import is_database
@@ -44,7 +45,8 @@ def report(args: argparse.Namespace) -> int:
 
 
 def describe(path: str, args: argparse.Namespace, separate: bool) -> Facts:
-    facts = summarise_history(Path(path), args.by, args.since or 0)
+    with starting_up():  # the rows hold no cycles for the collector to find
+        facts = summarise_history(Path(path), args.by, args.since or 0)
     if not args.json:
         print(end="\n" * separate)
         _print_history(facts)
