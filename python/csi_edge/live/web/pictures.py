@@ -12,6 +12,7 @@ from csi_edge.live.excerpts import Layout, Picture, band_amplitudes
 from csi_edge.live.recognizer import Recognizer
 
 _LEAST_SPAN_S = 20.0
+_BASELINE_TICKS = 8
 _HEAT_TICKS, _HEAT_BANDS = 300, 64
 _HEAT_RANGE = 5.0  # times the mean change
 _LEAST_HEAT_RANGE = 0.15  # of the mean amplitude, so that noise alone stays pale
@@ -32,7 +33,7 @@ def live_view(recognizer: Recognizer) -> dict[str, Any] | None:
     first, layout = ticks.end - span, Layout.of(recognizer, spec)
     chosen = np.linspace(first, ticks.end - 1, min(_HEAT_TICKS, span)).astype(np.int64)
     bands = band_amplitudes(ticks.take(chosen[chosen >= 0]), layout.columns, _HEAT_BANDS)
-    change = bands - _median(bands)
+    change = bands - np.sort(bands, axis=1)[:, bands.shape[1] // 2, None]
     unseen = ((0, 0), (len(chosen) - change.shape[1], 0), (0, 0))
     window = detector.window if detector else None
     gate = None if model is None or window is None else model.gate_weights(window)
@@ -62,13 +63,13 @@ def compared(database: sqlite3.Connection, start: str) -> dict[str, Any] | None:
     own, usual = Picture.decode(stored), stored_usual and Picture.decode(stored_usual)
     if usual and usual.bands.shape[::2] != own.bands.shape[::2]:  # of another model
         usual = None
-    # Both are drawn against the usual cycle: a stall would move the deviation's own median.
+    # Both are drawn as changes from the signal just before the usual cycle.
     reference = (usual or own).bands
-    baseline, pose = _median(reference), reference[:, :5].mean(1, keepdims=True)
+    baseline = reference[:, :_BASELINE_TICKS].mean(1, keepdims=True)
     scale = _range(reference - baseline)
 
     def drawn(picture: Picture) -> dict[str, Any]:
-        distance = np.abs(picture.bands - pose).mean((0, 2))
+        distance = np.abs(picture.bands - baseline).mean((0, 2))
         return {
             "heat": _heat(picture.bands - baseline, scale),
             "distance": distance.astype(float).round(4).tolist(),
@@ -79,10 +80,6 @@ def compared(database: sqlite3.Connection, start: str) -> dict[str, Any] | None:
         }
 
     return {"clip": clip, "own": drawn(own), "usual": usual and drawn(usual), "usual_label": label}
-
-
-def _median(bands: Bands) -> Bands:
-    return np.sort(bands, axis=1)[:, bands.shape[1] // 2, None]
 
 
 def _range(change: Bands) -> Bands:

@@ -125,7 +125,9 @@ function showMotions() {
 function showPresent() {
   document.body.classList.toggle("offline", !state);
   write("link", ...linkState());
-  fill("notices", notices().map(([tone, title, words]) => element("div", `notice ${tone}`, element("b", "", title), " ", element("span", "", words))));
+  const told = notices();
+  document.title = told.length ? `${told[0][1]} · csi-live` : "csi-live";
+  fill("notices", told.map(([tone, title, words]) => element("div", `notice ${tone}`, element("b", "", title), " ", element("span", "", words))));
   if (state) document.body.classList.toggle("no-model", !state.model);
   showNow();
   showSignal(state?.view);
