@@ -24,8 +24,10 @@ with needs_extra("export-onnx"):
     import torch
     from onnxruntime import quantization
 
+    from csi_edge.models.network import Network, with_embedding
+
 OPSET = 20  # the first with GELU; ONNX Runtime reads it from 1.17
-_OUTPUT_NAME = "logits"
+_OUTPUT_NAMES = ["logits", "embedding"]
 _FOLDING_LIMIT = 1 << 28  # elements
 # x86 without VNNI adds pairs of products in 16 bits, which 8-bit weights overflow.
 _WEIGHT_OPTIONS = {"per_channel": True, "reduce_range": True}
@@ -34,12 +36,12 @@ _WEIGHT_OPTIONS = {"per_channel": True, "reduce_range": True}
 class OnnxGraph:
     """A network converted once, from which the float and the int8 file are both made."""
 
-    def __init__(self, network: torch.nn.Module, shape: tuple[int, int, int]) -> None:
+    def __init__(self, network: Network, shape: tuple[int, int, int]) -> None:
         program: Any = torch.onnx.export(
-            network,
+            with_embedding(network),
             (torch.zeros(1, *shape),),
             input_names=[INPUT_NAME],
-            output_names=[_OUTPUT_NAME],
+            output_names=_OUTPUT_NAMES,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

@@ -11,7 +11,7 @@ import numpy as np
 
 from csi_edge.bench.layers import unique_names
 from csi_edge.errors import InputError, needs_extra
-from csi_edge.export.schemes import Features, Layer, choose
+from csi_edge.export.schemes import Features, Forward, Layer, choose
 from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.tflite import LAYER_PREFIX, Interpreter
@@ -24,6 +24,8 @@ with needs_extra("export-tflite"):
     from ai_edge_quantizer import qtyping
     from ai_edge_quantizer.quantizer import Quantizer
 
+    from csi_edge.models.network import Network, with_embedding
+
 _WITH_WEIGHTS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 # These stay in int8 after an int8 layer, where two conversions would cost more than they do.
 _FOLLOWERS = {"GELU", "HARD_SWISH", "RELU", "PAD", "MAX_POOL_2D"}
@@ -35,9 +37,11 @@ _ATTRIBUTE = re.compile(r"/[\w.]+\.[A-Z][A-Za-z0-9]*_(\w+)")
 class TfliteGraph:
     """A network converted once, from which the float and the int8 file are both made."""
 
-    def __init__(self, network: torch.nn.Module, shape: tuple[int, int, int]) -> None:
-        converted = litert_torch.convert(network, (torch.zeros(1, *shape),))
+    def __init__(self, network: Network, shape: tuple[int, int, int]) -> None:
+        converted = litert_torch.convert(with_embedding(network), (torch.zeros(1, *shape),))
         self._model = flatbuffer_utils.read_model_from_bytearray(converted.model_content())
+        in_order = sorted(self._model.signatureDefs[0].outputs, key=lambda output: output.name)
+        self._model.subgraphs[0].outputs = [output.tensorIndex for output in in_order]
         self._operators = [
             (flatbuffer_utils.opcode_to_name(self._model, operator.opcodeIndex), operator)
             for operator in self._model.subgraphs[0].operators
@@ -52,7 +56,7 @@ class TfliteGraph:
         content = self._content
         if calibration is not None:
             quantize = partial(self._quantize, calibration)
-            content, scheme = choose(self._layers, quantize, Interpreter, content, calibration)
+            content, scheme = choose(self._layers, quantize, _runner, content, calibration)
             description = replace(description, quantization=scheme)
         return _sealed(content, description)
 
@@ -98,6 +102,11 @@ class TfliteGraph:
             if kind in _FOLLOWERS and self._tensors[operator.inputs[0]].name.decode() in names:
                 names[self._tensors[operator.outputs[0]].name.decode()] = None
         return list(names)
+
+
+def _runner(content: bytes) -> Forward:
+    interpreter = Interpreter(content)
+    return lambda features: interpreter(features)[0]
 
 
 def _module_of(tensor_name: str) -> str:

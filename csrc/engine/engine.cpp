@@ -75,7 +75,7 @@ Engine::Engine(const std::vector<StageSpec>& specs, const Kernels& kernels, int 
                                   "): " + error.what());
     }
   }
-  require(pipeline_.current.row_pitch == 1, "the last stage does not give logits");
+  require(!stages_.empty(), "there are no stages");
 }
 
 void Engine::check(const Window& window) const {

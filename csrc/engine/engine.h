@@ -30,7 +30,8 @@ class Engine {
   Engine(const std::vector<StageSpec>& specs, const Kernels& kernels, int threads);
 
   const Kernels& kernels() const { return pipeline_.kernels; }
-  int classes() const { return pipeline_.current.rows; }
+  // 0 unless the last stage gives logits. Such a list of stages can still be observed.
+  int classes() const { return pipeline_.current.row_pitch == 1 ? pipeline_.current.rows : 0; }
   int embedding_size() const { return pipeline_.embedding.rows; }
   size_t arena_bytes() const { return pipeline_.arena.size(); }
 

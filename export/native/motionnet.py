@@ -1,38 +1,43 @@
 """MotionNet as engine stages."""
 
+import torch
 from torch import nn
 
 from csi_edge.export.native.layers import LayerWriter, add_floats, floats, fold_norm, lines
-from csi_edge.models import motion_frames
+from csi_edge.models import motion_frames, site_vote
 from csi_edge.models.motionnet import MotionNet, Tower
 from csi_edge.runtime.native_file import Stage
 
 
 def motionnet_stages(network: MotionNet, writer: LayerWriter) -> list[Stage]:
     bands, ensemble = network.bands, network.ensemble
-    frames: dict[str, float] = {
-        "hop": ensemble.frames.hop,
-        "scales": ensemble.frames.scales,
-        "directed_scales": ensemble.frames.directed_scales,
-        "noise_floor": motion_frames.NOISE_FLOOR,
-        "usual_log_energy": motion_frames.USUAL_LOG_ENERGY,
-        "energy_gain": motion_frames.ENERGY_GAIN,
-        "least_spread": motion_frames.LEAST_SPREAD,
-        "turn_gain": motion_frames.TURN_GAIN,
-        "shape_gain": motion_frames.SHAPE_GAIN,
-    }
-    mixing = ensemble.frames.mixing
     towers = Stage("towers", {"count": len(ensemble.towers)}, {})
     for index, tower in enumerate(ensemble.towers):
         assert isinstance(tower, Tower)
         _add_tower(towers, str(index), tower, writer)
-    return [
-        Stage(
-            "band_features", {"first": bands.first, "width": bands.width, "count": bands.count}, {}
-        ),
-        Stage("motion_frames", frames, {} if mixing is None else {"mixing": floats(mixing)}),
+    stages = [
+        Stage("band_features", _band_numbers(bands), {}),
+        ensemble.frames.stage(),
         towers,
     ]
+    if (site := network.site) is not None:
+        stages[0].numbers.update(_band_numbers(site.bands, "profile."))
+        stages[0].numbers["profile.receivers"] = site.receivers
+        stages[0].numbers["profile.stride"] = site.stride
+        stages[0].numbers["profile.least_swing"] = site_vote.LEAST_SWING
+        stages.append(_site_stage(site))
+    return stages
+
+
+def _band_numbers(bands: motion_frames.Bands, prefix: str = "") -> dict[str, float]:
+    return {prefix + name: getattr(bands, name) for name in ("first", "width", "count")}
+
+
+def _site_stage(site: site_vote.SiteVote) -> Stage:
+    channels = site.by_receiver(torch.arange(site.kinds[-1].stop)[None])[0]
+    arrays = {name: floats(buffer) for name, buffer in site.named_buffers()}
+    weights = {"static_weight": site_vote.STATIC_WEIGHT, "motion_weight": site_vote.MOTION_WEIGHT}
+    return Stage("site_vote", weights, {**arrays, "channels": floats(channels)})
 
 
 def _add_tower(stage: Stage, name: str, tower: Tower, writer: LayerWriter) -> None:

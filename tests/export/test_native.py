@@ -16,7 +16,7 @@ from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
-from csi_edge.models.network import spec_of_shape
+from csi_edge.models.network import TrainingWindows, logits_and_embedding, spec_of_shape
 from csi_edge.models.settings import MotionNetSettings, MSPoolNetSettings
 from csi_edge.runtime.native import NativeBackend
 from csi_edge.runtime.native_file import read_native, write_native_file
@@ -45,6 +45,20 @@ CASES |= {
     "mspoolnet on steps": ((1, 40, 64), {"depth": 1}, STEPS),
     "motionnet unfused": ((2, 50, 56), MotionNetSettings(), {"scaling": "standardized"}),
 }
+SITE, LOG = MotionNetSettings(towers=2, exemplars=70), {"remove_gain": True, "scaling": "log"}
+RATIOS = {"signal": "amplitude_antenna_ratios", "partners": (1, 2, 0)}
+CASES |= {
+    "site vote": ((2, 300, 117), SITE, LOG | STEPS),
+    "site vote of amplitudes": ((1, 9, 5), SITE, LOG),
+    "site vote on ratios": ((3, 131, 30), SITE, LOG | RATIOS),
+    "site vote unfused steps": ((2, 50, 56), SITE, {"scaling": "log"} | STEPS),
+    "site vote unfused ratios": ((3, 20, 3), SITE, {"scaling": "log"} | RATIOS),
+}
+
+
+def training_windows(spec):
+    features = extract(random_csi(np.random.default_rng(1), (40, *spec.input_shape)), spec.features)
+    yield TrainingWindows(torch.tensor(features), torch.arange(40) % 4, torch.arange(40))
 
 
 def prepare(shape, settings, features):
@@ -69,7 +83,8 @@ def prepare(shape, settings, features):
                 parameter += 0.2 * torch.randn_like(parameter)
         for _ in range(10):
             getattr(network, "stem", network)(torch.tensor(inputs[:2]))
-        return network.eval(), spec, windows, inputs, network(torch.tensor(inputs)).numpy()
+        network.eval().fit_without_gradients(training_windows(spec))
+        return network, spec, windows, inputs, network(torch.tensor(inputs)).numpy()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -84,6 +99,15 @@ def test_the_engine_gives_pytorchs_logits(case):
         )
         found = NativeBackend(quantized, spec, isa=isa).logits(windows[4:])
         np.testing.assert_allclose(found, wanted[4:], atol=0.06, err_msg=isa)
+
+
+@pytest.mark.parametrize("case", ["odd", "site vote on ratios"])
+def test_the_engine_gives_pytorchs_embedding(case):
+    network, spec, windows, inputs, _ = prepare(*CASES[case])
+    _, found = NativeBackend(to_native(network, "", None), spec, 2).logits_and_embeddings(windows)
+    _, wanted = logits_and_embedding(network, torch.tensor(inputs))
+    assert found.shape[1] > len(spec.labels)
+    np.testing.assert_allclose(found, wanted.detach(), atol=1e-4)
 
 
 def test_a_model_of_phase_steps_refuses_amplitudes_but_not_silence():

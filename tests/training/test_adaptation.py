@@ -40,7 +40,10 @@ def test_one_recording_a_class_teaches_the_new_site_and_keeps_the_old(cli, origi
 
     old, new = load_run(origin), load_run(run)
     assert new.seen_hashes > old.seen_hashes
-    assert new.description.confidence == old.description.confidence
+    now, before = new.description.confidence, old.description.confidence
+    assert (now.temperature, now.threshold) == (before.temperature, before.threshold)
+    assert now.novelty.limit == before.novelty.limit
+    assert sum(now.novelty.counts) == sum(before.novelty.counts) + 2
     assert new.description.metrics == {}
 
     # The old site's windows are no test of the new model.

@@ -64,4 +64,5 @@ def test_an_exported_model_answers_unknown_below_its_runs_threshold(cli, data, t
 def test_the_papers_recipe_gets_no_calibration(cli, data, tmp_path):
     cli("train", *data, "--recipe", "paper", "--epochs", 1, "-o", tmp_path / "run")
     about = load_run(tmp_path / "run").description
-    assert (about.model, about.confidence) == ("mspoolnet", Confidence())
+    assert (about.model, about.confidence.temperature) == ("mspoolnet", 1)
+    assert about.confidence.threshold < 0.51  # only a window that is not trusted falls below it

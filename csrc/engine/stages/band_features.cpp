@@ -26,19 +26,20 @@ class Profile {
  public:
   Profile(const StageSpec& spec, Pipeline& pipeline, int kept)
       : bands_(spec, "profile.", kept),
+        receivers_(spec.integer("profile.receivers", 1, pipeline.window.planes)),
         stride_(spec.integer("profile.stride")),
         least_swing_(spec.scale("profile.least_swing")),
         packets_(divide_up(pipeline.window.rows, stride_)),
         pitch_(round_up(kept, kPanel)),
-        work_(pipeline.arena.reserve_each(pipeline.window.planes,
-                                          (packets_ + 2.0) * pitch_ * sizeof(float))),
-        output_(Tensor::reserve_features(
-            pipeline.arena, {pipeline.window.planes, 2, bands_.count, 1}, Element::kFloat, 0)) {
+        work_(pipeline.arena.reserve_each(receivers_, (packets_ + 2.0) * pitch_ * sizeof(float))),
+        output_(Tensor::reserve_features(pipeline.arena, {receivers_, 2, bands_.count, 1},
+                                         Element::kFloat, 0)) {
     pipeline.profile = output_;
   }
 
   bool run(const Call& call, const AmplitudeExtractor& extractor, int receiver,
            void* scratch) const {
+    if (receiver >= receivers_) return true;  // given features have planes of phase too
     Packets packets = call.window.receiver(receiver);
     packets.rows = packets_, packets.row_bytes *= stride_;
     float *const means = call.at<float>(work_[receiver]), *const swings = means + pitch_;
@@ -58,7 +59,7 @@ class Profile {
 
  private:
   const Bands bands_;
-  const int stride_;
+  const int receivers_, stride_;
   const float least_swing_;
   const int packets_, pitch_;
   const std::vector<size_t> work_;

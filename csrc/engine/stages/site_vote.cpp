@@ -81,8 +81,8 @@ class SiteVote : public Stage {
     }
     for (int receiver = 0; receiver < receivers; ++receiver) {
       const std::string name = std::to_string(receiver);
-      static_.emplace_back(spec, name + ".static", pipeline, profile_.columns, classes);
-      motion_.emplace_back(spec, name + ".motion", pipeline, profile_.columns + 2 * own_, classes);
+      static_.emplace_back(spec, "static." + name, pipeline, profile_.columns, classes);
+      motion_.emplace_back(spec, "motion." + name, pipeline, profile_.columns + 2 * own_, classes);
     }
     moments_ = pipeline.arena.reserve(2.0 * frames_.channels * sizeof(float));
     scores_ = pipeline.arena.reserve(2.0 * classes * sizeof(float));

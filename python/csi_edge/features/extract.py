@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.features.amplitude import amplitude_features
+from csi_edge.features.antennas import antenna_ratios
 from csi_edge.features.phase import phase_features
 from csi_edge.features.samples import as_complex, as_samples, require_phase
 from csi_edge.features.settings import FeatureSettings
@@ -14,12 +15,16 @@ from csi_edge.features.wavelet import dwt_denoise
 
 def extract(windows: NDArray[Any], settings: FeatureSettings) -> NDArray[np.float32]:
     """(..., R, T, S) complex or amplitude, or int16 (..., R, T, S, 2) -> (..., C, T, columns)."""
-    if settings.signal == "amplitude":
+    if not settings.needs_phase:
         return _amplitude(windows, settings)
     samples = as_samples(windows)
     require_phase(samples, settings.columns[0])
     if settings.has_phase_steps:
         return _with_phase_steps(samples, settings)
+    if settings.has_antenna_ratios:
+        amplitude = _amplitude(samples, settings)
+        ratios = antenna_ratios(samples, settings.columns, settings.partners)
+        return np.concatenate([amplitude, ratios], axis=-3)
     phase = phase_features(as_complex(samples), settings.columns, "sanitized" in settings.signal)
     if settings.signal == "sanitized_phase":
         return phase

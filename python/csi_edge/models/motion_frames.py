@@ -1,6 +1,7 @@
 """MotionNet's front end, which has no weights: subcarriers to bands, and bands to frames."""
 
 import math
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.polynomial.legendre import legvander
 from torch import Tensor, nn
 from torch.nn import functional
 
-from csi_edge._engine import PHASE_STEP_LAG
+from csi_edge._engine import PHASE_STEP_LAG, Engine
+from csi_edge.features.amplitude import SCALING_CODES
+from csi_edge.runtime.native_file import Stage
 
 KINDS = ("persistence", "direction", "level", "contrast", "shape")
 FEWEST_SCALES = 6
@@ -50,18 +53,24 @@ class MotionFrames(nn.Module):
     shape: each band's own course, compressed. It alone tells which subcarriers moved.
 
     With `mixing`, the second half of C holds phase steps, and the first two kinds are those of the
-    Doppler curves. Otherwise they are the bands' own, and the direction's sign depends on the site.
+    Doppler curves. With `antenna_ratios`, the last two thirds of C hold those, and give all kinds
+    but the shape. With neither, the direction is the bands' own, and its sign depends on the site.
     """
 
     mixing: Tensor | None
 
     def __init__(
-        self, shape: tuple[int, int, int], about: int, mixing: Tensor | None = None
+        self,
+        shape: tuple[int, int, int],
+        about: int,
+        mixing: Tensor | None = None,
+        antenna_ratios: bool = False,
     ) -> None:
         super().__init__()
         planes, packets, bands = shape
         self.register_buffer("mixing", mixing, persistent=False)
-        self.receivers = receivers = planes if mixing is None else planes // 2
+        self.antenna_ratios = antenna_ratios
+        self.receivers = receivers = planes // (3 if antenna_ratios else 1 if mixing is None else 2)
         self.hop = min(packets, max(2, round(packets / about)))
         # The slowest scale spans about an eighth of a long window.
         self.scales = max(FEWEST_SCALES, round(math.log2(packets)) - 2)
@@ -72,9 +81,13 @@ class MotionFrames(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         amplitudes = _time_last(x[:, : self.receivers])
-        changes = _haar_changes(amplitudes, self.scales)
+        courses, partner = amplitudes, 1
+        if self.antenna_ratios:
+            courses = _time_last(torch.cat(x[:, self.receivers :].chunk(2, 1), 3))
+            partner = x.shape[3]
+        changes = _haar_changes(courses, self.scales)
         if self.mixing is None:
-            turning, partner = changes[: self.directed_scales], 1
+            turning = changes[: self.directed_scales]
         else:
             curves = functional.linear(torch.cat(x.chunk(2, 1), 3), self.mixing)
             turning = _haar_changes(_time_last(curves), self.directed_scales)
@@ -93,8 +106,44 @@ class MotionFrames(nn.Module):
         frames = torch.cat([kind.flatten(1, 2) for kind in kinds], 1)[:, :, None]
         return frames.contiguous(memory_format=torch.channels_last)
 
+    def natively(self, x: Tensor) -> Tensor:
+        """As `forward`, but on a CPU by the engine, in a tenth of the time and with no gradient."""
+        if not x.is_cpu:
+            return self.forward(x)
+        engine, windows = _engine_for(self, x.shape[1:]), x.contiguous().numpy()
+        frames = [engine.stage_outputs(window[None], [False, True])[0] for window in windows]
+        return torch.from_numpy(np.stack(frames)).contiguous(memory_format=torch.channels_last)
+
+    def stage(self) -> Stage:
+        numbers = {
+            "hop": self.hop,
+            "scales": self.scales,
+            "directed_scales": self.directed_scales,
+            "noise_floor": NOISE_FLOOR,
+            "usual_log_energy": USUAL_LOG_ENERGY,
+            "energy_gain": ENERGY_GAIN,
+            "least_spread": LEAST_SPREAD,
+            "turn_gain": TURN_GAIN,
+            "shape_gain": SHAPE_GAIN,
+            "antenna_ratios": int(self.antenna_ratios),
+        }
+        arrays = {} if self.mixing is None else {"mixing": self.mixing.cpu().numpy()}
+        return Stage("motion_frames", numbers, arrays)
+
     def _frames(self, x: Tensor) -> Tensor:
         return functional.avg_pool2d(x, (1, self.hop))
+
+
+@lru_cache(maxsize=1)
+def _engine_for(frames: MotionFrames, shape: tuple[int, int, int]) -> Engine:
+    """Its first stage only brings given bands into the engine's layout."""
+    numbers: dict[str, float] = dict(
+        zip(("receivers", "packets", "subcarriers"), shape, strict=True)
+    )
+    numbers |= {"first": 0, "width": 1, "count": shape[2], "phase_steps": 0}
+    numbers |= {"remove_gain": 0, "scaling": SCALING_CODES["given"]}
+    given = Stage("band_features", numbers, {"columns": np.arange(shape[2], dtype=np.float32)})
+    return Engine([given, frames.stage()], 1, "")
 
 
 def doppler_mixing(bands: Bands) -> Tensor:

@@ -1,5 +1,7 @@
-"""MotionNet, the default model: an ensemble of small temporal networks on fixed motion features."""
+"""MotionNet, the default model: an ensemble of small temporal networks on fixed motion features,
+which carry to another site, and a vote on what holds at this site only."""
 
+from collections.abc import Iterable
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -11,8 +13,9 @@ from torch.nn import functional
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import conv_norm_relu
 from csi_edge.models.motion_frames import KINDS, Bands, MotionFrames, doppler_mixing
-from csi_edge.models.network import Network, class_shares, spec_of_shape
+from csi_edge.models.network import Network, TrainingWindows, class_shares, spec_of_shape
 from csi_edge.models.settings import MotionNetSettings
+from csi_edge.models.site_vote import SiteVote
 
 # Each tower's first and last kind of channel. Towers that see different things err differently, and
 # one that sees the shape leans on what holds at one site only, so every other tower goes without.
@@ -26,6 +29,7 @@ VIEWS = (
 )
 CHANNEL_DROPOUT = 0.15
 LEVEL_JITTER = 1.5  # in MotionFrames' units: up to 20 times the energy, or a twentieth
+DEAD_RADIO_SHARE = 0.15  # of the windows, where there are several radios
 LARGEST_MIXUP = 0.5  # the share of another window
 
 PRETRAINED_TOWERS = Path(__file__).with_name("motionnet_towers.safetensors")
@@ -57,7 +61,7 @@ class Tower(nn.Module):
 
 
 class Ensemble(nn.Module):
-    """Bands (B, C, T, bands) -> logits, the mean of its towers'."""
+    """What `frames` gives -> logits, the mean of its towers'."""
 
     def __init__(self, frames: MotionFrames, classes: int, settings: MotionNetSettings) -> None:
         super().__init__()
@@ -67,13 +71,12 @@ class Ensemble(nn.Module):
             for first, last in islice(cycle(VIEWS), settings.towers)
         )
 
-    def forward(self, bands: Tensor) -> Tensor:
-        frames = self.frames(bands)
+    def forward(self, frames: Tensor) -> Tensor:
         return torch.stack([tower(frames) for tower in self.towers]).mean(0)
 
 
 class MotionNet(Network):
-    """Two parts: `bands`, which has no weights, and then `ensemble`."""
+    """`bands` has no weights, `ensemble` learns by gradients, and `site` is fitted after it."""
 
     def __init__(self, spec: InputSpec, settings: MotionNetSettings) -> None:
         super().__init__()
@@ -81,22 +84,40 @@ class MotionNet(Network):
         self.settings = settings
         self.bands = Bands(subcarriers, settings.bands)
         mixing = doppler_mixing(self.bands) if spec.features.has_phase_steps else None
-        frames = MotionFrames((planes, packets, self.bands.count), settings.frames, mixing)
+        frames = MotionFrames(
+            (planes, packets, self.bands.count),
+            settings.frames,
+            mixing,
+            spec.features.has_antenna_ratios,
+        )
         self.committee = Ensemble(frames, len(spec.labels), settings)  # as stored weights name it
+        self.site = None
+        if settings.exemplars:
+            self.site = SiteVote(frames, packets, subcarriers, settings.exemplars, len(spec.labels))
+        self.radios = _radios(spec)
+        self.min_receivers = 1 if len(self.radios) > 1 else None
 
     @property
     def ensemble(self) -> Ensemble:
         return self.committee
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.classify(self.front_end(x))
+        frames = self.ensemble.frames(self.bands(x))
+        logits: Tensor = self.ensemble(frames)
+        if self.site is not None:
+            logits = self.site(logits, *self.site.describe(x, frames))
+        return logits
+
+    def heads(self) -> list[nn.Module]:
+        return [tower.get_submodule("head") for tower in self.ensemble.towers]
 
     @torch.no_grad()
     def load_starting_weights(self) -> None:
         """Only with phase, and in towers of the default size. The heads stay random."""
         frames, both = self.ensemble.frames, (self.settings, MotionNetSettings())
         sizes = {(each.width, each.depth, each.kernel) for each in both}
-        if not self.settings.pretrained or frames.mixing is None or len(sizes) > 1:
+        has_phase = frames.mixing is not None or frames.antenna_ratios
+        if not (self.settings.pretrained and has_phase) or len(sizes) > 1:
             return
         stored, source = load_file(PRETRAINED_TOWERS), pretrained_ensemble(1)
         for number, tower in enumerate(self.ensemble.towers):
@@ -117,12 +138,13 @@ class MotionNet(Network):
         return bands
 
     def classify(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.ensemble(inputs)
+        logits: Tensor = self.ensemble(self.ensemble.frames.natively(inputs))
         return logits
 
     def loss(self, inputs: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
         """Each tower must answer alone, from a copy of the frames that is spoilt in its own way."""
-        frames, kinds = self.ensemble.frames(inputs), self.ensemble.frames.kinds
+        frames = self.ensemble.frames.natively(_lose_a_radio(inputs, self.radios))
+        kinds = self.ensemble.frames.kinds
         votes, wanted = [], []
         for tower in self.ensemble.towers:
             assert isinstance(tower, Tower)
@@ -135,6 +157,35 @@ class MotionNet(Network):
             torch.cat(votes), torch.cat(wanted), label_smoothing=smoothing
         )
         return loss, torch.stack(votes).mean(0)
+
+    def fit_without_gradients(self, windows: Iterable[TrainingWindows]) -> None:
+        if self.site is None:
+            return
+        described = []
+        for features, targets, takes in windows:
+            x = features.to(self.device)
+            static, motion = self.site.describe(x, self.ensemble.frames.natively(self.bands(x)))
+            described.append((static.cpu(), motion.cpu(), targets, takes))
+        self.site.fit(*map(torch.cat, zip(*described, strict=True)))
+
+
+def _radios(spec: InputSpec) -> list[list[bool]]:
+    """For each radio, the planes of the features that fail with it."""
+    partners, names = spec.features.partners, spec.receivers
+    radio_of = [name.partition("/")[0] for name in names]
+    for own, partner in enumerate(partners):
+        radio_of = [radio_of[own] if each == radio_of[partner] else each for each in radio_of]
+    planes = radio_of * spec.features.channels_per_receiver
+    return [[each == radio for each in planes] for radio in dict.fromkeys(radio_of)]
+
+
+def _lose_a_radio(bands: Tensor, radios: list[list[bool]]) -> Tensor:
+    """Live use holds a dead receiver's last packet."""
+    if len(radios) < 2:
+        return bands
+    dead = torch.tensor(radios)[torch.randint(len(radios), [len(bands)])]
+    dead &= torch.rand(len(bands), 1) < DEAD_RADIO_SHARE
+    return torch.where(dead[..., None, None].to(bands.device), bands[:, :, :1], bands)
 
 
 def drop_channels(frames: Tensor) -> Tensor:

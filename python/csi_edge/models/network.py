@@ -1,5 +1,10 @@
 """What the trainer asks of every network. A plain one only builds its layers and has `forward`."""
 
+from collections.abc import Iterable
+from contextlib import ExitStack
+from copy import copy
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,16 +13,26 @@ from csi_edge.features.settings import FeatureSettings, Signal
 from csi_edge.features.spec import InputSpec
 
 NO_CLASS = -1  # the target of a window that shows no whole class: all are to be equally likely
+WIDEST_EMBEDDING = 2048
+
+
+class TrainingWindows(NamedTuple):
+    """A batch, on the CPU."""
+
+    features: Tensor
+    targets: Tensor  # some may be NO_CLASS
+    takes: Tensor  # equal for windows of one recording
 
 
 class Network(nn.Module):
     """Features (B, *spec.feature_shape) -> logits (B, classes), built as Class(spec, settings).
 
-    Training calls the methods in the order in which they stand here. `forward` must equal
-    `classify` after `front_end`.
+    Training calls the methods in the order in which they stand here. Until the last of them,
+    `forward` must equal `classify` after `front_end`.
     """
 
     channels_last = True  # whether a CPU may lay out its input and weights so
+    min_receivers: int | None = None  # that its training lets it do with; None: all
 
     @property
     def device(self) -> torch.device:
@@ -41,11 +56,32 @@ class Network(nn.Module):
         shares = class_shares(targets, logits.shape[1])
         return functional.cross_entropy(logits, shares, label_smoothing=smoothing), logits
 
-    def fit_without_gradients(self, inputs: Tensor, targets: Tensor) -> None:
-        """After the last epoch, with all training windows as the front end gave them, on the CPU.
+    def fit_without_gradients(self, windows: Iterable[TrainingWindows]) -> None:
+        """After the last epoch. The windows cost nothing unless they are read."""
 
-        Some targets may be NO_CLASS.
-        """
+    def heads(self) -> list[nn.Module]:
+        """The layers whose inputs are the embedding; by default the last linear one to run."""
+        return []
+
+
+def logits_and_embedding(network: Network, features: Tensor) -> tuple[Tensor, Tensor]:
+    """A network without a head of a moderate width has its logits as its embedding."""
+    heads, inputs = network.heads(), []
+    with ExitStack() as hooks:
+        for layer in heads or [each for each in network.modules() if isinstance(each, nn.Linear)]:
+            hook = layer.register_forward_pre_hook(lambda _, given: inputs.extend(given[:1]))
+            hooks.enter_context(hook)
+        logits = type(network).forward(network, features)
+    parts = [each.flatten(1) for each in (inputs if heads else inputs[-1:]) if each.ndim > 1]
+    fits = 0 < sum(part.shape[1] for part in parts) <= WIDEST_EMBEDDING
+    return logits, torch.cat(parts, 1) if fits and len(parts[0]) == len(logits) else logits + 0
+
+
+def with_embedding(network: Network) -> nn.Module:
+    """The same layers under the same names, as a module that gives both."""
+    twin = copy(network)
+    twin.forward = lambda features: logits_and_embedding(twin, features)
+    return twin
 
 
 def class_shares(targets: Tensor, classes: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.network import NO_CLASS, Network
+from csi_edge.models.network import NO_CLASS, Network, TrainingWindows
 
 LEAST_PROBABILITY = 1e-4  # trees give exactly 0
 
@@ -63,7 +63,8 @@ class OwnClassifier(Network):
             if name.endswith("random_state") and value is None:
                 self.classifier.set_params(**{name: torch.initial_seed() % 2**32})
 
-    def fit_without_gradients(self, inputs: Tensor, targets: Tensor) -> None:
+    def fit_without_gradients(self, windows: Iterable[TrainingWindows]) -> None:
+        inputs, targets, _ = map(torch.cat, zip(*windows, strict=True))
         known = targets != NO_CLASS
         self.seen = torch.from_numpy(np.unique(targets[known].numpy()))
         # Some classifiers want their classes numbered without a gap.

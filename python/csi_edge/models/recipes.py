@@ -83,9 +83,7 @@ OURS = Recipe(
 )
 OURS_FOR_ATTENTION = replace(OURS, schedule=replace(OURS.schedule, learning_rate=4e-4))
 MOTIONNET = Recipe(
-    FeatureSettings(
-        ANY_COLUMNS, remove_gain=True, scaling="centered", signal="amplitude_phase_steps"
-    ),
+    FeatureSettings(ANY_COLUMNS, remove_gain=True, scaling="log", signal="amplitude_phase_steps"),
     Schedule(
         epochs=30,
         warmup_epochs=10,

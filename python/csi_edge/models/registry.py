@@ -55,9 +55,9 @@ _PLAIN_CNN = CnnSettings(channels=(32, 64, 128), dropout=0.3)
 
 MODELS = {
     "motionnet": Architecture(
-        "small temporal networks on motion energy, Doppler direction and shape",
+        "small temporal networks on Doppler measures, and a vote on the site's own channel",
         "motionnet:MotionNet",
-        MotionNetSettings(),
+        MotionNetSettings(exemplars=256),
         {"default": recipes.MOTIONNET},
     ),
     "mspoolnet": Architecture(

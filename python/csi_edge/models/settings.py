@@ -37,6 +37,7 @@ class MotionNetSettings(Settings):
     kernel: int = 5
     dropout: float = 0.2
     pretrained: bool = True  # with phase, and where width, depth and kernel are as above
+    exemplars: int | None = None  # training windows that the site vote keeps; None: it has none
 
     def __post_init__(self) -> None:
         super().__post_init__()

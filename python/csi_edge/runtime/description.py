@@ -10,7 +10,7 @@ from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.native_file import Precision
 from csi_edge.schema import check_version, from_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,12 @@ class ModelDescription:
     quantization: str = ""  # in words, what ONNX or TFLite computes in int8
     confidence: Confidence = field(default_factory=Confidence)
     version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        if check := self.confidence.novelty:
+            sizes = len(self.spec.labels), len(self.spec.receivers)
+            if (len(check.counts), len(check.noise_limits)) != sizes:
+                raise InputError("the novelty check does not fit the model's classes and receivers")
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"), allow_nan=False)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError, blaming
+from csi_edge.features.noise import noise_levels
 from csi_edge.features.samples import sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import ModelFile, read_model
@@ -29,10 +30,14 @@ class Backend(Protocol):
 
     def logits(self, windows: NDArray[Any]) -> NDArray[np.float32]: ...
 
+    def logits_and_embeddings(
+        self, windows: NDArray[Any]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]: ...
+
     def stage_seconds(self, window: NDArray[Any]) -> list[float]: ...
 
 
-class Prediction(NamedTuple):
+class Classification(NamedTuple):
     label: str
     confidence: float
     probabilities: dict[str, float]
@@ -48,6 +53,7 @@ class Model:
         self.spec = file.description.spec
         self.labels = self.spec.labels
         self.input_shape = self.spec.input_shape
+        self._columns = np.array(self.spec.features.columns, np.int32)
         self._file, self._open_backend = file, open_backend
         self._backends = {os.getpid(): open_backend()}
 
@@ -72,29 +78,47 @@ class Model:
         A window is (receivers, packets, subcarriers) of complex values, or int16 with a last axis
         for the real and imaginary parts. Amplitudes will do if the model takes no phase.
         """
+        return self._each(self.backend.logits, windows)
+
+    def probabilities(self, windows: ArrayLike) -> NDArray[np.float32]:
+        """Calibrated, and shaped as `logits`. They are even for a window that is unlike those of
+        training, or noisier."""
+        return self._each(self._probabilities, windows)
+
+    def embed(self, windows: ArrayLike) -> NDArray[np.float32]:
+        """What the network's last layer sees: a vector for one window, or a row for each."""
+        return self._each(lambda batch: self.backend.logits_and_embeddings(batch)[1], windows)
+
+    def _probabilities(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        confidence = self.description.confidence
+        if confidence.novelty is None:
+            return confidence.probabilities(self.backend.logits(batch))
+        logits, embeddings = self.backend.logits_and_embeddings(batch)
+        trust = confidence.novelty.trust(logits, embeddings, noise_levels(batch, self._columns))
+        return confidence.probabilities(logits, trust)
+
+    def _each(
+        self, of_batch: Callable[[NDArray[Any]], NDArray[np.float32]], windows: ArrayLike
+    ) -> NDArray[np.float32]:
         samples = np.asarray(windows)
         shape = sample_shape(samples)
         if shape == self.input_shape:
-            logits: NDArray[np.float32] = self.backend.logits(samples[None])[0]
-            return logits
+            row: NDArray[np.float32] = of_batch(samples[None])[0]
+            return row
         if shape[1:] == self.input_shape:
-            return self.backend.logits(samples)
+            return of_batch(samples)
         raise InputError(
             f"{self.path} takes windows of shape {self.input_shape} (receivers, packets, "
             f"subcarriers) or a batch of them, not {samples.shape}"
         )
 
-    def probabilities(self, windows: ArrayLike) -> NDArray[np.float32]:
-        """Calibrated, and shaped as `logits`."""
-        return self.description.confidence.probabilities(self.logits(windows))
-
-    def predict(self, window: ArrayLike) -> Prediction:
+    def predict(self, window: ArrayLike) -> Classification:
         probabilities = self.probabilities(window)
         if probabilities.ndim > 1:
             raise InputError("predict takes one window; give a batch to probabilities or logits")
         return self.decide(probabilities)
 
-    def decide(self, probabilities: NDArray[np.floating[Any]]) -> Prediction:
+    def decide(self, probabilities: NDArray[np.floating[Any]]) -> Classification:
         """The answer for one window's probabilities, or for their mean over several windows.
 
         The label is `unknown` where even the likeliest class is below the model's threshold.
@@ -102,7 +126,7 @@ class Model:
         by_label = dict(zip(self.labels, probabilities.tolist(), strict=True))
         label = self.labels[probabilities.argmax()]
         sure = by_label[label] >= self.description.confidence.threshold
-        return Prediction(label if sure else UNKNOWN, by_label[label], by_label)
+        return Classification(label if sure else UNKNOWN, by_label[label], by_label)
 
     def gate_weights(self, window: ArrayLike) -> NDArray[np.float32] | None:
         """The temporal gate's weights from 0 to 1, evenly spaced over one window's length.

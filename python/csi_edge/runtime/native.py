@@ -38,6 +38,11 @@ class NativeBackend:
         """Raw (N, receivers, packets, subcarriers) -> (N, classes)."""
         return self._engine.logits(self._input(windows))
 
+    def logits_and_embeddings(
+        self, windows: NDArray[Any]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        return self._engine.logits_and_embeddings(self._input(windows))
+
     def stage_seconds(self, window: NDArray[Any]) -> list[float]:
         return self._engine.stage_seconds(self._input(window[None]))
 
@@ -52,7 +57,7 @@ class NativeBackend:
         if not self._fused:
             return extract(windows, self._settings)
         samples = as_samples(windows)
-        if self._settings.has_phase_steps:
+        if self._settings.needs_phase:
             require_phase(samples, self._settings.columns[0])
         return samples
 
@@ -69,7 +74,10 @@ class NativeBackend:
             "scaling": SCALING_CODES[settings.scaling if self._fused else "given"],
         }
         columns = np.array(settings.columns if self._fused else range(subcarriers), np.float32)
-        return Stage(stored.type, stored.numbers | numbers, {"columns": columns})
+        arrays = {"columns": columns}
+        if self._fused and settings.has_antenna_ratios:
+            arrays["partners"] = np.array(settings.partners, np.float32)
+        return Stage(stored.type, stored.numbers | numbers, arrays)
 
 
 def _is_fused(first: Stage, settings: FeatureSettings) -> bool:
@@ -77,6 +85,8 @@ def _is_fused(first: Stage, settings: FeatureSettings) -> bool:
     if settings.denoising is not None:
         return False
     if first.type != "band_features":
-        return settings.signal == "amplitude"
-    takes_signal = settings.signal == "amplitude" or settings.has_phase_steps
+        return not settings.needs_phase
+    takes_signal = (
+        not settings.needs_phase or settings.has_phase_steps or settings.has_antenna_ratios
+    )
     return takes_signal and settings.remove_gain and settings.scaling in ("centered", "log")

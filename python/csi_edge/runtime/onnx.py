@@ -48,14 +48,14 @@ class OnnxBackend(StockBackend):
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         super().__init__(spec, [x.shape for x in inputs], [y.shape for y in outputs])
 
-    def _run(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        logits: NDArray[np.float32] = self._session.run(None, {INPUT_NAME: features})[0]
-        return logits
+    def _run(self, features: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        outputs: list[NDArray[np.float32]] = self._session.run(None, {INPUT_NAME: features})
+        return outputs
 
     def layer_outputs(self, window: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
-        names = [output.name for output in self._probed_session.get_outputs()[1:]]
+        names = [output.name for output in self._probed_session.get_outputs()]
         outputs = self._probed_session.run(None, {INPUT_NAME: self._features(window)})
-        return dict(zip(names, outputs[1:], strict=True))
+        return dict(list(zip(names, outputs, strict=True))[len(self._widths) :])
 
     @cached_property
     def _probed_session(self) -> Any:

@@ -26,7 +26,7 @@ LAYER_PREFIX = "layer:"
 
 
 class Interpreter:
-    """A LiteRT interpreter of one input and one output, called by one thread at a time."""
+    """A LiteRT interpreter of one input, called by one thread at a time."""
 
     def __init__(self, content: bytes, threads: int = 1, **options: object) -> None:
         # Allocating prints a notice about XNNPACK, which no option turns off.
@@ -35,11 +35,10 @@ class Interpreter:
             self.raw.allocate_tensors()
         self.inputs, self.outputs = self.raw.get_input_details(), self.raw.get_output_details()
 
-    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, features: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         self.raw.set_tensor(self.inputs[0]["index"], features)
         self.raw.invoke()
-        logits: NDArray[np.float32] = self.raw.get_tensor(self.outputs[0]["index"])
-        return logits
+        return [self.raw.get_tensor(output["index"]) for output in self.outputs]
 
 
 class TfliteBackend(StockBackend):
@@ -54,7 +53,7 @@ class TfliteBackend(StockBackend):
         gives = [tensor["shape"].tolist() for tensor in self._interpreter.outputs]
         super().__init__(spec, takes, gives)
 
-    def _run(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _run(self, features: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         with self._lock:
             return self._interpreter(features)
 

@@ -1,14 +1,93 @@
-"""Fitting a model's confidence to its validation windows."""
+"""Fitting a model's confidence and its novelty check to training and validation windows."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.runtime.confidence import Confidence
+from csi_edge.runtime.confidence import Confidence, Floats, NoveltyCheck, unit_rows
+from csi_edge.training.metrics import recall_and_luck
 
 TEMPERATURES = np.geomspace(0.1, 10, 121)
 REJECTED_SHARE = 0.02  # of the right answers
 HIGHEST_THRESHOLD = 0.8  # or a model that was always right would refuse at the least drift
 HALF_TRUSTED_WINDOWS = 5
+ENOUGH_TO_CONDEMN = 20  # validation windows
+
+KNOWN_WINDOWS, KNOWN_A_CLASS = 192, 12  # whichever is more
+NOVEL_DEVIATIONS = 2.0  # above the mean novelty of right answers
+# Where right answers lie close together, as a robot's do, the limit still leaves them this share
+# of the way to a novelty of 1.
+LEAST_ROOM = 0.45
+NOISE_HEADROOM = 1.4  # times the noisiest training window's level: 3 dB
+LEAST_NOISE_LIMIT = 0.02
+
+
+class Observed(NamedTuple):
+    """What a network gave for some windows."""
+
+    logits: Floats
+    embeddings: Floats
+    noise_levels: Floats  # (windows, receivers)
+    targets: NDArray[np.int64]
+
+
+def calibrate(
+    known: Observed, held_out: Observed | None, inherited: Confidence, scaled: bool = True
+) -> Confidence:
+    """What only `held_out` windows can set is otherwise `inherited`. Unless `scaled`, the softmax
+    stays as it is."""
+    confidence = inherited
+    if held_out and scaled:
+        recall, luck = recall_and_luck(held_out.targets, held_out.logits.argmax(1))
+        if recall < luck and len(held_out.targets) >= ENOUGH_TO_CONDEMN:
+            return Confidence(temperature=100, threshold=1)  # it only guesses: always unknown
+        confidence = fit_confidence(held_out.logits, held_out.targets)
+    # A window that is not trusted has even probabilities, which must not pass.
+    threshold = max(confidence.threshold, round(1.01 / known.logits.shape[1], 6))
+    novelty = fit_novelty(known, held_out, inherited.novelty)
+    return Confidence(confidence.temperature, min(threshold, 1), novelty)
+
+
+def fair_sample(targets: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The rows of the known windows: as many of each class, evenly spaced."""
+    classes = [np.flatnonzero(targets == target) for target in np.unique(targets)]
+    each = max(KNOWN_WINDOWS // len(classes), KNOWN_A_CLASS)
+    picks = (np.linspace(0, len(rows), min(each, len(rows)), endpoint=False) for rows in classes)
+    return np.concatenate([rows[at.astype(int)] for rows, at in zip(classes, picks, strict=True)])
+
+
+def fit_novelty(
+    known: Observed, held_out: Observed | None, inherited: NoveltyCheck | None
+) -> NoveltyCheck:
+    order = np.argsort(known.targets, kind="stable")
+    targets, centre = known.targets[order], known.embeddings.mean(0, dtype=np.float64).round(4)
+    directions = unit_rows((known.embeddings[order] - centre).astype(np.float32))
+    cosines = np.where(targets[:, None] != targets, directions @ directions.T, -1).max(1)
+    seen = [known, held_out] if held_out else [known]
+    noisiest = np.concatenate([each.noise_levels for each in seen]).max(0).astype(float)
+    ranked = np.sort(seen[-1].logits, 1)[:, -2:]
+    check = NoveltyCheck(
+        centre=tuple(centre.tolist()),
+        examples=NoveltyCheck.pack(directions),
+        counts=tuple(np.bincount(targets, minlength=known.logits.shape[1]).tolist()),
+        distance_unit=round(float(np.sqrt(max(2 - 2 * np.median(cosines), 0.01))), 4),
+        margin_unit=round(max(float(np.median(ranked[:, -1] - ranked[:, 0])), 0.01), 4),
+        limit=None,
+        noise_limits=tuple(
+            np.maximum(NOISE_HEADROOM * noisiest, LEAST_NOISE_LIMIT).round(4).tolist()
+        ),
+    )
+    if held_out and (right := held_out.logits.argmax(1) == held_out.targets).sum() > 1:
+        novelty = check.novelty(held_out.logits[right], held_out.embeddings[right])
+        mean, count = float(novelty.mean()), len(novelty)
+        # The next window lies wider of a few than they lie of each other.
+        room = NOVEL_DEVIATIONS * float(novelty.std(ddof=1)) * (1 + 1 / count)
+        return replace(check, limit=round(mean + max(room, LEAST_ROOM * (1 - mean)), 4))
+    if inherited:
+        return replace(check, limit=inherited.limit, margin_unit=inherited.margin_unit)
+    return check
 
 
 def fit_confidence(logits: NDArray[np.float32], targets: NDArray[np.int64]) -> Confidence:

@@ -1,39 +1,42 @@
 """From a split of a data set to a trained network: the one path of `csi-train` and `csi-eval`."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError
 from csi_edge.events.fitting import fit_profile
+from csi_edge.features.antennas import find_partners
 from csi_edge.features.extract import extract
+from csi_edge.features.noise import noise_levels
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.network import NO_CLASS, Network
+from csi_edge.models.network import NO_CLASS, Network, TrainingWindows, logits_and_embedding
 from csi_edge.models.registry import build_network, count_parameters
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training.adaptation import adapt_spec
-from csi_edge.training.calibration import fit_confidence
+from csi_edge.training.calibration import Observed, calibrate, fair_sample
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
+from csi_edge.training.devices import to_device
 from csi_edge.training.fragments import fragment_features
-from csi_edge.training.metrics import Epoch, Scores, recall_and_luck, score
+from csi_edge.training.metrics import Epoch, Scores, score
 from csi_edge.training.overlap import overlapped
 from csi_edge.training.predictions import ScoredWindow, scored_windows
 from csi_edge.training.progress import Progress
-from csi_edge.training.run import Run
+from csi_edge.training.run import Run, Samples
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import INFERENCE_BATCH, TensorSet, Trainer, classify, infer
+from csi_edge.training.trainer import INFERENCE_BATCH, TensorSet, Trainer, infer
 
 WINDOWS_PER_FRAGMENT = 5
 FRAGMENT_BATCH = 60
-ENOUGH_TO_CONDEMN = 20  # validation windows
+WINDOWS_FOR_PARTNERS = 12
 
 
 @dataclass(frozen=True)
@@ -74,40 +77,43 @@ def learn(
     With `origin`, training goes on from that run's weights.
     """
     network, spec = _starting_point(dataset, split.train, configuration, origin)
-    spec = replace(spec, scene=fit_profile(dataset, split.train, spec))
+    scene = fit_profile(dataset, split.train, spec)
+    spec = replace(spec, scene=scene, min_receivers=network.min_receivers)
     schedule, seed = configuration.recipe.schedule, configuration.seed
     examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
-    train = _prepared(dataset, examples, spec, network)
-    validation = _prepared(dataset, split.validation, spec, network)
-    if origin:
-        train = _with_rehearsal(train, origin, network)
     has_weights = count_parameters(network) > 0
-    if schedule.fragments and has_weights:
-        count = len(train.targets) // WINDOWS_PER_FRAGMENT
-        fragments = _fragments(dataset, split.train, spec, count, seed)
-        train = _joined([train, *(_of_no_class(network.front_end(each)) for each in fragments)])
+    # The new windows are repeated to weigh as much as those that the run kept, which are rehearsed.
+    rehearsed = origin.samples("calibration") if origin else None
+    repeats = math.ceil(len(rehearsed.labels) / len(examples)) if rehearsed else 1
+    count = len(examples) * repeats + (len(rehearsed.labels) if rehearsed else 0)
+    fragments = count // WINDOWS_PER_FRAGMENT if schedule.fragments and has_weights else 0
+
+    def others() -> Iterator[TrainingWindows]:
+        yield from _rehearsal(rehearsed, spec) if rehearsed else ()
+        yield from _fragments(dataset, split.train, spec, fragments, seed)
+
     history: list[Epoch] = []
     try:
         if has_weights:
+            train = _joined(
+                [
+                    *[_prepared(dataset, examples, spec, network)] * repeats,
+                    *(TensorSet(network.front_end(x), targets) for x, targets, _ in others()),
+                ]
+            )
+            validation = _prepared(dataset, split.validation, spec, network)
             trainer = Trainer(network, configuration.recipe, train, validation, seed, device)
             history = trainer.fit(checkpoint, progress)
-        else:
-            network.fit_without_gradients(*train)
+        network.eval().fit_without_gradients(chain(_labelled(dataset, examples, spec), others()))
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
-    confidence = origin.description.confidence if origin else Confidence()
-    if split.validation and configuration.recipe_name != "paper":
-        logits = classify(network, validation.inputs)
-        confidence = _confidence(logits.numpy(), validation.targets.numpy())
-    return Learnt(network.eval(), spec, history, confidence)
-
-
-def _confidence(logits: NDArray[np.float32], targets: NDArray[np.int64]) -> Confidence:
-    """A model that only guesses answers unknown, always."""
-    recall, luck = recall_and_luck(targets, logits.argmax(1))
-    if recall < luck and len(targets) >= ENOUGH_TO_CONDEMN:
-        return Confidence(temperature=100, threshold=1)
-    return fit_confidence(logits, targets)
+    known = _observed(network, spec, _known_windows(dataset, examples, spec, rehearsed))
+    held_out = None
+    if split.validation:
+        held_out = _observed(network, spec, _raw_batches(dataset, split.validation, spec))
+    inherited = origin.description.confidence if origin else Confidence()
+    confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
+    return Learnt(network, spec, history, confidence)
 
 
 def _starting_point(
@@ -123,6 +129,12 @@ def _starting_point(
     features = replace(recipe.features, columns=columns)
     if features.has_phase_steps and not dataset.has_phase:
         features = replace(features, signal="amplitude")
+    elif features.has_phase_steps or features.has_antenna_ratios:
+        some = examples[:: math.ceil(len(examples) / WINDOWS_FOR_PARTNERS)]
+        if partners := find_partners(dataset.windows(some, spec), columns):
+            features = replace(features, signal="amplitude_antenna_ratios", partners=partners)
+        elif features.has_antenna_ratios:
+            raise InputError(f"{dataset.path}: antenna ratios need two antennas on each radio")
     spec = replace(spec, features=features)
     torch.manual_seed(configuration.seed)
     network = build_network(configuration.model, spec, configuration.settings, configuration.own)
@@ -147,24 +159,61 @@ def _prepared(
     return TensorSet(features, torch.from_numpy(dataset.targets(examples, spec)))
 
 
-def _with_rehearsal(new: TensorSet, origin: Run, network: Network) -> TensorSet:
-    """Add the training windows that the run kept, and repeat the new ones to weigh as much."""
-    windows, labels = origin.samples("calibration")
-    old = network.front_end(torch.from_numpy(extract(windows, origin.description.spec.features)))
-    repeats = math.ceil(len(old) / len(new.targets))
-    return _joined([TensorSet(old, torch.from_numpy(labels)), *[new] * repeats])
+def _labelled(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
+) -> Iterator[TrainingWindows]:
+    targets = torch.from_numpy(dataset.targets(examples, spec)).split(INFERENCE_BATCH)  # type: ignore[no-untyped-call]
+    takes = torch.tensor([example.number for example in examples]).split(INFERENCE_BATCH)  # type: ignore[no-untyped-call]
+    return map(TrainingWindows, _batches(dataset, examples, spec), targets, takes)
+
+
+def _rehearsal(samples: Samples, spec: InputSpec) -> Iterator[TrainingWindows]:
+    """Their recordings are not known, so each counts as a take of its own."""
+    for first in range(0, len(samples.labels), INFERENCE_BATCH):
+        windows, labels = (each[first : first + INFERENCE_BATCH] for each in samples)
+        features = torch.from_numpy(extract(windows, spec.features))
+        yield TrainingWindows(features, torch.tensor(labels), ~(first + torch.arange(len(labels))))
 
 
 def _fragments(
     dataset: Dataset, examples: Sequence[Example], spec: InputSpec, count: int, seed: int
-) -> Iterator[Tensor]:
+) -> Iterator[TrainingWindows]:
     for first in range(0, count, FRAGMENT_BATCH):
         size = min(FRAGMENT_BATCH, count - first)
-        yield torch.from_numpy(fragment_features(dataset, examples, spec, size, seed + first))
+        features = torch.from_numpy(fragment_features(dataset, examples, spec, size, seed + first))
+        if len(features):
+            nothing = torch.full([len(features)], NO_CLASS)
+            yield TrainingWindows(features, nothing, nothing)
 
 
-def _of_no_class(features: Tensor) -> TensorSet:
-    return TensorSet(features, torch.full([len(features)], NO_CLASS))
+def _raw_batches(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
+) -> Iterator[Samples]:
+    for first in range(0, len(examples), INFERENCE_BATCH):
+        batch = examples[first : first + INFERENCE_BATCH]
+        yield Samples(dataset.windows(batch, spec), dataset.targets(batch, spec))
+
+
+def _known_windows(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, rehearsed: Samples | None
+) -> Iterator[Samples]:
+    """The training windows that later input is compared with."""
+    chosen = fair_sample(dataset.targets(examples, spec))
+    yield from _raw_batches(dataset, [examples[row] for row in chosen], spec)
+    if rehearsed:
+        chosen = fair_sample(rehearsed.labels)
+        for rows in np.array_split(chosen, math.ceil(len(chosen) / INFERENCE_BATCH)):
+            yield Samples(rehearsed.windows[rows], rehearsed.labels[rows])
+
+
+@torch.no_grad()
+def _observed(network: Network, spec: InputSpec, batches: Iterable[Samples]) -> Observed:
+    parts = []
+    for windows, labels in batches:
+        features = to_device(torch.from_numpy(extract(windows, spec.features)), network)
+        outputs = (each.cpu().numpy() for each in logits_and_embedding(network, features))
+        parts.append((*outputs, noise_levels(windows, spec.features.columns), labels))
+    return Observed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _joined(parts: Sequence[TensorSet]) -> TensorSet:

@@ -189,7 +189,10 @@ class Run:
             "macro_f1": {part: scores.macro_f1 for part, scores in run.metrics.items()},
             "chance": {part: chance_level(each.confusion) for part, each in run.metrics.items()},
             "classes": self._classes(),
-            "confidence": asdict(run.confidence),
+            "confidence": {
+                "temperature": run.confidence.temperature,
+                "threshold": run.confidence.threshold,
+            },
             "adapted_from": run.adapted_from,
             "cautions": list(run.cautions),
         }

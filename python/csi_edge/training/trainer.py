@@ -100,7 +100,7 @@ class Trainer:
                 saved_at = time.monotonic()
             progress.note(self._describe(epoch), (epoch.number - 1) % epochs_a_line == 0)
         self.network.load_state_dict(self.best_weights)
-        self.network.eval().fit_without_gradients(*self.train)
+        self.network.eval()
         return self.history
 
     def learning_rate(self, step: int) -> float:

@@ -1,0 +1,164 @@
+"""MotionNet's second half: what holds at one site only, and how far to trust it.
+
+At a fixed site, the static channel and the fine shape across subcarriers tell a robot's motions
+apart better than any measure of motion. Anywhere else they mislead. So each receiver has two kernel
+ridge classifiers, whose votes fade as its static channel leaves those that training saw.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from csi_edge.models.motion_frames import Bands, MotionFrames
+from csi_edge.models.network import NO_CLASS, class_shares
+
+PROFILE_BANDS = 36
+PROFILE_PACKETS = 128  # at most, evenly spaced
+LEAST_SWING = 1e-3  # of log amplitude, so that a frozen signal has a logarithm
+STATIC_WEIGHT, MOTION_WEIGHT = 4.0, 6.0  # from scores, which reach about 1, to logits
+REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
+EXEMPLARS_A_CLASS = 16  # at least
+_SHRINKAGE = 0.3  # of the covariance within classes, towards a sphere
+_RIDGE = 0.02
+_LEAST_DEVIATION = 0.01  # or a feature that is constant but for rounding would count in full
+_LEAST_REACH = 0.02
+
+
+class KernelRidge(nn.Module):
+    """(B, inputs) -> scores (B, classes), and the distance to the nearest exemplar (B,).
+
+    Inputs are whitened within classes, and scaled so that the median distance is 1. The products
+    are written as sums, which no converter takes for layers to quantise.
+    """
+
+    origin: Tensor
+    whitening: Tensor
+    exemplars: Tensor
+    weights: Tensor
+
+    def __init__(self, inputs: int, exemplars: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("origin", torch.zeros(inputs))
+        self.register_buffer("whitening", torch.zeros(inputs, inputs))
+        self.register_buffer("exemplars", torch.zeros(exemplars, inputs))
+        self.register_buffer("weights", torch.zeros(classes, exemplars))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        offsets = ((x - self.origin)[:, None] * self.whitening).sum(2)[:, None] - self.exemplars
+        distances = (offsets * offsets).sum(2).sqrt()
+        return (_likeness(distances)[:, None] * self.weights).sum(2), -(-distances).amax(1)
+
+    def fit(self, x: Tensor, targets: Tensor, chosen: Tensor) -> Tensor:
+        """The rows `chosen` become the exemplars. Returns each row's distances to them."""
+        x, classes = x.double(), len(self.weights)
+        origin, deviation = x.mean(0), x.std(0, correction=0) + _LEAST_DEVIATION
+        whitening = _whitening((x - origin) / deviation, targets) / deviation
+        points = (x - origin) @ whitening.T
+        distances = torch.cdist(points, points[chosen])
+        unit = distances.median().clamp(min=0.1)
+        distances /= unit
+        likeness = _likeness(distances)
+        system = likeness.T @ likeness + _RIDGE * likeness[chosen] + 1e-6 * torch.eye(len(chosen))
+        wanted = class_shares(targets, classes).double() - 1 / classes
+        self.origin.copy_(origin)
+        self.whitening.copy_(whitening / unit)
+        # Places that are left over repeat the exemplars, with no weight.
+        self.exemplars.copy_(points[chosen[torch.arange(len(self.exemplars)) % len(chosen)]] / unit)
+        self.weights.zero_()[:, : len(chosen)] = torch.linalg.solve(system, likeness.T @ wanted).T
+        return distances
+
+
+class SiteVote(nn.Module):
+    """Until it is fitted, it leaves the towers' logits as they are."""
+
+    reach: Tensor
+
+    def __init__(
+        self, frames: MotionFrames, packets: int, subcarriers: int, exemplars: int, classes: int
+    ) -> None:
+        super().__init__()
+        self.bands = Bands(subcarriers, PROFILE_BANDS)
+        self.stride = -(-packets // PROFILE_PACKETS)
+        self.receivers = receivers = frames.receivers
+        self.kinds = tuple(frames.kinds.values())
+        self.exemplars = max(exemplars, EXEMPLARS_A_CLASS * classes)
+        sizes = self.bands.count, self.bands.count + 2 * self.kinds[-1].stop // receivers
+        self.static, self.motion = (
+            nn.ModuleList(KernelRidge(size, self.exemplars, classes) for _ in range(receivers))
+            for size in sizes
+        )
+        self.register_buffer("reach", torch.zeros(receivers))
+
+    def by_receiver(self, channels: Tensor) -> Tensor:
+        """(B, the frames' channels) -> (B, receivers, each one's own)."""
+        parts = (channels[:, kind.start : kind.stop] for kind in self.kinds)
+        return torch.cat([part.unflatten(1, (self.receivers, -1)) for part in parts], 2)
+
+    def describe(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """For each receiver, the static channel; and its swings with the frames' moments."""
+        static, swings = map(self.bands, _moments(features[:, : self.receivers, :: self.stride], 2))
+        moments = (self.by_receiver(each.flatten(1)) for each in _moments(frames, 3))
+        return static[:, :, 0], torch.cat([(swings[:, :, 0] + LEAST_SWING).log(), *moments], 2)
+
+    def forward(self, logits: Tensor, static: Tensor, motion: Tensor) -> Tensor:
+        """A weighted mean, so that margins keep their size when the votes fade."""
+        votes = torch.ones_like(logits[:, :1])
+        for receiver in range(self.receivers):
+            static_scores, nearest = self.static[receiver](static[:, receiver])
+            motion_scores, _ = self.motion[receiver](motion[:, receiver])
+            familiar = (self.reach[receiver] / (nearest[:, None] + 1e-6)).clamp(max=1)
+            motion_say = familiar / self.receivers
+            static_say = motion_say * familiar * familiar * familiar
+            logits = logits + static_say * STATIC_WEIGHT * static_scores
+            logits = logits + motion_say * MOTION_WEIGHT * motion_scores
+            votes = votes + static_say + motion_say
+        return logits / votes
+
+    def fit(self, static: Tensor, motion: Tensor, targets: Tensor, takes: Tensor) -> None:
+        """From what `describe` gives for all training windows, on the CPU."""
+        order = torch.randperm(len(targets), generator=torch.Generator().manual_seed(0))
+        chosen = order[: self.exemplars]
+        for receiver, (of_static, of_motion) in enumerate(
+            zip(self.static, self.motion, strict=True)
+        ):
+            assert isinstance(of_static, KernelRidge)
+            assert isinstance(of_motion, KernelRidge)
+            distances = of_static.fit(static[:, receiver], targets, chosen)
+            of_motion.fit(motion[:, receiver], targets, chosen)
+            usual = _distance_between_takes(distances, targets, takes, chosen)
+            self.reach[receiver] = max(REACH * usual, _LEAST_REACH)
+
+
+def _likeness(distances: Tensor) -> Tensor:
+    """Much as exp(-distance), which costs more."""
+    base = (1 + distances * 0.25).reciprocal()
+    return (base * base) * (base * base)
+
+
+def _moments(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    mean = x.mean(axis, keepdim=True)
+    offsets = x - mean
+    return mean, (offsets * offsets).mean(axis, keepdim=True).sqrt()
+
+
+def _whitening(x: Tensor, targets: Tensor) -> Tensor:
+    groups = [x[targets == target] for target in targets.unique() if target != NO_CLASS]
+    within = torch.cat([group - group.mean(0) for group in groups])
+    covariance = within.T @ within / len(within)
+    sphere = covariance.diag().mean().clamp(min=1e-3) * torch.eye(len(covariance))
+    root = torch.linalg.cholesky(covariance.lerp(sphere.double(), _SHRINKAGE))
+    inverse: Tensor = torch.linalg.inv(root)
+    return inverse
+
+
+def _distance_between_takes(
+    distances: Tensor, targets: Tensor, takes: Tensor, chosen: Tensor
+) -> float:
+    """How far a window usually lies from the nearest exemplar of its class in another take.
+
+    Where classes were recorded in one sitting each, that is little, and any later drift silences
+    the votes. A class of one take counts the median distance within it.
+    """
+    alike = (targets[:, None] == targets[chosen]) & (targets[:, None] != NO_CLASS)
+    nearest = distances.where(alike & (takes[:, None] != takes[chosen]), torch.inf).amin(1)
+    within = distances.where(alike, torch.nan).nanmedian(1).values
+    return float(nearest.where(nearest.isfinite(), within).nanmedian().nan_to_num())
