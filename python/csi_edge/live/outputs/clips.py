@@ -31,6 +31,7 @@ class ClipCutter(Output):
         self._signals: list[_Signal] = []  # the present one, and the one that has just ended
         self._waiting: dict[float, tuple[Event | Deviation | Unknown, _Signal]] = {}  # by start
         self._usual_at: dict[str, float] = {}
+        self._faulty_start: float | None = None  # a long stall is told long before its event
 
     def send(self, messages: Sequence[Message]) -> None:
         ticks, spec = self._recognizer.ticks, self._recognizer.spec
@@ -53,10 +54,12 @@ class ClipCutter(Output):
     def _is_usual_due(self, event: Event) -> bool:
         is_due = abs(event.start - self._usual_at.get(event.label, math.inf)) > _USUAL_FOR_S
         is_whole = bool(self._signals) and all(self._signals[0].ticks.alive)
-        return is_due and is_whole and event.start not in self._waiting
+        return is_due and is_whole and event.start != self._faulty_start
 
     def _wait_for_margin(self, motion: Event | Deviation | Unknown) -> None:
         """A deviation takes the place of its own event."""
+        if isinstance(motion, Deviation):
+            self._faulty_start = motion.start
         if signal := next((each for each in self._signals if each.holds(motion.end)), None):
             self._waiting[motion.start] = motion, signal
         elif not isinstance(motion, Event):
