@@ -14,6 +14,7 @@ from csi_edge.firmware_tools.sending import Sender
 from csi_edge.firmware_tools.sources import UdpSource
 from csi_edge.history.writer import HistoryWriter
 from csi_edge.live import Recognizer
+from csi_edge.live.outputs.clips import ClipCutter
 from csi_edge.live.outputs.history import HistoryOutput
 from csi_edge.live.outputs.metrics import Metrics
 from csi_edge.live.session import Session
@@ -32,11 +33,12 @@ COLOURS_IN_THE_HEAT_MAP = """new Set(new Uint32Array(document.getElementById('he
 def serving(model, packets, timeout_s=60):
     """A running session that has been sent these packets. Yields the page's address."""
     with UdpSource(LOOPBACK) as source, Sender(source.address, recorded=True) as sender:
-        session = Session(Recognizer(model, replace(QUICK, timeout_s=timeout_s)), source)
+        session = Session(Recognizer(model, replace(QUICK, timeout_s=timeout_s), keep_s=60), source)
         history = HistoryOutput(HistoryWriter(None, {}), is_live=True)
-        metrics = Metrics(model.labels, session.outputs)
+        metrics = Metrics(model.labels if model else (), session.outputs)
         with history, Dashboard(session, LOOPBACK, history.writer, metrics) as dashboard:
-            session.outputs += [history, metrics, dashboard]
+            cutter = ClipCutter(session.recognizer, history.writer)
+            session.outputs += [history, cutter, metrics, dashboard]
             thread = threading.Thread(target=session.run, args=(0,))
             thread.start()
             try:
