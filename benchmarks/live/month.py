@@ -22,6 +22,7 @@ import threading
 import time
 from collections import Counter
 from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -160,7 +161,7 @@ def audit(history: Path, live: CellProcess) -> tuple[list[float], int, int]:
     stored, first = set(rows), min(live.told)
     missing = [at for key, at in live.told.items() if key >= rows[0] and key not in stored]
     untold = sum(key >= first and key not in live.told for key in rows)
-    twice = sum(b[0] < (a[0] + a[1]) / 2 for a, b in zip(rows, rows[1:], strict=False))
+    twice = sum(b[0] < (a[0] + a[1]) / 2 for a, b in pairwise(rows))
     return missing, untold, twice
 
 

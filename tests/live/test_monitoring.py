@@ -9,8 +9,9 @@ from urllib.error import URLError
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-import jinja2
 import pytest
+from jinja2 import StrictUndefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from benchmarks.live.process import LiveProcess
 from csi_edge.events.messages import Status
@@ -131,7 +132,7 @@ def test_home_assistant_finds_entities_that_read_the_cell(mosquitto):  # noqa: F
         retained = broker.listen("homeassistant/#")  # as Home Assistant sees them after a restart
         configs = dict(retained.get(timeout=30) for _ in range(12))
 
-    states = {}
+    states, templates = {}, ImmutableSandboxedEnvironment(undefined=StrictUndefined)
     for where, payload in configs.items():
         (platform, object_id), config = TOPIC.fullmatch(where).groups(), json.loads(payload)
         assert config["unique_id"] == object_id and config["device"]["identifiers"]
@@ -141,7 +142,7 @@ def test_home_assistant_finds_entities_that_read_the_cell(mosquitto):  # noqa: F
         values = {"value": latest[config["state_topic"]]}
         with suppress(ValueError):
             values["value_json"] = json.loads(values["value"])
-        template = jinja2.Template(config["value_template"], undefined=jinja2.StrictUndefined)
+        template = templates.from_string(config["value_template"])
         states[config["name"]] = state = template.render(values)
         if platform == "event":
             states[config["name"]] = json.loads(state)["event_type"]

@@ -164,3 +164,14 @@ def test_a_live_alarm_needs_no_packets_and_ignores_a_clock_that_is_set(monkeypat
     now[0] = 31
     assert [each.active for each in alarm.follow([], is_live=True)] == [True]
     assert alarm.follow([], is_live=True) == []
+
+
+def test_a_file_on_stdin_is_a_replay_too(model_path, capture):
+    small = "from csi_edge.live.outputs import lines; lines.MAX_WAITING_BYTES = 2000"
+    script = f"{small}; from csi_edge.cli.commands import live; live()"
+    command = [sys.executable, "-c", script, model_path, "--stdin", "--predictions", "2"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "pipesize": 4096}
+    with capture.open("rb") as file, subprocess.Popen(command, stdin=file, **pipes) as live:
+        next(line for line in live.stderr if b"nobody reads it" in line)
+        found = [json.loads(line) for line in live.stdout]
+    assert len(found) > 150 and found[-1]["dropped"] == {}

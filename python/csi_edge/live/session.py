@@ -27,6 +27,7 @@ class Session:
     ) -> None:
         self.recognizer, self.source, self.alarm = recognizer, source, alarm
         self.outputs: list[Output] = []
+        self.is_replay = not source.is_live  # whether the packets can wait for the outputs
         self._is_stopping = False
         self._watch_at = 0.0
         self._problems: dict[str, str] = {}
@@ -40,7 +41,7 @@ class Session:
             for part in (batch,) if self.source.is_live else _parts(batch):
                 if found := self.recognizer.feed(part):
                     self.send(found)
-                    if not self.source.is_live:
+                    if self.is_replay:
                         self._wait_for_outputs(_REPLAY_BACKLOG)
             self.source.expect(self.recognizer.awaited_ns)
             if (now := time.monotonic()) >= poll_at:

@@ -101,10 +101,10 @@ def _entities(topic: str, labels: Sequence[str]) -> dict[tuple[str, str], dict[s
             state_class="measurement",
             availability=[online, signal],
         ),
-        ("binary_sensor", "moving"): flag(
+        ("binary_sensor", "moving"): entity(
             "Moving",
             "prediction",
-            "value_json.state == 'moving'",
+            "{'moving': 'ON', 'sliding': None}.get(value_json.state, 'OFF')",  # None is unknown
             device_class="moving",
             availability=[online, signal],
         ),

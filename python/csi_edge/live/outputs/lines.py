@@ -1,6 +1,5 @@
 """JSON lines on stdout and warnings on stderr, for a reader who may stop reading."""
 
-import errno
 import io
 import os
 import select
@@ -110,20 +109,15 @@ class JsonLines(Output):
     def __init__(self, predictions: bool, is_replay: bool, on_failure: Callable[[], None]) -> None:
         self._predictions, self._is_replay, self._on_failure = predictions, is_replay, on_failure
         self._writer = LineWriter(sys.stdout)
+        self._must_deliver = is_replay and not sys.stdout.isatty()  # which ends with a SIGHUP
         self._dropped = 0
         self._is_dropping = False
 
     @property
     def failure(self) -> OSError | None:
-        """What should end the command: a reader that has left, or a replay's line that is lost.
-
-        A terminal that has closed gives EIO, and its SIGHUP ends the command in the usual way.
-        """
+        """What should end the command: a reader that has left, or a replay's line that is lost."""
         error = self._writer.last_error
-        is_fatal = error and (
-            error.errno == errno.EPIPE or (self._is_replay and error.errno != errno.EIO)
-        )
-        return error if is_fatal else None
+        return error if self._must_deliver or isinstance(error, BrokenPipeError) else None
 
     @property
     def problem(self) -> str:

@@ -1,5 +1,6 @@
 """What Prometheus scrapes from /metrics."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import get_args
@@ -68,10 +69,12 @@ class Metrics(Output, Collector):
         self._cycles = histogram("cycle_time_seconds", "From one event's start to the next's.")
         self._last_cycle = gauge("last_cycle_time_seconds", "The latest cycle time.")
         self._last_event = gauge("last_event_timestamp_seconds", "When the last event ended.")
-        self._moving = gauge("moving", "1 while a motion is under way.")
+        self._moving = gauge(
+            "moving", "1 while a motion is under way; NaN if the model cannot tell."
+        )
         self._alarm = gauge("alarm", "1 while no cycle has come for the time set by --alarm.")
         self._drift = gauge("drift", "How many things differ from training.")
-        self._last_cycle.set(float("nan"))
+        self._last_cycle.set(math.nan)
         # A series that first appears with a count of 1 shows no increase.
         for label in map(storable, labels):
             self._events.labels(label)
@@ -87,7 +90,7 @@ class Metrics(Output, Collector):
     def send(self, messages: Sequence[Message]) -> None:
         for each in messages:
             if isinstance(each, Prediction):
-                self._moving.set(each.state == "moving")
+                self._moving.set(math.nan if each.state == "sliding" else each.state == "moving")
                 continue
             cycle_s = self._timer.note(each).of_cell
             if isinstance(each, Event):
