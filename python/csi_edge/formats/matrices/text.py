@@ -357,8 +357,8 @@ def _refuse_odd_numbers(head: _Head, uses: bytes, decimal_mark: str) -> None:
     """They would count as missing values, or turn a column of samples into one of text."""
     other_mark = "." if decimal_mark == "," else ","
     is_numeric = [
-        use & (_SAMPLE | _NUMBER) or not head.header or head.header[at][-1:].isdigit()
-        for at, use in enumerate(uses)
+        use & (_SAMPLE | _NUMBER) or name[-1:].isdigit() or role_of(name) in ("time", "rssi")
+        for use, name in zip(uses, head.header or "0" * len(uses), strict=True)
     ]
     for row in head.body:
         has_marks = "l" not in row.kinds and other_mark in "".join(row.cells)
