@@ -19,6 +19,7 @@ from typing import Any
 
 import csiread
 import numpy as np
+import pandas
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -105,6 +106,20 @@ def write_esp32(path: Path) -> None:
 
 def write_matrix(path: Path) -> None:
     np.savetxt(path, np.abs(as_complex(samples(5000, 56))), "%.4f", ",")
+
+
+def write_rows(header: str, row: Callable[[int, list[int]], str]) -> Callable[[Path], object]:
+    """20,000 packets of an ESP32's 128 parts."""
+
+    def write(path: Path) -> None:
+        parts = samples(20_000, 64, 40).reshape(-1, 128).tolist()
+        path.write_text(header + "".join(f"{row(n, each)}\n" for n, each in enumerate(parts)))
+
+    return write
+
+
+def pandas_lists(path: Path) -> object:
+    return np.array([json.loads(cell) for cell in pandas.read_csv(path, parse_dates=[0]).csi])
 
 
 def card_log(
@@ -205,6 +220,27 @@ CASES: dict[str, tuple[Callable[[Path], object], str, Reader]] = {
         lambda path: csiread.ESP32(str(path), if_report=False).read(),
     ),
     "CSV, 5,000 x 56": (write_matrix, "np.loadtxt", lambda path: np.loadtxt(path, delimiter=",")),
+    "CSV with senders and a label, 20,000 x 128": (
+        write_rows(
+            f"time,mac,{','.join(f'csi_{n}' for n in range(128))},label\n",
+            lambda n, parts: f"{1.7e9 + n / 100},02:00:00:00:00:0{n % 3},{str(parts)[1:-1]},walk",
+        ),
+        "pandas",
+        pandas.read_csv,
+    ),
+    "CSV with dates and lists, 20,000 x 128": (
+        write_rows(
+            "timestamp,csi\n",
+            lambda n, parts: f'2025-03-14T09:{n // 6000:02}:{n % 6000 / 100:06.3f},"{parts}"',
+        ),
+        "pandas + json",
+        pandas_lists,
+    ),
+    "JSON lines, 20,000 x 128": (
+        write_rows("", lambda n, parts: json.dumps({"ts": 1.7e9 + n / 100, "csi": parts})),
+        "json + NumPy",
+        lambda path: np.array([json.loads(row)["csi"] for row in path.read_text().splitlines()]),
+    ),
 }
 
 

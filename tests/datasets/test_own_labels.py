@@ -154,6 +154,38 @@ def test_folders_name_the_classes_that_a_column_only_numbers(tmp_path, load):
     assert load(tmp_path).field("label") == ["0", "1", "1"]
 
 
+def test_named_labels_come_before_folders(tmp_path, load):
+    write_log(tmp_path / "monday/1.csv", ["sit"] * 40)
+    write_log(tmp_path / "tuesday/1.csv", ["walk"] * 40, 1)
+    assert load(tmp_path).labels == ("sit", "walk")
+
+
+def test_a_label_for_each_packet_in_a_file_of_its_own(tmp_path, load):
+    for take, packets in enumerate([80, 90, 100]):
+        save(
+            tmp_path / f"e{take}-x.npy",
+            np.random.default_rng(take).uniform(1, 2, (56, packets + 1)),
+        )
+        save(tmp_path / f"e{take}-y.npy", np.repeat(["a", "b"], [40, packets - 39]))
+    assert [spans[0][1] for spans in load(tmp_path).labelled] == [(0, 40)] * 3
+
+
+def test_an_esp32_log_with_a_label_column(tmp_path, load):
+    rows = [
+        f"CSI_DATA,02:00:00:00:00:0{n % 4 // 3},-50,{5_000_000 + n * 25_000},{n / 40},128,"
+        f'"{[n % 100, -9] * 64}",{"ab"[n // 80]}'
+        for n in range(160)
+    ]
+    header = "type,mac,rssi,local_timestamp,real_timestamp,len,data,label"
+    (tmp_path / "log.csv").write_text("\n".join([header, *rows]))
+    assert [(e.label, e.span[0]) for e in load(tmp_path).examples] == [("a", 5e9), ("b", 7e9)]
+
+
+def test_csi_info_shows_a_stack_as_a_data_set(tmp_path, cli):
+    np.savez(tmp_path / "a.npz", X=STACK, y=CLASSES)
+    assert "0: 4, 1: 4, 2: 4" in cli("info", tmp_path / "a.npz").out
+
+
 def test_recordings_of_the_letters_x_and_y(tmp_path, load):
     save(tmp_path / "x/1.npy", STACK[0])
     save(tmp_path / "y/1.npy", STACK[1])

@@ -141,6 +141,16 @@ def test_times_without_a_header(read_bytes, form):
     np.testing.assert_allclose(np.diff(capture.streams[0].time_ns), 50_000_000, atol=2)
 
 
+def test_a_duration_is_no_clock(read_bytes):
+    header = ["busy_time_ms", "time", *(f"a{n}" for n in range(64))]
+    rows = beside([3, 1] * 20, np.arange(40) / 20, values=AMPLITUDE)
+    assert read_bytes(table(rows, header=header)).streams[0].time_ns[1] == 50_000_000
+
+
+def test_json_lines_that_start_torn(read_bytes):
+    assert_holds(read_bytes(COMPLEX_FILES["JSON lines"][30:], warns="1 damaged"), CSI[1:])
+
+
 def test_an_empty_last_column_keeps_the_header(read_bytes):
     header = ["time", "rssi", *(f"amp_{n}" for n in range(65))]
     content = table([[*row, ""] for row in beside(UNIX, [-50] * 40, values=AMPLITUDE)], ",", header)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from csi_edge.datasets.entries import Entry, split_name
+from csi_edge.datasets.entries import Entry, folded, split_name
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File
@@ -80,11 +80,9 @@ def only_repeat_folders(own: Sequence[Entry], by_folder: Sequence[Entry]) -> boo
         return False
     pairs = {(entry.label, folders[entry.files[0].path]) for entry in own}
     labels, classes = {label for label, _ in pairs}, {folder for _, folder in pairs}
-    return (
-        len(pairs) == len(classes)
-        and len(labels) in (1, len(classes))
-        and len(set(folders.values())) > 1
-    )
+    is_numbering = all(label.isdigit() or folded(label) == folded(name) for label, name in pairs)
+    adds_nothing = len(labels) == 1 or (is_numbering and len(labels) == len(classes))
+    return adds_nothing and len(pairs) == len(classes) and len(set(folders.values())) > 1
 
 
 def divide_stacks(entries: Sequence[Entry], options: DataOptions) -> list[Entry]:

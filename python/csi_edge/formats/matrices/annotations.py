@@ -74,6 +74,8 @@ def read_annotations(
         is_promised = labels is not None or "label=" in (options.columns or "")
         if format in ("csv", "esp32") and not (is_promised or text.may_hold_labels(start)):
             return []
+        if format == "esp32":  # only its rows and times matter here
+            options = replace(options, values="imag-real")
         try:
             variables = open_variables(source, options)
         except InputError:
@@ -125,7 +127,7 @@ def _annotations(
         elif values is not None and len(set(values)) == 1:
             found += [Annotation(values[0], {})] if values[0] else []
         elif values is not None:
-            found += _runs(Matrix("", variables, options), values, dividing)
+            found += _runs(Matrix("", variables, options, len(values)), values, dividing)
     return found
 
 

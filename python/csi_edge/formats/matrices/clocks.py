@@ -57,11 +57,12 @@ def find_times(
         else:
             break
         if times is not None and 2 * np.sum(times == _MISSING) < len(times):
-            known = times[times != _MISSING]
-            found += [times] if len(known) == 1 or (known != known[0]).any() else []
+            # A column such as processing_time_ms goes down as often as up.
+            steps = np.diff(times[busiest & (times != _MISSING)])
+            found += [times] if not len(steps) or np.sum(steps > 0) > 2 * np.sum(steps < 0) else []
     if names and not found and rate_hz is None:
         problems.append(
-            f"its times are not used: {names[0]!r} stands still, or its unit is unclear; give "
+            f"its times are not used: {names[0]!r} does not rise, or its unit is unclear; give "
             f"--columns time_ms={names[0]} (or time_s, time_us, time_ns), or --packet-rate"
         )
 

@@ -107,6 +107,10 @@ def with_signature(names: list[str]) -> tuple[list[str], ReadOptions]:
     """What the programs that are known by their header imply."""
     if _WIRELESS_EYE.issubset(names):  # it adds one hour to UTC, wherever it runs
         return ["timestamp_utc+1" if name == "timestamp" else name for name in names], ReadOptions()
+    if "local_timestamp" in names:  # an ESP32's own clock, which the reader of its logs takes too
+        others = ["skip" if role_of(name) == "time" else name for name in names]
+        others[names.index("local_timestamp")] = "time_us"
+        return others, ReadOptions()
     matches = list(map(_CSIKIT.fullmatch, names))
     if pairs := {(match[2], match[3]) for match in matches if match}:
         by_antenna = [

@@ -106,6 +106,11 @@ class Matrix:
     def _find_axes(self, labels: int | None) -> str:
         variables, values = self.variables, self._arrays[0]
         examples = stack_size(variables, self._names.main, labels)
+        packets = {labels or 0} | {
+            size
+            for size in self.shape
+            if variables.with_role("time", size) or any(map(is_label_name, variables.vectors(size)))
+        }
         if isinstance(values, Ragged):
             values = values.blocks[0][1]
         assert isinstance(values, np.ndarray)
@@ -113,7 +118,7 @@ class Matrix:
             self.shape,
             (self._options.values in _PAIRS and self.shape[-1] == 2)
             or description.has_pairs(values),
-            {size for size in self.shape if variables.with_role("time", size)},
+            packets - {examples or 0},
             variables.by_packet,
             description.example_axis(self.shape, examples) if examples else None,
         )
@@ -143,7 +148,8 @@ class Matrix:
             self._values = self._find_values(some, f"r{axes}")
         block = _Block(np.arange(count), values, imaginary, phase)
         builder = CaptureBuilder(self._source)
-        return self._decode(builder, [block], axes, Variables.of({}), count, example=number)[0]
+        beside = Variables.of({}) if count == self.examples else self.variables  # shared times
+        return self._decode(builder, [block], axes, beside, count, example=number)[0]
 
     def _blocks(self, count: int, builder: CaptureBuilder) -> list[_Block]:
         """A list of a length that few rows have, and no radio gives, lost values on its way."""

@@ -2,9 +2,11 @@
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,7 @@ from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source, text_encoding
 
 _FEWEST_VALUES = 12  # in a record's list, for it to be a packet
+_RECORDS_TRIED = 200
 DEEPEST = 4
 # Clocks whose unit is known from the program that names them so.
 _MICROSECONDS = ("timestamp_low", "local_timestamp")
@@ -56,11 +59,10 @@ class Allowance:
 
 def holds_packets(text: str) -> bool:
     """Whether the start of a file is JSON records, of which one has a list that could be CSI."""
-    decoder, at = json.JSONDecoder(), 0
-    with suppress(ValueError, RecursionError):
-        while (at := text.find("{", at)) >= 0:
-            record, at = decoder.raw_decode(text, at)
-            if _is_packet(_fields(record)):
+    decoder = json.JSONDecoder()
+    for start in islice(re.finditer(r"(?m)(?:^|\[|\},)[ \t]{0,16}(\{)", text), _RECORDS_TRIED):
+        with suppress(ValueError, RecursionError):  # a log may start in the middle of a line
+            if _is_packet(_fields(decoder.raw_decode(text, start.start(1))[0])):
                 return True
     return False
 

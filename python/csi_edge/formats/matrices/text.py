@@ -284,14 +284,13 @@ def _name_numbers(
 
 
 def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str, Array | Ragged]:
-    """Of one row for each subcarrier. A packet starts where the first row's number comes again."""
+    """Of one row for each subcarrier. A packet starts where their numbers stop rising."""
     rows = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     tones = rows.pop(next(name for name in rows if role_of(name) == "subcarrier"))
-    values, counts = np.unique(tones.astype(str), return_counts=True)
-    is_rising = tones.dtype.kind == "f" and np.mean(np.diff(tones) > 0) > 0.5
-    starts = np.r_[0, 1 + np.flatnonzero(np.diff(tones) <= 0)] if is_rising else np.arange(1)
-    if not is_rising or len(starts) > 1.5 * counts.max() or len(values) < 2:
+    restarts = np.flatnonzero(np.diff(tones) <= 0) + 1 if tones.dtype.kind == "f" else None
+    if restarts is None or 2 * (len(restarts) + 1) > len(tones):
         raise InputError("has a row for each subcarrier; sort its rows by time and then subcarrier")
+    starts = np.r_[0, restarts]
     lengths = np.diff(np.r_[starts, len(tones)])
     return {
         name: Ragged.of_lengths(column.reshape(-1), lengths) if name in series else column[starts]
