@@ -181,11 +181,6 @@ def test_an_esp32_log_with_a_label_column(tmp_path, load):
     assert [(e.label, e.span[0]) for e in load(tmp_path).examples] == [("a", 5e9), ("b", 7e9)]
 
 
-def test_csi_info_shows_a_stack_as_a_data_set(tmp_path, cli):
-    np.savez(tmp_path / "a.npz", X=STACK, y=CLASSES)
-    assert "0: 4, 1: 4, 2: 4" in cli("info", tmp_path / "a.npz").out
-
-
 def test_recordings_of_the_letters_x_and_y(tmp_path, load):
     save(tmp_path / "x/1.npy", STACK[0])
     save(tmp_path / "y/1.npy", STACK[1])

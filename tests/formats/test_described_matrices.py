@@ -59,6 +59,7 @@ COMPLEX_FILES = {
     "sketch with an address": lines("CSI_DATA,02:00:00:00:00:01,-60,[{v}]"),
     "NumPy's wrapped lists": "n,csi\n" + "".join(f'0,"{row}"\n' for row in CSI),
     "JSON lines": lines('{{"ts": {t}, "meta": {{"rssi": -3}}, "csi": [{v}]}}'),
+    "JSON with the list as text": lines('{{"csi": "[{v}]"}}', joint=" "),
     "JSON list of parts": json.dumps([{"re": [*r.real], "im": [*r.imag]} for r in CSI], indent=1),
     "JSON hex": "".join(
         json.dumps({"amplitudes": [*abs(CSI[0])], "iq_hex": row.tobytes().hex()})

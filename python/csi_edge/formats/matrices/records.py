@@ -6,11 +6,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from csi_edge._packets import parse_table
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import (
     MAX_JSON_BYTES,
@@ -32,6 +33,10 @@ from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source, text_encoding
 
 _FEWEST_VALUES = 12  # in a record's list, for it to be a packet
+_PARAGRAPH_CHARACTERS = 1 << 18
+_LIST_OF_NUMBERS = re.compile(
+    r'":(?<!\\":) ?("?)(\[[-+\d.,eE ]{23,}+\])\1', re.ASCII
+)  # or in quotes
 _RECORDS_TRIED = 200
 DEEPEST = 4
 # Clocks whose unit is known from the program that names them so.
@@ -59,7 +64,7 @@ class Allowance:
 
 def holds_packets(text: str) -> bool:
     """Whether the start of a file is JSON records, of which one has a list that could be CSI."""
-    decoder = json.JSONDecoder()
+    text, decoder = _with_lists_parsed(text)
     for start in islice(re.finditer(r"(?m)(?:^|\[|\},)[ \t]{0,16}(\{)", text), _RECORDS_TRIED):
         with suppress(ValueError, RecursionError):  # a log may start in the middle of a line
             if _is_packet(_fields(decoder.raw_decode(text, start.start(1))[0])):
@@ -86,11 +91,32 @@ def _json_records(source: Source, skipped: Counter[str]) -> Iterator[object]:
         except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
             raise InputError(f"is not valid JSON ({error})") from error
         return
-    for line in filter(str.strip, source.lines()):
-        try:
-            yield json.loads(line)
-        except (ValueError, RecursionError):
-            skipped["damaged rows" if "{" in line or "}" in line else "log lines"] += 1
+    for paragraph in source.paragraphs(_PARAGRAPH_CHARACTERS):
+        text, decoder = _with_lists_parsed(paragraph)
+        for line in filter(str.strip, text.split("\n")):
+            try:
+                yield decoder.decode(line)
+            except (ValueError, RecursionError):
+                skipped["damaged rows" if "{" in line or "}" in line else "log lines"] += 1
+
+
+def _with_lists_parsed(text: str) -> tuple[str, json.JSONDecoder]:
+    """Lists of numbers are nearly all of the text, and the table reader is far faster at them.
+
+    Each is replaced by {"\\0": its number}, which the decoder turns into its array.
+    """
+    parts = _LIST_OF_NUMBERS.split(text) if "\\u0000" not in text else [text]
+    lists = parts[2::3]
+    parsed = parse_table("\n".join(lists), "\t", ".", b"\x08", 1, False, True)
+    if not lists or not parsed or parsed[0] != len(lists):
+        return text, json.JSONDecoder()
+    ((values, lengths),) = parsed[4]
+    arrays = [values[a:b] for a, b in pairwise([0, *np.cumsum(lengths).tolist()])]
+    marked = (f'{part}":{{"\\u0000":{number}}}' for number, part in enumerate(parts[:-1:3]))
+    decoder = json.JSONDecoder(
+        object_hook=lambda item: arrays[item["\0"]] if "\0" in item else item
+    )
+    return "".join([*marked, parts[-1]]), decoder
 
 
 def from_tree(tree: object, wanted: str | None) -> Variables:
