@@ -18,7 +18,7 @@ import numpy as np
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, Shift, block_payloads
 from csi_edge.firmware_tools.address import Address
-from csi_edge.firmware_tools.clock import now_ns
+from csi_edge.firmware_tools.packet import now_ns
 from csi_edge.firmware_tools.recording.folder import GrowingPcap
 from csi_edge.firmware_tools.recording.recorder import Recorder
 from csi_edge.firmware_tools.relay import relay

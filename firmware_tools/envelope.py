@@ -20,8 +20,7 @@ import struct
 from collections import Counter
 from typing import NamedTuple
 
-from csi_edge.firmware_tools.clock import now_ns
-from csi_edge.firmware_tools.packet import Packet
+from csi_edge.firmware_tools.packet import Packet, now_ns
 
 MAGIC = b"CSIR"
 FORMAT_VERSION = 1

@@ -1,11 +1,21 @@
-"""What travels between the tools."""
+"""What travels between the tools, and its clock, which never steps."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, overload
 
 from csi_edge._streams import PacketBatch
 
 NOT_CSI = "not CSI"
+SECOND = 10**9
+
+# A Pi has no battery clock, so its wall clock may leap by days when NTP first answers.
+WALL_AT_BOOT_NS = time.time_ns() - time.monotonic_ns()
+
+
+def now_ns() -> int:
+    """Unix time as it was when the program started, plus the time that has passed since."""
+    return WALL_AT_BOOT_NS + time.monotonic_ns()
 
 
 class Packet(NamedTuple):

@@ -68,7 +68,7 @@ class Sender(Outlet):
         self._bare_sockets: dict[str, socket.socket] = {}
 
     def send(self, packets: Iterable[Packet], sent_ns: int | None = None) -> None:
-        """`sent_ns` is the present on the packets' clock, where that is not `clock.now_ns`."""
+        """`sent_ns` is the present on the packets' clock, where that is not `now_ns`."""
         for packet in packets:
             if self._raw:
                 self.put(packet.payload, self._bare_socket(packet.receiver))

@@ -20,7 +20,7 @@ class PacketSource(ABC):
 
     is_live = True
     is_local = True  # only radios that the user plugged in or named can reach it
-    has_wall_clock = False  # the times are on a clock that may be set, not on `clock.now_ns`
+    has_wall_clock = False  # the times are on a clock that may be set, not on `now_ns`
     receivers: tuple[str, ...] = ()  # where they are known before any packet
     silence_advice = (
         "`sudo csi-doctor` on the Pi finds the cause, and `csi-setup --watch` restarts a chip that "

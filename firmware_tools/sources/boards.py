@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from csi_edge.errors import InputError
-from csi_edge.firmware_tools.clock import SECOND, now_ns
-from csi_edge.firmware_tools.packet import Packet, numbered_receiver
+from csi_edge.firmware_tools.packet import SECOND, Packet, now_ns, numbered_receiver
 from csi_edge.firmware_tools.sources.base import PacketSource, warn_again
 from csi_edge.formats import decoded
 from csi_edge.formats.esp32.log import RowDecoder

@@ -11,8 +11,7 @@ import numpy as np
 
 from csi_edge._streams import steady_times
 from csi_edge.errors import InputError, blaming
-from csi_edge.firmware_tools.clock import SECOND
-from csi_edge.firmware_tools.packet import NOT_CSI, Packet
+from csi_edge.firmware_tools.packet import NOT_CSI, SECOND, Packet
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 from csi_edge.formats import ReadOptions, Stream, read, read_chunks, sniff
 from csi_edge.formats.container import Record, records

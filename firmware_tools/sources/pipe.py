@@ -5,8 +5,7 @@ import select
 from typing import TYPE_CHECKING
 
 from csi_edge.errors import InputError, blaming
-from csi_edge.firmware_tools.clock import now_ns
-from csi_edge.firmware_tools.packet import NOT_CSI, Packet, numbered_receiver
+from csi_edge.firmware_tools.packet import NOT_CSI, Packet, now_ns, numbered_receiver
 from csi_edge.firmware_tools.sources.base import PacketSource
 from csi_edge.formats.container import RecordSplitter
 from csi_edge.formats.nexmon import udp_payload

@@ -9,11 +9,9 @@ from contextlib import suppress
 
 from csi_edge._streams import SocketReader
 from csi_edge.errors import InputError
-from csi_edge.firmware_tools import clock
 from csi_edge.firmware_tools.address import Address
-from csi_edge.firmware_tools.clock import SECOND, now_ns
 from csi_edge.firmware_tools.envelope import SenderStatus
-from csi_edge.firmware_tools.packet import ReceivedPackets
+from csi_edge.firmware_tools.packet import SECOND, WALL_AT_BOOT_NS, ReceivedPackets, now_ns
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 
 BUFFER_FULL = "socket buffer full"
@@ -43,7 +41,7 @@ class _SocketSource(PacketSource):
             opened.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
             with suppress(PermissionError):  # only the privileged may pass net.core.rmem_max
                 opened.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, BUFFER_BYTES)
-        self._reader = SocketReader(opened.family not in _IP_FAMILIES, clock.WALL_AT_BOOT_NS)
+        self._reader = SocketReader(opened.family not in _IP_FAMILIES, WALL_AT_BOOT_NS)
         self._opener = self._reader.opener
         self._shared_ids: list[str] = []
         self._room = opened.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) / _DATAGRAM_BYTES

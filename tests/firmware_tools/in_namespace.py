@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from csi_edge.firmware_tools.address import Address
-from csi_edge.firmware_tools.clock import now_ns
+from csi_edge.firmware_tools.packet import now_ns
 from csi_edge.firmware_tools.sources import InterfaceSource, UdpSource
 from csi_edge.formats.writer import wrap_payload
 from tests.firmware_tools.traffic import collect, packets

@@ -5,6 +5,7 @@ import queue
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 import csi_edge
 from csi_edge import CsiWarning, InputError
-from csi_edge.firmware_tools.clock import SECOND, now_ns
+from csi_edge.firmware_tools.packet import SECOND, now_ns
 from csi_edge.firmware_tools.recording.folder import GrowingPcap
 from csi_edge.firmware_tools.recording.recorder import Recorder
 from csi_edge.firmware_tools.sources import PipeSource, SerialSource, UdpSource, boards
@@ -195,10 +196,10 @@ def test_real_logs_give_through_a_port_what_they_give_as_files(real_data, plug):
         board, wanted = plug(), csi_edge.read(path).streams
         with SerialSource([str(board.path)]) as source:
             found = hear(source, board, [path.read_bytes(), b"\n"], sum(map(len, wanted)))
-        heard = {s.key[1:]: s for s in streams(found)}
+        heard = {replace(s, receiver="").key: s for s in streams(found)}
         for stream in wanted:
-            np.testing.assert_array_equal(heard[stream.key[1:]].csi, stream.csi)
-            np.testing.assert_array_equal(heard[stream.key[1:]].tones, stream.tones)
+            np.testing.assert_array_equal(heard[stream.key].csi, stream.csi)
+            np.testing.assert_array_equal(heard[stream.key].tones, stream.tones)
 
 
 @pytest.mark.parametrize(

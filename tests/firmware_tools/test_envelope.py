@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csi_edge._streams import ClockOffset, Opener
-from csi_edge.firmware_tools.clock import SECOND
 from csi_edge.firmware_tools.envelope import Sealer
-from csi_edge.firmware_tools.packet import Packet
+from csi_edge.firmware_tools.packet import SECOND, Packet
 
 NOW = 1_800_000_000 * SECOND
 MS = 10**6

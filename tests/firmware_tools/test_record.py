@@ -18,9 +18,8 @@ from csi_edge.datasets.layouts import find_entries
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.new_recordings import check_classes
 from csi_edge.datasets.options import DataOptions
-from csi_edge.firmware_tools.clock import now_ns
 from csi_edge.firmware_tools.links import LinkMeter
-from csi_edge.firmware_tools.packet import Packet
+from csi_edge.firmware_tools.packet import Packet, now_ns
 from csi_edge.firmware_tools.recording.control import VERBS, Inbox, Order
 from csi_edge.firmware_tools.recording.folder import TakeFolder, check_label
 from csi_edge.firmware_tools.recording.recorder import Inspector, Recorder

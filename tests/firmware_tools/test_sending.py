@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from csi_edge import CsiWarning
-from csi_edge.firmware_tools import clock, sending
+from csi_edge.firmware_tools import sending
+from csi_edge.firmware_tools.packet import now_ns
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.relay import board_identity
 from csi_edge.firmware_tools.sending import Outlet, Sender
@@ -22,8 +23,8 @@ LEFT, RIGHT = packets(30, receiver="10.0.0.1"), packets(31, receiver="10.0.0.2")
 SKEWED_RELAY = """
 import sys
 from csi_edge.cli.commands import relay
-from csi_edge.firmware_tools import clock, sending
-clock.WALL_AT_BOOT_NS += int(float(sys.argv[1]) * 1e9)
+from csi_edge.firmware_tools import packet
+packet.WALL_AT_BOOT_NS += int(float(sys.argv[1]) * 1e9)
 sys.exit(relay(sys.argv[2:]))
 """
 
@@ -80,7 +81,7 @@ def test_relays_with_skewed_clocks_agree_on_the_host(host):
             inlets.append(Outlet(LOOPBACK.parse(relays[-1].stderr.readline().split()[1])))
         sent_at, found = {}, []
         for packet in LEFT:
-            sent_at[packet.payload] = clock.now_ns()
+            sent_at[packet.payload] = now_ns()
             for inlet in inlets:
                 inlet.put(packet.payload)
             found += collect(host, 2)

@@ -10,8 +10,8 @@ import pytest
 
 import csi_edge
 from csi_edge import InputError
-from csi_edge.firmware_tools import clock
 from csi_edge.firmware_tools.address import Address
+from csi_edge.firmware_tools.packet import now_ns
 from csi_edge.firmware_tools.sending import Outlet, Sender
 from csi_edge.firmware_tools.sources import FileSource, PipeSource, UdpSource
 from csi_edge.firmware_tools.sources.base import MAX_BATCH
@@ -51,18 +51,18 @@ def test_udp_takes_enveloped_and_bare_packets_and_counts_the_rest():
 def test_a_packet_has_the_time_of_its_arrival_and_not_of_its_reading():
     with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
         time.sleep(0.1)  # the kernel switches its timestamps on in the background
-        before = clock.now_ns()
+        before = now_ns()
         outlet.put(packets(1)[0].payload)
         time.sleep(0.3)
-        assert before - 10**7 < collect(source, 1)[0].time_ns < clock.now_ns() - 2 * 10**8
+        assert before - 10**7 < collect(source, 1)[0].time_ns < now_ns() - 2 * 10**8
 
 
 def test_setting_the_wall_clock_does_not_move_the_packets(monkeypatch):
     with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
-        before = clock.now_ns()
+        before = now_ns()
         outlet.put(packets(1)[0].payload)
         monkeypatch.setattr(time, "time_ns", lambda: before + 86_400 * 10**9)
-        assert before <= collect(source, 1)[0].time_ns <= clock.now_ns()
+        assert before <= collect(source, 1)[0].time_ns <= now_ns()
 
 
 def test_what_overflows_the_socket_is_counted():

@@ -1,7 +1,12 @@
-"""Printing results: one JSON document or an aligned table, on stdout."""
+"""Printing results: one JSON document, an aligned table or a closing line, on stdout."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from csi_edge.firmware_tools.sending import Outlet
 
 
 def print_json(document: object) -> None:
@@ -20,3 +25,14 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for first, *rest in lines:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths, strict=True))
         print("  ".join([first.ljust(first_width), *cells]).rstrip())
+
+
+def report_sent(outlet: "Outlet", unread: Counter[str] | None = None, as_json: bool = False) -> int:
+    """`unread` is what the source dropped. The exit status is 1 if every send failed."""
+    dropped = outlet.dropped + (unread or Counter())
+    if as_json:
+        print_json({"to": str(outlet.address), "sent": outlet.sent, "dropped": dropped})
+    else:
+        losses = "".join(f"; dropped {count:,}: {reason}" for reason, count in dropped.items())
+        print(f"sent {outlet.sent:,} datagrams to {outlet.address}{losses}")
+    return 1 if outlet.dropped and not outlet.sent else 0

@@ -10,7 +10,7 @@ from csi_edge.cli.options.service import (
     until_stopped,
 )
 from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
-from csi_edge.cli.reports.sent import report_sent
+from csi_edge.cli.output import report_sent
 
 EXAMPLE = "sudo csi-relay --to 192.0.2.1:5500 --id 1 --service install"
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from csi_edge.cli.options.read import add_read_options, read_options
-from csi_edge.cli.reports.sent import report_sent
+from csi_edge.cli.output import report_sent
 from csi_edge.errors import InputError
 
 EXAMPLE = "csi-replay shift/shift.pcap --to 127.0.0.1:5500 --speed 10"

@@ -9,7 +9,7 @@ from csi_edge.cli.options.service import (
     handle_service,
     until_stopped,
 )
-from csi_edge.cli.reports.sent import report_sent
+from csi_edge.cli.output import report_sent
 from csi_edge.errors import InputError
 
 EXAMPLE = "csi-traffic --to 192.0.2.7:9 --rate 30"
