@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from csi_edge import load
+from csi_edge import InputError, load
 from csi_edge.datasets.loading import load_dataset
 
 
@@ -20,6 +20,21 @@ def test_each_file_gets_the_answer_that_its_training_window_gets(cli, exported, 
     np.testing.assert_allclose([[*item["probabilities"].values()] for item in found], expected)
     assert [item["label"] for item in found] == [model.decide(row).label for row in expected]
     assert np.mean(expected.argmax(1) == dataset.targets(examples, model.spec)) > 0.7
+
+
+def test_a_folder_and_python_give_the_same_answers(cli, exported, tmp_path):
+    model = load(exported.folder / "model.csi")
+    status, out, err = cli("predict", model.path, exported.data, "--json")
+    found = json.loads(out)["predictions"]
+    assert (status, err) == (0, "")
+    assert {each["file"] for each in found} == set(map(str, exported.data.glob("*/*.pcap")))
+    answer = model.predict_file(found[7]["file"])
+    assert answer._asdict().items() <= found[7].items()
+    with pytest.raises(InputError, match="are 2 recordings"):
+        model.predict_file(found[0]["file"], found[1]["file"])
+    with pytest.raises(InputError, match="no frames from 02:00:00:00:00:99"):
+        model.predict_file(found[0]["file"], transmitter="02:00:00:00:00:99")
+    assert cli("predict", model.path, tmp_path).err.endswith("holds no recordings\n")
 
 
 def test_text_is_a_line_for_each_file_whatever_its_name(cli, exported, tmp_path):

@@ -58,7 +58,7 @@ def test_a_class_of_rest_is_found_by_its_data(tmp_path):
     write_dataset(tmp_path, replace(SETUP, classes=("Arc", "Silence")), per_class=6)
     scene = fitted(tmp_path)[1].scene
     assert list(scene.motions.lengths) == ["Arc"] and scene.motions.lead[1] == 0
-    assert scene.least_peak is None
+    assert scene.least_peak is None and scene.moving == ("Arc",)
 
 
 def test_segments_of_a_long_recording_are_centred(capture):

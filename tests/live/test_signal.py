@@ -7,10 +7,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import csi_edge
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Shift
 from csi_edge.firmware_tools.envelope import Sealer
-from csi_edge.live import Drift, Prediction, Recognizer, SignalLost, SignalRestored, Unknown
+from csi_edge.live import (
+    Degraded,
+    Drift,
+    Event,
+    Prediction,
+    Recognizer,
+    SignalLost,
+    SignalRestored,
+    Unknown,
+)
 from csi_edge.live.links import MAX_STREAMS
 from tests.live.shifts import (
     LABELS,
@@ -34,6 +44,14 @@ START = SHIFT.start_time
 OTHER_MAC = bytes.fromhex("020000000099")
 
 
+@pytest.fixture(scope="module")
+def strict(model_path):
+    """The model as if it could spare no receiver."""
+    model = csi_edge.load(model_path)
+    model.spec = replace(model.spec, min_receivers=None)
+    return model
+
+
 def between(packets, start_s, stop_s):
     return [p for p in packets if start_s <= seconds(p) - START < stop_s]
 
@@ -53,12 +71,91 @@ def links(messages):
     return [(each.type, each.receivers) for each in of_type(messages, SignalLost, SignalRestored)]
 
 
-def test_a_silent_receiver_is_named_and_nothing_is_predicted_without_it(model, packets):
+def test_a_silent_receiver_is_named_and_nothing_is_predicted_without_it(strict, packets):
     gone = {p for p in between(packets, 3, 9) if p.receiver == RIGHT}
-    messages, _ = recognise(model, [p for p in packets if p not in gone])
+    messages, _ = recognise(strict, [p for p in packets if p not in gone])
     assert links(messages) == [("signal_lost", (RIGHT,)), ("signal_restored", (LEFT, RIGHT))]
     assert not [each for each in of_type(messages, Prediction) if 3 < each.time - START < 9]
     assert labels(messages) == LABELS
+
+
+@pytest.mark.parametrize("dead", [LEFT, RIGHT])
+@pytest.mark.parametrize(
+    "how", ["silent", "frozen", "silent from the start", "back on a new clock"]
+)
+def test_recognition_goes_on_without_a_dead_receiver(model, packets, dead, how):
+    gone_s, back_s = 0 if "start" in how else TRUE[0].start - START + 3, TRUE[2].end - START + 1
+    own = [p for p in packets if p.receiver == dead]
+    frozen = patched(between(own, gone_s, back_s), 18, b"\1\2\3\4" * 128) if how == "frozen" else []
+    others = [p for p in packets if p.receiver != dead]
+    mixed = merged(others, between(own, 0, gone_s), frozen, between(own, back_s, 90))
+    if "clock" in how:
+        reset = {p: p._replace(time_ns=p.time_ns - 900 * SECOND) for p in between(own, back_s, 90)}
+        mixed = [reset.get(p, p) for p in mixed]
+    recognizer, middle = Recognizer(model, QUICK), len(between(mixed, 0, gone_s + 5))
+    found = recognizer.feed(mixed[:middle])
+    assert recognizer.is_receiving
+    assert {each.receiver for each in recognizer.links() if not each.alive} == {dead}
+    found += recognizer.feed(mixed[middle:]) + recognizer.finish()
+    lost, back = of_type(found, Degraded)
+    assert (lost.receivers, back.receivers, links(found)) == ((dead,), (), [])
+    assert (lost.time - START, back.time - START) == pytest.approx((gone_s, back_s), abs=2.5)
+    assert not of_type(found, Drift)
+    ends = [each.end for each in of_type(found, Event, Unknown)]
+    assert ends == pytest.approx([each.end for each in TRUE], abs=0.7, rel=0)
+    assert labels(found) == LABELS
+
+
+def test_the_last_receiver_cannot_be_spared(model, packets):
+    recognizer = Recognizer(model, QUICK)
+    found = recognizer.feed(between(packets, 0, 5))
+    found += recognizer.interrupt(RIGHT) + recognizer.interrupt(LEFT)
+    found += [m for now in range(9) for m in recognizer.poll(float(now))]
+    assert [m.type for m in found if m.type != "prediction"] == ["degraded", "signal_lost"]
+    assert not recognizer.is_receiving and not any(each.alive for each in recognizer.links())
+
+
+def test_without_a_model_every_receiver_is_shown_as_it_comes_and_goes(packets):
+    recognizer = Recognizer(None, keep_s=20)
+    late = [p for p in packets if p.receiver == LEFT or 5 < seconds(p) - START < 30]
+    assert recognizer.feed(between(late, 0, TRUE[0].end - START)) == []
+    assert [(each.receiver, round(each.rate_hz)) for each in recognizer.links()] == [
+        (LEFT, 15),
+        (RIGHT, 15),
+    ]
+    assert max(level for _, level in recognizer.ticks.levels) > 0.3
+    (notice,) = recognizer.feed(between(late, TRUE[0].end - START, 40))
+    assert notice.receivers == (RIGHT,) and recognizer.ticks.end - recognizer.ticks.first >= 300
+
+
+@pytest.mark.parametrize("trouble", ["a third of the rate", "bunches"])
+def test_sparse_packets_are_told_and_not_taken_for_rest(model, packets, trouble):
+    sparse = [p for n, p in enumerate(packets) if n // 2 % 3 == 0]
+    if trouble == "bunches":
+        sparse = [
+            p._replace(time_ns=packets[n // 14 * 14].time_ns + n // 2 % 7 * 10**5)
+            for n, p in enumerate(packets)
+        ]
+    messages, _ = recognise(model, sparse)
+    assert "a second, but the model was trained on 15" in of_type(messages, Drift)[0].differences[0]
+    moving = [
+        each.state
+        for each in of_type(messages, Prediction)
+        if any(true.start + 2 < each.time < true.end for true in TRUE)
+    ]
+    assert moving.count("rest") < 0.2 * len(moving)
+
+
+def test_a_notice_that_keeps_coming_back_is_held(model, packets):
+    weak = set(patched([p for p in packets if p.receiver == RIGHT], 2, b"\xb0"))
+    by_time = {(p.receiver, p.time_ns): p for p in weak}
+    flapping = [
+        by_time.get((p.receiver, p.time_ns), p) if (seconds(p) - START) // 10 % 2 else p
+        for p in packets
+    ]
+    notices = [each.differences for each in of_type(recognise(model, flapping)[0], Drift)]
+    assert [len(each) for each in notices] == [1, 0, 1]
+    assert notices[0][0].startswith(f"{RIGHT}: hears -80 dBm")
 
 
 def test_silence_is_noticed_by_the_wall_clock_and_ends_the_motion(model, packets):
@@ -84,8 +181,8 @@ def test_silence_is_noticed_by_the_wall_clock_and_ends_the_motion(model, packets
         ),
     ],
 )
-def test_a_signal_that_never_comes_is_reported_once(model, packets, change, missing, reason):
-    recognizer, found = Recognizer(model), []
+def test_a_signal_that_never_comes_is_reported_once(strict, packets, change, missing, reason):
+    recognizer, found = Recognizer(strict), []
     for second in range(12):
         found += recognizer.feed(change(between(packets, second, second + 1)))
         found += recognizer.poll(float(second))
@@ -152,15 +249,15 @@ def test_frozen_packets_are_no_signal(model, packets, sample, sliding):
     assert not [each for each in of_type(messages, Prediction) if 21 < each.time - START < 38]
 
 
-def test_strangers_stand_in_only_for_all_receivers_and_say_so(model, packets):
+def test_strangers_stand_in_only_for_all_receivers_and_say_so(strict, packets):
     names = {LEFT: "127.0.0.9", RIGHT: "127.0.0.10"}
-    messages, _ = recognise(model, [p._replace(receiver=names[p.receiver]) for p in packets])
+    messages, _ = recognise(strict, [p._replace(receiver=names[p.receiver]) for p in packets])
     assert labels(messages) == LABELS
     assert "127.0.0.9, 127.0.0.10 stand in" in of_type(messages, Drift)[0].differences[0]
     one = [p._replace(receiver="10.0.0.1") if p.receiver == RIGHT else p for p in packets]
-    assert recognise(model, one)[0] == []
+    assert recognise(strict, one)[0] == []
     asked = DataOptions(receivers=(LEFT, "10.0.0.1"))
-    assert labels(recognise(model, one, options=asked)[0]) == LABELS
+    assert labels(recognise(strict, one, options=asked)[0]) == LABELS
 
 
 @pytest.mark.parametrize("asked", [(), ("1", "2"), ("10.0.0.1", "10.0.0.2")])
@@ -176,13 +273,13 @@ def test_through_a_socket_strangers_are_used_only_by_name(model, packets, asked)
         assert "10.0.0.1, 10.0.0.2" in loss.reason and "--receivers" in loss.reason
 
 
-def test_two_relays_with_one_id_end_the_signal(model, packets):
+def test_two_relays_with_one_id_end_the_signal(strict, packets):
     ours, theirs, datagrams = Sealer(), Sealer(), []
     for packet in between(packets, 0, 25):
         datagrams.append(ours.seal(packet, recorded=True))
         if packet.receiver == RIGHT and seconds(packet) > START + 5:
             datagrams.append(theirs.seal(packet, recorded=True))
-    found = through_socket(Recognizer(model, QUICK), datagrams)
+    found = through_socket(Recognizer(strict, QUICK), datagrams)
     loss = of_type(found, SignalLost)[-1]
     assert loss.receivers == (RIGHT,) and "one id" in loss.reason and not labels(found)
 

@@ -70,6 +70,14 @@ def test_idle_classes_are_predicted_but_are_no_events():
         recognise(*runs, idle=("run",))
 
 
+def test_a_class_with_an_idle_name_is_an_event_if_it_moves():
+    scene = SignalProfile(MeterSettings(COLUMNS, 1, 4, 9), None, ((0.0,) * 16,), 99.0, None)
+    runs = ("Idle", 200), ("walk", 200)
+    assert labels(recognise(*runs, spec=replace(SPEC, scene=scene))) == ["walk"]
+    moving = replace(SPEC, scene=replace(scene, moving=LABELS))
+    assert labels(recognise(*runs, spec=moving)) == ["Idle", "walk"]
+
+
 def test_a_window_stiller_than_any_in_training_gets_no_label():
     scene = SignalProfile(MeterSettings(COLUMNS, 1, 4, 9), 0.4, ((0.0,) * 16,), 99.0, None)
     messages = recognise(("walk", 400), spec=replace(SPEC, scene=scene))

@@ -60,6 +60,14 @@ def test_one_odd_recording_does_not_change_the_mask():
     assert live_tones(usual, odd) == live_tones(odd)
 
 
+@pytest.mark.parametrize("size", [64, 128, 256])
+def test_a_matrix_in_wire_order_with_zeroed_nulls_is_put_in_tone_order(size):
+    tones = fft_tones(size)
+    filled = (np.abs(tones) >= 1 + (size > 64)) & (np.abs(tones) <= size // 2 - 4 - 2 * (size > 64))
+    matrix = (400 + np.random.default_rng(0).normal(0, 9, (40, size))) * filled * (1 + 1j)
+    assert tones[list(matrix_columns(matrix))].tolist() == sorted(tones[filled])
+
+
 def matrix_columns(matrix):
     return live_columns(
         [(Stream(csi=matrix, tones=np.arange(matrix.shape[1], dtype=np.int16)), matrix)]

@@ -2,10 +2,12 @@
 // with the gain removed. With `phase_steps`, as many planes again hold the means of those; with
 // `partners`, twice as many hold the means of the antenna ratios' two parts.
 // With `profile.count`, it also leaves each receiver's profile for the site_vote stage.
+// With `remembers`, packets that the last window held are not computed again.
 #include <numeric>
 
 #include "engine/input.h"
 #include "engine/moments.h"
+#include "engine/packet_memory.h"
 
 namespace csi {
 namespace {
@@ -89,25 +91,17 @@ class BandFeatures : public Stage {
     const int planes = receivers_ * (partners_.empty() ? 1 + phase_steps_ : 3);
     pipeline.current = output_ = Tensor::reserve_features(
         pipeline.arena, {planes, bands_.count, packets, 1}, Element::kFloat, kBlock);
+    if (spec.numbers.count("remembers")) memory_.emplace(pipeline, output_);
   }
 
   void run(Call& call) const override {
-    const int blocks = divide_up(output_.columns, kBlock);
-    call.team.share(receivers_ * blocks, [&](int part, int first, int stop) {
-      char* const scratch = call.at<char>(scratch_[part]);
-      for (int plane = first / blocks; plane * blocks < stop; ++plane) {
-        const int start = std::max(first - plane * blocks, 0) * kBlock;
-        Packets packets = call.window.receiver(plane);
-        packets.data += start * packets.row_bytes;
-        packets.rows = std::min((stop - plane * blocks) * kBlock, packets.rows) - start;
-        BandArgs bands = bands_of(call, plane);
-        bands.out += start;
-        if (phase_steps_) bands.steps = bands_of(call, receivers_ + plane).out + start;
-        bool valid = extractor_.band_means(packets, bands, scratch);
-        // What needs all of a receiver's packets falls to the part that has its first.
-        if (!start && profile_) valid &= profile_->run(call, extractor_, plane, scratch);
-        if (!start && !partners_.empty()) valid &= write_ratios(call, plane, part);
-        if (!valid) call.invalid_samples = true;
+    if (!memory_) return write(call, call.window, true);
+    memory_->run(call, [&](const Window& packets) { write(call, packets, false); });
+    if (!profile_) return;
+    call.team.share(receivers_, [&](int part, int first, int stop) {
+      for (int plane = first; plane < stop; ++plane) {
+        if (!profile_->run(call, extractor_, plane, call.at<char>(scratch_[part])))
+          call.invalid_samples = true;
       }
     });
   }
@@ -115,21 +109,42 @@ class BandFeatures : public Stage {
  private:
   static constexpr int kBlock = kWidestVector / sizeof(float);  // packets that are written together
 
+  void write(Call& call, const Window& window, bool with_profile) const {
+    const int blocks = divide_up(window.first_receiver.rows, kBlock);
+    call.team.share(receivers_ * blocks, [&](int part, int first, int stop) {
+      char* const scratch = call.at<char>(scratch_[part]);
+      for (int plane = first / blocks; plane * blocks < stop; ++plane) {
+        const int start = std::max(first - plane * blocks, 0) * kBlock;
+        Packets packets = window.receiver(plane);
+        packets.data += start * packets.row_bytes;
+        packets.rows = std::min((stop - plane * blocks) * kBlock, packets.rows) - start;
+        BandArgs bands = bands_of(call, plane);
+        bands.out += start;
+        if (phase_steps_) bands.steps = bands_of(call, receivers_ + plane).out + start;
+        bool valid = extractor_.band_means(packets, bands, scratch);
+        // What needs all of a receiver's packets falls to the part that has its first.
+        if (!start && with_profile && profile_)
+          valid &= profile_->run(call, extractor_, plane, scratch);
+        if (!start && !partners_.empty()) valid &= write_ratios(call, window, plane, part);
+        if (!valid) call.invalid_samples = true;
+      }
+    });
+  }
+
   BandArgs bands_of(const Call& call, int plane) const {
     float* const out = output_.at<float>(call.arena, 0, plane);
     return {{}, bands_.first, bands_.width, bands_.count, out, nullptr, output_.row_pitch};
   }
 
-  bool write_ratios(const Call& call, int receiver, int part) const {
+  bool write_ratios(const Call& call, const Window& window, int receiver, int part) const {
     char* const scratch = call.at<char>(scratch_[part]);
     float* const balance = call.at<float>(ratios_[part]);
     float* const turn = balance + ptrdiff_t{output_.columns} * extractor_.kept();
-    if (!extractor_.antenna_ratios(call.window.receiver(receiver),
-                                   call.window.receiver(partners_[receiver]), balance, turn,
-                                   scratch)) {
+    if (!extractor_.antenna_ratios(window.receiver(receiver), window.receiver(partners_[receiver]),
+                                   balance, turn, scratch)) {
       return false;
     }
-    const int packets = output_.columns;
+    const int packets = window.first_receiver.rows;
     extractor_.plain_band_means(balance, packets, bands_of(call, receivers_ + receiver), scratch);
     extractor_.plain_band_means(turn, packets, bands_of(call, 2 * receivers_ + receiver), scratch);
     return true;
@@ -142,6 +157,7 @@ class BandFeatures : public Stage {
   std::vector<int> partners_;
   std::vector<size_t> ratios_;
   std::optional<Profile> profile_;
+  std::optional<PacketMemory> memory_;
 };
 
 }  // namespace

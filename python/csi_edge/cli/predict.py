@@ -24,7 +24,13 @@ EXAMPLE = "csi-predict out/model.csi take.pcap"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a .csi, .onnx or .tflite file")
-    add("files", type=Path, nargs="+", metavar="FILE", help="recordings; - is a pcap on stdin")
+    add(
+        "files",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="recordings, or folders; - is stdin",
+    )
     add("--threads", type=int, default=1, metavar="N", help="for the model (default: 1)")
     add("--json", action="store_true", help="print one JSON document, with all probabilities")
     add("--timeline", action="store_true", help="list each recording's events and cycle times")
@@ -34,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with starting_up():
-        from csi_edge.datasets.unlabelled import read_recordings
+        from csi_edge.datasets.unlabelled import read_recordings, recordings_in
         from csi_edge.runtime import load
 
         model = load(args.model, args.threads)
@@ -46,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
         errors.append(str(error))
         print("csi-predict:", printable(error), file=sys.stderr)
 
-    recordings = read_recordings(args.files, model.spec, model_data_options(args, model), refuse)
+    files = recordings_in(args.files, refuse)
+    recordings = read_recordings(files, model.spec, model_data_options(args, model), refuse)
     if args.timeline:
         from csi_edge.cli.reports.predict_timeline import print_timelines
 
@@ -58,8 +65,8 @@ def run(args: argparse.Namespace) -> int:
             print(printable(found["file"]), printable(found["label"]), sep="\t", end="\t")
             print(f"{found['confidence']:.3f}")
     elif predictions := list(_predictions(model, recordings, refuse)):
-        places = {str(path): place for place, path in enumerate(args.files)}
-        if len(places) == len(args.files):
+        places = {str(path): place for place, path in enumerate(files)}
+        if len(places) == len(files):
             predictions.sort(key=lambda found: places[found["file"]])
         print_json({"predictions": predictions, "errors": errors})
     return BAD_INPUT if errors else 0
@@ -68,14 +75,10 @@ def run(args: argparse.Namespace) -> int:
 def _predictions(
     model: "Model", recordings: Iterable[tuple[tuple[str, ...], "Timeline"]], refuse: "Refusal"
 ) -> Iterator[dict[str, Any]]:
-    """A recording longer than the window gets the mean of its windows' probabilities."""
-    import numpy as np
-
     from csi_edge.datasets.unlabelled import refusing
 
     for files, timeline in recordings:
         with refusing(refuse), blaming(files[0]):
-            probabilities = [model.probabilities(window) for window in timeline.windows(model.spec)]
-            prediction = model.decide(np.mean(probabilities, axis=0))
+            answer, windows = model.predict_recording(timeline)
             for file in files:
-                yield {"file": file, **prediction._asdict(), "windows": len(probabilities)}
+                yield {"file": file, **answer._asdict(), "windows": windows}

@@ -9,11 +9,28 @@ from csi_edge.datasets.recordings import File, asked_receivers, assemble, of_rec
 from csi_edge.datasets.spans import median_rate
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
+from csi_edge.formats import sniff
 from csi_edge.streams.recording import Timeline
 from csi_edge.streams.selection import choose_streams
 from csi_edge.streams.store import Store, StoredStream
 
 Refusal = Callable[[InputError], None]
+
+
+def recordings_in(paths: Sequence[Path], refuse: Refusal | None = None) -> list[Path]:
+    """Each folder gives way to the captures below it. Its other files are passed over."""
+    found = []
+    for path in paths:
+        if not path.is_dir():
+            found.append(path)
+            continue
+        from csi_edge.datasets.layouts import list_files
+
+        with refusing(refuse):
+            if not (captures := [each for each in list_files(path) if sniff(each)]):
+                raise InputError(f"{path}: holds no recordings")
+            found += captures
+    return found
 
 
 def read_recordings(

@@ -32,7 +32,7 @@ class Detector(ABC):
         self.reach = model.spec.packets  # the number of ticks that it looks back
         self.window: Rows | None = None  # behind the latest answer
         self.window_first = 0  # the tick that its first row stands for
-        self._model, self._settings, self._rate_hz = model, settings, rate_hz
+        self._model, self._settings, self._rate_hz = model.remembering, settings, rate_hz
         self._packets = model.spec.packets
         self._idle = settings.idle_labels(model.spec)
 

@@ -129,8 +129,7 @@ class StreamTable:
         own = [name for name in self._own if name in picked]
         named = named_receivers(list(picked), self._asked)
         names = list(picked) if self._spec else list(picked)[:_MOST_SURVEYED]
-        is_asked = self._asked and (self.allows_stand_ins or any(named) or not self._own)
-        if is_asked and not self._lacks_only_own(own, named):
+        if self._asked and (self.allows_stand_ins or any(named) or not self._own):
             names = select_receivers(names, self._asked)
         elif own:
             return {name: picked.get(name) for name in self._own}
@@ -147,11 +146,6 @@ class StreamTable:
         fits = len(stream.info.tones) == len(others[0].info.tones) and not stream.is_frozen
         as_busy = (stream.rate_hz or 0) >= SHARE_OF_RATE * (others[0].rate_hz or 0)
         return is_asked and fits and as_busy and len(others) < _MOST_SURVEYED
-
-    def _lacks_only_own(self, own: list[str], named: list[list[str]]) -> bool:
-        """`--receivers` as the model remembers it must not hide that one of them is silent."""
-        asked_for = {name for names in named for name in names}
-        return 0 < len(own) < len(self._own) and asked_for <= set(own) and not all(named)
 
     def heard_together(self, at_end: bool) -> list[LiveStream]:
         """The streams that are heard now, once one is steady. `at_end`, none is on probation."""

@@ -134,7 +134,7 @@ class Reception:
     def heard(self) -> dict[str, LiveStream | None]:
         """Each receiver's stream, also while too few are heard; None for a silent one."""
         silent = self.loss.receivers if self.loss else ()
-        if self.ticks:
+        if self.ticks or (self.streams and not self.loss):
             return {name: None if name in silent else s for name, s in self.streams.items()}
         recent = {each.receiver: each for each in self.table.heard_together(at_end=False)}
         names = self.streams or (self.spec.receivers if self.spec else ())
@@ -183,6 +183,7 @@ class Reception:
                 self.spec.receivers if self.spec else ()
             )
             same_cause = re.sub(r"[\d.]", "", said.reason) == re.sub(r"[\d.]", "", reason)
+            same_cause |= reason == SILENCE  # which says nothing new of a receiver that is lost
             if not (same_cause and (said.receivers == receivers or were_stand_ins)):
                 self.loss = None
         return self._interrupt(receivers, time_ns, reason)
@@ -335,7 +336,9 @@ class Reception:
         if name in self.streams and used is None:
             return [] if self._refusals([rival]) else self._revive(rival, reference)
         if self._trained is None and used is None and self.table.would_use(rival, alive):
-            return self._end()  # and start again, with the newcomer
+            found = self._end()  # all start again together, with the newcomer
+            self.table.empty(self.table.unused(), OTHER_STREAM)
+            return found
         theirs = max(map(self.table.faults, alive)) if used is None else self.table.faults(used)
         if faults[0] < theirs[0] or (used is not None and faults < theirs):
             return self._lose(list(self.streams), "a stream more like that of training has begun")
@@ -361,11 +364,11 @@ class Reception:
 
     def _do_without(self, problems: Problems, may_return: bool = False) -> list[Message]:
         """Go on with the other receivers if the model can. Else wait for these, or start afresh."""
-        dead = len(self.streams) - len(self._alive()) + len(problems)
-        if not self._can_spare(dead, len(self.streams)):
+        dead = [name for name, each in self.streams.items() if each is None or name in problems]
+        if not self._can_spare(len(dead), len(self.streams)):
             if may_return:
-                return self._interrupt(list(problems), self.resampler.reached_ns)
-            return self._lose(list(problems), max(problems.values(), key=SILENCE.__ne__))
+                return self._interrupt(dead, self.resampler.reached_ns)
+            return self._lose(dead, max(problems.values(), key=SILENCE.__ne__))
         found, time_ns = self._advance(flush=True), self.resampler.reached_ns
         for place, name in enumerate(self.streams):
             if name in problems:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +16,11 @@ from csi_edge.features.samples import sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import ModelFile, read_model
 from csi_edge.runtime.native import NativeBackend
+from csi_edge.schema import from_json
+
+if TYPE_CHECKING:
+    from csi_edge.datasets.options import DataOptions
+    from csi_edge.streams.recording import Timeline
 
 MAX_THREADS = 256
 
@@ -46,7 +52,7 @@ class Classification(NamedTuple):
 class Model:
     """Made by `load`. It may be called from several threads, pickled, and used after a fork."""
 
-    def __init__(self, path: Path, file: ModelFile, open_backend: Callable[[], Backend]) -> None:
+    def __init__(self, path: Path, file: ModelFile, open_backend: Callable[..., Backend]) -> None:
         self.path = path
         self.format = file.format
         self.description = file.description
@@ -64,6 +70,21 @@ class Model:
         if (process := os.getpid()) not in self._backends:
             self._backends[process] = self._open_backend()
         return self._backends[process]
+
+    @cached_property
+    def remembering(self) -> "Model":
+        """The same answers, sooner where each window has most of its packets from the last."""
+        if not isinstance(self.backend, NativeBackend):
+            return self
+        return Model(self.path, self._file, partial(self._open_backend, remembers=True))
+
+    @property
+    def data_options(self) -> "DataOptions":
+        """How the training data was named and read."""
+        from csi_edge.datasets.options import DataOptions
+
+        with blaming(self.path):
+            return from_json(DataOptions, self.description.data_options, "data_options")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self._file, self._open_backend)
@@ -118,6 +139,28 @@ class Model:
             raise InputError("predict takes one window; give a batch to probabilities or logits")
         return self.decide(probabilities)
 
+    def predict_file(
+        self, path: str | os.PathLike[str], *others: str | os.PathLike[str], **options: Any
+    ) -> Classification:
+        """What csi-predict answers for a recording, which may have a file for each receiver.
+
+        `options` are fields of `DataOptions`, such as `receivers` or `axes`.
+        """
+        from csi_edge.datasets.unlabelled import read_recordings
+
+        selecting: dict[str, Any] = dict.fromkeys(("transmitter", "frame_type", "rate_hz"))
+        known = replace(self.data_options, **selecting | {"receivers": ()} | options)
+        paths = [Path(each) for each in (path, *others)]
+        recordings = [timeline for _, timeline in read_recordings(paths, self.spec, known)]
+        if len(recordings) > 1:
+            raise InputError(f"these files are {len(recordings)} recordings; give one at a time")
+        return self.predict_recording(recordings[0])[0]
+
+    def predict_recording(self, timeline: "Timeline") -> tuple[Classification, int]:
+        """The answer for the mean of its windows' probabilities, and how many there were."""
+        probabilities = [self.probabilities(window) for window in timeline.windows(self.spec)]
+        return self.decide(np.mean(probabilities, axis=0)), len(probabilities)
+
     def decide(self, probabilities: NDArray[np.floating[Any]]) -> Classification:
         """The answer for one window's probabilities, or for their mean over several windows.
 
@@ -148,10 +191,10 @@ def load(path: str | os.PathLike[str], threads: int = 1) -> Model:
         return Model(Path(path), file, partial(_open_backend, file, threads))
 
 
-def _open_backend(file: ModelFile, threads: int) -> Backend:
+def _open_backend(file: ModelFile, threads: int, remembers: bool = False) -> Backend:
     spec = file.description.spec
     if not isinstance(file.content, bytes):
-        return NativeBackend(file.content, spec, threads)
+        return NativeBackend(file.content, spec, threads, remembers=remembers)
     if file.format == "onnx":
         from csi_edge.runtime.onnx import OnnxBackend
 

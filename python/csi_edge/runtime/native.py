@@ -19,13 +19,20 @@ class NativeBackend:
     """Safe to call from several threads at once."""
 
     def __init__(
-        self, file: NativeFile, spec: InputSpec, threads: int = 1, isa: str | None = None
+        self,
+        file: NativeFile,
+        spec: InputSpec,
+        threads: int = 1,
+        isa: str | None = None,
+        remembers: bool = False,
     ) -> None:
         if not file.stages:
             raise InputError("the model has no stages")
         self._settings = spec.features
         self._fused = _is_fused(file.stages[0], spec.features)
         stages = [self._first_stage(file.stages[0], spec), *file.stages[1:]]
+        if remembers:
+            stages[0].numbers["remembers"] = 1
         self._engine = Engine(stages, threads, isa or "")
         if self._engine.classes != len(spec.labels):
             raise InputError(

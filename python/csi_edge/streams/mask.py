@@ -36,6 +36,7 @@ _WEAK = 0.12  # of the signal's level; leakage and images stay below it
 _STRONG = 0.5
 _JUNK = 8.0
 _JUNK_TONES, _JUNK_OVER_NOISE = 3, 3.0
+_JUNK_SHARE = 0.3  # of the null tones may look live
 _FADED_SHARE = 0.02  # of a frame's tones may look dead
 _ROUGH = 0.15  # |a - b| / (a + b) of neighbours: its median is 0.27 in pure noise
 _AGREEMENT = 0.75
@@ -145,11 +146,14 @@ def _as_radio_stream(stream: StreamInfo, live: Mask, amplitude: Levels) -> Strea
         in_nulls = np.mean(live[~usable(radio, pilots=True)])
         dead = np.mean(~live[_filled(radio, amplitude)])
         if in_nulls <= _AGREEMENT and in_nulls + 10 * dead < 1:
-            fits.append((radio, dead, np.median(amplitude[:, tones >= size // 2 - _JUNK_TONES])))
+            junk = np.median(amplitude[:, tones >= size // 2 - _JUNK_TONES])
+            fits.append((radio, dead, in_nulls, junk))
     if len(fits) < 2:
         return fits[0][0] if fits else None
-    (wire, wire_dead, wire_junk), (centred, dead, junk) = fits
+    (wire, wire_dead, wire_in_nulls, wire_junk), (centred, dead, in_nulls, junk) = fits
     if abs(dead - wire_dead) > _FADED_SHARE:
         return centred if dead < wire_dead else wire
+    if abs(in_nulls - wire_in_nulls) > _JUNK_SHARE:
+        return centred if in_nulls < wire_in_nulls else wire
     # Narrow frames fit both orders. Most chips leave junk in the highest tones, and none below DC.
     return centred if junk > _JUNK_OVER_NOISE * wire_junk else wire

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from csi_edge.cli.options.data import data_options
-from csi_edge.errors import blaming
 
 if TYPE_CHECKING:
     from csi_edge.datasets.options import DataOptions
@@ -29,9 +28,4 @@ def starting_up() -> Iterator[None]:
 
 
 def model_data_options(args: argparse.Namespace, model: "Model") -> "DataOptions":
-    from csi_edge.datasets.options import DataOptions
-    from csi_edge.schema import from_json
-
-    with blaming(model.path):
-        remembered = from_json(DataOptions, model.description.data_options, "data_options")
-    return data_options(args, remembered)
+    return data_options(args, model.data_options)
