@@ -400,3 +400,10 @@ def test_any_format_is_recorded_and_relayed_as_it_reads(cli, tmp_path):
         assert cli(*relay).status == 0
         arrived = Counter(packet.receiver for packet in collect(host, 160))
     assert arrived == {"10.10.10.7": 80, "10.10.10.8": 80}
+
+
+def test_a_folder_whose_files_hold_their_own_labels_is_refused(cli, tmp_path):
+    examples = np.random.default_rng(0).uniform(5, 9, (12, 250, 90))
+    np.savez(tmp_path / "stack.npz", data=examples, labels=np.arange(12) % 3)
+    outcome = cli("record", tmp_path, "--classes", "pick", "--listen", LOOPBACK)
+    assert (outcome.status, "would not label the new takes" in outcome.err) == (2, True)

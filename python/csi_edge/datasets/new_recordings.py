@@ -6,6 +6,7 @@ from pathlib import Path
 from csi_edge.datasets import folders, layouts
 from csi_edge.datasets.entries import folded
 from csi_edge.datasets.manifest_search import find_manifests
+from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
 
 
@@ -17,9 +18,15 @@ def check_root(root: Path) -> None:
             f"{manifests[0]}: training takes its labels from this file, which would not list the "
             "new takes; record into another folder"
         )
-    for name, tree in layouts._TREES.items():
-        if any(tree.search(path.absolute().as_posix()) for path in files):
-            raise InputError(f"{root}: is laid out as {name}; record into another folder")
+    try:
+        layout = layouts.find_entries(root, DataOptions()).layout
+    except InputError:  # nothing to train on yet
+        layout = "folders"
+    if layout != "folders":
+        raise InputError(
+            f"{root}: training does not take its labels from its folders (layout: {layout}), and "
+            "would not label the new takes; record into another folder"
+        )
     for entry in folders.label_by_folder(root, [path for path in files if path.parent != root], []):
         file = entry.files[0]
         if file.receiver or entry.label != file.path.relative_to(root).parts[0]:
