@@ -91,17 +91,17 @@ class BandFeatures : public Stage {
     const int planes = receivers_ * (partners_.empty() ? 1 + phase_steps_ : 3);
     pipeline.current = output_ = Tensor::reserve_features(
         pipeline.arena, {planes, bands_.count, packets, 1}, Element::kFloat, kBlock);
-    if (spec.numbers.count("remembers")) memory_.emplace(pipeline, output_);
+    Tensor of_single_packets = output_;  // antenna ratios are normalised over the window
+    of_single_packets.planes = receivers_ * (1 + phase_steps_);
+    if (spec.numbers.count("remembers")) memory_.emplace(pipeline, of_single_packets);
   }
 
   void run(Call& call) const override {
     if (!memory_) return write(call, call.window, true);
     memory_->run(call, [&](const Window& packets) { write(call, packets, false); });
-    if (!profile_) return;
     call.team.share(receivers_, [&](int part, int first, int stop) {
       for (int plane = first; plane < stop; ++plane) {
-        if (!profile_->run(call, extractor_, plane, call.at<char>(scratch_[part])))
-          call.invalid_samples = true;
+        if (!write_wholes(call, plane, part)) call.invalid_samples = true;
       }
     });
   }
@@ -109,7 +109,7 @@ class BandFeatures : public Stage {
  private:
   static constexpr int kBlock = kWidestVector / sizeof(float);  // packets that are written together
 
-  void write(Call& call, const Window& window, bool with_profile) const {
+  void write(Call& call, const Window& window, bool with_wholes) const {
     const int blocks = divide_up(window.first_receiver.rows, kBlock);
     call.team.share(receivers_ * blocks, [&](int part, int first, int stop) {
       char* const scratch = call.at<char>(scratch_[part]);
@@ -123,12 +123,16 @@ class BandFeatures : public Stage {
         if (phase_steps_) bands.steps = bands_of(call, receivers_ + plane).out + start;
         bool valid = extractor_.band_means(packets, bands, scratch);
         // What needs all of a receiver's packets falls to the part that has its first.
-        if (!start && with_profile && profile_)
-          valid &= profile_->run(call, extractor_, plane, scratch);
-        if (!start && !partners_.empty()) valid &= write_ratios(call, window, plane, part);
+        if (!start && with_wholes) valid &= write_wholes(call, plane, part);
         if (!valid) call.invalid_samples = true;
       }
     });
+  }
+
+  bool write_wholes(const Call& call, int receiver, int part) const {
+    char* const scratch = call.at<char>(scratch_[part]);
+    return (!profile_ || profile_->run(call, extractor_, receiver, scratch)) &&
+           (partners_.empty() || write_ratios(call, receiver, part));
   }
 
   BandArgs bands_of(const Call& call, int plane) const {
@@ -136,15 +140,16 @@ class BandFeatures : public Stage {
     return {{}, bands_.first, bands_.width, bands_.count, out, nullptr, output_.row_pitch};
   }
 
-  bool write_ratios(const Call& call, const Window& window, int receiver, int part) const {
+  bool write_ratios(const Call& call, int receiver, int part) const {
     char* const scratch = call.at<char>(scratch_[part]);
     float* const balance = call.at<float>(ratios_[part]);
     float* const turn = balance + ptrdiff_t{output_.columns} * extractor_.kept();
-    if (!extractor_.antenna_ratios(window.receiver(receiver), window.receiver(partners_[receiver]),
-                                   balance, turn, scratch)) {
+    if (!extractor_.antenna_ratios(call.window.receiver(receiver),
+                                   call.window.receiver(partners_[receiver]), balance, turn,
+                                   scratch)) {
       return false;
     }
-    const int packets = window.first_receiver.rows;
+    const int packets = output_.columns;
     extractor_.plain_band_means(balance, packets, bands_of(call, receivers_ + receiver), scratch);
     extractor_.plain_band_means(turn, packets, bands_of(call, 2 * receivers_ + receiver), scratch);
     return true;
