@@ -48,6 +48,11 @@ def lines(form, values=BYTES, joint=","):
 
 COMPLEX_FILES = {
     "int8 array": saved(np.save, BYTES),
+    "unsigned bytes": saved(np.save, BYTES.view(np.uint8)),
+    "NumPy's scalars": "n,csi\n" + "".join(f'0,"{list(row)}"\n' for row in BYTES),
+    "a row for each tone, in FFT order": "tone,re,im\n"
+    + table(np.c_[np.tile(np.r_[:32, -32:0], 40), CSI.real.ravel(), CSI.imag.ravel()]),
+    "JSON with nodes": lines('{{"ts": {t}, "nodes": [{{"node_id": 1, "csi": [{v}]}}]}}'),
     "floats": saved(np.save, CSI.astype("c8").view("f4") + np.float32(1e-4)),
     "numbered columns": table(BYTES.astype(float), header=[f"sc_{n}" for n in range(128)]),
     "unnamed, with time and RSSI": table(beside(UNIX, [-60] * 40, values=BYTES)),
@@ -142,6 +147,16 @@ def test_times_without_a_header(read_bytes, form):
     np.testing.assert_allclose(np.diff(capture.streams[0].time_ns), 50_000_000, atol=2)
 
 
+def test_decibels_of_whole_numbers(read_bytes):
+    assert_holds(read_bytes(table(20 * np.log10(AMPLITUDE))), AMPLITUDE)
+
+
+def test_an_unnamed_clock_is_named_by_its_number(read_bytes):
+    content = table(np.c_[np.arange(40) * 50, AMPLITUDE])
+    assert_holds(read_bytes(content, warns="--columns time_ms=1 "), AMPLITUDE)
+    assert read_bytes(content, columns="time_ms=1").streams[0].time_ns[1] == 50_000_000
+
+
 def test_a_duration_is_no_clock(read_bytes):
     header = ["busy_time_ms", "time", *(f"a{n}" for n in range(64))]
     rows = beside([3, 1] * 20, np.arange(40) / 20, values=AMPLITUDE)
@@ -177,6 +192,7 @@ IN_DOUBT = {
     "halves of an array": (saved(np.save, np.c_[AMPLITUDE, PHASE]), [CSI]),
     "halves of parts": (table(np.c_[CSI.real, CSI.imag]), [CSI]),
     "faint decibels": (table(20 * np.log10(AMPLITUDE / 20)), [AMPLITUDE / 20]),
+    "fields before the bytes": (table(np.c_[[[6, 128]] * 40, BYTES]), [CSI]),
     "polar columns": (table(np.stack([AMPLITUDE, PHASE], -1).reshape(40, -1)), [CSI]),
     "polar axis": (saved(np.save, np.stack([AMPLITUDE, PHASE], -1)), [CSI]),
     "two antennas": (saved(np.save, np.stack([AMPLITUDE, AMPLITUDE], -1)), [AMPLITUDE] * 2),

@@ -18,8 +18,7 @@ from csi_edge.datasets.own_labels import (
     only_repeat_folders,
     pair_label_files,
 )
-from csi_edge.datasets.pattern import Pattern
-from csi_edge.datasets.recordings import File
+from csi_edge.datasets.pattern import Pattern, label_by_pattern, with_fields
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.formats import sniff
 from csi_edge.formats.capture import receiver_order
@@ -59,10 +58,10 @@ def find_entries(data: Path, options: DataOptions) -> Listing:
     layout: Layout
     left_out: list[str] = []
     if manifest is None and pattern and "label" in pattern.names:
-        layout, entries = "pattern", _by_pattern(root, files, pattern, left_out)
+        layout, entries = "pattern", label_by_pattern(root, files, pattern, left_out)
     else:
         layout, entries = _label_without_pattern(data, files, manifest, options, left_out)
-        entries = [_with_fields(entry, pattern) for entry in entries] if pattern else entries
+        entries = [with_fields(entry, pattern) for entry in entries] if pattern else entries
     if data.is_file() and data != manifest:
         entries = [entry for entry in entries if entry.files[0].path.samefile(data)]
     if not entries:
@@ -169,38 +168,6 @@ def _without_manifest(
             raise InputError(f"{line}; to label all by their folders, give --pattern '{{label}}/*'")
         left_out.append(line)
     return "files", own
-
-
-def _with_fields(entry: Entry, pattern: Pattern) -> Entry:
-    """Add what a pattern reads from the path to an entry that has its label from elsewhere."""
-    path, receiver, example = entry.files[0]
-    if (values := pattern.match(path)) is None:
-        raise InputError(f"{path}: does not match --pattern {pattern.text!r}")
-    matched = Entry.of_values(path, values | {"label": entry.label})
-    file = File(path, receiver or matched.files[0].receiver, example)
-    return replace(entry, files=(file,), fields=matched.fields | entry.fields)
-
-
-def _by_pattern(
-    root: Path, files: list[Path], pattern: Pattern, left_out: list[str]
-) -> list[Entry]:
-    matches = {path: values for path in files if (values := pattern.match(path))}
-    kept = recordings_among(list(matches))
-    suffixes = {path.suffix for path in kept}
-    others = [
-        p for p in files if p not in matches and (p.suffix in suffixes or not kept) and sniff(p)
-    ]
-    if not kept:
-        example = f", such as {others[0].relative_to(root)}" if others else ""
-        raise InputError(
-            f"{root}: no recording{example and example + ','} matches --pattern {pattern.text!r}"
-        )
-    if others:
-        left_out.append(
-            f"{root}: {len(others)} of {len(others) + len(kept)} recordings do not match "
-            f"--pattern, such as {others[0]}"
-        )
-    return [Entry.of_values(path, matches[path]) for path in kept]
 
 
 def _by_tree(files: list[Path], tree: re.Pattern[str]) -> list[Entry]:

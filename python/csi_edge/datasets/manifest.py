@@ -75,7 +75,9 @@ def read_manifest(
                 if columns.file
                 else tuple(map(cells.__getitem__, clues))
             )
-            rows.append(_Row(place, where, columns.values(cells), columns.segment(cells, place)))
+            rows.append(
+                _ManifestRow(place, where, columns.values(cells), columns.segment(cells, place))
+            )
     entries: list[Entry] = []
     for place, where, values, segment in _until_the_next(rows):
         with blaming(place):
@@ -88,14 +90,14 @@ def read_manifest(
     return entries
 
 
-class _Row(NamedTuple):
+class _ManifestRow(NamedTuple):
     place: str
     where: Path | tuple[str, ...]  # its file, or words of the file's path
     values: dict[str, str]
     segment: Segment | None
 
 
-def _until_the_next(rows: list[_Row]) -> list[_Row]:
+def _until_the_next(rows: list[_ManifestRow]) -> list[_ManifestRow]:
     """In a log of starts alone, a segment ends where its recording's next row starts."""
     following: dict[object, Moment] = {}
     for number, row in reversed(list(enumerate(rows))):

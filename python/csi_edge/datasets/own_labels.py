@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from csi_edge.datasets.entries import Entry, folded, split_name
+from csi_edge.datasets.folders import CAPTURE_SUFFIXES
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File
@@ -104,8 +105,8 @@ def divide_stacks(entries: Sequence[Entry], options: DataOptions) -> list[Entry]
 def _read(
     path: Path, label_file: Path | None, options: DataOptions, dividing: Collection[str]
 ) -> list[Annotation]:
-    if not path.is_file() or not os.access(path, os.R_OK):
-        return []  # decoding it will name the cause
+    if path.suffix.lower() in CAPTURE_SUFFIXES or not os.access(path, os.R_OK):
+        return []  # decoding an unreadable file will name the cause
     return read_annotations(path, options.reading, label_file, dividing)
 
 

@@ -29,7 +29,7 @@ _HEADER_SEARCH_ROWS = 100
 _MAX_ROWS = 1_000_100
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: tuple[str, ...]  # stripped
     kinds: str = ""  # of each cell: n number, g digits in groups, l list, t text, space if empty
@@ -39,19 +39,19 @@ class Row(NamedTuple):
 HeaderTest = Callable[[tuple[str, ...]], bool]
 
 
-def rows_of(text: str, separator: str, most: int) -> list[Row]:
+def rows_of(text: str, separator: str, most: int) -> list[TableRow]:
     """Those that are not empty. A space as separator stands for any run of blanks."""
-    return list(map(Row._make, split_rows(text, separator, most)))
+    return list(map(TableRow._make, split_rows(text, separator, most)))
 
 
-def find_separator(text: str, fitness: Callable[[list[Row]], float], rows: int) -> str | None:
+def find_separator(text: str, fitness: Callable[[list[TableRow]], float], rows: int) -> str | None:
     """The one under which the first `rows` rows are fittest, if they are fit at all."""
     present = [separator for separator in _BY_PREFERENCE if separator in text]
     scores = {separator: fitness(rows_of(text, separator, rows)) for separator in present}
     return max((each for each in scores if scores[each] > 0), key=scores.__getitem__, default=None)
 
 
-def find_decimal_mark(rows: Iterable[Row], separator: str) -> str:
+def find_decimal_mark(rows: Iterable[TableRow], separator: str) -> str:
     """Spreadsheets separate by semicolons where the comma is the decimal mark."""
     has_commas = any(
         kind == "n" and "," in cell and (separator == ";" or not _GROUPED.fullmatch(cell))
@@ -79,7 +79,7 @@ class Table:
     """A small table of text."""
 
     header: tuple[str, ...]  # as `column_name` spells them
-    rows: list[Row]  # as wide as the header
+    rows: list[TableRow]  # as wide as the header
     separator: str
 
     def number(self, cell: str) -> float:
@@ -119,11 +119,11 @@ def read_table(source: SourceLike, is_header: HeaderTest) -> Table:
         return _parse(text.replace("\r\n", "\n").replace("\r", "\n"), is_header)
 
 
-def _find_header(text: str, is_header: HeaderTest) -> tuple[Row, str] | None:
-    def header_among(rows: Sequence[Row]) -> Row | None:
+def _find_header(text: str, is_header: HeaderTest) -> tuple[TableRow, str] | None:
+    def header_among(rows: Sequence[TableRow]) -> TableRow | None:
         return next((row for row in rows if is_header(tuple(map(column_name, row.cells)))), None)
 
-    def fitness(rows: list[Row]) -> float:
+    def fitness(rows: list[TableRow]) -> float:
         """The earliest header, and then the widest."""
         return 1 / (row.line + 1 / len(row.cells)) if (row := header_among(rows)) else 0
 
@@ -163,5 +163,5 @@ def _parse(text: str, is_header: HeaderTest) -> Table:
             )
         named = tuple(cells[at].strip() if at < len(cells) else "" for at in kept)
         if any(named):
-            rows.append(Row(line, named, "".join(kinds[at : at + 1] or " " for at in kept)))
+            rows.append(TableRow(line, named, "".join(kinds[at : at + 1] or " " for at in kept)))
     return Table(tuple(names[index] for index in kept), rows, separator)

@@ -17,6 +17,7 @@ _UNITS_NS = {
     **dict.fromkeys(("us", "usec", "micros", "microseconds"), 10**3),
     **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1),
 }
+_IN_MICROSECONDS = ("timestamp_low", "local_timestamp")  # of an Intel 5300 and of an ESP32
 _UNIX_SECONDS = (1e9, 4e9)  # 2001 to 2096
 _COUNTER_NS = 1000 << 32  # radios count microseconds in 32 bits
 _SECONDS = re.compile(r":\d\d:([0-5]\d)(?:[.,:](\d+))?", re.ASCII)
@@ -61,9 +62,10 @@ def find_times(
             steps = np.diff(times[busiest & (times != _MISSING)])
             found += [times] if not len(steps) or np.sum(steps > 0) > 2 * np.sum(steps < 0) else []
     if names and not found and rate_hz is None:
+        column = names[0].removeprefix("time in column ")
         problems.append(
             f"its times are not used: {names[0]!r} does not rise, or its unit is unclear; give "
-            f"--columns time_ms={names[0]} (or time_s, time_us, time_ns), or --packet-rate"
+            f"--columns time_ms={column} (or time_s, time_us, time_ns), or --packet-rate"
         )
 
     def merit(times: NDArray[np.int64]) -> tuple[bool, bool]:
@@ -76,6 +78,7 @@ def find_times(
 def _from_numbers(name: str, column: Array, busiest: NDArray[np.bool_]) -> NDArray[np.int64] | None:
     words = re.sub(r"(time|stamp)([num]s)$", r"\1_\2", plain_name(name)).split("_")
     unit_ns = next((_UNITS_NS[word] for word in words if word in _UNITS_NS), None)
+    unit_ns = 1000 if plain_name(name) in _IN_MICROSECONDS else unit_ns
     with np.errstate(all="ignore"):
         is_known = np.abs(column.astype(float)) < 2**62 / (unit_ns or 1)
         unit_ns = unit_ns or _unit_ns(column[is_known & busiest].astype(float))

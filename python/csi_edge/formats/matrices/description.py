@@ -17,6 +17,8 @@ ESP32_LENGTHS = {128, 256, 384}  # of a list of parts
 _MOST_ANTENNAS = 9  # 3 x 3; a longer axis may as well count examples
 _CARD_WIDTHS = {30, 56, 114}  # of the cards that have three antennas
 _SAMPLE_PACKETS = 512
+_FIRST_PACKETS = 8
+_MOST_OTHER_COLUMNS = 30  # before an ESP32's samples
 _LOUDEST_DB = 120
 _SENSEFI_UT_HAR = (250, 90)  # cut from that set's columns of decibels
 
@@ -127,7 +129,14 @@ def has_pairs(values: Array) -> bool:
 def find_values(packets: Array, first_column: int) -> str:
     """Of real (antennas, packets, subcarriers): one of `options.VALUES`."""
     if packets.dtype.kind == "u" or packets.min() >= 0:
-        return "amplitude"
+        first = _finite(packets[0, :_FIRST_PACKETS])
+        return (
+            "db"
+            if _are_decibels(first)
+            else "imag-real"
+            if _are_unsigned_parts(first)
+            else "amplitude"
+        )
     sample = _sample(np.moveaxis(packets, -2, 0)).reshape(-1, packets.shape[-1])
     values = _finite(sample)
     lowest, highest, negative = values.min(), values.max(), _negative_share(values)
@@ -144,9 +153,24 @@ def find_values(packets: Array, first_column: int) -> str:
     if negative < 0.005 or (negative < 0.2 and (highest > _LOUDEST_DB or -lowest < highest / 10)):
         return "amplitude"
     cause = f"{negative:.0%} of its values are negative, so they are not amplitudes"
+    width, end = values.shape[1], first_column + values.shape[1] - 1
+    for length in ESP32_LENGTHS if width / 2 not in USUAL_WIDTHS else ():
+        tail = values[:, -length:]
+        if (
+            0 < width - length <= _MOST_OTHER_COLUMNS
+            and _are_bytes(tail)
+            and _are_parts_in_turn(tail)
+        ):
+            raise InputError(
+                f"its last {length} columns look like an ESP32's samples, and the {width - length} "
+                f"before them do not; give --columns csi={end - length + 1}-{end}"
+            )
     if is_odd or not 0.15 < negative < 0.85:
-        if 0.4 < negative < 0.6:
-            raise InputError(f"{cause}: they look centred, and CSI must be read before that")
+        if 0.4 < negative < 0.6 and not _keep_their_signs(values):
+            raise InputError(
+                f"{cause}, and {width} are no pairs of parts; if some columns are no CSI, name the "
+                "others with --columns csi=FIRST-LAST. Centred values cannot be read"
+            )
         raise InputError(f"{cause}; give --values db if they are decibels")
     if _are_parts_in_turn(values):
         return "imag-real" if _are_bytes(values) else "real-imag"
@@ -155,8 +179,7 @@ def find_values(packets: Array, first_column: int) -> str:
         f"--columns real={halves[0]},imag={halves[1]} if all real parts come first",
         "--values db for decibels",
     ]
-    # The likeliest first: a part changes its sign from packet to packet, and a level does not.
-    if np.abs(values.mean(axis=0)).sum() > 0.7 * np.abs(values).mean(axis=0).sum():
+    if _keep_their_signs(values):  # the likeliest comes first
         remedies.reverse()
     elif _roughness(values, 1) < 0.7 * _roughness(values, 2):
         remedies.insert(0, remedies.pop(1))
@@ -186,11 +209,37 @@ def _are_parts_in_turn(values: Array) -> bool:
     if values.shape[1] < 4 or min(_negative_share(values[:, at::2]) for at in (0, 1)) < 0.02:
         return False
     is_esp32 = _are_bytes(values) and values.shape[1] in ESP32_LENGTHS
-    return _roughness(values, 2) < (1.1 if is_esp32 else 0.7) * _roughness(values, 1)
+    return _roughness(values, 2) < (1.1 if is_esp32 else 0.85) * _roughness(values, 1)
 
 
 def _roughness(values: Array, lag: int) -> float:
-    return float(np.abs(values[:, lag:] - values[:, :-lag]).mean()) if values.shape[1] > lag else 0
+    """Of the usual column: firmware leaves huge numbers in a few, and zeros in the null tones."""
+    steps = np.abs(values[:, lag:] - values[:, :-lag]).mean(axis=0) if values.shape[1] > lag else []
+    return float(np.median([step for step in steps if step] or [0]))
+
+
+def _keep_their_signs(values: Array) -> bool:
+    """A level does so from packet to packet, and a real or imaginary part does not."""
+    return bool(np.median(np.abs(np.sign(values).mean(axis=0))) > 0.7)
+
+
+def _are_decibels(values: Array) -> bool:
+    """Radios give whole numbers, so the powers that decibels stand for are whole too."""
+    levels = (
+        np.unique(values[(values > 3) & (values < 43)])
+        if values.max() < _LOUDEST_DB
+        else values[0, :0]
+    )
+    # Above 43 dB, a float32 is too coarse to tell.
+    powers = 10 ** (levels / 10)
+    return len(levels) >= 16 and bool(np.mean(np.abs(powers - powers.round()) < 0.02) > 0.9)
+
+
+def _are_unsigned_parts(values: Array) -> bool:
+    """Small signed bytes, stored without their sign, lie near 0 and near 255."""
+    if values.shape[1] not in ESP32_LENGTHS or not 240 < values.max() < 256 or (values % 1).any():
+        return False
+    return bool(np.mean(values > 192) > 0.15 and np.mean(np.abs(values - 128) < 32) < 0.02)
 
 
 def _are_bytes(values: Array) -> bool:

@@ -16,10 +16,10 @@ with needs_extra("tables"):
 
 def read_hdf5(file: IO[bytes], is_matlab: bool) -> object:
     """As `records.from_tree` takes it. Nothing is read from any other file that this one names."""
-    return _Reader(h5py.File(file, "r"), is_matlab).value(None, 0, on_demand=True)
+    return _Hdf5Reader(h5py.File(file, "r"), is_matlab).value(None, 0, on_demand=True)
 
 
-class _Reader:
+class _Hdf5Reader:
     def __init__(self, root: Any, is_matlab: bool) -> None:
         self._root, self._is_matlab = root, is_matlab
         self._allowance, self._size = Allowance(), 0

@@ -30,7 +30,7 @@ _Element = tuple[int, memoryview]  # its type and its bytes
 
 def read_mat(file: IO[bytes]) -> dict[str, object]:
     """Each variable as `records.from_tree` takes it. Objects and sparse arrays are passed over."""
-    reader = _Reader(file, ">" if file.read(_FILE_HEADER_BYTES)[-2:] == b"MI" else "<")
+    reader = _MatReader(file, ">" if file.read(_FILE_HEADER_BYTES)[-2:] == b"MI" else "<")
     variables: dict[str, object] = {}
     for _ in range(MAX_VARIABLES):
         if not (tag := file.read(8)):
@@ -43,7 +43,7 @@ def read_mat(file: IO[bytes]) -> dict[str, object]:
     raise InputError(f"is past the limit of {MAX_VARIABLES:,} variables")
 
 
-class _Reader:
+class _MatReader:
     def __init__(self, file: IO[bytes], order: str) -> None:
         self._file, self.order, self._allowance = file, order, Allowance()
         self._types = {code: np.dtype(order + letter) for code, letter in _TYPES.items()}

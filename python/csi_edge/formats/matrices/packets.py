@@ -249,6 +249,8 @@ class Matrix:
             elif "c" in axes or kind in _PAIRS:
                 if values.shape[-1] % 2:
                     raise InputError(f"has {values.shape[-1]} values a packet, which are no pairs")
+                if kind == "imag-real" and 0 <= values.min() <= values.max() < 256:
+                    values = values.astype(np.uint8).view(np.int8)  # bytes that lost their sign
                 first, second = values[..., ::2], values[..., 1::2]
                 if kind == "amplitude-phase":
                     values = first * np.exp(1j * second.astype(np.float32))

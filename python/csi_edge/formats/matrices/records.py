@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,8 +39,6 @@ _LIST_OF_NUMBERS = re.compile(
 )  # or in quotes
 _RECORDS_TRIED = 200
 DEEPEST = 4
-# Clocks whose unit is known from the program that names them so.
-_MICROSECONDS = ("timestamp_low", "local_timestamp")
 
 
 class Unloaded(NamedTuple):
@@ -67,7 +65,7 @@ def holds_packets(text: str) -> bool:
     text, decoder = _with_lists_parsed(text)
     for start in islice(re.finditer(r"(?m)(?:^|\[|\},)[ \t]{0,16}(\{)", text), _RECORDS_TRIED):
         with suppress(ValueError, RecursionError):  # a log may start in the middle of a line
-            if _is_packet(_fields(decoder.raw_decode(text, start.start(1))[0])):
+            if any(map(_is_packet, _packets_of(decoder.raw_decode(text, start.start(1))[0]))):
                 return True
     return False
 
@@ -168,8 +166,7 @@ def from_records(records: Iterable[object], prefix: str = "") -> Variables:
     """Records without samples are other messages. A field that a record lacks is NaN or empty."""
     columns: dict[str, dict[int, Any]] = defaultdict(dict)
     count, size, skipped = 0, 0, Counter[str]()
-    for record in records:
-        fields = _fields(record) if isinstance(record, dict) else {}
+    for fields in chain.from_iterable(map(_packets_of, records)):
         if not _is_packet(fields):
             skipped["log lines"] += 1
             continue
@@ -187,7 +184,7 @@ def from_records(records: Iterable[object], prefix: str = "") -> Variables:
     is_atheros = "num_tones" in map(plain_name, columns)
     arrays = {}
     for name, values in columns.items():
-        in_us = plain_name(name) in _MICROSECONDS or (is_atheros and name == "timestamp")
+        in_us = is_atheros and name == "timestamp"
         column = _column(values, count)
         if (
             role_of(name) in ("time", "rssi")
@@ -200,6 +197,16 @@ def from_records(records: Iterable[object], prefix: str = "") -> Variables:
     # A record with a whole matrix is an example, not a packet.
     by_packet = all(sum(n >= _FEWEST_VALUES for n in a.shape[1:]) < 2 for a in arrays.values())
     return Variables.of(arrays, by_packet=by_packet, skipped=skipped)
+
+
+def _packets_of(record: object) -> list[dict[str, Any]]:
+    """A record's fields. One that lists several nodes' packets shares its own with each."""
+    if not isinstance(record, dict):
+        return [{}]
+    if _is_packet(fields := _fields(record)):
+        return [fields]
+    inner = (item for value in record.values() if isinstance(value, list) for item in value)
+    return [fields | _fields(item) for item in inner if isinstance(item, dict)] or [fields]
 
 
 def _fields(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:

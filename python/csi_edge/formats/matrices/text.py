@@ -18,7 +18,7 @@ from csi_edge.formats.matrices.variables import Array, Ragged, Variables, role_o
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import (
-    Row,
+    TableRow,
     column_name,
     find_decimal_mark,
     find_separator,
@@ -37,6 +37,7 @@ _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RS
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
 _ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]")
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
+_NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|complex)\d+\(")  # as NumPy 2 prints one in a list
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
 _UT_HAR_FILE = re.compile(r"input_.*\.csv|.*\.dat\.csv")
 
@@ -46,7 +47,7 @@ class _Head:
     separator: str
     header: tuple[str, ...]  # as wide as `kinds`; empty where there is none
     kinds: str  # what most rows hold in each column
-    body: list[Row]  # the first rows of data
+    body: list[TableRow]  # the first rows of data
     fewest_cells: int
 
 
@@ -87,6 +88,8 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
 
 
 def _plain(text: str) -> str:
+    if "np." in text:
+        text = _NUMPY_SCALAR.sub("(", text)
     return text if text.isascii() else _ODD_SPACE.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
 
 
@@ -97,7 +100,7 @@ def _whole_lines(text: str) -> str:
     return _plain(text[: text.rfind("\n") + 1] if may_be_cut else text)
 
 
-def _count(row: Row) -> float:
+def _count(row: TableRow) -> float:
     """How many numbers a row of data holds; 0 for a row of words."""
     kinds = row.kinds
     if "l" in kinds and (len(kinds) > 1 or row.cells[0].startswith("[")):
@@ -108,7 +111,7 @@ def _count(row: Row) -> float:
     return numbers if numbers >= 2 and numbers >= kinds.count("t") else 0
 
 
-def _fitness(rows: list[Row]) -> float:
+def _fitness(rows: list[TableRow]) -> float:
     counts = sorted(_count(row) - row.kinds.count("t") / 1000 for row in rows[-5:])
     return counts[len(counts) // 2] if len(rows) > 8 else max(counts, default=0)
 
@@ -154,7 +157,7 @@ def _column_kind(kinds: tuple[str, ...]) -> str:
     return next(kind for kind in "lngt " if kind in kinds)
 
 
-def _numbers_columns(row: Row) -> bool:
+def _numbers_columns(row: TableRow) -> bool:
     """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
     numbers = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "n"]
     if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}(\.0+)?", cell) for cell in numbers):
@@ -162,7 +165,7 @@ def _numbers_columns(row: Row) -> bool:
     return bool(np.mean(np.diff(list(map(float, numbers))) == 1) >= 0.75)
 
 
-def _find_header(above: list[Row], body: list[Row], width: int) -> tuple[str, ...]:
+def _find_header(above: list[TableRow], body: list[TableRow], width: int) -> tuple[str, ...]:
     """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
     headers = []
     for row in reversed(above):
@@ -271,26 +274,36 @@ def _name_numbers(
 ) -> None:
     """Find the times and RSSI among unnamed numbers, and take them out of `series`."""
     for name, column in list(arrays.items()):
-        if name.startswith("column ") and isinstance(column, np.ndarray) and column.dtype == float:
-            arrays.setdefault(columns.name_by_trend(column, None) or name, column)
+        if not name.startswith("column ") or isinstance(column, Ragged) or column.dtype != float:
+            continue
+        if role := columns.name_by_trend(column, None):
+            arrays.setdefault(_found_in(role, name), column)
     for at in leading if len(series) > 2 * _LEADING_COLUMNS else leading[:1] * (len(series) > 2):
         values = parsed.numbers(at)
         if not (role := columns.name_by_trend(values, parsed.samples(series[-3:])[:, 1].real)):
             break
-        arrays.setdefault(role, values)
+        arrays.setdefault(_found_in(role, f"column {at + 1}"), values)
         series.remove(at)
     if series:
         columns.refuse_unnamed_labels(parsed.samples(series), series[0] + 1)
 
 
+def _found_in(role: str, column: str) -> str:
+    """A time keeps its column's number, for the option that gives its unit."""
+    return f"time in {column}" if role == "time" else role
+
+
 def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str, Array | Ragged]:
-    """Of one row for each subcarrier. A packet starts where their numbers stop rising."""
+    """Of one row for each subcarrier. A packet starts where their numbers start again."""
     rows = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     tones = rows.pop(next(name for name in rows if role_of(name) == "subcarrier"))
-    restarts = np.flatnonzero(np.diff(tones) <= 0) + 1 if tones.dtype.kind == "f" else None
-    if restarts is None or 2 * (len(restarts) + 1) > len(tones):
+    starts = np.arange(len(tones))
+    if tones.dtype.kind == "f":
+        # In FFT order they fall in the middle of a packet, which starts at 0.
+        is_start = tones == 0 if tones[0] == 0 else np.r_[True, np.diff(tones) <= 0]
+        starts = np.flatnonzero(is_start)
+    if 2 * len(starts) > len(tones):
         raise InputError("has a row for each subcarrier; sort its rows by time and then subcarrier")
-    starts = np.r_[0, restarts]
     lengths = np.diff(np.r_[starts, len(tones)])
     return {
         name: Ragged.of_lengths(column.reshape(-1), lengths) if name in series else column[starts]

@@ -114,7 +114,7 @@ def is_label_name(name: str) -> bool:
     return role_of(name) == "label" or bool(LABEL_WORDS & set(plain_name(name).split("_")))
 
 
-class Samples(NamedTuple):
+class CsiNames(NamedTuple):
     """The names of the variables that hold the CSI."""
 
     main: str
@@ -166,7 +166,7 @@ class Variables:
     def with_role(self, role: str, length: int) -> list[str]:
         return [name for name in self.vectors(length) if role_of(name) == role]
 
-    def samples(self, wanted: str | None) -> Samples:
+    def samples(self, wanted: str | None) -> CsiNames:
         """By `--variable`; or the only matrix, or the only one with a name for CSI."""
         numeric = [name for name in self.shapes if name not in self.texts]
         if not numeric:
@@ -184,7 +184,7 @@ class Variables:
             names = [name for name in names if not is_label_name(name)] or names
         for real, imaginary in permutations(names[:20], 2):
             if _are_parts(real, imaginary) and self.shapes[real] == self.shapes[imaginary]:
-                return Samples(real, imaginary)
+                return CsiNames(real, imaginary)
         phases = [name for name in names if _PHASE_NAME.search(plain_name(name))]
         names = [name for name in names if name not in phases] or names
         if self.first_column and names:
@@ -198,7 +198,7 @@ class Variables:
             option = f"--variable {names[0]}" if names else "--columns csi=FIRST-LAST"
             raise InputError(f"holds {listing}; name the CSI among them, as with {option}")
         beside = (p for p in phases if p != names[0] and self.shapes[p] == self.shapes[names[0]])
-        return Samples(names[0], phase=next(beside, None))
+        return CsiNames(names[0], phase=next(beside, None))
 
 
 def _are_parts(real: str, imaginary: str) -> bool:
