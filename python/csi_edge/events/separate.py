@@ -43,11 +43,13 @@ class Rest:
         # The third that is nearest to the motion may hold its slow start or end.
         self._still = self._rows.shape[1] // 3, self._rows.shape[1]
 
-    def rows(self, places: Ticks, adjoining: bool = True) -> Rows:
-        """Any length of it. Rest that does not adjoin the motion is of the still part alone."""
+    def fill(self, out: Rows, places: Ticks, adjoining: bool) -> None:
+        """With any length of it. Rest that does not adjoin the motion is of its still part."""
         repeated = continued(places, *self._still)
         is_real = adjoining & (places < self._still[1])
-        return self._rows.take(np.where(is_real, places, repeated), axis=1)
+        places = np.where(is_real, places, repeated)
+        for rows, receiver in zip(self._rows, out, strict=True):
+            rows.take(places, axis=0, out=receiver, mode="clip")  # the mode that copies only once
 
     def returns(self, ticks: TickBuffer, first: int, stop: int) -> list[int]:
         """The ticks in a span at which the channel is as in this rest, the most alike first."""
@@ -86,6 +88,7 @@ class SeparateMotions(Detector):
         self._adjoins = True  # False once other motions have been split off its front
         self._unknown_from: int | None = None  # of an unreported stretch that ends at its start
         self._done, self._done_until = Answer(), 0
+        self._assembled: Rows | None = None  # reused: fresh memory costs more than filling it
 
     def advance(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         self._ticks = ticks
@@ -170,12 +173,14 @@ class SeparateMotions(Detector):
         first = self._first_tick(start, stop)
         lead = min(max(start - first, 0), self._packets)
         body = range(max(first, start), min(stop, first + self._packets))
-        parts = [
-            before.rows(np.arange(lead)[::-1], self._adjoins),
-            self._ticks.window(body.start, len(body)),
-            (after or before).rows(np.arange(self._packets - lead - len(body)), bool(after)),
-        ]
-        answer = self.ask(self._ticks, np.concatenate(parts, axis=1), first)
+        if self._assembled is None:
+            self._assembled = self._ticks.take(np.arange(self._packets))
+        window, rest_from = self._assembled, lead + len(body)
+        before.fill(window[:, :lead], np.arange(lead)[::-1], self._adjoins)
+        window[:, lead:rest_from] = self._ticks.window(body.start, len(body))
+        tail = np.arange(self._packets - rest_from)
+        (after or before).fill(window[:, rest_from:], tail, bool(after))
+        answer = self.ask(self._ticks, window, first)
         least, most = self._motions.lengths.get(answer.label, (0, 0))
         fits = _SHORTER * least <= stop - start <= _LONGER * most
         is_whole = self._ticks.coverage(start, stop) >= _LEAST_COVERAGE
