@@ -56,6 +56,7 @@ void bind_cycles(py::module_& module) {
            py::arg("isa") = "")
       .def("push", &push_frames)
       .def("settle", &Follower::settle)
+      .def_property_readonly("isa", &Follower::isa)
       .def_property_readonly("leader", &Follower::leader)
       .def_property_readonly("has_unsettled", &Follower::has_unsettled);
   module.def("align", &align_frames, py::arg("frames"), py::arg("still"), py::arg("points"),

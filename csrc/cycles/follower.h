@@ -31,6 +31,7 @@ class Follower {
   // Settle everything, with the passage under way as it stands, and go on from the background.
   std::vector<Passage> settle();
 
+  const char* isa() const { return kernels_.isa; }
   Passage leader() const { return leader_; }  // under way on the best path
   bool has_unsettled() const { return !unsettled().empty(); }
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from csi_edge.live import Recognizer
     from csi_edge.runtime import load
     from csi_edge.runtime.kernels import pool_mixer, temporal_gate
+    from csi_edge.teaching.lesson import teach
     from csi_edge.training.evaluation.comparison import evaluate
     from csi_edge.training.new_run import train
     from csi_edge.training.run import load_run
@@ -32,6 +33,7 @@ _HOMES = {
     "pool_mixer": "runtime.kernels",
     "preprocess": "features.amplitude",
     "read": "formats",
+    "teach": "teaching.lesson",
     "temporal_gate": "runtime.kernels",
     "train": "training.new_run",
 }
@@ -49,6 +51,7 @@ __all__ = [
     "pool_mixer",
     "preprocess",
     "read",
+    "teach",
     "temporal_gate",
     "train",
 ]

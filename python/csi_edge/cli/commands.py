@@ -72,6 +72,7 @@ class Command(NamedTuple):
 
 simulate = Command("simulate", "Simulate a labelled data set of a robot arm, as Nexmon pcaps.")
 info = Command("info", "Tell what a capture, a data set or a model holds.")
+teach = Command("teach", "Find the motions that repeat in unlabelled recordings, to follow them.")
 train = Command("train", "Train a model on labelled recordings.")
 evaluate = Command("eval", "Cross-validate and compare models.")
 export = Command("export", "Write a run as a model file, and check it against the float model.")

@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -34,42 +35,54 @@ def fit_spec(
     if not examples:
         raise InputError(f"{dataset.path}: there are no examples to train on")
     recordings = [dataset.recordings[n] for n in sorted({example.number for example in examples})]
-    tracks = [track for recording in recordings for track in recording.streams]
     usual_rate = dataset.options.rate_hz or median_rate(recordings)
     rate_hz = None if paper else usual_rate
     lengths = [length_in_packets(dataset.recordings[e.number], e.span, rate_hz) for e in examples]
-    channels = Counter(channel for track in tracks for channel in track.channels)
-    sources = Counter(track.source for track in tracks if track.source.transmitter)
     with blaming(dataset.path):
-        return InputSpec(
+        features = _papers_features(dataset, recordings[0].streams[0], paper) if paper else None
+        return replace(
+            spec_of_recordings(recordings, dataset.receivers, rate_hz, features),
             labels=dataset.labels,
-            receivers=dataset.receivers,
             packets=dataset.options.window_packets(usual_rate) or statistics.median_high(lengths),
-            subcarriers=tracks[0].subcarriers,
-            rate_hz=rate_hz,
-            features=_features(dataset, recordings, paper),
-            sources=tuple(source for source, _ in sources.most_common()),
-            radio_channels=tuple(channel for channel, _ in channels.most_common()),
-            packet_rate_hz=median_rate(recordings),
-            rssi_dbm=_signal_strengths(recordings),
             shortest=min(lengths),
             file_per_receiver=dataset.file_per_receiver,
         )
 
 
-def _features(
-    dataset: Dataset, recordings: list[Recording], paper: Paper | None
-) -> FeatureSettings:
-    first = recordings[0].streams[0]
+def spec_of_recordings(
+    recordings: list[Recording],
+    receivers: tuple[str, ...],
+    rate_hz: float | None,
+    features: FeatureSettings | None = None,
+) -> InputSpec:
+    """All that the signal itself tells. It has no labels yet, and a window of one packet."""
+    tracks = [track for recording in recordings for track in recording.streams]
+    channels = Counter(channel for track in tracks for channel in track.channels)
+    sources = Counter(track.source for track in tracks if track.source.transmitter)
+    if features is None:
+        columns = live_columns([(track.info, track.sample()) for track in _spread(recordings)])
+        # Dividing a packet by its own level would leave nothing of one or two columns.
+        features = FeatureSettings(columns, remove_gain=len(columns) > 2)
+    return InputSpec(
+        labels=(),
+        receivers=receivers,
+        packets=1,
+        subcarriers=tracks[0].subcarriers,
+        rate_hz=rate_hz,
+        features=features,
+        sources=tuple(source for source, _ in sources.most_common()),
+        radio_channels=tuple(channel for channel, _ in channels.most_common()),
+        packet_rate_hz=median_rate(recordings),
+        rssi_dbm=_signal_strengths(recordings),
+    )
+
+
+def _papers_features(dataset: Dataset, first: StoredStream, paper: Paper) -> FeatureSettings:
     if paper == "mspoolnet":
         drops = _ROBOFISENSE_DROPS if dataset.layout == "RoboFiSense" else frozenset()
         return FeatureSettings(tuple(c for c in range(first.subcarriers) if c not in drops))
-    if paper == "vit_dwt":
-        columns = standard_data_columns(first.info)
-        return FeatureSettings(columns, scaling="linear", denoising=Denoising())
-    columns = live_columns([(track.info, track.sample()) for track in _spread(recordings)])
-    # Dividing a packet by its own level would leave nothing of one or two columns.
-    return FeatureSettings(columns, remove_gain=len(columns) > 2)
+    columns = standard_data_columns(first.info)
+    return FeatureSettings(columns, scaling="linear", denoising=Denoising())
 
 
 def _spread(recordings: list[Recording]) -> list[StoredStream]:

@@ -45,14 +45,14 @@ def load_dataset(
 
     With `spec`, streams are chosen and long recordings cut as that model needs them.
     """
-    path, options = Path(path), _with_keywords(options or DataOptions(), keywords)
+    path, options = Path(path), with_keywords(options or DataOptions(), keywords)
     try:
         return _load(path, options, spec)
     finally:
         forget_stack()
 
 
-def _with_keywords(options: DataOptions, keywords: dict[str, Any]) -> DataOptions:
+def with_keywords(options: DataOptions, keywords: dict[str, Any]) -> DataOptions:
     values = asdict(options)
     for keyword, value in keywords.items():
         name = f"{keyword}_hz" if f"{keyword}_hz" in values else keyword

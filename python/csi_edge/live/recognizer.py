@@ -24,6 +24,7 @@ from csi_edge.formats.capture import Stream, StreamInfo
 from csi_edge.formats.nexmon import PacketDecoder
 from csi_edge.live.reception import SILENCE, Reception
 from csi_edge.runtime import Model
+from csi_edge.runtime.container import TAUGHT
 from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import SECOND, Rows, Times
 
@@ -54,6 +55,10 @@ class PacketRows(NamedTuple):
 
 
 def detector_for(model: Model, settings: LiveSettings, rate_hz: float) -> Detector:
+    if model.description.model == TAUGHT:
+        from csi_edge.events.following import CycleFollowing
+
+        return CycleFollowing(model, settings, rate_hz)
     if settings.slides(model.spec):
         return SlidingLabels(model, settings, rate_hz)
     return SeparateMotions(model, settings, rate_hz)
@@ -81,6 +86,8 @@ class Recognizer:
         self._keep_s = keep_s
         if model:
             self.settings.idle_labels(model.spec)
+            if self.settings.sliding and model.description.model == TAUGHT:
+                raise InputError("a taught model follows cycles, and has no sliding window")
         self.reset()
 
     def reset(self) -> None:

@@ -17,6 +17,7 @@ from csi_edge.runtime.native_file import LARGEST_FILE_BYTES, MAGIC, NativeFile, 
 Format = Literal["native", "onnx", "tflite"]
 
 SUFFIXES: dict[Format, str] = {"native": ".csi", "onnx": ".onnx", "tflite": ".tflite"}
+TAUGHT = "taught"  # in a description, in place of a network's name: csi-teach made the model
 SEAL_KEY = "csi_edge.description"
 
 _MARKER = b"csi-edge-crc32:"

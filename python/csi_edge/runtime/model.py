@@ -14,7 +14,7 @@ from csi_edge.errors import InputError, blaming
 from csi_edge.features.noise import noise_levels
 from csi_edge.features.samples import sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
-from csi_edge.runtime.container import ModelFile, read_model
+from csi_edge.runtime.container import TAUGHT, ModelFile, read_model
 from csi_edge.runtime.native import NativeBackend
 from csi_edge.schema import from_json
 
@@ -183,11 +183,15 @@ class Model:
 
 
 def load(path: str | os.PathLike[str], threads: int = 1) -> Model:
-    """Open a `.csi`, `.onnx` or `.tflite` file written by csi-export."""
+    """Open a `.csi`, `.onnx` or `.tflite` file written by csi-export or csi-teach."""
     if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}")
     file = read_model(path)
     with blaming(Path(path)):
+        if file.description.model == TAUGHT:
+            from csi_edge.runtime.taught import TaughtModel
+
+            return TaughtModel(Path(path), file)
         return Model(Path(path), file, partial(_open_backend, file, threads))
 
 

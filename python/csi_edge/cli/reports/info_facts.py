@@ -12,12 +12,12 @@ import numpy as np
 
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.datasets.options import DataOptions
-from csi_edge.errors import CsiWarning, InputError
+from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats import read_chunks, sniff
 from csi_edge.formats.capture import StreamInfo
 from csi_edge.formats.summary import CaptureSummary, StreamSummary
-from csi_edge.runtime.container import is_model, read_model
+from csi_edge.runtime.container import TAUGHT, is_model, read_model
 from csi_edge.streams.mask import live_columns
 from csi_edge.streams.selection import in_natural_order
 from csi_edge.streams.store import Store, StoredStream, store_streams
@@ -226,6 +226,13 @@ def _model(path: Path) -> InfoReport:
         "training_recordings": len(description.training_hashes),
         "pattern": description.data_options.get("pattern"),
     }
+    if description.model == TAUGHT:
+        from csi_edge.runtime.taught import TaughtModel
+
+        with blaming(path):
+            model = TaughtModel(path, file)
+        del facts["training_recordings"]
+        facts |= {"tolerance": model.repertoire.tolerance, "motions": model.summary()}
     return InfoReport(facts | _input_facts(description.spec))
 
 

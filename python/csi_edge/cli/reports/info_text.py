@@ -99,7 +99,7 @@ def _print_pairs(facts: Facts) -> None:
     told = {name: value for name, value in facts.items() if value not in (None, "", [], {})}
     width = max(map(len, told))
     for name, value in told.items():
-        one_a_line = name in ("skipped", "repaired", "problems", "left_out", "cautions")
+        one_a_line = name in ("skipped", "repaired", "problems", "left_out", "cautions", "motions")
         first, *more = value if one_a_line else [value]
         print(f"  {printable(name.replace('_', ' ')):{width}}  {_text(first)}")
         for line in more:

@@ -1,7 +1,7 @@
 """csi-predict --timeline"""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from csi_edge.cli.options.event import live_settings
@@ -39,20 +39,25 @@ def _print_timeline(found: dict[str, Any], is_first: bool) -> None:
 
     count = "1 event" if len(events) == 1 else f"{len(events)} events"
     print("\n" * (not is_first) + f"{printable(found['file'])}: {count}")
-    messages = sorted(events + found["notices"], key=lambda each: each.get("start", each["time"]))
+    deviations = {each["start"]: each for each in found["deviations"]}
+    unfinished = [deviations[start] for start in deviations.keys() - {e["start"] for e in events}]
+    messages = events + unfinished + found["notices"]
+    messages.sort(key=lambda each: each.get("start", each["time"]))
     rows = [
         [
             each.get("label") or f"({_notice(each)})",
             spell(each.get("start", each["time"])),
             spell(each.get("end")),
             f"{each['confidence']:.3f}" if "confidence" in each else "",
+            *[deviations.get(each.get("start"), {}).get("description", "")] * bool(deviations),
         ]
         for each in messages
         if each["type"] != "drift"
     ]
     if rows:
         print()
-        print_table(["event", f"start ({unit})", f"end ({unit})", "confidence"], rows)
+        header = ["event", f"start ({unit})", f"end ({unit})", "confidence"]
+        print_table(header + ["deviation"] * bool(deviations), rows)
     rows = [
         [each["label"], each["count"], spell(each["duration"]["median"])]
         + [spell((each["cycle"] or {}).get(figure)) for figure in ("median", "min", "max")]
@@ -61,10 +66,27 @@ def _print_timeline(found: dict[str, Any], is_first: bool) -> None:
     if rows:
         print()
         print_table(["class", "count", f"duration ({unit})", f"cycle ({unit})", "min", "max"], rows)
+    if events or deviations or found["totals"]["unknowns"]:
+        print("\n" + printable("; ".join(_totals(found["totals"], unit, digits))))
     for each in messages:
         if each["type"] == "drift":
             differences = "; ".join(each["differences"]) or "as in training again"
             print(f"\nfrom {spell(each['time'])} {unit}: {printable(differences)}")
+
+
+def _totals(totals: dict[str, Any], unit: str, digits: int) -> Iterator[str]:
+    def counted(name: str) -> str:
+        return f"{totals[name]} {name if totals[name] != 1 else name[:-1]}"
+
+    kinds = ", ".join(f"{count} {kind}" for kind, count in totals["deviations_by_kind"].items())
+    deviations = counted("deviations") + f" ({kinds})" * bool(kinds)
+    yield f"{counted('cycles')}, {deviations}, {counted('unknowns')}"
+    share = f" ({totals['running'] / totals['recorded']:.0%})" if totals["recorded"] else ""
+    yield f"running for {totals['running']:.{digits}f} {unit}{share}"
+    if totals["cycle"]:
+        yield f"a cycle every {totals['cycle']['median']:.{digits}f} {unit}"
+    if (program := totals["program"]) and len(program["labels"]) > 1:
+        yield f"{', '.join(program['labels'])} every {program['cycle']['median']:.{digits}f} {unit}"
 
 
 def _notice(message: dict[str, Any]) -> str:

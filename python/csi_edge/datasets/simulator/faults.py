@@ -4,13 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csi_edge.datasets.simulator.motions import PACE_LIMIT, SPEEDS, Motion, go_home, perform
+from csi_edge.datasets.simulator.arm import Points
+from csi_edge.datasets.simulator.motions import (
+    ELBOW_RADIUS_M,
+    PACE_LIMIT,
+    SPEEDS,
+    Motion,
+    go_home,
+    perform,
+)
 
 FAULT_KINDS = ("slow", "fast", "stalled", "aborted", "off_path")
 PACE_FACTOR = 1.25  # beyond the slowest or the fastest good cycle
 STALL_S = 1.0
 DETOUR_M = 0.02
 DETOUR_SHARE = 0.25  # of the cycle, with a fifth of it to swerve out and a fifth to come back
+LEFT_OUT_M = 0.08  # of its path, at least, by a cycle that is aborted
 PLACES = (0.25, 0.75)  # where in a cycle a fault strikes, as shares of its duration
 
 
@@ -32,6 +41,10 @@ def perform_badly(
         times = np.r_[times[: place + 1], times[place:] + STALL_S]
         return Motion(times, np.insert(poses, place, poses[place], 0)), Fault(kind, at, STALL_S)
     if kind == "aborted":
+        # Breaking off on the way home would leave nothing out.
+        while _left_out_m(poses[place:]) < LEFT_OUT_M:
+            at = round(at - 0.02, 3)
+            place = int(np.searchsorted(times, at * motion.duration_s))
         return go_home(Motion(times[: place + 1], poses[: place + 1]), speed, rng), Fault(kind, at)
     # Sideways, since a push along the path only makes the tool early or late.
     travel = poses[place + 1, :3] - poses[place - 1, :3]
@@ -40,6 +53,13 @@ def perform_badly(
     inside = DETOUR_SHARE / 2 - np.abs(times / motion.duration_s - at)
     swerve = np.sin(np.pi / 2 * (5 * inside / DETOUR_SHARE).clip(0, 1)) ** 2
     return Motion(times, poses + np.outer(swerve, [*sideways, 0])), Fault(kind, at, DETOUR_M)
+
+
+def _left_out_m(poses: Points) -> float:
+    """By how much this path is longer than the straight way."""
+    path = poses * [1, 1, 1, ELBOW_RADIUS_M]
+    length = np.linalg.norm(np.diff(path, axis=0), axis=1).sum()
+    return float(length - np.linalg.norm(path[-1] - path[0]))
 
 
 def _at_wrong_pace(label: str, kind: str, rng: np.random.Generator) -> tuple[Motion, Fault]:

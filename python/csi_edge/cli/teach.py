@@ -1,0 +1,74 @@
+"""csi-teach: find the motions that repeat in unlabelled recordings, and make a model of them."""
+
+import argparse
+from pathlib import Path
+
+from csi_edge.cli.options.data import add_data_options, data_options
+from csi_edge.cli.options.model import starting_up
+from csi_edge.cli.output import print_json
+from csi_edge.errors import InputError
+
+EXAMPLE = "csi-teach shift.pcap -o cell.csi --plot cell.svg"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", type=Path, nargs="*", metavar="FILE", help="recordings, or a folder of them")
+    add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the .csi file to write")
+    add(
+        "--from",
+        dest="start_from",
+        type=Path,
+        metavar="MODEL",
+        help="add motions to this model, or renew it if a receiver was moved; without recordings, "
+        "only change its names or tolerance",
+    )
+    add("--names", metavar="A,B", help="for the new motions, in order of their first appearance")
+    add("--tolerance", type=float, metavar="FACTOR", help="widens all limits (default: 1)")
+    add("--plot", type=Path, metavar="FILE.svg", help="draw the motions on the recordings")
+    add("--write-manifest", type=Path, metavar="FILE.csv", help="list the cycles, for csi-train")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    add("--json", action="store_true", help="print one JSON document, with every cycle")
+    add_data_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with starting_up():
+        from csi_edge.cli.reports import teach_report
+        from csi_edge.teaching.lesson import (
+            check_output,
+            give_lesson,
+            load_taught,
+            remembered_options,
+        )
+
+    if args.window:
+        raise InputError("--window is for networks; csi-teach finds how long each motion is")
+    if args.plot and args.plot.suffix.lower() != ".svg":
+        raise InputError(f"{args.plot}: the picture is an SVG file, so end its name in .svg")
+    extras = [path for path in (args.plot, args.write_manifest) if path]
+    if extras and not args.files:
+        raise InputError("--plot and --write-manifest need recordings")
+    written, read = ({e.resolve() for e in paths} for paths in ([args.output, *extras], args.files))
+    if len(written - read) < 1 + len(extras):
+        raise InputError("each file that is written needs a name of its own, and no recording's")
+    earlier = load_taught(args.start_from) if args.start_from else None
+    check_output(args.output, earlier, args.overwrite)
+    for path in extras:
+        check_output(path, None, args.overwrite)
+
+    options = data_options(args, remembered_options(earlier))
+    lesson = give_lesson(args.files, options, earlier, args.names, args.tolerance)
+    lesson.model.save(args.output)
+    cycles = lesson.cycles()
+    if args.write_manifest:
+        teach_report.write_manifest(args.write_manifest, lesson, cycles)
+    if args.plot:
+        from csi_edge.cli.reports.teach_picture import write_picture
+
+        write_picture(args.plot, lesson, cycles)
+    if args.json:
+        print_json(teach_report.facts(lesson, cycles))
+    else:
+        teach_report.print_lesson(lesson, cycles)
+    return 0

@@ -1,0 +1,1 @@
+"""Following taught cycles: ticks become frames, which are warped onto templates and judged."""

@@ -1,0 +1,115 @@
+"""What kind of deviation a cycle has, if any, and how large it is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.cycles.frames import Flags
+from csi_edge.cycles.repertoire import CycleLimits
+from csi_edge.cycles.template import Fit, around
+
+_EDGE = 0.06  # of a cycle at each end, where starting and stopping blur its timing
+_STALL_REACH = 12  # points on each side of a stall, within which its delay shows
+_STILL_SHARE = 0.25  # of a delay is spent standing, at least, if it is a stall
+_PATH_WINDOW = 27  # frames
+_DISTRUST = 3
+_LEEWAY = 0.2  # for the likeness of all receivers together, which drift lowers
+_BACK_ON_PATH = 0.82  # of the usual likeness
+_INTRUSION = 0.6  # log energy above the usual one: something else moves, and hides the arm
+_SHORT_CUT = 0.72  # of the usual time: a stretch off the path that is so quick left a part out
+
+
+class Flaw(NamedTuple):
+    kind: Literal["slow", "fast", "stalled", "aborted", "off_path"]
+    size: float  # seconds of a stall; otherwise a share of the cycle
+    description: str
+
+
+def aborted_at(share: float) -> Flaw:
+    return Flaw("aborted", round(share, 3), f"aborted at {share:.0%}")
+
+
+@dataclass(frozen=True)
+class Performance:
+    """The measures of one pass along a template."""
+
+    fit: Fit
+    rate_hz: float
+    usual_likeness: float
+
+    @cached_property
+    def duration(self) -> float:
+        """As a share of the template's."""
+        first, last = int(self.fit.path[0]), int(self.fit.path[-1])
+        edge = min(round(_EDGE * (last - first)), _STALL_REACH)
+        took = self.fit.times[last - edge] - self.fit.times[first + edge]
+        return max(float(took), 1) / max(last - first - 2 * edge, 1)
+
+    @cached_property
+    def stall(self) -> tuple[float, float]:
+        """The longest delay that was spent standing still, in seconds, and its place."""
+        path, still = self.fit.path, self.fit.frames.still
+        reach = min(_STALL_REACH, (int(path[-1]) - int(path[0])) // 6)
+        if reach < 1 or not still.any():
+            return 0.0, 0.0
+        arrivals = np.searchsorted(path, np.arange(path[0], path[-1] + 1))
+        entered, left = arrivals[: -2 * reach], arrivals[2 * reach :]
+        delays = left - entered - np.median(left - entered)
+        stood = np.r_[0, np.cumsum(still)]
+        delays = np.where(stood[left] - stood[entered] >= _STILL_SHARE * delays, delays, 0)
+        worst = int(delays.argmax())
+        place = np.median(path[entered[worst] : max(left[worst], entered[worst] + 1)])
+        return float(delays[worst]) / self.rate_hz, float(place) / len(self.fit.template)
+
+    @cached_property
+    def local_likeness(self) -> NDArray[np.float64]:
+        """As a share of the usual one. Where the arm cannot be seen, it is 1."""
+        local = self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
+        # A detour may show at one receiver only. Drift and noise lower all of a cycle, and
+        # unevenly, so a receiver's dips count for less the lower its best stretches are.
+        best = np.quantile(local[:, :-1], 0.7, axis=0).clip(0, None)
+        dips = (best - local[:, :-1]) * np.minimum(best, 1) ** _DISTRUST
+        return np.where(self._hidden, 1, np.minimum(1 - dips.max(axis=1), local[:, -1] + _LEEWAY))
+
+    @cached_property
+    def _hidden(self) -> Flags:
+        frames = self.fit.frames
+        excess = (frames.weights * (frames.levels - self.fit.template.levels[self.fit.path])).sum(1)
+        intruded = around(excess, _PATH_WINDOW) > _INTRUSION * _PATH_WINDOW
+        return around(intruded, 2 * _PATH_WINDOW) > 0
+
+    def flaw(self, limits: CycleLimits) -> Flaw | None:
+        """The gravest one."""
+        detour = self._detour(limits.least_likeness)
+        if detour and detour.kind == "aborted":
+            return detour
+        seconds, place = self.stall
+        if seconds > limits.stall_s:
+            return Flaw("stalled", round(seconds, 2), f"stalled for {seconds:.1f} s at {place:.0%}")
+        if detour:
+            return detour
+        if self.duration > limits.longest:
+            return Flaw("slow", round(self.duration - 1, 3), f"{self.duration - 1:.0%} slow")
+        if self.duration < limits.shortest:
+            excess = 1 / self.duration - 1
+            return Flaw("fast", round(excess, 3), f"{excess:.0%} fast")
+        return None
+
+    def _detour(self, least_likeness: float) -> Flaw | None:
+        local, path, points = self.local_likeness, self.fit.path, len(self.fit.template)
+        off = np.flatnonzero(local < least_likeness)
+        if not len(off):
+            return None
+        on = np.r_[-1, np.flatnonzero(local >= max(_BACK_ON_PATH, least_likeness)), len(local)]
+        first = int(on[np.searchsorted(on, off[0]) - 1]) + 1
+        last = int(on[np.searchsorted(on, off[-1])]) - 1
+        left, back = int(path[first]), int(path[last])
+        pace = (len(path) - (last - first)) / max(int(path[-1] - path[0]) - (back - left), 1)
+        never_back = last == len(local) - 1 and not self.fit.template.endless
+        if never_back or last - first < _SHORT_CUT * pace * (back - left):
+            return aborted_at(left / points)
+        description = f"off its path from {left / points:.0%} to {back / points:.0%}"
+        return Flaw("off_path", round((back - left) / points, 3), description)

@@ -1,0 +1,192 @@
+"""Frames in, cycles out: each passage that the engine's follower settles is judged here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from csi_edge._engine import Passage
+from csi_edge.cycles.frames import Frames
+from csi_edge.cycles.judging import Flaw, Performance, aborted_at
+from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, Repertoire, TaughtMotion
+from csi_edge.cycles.template import WHOLE
+
+REST_S = 1.0  # standing still for this long ends a movement
+LEAST_MOVEMENT_S = 0.8
+STALL_ALARM_S = 10.0  # a longer stall is reported while it lasts
+_LONGEST_UNKNOWN_S = 60.0  # a longer one is reported in parts
+_LEAST_ABORTED = 0.12  # of a cycle; with less done, the movement is unknown
+_WAY_BACK = 1.5  # times as long as the way there, and a rest, at most
+_MOST_OFF_PATH = 0.6  # of a cycle
+_LATEST_JOIN = 0.4  # of an endless cycle, for that lap to count
+_KEPT_FRAMES = 16  # before those that are accounted for, since passages overlap
+
+
+class Outcome(NamedTuple):
+    """A whole cycle, a cycle that is not `completed`, or without a motion an untaught movement."""
+
+    start: int  # frames
+    stop: int
+    motion: TaughtMotion | None = None
+    completed: bool = False
+    confidence: float = 0.0
+    flaw: Flaw | None = None
+
+
+class CycleTracker:
+    """Follows one unbroken signal."""
+
+    def __init__(self, repertoire: Repertoire) -> None:
+        self._repertoire, self._rate_hz = repertoire, repertoire.encoding.rate_hz
+        self._follower = repertoire.follower()
+        self._parts: list[Frames] = []
+        self._first = self.end = 0  # of the frames that are kept
+        self._accounted = 0  # all earlier frames belong to an outcome, or to none for good
+        self.moved_until = 0  # the frame after the last one that moved
+        self._broken_off: Outcome | None = None  # waits for the end of the way back
+        self._alarmed_until = 0  # a cycle that began earlier has had its deviation
+
+    @property
+    def position(self) -> tuple[TaughtMotion, float] | None:
+        """The motion under way, and the share of it that is done."""
+        leader = self._follower.leader
+        if leader.motion < 0:
+            return None
+        motion = self._repertoire.followed[leader.motion]
+        return motion, leader.point / len(motion.template)
+
+    @property
+    def stands(self) -> bool:
+        """Whether the last few frames were still."""
+        return self.end - self.moved_until >= min(_KEPT_FRAMES, self.end)
+
+    @property
+    def resting(self) -> bool:
+        return self.end - self.moved_until >= min(REST_S * self._rate_hz, self.end)
+
+    def push(self, frames: Frames) -> list[Outcome]:
+        self._parts.append(frames)
+        if len(moving := np.flatnonzero(frames.moving)):
+            self.moved_until = self.end + int(moving[-1]) + 1
+        self.end += len(frames)
+        found = self._account(self._follower.push(frames.vectors, frames.still))
+        leader = self._follower.leader
+        if leader.motion >= 0:
+            return found + self._watch(leader)
+        unexplained_s = (self.end - self._accounted) / self._rate_hz
+        if not self._follower.has_unsettled:
+            if self.resting:
+                found += self._close_gap(self.end)
+            elif unexplained_s > _LONGEST_UNKNOWN_S + STALL_ALARM_S:
+                found += self._close_gap(self.end - round(STALL_ALARM_S * self._rate_hz))
+        return found
+
+    def finish(self) -> list[Outcome]:
+        """A cycle that the signal's end cuts short is no outcome."""
+        under_way = self._follower.leader.motion >= 0
+        passages = self._follower.settle()
+        found = self._account(passages[: len(passages) - under_way])
+        if under_way and (self.resting or self._reaches_end(passages[-1])):
+            found += self._account(passages[-1:])
+        elif under_way:
+            return found + self._close_gap(passages[-1].start)
+        return found + self._close_gap(self.end)
+
+    def _watch(self, leader: Passage) -> list[Outcome]:
+        """A robot that has stopped in mid-cycle may never go on, so that cannot wait."""
+        motion = self._repertoire.followed[leader.motion]
+        if self.end - leader.start > 3 * LONGEST_CYCLE_S * self._rate_hz:
+            return self._account(self._follower.settle())
+        stood_s = (self.end - self.moved_until) / self._rate_hz
+        allowed_s = STALL_ALARM_S + motion.limits.stall_s * self._repertoire.tolerance
+        if stood_s <= allowed_s or leader.start < self._alarmed_until:
+            return []
+        found = [] if self._follower.has_unsettled else self._close_gap(leader.start)
+        self._alarmed_until, place = self.end, leader.point / len(motion.template)
+        flaw = Flaw(
+            "stalled", round(stood_s, 2), f"stalled for over {stood_s:.0f} s at {place:.0%}"
+        )
+        return [*found, Outcome(leader.start, self.end, motion, flaw=flaw)]
+
+    def _reaches_end(self, passage: Passage) -> bool:
+        return passage.point + 1 >= WHOLE * len(self._repertoire.followed[passage.motion].template)
+
+    def _account(self, passages: list[Passage]) -> list[Outcome]:
+        found = []
+        for passage in passages:
+            if (outcome := self._judge(passage)) is None:
+                continue
+            found += self._close_gap(outcome.start)
+            if outcome.start < self._alarmed_until:
+                outcome = outcome._replace(flaw=None)
+            if outcome.completed:
+                found.append(outcome)
+            elif outcome.flaw:
+                self._broken_off = outcome
+            self._accounted = max(self._accounted, outcome.stop)
+        return found
+
+    def _judge(self, passage: Passage) -> Outcome | None:
+        """None where the frames are too unlike the motion after all."""
+        motion, start = self._repertoire.followed[passage.motion], max(passage.start, self._first)
+        template, limits = motion.template, motion.limits.widened(self._repertoire.tolerance)
+        joined = not passage.lapped and (template.endless or start < _KEPT_FRAMES)
+        frames = self._frames(start, passage.stop)
+        if not frames.moving.any():
+            return None
+        fit = template.fit(frames, from_anywhere=joined)
+        if joined and fit.path[0] > 0:
+            # The cycle may have begun in movement that was too unlike it to be followed.
+            pace = len(fit.path) / (int(fit.path[-1] - fit.path[0]) + 1)
+            began = start - round(int(fit.path[0]) * pace)
+            unseen = max(self._accounted - began, 0)
+            if unseen > (1 - WHOLE) * len(template) or fit.path[0] > _LATEST_JOIN * len(template):
+                return Outcome(start, passage.stop, motion)
+            start, frames = began, self._frames(began + unseen, passage.stop)
+            if not frames.moving[: len(frames) - len(fit.path) + 1].mean() >= 0.5:
+                start, frames = passage.start, fit.frames
+                if fit.path[0] > (1 - WHOLE) * len(template):
+                    return Outcome(start, passage.stop, motion)
+            fit = template.fit(frames, from_anywhere=bool(unseen))
+        outcome = Outcome(start, passage.stop, motion)
+        if not self._reaches_end(passage):
+            stop = start + int(np.flatnonzero(frames.moving)[-1]) + 1
+            abort = aborted_at(passage.point / len(template))
+            return outcome._replace(stop=stop, flaw=abort) if abort.size >= _LEAST_ABORTED else None
+        performance = Performance(fit, self._rate_hz, limits.likeness)
+        if np.mean(performance.local_likeness < limits.least_likeness) > _MOST_OFF_PATH:
+            return None
+        flaw = performance.flaw(limits)
+        completed = not flaw or flaw.kind != "aborted"
+        confidence = min(max(fit.likeness / limits.likeness, 0), 1)
+        return outcome._replace(completed=completed, confidence=confidence, flaw=flaw)
+
+    def _close_gap(self, stop: int) -> list[Outcome]:
+        """Account for the frames up to `stop`, which belong to no passage."""
+        first, rest = self._accounted, REST_S * self._rate_hz
+        movements = []
+        if first < min(stop, self.moved_until):
+            moving = first + np.flatnonzero(self._frames(first, stop).moving)
+            movements = np.split(moving, np.flatnonzero(np.diff(moving) > rest) + 1)
+        least = LEAST_MOVEMENT_S * self._rate_hz
+        found = [
+            Outcome(int(each[0]), int(each[-1]) + 1) for each in movements if len(each) > least
+        ]
+        if broken := self._broken_off:
+            way_back = found[0] if found and found[0].start < broken.stop + rest else None
+            longest = _WAY_BACK * (broken.stop - broken.start) + rest
+            if way_back and way_back.stop - broken.stop <= longest:
+                found[0] = broken._replace(stop=way_back.stop)
+            elif way_back and broken.motion and not broken.motion.template.endless:
+                found[0] = Outcome(broken.start, way_back.stop)  # it only began like the motion
+            else:
+                found.insert(0, broken)
+        self._broken_off, self._accounted = None, max(first, stop)
+        while self._parts and self._first + len(self._parts[0]) < self._accounted - _KEPT_FRAMES:
+            self._first += len(self._parts.pop(0))
+        return found
+
+    def _frames(self, start: int, stop: int) -> Frames:
+        if len(self._parts) > 1:
+            dropped = max(self._accounted - _KEPT_FRAMES - self._first, 0)
+            self._parts, self._first = [Frames.joined(self._parts)[dropped:]], self._first + dropped
+        return self._parts[0][max(start - self._first, 0) : max(stop - self._first, 0)]

@@ -1,0 +1,147 @@
+"""From rough templates to taught motions: averaging their cycles, and limits from held-out ones."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.cycles.frames import Flags
+from csi_edge.cycles.judging import Performance
+from csi_edge.cycles.repertoire import CycleLimits
+from csi_edge.cycles.template import WHOLE, Fit, Template, average, resampled
+from csi_edge.teaching.material import Material, Sighting, spread
+
+MOST_AVERAGED = 40  # cycles; more would not change a template
+_THRESHOLD_SHARE = 0.45  # of the way from chance to a motion's own likeness
+_LONE_LIKENESS = 0.8  # assumed where there is no second cycle to hold out
+_LEAST_STALL_S = 0.45
+_DURATION_MARGINS = (0.05, 0.125)  # the least and the most, beyond the taught cycles
+_OFF_PATH = 0.72  # of the usual likeness, unless taught cycles come near that
+_OFF_PATH_MARGIN = 0.3  # below the worst taught cycle, as a share of its shortfall and 0.1
+_MOST_HELD_OUT = 8  # for a likeness
+_LEAST_FOR_OUTLIERS = 4  # cycles
+
+
+class Finding(NamedTuple):
+    """A template, and how alike other things are to it."""
+
+    template: Template
+    likeness: float  # its own cycles, each held out
+    chance: float  # the same cycles, to the template played backwards
+    cycles: int
+
+    @property
+    def threshold(self) -> float:
+        return self.chance + _THRESHOLD_SHARE * (self.likeness - self.chance)
+
+
+def finding_of(fits: Sequence[Fit]) -> Finding:
+    """Average these performances of one template."""
+    some = spread(fits, MOST_AVERAGED)
+    template = average(resampled(some), fits[0].template.endless)
+    likeness = [fit.likeness for fit in held_out(spread(some, _MOST_HELD_OUT))] or [_LONE_LIKENESS]
+    chance = chance_likeness(template, spread(some, _MOST_HELD_OUT))
+    return Finding(template, float(np.median(likeness)), chance, len(fits))
+
+
+def chance_likeness(template: Template, fits: Sequence[Fit]) -> float:
+    """Played backwards, a template has all the same statistics, and nothing repeats it."""
+    backwards = Template(template.points[::-1], template.levels[::-1])
+    return float(np.median([backwards.fit(fit.frames, template.endless).likeness for fit in fits]))
+
+
+def held_out(fits: Sequence[Fit]) -> Iterator[Fit]:
+    """Each performance, laid along the average of the others."""
+    samples, endless = resampled(fits), fits[0].template.endless
+    for index, fit in enumerate(fits if len(fits) > 1 else []):
+        others = average(samples[:index] + samples[index + 1 :], endless)
+        yield others.fit(fit.frames, from_anywhere=fit.path[0] > (1 - WHOLE) * len(fit.template))
+
+
+def good_cycles(
+    material: Material, findings: Sequence[Finding], rivals: list[Template], threshold: float
+) -> list[list[Sighting]]:
+    """Follow all the motions together, and keep each finding's cycles that are not faulty."""
+    templates = [finding.template for finding in findings] + rivals
+    found: list[list[Sighting]] = [[] for _ in templates]
+    for sighting in material.follow(templates, threshold):
+        fit = sighting.fit
+        if fit.is_whole or (fit.template.endless and len(fit.path) > 2 * material.rate_hz):
+            found[sighting.template].append(sighting)
+    return [
+        list(compress(each, _are_good(each, material.rate_hz, finding.likeness)))
+        for each, finding in zip(found, findings, strict=False)
+    ]
+
+
+def common_threshold(findings: Sequence[Finding]) -> float:
+    """With a lower one of its own, a motion would take over the others' cycles."""
+    return float(np.median([finding.threshold for finding in findings]))
+
+
+def _are_good(cycles: list[Sighting], rate_hz: float, likeness: float) -> Flags:
+    """An hour of a real cell has a few faulty cycles, which must not widen the limits."""
+    if len(cycles) < _LEAST_FOR_OUTLIERS:
+        return np.ones(len(cycles), np.bool_)
+    measured = [Performance(each.fit, rate_hz, likeness) for each in cycles]
+    stalls = np.array([each.stall[0] for each in measured])
+    worst = np.array([each.local_likeness.min() for each in measured])
+    good = (stalls <= max(_fence(stalls), _LEAST_STALL_S)) & (
+        worst >= min(-_fence(-worst), _OFF_PATH)
+    )
+    good[good] = _in_company(np.log([each.duration for each in measured])[good])
+    return good
+
+
+def _fence(values: NDArray[np.float64]) -> float:
+    low, middle = np.quantile(values, [0.1, 0.6])
+    return float(middle + 3 * (middle - low))
+
+
+def _in_company(durations: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Log durations fall into groups, one for each speed. A small group at either end is faulty."""
+    ordered = np.sort(durations)
+    groups = np.split(ordered, np.flatnonzero(np.diff(ordered) > _DURATION_MARGINS[1] + 0.03) + 1)
+    large = [
+        group for group in groups if len(group) >= max(2, 0.12 * len(durations) + 0.6)
+    ] or groups
+    return np.asarray((large[0][0] <= durations) & (durations <= large[-1][-1]))
+
+
+def fit_limits(
+    findings: Sequence[Finding], cycles: Sequence[Sequence[Fit]], rate_hz: float
+) -> list[CycleLimits]:
+    """Each finding is the average of its `cycles`."""
+    durations = [_log_durations(*pair, rate_hz) for pair in zip(findings, cycles, strict=True)]
+    # One motion's few cycles may all have missed a speed at which the cell also runs.
+    deviations = np.concatenate([each - each.mean() for each in durations])
+    pooled = float(np.sqrt(np.sum(deviations**2) / max(len(deviations) - len(durations), 1)))
+    limits = []
+    for finding, fits, own in zip(findings, cycles, durations, strict=True):
+        margin = np.clip(2 * pooled + 0.25 / len(own), *_DURATION_MARGINS)
+        shortest = min(own.min() - margin, own.mean() - 2.5 * pooled)
+        longest = max(own.max() + margin, own.mean() + 2.5 * pooled)
+        held = [
+            Performance(fit, rate_hz, finding.likeness)
+            for fit in held_out(spread(fits, MOST_AVERAGED))
+        ]
+        stall_s = max((each.stall[0] for each in held), default=0)
+        worst = min((each.local_likeness.min() for each in held), default=_OFF_PATH)
+        limits.append(
+            CycleLimits(
+                likeness=finding.likeness,
+                shortest=float(np.exp(shortest)),
+                longest=float(np.exp(longest)),
+                stall_s=max(1.5 * stall_s, _LEAST_STALL_S),
+                least_likeness=float(min(worst - _OFF_PATH_MARGIN * (1.1 - worst), _OFF_PATH)),
+            )
+        )
+    return limits
+
+
+def _log_durations(finding: Finding, fits: Sequence[Fit], rate_hz: float) -> NDArray[np.float64]:
+    whole = [fit for fit in fits if fit.is_whole]
+    shares = [Performance(finding.template.fit(fit.frames), rate_hz, 1).duration for fit in whole]
+    return np.log(shares or [1.0])

@@ -1,0 +1,73 @@
+"""Knowing a motion again after the receivers have moved.
+
+A few centimetres change every direction of a template. What stays is its rhythm: when the robot
+is quick and when it stops, and how fast the channel turns meanwhile.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.cycles.frames import Encoding
+from csi_edge.cycles.template import Template, around
+
+_MOVED = 0.25  # by how much of their size the mean amplitudes change; drift stays below it
+_STEPS = 64  # of a rhythm
+_SAME_DURATION = 0.2  # of the logarithm: cycles at the cell's different speeds lie within it
+LEAST_RESEMBLANCE = 0.45
+
+
+def has_moved(before: Encoding, after: Encoding) -> bool:
+    change, size = (np.linalg.norm(e, axis=1) for e in (after.shape - before.shape, before.shape))
+    heard = after.shape.any(axis=1)
+    return bool((change > _MOVED * size)[heard].any())
+
+
+def pair_up(old: Sequence[Template], new: Sequence[Template]) -> dict[int, int]:
+    """For the new templates that are old ones, the old one's place. The surest are paired first."""
+    scores = {
+        (i, j): resemblance(old[j], new[i]) for i, j in product(range(len(new)), range(len(old)))
+    }
+    pairs: dict[int, int] = {}
+    for i, j in sorted(scores, key=lambda pair: -scores[pair]):
+        if scores[i, j] >= LEAST_RESEMBLANCE and i not in pairs and j not in pairs.values():
+            pairs[i] = j
+    return pairs
+
+
+def resemblance(old: Template, new: Template) -> float:
+    """The correlation of their rhythms, less a cost for durations that differ."""
+    if old.endless != new.endless:
+        return 0.0
+    stretch = abs(np.log(len(new) / len(old)))
+    # Where the radio itself moves, only the duration of an endless cycle stays.
+    alike = max(_correlations(old, new).max(), 0.6) if old.endless else _correlations(old, new)[0]
+    return float(alike - 0.3 * stretch - 2 * max(stretch - _SAME_DURATION, 0))
+
+
+def in_phase(old: Template, new: Template) -> Template:
+    """An endless template, turned so that its progress counts from the same place as before."""
+    correlations = _correlations(old, new)
+    if not new.endless or correlations.max() < LEAST_RESEMBLANCE:
+        return new
+    return new.from_point(round(int(correlations.argmax()) * len(new) / len(correlations)))
+
+
+def _correlations(old: Template, new: Template) -> NDArray[np.float64]:
+    """For each shift of the new one."""
+    steps = max(_STEPS, len(old) // 4) if old.endless else _STEPS
+    before, after = (np.fft.rfft(_rhythm(each, steps), axis=0) for each in (old, new))
+    return np.fft.irfft((before.conj() * after).mean(axis=1), steps)
+
+
+def _rhythm(template: Template, steps: int) -> NDArray[np.float64]:
+    """(steps, curves), each with mean 0 and length 1."""
+    turns = np.sqrt(np.sum(np.gradient(template.points, axis=0) ** 2, axis=2))
+    curves = np.c_[template.levels, turns, template.levels.mean(axis=1), turns.mean(axis=1)]
+    width = 2 * (len(template) // steps) + 3
+    curves = around(curves, width) / around(np.ones(len(template)), width)[:, None]
+    curves = curves[np.linspace(0, len(template) - 1, steps).round().astype(int)]
+    curves -= curves.mean(axis=0)
+    return np.asarray(curves / (np.linalg.norm(curves, axis=0) + 1e-9))
