@@ -2,8 +2,8 @@
 
     CSI_EDGE_DATA=DIR python -m benchmarks.default_model [STUDY...] [--work DIR]
 
-The studies named digits use simulated data. The others need `fition` and `esp32_stability` in
-CSI_EDGE_DATA. The exit status is 1 if a target is missed.
+The studies named digits use simulated data. The others need the real sets in CSI_EDGE_DATA, and
+`peers` needs the bench extra. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -16,22 +16,31 @@ from statistics import fmean
 import torch
 
 from benchmarks.default_model.studies import DAMAGES, Studies
+from benchmarks.default_model.tasks import TASKS
 from csi_edge.cli.output import print_table
 
 SIMULATED = ("digits", "digits_paper", "digits_unknown")
-REAL = ("recording", "person", "room", "esp32", "adaptation", "unknown")
+REAL = ("tasks", "peers", "unknown", "noise", "recording", "person", "room", "esp32", "adaptation")
+UNKNOWN_SETS = ("fition", "wiar", "armenta")
+LARGEST_DEFICIT = 0.05  # on any task, against the better peer
 AT_LEAST = {
+    ("tasks", "same site"): 0.87,
+    ("tasks", "robot"): 0.97,
+    ("tasks", "elsewhere"): 0.73,
     ("recording", "accuracy"): 0.93,
-    ("person", "accuracy"): 0.78,
-    ("room", "accuracy"): 0.60,
+    ("person", "accuracy"): 0.82,
+    ("room", "accuracy"): 0.59,
     ("esp32", "accuracy"): 0.70,
+    **{("unknown", f"{name}: left-out class rejected"): 0.6 for name in UNKNOWN_SETS},
 }
 AT_MOST = {
-    ("recording", "training, CPU seconds"): 180,
+    ("tasks", "fition, CPU seconds"): 60,
     **{
         (study, "lost in int8"): 0.01
-        for study in ("recording", "person", "room", "esp32", "digits")
+        for study in ("tasks", "recording", "person", "room", "esp32", "digits")
     },
+    **{("unknown", f"{name}: right answers lost"): 0.05 for name in UNKNOWN_SETS},
+    **{("noise", figure): 0.02 for figure in ("20 dB down", "alone")},
     **{("digits", f"lost to {kind}"): 0.01 for kind in DAMAGES},
 }
 
@@ -45,6 +54,10 @@ def report(results: Results) -> bool:
         for figure in ("accuracy", "unseen speed")
         if ("digits_paper", figure) in results
     }
+    for (study, figure), values in results.items():
+        if study == "peers" and (task := figure.partition(": ")[2]) in TASKS:
+            least = fmean(values) - LARGEST_DEFICIT
+            at_least["tasks", task] = max(least, at_least.get(("tasks", task), 0))
     rows = []
     for key, values in results.items():
         mean, target, met = fmean(values), "", True

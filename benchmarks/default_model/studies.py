@@ -5,24 +5,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
 
+from benchmarks.default_model.tasks import ELSEWHERE, SAME_SITE, TASKS, Task, peer_accuracies
 from benchmarks.default_model.trials import Figures, Trial, calibration_error, pooled, train
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Setup, write_dataset
 from csi_edge.features.extract import extract
+from csi_edge.features.samples import as_complex
 from csi_edge.models.registry import DEFAULT_MODEL, MODELS
 from csi_edge.training.adaptation import configure_adaptation
 from csi_edge.training.configuration import configure
 from csi_edge.training.evaluation.degradation import DEGRADATIONS
 from csi_edge.training.run import Run
-from csi_edge.training.splits import Split, Splitter
+from csi_edge.training.splits import Split, Splitter, field_values
 from csi_edge.training.trainer import INFERENCE_BATCH, infer
 
+GROUPS = {"same site": SAME_SITE, "elsewhere": ELSEWHERE}
+FITION_STILL = "nm"
 FOLDS = 5
 SHOTS = (1, 3, 5)
 DIGITS_PER_CLASS = 30
@@ -36,12 +41,33 @@ class Studies:
     real_data: Path
     work: Path
 
+    def tasks(self, seed: int) -> Figures:
+        trials = {name: self._task_trial(name, seed) for name in TASKS}
+        accuracies = {name: trial.right.mean() for name, trial in trials.items()}
+        losses = [accuracies[name] - trial.right_in_int8.mean() for name, trial in trials.items()]
+        return {
+            **_with_means(accuracies),
+            "lost in int8": fmean(losses),
+            **{
+                f"{group}, answered unknown": fmean(trials[name].rejected.mean() for name in names)
+                for group, names in GROUPS.items()
+            },
+            "fition, CPU seconds": trials["fition/person"].training_seconds,
+        }
+
+    def peers(self, seed: int) -> Figures:
+        found = {name: peer_accuracies(*self._task(name, seed), seed) for name in TASKS}
+        return {
+            f"{peer}: {figure}": value
+            for peer in found["robot"]
+            for figure, value in _with_means({n: each[peer] for n, each in found.items()}).items()
+        }
+
     def recording(self, seed: int) -> Figures:
         trials = self._trials(
             "fition", self._fition, _splitter(self._fition, seed).k_fold(FOLDS), seed
         )
-        seconds = max(trial.training_seconds for trial in trials)
-        return {**_scores(trials), "training, CPU seconds": seconds}
+        return _scores(trials)
 
     def person(self, seed: int) -> Figures:
         splits = _splitter(self._fition, seed).leave_one_out("person")
@@ -72,17 +98,35 @@ class Studies:
         return {f"{shots} a class": pooled(each, "right").mean() for shots, each in trials.items()}
 
     def unknown(self, seed: int) -> Figures:
-        """Each seed leaves out every third class in turn, so three seeds cover them all."""
-        known, strangers = [], []
-        for label in self._fition.labels[seed % 3 :: 3]:
-            data = load_dataset(
-                self._fition.path, replace(self._fition.options, where=(f"label!={label}",))
-            )
-            split = replace(_splitter(data, seed).held_out(0.2), name=f"without {label}")
-            run = self._train("fition", data, split, seed)
-            known.append(Trial.of(run, data, split.test))
-            strangers.append(Trial.of(run, self._fition, _labelled(self._fition, label)))
-        return _rejections(known, strangers)
+        """Each seed leaves out another third of each set's classes, or a quarter of wiar's."""
+        figures = {}
+        for name, step in {"fition/person": 3, "wiar": 4, "armenta/person": 3}.items():
+            whole, name = self._data(TASKS[name]), name.partition("/")[0]
+            left_out = whole.labels[seed % step :: step]
+            where = (f"label!={','.join(left_out)}",)
+            data = load_dataset(whole.path, replace(whole.options, where=where))
+            split = replace(_splitter(data, seed).held_out(0.25), name="some classes")
+            run = self._train(name, data, split, seed)
+            strangers = Trial.of(run, whole, [e for e in whole.examples if e.label in left_out])
+            found = _rejections(Trial.of(run, data, split.test), strangers)
+            figures |= {f"{name}: {figure}": value for figure, value in found.items()}
+        return figures
+
+    def noise(self, seed: int) -> Figures:
+        """How often the unseen person's still room, with noise added, is called a motion."""
+        trial, rng = self._task_trial("fition/person", seed), np.random.default_rng(seed)
+        spec = trial.run.description.spec
+        still = spec.labels.index(FITION_STILL)
+        csi = as_complex(trial.windows[trial.truth == still])
+        level = np.sqrt(np.mean(np.abs(csi[..., spec.features.columns]) ** 2, -1, keepdims=True))
+        noise = level * (rng.normal(size=csi.shape) + 1j * rng.normal(size=csi.shape)) / 2**0.5
+        inputs = {f"{db} dB down": csi + noise * 10 ** (-db / 20) for db in (30, 25, 20)}
+        noisy = {
+            name: replace(trial, windows=each) for name, each in {**inputs, "alone": noise}.items()
+        }
+        return {
+            name: np.mean((each.answers != still) & ~each.rejected) for name, each in noisy.items()
+        }
 
     def esp32(self, seed: int) -> Figures:
         options = DataOptions(axes="st", window=str(ESP32_WINDOW))
@@ -110,7 +154,7 @@ class Studies:
         split = replace(_splitter(data, seed).held_out(0), name=f"without {label}")
         run = self._train("digits", data, split, seed)
         known = Trial.of(run, later, [e for e in later.examples if e.label != label])
-        return _rejections([known], [Trial.of(run, later, _labelled(later, label))])
+        return _rejections(known, Trial.of(run, later, _labelled(later, label)))
 
     def _on_digits(self, seed: int, model: str, recipe: str) -> Figures:
         """Tested on a second simulated set. Each seed leaves out another speed."""
@@ -130,6 +174,19 @@ class Studies:
         unseen = Trial.of(without, later, [e for e in later.examples if e.fields["speed"] == speed])
         losses = {f"lost to {kind}": _lost_to(kind, trial, seed) for kind in DAMAGES}
         return {**_scores([trial]), "unseen speed": unseen.right.mean(), **losses}
+
+    def _data(self, task: Task) -> Dataset:
+        manifest = task.manifest and str(self.real_data / task.manifest)
+        options = DataOptions(pattern=task.pattern, manifest=manifest, window=task.window)
+        return load_dataset(self.real_data / task.folder, options)
+
+    def _task(self, name: str, seed: int) -> tuple[Dataset, Split]:
+        data = self._data(TASKS[name])
+        return data, _splitter(data, seed).held_out_values(*field_values(TASKS[name].test_on))
+
+    def _task_trial(self, name: str, seed: int) -> Trial:
+        data, split = self._task(name, seed)
+        return self._trials(name.partition("/")[0], data, [split], seed)[0]
 
     def _train(self, name: str, data: Dataset, split: Split, seed: int) -> Run:
         """The test recordings are scored here, so the run need not keep copies of them."""
@@ -182,12 +239,15 @@ def _scores(trials: Sequence[Trial]) -> Figures:
     }
 
 
-def _rejections(known: Sequence[Trial], strangers: Sequence[Trial]) -> Figures:
-    rejected = pooled(known, "rejected")
+def _with_means(accuracies: Figures) -> Figures:
+    means = {group: fmean(accuracies[name] for name in names) for group, names in GROUPS.items()}
+    return {**accuracies, **means}
+
+
+def _rejections(known: Trial, strangers: Trial) -> Figures:
     return {
-        "left-out class rejected": pooled(strangers, "rejected").mean(),
-        "known classes rejected": rejected.mean(),
-        "right answers lost": (rejected & pooled(known, "right")).mean(),
+        "left-out class rejected": strangers.rejected.mean(),
+        "right answers lost": (known.rejected & known.right).mean(),
     }
 
 

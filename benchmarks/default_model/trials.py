@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.export import native
-from csi_edge.export.pipeline import describe, torch_logits
+from csi_edge.export.pipeline import describe
 from csi_edge.features.extract import extract
-from csi_edge.runtime import load
+from csi_edge.runtime import Model, load
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.new_run import train_run
 from csi_edge.training.run import DESCRIPTION, Run, load_run
@@ -40,16 +40,20 @@ class Trial:
         return Trial(run, dataset.windows(examples, spec), truth)
 
     @cached_property
-    def logits(self) -> NDArray[np.float32]:
-        return torch_logits(self.run.load_network(), self.run.description.spec, self.windows)
+    def probabilities(self) -> NDArray[np.float32]:
+        return self._model("float32").probabilities(self.windows)
+
+    @property
+    def answers(self) -> NDArray[np.intp]:
+        return np.asarray(self.probabilities.argmax(1))
 
     @property
     def right(self) -> NDArray[np.bool_]:
-        return np.equal(self.logits.argmax(1), self.truth)  # type: ignore[no-any-return]
+        return np.asarray(self.answers == self.truth)
 
     @property
     def confidence(self) -> NDArray[np.float32]:
-        return np.asarray(self.run.description.confidence.probabilities(self.logits).max(1))
+        return np.asarray(self.probabilities.max(1))
 
     @property
     def rejected(self) -> NDArray[np.bool_]:
@@ -57,11 +61,17 @@ class Trial:
 
     @property
     def right_in_int8(self) -> NDArray[np.bool_]:
+        return np.asarray(self._model("int8").logits(self.windows).argmax(1) == self.truth)
+
+    def _model(self, precision: str) -> Model:
         """In the native engine."""
-        about, path = describe(self.run), self.run.folder / "model.csi"
-        calibration = extract(self.run.samples("calibration").windows, about.spec.features)
-        native.write_native(path, self.run.load_network(), about.to_json(), calibration)
-        return np.asarray(load(path).logits(self.windows).argmax(1) == self.truth)
+        about, path = describe(self.run), self.run.folder / f"{precision}.csi"
+        if not path.exists():
+            calibration = None
+            if precision == "int8":
+                calibration = extract(self.run.samples("calibration").windows, about.spec.features)
+            native.write_native(path, self.run.load_network(), about.to_json(), calibration)
+        return load(path)
 
     @property
     def training_seconds(self) -> float:
