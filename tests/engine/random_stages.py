@@ -154,9 +154,11 @@ def random_motion_stages(rng, int8):
     bands, scales, hop = subcarriers // width, int(rng.integers(2, 8)), min(packets, 3)
     make = _Maker(rng, int8)
     first = subcarriers % width // 2
-    steps = int(rng.integers(2))
+    steps, ratios = [(0, 0), (1, 0), (0, 1)][rng.integers(3)]
     layout = {"first": first, "width": width, "count": bands, "phase_steps": steps}
     make.first_stage("band_features", shape, "log", remove_gain=1, **layout)
+    if ratios:
+        make.stages[0].arrays["partners"] = np.roll(np.arange(receivers, dtype=np.float32), -1)
     gains = {"energy_gain": 0.5, "turn_gain": 6, "shape_gain": 10, "usual_log_energy": -4}
     make.stage(
         "motion_frames",
@@ -165,6 +167,7 @@ def random_motion_stages(rng, int8):
         directed_scales=scales - 2,
         noise_floor=1e-6,
         least_spread=0.15,
+        antenna_ratios=ratios,
         **gains,
     )
     if steps:
@@ -181,7 +184,26 @@ def random_motion_stages(rng, int8):
             inputs, channels = padded(channels), int(rng.choice([3, 16, 33]))
             make.linear(name, channels, 1, (2 * radius + 1) * inputs)
         make.dense(f"{tower}.head", 4, 2 * channels)
+    _add_site_vote(make, shape, 4 * scales - 4 + bands)
     return make.stages, shape
+
+
+def _add_site_vote(make, shape, channels_each):
+    (receivers, _, subcarriers), width = shape, min(shape[2], 3)
+    bands, exemplars = subcarriers // width, int(make.rng.integers(1, 20))
+    profile = {"first": subcarriers % width, "width": width, "count": bands, "least_swing": 1e-3}
+    profile |= {"receivers": receivers, "stride": int(make.rng.integers(1, 4))}
+    make.stages[0].numbers.update({f"profile.{name}": value for name, value in profile.items()})
+    make.stage("site_vote", static_weight=4, motion_weight=6)
+    make.array("reach", receivers, mean=0.7, scale=0.2)
+    channels = make.rng.permutation(receivers * channels_each).reshape(receivers, -1)
+    make.stages[-1].arrays["channels"] = channels.astype(np.float32)
+    for receiver in range(receivers):
+        for kind, inputs in (("static", bands), ("motion", bands + 2 * channels_each)):
+            make.array(f"{kind}.{receiver}.origin", inputs)
+            make.array(f"{kind}.{receiver}.whitening", inputs, inputs, scale=0.5 / inputs)
+            make.array(f"{kind}.{receiver}.exemplars", exemplars, inputs, scale=inputs**-0.5)
+            make.array(f"{kind}.{receiver}.weights", 4, exemplars, scale=0.3)
 
 
 def random_csi(rng, shape):

@@ -134,13 +134,29 @@ def head(stage, maps):
     return (stage.arrays["linear.weight"] @ normalized + stage.arrays["linear.bias"])[None, :, None]
 
 
+def antenna_ratios(csi, partners):
+    a = csi.astype(np.complex128)
+    a /= np.sqrt((abs(a) ** 2).mean((-2, -1), keepdims=True))
+    b = a[..., partners, :, :]
+    products, total = a * b.conj(), abs(a) ** 2 + abs(b) ** 2 + 1e-6
+    usual = np.exp(1j * np.angle(products.sum(-2, keepdims=True)))
+    parts = abs(a) ** 2 - abs(b) ** 2, 2 * (products / usual).imag
+    return np.concatenate([part / total for part in parts], -3)
+
+
+def band_means(stage, values, prefix=""):
+    first, width, count = (stage.numbers[prefix + name] for name in ("first", "width", "count"))
+    kept = values[..., first : first + width * count]
+    return kept.reshape(*kept.shape[:-1], count, width).mean(-1)
+
+
 def band_features(stage, csi):
-    first, width, count = (stage.numbers[name] for name in ("first", "width", "count"))
     planes = amplitude_features(csi, "log", remove_gain=True)
     if stage.numbers["phase_steps"]:
         planes = np.concatenate([planes, phase_steps(csi, range(csi.shape[-1]))])
-    kept = planes[..., first : first + width * count]
-    return kept.reshape(*kept.shape[:2], count, width).mean(-1).swapaxes(1, 2)
+    if "partners" in stage.arrays:
+        planes = np.concatenate([planes, antenna_ratios(csi, stage.arrays["partners"].astype(int))])
+    return band_means(stage, planes).swapaxes(1, 2)
 
 
 def motion_frames(stage, bands):
@@ -174,7 +190,11 @@ def motion_frames(stage, bands):
     mixing = stage.arrays.get("mixing")
     if mixing is not None:
         bands, steps = np.split(bands, 2)
-    logs, *turn = transform(bands, 1)
+    courses, partner = bands, 1
+    if n["antenna_ratios"]:
+        bands, *parts = np.split(bands, 3)
+        courses, partner = np.concatenate(parts, 1), bands.shape[1]
+    logs, *turn = transform(courses, partner)
     if mixing is not None:
         _, *turn = transform(mixing @ np.concatenate([bands, steps], 1), len(mixing) // 2)
     turn = [kind[:, : n["directed_scales"]] * n["turn_gain"] for kind in turn]
@@ -202,3 +222,25 @@ def towers(stage, frames):
             stage.arrays[f"{tower}.head.weight"] @ pooled + stage.arrays[f"{tower}.head.bias"]
         )
     return np.mean(votes, 0)[None, :, None]
+
+
+def site_vote(stage, logits, frames, first_stage, csi):
+    n, arrays = first_stage.numbers, stage.arrays
+    logs = amplitude_features(csi, "log", remove_gain=True)[:, :: n["profile.stride"]]
+    static, swings = (band_means(first_stage, x, "profile.") for x in (logs.mean(1), logs.std(1)))
+
+    def vote(name, x):
+        point = arrays[f"{name}.whitening"] @ (x - arrays[f"{name}.origin"])
+        distances = np.linalg.norm(arrays[f"{name}.exemplars"] - point, axis=1)
+        return arrays[f"{name}.weights"] @ (1 + distances / 4) ** -4, distances.min()
+
+    total, says = logits.ravel().copy(), 1
+    for receiver, channels in enumerate(arrays["channels"].astype(int)):
+        own, swing = frames[channels, 0], np.log(swings[receiver] + n["profile.least_swing"])
+        of_static, nearest = vote(f"static.{receiver}", static[receiver])
+        of_motion, _ = vote(f"motion.{receiver}", np.hstack([swing, own.mean(1), own.std(1)]))
+        familiar = min(arrays["reach"][receiver] / nearest, 1)
+        total += familiar**4 * stage.numbers["static_weight"] * of_static / len(csi)
+        total += familiar * stage.numbers["motion_weight"] * of_motion / len(csi)
+        says += (familiar**4 + familiar) / len(csi)
+    return (total / says)[None, :, None]

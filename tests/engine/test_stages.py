@@ -68,7 +68,8 @@ def test_motion_stages_match_the_reference(seed, int8):
         found = outputs(stages, window, isa, threads=1 + seed % 2)
         given = [window, *(output.astype(np.float64) for output in found)]
         for stage, source, actual in zip(stages, given, found, strict=False):
-            wanted = getattr(reference, stage.type)(stage, source)
+            earlier = (given[2], stages[0], window) if stage.type == "site_vote" else ()
+            wanted = getattr(reference, stage.type)(stage, source, *earlier)
             tolerance = 0.02 if int8 and stage.type == "towers" else 5e-4
             np.testing.assert_allclose(actual, wanted, atol=tolerance, err_msg=f"{isa} {shape}")
 

@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+from csi_edge.models.network import TrainingWindows, spec_of_shape
+from csi_edge.models.registry import build_network
+
+SHAPE, CLASSES = (2, 40, 36), 3
+TARGETS = torch.arange(30) % CLASSES
+
+
+def windows_at(site, seed):
+    """Only the static channel tells these classes apart."""
+    at_site, noise = (torch.Generator().manual_seed(each) for each in (site, 100 + seed))
+    room = torch.randn(1, SHAPE[0], 1, SHAPE[2], generator=at_site)
+    poses = 0.1 * torch.randn(CLASSES, SHAPE[0], 1, SHAPE[2], generator=at_site)
+    return room + poses[TARGETS] + 0.05 * torch.randn(len(TARGETS), *SHAPE, generator=noise)
+
+
+@pytest.fixture(scope="module")
+def network():
+    torch.manual_seed(0)
+    network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).eval().requires_grad_(False)
+    for head in network.heads():  # the towers say nothing
+        head.weight.zero_(), head.bias.zero_()
+    network.fit_without_gradients([TrainingWindows(windows_at(0, 0), TARGETS, torch.arange(30))])
+    return network
+
+
+def test_at_its_site_the_static_channel_decides(network):
+    assert torch.equal(network(windows_at(0, 1)).argmax(1), TARGETS)
+
+
+def test_at_another_site_it_has_no_say(network):
+    assert network(windows_at(1, 1)).abs().max() < 0.01 * network(windows_at(0, 1)).abs().max()
+
+
+def test_a_receiver_that_was_moved_leaves_the_vote_to_the_other(network):
+    windows = windows_at(0, 1)
+    windows[:, 1] = windows_at(1, 1)[:, 1]
+    assert torch.equal(network(windows).argmax(1), TARGETS)
+
+
+def test_one_frozen_window_a_class_can_be_fitted():
+    network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).eval()
+    frozen = torch.zeros(CLASSES, *SHAPE)
+    network.fit_without_gradients([TrainingWindows(frozen, TARGETS[:CLASSES], TARGETS[:CLASSES])])
+    assert network(frozen).isfinite().all()
