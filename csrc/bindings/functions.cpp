@@ -1,11 +1,13 @@
 // csi_edge._engine: single kernels on NumPy arrays. Python gives them their public form.
 #include <pybind11/stl.h>
 
+#include <array>
 #include <numeric>
 
 #include "bindings/arrays.h"
 #include "dispatch/dispatch.h"
 #include "engine/gate_network.h"
+#include "engine/plane_pool.h"
 #include "features/amplitude.h"
 #include "features/noise.h"
 #include "features/wavelet.h"
@@ -14,9 +16,11 @@ namespace csi::bindings {
 namespace {
 
 // With `phase_steps`, a window's planes are each receiver's amplitudes and then each one's steps.
-py::array amplitude_features(const py::array& windows, std::optional<std::vector<int>> columns,
-                             bool remove_gain, int scaling, bool phase_steps) {
-  const Batch batch = to_batch(windows);
+// They go to the start of `room`, which is kWidestVector longer, as kernels write whole vectors.
+void amplitude_features(const py::array& windows, std::optional<std::vector<int>> columns,
+                        bool remove_gain, int scaling, bool phase_steps,
+                        py::array_t<float, py::array::c_style> room) {
+  const Batch batch = to_batch(windows, !phase_steps);
   const Packets& packets = batch.first.first_receiver;
   if (!columns) {
     columns.emplace(packets.columns);
@@ -28,12 +32,8 @@ py::array amplitude_features(const py::array& windows, std::optional<std::vector
   const py::ssize_t plane = py::ssize_t{packets.rows} * extractor.kept();
   const int receivers = batch.first.receivers, planes = receivers * (1 + phase_steps);
   const py::ssize_t size = batch.count * planes * plane;
-  Floats storage(size + kWidestVector);  // the kernel writes whole vectors
-  float* out = storage.mutable_data();
-  std::fill_n(out + size, kWidestVector, 0.0f);
-  Floats features({py::ssize_t{batch.count}, py::ssize_t{planes}, py::ssize_t{packets.rows},
-                   py::ssize_t{extractor.kept()}},
-                  out, storage);
+  require(room.size() >= size + kWidestVector, "there is no room for the features");
+  float* out = room.mutable_data();
   {
     py::gil_scoped_release released;
     Aligned<char> scratch(extractor.scratch_bytes());
@@ -49,7 +49,6 @@ py::array amplitude_features(const py::array& windows, std::optional<std::vector
       }
     }
   }
-  return std::move(features);
 }
 
 // Each receiver's balance with its partner, and then each one's turn.
@@ -101,12 +100,19 @@ Floats noise_levels(
   return levels;
 }
 
-// features: (batch, channels, rows, columns).
+// The sizes of the last three axes.
+std::array<int, 3> map_shape(const Floats& maps) {
+  require(maps.ndim() >= 3, "the maps have too few axes");
+  const py::ssize_t* sizes = maps.shape() + maps.ndim() - 3;
+  require(double(sizes[0]) * sizes[1] * sizes[2] <= INT32_MAX, "a map has over 2^31 values");
+  return {int(sizes[0]), int(sizes[1]), int(sizes[2])};
+}
+
+// features: (..., channels, rows, columns).
 Floats temporal_gate(const Floats& features, const Floats& reduce_weight, const Floats& reduce_bias,
                      const Floats& expand_weight, const Floats& expand_bias) {
   using Sizes = std::vector<py::ssize_t>;
-  require(features.ndim() == 4, "features have the wrong number of axes");
-  const int channels = features.shape(1), rows = features.shape(2), columns = features.shape(3);
+  const auto [channels, rows, columns] = map_shape(features);
   const int bottleneck = reduce_bias.size();
   require(
       shape_of(reduce_weight) == Sizes{bottleneck, rows} &&
@@ -120,42 +126,32 @@ Floats temporal_gate(const Floats& features, const Floats& reduce_weight, const 
                             expand_bias.data()};
   const Kernels& kernels = select_kernels("");
   Floats gated(shape_of(features));
-  const float* input = features.data();
   float* out = gated.mutable_data();
   {
     py::gil_scoped_release released;
-    const size_t lines = size_t(channels) * rows;
-    std::vector<float> means(rows), hidden(bottleneck), gate(rows);
-    for (py::ssize_t index = 0; index < features.shape(0); ++index) {
-      std::fill(means.begin(), means.end(), 0.0f);
-      for (size_t line = 0; line < lines; line += rows) {
-        for (int row = 0; row < rows; ++row) {
-          means[row] += kernels.sum_floats(input + (line + row) * columns, columns);
-        }
-      }
-      for (float& mean : means) mean /= float(channels) * columns;
-      network.run(kernels, means.data(), hidden.data(), gate.data());
-      for (int channel = 0; channel < channels; ++channel) {
-        for (int row = 0; row < rows; ++row, input += columns, out += columns) {
-          kernels.scale_floats(input, columns, gate[row], out);
-        }
-      }
+    for (py::ssize_t at = 0; at < features.size(); at += channels * rows * columns) {
+      network.gate_planes(kernels, features.data() + at, channels, columns, out + at);
     }
   }
   return gated;
 }
 
-// tokens: (maps, rows, columns, channels).
-Floats average_pool(const Floats& tokens, int radius) {
-  require(tokens.ndim() == 4 && radius >= 0, "tokens have the wrong number of axes");
-  const int rows = tokens.shape(1), columns = tokens.shape(2), channels = tokens.shape(3);
+// tokens: (..., rows, columns, channels) or (..., channels, rows, columns).
+Floats average_pool(const Floats& tokens, int radius, bool channels_last) {
+  require(radius >= 0, "the radius is negative");
+  const auto [outer, middle, inner] = map_shape(tokens);
   const Kernels& kernels = select_kernels("");
   Floats pooled(shape_of(tokens));
+  const float* input = tokens.data();
   float* out = pooled.mutable_data();
-  {
+  if (const py::ssize_t size = tokens.size()) {
     py::gil_scoped_release released;
-    for (py::ssize_t at = 0; at < tokens.size(); at += py::ssize_t{rows} * columns * channels) {
-      kernels.average_pool({tokens.data() + at, rows, columns, channels, radius, out + at});
+    if (channels_last) {
+      for (py::ssize_t at = 0; at < size; at += outer * middle * inner) {
+        kernels.average_pool({input + at, outer, middle, inner, radius, out + at});
+      }
+    } else {
+      pool_planes(kernels, {input, middle, inner, 1, radius, out}, size / (middle * inner));
     }
   }
   return pooled;
@@ -182,6 +178,8 @@ Floats wavelet_denoise(const Floats& matrices, std::vector<float> low_pass, int 
 }  // namespace
 
 void bind_functions(py::module_& module) {
+  module.attr("WIDEST_VECTOR") = kWidestVector;
+  module.attr("TRANSPOSED_ROWS") = kTransposedRows;
   module.def("amplitude_features", &amplitude_features);
   module.def("antenna_ratios", &antenna_ratios);
   module.def("noise_levels", &noise_levels);

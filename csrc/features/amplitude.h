@@ -91,7 +91,8 @@ class AmplitudeExtractor {
   }
 
   static bool is_complex(const Packets& packets) {
-    return packets.type != SampleType::kFloat32 && packets.type != SampleType::kFloat64;
+    return packets.type == SampleType::kInt16Pairs || packets.type == SampleType::kComplex64 ||
+           packets.type == SampleType::kComplex128;
   }
 
   bool accepts(const Packets& packets) const {

@@ -21,7 +21,7 @@ constexpr int kTopActivation = 127;
 
 constexpr int kPhaseStepLag = 8;  // wire columns from a subcarrier to its partner
 
-enum class SampleType { kInt16Pairs, kComplex64, kComplex128, kFloat32, kFloat64 };
+enum class SampleType { kInt16Pairs, kComplex64, kComplex128, kFloat32, kFloat64, kFloat16 };
 enum class Scaling { kStandardized, kCentered, kLog, kLinear, kGiven };  // kGiven: features already
 
 struct ColumnRun {
@@ -39,7 +39,11 @@ struct Packets {
   SampleType type;
   int rows, columns;
   ptrdiff_t row_bytes;
+  // Set where a column's samples are contiguous and a row's are not, which takes kTransposedRows
+  // rows or more. Only amplitude_features reads such packets, or those in half precision.
+  ptrdiff_t column_bytes = 0;
 };
+constexpr int kTransposedRows = 16;
 
 struct AmplitudeArgs {
   Packets packets;
@@ -57,7 +61,7 @@ struct AmplitudeArgs {
   float unit;     // of int16 output; 0 for float output
   void* scratch;  // kAmplitudeScratch bytes for each of kept + 2 * kWidestVector columns
 };
-constexpr int kAmplitudeScratch = 80;
+constexpr int kAmplitudeScratch = 112;
 
 // Means over bands of neighbouring kept columns, written time last. The features are the log
 // amplitude with the gain removed, or given. Only the samples, columns and scratch are read from
@@ -189,7 +193,9 @@ struct Kernels {
                      int8_t* out);
   float (*sum_floats)(const float* input, int count);
   int32_t (*sum_activations)(const int8_t* input, int count);
-  void (*scale_floats)(const float* input, int count, float factor, float* out);
+  void (*sum_planes)(const float* input, int planes, ptrdiff_t pitch, int count, float* out);
+  void (*multiply_floats)(const float* input, const float* factors, int count, float* out);
+  void (*transpose)(const float* input, int rows, int columns, float* out);
   void (*layer_norm)(const NormArgs&);
   void (*depthwise_hardswish)(const DepthwiseArgs&);
   void (*average_pool)(const PoolArgs&);

@@ -28,7 +28,7 @@ class BandMeans {
   bool run() {
     const AmplitudeArgs& input = args_.amplitude;
     const bool given = input.scaling == Scaling::kGiven;
-    const PowerReader read = power_reader(input.packets.type);
+    const auto read = power_reader(input.packets.type).packet;
     U32 largest{};
     for (int first = 0; first < input.packets.rows; first += kLanes) {
       for (int row = 0; row < kLanes; ++row) {

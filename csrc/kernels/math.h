@@ -23,6 +23,15 @@ CSI_INLINE F32 square_root(F32 x) {
   return x;
 }
 
+// Each round moves the lowest bit of a value's lane to the top of its vector's number.
+CSI_INLINE void transpose_tile(F32 (&x)[kLanes]) {
+  CSI_EACH(round, __builtin_ctz(kLanes)) {
+    Complex halves[kLanes / 2];
+    CSI_EACH(i, kLanes / 2) halves[i] = split_pairs(x[2 * i], x[2 * i + 1]);
+    CSI_EACH(i, kLanes / 2) x[i] = halves[i].real, x[i + kLanes / 2] = halves[i].imaginary;
+  }
+}
+
 // A float's bits, read as an integer, are its logarithm interpolated linearly between powers of
 // two, in units of 1 / kLogUnits octaves. This adds the missing curve and returns the distance from
 // `origin` in those units, so that precision is spent on the difference alone.
@@ -32,17 +41,22 @@ constexpr int32_t kBitsOfOne = 0x3f800000;
 
 template <bool Precise, int N>
 CSI_INLINE void log_distance(F32 (&x)[N], I32 origin) {
-  constexpr float kRough[] = {0.422865316f, -0.582085418f, 0.159220103f};
+  // Of the mantissa less one when Precise, else of the mantissa, which saves a step.
   constexpr float kFine[] = {0.44266644f,  -0.720554233f,  0.473324169f, -0.325140128f,
                              0.193029575f, -0.0785349169f, 0.0152090942f};
-  F32 fraction[N], curve[N];
-  CSI_EACH(i, N) fraction[i] = (F32)(((I32)x[i] & 0x7fffff) | kBitsOfOne) - 1.0f;
+  constexpr float kRough[] = {2.06469646f, -1.05974573f, 0.159220103f};
+  constexpr uint32_t kRoughAtOne = 1.16417083f * kLogUnits;
+  F32 distance[N], curve[N];
+  const U32 start = (U32)origin + (Precise ? 0 : kRoughAtOne);
+  CSI_EACH(i, N) distance[i] = to_float((I32)((U32)x[i] - start));
+  CSI_EACH(i, N) x[i] = mantissa(x[i]);
   if constexpr (Precise) {
-    polynomial(fraction, kFine, kLogUnits, curve);
+    CSI_EACH(i, N) x[i] -= 1.0f;
+    polynomial(x, kFine, kLogUnits, curve);
   } else {
-    polynomial(fraction, kRough, kLogUnits, curve);
+    polynomial(x, kRough, kLogUnits, curve);
   }
-  CSI_EACH(i, N) x[i] = to_float((I32)((U32)x[i] - (U32)origin)) + fraction[i] * curve[i];
+  CSI_EACH(i, N) x[i] = distance[i] + x[i] * curve[i];
 }
 
 // gelu(x) = max(x, 0) - |x| * tail(|x|), where tail is the normal distribution's. Its eighth root

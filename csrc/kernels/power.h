@@ -35,6 +35,15 @@ CSI_INLINE F32 load_doubles(const char* source) {
   return __builtin_convertvector(values, F32);
 }
 
+// A subnormal half is made as a normal float, 2^-14 too large.
+CSI_INLINE F32 load_halves(const char* source) {
+  typedef int16_t Halves __attribute__((vector_size(kBytes / 2)));
+  const I32 bits = __builtin_convertvector(load<Halves>(source), I32), size = bits & 0x7fff;
+  const I32 normal = (size << 13) + ((127 - 15) << 23);
+  const I32 finite = size < 0x400 ? (I32)((F32)(normal + (1 << 23)) - 0x1p-14f) : normal;
+  return (F32)(finite | ((size >= 0x7c00) & 0x7f800000) | (bits & INT32_MIN));
+}
+
 // A negative amplitude keeps its sign, so that it is refused along with NaN; -0 loses it.
 CSI_INLINE F32 signed_square(F32 x) { return x * abs(x) + 0.0f; }
 
@@ -52,50 +61,94 @@ CSI_INLINE F32 load_power(const char* source) {
     return pair_sums(a * a, b * b);
   } else if constexpr (Type == SampleType::kFloat32) {
     return signed_square(load<F32>(source));
+  } else if constexpr (Type == SampleType::kFloat16) {
+    return signed_square(load_halves(source));
   } else {
     return signed_square(load_doubles(source));
   }
 }
 
 // Each run is written in whole vectors, and the next one overwrites the excess. Nothing past the
-// row's end is read: it may be the end of the caller's memory.
+// last packet is read: it may be the end of the caller's memory.
 template <SampleType Type, int SampleBytes>
 void gather_power(const AmplitudeArgs& args, const char* row, float* power) {
-  const int columns = args.packets.columns;
+  constexpr int kStep = kLanes * SampleBytes;
+  const Packets& packets = args.packets;
   for (const ColumnRun *run = args.runs, *last = run + args.run_count; run < last; ++run) {
-    const int first = run->first, count = run->count;
-    const char* source = row + ptrdiff_t{first} * SampleBytes;
-    const int readable = min(count, columns - first - kLanes + 1);
-    int done = 0;
-    _Pragma("GCC unroll 2") for (; done < readable; done += kLanes) {
-      store(power + done, load_power<Type>(source + done * SampleBytes));
+    const char* source = row + ptrdiff_t{run->first} * SampleBytes;
+    int left = run->count;
+    for (; left >= 4 * kLanes; left -= 4 * kLanes, source += 4 * kStep, power += 4 * kLanes) {
+      CSI_EACH(v, 4) store(power + v * kLanes, load_power<Type>(source + v * kStep));
     }
-    if (done < count && count >= kLanes) {
-      store(power + count - kLanes, load_power<Type>(source + (count - kLanes) * SampleBytes));
-    } else if (done < count) {
-      char padded[kLanes * SampleBytes] = {};
-      __builtin_memcpy(padded, source, count * SampleBytes);
+    for (; left >= kLanes; left -= kLanes, source += kStep, power += kLanes) {
+      store(power, load_power<Type>(source));
+    }
+    if (!left) continue;
+    const char* end = packets.data + max<ptrdiff_t>((packets.rows - 1) * packets.row_bytes, 0) +
+                      ptrdiff_t{packets.columns} * SampleBytes;
+    if (end - source >= kStep) {
+      store(power, load_power<Type>(source));
+    } else {
+      char padded[kStep] = {};
+      __builtin_memcpy(padded, source, left * SampleBytes);
       store(power, load_power<Type>(padded));
     }
-    power += count;
+    power += left;
   }
   store(power, F32{});
 }
 
-using PowerReader = void (*)(const AmplitudeArgs&, const char*, float*);
+// The same for kTransposedRows packets whose columns are contiguous.
+template <SampleType Type, int SampleBytes>
+void gather_transposed(const AmplitudeArgs& args, const char* row, float* power, ptrdiff_t pitch) {
+  constexpr int kChunkBytes = kTransposedRows * SampleBytes, kCacheLine = 64;
+  const ptrdiff_t column_bytes = args.packets.column_bytes;
+  for (const ColumnRun *run = args.runs, *last = run + args.run_count; run < last; ++run) {
+    const int first = run->first, count = run->count;
+    for (int done = 0; done < count; done += kLanes) {
+      const char* columns[kLanes];
+      CSI_EACH(i, kLanes) {
+        columns[i] = row + (first + min(done + i, count - 1)) * column_bytes;
+        // No CPU follows so many streams by itself.
+        CSI_EACH(line, (kChunkBytes + kCacheLine - 1) / kCacheLine) {
+          __builtin_prefetch(columns[i] + 2 * kChunkBytes - 1 - line * kCacheLine);
+        }
+      }
+      _Pragma("GCC unroll 1") for (int top = 0; top < kTransposedRows; top += kLanes) {
+        F32 tile[kLanes];
+        CSI_EACH(i, kLanes) tile[i] = load_power<Type>(columns[i] + top * SampleBytes);
+        transpose_tile(tile);
+        CSI_EACH(i, kLanes) store(power + (top + i) * pitch + done, tile[i]);
+      }
+    }
+    power += count;
+  }
+  CSI_EACH(i, kTransposedRows) store(power + i * pitch, F32{});
+}
+
+struct PowerReader {
+  void (*packet)(const AmplitudeArgs&, const char*, float*);
+  void (*transposed)(const AmplitudeArgs&, const char*, float*, ptrdiff_t);
+};
+
+template <SampleType Type, int SampleBytes>
+constexpr PowerReader kReaderOf{gather_power<Type, SampleBytes>,
+                                gather_transposed<Type, SampleBytes>};
 
 inline PowerReader power_reader(SampleType type) {
   switch (type) {
     case SampleType::kInt16Pairs:
-      return gather_power<SampleType::kInt16Pairs, 4>;
+      return kReaderOf<SampleType::kInt16Pairs, 4>;
     case SampleType::kComplex64:
-      return gather_power<SampleType::kComplex64, 8>;
+      return kReaderOf<SampleType::kComplex64, 8>;
     case SampleType::kComplex128:
-      return gather_power<SampleType::kComplex128, 16>;
+      return kReaderOf<SampleType::kComplex128, 16>;
+    case SampleType::kFloat16:
+      return kReaderOf<SampleType::kFloat16, 2>;
     case SampleType::kFloat32:
-      return gather_power<SampleType::kFloat32, 4>;
+      return kReaderOf<SampleType::kFloat32, 4>;
     default:
-      return gather_power<SampleType::kFloat64, 8>;
+      return kReaderOf<SampleType::kFloat64, 8>;
   }
 }
 

@@ -65,6 +65,7 @@ struct Boxes {
   int count, height, width;
   ptrdiff_t row_pitch, column_pitch;
   float* out;
+  int copies;  // in this many columns, which all have the same box
 };
 
 template <class Unit, int Count>
@@ -82,12 +83,16 @@ CSI_INLINE bool average_boxes(const Boxes& boxes) {
         CSI_EACH(v, Count) sums[v] += load<Unit>(input + v * kStep);
       }
     }
-    CSI_EACH(v, Count) store(boxes.out + at + v * kStep, sums[v] * share);
+    float* out = boxes.out + at;
+    _Pragma("GCC unroll 1") for (int left = boxes.copies; left; --left, out += boxes.column_pitch) {
+      CSI_EACH(v, Count) store(out + v * kStep, sums[v] * share);
+    }
   }
   return true;
 }
 
 // Padding is not counted, so each edge column has a box of its own, and the others share one.
+// Columns that see the whole of a narrow map, as MSPoolNet's do, are summed once.
 inline void average_pool(const PoolArgs& given) {
   const PoolArgs args = given;
   const int radius = args.radius;
@@ -96,14 +101,18 @@ inline void average_pool(const PoolArgs& given) {
     const int top = max(row - radius, 0), bottom = min(row + radius, args.rows - 1);
     for (int column = 0, together; column < args.columns; column += together) {
       const int left = max(column - radius, 0), right = min(column + radius, args.columns - 1);
-      together = right - left == 2 * radius ? args.columns - 2 * radius : 1;
+      const int width = right - left + 1;
+      const int sliding = width > 2 * radius ? args.columns - 2 * radius : 1;
+      const int copies = width == args.columns ? min(radius + 1, width) - column : 1;
+      together = sliding * copies;
       const Boxes boxes{args.input + top * length + left * channels,
-                        together * args.channels,
+                        sliding * args.channels,
                         bottom - top + 1,
-                        right - left + 1,
+                        width,
                         length,
                         channels,
-                        args.out + row * length + column * channels};
+                        args.out + row * length + column * channels,
+                        copies};
       average_boxes<F32, 5>(boxes) || average_boxes<F32, 2>(boxes) ||
           average_boxes<F32, 1>(boxes) || average_boxes<float, 1>(boxes);
     }

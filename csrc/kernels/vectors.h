@@ -1,4 +1,4 @@
-// Sums, scaling and filters along contiguous memory.
+// Sums, products, transposition and filters along contiguous memory.
 #pragma once
 
 #include "kernels/math.h"
@@ -49,8 +49,42 @@ inline int32_t sum_activations(const int8_t* input, int count) {
   return sum;
 }
 
-inline void scale_floats(const float* input, int count, float factor, float* __restrict out) {
-  for (int i = 0; i < count; ++i) out[i] = input[i] * factor;
+inline void sum_planes(const float* input, int planes, ptrdiff_t pitch, int count,
+                       float* __restrict out) {
+  for (int i = 0; i < count; ++i) out[i] = 0;
+  for (; planes >= 4; planes -= 4, input += 4 * pitch) {
+    for (int i = 0; i < count; ++i) {
+      out[i] += (input[i] + input[i + pitch]) + (input[i + 2 * pitch] + input[i + 3 * pitch]);
+    }
+  }
+  for (; planes; --planes, input += pitch) {
+    for (int i = 0; i < count; ++i) out[i] += input[i];
+  }
+}
+
+inline void multiply_floats(const float* input, const float* factors, int count,
+                            float* __restrict out) {
+  _Pragma("GCC unroll 4") for (int i = 0; i < count; ++i) out[i] = input[i] * factors[i];
+}
+
+// The last tile along each axis overlaps the one before it.
+inline void transpose(const float* input, int rows, int columns, float* __restrict out) {
+  const ptrdiff_t input_pitch = columns, out_pitch = rows;
+  if (min(rows, columns) < kLanes) {
+    for (int row = 0; row < rows; ++row) {
+      for (int c = 0; c < columns; ++c) out[c * out_pitch + row] = input[row * input_pitch + c];
+    }
+    return;
+  }
+  for (int next_row = 0; next_row < rows; next_row += kLanes) {
+    for (int next = 0; next < columns; next += kLanes) {
+      const int row = min(next_row, rows - kLanes), column = min(next, columns - kLanes);
+      F32 tile[kLanes];
+      CSI_EACH(i, kLanes) tile[i] = load<F32>(input + (row + i) * input_pitch + column);
+      transpose_tile(tile);
+      CSI_EACH(i, kLanes) store(out + (column + i) * out_pitch + row, tile[i]);
+    }
+  }
 }
 
 template <class Unit, int Count>

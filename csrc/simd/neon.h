@@ -28,6 +28,11 @@ CSI_INLINE I16 narrow(I32 a, I32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); 
 CSI_INLINE I8 narrow(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a), b); }
 CSI_INLINE I16 pack(I32 a, I32 b) { return vuzp1q_s16((I16)a, (I16)b); }
 CSI_INLINE I8 pack(I16 a, I16 b) { return vuzp1q_s8((I8)a, (I8)b); }
+CSI_INLINE I16 pack_rounded(F32 a, F32 b) { return pack((I32)a, (I32)b); }
+CSI_INLINE F32 mantissa(F32 x) {
+  asm("bif %0.16b, %1.16b, %2.16b" : "+w"(x) : "w"(splat<F32>(1.0f)), "w"(splat<I32>(0x7fffff)));
+  return x;
+}
 
 #else
 

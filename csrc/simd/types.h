@@ -61,12 +61,29 @@ CSI_INLINE I16 abs(I16 x) { return x < 0 ? -x : x; }
 CSI_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
 CSI_INLINE I32 truncate(F32 x) { return __builtin_convertvector(x, I32); }
 
-// narrow() for values that are known to fit, which an ISA may overload with something quicker.
+// An ISA may overload these templates with something quicker.
+
+// From 1 up to 2.
+template <class Floats>
+CSI_INLINE F32 mantissa(Floats x) {
+  return (F32)(((I32)x & 0x7fffff) | 0x3f800000);
+}
+
+// narrow() for values that are known to fit.
 CSI_INLINE I16 narrow(I32 a, I32 b);
 CSI_INLINE I8 narrow(I16 a, I16 b);
 template <class Wide>
 CSI_INLINE auto pack(Wide a, Wide b) {
   return narrow(a, b);
+}
+
+// The same for floats that are rounded by adding kRounder, which leaves the integer in the low
+// bits.
+constexpr float kRounder = 0x1.8p23f;
+template <class Floats>
+CSI_INLINE I16 pack_rounded(Floats a, Floats b) {
+  const I32 zero = (I32)splat<F32>(kRounder);
+  return narrow((I32)((U32)a - (U32)zero), (I32)((U32)b - (U32)zero));
 }
 
 }  // namespace csi::CSI_ISA

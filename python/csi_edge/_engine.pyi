@@ -9,6 +9,8 @@ WEIGHT_SUM_BOUND: int
 GROUP: int
 PANEL: int
 PHASE_STEP_LAG: int
+TRANSPOSED_ROWS: int
+WIDEST_VECTOR: int
 
 class Engine:
     def __init__(
@@ -68,8 +70,9 @@ def amplitude_features(
     remove_gain: bool,
     scaling: int,
     phase_steps: bool,
+    room: NDArray[np.float32],
     /,
-) -> NDArray[np.float32]: ...
+) -> None: ...
 def antenna_ratios(
     windows: NDArray[Any], columns: Sequence[int], partners: Sequence[int], /
 ) -> NDArray[np.float32]: ...
@@ -82,7 +85,7 @@ def temporal_gate(
     expand_bias: ArrayLike,
     /,
 ) -> NDArray[np.float32]: ...
-def average_pool(tokens: ArrayLike, radius: int, /) -> NDArray[np.float32]: ...
+def average_pool(tokens: ArrayLike, radius: int, channels_last: bool, /) -> NDArray[np.float32]: ...
 def wavelet_denoise(
     matrices: ArrayLike, low_pass: Sequence[float], levels: int, rule: int, /
 ) -> NDArray[np.float32]: ...

@@ -1,6 +1,7 @@
 """preprocess, temporal_gate and pool_mixer, on every path of this CPU."""
 
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pytest
@@ -53,6 +54,49 @@ def test_preprocess_takes_any_sample_type_and_strides(rng):
         np.testing.assert_allclose(
             csi_edge.preprocess(form), reference.amplitude_features(csi), atol=1e-4
         )
+
+
+def transposed(csi):
+    """The same values, with each subcarrier's series contiguous."""
+    return np.moveaxis(np.moveaxis(csi, 2, 1).copy(), 1, 2)
+
+
+def test_transposed_samples_give_the_same_bits_at_every_tile_edge(rng):
+    for rows, width in product((15, 16, 17, 31, 33, 259), (1, 3, 8, 17, 70)):
+        csi = random_csi(rng, (2, rows, width))
+        pairs = csi.view(np.float32).reshape(*csi.shape, 2).astype(np.int16)
+        columns = [*range(width // 2, width), *range(1, width // 2)]
+        amplitudes = (abs(csi).astype(kind) for kind in ("f2", "f4", "f8", "u2"))
+        for form in (csi, csi / 1e4, pairs, csi.astype(complex), *amplitudes):
+            for settings in (("standardized",), ("log", columns, True), ("linear", columns)):
+                wanted = amplitude_features(form, *settings)
+                found = amplitude_features(transposed(form), *settings)
+                np.testing.assert_array_equal(found, wanted)
+
+
+def test_every_half_precision_value_is_read_or_refused():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).reshape(-1, 31)
+    np.testing.assert_allclose(amplitude_features(halves, "linear"), halves, rtol=1e-6)
+    for bad in (np.nan, np.inf, -1, -1e-7):
+        with pytest.raises(InputError, match="NaN"):
+            csi_edge.preprocess(np.array([[1, bad]], np.float16))
+
+
+@pytest.mark.parametrize("shape", [(7, 2, 300, 101), (9, 300, 101), (0, 2, 5, 5)])
+def test_a_batch_that_is_converted_in_pieces_is_whole(rng, shape):
+    csi = random_csi(rng, shape)
+    for steps in (False, True):
+        found, wanted = (
+            amplitude_features(form, "log", None, True, steps) for form in (csi.astype(">c8"), csi)
+        )
+        np.testing.assert_array_equal(found, wanted)
+
+
+def test_a_late_tiny_amplitude_brings_epsilon_in(rng):
+    amplitude = rng.uniform(1, 2, (300, 9)).astype(np.float32)
+    amplitude[-1, -1] = 1e-6
+    wanted = reference.amplitude_features(amplitude, "log")
+    np.testing.assert_allclose(amplitude_features(amplitude, "log"), wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("remove_gain", [False, True])
@@ -132,7 +176,7 @@ def test_preprocess_refuses_what_is_no_matrix(bad):
 
 
 def test_temporal_gate(rng):
-    for shape in ((1, 1, 1), (3, 9, 7), (2, 33, 32), (2, 17, 65)):
+    for shape in ((1, 1, 1), (3, 9, 7), (9, 133, 32), (4, 2, 4100), (2, 17, 65)):
         rows = shape[1]
         maps = rng.normal(size=(2, *shape)).astype(np.float32)
         weights = [rng.normal(size=size) for size in ((5, rows), 5, (rows, 5), rows)]
@@ -144,7 +188,15 @@ def test_temporal_gate(rng):
 
 @pytest.mark.parametrize("kernel", [1, 3, 5, 99])
 def test_pool_mixer(rng, kernel):
-    for shape in ((1, 1, 1), (80, 32, 2), (17, 3, 9), (3, 7, 33)):
+    for shape in (
+        (1, 1, 1),
+        (80, 32, 2),
+        (17, 3, 9),
+        (3, 7, 33),
+        (21, 5, 3),
+        (9, 2, 4),
+        (2, 3, 50),
+    ):
         maps = rng.normal(size=shape).astype(np.float32)
         wanted = reference.average_pool(maps, kernel // 2)
         np.testing.assert_allclose(csi_edge.pool_mixer(maps, kernel), wanted, atol=1e-6)

@@ -28,16 +28,21 @@ def sample_shape(samples: NDArray[Any]) -> tuple[int, ...]:
     return samples.shape[:-1] if is_pairs(samples) else samples.shape
 
 
-def as_samples(values: ArrayLike) -> NDArray[Any]:
-    """Copies only what the core cannot read as it is."""
+def checked_samples(values: ArrayLike) -> NDArray[Any]:
     samples = np.asarray(values)
-    if is_pairs(samples):
-        return samples if samples.strides[-2:] == (4, 2) else np.ascontiguousarray(samples)
     if samples.dtype.kind not in "iufc" or samples.ndim < 2:
         raise InputError(
             f"CSI is numbers of shape (..., packets, subcarriers), not {samples.dtype} of shape "
             f"{samples.shape}"
         )
+    return samples
+
+
+def as_samples(values: ArrayLike) -> NDArray[Any]:
+    """Copies only what the core cannot read as it is."""
+    samples = checked_samples(values)
+    if is_pairs(samples):
+        return samples if samples.strides[-2:] == (4, 2) else np.ascontiguousarray(samples)
     if samples.dtype in _IN_PLACE and samples.strides[-1] == samples.itemsize:
         return samples
     return samples.astype(np.complex64 if samples.dtype.kind == "c" else np.float32, order="C")

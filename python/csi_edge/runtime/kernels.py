@@ -1,6 +1,5 @@
 """Two of the engine's kernels as functions. Contiguous float32 arrays are read in place."""
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from csi_edge import _engine
 from csi_edge.errors import InputError
+
+_WIDEST_RADIUS = 2**29  # the core's sums of it must fit int32
 
 
 def temporal_gate(
@@ -18,9 +19,7 @@ def temporal_gate(
     The weights are sigmoid(w2 @ gelu(w1 @ e + b1) + b2), where e is each row's mean over channels
     and frequency. `w1` is (B, T) and `w2` is (T, B), as in `torch.nn.Linear`.
     """
-    maps = _maps(features, "features")
-    gated = _engine.temporal_gate(maps.reshape(-1, *maps.shape[-3:]), w1, b1, w2, b2)
-    return gated.reshape(maps.shape)
+    return _engine.temporal_gate(_maps(features, "features"), w1, b1, w2, b2)
 
 
 def pool_mixer(
@@ -34,11 +33,7 @@ def pool_mixer(
     maps = _maps(tokens, "tokens")
     if kernel < 1 or kernel % 2 == 0:
         raise InputError(f"the kernel must be odd and positive, not {kernel}")
-    radius = min(kernel // 2, max(maps.shape))
-    if channels_last:
-        return _engine.average_pool(maps.reshape(-1, *maps.shape[-3:]), radius).reshape(maps.shape)
-    planes = maps.reshape(prod(maps.shape[:-2]), *maps.shape[-2:], 1)
-    return _engine.average_pool(planes, radius).reshape(maps.shape)
+    return _engine.average_pool(maps, min(kernel // 2, _WIDEST_RADIUS), bool(channels_last))
 
 
 def _maps(values: ArrayLike, name: str) -> NDArray[Any]:
