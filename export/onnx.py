@@ -134,7 +134,7 @@ def _quantize(
             quantization.quantize_static(
                 path,
                 path,
-                _Reader(calibration),
+                _CalibrationReader(calibration),
                 op_types_to_quantize=["Conv"],
                 nodes_to_quantize=convolutions,
                 activation_type=quantization.QuantType.QUInt8,
@@ -145,7 +145,7 @@ def _quantize(
         return path.read_bytes()
 
 
-class _Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, calibration: Features) -> None:
         self._feeds = ({INPUT_NAME: features[None]} for features in calibration)
 

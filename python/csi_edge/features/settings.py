@@ -1,6 +1,6 @@
 """How a raw window becomes the network's input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from csi_edge.errors import InputError
@@ -42,7 +42,7 @@ class FeatureSettings:
     least 1% of it so that a zero sample is no outlier. Denoising follows it, and then the scaling.
     """
 
-    columns: tuple[int, ...]
+    columns: tuple[int, ...] = field(repr=False)
     remove_gain: bool = False
     scaling: Scaling = "standardized"
     signal: Signal = "amplitude"

@@ -13,7 +13,7 @@ from csi_edge.schema import check_version, from_json
 FORMAT_VERSION = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ModelDescription:
     model: str  # the network's name in the registry
     precision: Precision
@@ -31,6 +31,9 @@ class ModelDescription:
             sizes = len(self.spec.labels), len(self.spec.receivers)
             if (len(check.counts), len(check.noise_limits)) != sizes:
                 raise InputError("the novelty check does not fit the model's classes and receivers")
+
+    def __repr__(self) -> str:
+        return f"<ModelDescription of {self.model} in {self.precision}, {self.spec.input_shape}>"
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"), allow_nan=False)

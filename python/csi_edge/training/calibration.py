@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.runtime.confidence import Confidence, Floats, NoveltyCheck, unit_rows
-from csi_edge.training.metrics import recall_and_luck
 
 TEMPERATURES = np.geomspace(0.1, 10, 121)
 REJECTED_SHARE = 0.02  # of the right answers
 HIGHEST_THRESHOLD = 0.8  # or a model that was always right would refuse at the least drift
 HALF_TRUSTED_WINDOWS = 5
-ENOUGH_TO_CONDEMN = 20  # validation windows
 
 KNOWN_WINDOWS, KNOWN_A_CLASS = 192, 12  # whichever is more
 NOVEL_DEVIATIONS = 2.0  # above the mean novelty of right answers
@@ -40,9 +38,6 @@ def calibrate(
     stays as it is."""
     confidence = inherited
     if held_out and scaled:
-        recall, luck = recall_and_luck(held_out.targets, held_out.logits.argmax(1))
-        if recall < luck and len(held_out.targets) >= ENOUGH_TO_CONDEMN:
-            return Confidence(temperature=100, threshold=1)  # it only guesses: always unknown
         confidence = fit_confidence(held_out.logits, held_out.targets)
     # A window that is not trusted has even probabilities, which must not pass.
     threshold = max(confidence.threshold, round(1.01 / known.logits.shape[1], 6))

@@ -30,7 +30,7 @@ from csi_edge.training.metrics import Epoch, Scores, score
 from csi_edge.training.overlap import overlapped
 from csi_edge.training.predictions import ScoredWindow, scored_windows
 from csi_edge.training.progress import Progress
-from csi_edge.training.run import Run, Samples
+from csi_edge.training.run import RawWindows, Run
 from csi_edge.training.splits import Split
 from csi_edge.training.trainer import INFERENCE_BATCH, TensorSet, Trainer, infer
 
@@ -40,7 +40,7 @@ WINDOWS_FOR_PARTNERS = 12
 
 
 @dataclass(frozen=True)
-class Learnt:
+class FittedModel:
     network: Network
     spec: InputSpec
     history: list[Epoch]
@@ -71,7 +71,7 @@ def learn(
     checkpoint: Checkpoint | None = None,
     progress: Progress | None = None,
     origin: Run | None = None,
-) -> Learnt:
+) -> FittedModel:
     """Nothing here sees `split.test`, and the input description comes from `split.train` alone.
 
     With `origin`, training goes on from that run's weights.
@@ -113,7 +113,7 @@ def learn(
         held_out = _observed(network, spec, _raw_batches(dataset, split.validation, spec))
     inherited = origin.description.confidence if origin else Confidence()
     confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
-    return Learnt(network, spec, history, confidence)
+    return FittedModel(network, spec, history, confidence)
 
 
 def _starting_point(
@@ -167,7 +167,7 @@ def _labelled(
     return map(TrainingWindows, _batches(dataset, examples, spec), targets, takes)
 
 
-def _rehearsal(samples: Samples, spec: InputSpec) -> Iterator[TrainingWindows]:
+def _rehearsal(samples: RawWindows, spec: InputSpec) -> Iterator[TrainingWindows]:
     """Their recordings are not known, so each counts as a take of its own."""
     for first in range(0, len(samples.labels), INFERENCE_BATCH):
         windows, labels = (each[first : first + INFERENCE_BATCH] for each in samples)
@@ -188,26 +188,26 @@ def _fragments(
 
 def _raw_batches(
     dataset: Dataset, examples: Sequence[Example], spec: InputSpec
-) -> Iterator[Samples]:
+) -> Iterator[RawWindows]:
     for first in range(0, len(examples), INFERENCE_BATCH):
         batch = examples[first : first + INFERENCE_BATCH]
-        yield Samples(dataset.windows(batch, spec), dataset.targets(batch, spec))
+        yield RawWindows(dataset.windows(batch, spec), dataset.targets(batch, spec))
 
 
 def _known_windows(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, rehearsed: Samples | None
-) -> Iterator[Samples]:
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, rehearsed: RawWindows | None
+) -> Iterator[RawWindows]:
     """The training windows that later input is compared with."""
     chosen = fair_sample(dataset.targets(examples, spec))
     yield from _raw_batches(dataset, [examples[row] for row in chosen], spec)
     if rehearsed:
         chosen = fair_sample(rehearsed.labels)
         for rows in np.array_split(chosen, math.ceil(len(chosen) / INFERENCE_BATCH)):
-            yield Samples(rehearsed.windows[rows], rehearsed.labels[rows])
+            yield RawWindows(rehearsed.windows[rows], rehearsed.labels[rows])
 
 
 @torch.no_grad()
-def _observed(network: Network, spec: InputSpec, batches: Iterable[Samples]) -> Observed:
+def _observed(network: Network, spec: InputSpec, batches: Iterable[RawWindows]) -> Observed:
     parts = []
     for windows, labels in batches:
         features = to_device(torch.from_numpy(extract(windows, spec.features)), network)

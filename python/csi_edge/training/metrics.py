@@ -35,6 +35,13 @@ class Scores:
     per_class: dict[str, ClassScores]
     confusion: list[list[int]]  # [true][predicted], in the order of the labels
 
+    @property
+    def beats_guessing(self) -> bool:
+        counts = np.ravel(self.confusion)
+        cells = np.repeat(np.arange(len(counts)), counts)
+        recall, luck = recall_and_luck(*np.divmod(cells, len(self.confusion)))
+        return recall >= luck - 1e-9
+
     def __repr__(self) -> str:
         return f"<accuracy {self.accuracy:.3f}, F1 {self.macro_f1:.3f} on {self.windows} windows>"
 

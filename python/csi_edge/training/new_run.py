@@ -16,6 +16,7 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.registry import count_parameters, default_model, is_classifier
+from csi_edge.runtime.confidence import Confidence
 from csi_edge.schema import from_json
 from csi_edge.streams.store import of_one_type
 from csi_edge.training import run
@@ -35,6 +36,8 @@ with needs_extra("train"):
 
 CALIBRATION_BYTES = 48 << 20
 HELD_OUT_BYTES = 128 << 20
+ENOUGH_TO_CONDEMN = 20  # validation windows
+ALWAYS_UNKNOWN = Confidence(temperature=100, threshold=1)
 
 
 def train(
@@ -148,19 +151,24 @@ def train_run(
             f"{folder}: holds an unfinished training with other data or settings; "
             f"repeat its command to resume it, or pass --overwrite"
         )
-    learnt = learn(dataset, split, configuration, device, checkpoint, progress, origin)
-    metrics = {"validation": learnt.score(dataset, split.validation)} if split.validation else {}
+    fitted = learn(dataset, split, configuration, device, checkpoint, progress, origin)
+    metrics = {"validation": fitted.score(dataset, split.validation)} if split.validation else {}
     predictions: tuple[ScoredWindow, ...] = ()
     if split.test:
-        metrics["test"], predictions = learnt.test(dataset, split, configuration.seed)
+        metrics["test"], predictions = fitted.test(dataset, split, configuration.seed)
     cautions = find_cautions([split], dataset)
     if origin and not split.validation:
         cautions.append("the confidence is still calibrated for the old site")
+    only_guesses = (
+        configuration.recipe_name != "paper"
+        and len(split.validation) >= ENOUGH_TO_CONDEMN
+        and not any(scores.beats_guessing for scores in metrics.values())
+    )
     description = run.RunDescription(
         version=run.VERSION,
         model=configuration.model,
         settings=asdict(configuration.settings),
-        parameters=count_parameters(learnt.network),
+        parameters=count_parameters(fitted.network),
         recipe=configuration.recipe_name,
         schedule=configuration.recipe.schedule,
         augmentations=configuration.recipe.augmentations,
@@ -170,18 +178,18 @@ def train_run(
         simulated=dataset.simulated,
         metrics=metrics,
         cautions=tuple(cautions),
-        spec=learnt.spec,
-        history=tuple(learnt.history),
+        spec=fitted.spec,
+        history=tuple(fitted.history),
         split=_members(dataset, split),
         checksums={},
-        confidence=learnt.confidence,
+        confidence=ALWAYS_UNKNOWN if only_guesses else fitted.confidence,
         adapted_from=str(origin.folder.absolute()) if origin else None,
         inherited_hashes=tuple(sorted(origin.seen_hashes)) if origin else (),
         predictions=predictions,
         unused_windows=len(dataset) - len(split.train + split.validation + split.test),
     )
-    weights = {name: tensor.cpu().numpy() for name, tensor in learnt.network.state_dict().items()}
-    samples = _samples(dataset, split, learnt.spec, origin)
+    weights = {name: tensor.cpu().numpy() for name, tensor in fitted.network.state_dict().items()}
+    samples = _samples(dataset, split, fitted.spec, origin)
     return run.Run(folder, run.save_run(folder, description, weights, samples), configuration.own)
 
 
@@ -198,7 +206,7 @@ def _members(dataset: Dataset, split: Split) -> run.Members:
 
 def _samples(
     dataset: Dataset, split: Split, spec: InputSpec, origin: run.Run | None
-) -> dict[str, run.Samples]:
+) -> dict[str, run.RawWindows]:
     calibration = _sample(dataset, _interleaved(split.train), spec, CALIBRATION_BYTES)
     held_out = _interleaved(split.test) + _interleaved(split.validation)
     return {
@@ -207,12 +215,12 @@ def _samples(
     }
 
 
-def _topped_up(new: run.Samples, origin: run.Run) -> run.Samples:
+def _topped_up(new: run.RawWindows, origin: run.Run) -> run.RawWindows:
     """The old site's training windows fill what is left of the budget."""
     old = origin.samples("calibration")
     windows = np.concatenate(of_one_type([new.windows, old.windows]))
     count = max(len(new.labels), CALIBRATION_BYTES // windows[0].nbytes)
-    return run.Samples(windows[:count], np.concatenate([new.labels, old.labels])[:count])
+    return run.RawWindows(windows[:count], np.concatenate([new.labels, old.labels])[:count])
 
 
 def _interleaved(examples: Sequence[Example]) -> list[Example]:
@@ -225,6 +233,8 @@ def _interleaved(examples: Sequence[Example]) -> list[Example]:
     return [examples[position] for _, position in sorted(turns)]
 
 
-def _sample(dataset: Dataset, examples: list[Example], spec: InputSpec, budget: int) -> run.Samples:
+def _sample(
+    dataset: Dataset, examples: list[Example], spec: InputSpec, budget: int
+) -> run.RawWindows:
     chosen = examples[: max(1, budget // dataset.windows(examples[:1], spec).nbytes)]
-    return run.Samples(dataset.windows(chosen, spec), dataset.targets(chosen, spec))
+    return run.RawWindows(dataset.windows(chosen, spec), dataset.targets(chosen, spec))

@@ -41,7 +41,7 @@ ARRIVING = ".arriving"
 SampleKind = Literal["calibration", "held_out"]
 
 
-class Samples(NamedTuple):
+class RawWindows(NamedTuple):
     windows: NDArray[Any]  # raw, as `extract` takes them
     labels: NDArray[np.int64]
 
@@ -161,15 +161,15 @@ class Run:
             ) from error
         return network.eval()
 
-    def samples(self, kind: SampleKind) -> Samples:
+    def samples(self, kind: SampleKind) -> RawWindows:
         """Training windows for calibration, or held-out ones: test first, then validation.
 
         Where nothing was held out, the second kind serves only to compare an export with PyTorch.
         """
         arrays = self._read(SAMPLES[kind])
         if "complex_windows" in arrays:
-            return Samples(arrays["complex_windows"].view(np.complex64), arrays["labels"])
-        return Samples(arrays["windows"], arrays["labels"])
+            return RawWindows(arrays["complex_windows"].view(np.complex64), arrays["labels"])
+        return RawWindows(arrays["windows"], arrays["labels"])
 
     def summary(self) -> dict[str, Any]:
         run = self.description
@@ -276,7 +276,7 @@ def save_run(
     folder: Path,
     description: RunDescription,
     weights: dict[str, NDArray[Any]],
-    samples: Mapping[str, Samples],
+    samples: Mapping[str, RawWindows],
 ) -> RunDescription:
     """Into a held folder, whose old run stays whole until this one is. Adds the checksums."""
     arrays = {WEIGHTS: weights} | {SAMPLES[kind]: _arrays(each) for kind, each in samples.items()}
@@ -300,7 +300,7 @@ def _move_in(folder: Path) -> None:
         (folder / ARRIVING).rmdir()
 
 
-def _arrays(samples: Samples) -> dict[str, NDArray[Any]]:
+def _arrays(samples: RawWindows) -> dict[str, NDArray[Any]]:
     if samples.windows.dtype == np.complex64:  # safetensors gained the type only in version 0.7
         pairs = np.ascontiguousarray(samples.windows).view(np.float32)
         return {"complex_windows": pairs, "labels": samples.labels}

@@ -20,7 +20,7 @@ from csi_edge.training.configuration import Configuration
 from csi_edge.training.devices import choose_device, to_device, using_threads
 from csi_edge.training.evaluation.degradation import DEGRADATIONS
 from csi_edge.training.evaluation.results import DegradedScore, FoldResult, GateView
-from csi_edge.training.learning import Learnt, learn
+from csi_edge.training.learning import FittedModel, learn
 from csi_edge.training.metrics import score
 from csi_edge.training.predictions import ScoredWindow
 from csi_edge.training.progress import Progress
@@ -56,43 +56,43 @@ def run_fold(
     with _ONE_AT_A_TIME, using_threads(threads), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CsiWarning)
         with blaming(f"{fold.model}, {fold.split.name}"):
-            learnt = learn(
+            fitted = learn(
                 dataset, fold.split, fold.configuration, choose_device(device), checkpoint, progress
             )
-        scores, predictions = learnt.test(dataset, fold.split, seed)
+        scores, predictions = fitted.test(dataset, fold.split, seed)
         return fold.key, FoldResult(
             name=fold.split.name,
             seed=seed,
-            parameters=count_parameters(learnt.network),
-            latency_ms=_latency_ms(learnt, next(learnt.batches(dataset, test[:1]))),
+            parameters=count_parameters(fitted.network),
+            latency_ms=_latency_ms(fitted, next(fitted.batches(dataset, test[:1]))),
             scores=scores,
             accuracy_by=_accuracy_by_field(predictions, dataset.field_names),
-            degraded=_degraded(learnt, dataset, test, seed),
-            history=learnt.history,
-            gates=_gate_views(learnt, dataset, test),
+            degraded=_degraded(fitted, dataset, test, seed),
+            history=fitted.history,
+            gates=_gate_views(fitted, dataset, test),
             predictions=predictions,
             warnings=sorted({str(w.message) for w in caught if w.category is CsiWarning}),
         )
 
 
 def _degraded(
-    learnt: Learnt, dataset: Dataset, test: Sequence[Example], seed: int
+    fitted: FittedModel, dataset: Dataset, test: Sequence[Example], seed: int
 ) -> list[DegradedScore]:
     generator, answers = torch.Generator().manual_seed(seed), defaultdict(list)
-    for batch in learnt.batches(dataset, test):
+    for batch in fitted.batches(dataset, test):
         for kind, degradation in DEGRADATIONS.items():
             for level in degradation.levels:
                 damaged = degradation.apply(batch, level, generator)
-                answers[kind, level].append(infer(learnt.network, [damaged]).argmax(1))
-    truth, labels = dataset.targets(test, learnt.spec), learnt.spec.labels
+                answers[kind, level].append(infer(fitted.network, [damaged]).argmax(1))
+    truth, labels = dataset.targets(test, fitted.spec), fitted.spec.labels
     found = {key: score(truth, torch.cat(each).numpy(), labels) for key, each in answers.items()}
     return [DegradedScore(*key, each.accuracy, each.macro_f1) for key, each in found.items()]
 
 
 @torch.no_grad()
-def _latency_ms(learnt: Learnt, window: torch.Tensor) -> float:
+def _latency_ms(fitted: FittedModel, window: torch.Tensor) -> float:
     """As in the paper: the forward pass alone, without preprocessing or copies to the device."""
-    network, times = learnt.network, []
+    network, times = fitted.network, []
     window = to_device(window, network)
     for _ in range(LATENCY_RUNS):
         start = time.perf_counter()
@@ -116,15 +116,15 @@ def _accuracy_by_field(
     }
 
 
-def _gate_views(learnt: Learnt, dataset: Dataset, test: Sequence[Example]) -> list[GateView]:
-    gate = next((m for m in learnt.network.modules() if isinstance(m, TemporalGate)), None)
+def _gate_views(fitted: FittedModel, dataset: Dataset, test: Sequence[Example]) -> list[GateView]:
+    gate = next((m for m in fitted.network.modules() if isinstance(m, TemporalGate)), None)
     if gate is None:
         return []
     shown = list({example.label: example for example in test}.values())[:GATE_VIEWS]
-    batch = next(learnt.batches(dataset, shown))
+    batch = next(fitted.batches(dataset, shown))
     outputs = []
     with gate.register_forward_hook(lambda _, __, output: outputs.append(output)):
-        infer(learnt.network, [batch])
+        infer(fitted.network, [batch])
     _, _, packets, subcarriers = batch.shape
     size = min(VIEW_SIZE[0], subcarriers), min(VIEW_SIZE[1], packets)
     pictures = functional.adaptive_avg_pool2d(batch[:, 0].transpose(1, 2), size)
