@@ -41,6 +41,7 @@ def save(path, array):
             {"takes": [{"csi": x, "label": y} for x, y in zip(STACK, NAMES[CLASSES], strict=True)]},
         ),
         lambda to: (save(to / "X.npy", STACK), save(to / "y.npy", NAMES[CLASSES])),
+        lambda to: (save(to / "takes.npy", STACK), save(to / "labels.npy", NAMES[CLASSES])),
         lambda to: (
             save(to / "data.npy", STACK),
             (to / "labels.csv").write_text("\n".join(["label", *NAMES[CLASSES]])),
@@ -185,6 +186,16 @@ def test_recordings_of_the_letters_x_and_y(tmp_path, load):
     save(tmp_path / "x/1.npy", STACK[0])
     save(tmp_path / "y/1.npy", STACK[1])
     assert load(tmp_path).labels == ("x", "y")
+
+
+def test_an_array_that_labels_no_one_file_is_not_passed_over(tmp_path, load):
+    for number in range(4):
+        save(tmp_path / f"day{number % 2}/{number}.npy", STACK[number])
+    save(tmp_path / "labels.npy", NAMES)
+    assert load(tmp_path).labels == ("day0", "day1")
+    save(tmp_path / "labels.npy", CLASSES[:4])
+    with pytest.raises(InputError, match="does not say which recordings it labels"):
+        load(tmp_path)
 
 
 def test_shuffled_rows_are_refused(tmp_path, load):

@@ -17,6 +17,7 @@ from csi_edge.datasets.own_labels import (
     label_by_content,
     only_repeat_folders,
     pair_label_files,
+    refuse_stray_labels,
 )
 from csi_edge.datasets.pattern import Pattern, label_by_pattern, with_fields
 from csi_edge.errors import CsiWarning, InputError, blaming
@@ -151,6 +152,8 @@ def _without_manifest(
         raise InputError(
             f"{data}: is one recording; give a folder of them, or label it with --manifest"
         )
+    if not own:
+        refuse_stray_labels(files)
     try:
         remarks: list[str] = []
         by_folder = label_by_folder(root, recordings, remarks)

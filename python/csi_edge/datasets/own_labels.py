@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from csi_edge.datasets.entries import Entry, folded, split_name
@@ -23,26 +24,49 @@ from csi_edge.formats.matrices.annotations import (
 )
 from csi_edge.formats.matrices.variables import is_label_name, plain_name
 
-_SUFFIXES = {".csv", ".tsv", ".txt", ".npy", ".npz", ".mat", ".h5", ".hdf5"}
+_ARRAY_SUFFIXES = {".npy", ".npz", ".mat", ".h5", ".hdf5"}
+_SUFFIXES = {".csv", ".tsv", ".txt", *_ARRAY_SUFFIXES}
 
 
 def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
-    """Each recording's file of labels, where their paths differ only as X_train and y_train do."""
+    """Each recording's file of labels: named like it, as y_train is, or alone with it."""
     names = {
         path: os.path.relpath(path.with_suffix(""), root).replace(".", "_")
         for path in files
         if path.suffix.lower() in _SUFFIXES
     }
     marked = {path for path, name in names.items() if is_label_name(name)}
-    samples = defaultdict(list)
+    alike, beside = defaultdict(list), defaultdict(list)
     for path in names.keys() - marked if marked else ():
-        samples[pairing_key(names[path])].append(path)
-    return {
-        recording: path
-        for path in sorted(marked)
-        for recording in samples.get(pairing_key(names[path]), ())
-        if sniff(recording) and _holds_labels(path)
-    }
+        alike[pairing_key(names[path])].append(path)
+        beside[path.parent].append(path)
+    pairs = {}
+    for path in sorted(marked):
+        recordings = list(filter(sniff, alike[pairing_key(names[path])]))
+        if not recordings and not pairing_key(path.stem):  # such as labels.npy
+            found = list(islice(filter(sniff, beside[path.parent]), 2))
+            recordings = found if len(found) == 1 else []
+        if recordings and _holds_labels(path):
+            pairs |= dict.fromkeys(recordings, path)
+    return pairs
+
+
+def refuse_stray_labels(files: Sequence[Path]) -> None:
+    """An array of labels that belongs to no one recording. A list of the classes repeats none."""
+    for path in files:
+        if (
+            path.suffix.lower() in _ARRAY_SUFFIXES
+            and "label" in path.stem.lower()
+            and not sniff(path)
+        ):
+            labels: Collection[str] = ()
+            with suppress(InputError):
+                labels = read_label_file(path).tolist()
+            if len(set(labels)) < len(labels):
+                raise InputError(
+                    f"{path}: does not say which recordings it labels; list them in a manifest.csv "
+                    "of file,label, or to label them by their folders give --pattern '{label}/*'"
+                )
 
 
 def _holds_labels(path: Path) -> bool:
