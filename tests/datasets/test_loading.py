@@ -156,7 +156,7 @@ def test_one_impossible_value_is_reported_and_never_trained_on(tmp_path, load, v
 
 
 def test_workers_need_neither_the_files_nor_a_copy_of_the_samples(tmp_path, load):
-    dataset = load(write_all(tmp_path, "a/1.pcap", packets=400))
+    dataset = load(write_all(tmp_path, "a/1.pcap", packets=400), window="40s")
     (tmp_path / "a/1.pcap").unlink()
     expected, spec = all_windows(dataset), fit_spec(dataset)
     shared, whole = pickle.dumps((dataset, spec)), pickle.dumps(dataset.in_memory())

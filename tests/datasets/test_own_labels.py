@@ -213,7 +213,7 @@ def test_files_without_labels_are_named(tmp_path, load):
 
 def test_the_trees_that_users_bring(real_data, load):
     with pytest.warns(CsiWarning, match="lasts 43 packets"):
-        dataset = load(real_data / "cases/trees/ialr", where=("settling=0",))
+        dataset = load(real_data / "cases/trees/ialr", where=("settling=0",), window="60s")
     assert len(dataset.examples) == 44
     assert (dataset.labels, len(dataset.recordings)) == (("0", "2"), 10)
     pattern = "csi_{label}_R{link}_{take}.dat"

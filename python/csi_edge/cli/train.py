@@ -82,8 +82,8 @@ def _print_outcome(finished: "Run") -> None:
     summary, about = finished.summary(), finished.description
     print(
         f"{printable(about.model)}, {about.parameters:,} parameters, trained on "
-        f"{len(about.split.train)} {'simulated ' * about.simulated}windows; "
-        f"kept epoch {summary['best_epoch']} of {summary['epochs']}"
+        f"{len(about.split.train)} {'simulated ' * about.simulated}windows of "
+        f"{about.spec.window}; kept epoch {summary['best_epoch']} of {summary['epochs']}"
     )
     if about.unused_windows:
         print(f"{about.unused_windows} windows share packets with held-out ones, and were not used")

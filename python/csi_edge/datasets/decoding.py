@@ -1,5 +1,6 @@
 """Decoding a data set's files, and settling on the streams and receivers that most of them have."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
@@ -12,13 +13,14 @@ from tqdm import tqdm
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_streams
-from csi_edge.errors import InputError
+from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.selection import StreamChoice, choose_streams, device_of
 from csi_edge.streams.store import Store, StoredStream
 
 _NEARLY_ALL = 0.9
+_NO_PHASE = "holds amplitudes only, where the others have phase too"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Decoder:
             with self._leaving_out(files):
                 recordings[files] = assemble(picked, self.options, receivers)
         self._check_enough(recordings, len(tracks) / 2, first_misfit)
-        return receivers, recordings
+        return receivers, recordings if spec else self._sparing_the_phase(recordings, entries)
 
     def _read(self, entries: Sequence[Entry]) -> dict[Files, list[StoredStream]]:
         # A file that was merely found may be anything, but a manifest promises a recording.
@@ -81,6 +83,32 @@ class Decoder:
             preferred=tuple(source for source, _ in sources.most_common()),
             rate_hz=median(rates) if rates else None,
         )
+
+    def _sparing_the_phase(
+        self, recordings: dict[Files, Recording], entries: Sequence[Entry]
+    ) -> dict[Files, Recording]:
+        """A model reads phase only if every recording has it. That is worth a few of them."""
+        kept = {
+            files: recording
+            for files, recording in recordings.items()
+            if all(stream.info.has_phase for stream in recording.streams)
+        }
+        if not kept or len(kept) == len(recordings):
+            return recordings
+        lacking = [recording.name for files, recording in recordings.items() if files not in kept]
+        before, after = (
+            {e.label for e in entries if e.files in each} for each in (recordings, kept)
+        )
+        if len(kept) >= _NEARLY_ALL * len(recordings) and before == after:
+            self.left_out.extend(f"{name}: {_NO_PHASE}" for name in lacking)
+            return kept
+        warnings.warn(
+            f"{self.path}: {len(lacking)} of {len(recordings)} recordings hold amplitudes only, "
+            f"such as {lacking[0]}, so the phase of the others is not used",
+            CsiWarning,
+            stacklevel=2,
+        )
+        return recordings
 
     @contextmanager
     def _leaving_out(self, files: Files, unless: bool = False) -> Iterator[None]:

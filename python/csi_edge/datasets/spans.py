@@ -1,7 +1,6 @@
 """From labelled recordings and segments to the spans that each give one window."""
 
 import statistics
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +9,8 @@ from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import describe_miss, locate
-from csi_edge.errors import CsiWarning, InputError
+from csi_edge.datasets.window import default_window
+from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.checks import MOST_REPEATS
 from csi_edge.streams.recording import (
@@ -19,10 +19,6 @@ from csi_edge.streams.recording import (
     Span,
     Timeline,
 )
-
-# Recordings longer than this are taken to be continuous, not one motion each.
-_LONGEST_TAKE_S, _CONTINUOUS_WINDOW_S = 120, 10
-_LONGEST_TAKE_ROWS, _CONTINUOUS_WINDOW_ROWS = 8192, 512
 
 
 class Labelled(NamedTuple):
@@ -78,7 +74,7 @@ def cut_into_windows(
     rate_hz = spec.rate_hz if spec else _common_rate(labelled, options)
     lengths = [length_in_packets(item.recording, item.span, rate_hz) for item in labelled]
     packets = spec.packets if spec else options.window_packets(rate_hz)
-    packets = packets or _default_window(lengths, rate_hz)
+    packets = packets or default_window(labelled, lengths, rate_hz)
     longest = max(Timeline(item.recording, rate_hz).length for item in labelled)
     if longest < MIN_SHARE_OF_WINDOW * min(packets, (spec and spec.shortest) or packets):
         raise InputError(
@@ -117,17 +113,3 @@ def _common_rate(labelled: Sequence[Labelled], options: DataOptions) -> float | 
             f"{untimed[0].name} has no packet times, unlike the others; give --packet-rate"
         )
     return rate_hz
-
-
-def _default_window(lengths: Sequence[int], rate_hz: float | None) -> int:
-    packets = max(2, statistics.median_high(lengths))
-    if packets <= (_LONGEST_TAKE_S * rate_hz if rate_hz else _LONGEST_TAKE_ROWS):
-        return packets
-    window = max(2, round(_CONTINUOUS_WINDOW_S * rate_hz)) if rate_hz else _CONTINUOUS_WINDOW_ROWS
-    warnings.warn(
-        f"the recordings last about {packets:,} packets, so they are cut into windows of "
-        f"{window:,}; --window sets another length",
-        CsiWarning,
-        stacklevel=2,
-    )
-    return window

@@ -1,6 +1,7 @@
 """The input description: everything that shapes what a model sees, and what it may answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 
 from csi_edge.errors import InputError
 from csi_edge.features.settings import FeatureSettings
@@ -83,6 +84,21 @@ class SignalProfile:
 
 
 @dataclass(frozen=True)
+class LabelSequence:
+    """How the classes followed each other in training; see `events.decoder`. Recordings of one
+    label each leave it empty."""
+
+    # label -> the usual length in ticks, and the deviation of its logarithm
+    durations: dict[str, tuple[float, float]] = field(default_factory=dict)
+    successors: dict[str, dict[str, int]] = field(default_factory=dict)  # label -> next -> count
+
+    def __post_init__(self) -> None:
+        numbers = [*chain(*self.durations.values(), *map(dict.values, self.successors.values()))]
+        if not all(1e-3 <= number <= 1e15 for number in numbers):
+            raise InputError("the classes' durations or successors are out of range")
+
+
+@dataclass(frozen=True)
 class InputSpec:
     """Saved with the run and inside every exported model, and versioned with them."""
 
@@ -101,6 +117,7 @@ class InputSpec:
     file_per_receiver: bool = False
     scene: SignalProfile | None = None  # for live recognition
     min_receivers: int | None = None  # that it needs alive, the others held constant; None: all
+    sequence: LabelSequence | None = None  # None in version 1, whose events are runs of a label
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:
@@ -130,6 +147,17 @@ class InputSpec:
     def needed_rate_hz(self) -> float | None:
         """How many different packets a second the model saw in training."""
         return min(filter(None, (self.rate_hz, self.packet_rate_hz)), default=None)
+
+    def spell(self, packets: float) -> str:
+        """A length in seconds, if the packets have a pace."""
+        rate_hz = self.rate_hz or self.packet_rate_hz
+        return f"{round(packets / rate_hz, 2):g} s" if rate_hz else f"{packets:,.0f} packets"
+
+    @property
+    def window(self) -> str:
+        """Its length, in words."""
+        timed = self.rate_hz or self.packet_rate_hz
+        return self.spell(self.packets) + (f" ({self.packets:,} packets)" if timed else "")
 
 
 def check_rate(rate_hz: float | None) -> None:

@@ -34,7 +34,7 @@ def add_data_options(parser: argparse.ArgumentParser, labelled: bool = True) -> 
             "--window",
             metavar="LENGTH",
             help="in packets (300) or time (12s); longer recordings give several windows "
-            "(default: the median length)",
+            "(default: a whole take, or 10 s of a lasting activity)",
         )
         group.add_argument(
             "--rate",

@@ -12,6 +12,7 @@ from pathlib import Path
 from csi_edge.atomic import holding
 from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.entries import field_name
+from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
@@ -159,6 +160,7 @@ def compare(
         data=str(dataset.path),
         simulated=dataset.simulated,
         windows=len(dataset),
+        window=fit_spec(dataset).window,
         labels=list(dataset.labels),
         protocol=str(plan),
         field=plan.field,

@@ -102,6 +102,7 @@ class Evaluation:
     data: str
     simulated: bool
     windows: int
+    window: str  # its length, in words
     labels: list[str]
     protocol: str
     field: str | None  # whose values were the test sets

@@ -14,8 +14,8 @@ class TextTable(NamedTuple):
 
 def describe(evaluation: Evaluation) -> str:
     return (
-        f"{evaluation.data}: {evaluation.windows} {'simulated ' * evaluation.simulated}windows, "
-        f"{len(evaluation.labels)} classes, {evaluation.protocol}; in percent, where "
+        f"{evaluation.data}: {evaluation.windows} {'simulated ' * evaluation.simulated}windows "
+        f"of {evaluation.window}, {len(evaluation.labels)} classes, {evaluation.protocol}; in percent, where "
         f"chance is {100 * evaluation.chance:.1f}"
     )
 
