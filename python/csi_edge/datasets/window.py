@@ -67,7 +67,7 @@ def _are_single_motions(takes: Sequence["Labelled"], lengths: Sequence[int], lea
 
 
 def _with_margins(span: Span, labelled: Sequence[Span]) -> Span:
-    """A controller logs a motion without its rests, which are then the unlabelled time around it."""
+    """A controller logs a motion without its rests, which are the unlabelled time around it."""
     start, stop = span
     margin = (stop - start) // (_PARTS - 2)
     before = [min(end, start) for first, end in labelled if first < start]

@@ -57,11 +57,13 @@ class Detector(ABC):
             return Answer(probabilities=probabilities)
         return Answer(label, round(confidence, 4), probabilities)
 
-    def _prediction(self, ticks: TickBuffer, answer: Answer, state: State) -> Prediction:
+    def _prediction(
+        self, ticks: TickBuffer, answer: Answer, state: State, likely: str | None = None
+    ) -> Prediction:
         shares = [] if answer.probabilities is None else answer.probabilities.tolist()
         by_label = {name: round(p, 4) for name, p in zip(self._model.labels, shares, strict=False)}
         now = ticks.time(ticks.end - 1)
-        return Prediction(now, answer.label, answer.confidence, state, by_label)
+        return Prediction(now, answer.label, answer.confidence, state, by_label, likely)
 
     def _report(
         self,

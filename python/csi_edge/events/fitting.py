@@ -1,13 +1,16 @@
-"""Fitting the motion detector, and the rest of a `SignalProfile`, to the training examples."""
+"""Fitting to the training examples what events are found by: the motion detector with the rest of
+a `SignalProfile`, and the `LabelSequence`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.datasets.entries import folded
 from csi_edge.events.motion import (
     LEVELS_PER_S,
     SCALES,
@@ -17,7 +20,13 @@ from csi_edge.events.motion import (
     motion_levels,
     shape_distances,
 )
-from csi_edge.features.spec import InputSpec, MeterSettings, Segmentation, SignalProfile
+from csi_edge.features.spec import (
+    InputSpec,
+    LabelSequence,
+    MeterSettings,
+    Segmentation,
+    SignalProfile,
+)
 from csi_edge.streams.mask import live_columns
 from csi_edge.streams.recording import Span
 
@@ -31,6 +40,7 @@ _ABOVE_NOISE = 0.05
 _CLEARLY_MOVING, _SHARE_OF_LIVELIEST = 0.15, 0.5
 _CLEAR_SHARE = 0.8  # of a class's examples, for it to count as a motion or as rest
 _MOST_SHAPES, _LEAST_TOLERANCE_DB = 12, 1.0
+_LEAST_DEVIATION = 0.2  # of the logarithm of a class's duration
 
 
 class Trace(NamedTuple):
@@ -68,6 +78,46 @@ def fit_profile(
         if motions and motions.pause == _least_pause(fitted[-1].meter, spec):
             break  # no motion falls apart
     return next((scene for scene in reversed(fitted) if scene.motions), fitted[-1])
+
+
+def fit_sequence(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> LabelSequence:
+    """From the labelled segments that hold `examples`. What `spec` knows already is kept."""
+    by_recording = defaultdict(list)
+    for example in examples:
+        by_recording[example.number].append(example)
+    known = spec.sequence or LabelSequence()
+    successors = defaultdict(Counter[str], {k: Counter(v) for k, v in known.successors.items()})
+    lengths = defaultdict(list)
+    for each in by_recording.values():
+        segments, runs = _segments(dataset, each, spec), dataset.timeline(each[0], spec).runs
+        for label, start, stop in segments:
+            if any(first < start and stop < end for first, end in runs):  # it was seen whole
+                lengths[label].append(stop - start)
+        for (label, _, stop), (following, start, _) in pairwise(segments):
+            if following != label and start - stop <= spec.packets:
+                successors[label][following] += 1
+    durations = dict(known.durations)
+    for label, logs in ((label, np.log(each)) for label, each in lengths.items()):
+        # A few segments are no proof of regularity, so one more counts as lying far out.
+        deviation = max(float(np.sqrt(logs.var() + 1 / len(logs) ** 2)), _LEAST_DEVIATION)
+        durations[label] = round(float(np.exp(logs.mean())), 1), round(deviation, 3)
+    return LabelSequence(durations, {label: dict(each) for label, each in successors.items()})
+
+
+def _segments(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
+) -> list[tuple[str, int, int]]:
+    """Those of one recording that hold `examples`. Two of one label that touch are one."""
+    timeline, names = dataset.timeline(examples[0], spec), {folded(n): n for n in spec.labels}
+    middles = np.sort([sum(timeline.ticks(each.span)) // 2 for each in examples])
+    found: list[tuple[str, int, int]] = []
+    for label, start, stop in dataset.segments(examples[0], spec):
+        if np.diff(np.searchsorted(middles, [start, stop])) and (name := names.get(folded(label))):
+            if found and found[-1][0] == name and start <= found[-1][2] + 1:
+                _, start, end = found.pop()
+                stop = max(stop, end)
+            found.append((name, start, stop))
+    return found
 
 
 def _fit_at_scale(

@@ -202,7 +202,9 @@ class SeparateMotions(Detector):
             self.window = None
             if self._before:
                 answer = self._classify(self._before, start, self._stop)
-            return self._prediction(self._ticks, answer.withheld(), "moving")
+            return self._prediction(
+                self._ticks, answer.withheld(), "moving", self._likely(answer, start)
+            )
         if end <= self._done_until:
             return self._prediction(self._ticks, self._done, "done")
         self.window = None
@@ -213,6 +215,15 @@ class SeparateMotions(Detector):
         return self._prediction(
             self._ticks, answer if answer.label in self._rest_labels else Answer(), "rest"
         )
+
+    def _likely(self, answer: Answer, start: int) -> str | None:
+        """The likeliest of the motions that last as long as this one has, however unsure."""
+        if answer.probabilities is None:
+            return None
+        chances = dict(zip(self._model.labels, answer.probabilities.tolist(), strict=True))
+        lengths = self._motions.lengths.items()
+        possible = (label for label, (_, most) in lengths if self._stop - start <= _LONGER * most)
+        return max((k for k in possible if k in chances), key=chances.__getitem__, default=None)
 
     def _first_tick(self, start: int, stop: int) -> int:
         constant, slope = self._motions.lead

@@ -15,8 +15,8 @@ class TextTable(NamedTuple):
 def describe(evaluation: Evaluation) -> str:
     return (
         f"{evaluation.data}: {evaluation.windows} {'simulated ' * evaluation.simulated}windows "
-        f"of {evaluation.window}, {len(evaluation.labels)} classes, {evaluation.protocol}; in percent, where "
-        f"chance is {100 * evaluation.chance:.1f}"
+        f"of {evaluation.window}, {len(evaluation.labels)} classes, {evaluation.protocol}; "
+        f"in percent, where chance is {100 * evaluation.chance:.1f}"
     )
 
 
