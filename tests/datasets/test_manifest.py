@@ -207,6 +207,16 @@ def test_labels_are_found_under_other_names_and_in_folders(tmp_path, load, table
     assert load(tmp_path).labels == ("a", "b")
 
 
+def test_a_manifest_for_each_split(tmp_path, load):
+    write_all(tmp_path, *DAYS)
+    (tmp_path / "train.csv").write_text("file,label\n1,a")
+    (tmp_path / "test.csv").write_text("file,label\n2,b")
+    assert [(e.label, e.fields["split"]) for e in load(tmp_path).examples] == [
+        ("b", "test"),
+        ("a", "train"),
+    ]
+
+
 @pytest.mark.parametrize("text", ["walk\nsit\n", "id,label\n0,walk\n1,sit\n"])
 def test_a_list_of_the_classes_is_no_manifest(tmp_path, load, text):
     (write_all(tmp_path, "walk/1.pcap", "sit/2.pcap") / "labels.csv").write_text(text)

@@ -198,6 +198,18 @@ def test_an_array_that_labels_no_one_file_is_not_passed_over(tmp_path, load):
         load(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "other", [{"x": 1, "y": 2}, {"y": STACK[0, :, 1]}, {"target": STACK[0, :, :2]}, {"gyro_y": 3}]
+)
+def test_a_position_is_no_label(tmp_path, load, other):
+    for number, name in enumerate(["sit", "walk"]):
+        (tmp_path / name).mkdir()
+        moved = {key: value + number for key, value in other.items()}
+        np.savez(tmp_path / name / "1.npz", csi=STACK[number], **moved)
+        np.savez(tmp_path / name / "2.npz", csi=STACK[number + 2], **other)
+    assert load(tmp_path).layout == "folders"
+
+
 def test_shuffled_rows_are_refused(tmp_path, load):
     write_log(tmp_path / "all.csv", np.arange(200) % 3)
     with pytest.raises(InputError, match="rows are shuffled"):

@@ -14,17 +14,8 @@ from csi_edge.formats import sniff
 CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cmplx", ".csi")  # worth a warning when they hold no CSI
 _SHARED_SUFFIXES = {".csv", ".txt", ".json", ".npy", ""}  # notes and labels have these too
 _NO_DATA_SUFFIXES = {
-    ".md",
-    ".pdf",
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".svg",
-    ".mp4",
-    ".avi",
-    ".wav",
-    ".py",
-    ".m",
+    *(".md", ".pdf", ".html", ".py", ".m", ".log", ".xml", ".yaml", ".bag"),
+    *(".png", ".jpg", ".jpeg", ".bmp", ".svg", ".mp4", ".avi", ".mkv", ".mov", ".wav"),
 }
 _GROUP_FOLDER = re.compile(
     r"(?P<field>person|user|subject|participant|volunteer|day|session|room|location|loc|env|"

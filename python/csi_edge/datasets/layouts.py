@@ -123,8 +123,10 @@ def _label_without_pattern(
     for file in files:
         below.get(next((p for p in file.parents if p in below), root), []).append(file)
     entries = []
-    for path, (folder, inside) in zip(manifests, below.items(), strict=True):
-        split = {"split": name} if (name := split_name(str(folder.relative_to(root)))) else {}
+    for path in manifests:
+        folder = root if manifest else path.parent
+        name = split_name(str(path.relative_to(root))) if len(manifests) > 1 else None
+        split, inside = {"split": name} if name else {}, below[folder]
         try:
             listed = read_manifest(path, folder, inside, options.reading)
         except InputError as error:

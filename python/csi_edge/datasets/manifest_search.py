@@ -7,7 +7,7 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from csi_edge.datasets.entries import Entry
+from csi_edge.datasets.entries import Entry, split_name
 from csi_edge.datasets.folders import CAPTURE_SUFFIXES
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.errors import InputError
@@ -20,13 +20,13 @@ _LABELS_NAME = re.compile("manifest|label|annotation|ground.?truth", re.IGNORECA
 
 
 def find_manifests(root: Path, files: list[Path]) -> list[Path]:
-    """The manifest at the top, or else one in each of several folders."""
+    """The manifest at the top, or one for each split, or else one in each of several folders."""
     tables = defaultdict(list)
     for path in files:
         named = bool(_LABELS_NAME.search(path.stem))
         if path.suffix.lower() in _SHEETS + _NOTES * named and (named or path.parent == root):
             tables[path.parent].append(path)
-    found: dict[Path, Path] = {}
+    found: dict[Path, list[Path]] = {}
     names = cache(lambda: _Names(root, files))
     for folder in sorted(tables):
         if found.keys() & folder.parents:
@@ -40,13 +40,13 @@ def find_manifests(root: Path, files: list[Path]) -> list[Path]:
             or [path for path in named_so if names().may_be_labelled_by(path)]
             or [path for path in others if is_manifest(path)]
         )
-        if len(likely) > 1:
+        if len(likely) > max(len({split_name(path.stem) for path in likely} - {None}), 1):
             raise InputError(
                 f"{folder}: choose {likely[0].name} or {likely[1].name} with --manifest"
             )
         if likely:
-            found[folder] = likely[0]
-    return list(found.values())
+            found[folder] = likely
+    return [path for paths in found.values() for path in paths]
 
 
 class _Names:

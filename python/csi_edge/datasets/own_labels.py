@@ -40,7 +40,7 @@ def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
     for path in names.keys() - marked if marked else ():
         alike[pairing_key(names[path])].append(path)
         beside[path.parent].append(path)
-    pairs = {}
+    pairs: dict[Path, Path] = {}
     for path in sorted(marked):
         recordings = list(filter(sniff, alike[pairing_key(names[path])]))
         if not recordings and not pairing_key(path.stem):  # such as labels.npy

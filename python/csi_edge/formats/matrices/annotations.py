@@ -1,5 +1,6 @@
 """The labels that a table or array carries: for all of it, for runs of rows, or for examples."""
 
+import math
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -97,7 +98,7 @@ def _annotations(
 ) -> list[Annotation]:
     if labels is None and (pickled := next(filter(is_label_name, variables.pickled), None)):
         raise InputError(f"its labels {pickled} are pickled objects; save them with .astype(str)")
-    own = [name for name in variables.shapes if is_label_name(name)]
+    own = [name for name in variables.shapes if _holds_labels(variables, name)]
     own.sort(key=lambda name: role_of(name) != "label")
     keyed = {pairing_key(name): name for name in reversed(own)}
     # X_train and X_test may lie in one file.
@@ -110,14 +111,11 @@ def _annotations(
     found = []
     for name in stacks if is_split else [variables.samples(options.variable).main]:
         shape = variables.shapes[name]
-        fitting = (each for each in own if max(variables.shapes[each], default=1) in (*shape, 1))
-        source = keyed.get(pairing_key(name)) if pairing_key(name) in keyed else next(fitting, None)
+        named = (each for each in own if role_of(each) or "label" in plain_name(each))
+        fitting = (n for n in named if max(variables.shapes[n], default=1) in (*shape, 1))
+        source = keyed.get(pairing_key(name)) or next(fitting, None) or keyed.get(())
         values = labels if labels is not None or source is None else _as_labels(variables, source)
-        count = (
-            shape[options.axes.index("e")]
-            if options.axes and "e" in options.axes[: len(shape)]
-            else None
-        )
+        count = dict(zip(options.axes or "", shape, strict=False)).get("e")
         if values is not None and not options.axes and len(values) > 1:
             count = stack_size(variables, name, len(values))
         if values is not None and not count and len(values) not in (1, *shape):
@@ -129,6 +127,19 @@ def _annotations(
         elif values is not None:
             found += _runs(Matrix("", variables, options, len(values)), values, dividing)
     return found
+
+
+def _holds_labels(variables: Variables, name: str) -> bool:
+    """A y or a target may as well be a position."""
+    if role_of(name) == "label" or not is_label_name(name):
+        return role_of(name) == "label"
+    is_coordinate = variables.shapes.get("x") == variables.shapes[name]
+    if is_coordinate or variables.first_column or not math.prod(variables.shapes[name]):
+        return False
+    with suppress(InputError):
+        labels = set(_as_labels(variables, name))
+        return name in variables.texts or not any("." in label for label in labels)
+    return False
 
 
 def _as_labels(variables: Variables, name: str) -> Array:

@@ -211,7 +211,7 @@ def _packets_of(record: object) -> list[dict[str, Any]]:
 
 def _fields(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Numbers, text and arrays of numbers, with those of inner records under dotted names."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in record.items():
         kind = type(value)
         if kind is dict and prefix.count(".") < DEEPEST:
