@@ -232,3 +232,8 @@ def test_the_trees_that_users_bring(real_data, load):
     assert load(real_data / "cases/trees/pendulum", pattern=pattern).labels == ("30", "60", "85")
     stack = load(real_data / "cases/stack_with_labels.npz")
     assert (len(stack.examples), len(stack.labels)) == (12, 3)
+
+
+def test_csi_info_shows_a_stack_as_a_data_set(tmp_path, cli):
+    np.savez(tmp_path / "a.npz", X=STACK, y=CLASSES)
+    assert "0: 4, 1: 4, 2: 4" in cli("info", tmp_path / "a.npz").out

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -52,10 +53,21 @@ def examine(name: str, options: DataOptions, drawn: bool = False) -> Iterator[In
         yield _capture(name, options, drawn)
     elif is_model(path):
         yield _model(path)
-    elif options.manifest or (not sniff(path) and is_manifest(path)):
+    elif options.manifest or _is_dataset(path, options):
         yield _dataset(path, options)
     else:
         yield _capture(name, options, drawn)
+
+
+def _is_dataset(file: Path, options: DataOptions) -> bool:
+    """A manifest, or a stack of examples with their labels."""
+    if (format := sniff(file)) not in ("npy", "npz", "mat", "hdf5"):
+        return not format and is_manifest(file)
+    from csi_edge.datasets.layouts import find_entries
+
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=CsiWarning):
+        return find_entries(file, options).entries[0].files[0].example is not None
+    return False
 
 
 def _examine_folder(folder: Path, options: DataOptions, drawn: bool) -> Iterator[InfoReport]:

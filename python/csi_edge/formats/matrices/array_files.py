@@ -8,7 +8,6 @@ from functools import cache
 from typing import IO, Any
 
 import numpy as np
-from numpy.lib import format as npy
 
 from csi_edge.errors import InputError, MissingExtraError
 from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_VARIABLES, check_values
@@ -17,6 +16,8 @@ from csi_edge.formats.matrices.records import from_tree
 from csi_edge.formats.matrices.variables import Array, Ragged, Shape, Variables
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source, open_source, reporting_damage
+
+npy: Any = np.lib.format  # before NumPy 2.4 it has no type annotations
 
 _NUMBERS, _TEXTS = "iufcb", "US"
 _NTU_FI_ROWS = 3 * 114
@@ -80,7 +81,7 @@ def _open_npy(file: IO[bytes]) -> Variables:
         if (present := file.seek(0, io.SEEK_END) - start) < needed:
             raise InputError(f"is cut short: shape {shape} takes {needed} bytes, not {present}")
         file.seek(0)
-        return npy.read_array(file)
+        return np.asarray(npy.read_array(file))
 
     shapes = {"": shape} if dtype.kind in _NUMBERS + _TEXTS else {}
     return Variables(shapes, load, {""} if dtype.kind in _TEXTS else set())
