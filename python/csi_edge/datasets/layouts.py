@@ -15,6 +15,7 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.own_labels import (
     divide_stacks,
     label_by_content,
+    neighbours,
     only_repeat_folders,
     pair_label_files,
     refuse_stray_labels,
@@ -108,7 +109,7 @@ def _label_without_pattern(
     data: Path, files: list[Path], manifest: Path | None, options: DataOptions, left_out: list[str]
 ) -> tuple[Layout, list[Entry]]:
     root = data if data.is_dir() else data.parent
-    nearby = files if data.is_dir() else list(root.iterdir())
+    nearby = files if data.is_dir() else neighbours(data)
     label_files = {} if manifest else pair_label_files(root, nearby)
     paired = set(label_files.values())
     files = [path for path in files if path not in paired]

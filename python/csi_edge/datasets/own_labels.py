@@ -1,11 +1,12 @@
 """Labels that tables and arrays carry themselves: in a column, an array, or a file beside them."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from csi_edge.datasets.entries import Entry, folded, split_name
@@ -22,8 +23,10 @@ from csi_edge.formats.matrices.annotations import (
     read_annotations,
     read_label_file,
 )
-from csi_edge.formats.matrices.variables import is_label_name, plain_name
+from csi_edge.formats.matrices.variables import LABEL_WORDS, is_label_name, plain_name
 
+_NUMBER = re.compile(r"\d+")
+_LABEL_WORD = re.compile(f"(?<![a-z])({'|'.join(LABEL_WORDS)})(?![a-z])", re.IGNORECASE)
 _ARRAY_SUFFIXES = {".npy", ".npz", ".mat", ".h5", ".hdf5"}
 _SUFFIXES = {".csv", ".tsv", ".txt", *_ARRAY_SUFFIXES}
 
@@ -49,6 +52,16 @@ def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
         if recordings and _holds_labels(path):
             pairs |= dict.fromkeys(recordings, path)
     return pairs
+
+
+def neighbours(recording: Path) -> list[Path]:
+    """All that `pair_label_files` needs of one file's folder, which may hold thousands."""
+    numbers = _NUMBER.findall(recording.stem)
+    names = [name for name in os.listdir(recording.parent) if name != recording.name]  # noqa: PTH208
+    marked = set(filter(_LABEL_WORD.search, names))
+    likely = [name for name in marked if _NUMBER.findall(name.rpartition(".")[0]) in ([], numbers)]
+    rival = (name for name in names if name not in marked and name.endswith(recording.suffix))
+    return [recording, *map(recording.with_name, chain(likely, islice(rival, 1)))]
 
 
 def refuse_stray_labels(files: Sequence[Path]) -> None:
