@@ -16,7 +16,8 @@ TickRing::TickRing(RowFormat format, size_t receivers, Grid grid, bool resamples
       slots_(resamples ? capacity : 2 * capacity),
       rows_added_(receivers),
       times_(resamples ? 0 : kTimesKept) {
-  if (!capacity || !receivers || 3.0 * capacity * receivers * format.bytes() > SIZE_MAX / 2) {
+  if (!capacity || !receivers ||
+      3.0 * capacity * receivers * format.bytes() > 0.5 * double(SIZE_MAX)) {
     throw std::length_error("no such buffer of ticks can be made");
   }
   rows_.resize(receivers * receiver_bytes());
