@@ -88,9 +88,6 @@ class TaughtModel(Model):
     def probabilities(self, windows: ArrayLike) -> Floats:
         return np.exp(self.logits(windows))
 
-    def remembering(self) -> Model:
-        return self
-
     def predict_recording(self, timeline: "Timeline") -> tuple[Classification, int]:
         """All of it is one window, so that rests do not count and no cycle is cut."""
         timeline.check(self.spec)
