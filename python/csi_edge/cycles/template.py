@@ -75,7 +75,9 @@ class Fit:
         """(frames, receivers): each frame's dot product with its point."""
         points = self.template.points[self.path]
         directions = self.frames.directions.reshape(points.shape)
-        return np.asarray(np.einsum("trk,trk->tr", directions, points))
+        return np.asarray(
+            np.einsum("trk,trk->tr", directions, points) * ~self.frames.still[:, None]
+        )
 
     @cached_property
     def expected(self) -> Floats:
@@ -85,8 +87,17 @@ class Fit:
 
     @cached_property
     def likeness(self) -> float:
-        """A correlation: 1 for the template itself, and near 0 for another motion."""
+        """About 1 for the same motion, however noisy the frames are, and near 0 for another."""
         lengths = float(self.expected.sum() * self.frames.activity.sum()) ** 0.5
+        return float(self.agreement.sum()) / max(lengths, 1)
+
+    @cached_property
+    def correlation(self) -> float:
+        """Unlike `likeness` it counts noise and still frames, so noise does not raise it."""
+        frames, energies = self.frames, self.template.energies[self.path]
+        directions = frames.directions.reshape(*energies.shape, -1)
+        own = np.einsum("trk,trk->tr", directions, directions) / np.maximum(frames.weights, 1e-3)
+        lengths = float(own.sum() * (frames.weights * energies).sum()) ** 0.5
         return float(self.agreement.sum()) / max(lengths, 1)
 
     @property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge._engine import Passage
-from csi_edge.cycles.frames import Frames
+from csi_edge.cycles.frames import Flags, Frames
 from csi_edge.cycles.judging import Flaw, Performance, aborted_at
 from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, Repertoire, TaughtMotion
 from csi_edge.cycles.template import WHOLE
@@ -18,6 +18,7 @@ _LEAST_ABORTED = 0.12  # of a cycle; with less done, the movement is unknown
 _WAY_BACK = 1.5  # times as long as the way there, and a rest, at most
 _MOST_OFF_PATH = 0.6  # of a cycle
 _LATEST_JOIN = 0.4  # of an endless cycle, for that lap to count
+_STEADY_FRAMES = 20  # a movement has this many in a row, more than one wild packet disturbs
 _KEPT_FRAMES = 16  # before those that are accounted for, since passages overlap
 
 
@@ -30,6 +31,19 @@ class Outcome(NamedTuple):
     completed: bool = False
     confidence: float = 0.0
     flaw: Flaw | None = None
+
+
+def movements_in(moving: Flags, rest_s: float, rate_hz: float) -> list[tuple[int, int]]:
+    """The spans between rests. Noise that flickers about the threshold makes none."""
+    frames = np.flatnonzero(moving)
+    steady = min(_STEADY_FRAMES, int(LEAST_MOVEMENT_S * rate_hz) + 1)
+    parts = np.split(frames, np.flatnonzero(np.diff(frames) > rest_s * rate_hz) + 1)
+    return [
+        (int(part[0]), int(part[-1]) + 1)
+        for part in parts
+        if len(part) > LEAST_MOVEMENT_S * rate_hz
+        and (part[steady:] - part[:-steady] <= steady + 2).any()
+    ]
 
 
 class CycleTracker:
@@ -163,14 +177,10 @@ class CycleTracker:
     def _close_gap(self, stop: int) -> list[Outcome]:
         """Account for the frames up to `stop`, which belong to no passage."""
         first, rest = self._accounted, REST_S * self._rate_hz
-        movements = []
+        found = []
         if first < min(stop, self.moved_until):
-            moving = first + np.flatnonzero(self._frames(first, stop).moving)
-            movements = np.split(moving, np.flatnonzero(np.diff(moving) > rest) + 1)
-        least = LEAST_MOVEMENT_S * self._rate_hz
-        found = [
-            Outcome(int(each[0]), int(each[-1]) + 1) for each in movements if len(each) > least
-        ]
+            spans = movements_in(self._frames(first, stop).moving, REST_S, self._rate_hz)
+            found = [Outcome(first + began, first + ended) for began, ended in spans]
         if broken := self._broken_off:
             way_back = found[0] if found and found[0].start < broken.stop + rest else None
             longest = _WAY_BACK * (broken.stop - broken.start) + rest

@@ -1,6 +1,6 @@
 """Finding the motions that repeat: an endless cycle, those between rests, and those without."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,42 +11,45 @@ from csi_edge.cycles.tracking import LEAST_MOVEMENT_S
 from csi_edge.teaching.endless import find_endless
 from csi_edge.teaching.material import Material, Stretch, spread
 from csi_edge.teaching.recurrence import motifs
-from csi_edge.teaching.refinement import Finding, chance_likeness, finding_of
+from csi_edge.teaching.refinement import Prototype, above_chance, backwards, prototype_of
 
-Group = tuple[Finding, list[Stretch]]  # and its cycles
+Group = tuple[Prototype, list[Stretch]]  # and its cycles
 
 LEAST_CYCLES = 3
 _MOST_COMPARED = 200  # movements in one round
 _MOST_MISSES = 40  # movements in a row that are like no other
 _SPEED_RANGE = 1.9  # the most by which two cycles of a motion differ in duration
-_ABOVE_CHANCE = 0.45  # of the way from chance to 1: less alike is no repeat
+_PAIR_ABOVE_CHANCE, _GROUP_ABOVE_CHANCE = 0.25, 0.3  # less alike than this is no repeat
+_TIMES_CHANCE = 2.2  # a likeness this high is clear; so is one that falls short of 1 by only
+_EXACT = 0.3  # this share of what chance does
 _SAME_PATH = 0.4  # of two cycles' likeness must hold throughout
 _SAME_PATH_FRAMES = 25
 _ON_PATH = 0.5  # of a known motion's likeness must hold throughout a cycle of it
+_NEAR_BEST = 0.6  # of the best motif's worth: a lesser one waits for the next round
 _ACCOUNTED = 0.85  # of a movement: with this share explained it is nothing new
 _RARE = 0.25  # as often as a motion that it resembles: rarer than this, it is that one's fault
 
 
 class Discovery:
-    """Collects findings until no unexplained movement repeats."""
+    """Collects prototypes until no unexplained movement repeats."""
 
     def __init__(self, material: Material, within: Sequence[Stretch] | None = None) -> None:
-        self.findings: list[Finding] = []
+        self.prototypes: list[Prototype] = []
         self._material = material
         self._explained = np.full(len(material.frames), within is not None)
         for stretch in within or ():
             self._explained[slice(*stretch)] = False
-        # For each frame, the count of the commonest motion that goes the same way there.
+        # For each frame, the count of the commonest motion of which it may be a fault.
         self._resembled = np.zeros(len(material.frames), np.int32)
 
-    def run(self) -> list[Finding]:
+    def run(self) -> list[Prototype]:
         while (endless := find_endless(self._material, self.unexplained())) and self._add(*endless):
             pass
         while sum(self._add(*group) for group in self._groups()):
             pass
-        while any(self._add(*group) for group in self._grown()):
+        while self._add_motifs():
             pass
-        return list(self.findings)
+        return list(self.prototypes)
 
     def unexplained(self) -> list[Stretch]:
         return [each for each in self._material.movements if not self._is_explained([each])]
@@ -54,47 +57,52 @@ class Discovery:
     def explain(self, stretch: Stretch) -> None:
         self._explained[slice(*stretch)] = True
 
-    def leftovers(self) -> list[Finding]:
-        """The movements between rests that came too seldom to be findings."""
-        return [finding for finding, _ in self._groups(least=1)]
+    def leftovers(self) -> list[Prototype]:
+        """The movements between rests that came too seldom to be prototypes."""
+        return [prototype for prototype, _ in self._groups(least=1)]
 
     def _groups(self, least: int = LEAST_CYCLES) -> list[Group]:
         closed = [each for each in self.unexplained() if self._material.is_closed(each)]
         return groups_of(self._material, closed, least)
 
-    def _grown(self) -> Iterator[Group]:
-        material = self._material
+    def _add_motifs(self) -> bool:
+        material, least_worth = self._material, 0.0
         for motif in motifs(material, ~self._explained):
-            long_enough = motif.stretch.length > 2 * LEAST_MOVEMENT_S * material.rate_hz
-            if long_enough and (group := gather(material, motif.stretch, motif.others)):
-                yield group[0]._replace(cycles=motif.occurrences), group[1]
+            too_short = motif.stretch.length <= 2 * LEAST_MOVEMENT_S * material.rate_hz
+            if too_short or motif.worth < least_worth or self._is_explained([motif.stretch]):
+                continue
+            group = gather(material, motif.stretch, motif.others)
+            if group and self._add(group[0]._replace(cycles=motif.occurrences), group[1]):
+                least_worth = least_worth or _NEAR_BEST * motif.worth
+        return least_worth > 0
 
-    def _add(self, finding: Finding, members: list[Stretch]) -> bool:
+    def _add(self, prototype: Prototype, members: list[Stretch]) -> bool:
         """Unless it is made of known motions, or is a fault of one that happened a few times."""
-        if len(self.findings) == MOST_MOTIONS or not members or self._is_explained(members):
+        if len(self.prototypes) == MOST_MOTIONS or not members or self._is_explained(members):
             return False
         resembled = np.concatenate([self._resembled[slice(*each)] for each in members])
-        if finding.cycles < _RARE * np.quantile(resembled, 0.6):
+        if prototype.cycles < _RARE * np.quantile(resembled, 0.6):
             return False
-        cycles, covered = 0, []
-        for _, stretch, fit in self._material.follow([finding.template], finding.threshold):
-            covered.append(stretch)
+        cycles, covered = 0, []  # the latter: where it was followed in part, or with a detour
+        for _, stretch, fit in self._material.follow([prototype.template], prototype.threshold):
             cycles += fit.is_whole
-            performance = Performance(fit, self._material.rate_hz, finding.likeness)
+            performance = Performance(fit, self._material.rate_hz, prototype.likeness)
             on_path = fit.is_whole and performance.local_likeness.min() > _ON_PATH
-            if on_path or finding.template.endless:
+            if on_path or prototype.template.endless:
                 self.explain(stretch)
+            else:
+                covered.append(stretch)
         for stretch in covered:
             part = self._resembled[slice(*stretch)]
             np.maximum(part, cycles, out=part)
         for stretch in members:
             self.explain(stretch)
-        self.findings.append(finding)
+        self.prototypes.append(prototype)
         return True
 
     def _is_explained(self, stretches: Sequence[Stretch]) -> bool:
         parts = [self._explained[slice(*e)][self._material.moving[slice(*e)]] for e in stretches]
-        return bool(np.concatenate(parts).mean() >= _ACCOUNTED)
+        return bool(sum(map(np.count_nonzero, parts)) >= _ACCOUNTED * sum(map(len, parts)))
 
 
 def groups_of(material: Material, movements: Sequence[Stretch], least: int) -> list[Group]:
@@ -119,16 +127,24 @@ def gather(
     template = Template.of(material[first])
     for _ in range(2):
         fits = [template.fit(material[each]) for each in pool]
-        chance = chance_likeness(template, spread(fits, 8))
+        chance = backwards(template, spread(fits, 8))
         same = {e: fit for e, fit in zip(pool, fits, strict=True) if _repeats(fit, chance)}
         if len(same) < min(least, 2):
             return None
-        finding = finding_of(list(same.values()))
-        template = finding.template
-    return (finding, list(same)) if len(same) >= least else None
+        prototype = prototype_of(list(same.values()))
+        template = prototype.template
+    repeats = len(same) == 1 or _is_no_accident(prototype)
+    return (prototype, list(same)) if len(same) >= least and repeats else None
 
 
-def _repeats(fit: Fit, chance: float) -> bool:
-    if fit.reach < 0.9 or fit.likeness < chance + _ABOVE_CHANCE * (1 - chance):
+def _is_no_accident(prototype: Prototype) -> bool:
+    """In a plain signal, a person who sits down in the same chair each time comes close."""
+    likeness, chance = prototype.likeness, prototype.chance
+    clear = likeness >= _TIMES_CHANCE * chance or 1 - likeness <= _EXACT * (1 - chance)
+    return clear and prototype.lead >= _GROUP_ABOVE_CHANCE
+
+
+def _repeats(fit: Fit, by_chance: list[Fit]) -> bool:
+    if fit.reach < 0.9 or above_chance([fit], by_chance) < _PAIR_ABOVE_CHANCE:
         return False
     return bool(fit.local_likeness(_SAME_PATH_FRAMES, fit.likeness)[:, -1].min() > _SAME_PATH)

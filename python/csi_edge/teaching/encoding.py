@@ -14,6 +14,7 @@ _WINDOW = 24  # frames over which energy is measured
 _MOST_WINDOWS = 1500
 _WHITENING = 0.35  # 0.5 would make all components equally strong
 _ROUGHNESS = np.array([1, -3, 3, -1], np.float32) / np.float32(20**0.5)  # passes little but noise
+_BURSTS = 4.0  # the most by which noise is taken to exceed that of the calm windows
 _COLOUR = 4.0  # how far above its white part the noise of a rest may lie
 _TINY = 1e-10
 
@@ -71,7 +72,9 @@ def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, 
     roughness = np.mean((rough @ axes) ** 2, axis=1)
     calm = roughness.sum(axis=1) <= np.quantile(roughness.sum(axis=1), 0.3)
     white = roughness[calm].mean(axis=0)
-    gains = np.sqrt(np.maximum(1 - white / variances, 0.02)) * variances**-_WHITENING
+    # Real noise comes in bursts, as from a subcarrier that flickers. Quick motion is rough too.
+    bursts = np.clip(roughness.mean(axis=0), white, _BURSTS * white)
+    gains = np.sqrt(np.maximum(1 - bursts / variances, 0.02)) * variances**-_WHITENING
     basis = (axes * gains).astype(np.float32)
 
     energies = np.mean(np.sum((change @ basis) ** 2, axis=2), axis=1)

@@ -10,7 +10,7 @@ from csi_edge.cycles.repertoire import LONGEST_CYCLE_S
 from csi_edge.cycles.template import Samples, Template, average
 from csi_edge.teaching.material import Material, Stretch, spread
 from csi_edge.teaching.recurrence import motifs
-from csi_edge.teaching.refinement import Finding, finding_of
+from csi_edge.teaching.refinement import Prototype, prototype_of
 
 _SHORTEST_CYCLE_S = 1.0
 _LONG_MOVEMENT_S = 20.0
@@ -20,12 +20,12 @@ _ANALYSED_FRAMES = 40_000
 _FIRST_THRESHOLD = 0.2  # the first laps of a run can differ much, and must join the template
 _LEAST_COVERAGE = 0.85
 _CLEAR_EVIDENCE = 8.0  # times the median over all lags
-_ABOVE_CHANCE = 0.15
+_ABOVE_CHANCE = 0.15  # laps are long, so a faint likeness is no accident
 
 
 def find_endless(
     material: Material, movements: Sequence[Stretch]
-) -> tuple[Finding, list[Stretch]] | None:
+) -> tuple[Prototype, list[Stretch]] | None:
     """A cycle, and the long movements that consist of it."""
     long = [each for each in movements if each.length >= _LONG_MOVEMENT_S * material.rate_hz]
     if not long:
@@ -33,15 +33,15 @@ def find_endless(
     some = [Stretch(each.start, min(each.stop, each.start + _ANALYSED_FRAMES)) for each in long]
     some = spread(some, max(2, _ANALYSED_FRAMES // max(each.length for each in some)))
     tested = (_tested(material, some, *each) for each in _candidates(material, some))
-    finding = next(filter(None, tested), None)
-    if finding is None:
+    prototype = next(filter(None, tested), None)
+    if prototype is None:
         return None
-    long = [each for each in long if _coverage(material, finding, each) > _LEAST_COVERAGE / 2]
+    long = [each for each in long if _coverage(material, prototype, each) > _LEAST_COVERAGE / 2]
     # Progress counts from where the robot started.
-    template = finding.template
-    first = next(material.follow([template], _loose(finding), long[:1]), None)
+    template = prototype.template
+    first = next(material.follow([template], _loose(prototype), long[:1]), None)
     phase = first.fit.path[0] - (first.stretch.start - long[0].start) if first else 0
-    return finding._replace(template=template.from_point(int(phase))), long
+    return prototype._replace(template=template.from_point(int(phase))), long
 
 
 def _candidates(material: Material, movements: list[Stretch]) -> Iterator[tuple[Template, int]]:
@@ -56,9 +56,13 @@ def _candidates(material: Material, movements: list[Stretch]) -> Iterator[tuple[
     free = np.zeros(len(material.frames), np.bool_)
     for each in movements:
         free[slice(*each)] = True
-    for motif in [each for each in motifs(material, free) if each.endless][:2]:
+    grown = motifs(material, free)
+    for motif in [each for each in grown if each.endless][:2]:
         yield Template.of(material[motif.stretch], endless=True), _LEAST_LAPS
-    if 0 < evidence < _CLEAR_EVIDENCE:
+    laps = sum(-(-each.length // max(period, 1)) for each in movements)
+    is_short = len(movements) > 1 and all(e.length < _LEAST_LAPS * period for e in movements)
+    # Parts that come back more often than the supposed laps are motions in no fixed order.
+    if evidence < _CLEAR_EVIDENCE and is_short and all(e.occurrences <= laps for e in grown):
         yield _folded(material, movements, period), 1
 
 
@@ -71,28 +75,28 @@ def _folded(material: Material, movements: list[Stretch], period: int) -> Templa
 
 def _tested(
     material: Material, movements: list[Stretch], template: Template, whole_laps: int
-) -> Finding | None:
+) -> Prototype | None:
     laps = _LEAST_LAPS * len(template)
     movements = [each for each in movements if each.length > laps or not material.is_closed(each)]
     sightings = material.follow([template], _FIRST_THRESHOLD, movements)
     fits = [each.fit for each in sightings if len(each.fit.path) > len(template) / 10]
     if len(fits) < _LEAST_LAPS or sum(fit.is_whole for fit in fits) < whole_laps:
         return None
-    finding = finding_of(fits)
-    if finding.likeness < finding.chance + _ABOVE_CHANCE:
+    prototype = prototype_of(fits)
+    if prototype.lead < _ABOVE_CHANCE:
         return None
-    shares = np.array([_coverage(material, finding, each) for each in movements])
+    shares = np.array([_coverage(material, prototype, each) for each in movements])
     present = shares[shares > _LEAST_COVERAGE / 2]
-    return finding if len(present) and present.mean() >= _LEAST_COVERAGE else None
+    return prototype if len(present) and present.mean() >= _LEAST_COVERAGE else None
 
 
-def _coverage(material: Material, finding: Finding, movement: Stretch) -> float:
-    sightings = material.follow([finding.template], _loose(finding), [movement])
+def _coverage(material: Material, prototype: Prototype, movement: Stretch) -> float:
+    sightings = material.follow([prototype.template], _loose(prototype), [movement])
     return sum(each.stretch.length for each in sightings) / movement.length
 
 
-def _loose(finding: Finding) -> float:
-    return (finding.chance + finding.threshold) / 2
+def _loose(prototype: Prototype) -> float:
+    return (prototype.chance + prototype.threshold) / 2
 
 
 def _steady_period(material: Material, movements: list[Stretch]) -> tuple[int, float]:

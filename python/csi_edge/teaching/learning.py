@@ -14,11 +14,11 @@ from csi_edge.errors import InputError
 from csi_edge.teaching.discovery import LEAST_CYCLES, Discovery, groups_of
 from csi_edge.teaching.material import Material, Stretch
 from csi_edge.teaching.refinement import (
-    Finding,
+    Prototype,
     common_threshold,
-    finding_of,
     fit_limits,
     good_cycles,
+    prototype_of,
 )
 from csi_edge.teaching.renewal import in_phase, pair_up
 
@@ -27,7 +27,7 @@ _FRAMES_AT_ONCE = 128
 
 class Named(NamedTuple):
     label: str  # empty while it has none
-    finding: Finding
+    prototype: Prototype
 
 
 def learn(
@@ -84,30 +84,30 @@ def _from_examples(material: Material, label: str, spans: Sequence[Stretch]) -> 
     ]
     several = any(len(found) >= LEAST_CYCLES for found in inside)
     cut_off = not all(material.is_closed(each) for found in inside for each in found)
-    if (several or cut_off) and (findings := Discovery(material, within=spans).run()):
-        return [Named(label, finding) for finding in findings]
+    if (several or cut_off) and (prototypes := Discovery(material, within=spans).run()):
+        return [Named(label, prototype) for prototype in prototypes]
     moving = [span.start + np.flatnonzero(material.moving[slice(*span)]) for span in spans]
     least = LEAST_MOVEMENT_S * material.rate_hz
     examples = [Stretch(int(each[0]), int(each[-1]) + 1) for each in moving if len(each) > least]
     # Of many examples, one that is like no other is a faulty one.
     groups = groups_of(material, examples, least=1 if len(examples) < LEAST_CYCLES else 2)
-    return [Named(label, finding) for finding, _ in groups]
+    return [Named(label, prototype) for prototype, _ in groups]
 
 
 def _recognised(old: list[TaughtMotion], discovery: Discovery) -> list[Named]:
     """What repeats, and even single cycles of the old motions that are still sought."""
-    findings = discovery.run()
-    repeating, sought = len(findings), [motion for motion in old if not motion.count]
-    findings += discovery.leftovers() if sought else []
-    pairs = pair_up([each.template for each in sought], [each.template for each in findings])
+    prototypes = discovery.run()
+    repeating, sought = len(prototypes), [motion for motion in old if not motion.count]
+    prototypes += discovery.leftovers() if sought else []
+    pairs = pair_up([each.template for each in sought], [each.template for each in prototypes])
     named = []
-    for index, finding in enumerate(findings):
+    for index, prototype in enumerate(prototypes):
         if index in pairs:
             motion = sought[pairs[index]]
-            template = in_phase(motion.template, finding.template)
-            named.append(Named(motion.label, finding._replace(template=template)))
+            template = in_phase(motion.template, prototype.template)
+            named.append(Named(motion.label, prototype._replace(template=template)))
         elif index < repeating:
-            named.append(Named("", finding))
+            named.append(Named("", prototype))
     return named
 
 
@@ -118,21 +118,23 @@ def _refined(
     if not named:
         return [], 0.0
     rivals = [motion.template for motion in earlier.followed] if earlier else []
-    findings = [each.finding for each in named]
-    threshold = earlier.threshold if earlier else common_threshold(findings)
-    sighted = good_cycles(material, findings, rivals, threshold)
+    prototypes = [each.prototype for each in named]
+    threshold = earlier.threshold if earlier else common_threshold(prototypes)
+    sighted = good_cycles(material, prototypes, rivals, threshold)
     seen = [(each.label, found) for each, found in zip(named, sighted, strict=True) if found]
+    # What seemed to repeat must also be followed that often.
+    seen = [e for e in seen if e[0] or e[1][0].fit.template.endless or len(e[1]) >= LEAST_CYCLES]
     seen.sort(key=lambda pair: -1 if pair[0] else pair[1][0].stretch.start)
     if not seen:
         return [], 0.0
     cycles = [[sighting.fit for sighting in found] for _, found in seen]
-    findings = list(map(finding_of, cycles))
-    limits = fit_limits(findings, cycles, material.rate_hz)
+    prototypes = list(map(prototype_of, cycles))
+    limits = fit_limits(prototypes, cycles, material.rate_hz)
     motions = [
-        TaughtMotion(label, finding.template, limit, max(sum(fit.is_whole for fit in fits), 1))
-        for (label, _), finding, limit, fits in zip(seen, findings, limits, cycles, strict=True)
+        TaughtMotion(label, prototype.template, limit, max(sum(fit.is_whole for fit in fits), 1))
+        for (label, _), prototype, limit, fits in zip(seen, prototypes, limits, cycles, strict=True)
     ]
-    return motions, threshold if earlier else common_threshold(findings)
+    return motions, threshold if earlier else common_threshold(prototypes)
 
 
 def _merged(old: list[TaughtMotion], new: list[TaughtMotion]) -> list[TaughtMotion]:

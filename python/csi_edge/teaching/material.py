@@ -9,7 +9,7 @@ import numpy as np
 from csi_edge.cycles.frames import Encoding, Flags, Floats, FrameEncoder, Frames
 from csi_edge.cycles.repertoire import follower_of
 from csi_edge.cycles.template import Fit, Template
-from csi_edge.cycles.tracking import LEAST_MOVEMENT_S, REST_S
+from csi_edge.cycles.tracking import REST_S, movements_in
 
 T = TypeVar("T")
 
@@ -61,12 +61,11 @@ class Material:
         # A robot's dwell must fall on the same side of the limit in every cycle.
         limits_s = np.geomspace(REST_S, _LONGEST_DWELL_S, 9)
         near = np.abs(np.log(pauses_s[pauses_s > REST_S / 2, None] / limits_s)) < 0.2
-        rest = limits_s[near.sum(axis=0).argmin()] * self.rate_hz
+        rest_s = limits_s[near.sum(axis=0).argmin()]
         return [
-            Stretch(int(part[0]), int(part[-1]) + 1)
-            for each in moving
-            for part in np.split(each, np.flatnonzero(np.diff(each) > rest) + 1)
-            if len(part) > LEAST_MOVEMENT_S * self.rate_hz
+            Stretch(run.start + start, run.start + stop)
+            for run in self.runs
+            for start, stop in movements_in(self.moving[slice(*run)], rest_s, self.rate_hz)
         ]
 
     def is_closed(self, stretch: Stretch) -> bool:

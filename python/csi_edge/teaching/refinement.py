@@ -16,6 +16,7 @@ from csi_edge.teaching.material import Material, Sighting, spread
 MOST_AVERAGED = 40  # cycles; more would not change a template
 _THRESHOLD_SHARE = 0.45  # of the way from chance to a motion's own likeness
 _LONE_LIKENESS = 0.8  # assumed where there is no second cycle to hold out
+_LEAST_ROOM = 0.5  # a signal so plain that chance leaves less room tells nothing apart
 _LEAST_STALL_S = 0.45
 _DURATION_MARGINS = (0.05, 0.125)  # the least and the most, beyond the taught cycles
 _OFF_PATH = 0.72  # of the usual likeness, unless taught cycles come near that
@@ -24,12 +25,13 @@ _MOST_HELD_OUT = 8  # for a likeness
 _LEAST_FOR_OUTLIERS = 4  # cycles
 
 
-class Finding(NamedTuple):
+class Prototype(NamedTuple):
     """A template, and how alike other things are to it."""
 
     template: Template
     likeness: float  # its own cycles, each held out
     chance: float  # the same cycles, to the template played backwards
+    lead: float  # see `above_chance`; 0 for a single cycle
     cycles: int
 
     @property
@@ -37,19 +39,28 @@ class Finding(NamedTuple):
         return self.chance + _THRESHOLD_SHARE * (self.likeness - self.chance)
 
 
-def finding_of(fits: Sequence[Fit]) -> Finding:
+def prototype_of(fits: Sequence[Fit]) -> Prototype:
     """Average these performances of one template."""
     some = spread(fits, MOST_AVERAGED)
     template = average(resampled(some), fits[0].template.endless)
-    likeness = [fit.likeness for fit in held_out(spread(some, _MOST_HELD_OUT))] or [_LONE_LIKENESS]
-    chance = chance_likeness(template, spread(some, _MOST_HELD_OUT))
-    return Finding(template, float(np.median(likeness)), chance, len(fits))
+    few = spread(some, _MOST_HELD_OUT)
+    held, by_chance = list(held_out(few)), backwards(template, few)
+    likeness = float(np.median([fit.likeness for fit in held] or [_LONE_LIKENESS]))
+    chance = float(np.median([fit.likeness for fit in by_chance]))
+    lead = above_chance(held, by_chance) if held else 0.0
+    return Prototype(template, min(likeness, 1), min(chance, likeness, 1), lead, len(fits))
 
 
-def chance_likeness(template: Template, fits: Sequence[Fit]) -> float:
+def backwards(template: Template, fits: Sequence[Fit]) -> list[Fit]:
     """Played backwards, a template has all the same statistics, and nothing repeats it."""
-    backwards = Template(template.points[::-1], template.levels[::-1])
-    return float(np.median([backwards.fit(fit.frames, template.endless).likeness for fit in fits]))
+    mirrored = Template(template.points[::-1], template.levels[::-1])
+    return [mirrored.fit(fit.frames, template.endless) for fit in fits]
+
+
+def above_chance(fits: Sequence[Fit], by_chance: Sequence[Fit]) -> float:
+    """How far their correlation is from chance, as a share of the way to 1."""
+    own, chance = (np.median([fit.correlation for fit in each]) for each in (fits, by_chance))
+    return float((own - chance) / max(1 - chance, _LEAST_ROOM))
 
 
 def held_out(fits: Sequence[Fit]) -> Iterator[Fit]:
@@ -61,24 +72,24 @@ def held_out(fits: Sequence[Fit]) -> Iterator[Fit]:
 
 
 def good_cycles(
-    material: Material, findings: Sequence[Finding], rivals: list[Template], threshold: float
+    material: Material, prototypes: Sequence[Prototype], rivals: list[Template], threshold: float
 ) -> list[list[Sighting]]:
-    """Follow all the motions together, and keep each finding's cycles that are not faulty."""
-    templates = [finding.template for finding in findings] + rivals
+    """Follow all the motions together, and keep each prototype's cycles that are not faulty."""
+    templates = [prototype.template for prototype in prototypes] + rivals
     found: list[list[Sighting]] = [[] for _ in templates]
     for sighting in material.follow(templates, threshold):
         fit = sighting.fit
         if fit.is_whole or (fit.template.endless and len(fit.path) > 2 * material.rate_hz):
             found[sighting.template].append(sighting)
     return [
-        list(compress(each, _are_good(each, material.rate_hz, finding.likeness)))
-        for each, finding in zip(found, findings, strict=False)
+        list(compress(each, _are_good(each, material.rate_hz, prototype.likeness)))
+        for each, prototype in zip(found, prototypes, strict=False)
     ]
 
 
-def common_threshold(findings: Sequence[Finding]) -> float:
+def common_threshold(prototypes: Sequence[Prototype]) -> float:
     """With a lower one of its own, a motion would take over the others' cycles."""
-    return float(np.median([finding.threshold for finding in findings]))
+    return float(np.median([prototype.threshold for prototype in prototypes]))
 
 
 def _are_good(cycles: list[Sighting], rate_hz: float, likeness: float) -> Flags:
@@ -111,27 +122,27 @@ def _in_company(durations: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 def fit_limits(
-    findings: Sequence[Finding], cycles: Sequence[Sequence[Fit]], rate_hz: float
+    prototypes: Sequence[Prototype], cycles: Sequence[Sequence[Fit]], rate_hz: float
 ) -> list[CycleLimits]:
-    """Each finding is the average of its `cycles`."""
-    durations = [_log_durations(*pair, rate_hz) for pair in zip(findings, cycles, strict=True)]
+    """Each prototype is the average of its `cycles`."""
+    durations = [_log_durations(*pair, rate_hz) for pair in zip(prototypes, cycles, strict=True)]
     # One motion's few cycles may all have missed a speed at which the cell also runs.
     deviations = np.concatenate([each - each.mean() for each in durations])
     pooled = float(np.sqrt(np.sum(deviations**2) / max(len(deviations) - len(durations), 1)))
     limits = []
-    for finding, fits, own in zip(findings, cycles, durations, strict=True):
+    for prototype, fits, own in zip(prototypes, cycles, durations, strict=True):
         margin = np.clip(2 * pooled + 0.25 / len(own), *_DURATION_MARGINS)
         shortest = min(own.min() - margin, own.mean() - 2.5 * pooled)
         longest = max(own.max() + margin, own.mean() + 2.5 * pooled)
         held = [
-            Performance(fit, rate_hz, finding.likeness)
+            Performance(fit, rate_hz, prototype.likeness)
             for fit in held_out(spread(fits, MOST_AVERAGED))
         ]
         stall_s = max((each.stall[0] for each in held), default=0)
         worst = min((each.local_likeness.min() for each in held), default=_OFF_PATH)
         limits.append(
             CycleLimits(
-                likeness=finding.likeness,
+                likeness=prototype.likeness,
                 shortest=float(np.exp(shortest)),
                 longest=float(np.exp(longest)),
                 stall_s=max(1.5 * stall_s, _LEAST_STALL_S),
@@ -141,7 +152,9 @@ def fit_limits(
     return limits
 
 
-def _log_durations(finding: Finding, fits: Sequence[Fit], rate_hz: float) -> NDArray[np.float64]:
+def _log_durations(
+    prototype: Prototype, fits: Sequence[Fit], rate_hz: float
+) -> NDArray[np.float64]:
     whole = [fit for fit in fits if fit.is_whole]
-    shares = [Performance(finding.template.fit(fit.frames), rate_hz, 1).duration for fit in whole]
+    shares = [Performance(prototype.template.fit(fit.frames), rate_hz, 1).duration for fit in whole]
     return np.log(shares or [1.0])

@@ -16,7 +16,7 @@ from csi_edge.cycles.template import Template, around
 _MOVED = 0.25  # by how much of their size the mean amplitudes change; drift stays below it
 _STEPS = 64  # of a rhythm
 _SAME_DURATION = 0.2  # of the logarithm: cycles at the cell's different speeds lie within it
-LEAST_RESEMBLANCE = 0.45
+LEAST_RESEMBLANCE = 0.35
 
 
 def has_moved(before: Encoding, after: Encoding) -> bool:

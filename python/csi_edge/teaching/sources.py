@@ -30,7 +30,7 @@ _PROBES, _PROBE_S = 40, 2.0  # stretches that show how fast the signal changes
 _UNIX_TIME_NS = 10**18  # 2001; an earlier time is that of a board's own clock
 
 
-class Run(NamedTuple):
+class FootageRun(NamedTuple):
     """An unbroken part of a recording."""
 
     files: tuple[str, ...]
@@ -45,7 +45,7 @@ class Footage:
 
     spec: InputSpec
     ticks_per_frame: int
-    runs: list[Run] = field(default_factory=list)
+    runs: list[FootageRun] = field(default_factory=list)
     labelled: dict[str, list[Stretch]] = field(default_factory=dict)
     frames: int = 0
     simulated: bool = False
@@ -75,7 +75,7 @@ class Footage:
             if (fingerprint := bands[:, :: count // 8 + 1].tobytes()) in self._seen:
                 continue
             self._seen.add(fingerprint)
-            self.runs.append(Run(files, first / per_frame / self.rate_hz, bands, heard))
+            self.runs.append(FootageRun(files, first / per_frame / self.rate_hz, bands, heard))
             for label, span in labels:
                 start, end = np.clip(
                     (np.array(timeline.ticks(span)) - first) // per_frame, 0, count

@@ -8,18 +8,18 @@ from csi_edge.datasets.simulator.files import (
     write_shift,
 )
 from csi_edge.datasets.simulator.radio import TRANSMITTER, Block
-from csi_edge.datasets.simulator.scenes import Event, Recording, Shift, recordings
+from csi_edge.datasets.simulator.scenes import Shift, SimulatedTake, TrueEvent, recordings
 from csi_edge.datasets.simulator.settings import SMALL, Setup
 
 __all__ = [
     "SMALL",
     "TRANSMITTER",
     "Block",
-    "Event",
     "Fault",
-    "Recording",
     "Setup",
     "Shift",
+    "SimulatedTake",
+    "TrueEvent",
     "block_packets",
     "block_payloads",
     "recordings",

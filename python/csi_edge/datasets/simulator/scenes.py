@@ -26,7 +26,7 @@ BLOCK_FRAMES = 512
 _TAKES, _SHIFT_PLAN, _SHIFT_RADIO, _FAULTS, _LOSS, _WALKS, _DRIFT = range(7)
 
 
-class Event(NamedTuple):
+class TrueEvent(NamedTuple):
     label: str
     start_s: float
     stop_s: float
@@ -34,8 +34,8 @@ class Event(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recording:
-    event: Event
+class SimulatedTake:
+    event: TrueEvent
     take: int
     placement: int
     block: Block
@@ -43,7 +43,7 @@ class Recording:
 
 def recordings(
     setup: Setup, per_class: int, seed: int = 0, placements: int = PLACEMENTS
-) -> Iterator[Recording]:
+) -> Iterator[SimulatedTake]:
     """Classes take turns, and each goes through every speed in every placement."""
     check_range("the number of recordings per class", per_class, 1, 100_000)
     check_range("the number of placements", placements, 1, MAX_PLACEMENTS)
@@ -55,7 +55,9 @@ def recordings(
     )
 
 
-def _record(setup: Setup, label: str, take: int, placement: int, turn: int, seed: int) -> Recording:
+def _record(
+    setup: Setup, label: str, take: int, placement: int, turn: int, seed: int
+) -> SimulatedTake:
     rng = np.random.default_rng([_TAKES, take, list(FIGURES).index(label), seed])
     speed = list(SPEEDS)[take % len(SPEEDS)]
     motion = perform(label, speed, rng)
@@ -64,7 +66,9 @@ def _record(setup: Setup, label: str, take: int, placement: int, turn: int, seed
     link = Link(setup, placement, turn * (setup.recording_s + PAUSE_S), rng)
     times = link.frame_times(0, setup.shape[1])
     block = link.observe(0, times, motion.offsets_at(times - start))
-    return Recording(Event(label, start, start + motion.duration_s, speed), take, placement, block)
+    return SimulatedTake(
+        TrueEvent(label, start, start + motion.duration_s, speed), take, placement, block
+    )
 
 
 @dataclass(frozen=True)
@@ -114,10 +118,10 @@ class Shift:
     def _labels(self) -> list[str]:
         return [label for label in self.setup.labels if FIGURES[label]]
 
-    def events(self) -> Iterator[Event]:
+    def events(self) -> Iterator[TrueEvent]:
         return (event for event, _, _ in self._plan())
 
-    def cycles(self) -> Iterator[tuple[Event, Fault | None]]:
+    def cycles(self) -> Iterator[tuple[TrueEvent, Fault | None]]:
         """Each event, and what went wrong in it."""
         return ((event, fault) for event, fault, _ in self._plan())
 
@@ -149,7 +153,7 @@ class Shift:
             block = link.observe(first, times, offsets)
             yield replace(block, heard=losses.random(block.heard.shape) >= self.loss)
 
-    def _plan(self) -> Iterator[tuple[Event, Fault | None, Motion]]:
+    def _plan(self) -> Iterator[tuple[TrueEvent, Fault | None, Motion]]:
         if self.idle:
             return
         rng, mishaps = (np.random.default_rng([use, self.seed]) for use in (_SHIFT_PLAN, _FAULTS))
@@ -166,5 +170,5 @@ class Shift:
                 speed = kind if kind in ("slow", "fast") else speed
             if clock + motion.duration_s + GAP_S[1] > self.seconds:
                 return
-            yield Event(label, clock, clock + motion.duration_s, speed), fault, motion
+            yield TrueEvent(label, clock, clock + motion.duration_s, speed), fault, motion
             clock += motion.duration_s + self.rests * rng.uniform(*GAP_S)
