@@ -19,11 +19,15 @@ _TIME_OF_DAY = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _LONGEST_TEXT = 80
-_ORDERS: dict[Order, tuple[str, ...]] = {
-    "year first": ("%Y %m %d", "%Y%m%d", "%y %m %d"),
-    "day first": ("%d %m %Y", "%d %m %y"),
-    "month first": ("%m %d %Y", "%m %d %y"),
+_ORDERS: dict[Order, tuple[int, int, int]] = {  # the places of year, month and day
+    "year first": (0, 1, 2),
+    "day first": (2, 1, 0),
+    "month first": (2, 0, 1),
 }
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {name: n for n, full in enumerate(_MONTH_NAMES.split(), 1) for name in (full, full[:3])}
 
 
 class WrittenTime(NamedTuple):
@@ -84,10 +88,14 @@ def _unix_minute(day: date, hour: int, minute: int, zone: str) -> int | None:
 
 @lru_cache(maxsize=1024)
 def _days(text: str) -> tuple[tuple[Order, date], ...]:
-    words = " ".join(re.split(r"[-/.,\s]+", text.strip(" .")))
-    days: dict[Order, date] = {}
-    for order, forms in _ORDERS.items():
-        for form in (form.replace("%m", month) for form in forms for month in ("%m", "%b", "%B")):
-            with suppress(ValueError):
-                days.setdefault(order, datetime.strptime(words, form).date())
-    return tuple(days.items())
+    words = re.split(r"[-/.,\s]+", text.strip(" .").lower())
+    is_packed = len(words) == 1 and len(words[0]) in (6, 8)  # 20250314
+    words = [words[0][:-4], words[0][-4:-2], words[0][-2:]] if is_packed else words
+    days = []
+    for order, places in list(_ORDERS.items())[: 1 if is_packed else 3] if len(words) == 3 else ():
+        year, month, day = (words[place] for place in places)
+        with suppress(ValueError, OverflowError):
+            if len(year) in (2, 4) and len(day) <= 2:
+                whole_year = int(year) + 2000 * (len(year) == 2)
+                days.append((order, date(whole_year, _MONTHS.get(month) or int(month), int(day))))
+    return tuple(days)

@@ -17,6 +17,7 @@ from csi_edge.formats.times import parse_time
 SERIES_ROLES = ("csi", "phase", "real", "imag")
 UT_HAR = ReadOptions(columns="time_s=1,csi=2-91", values="db", antennas=3)
 
+_NUMBER, _NO_LETTERS = re.compile(r"\d{1,9}"), re.compile(r"[\W\d_]+")
 _MAC = re.compile(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{12}", re.IGNORECASE)
 _CSIKIT = re.compile(r"sub_(\d{1,4})_rxtx_(\d)/(\d)")
 _WIRELESS_EYE = {"timestamp", "mac", "rssi", "frame_control"}
@@ -81,7 +82,7 @@ def column_numbers(which: str, names: Sequence[str]) -> Sequence[int]:
 
 
 def family_of(name: str) -> str:
-    return re.sub(r"[\W\d_]+", "_", name).strip("_")
+    return "" if name.isdigit() else _NO_LETTERS.sub("_", name).strip("_")
 
 
 def families(names: Sequence[str]) -> dict[str, list[int]]:
@@ -92,7 +93,7 @@ def families(names: Sequence[str]) -> dict[str, list[int]]:
 @lru_cache(maxsize=2)  # a data set's files share their header
 def _families(names: tuple[str, ...]) -> dict[str, list[int]]:
     found = defaultdict(list)
-    numbers = [tuple(map(int, re.findall(r"\d{1,9}", name))) for name in names]
+    numbers = [tuple(map(int, _NUMBER.findall(name))) for name in names]
     for column, name in enumerate(names):
         if numbers[column] and not name.startswith("unnamed:"):
             found[family_of(name)].append(column)

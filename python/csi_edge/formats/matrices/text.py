@@ -159,7 +159,8 @@ def _column_kind(kinds: tuple[str, ...]) -> str:
 
 def _numbers_columns(row: TableRow) -> bool:
     """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
-    numbers = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == "n"]
+    first = zip(row.cells[:_SAMPLE_CELLS], row.kinds, strict=False)
+    numbers = [cell for cell, kind in first if kind == "n"]
     if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}(\.0+)?", cell) for cell in numbers):
         return False
     return bool(np.mean(np.diff(list(map(float, numbers))) == 1) >= 0.75)

@@ -105,6 +105,8 @@ def plain_name(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> str | None:
+    if name.isdigit():  # a row for each subcarrier has thousands of these
+        return None
     match = _ROLE.fullmatch(plain_name(name).replace("+", "_"))
     return next(role for role in _ROLES if match[role]) if match else None
 
