@@ -18,7 +18,7 @@ STREAM = Stream(csi=CSI, tones=np.arange(4, dtype=np.int16))
     ("scale", "dtype"), [(1, np.int16), (0.5, np.complex64), (1000, np.complex64)]
 )
 def test_samples_are_compact_only_where_that_is_exact(scale, dtype):
-    rows = compact(replace(STREAM, csi=CSI * scale))
+    rows = compact(CSI * scale)
     assert rows.dtype == dtype
     assert np.array_equal(as_complex(rows), CSI * scale)
 

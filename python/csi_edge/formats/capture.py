@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +76,7 @@ class Stream(StreamInfo):
     @property
     def info(self) -> StreamInfo:
         """A copy that keeps no packets alive."""
-        return StreamInfo(**{each.name: getattr(self, each.name) for each in fields(StreamInfo)})
+        return StreamInfo(**{name: getattr(self, name) for name in StreamInfo.__annotations__})
 
 
 @dataclass(frozen=True)

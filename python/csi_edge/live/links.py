@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from csi_edge.streams.selection import (
     select_receivers,
     stream_key,
 )
-from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, middle, packet_rate
+from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, Rows, middle, packet_rate
 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
 PROBATION_NS, _PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
@@ -60,6 +61,9 @@ class LiveStream:
     def is_frozen(self) -> bool:
         return self.queue.frozen_ns >= PROBATION_NS
 
+    def sample(self) -> Rows:
+        return self.queue.rows()[-64:]
+
     @property
     def channels(self) -> tuple[str, ...]:
         return (self.info.channel,) if self.info.channel else ()
@@ -79,6 +83,14 @@ class LiveStream:
         time_ns, rssi, _ = self.queue.arrivals()
         known = rssi[(time_ns >= self.queue.latest_ns - _MEASURED_NS) & np.isfinite(rssi)]
         return middle(known) if len(known) else None
+
+
+class Faults(NamedTuple):
+    """How a stream falls short of those in training, the gravest first."""
+
+    other_receiver: bool = False
+    too_slow: bool = False
+    other_source: bool = False
 
 
 class StreamTable:
@@ -162,11 +174,10 @@ class StreamTable:
             and (len(each) >= _PROBATION_PACKETS or each.receiver in self._own)
         ]
 
-    def faults(self, stream: LiveStream) -> tuple[bool, bool, bool]:
-        """Whether it has another receiver, too low a rate, and another source than in training."""
+    def faults(self, stream: LiveStream) -> Faults:
         if (spec := self._spec) is None:
-            return False, False, False
-        return (
+            return Faults()
+        return Faults(
             not self._asked and stream.receiver not in spec.receivers,
             (stream.rate_hz or 0) < SHARE_OF_RATE * (spec.needed_rate_hz or 0),
             bool(spec.sources) and frame_source(stream.info) not in spec.sources,

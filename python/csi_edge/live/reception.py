@@ -1,4 +1,4 @@
-"""Waiting for a signal, following it, and noticing when it is lost.
+"""Waiting for a signal, watching over it, and telling when it is lost.
 
 The resampler takes the packets, and calls for a review when there may be something to decide.
 All but `poll` goes by the packets' times alone, so a replay at any speed gives the same answers.
@@ -9,9 +9,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-import numpy as np
-
-from csi_edge._streams import GAP, SET_BACK, TICKS, Grid, MotionMeter, Resampler, RowFormat
+from csi_edge._streams import GAP, SET_BACK, TICKS, Grid, Resampler
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError
 from csi_edge.events.detector import Detector
@@ -20,16 +18,15 @@ from csi_edge.events.settings import LiveSettings
 from csi_edge.features.spec import MAX_RATE_HZ, MIN_RATE_HZ, InputSpec
 from csi_edge.live.drift import CHECK_S, DriftWatch, sample_of
 from csi_edge.live.links import NO_SIGNAL, OTHER_STREAM, PROBATION_NS, LiveStream, StreamTable
+from csi_edge.live.signal import Signal, Streams, align, continued_grid, survey_spec
 from csi_edge.streams.checks import FROZEN, refusal
 from csi_edge.streams.selection import device_of
-from csi_edge.streams.ticks import TickBuffer
-from csi_edge.streams.timing import MIN_COVERAGE, SECOND, clock_offset
+from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows
 
 SILENCE = "no packets"
 _SHARED_ID = "two relays send under one id; give each its own with csi-relay --id"
 _PERIODS_TO_TIME_OUT = 10
 _LONGEST_GAP_S = 5.0
-_MOST_KEPT_BYTES = 8 << 20  # of ticks that no detector needs
 
 Problems = dict[str, str]  # receiver -> why it cannot be used
 
@@ -57,342 +54,270 @@ class Reception:
         self.resampler = Resampler(options.reading.chip, self._timeout_ns, kept_ns)
         self.table = StreamTable(spec, options, self.resampler, self._patience_ns)
         self.unit_ns = SECOND  # of the times in messages
-        self.streams: dict[str, LiveStream | None] = {}  # in the model's order; None is dead
-        self.ticks: TickBuffer | None = None
-        self.detector: Detector | None = None
+        self.signal: Signal | None = None
+        self.streams: Streams = {}  # of the latest signal
         self.loss: SignalLost | None = None
-        self.was_found = False
-        # Why the last search for a signal failed.
-        self.problem: tuple[tuple[str, ...], str] = spec.receivers if spec else (), SILENCE
+        self.problem = self._receivers, SILENCE  # why the last search for a signal failed
         self._settings, self._make_detector = settings, make_detector
         self._predict, self._keep_s = predict, keep_s
         self._drift = spec and DriftWatch(spec)
-        self._meter: MotionMeter | None = None
-        self._origin_ns: int | None = None
+        self._origin_ns: int | None = None  # of the ticks of all signals
+        self._resumed_ns: int | None = None  # after the last gap
         self._check_at = 0
         self._shunned: list[str] = []
         self._dead: tuple[str, ...] = ()  # as last told
         self._polled: dict[object, tuple[int, float]] = {}  # a turn, and since when it has stood
 
+    @property
+    def _receivers(self) -> tuple[str, ...]:
+        return self.spec.receivers if self.spec else ()
+
     def attend(self, due: int) -> list[Message]:
         """Do what the resampler has found to be due."""
-        if due == TICKS and self.loss is None:
-            return self._advance()
-        if due in (GAP, SET_BACK):
-            broken = [each.receiver for each in self._alive() if self.resampler.broke(each.queue)]
-            # Receivers that fall silent together come back one at a time.
-            since_ns = max(each.latest_ns for each in self._alive()) - self._timeout_ns // 2
-            if due == GAP and self.resampler.reached_ns >= since_ns:
-                broken = list(self.streams)
-            return self._lose(broken, SILENCE if due == GAP else "the packets' clock was set back")
-        found = self._review() if self.ticks else []
-        return found if self.ticks else found + self._seek()
+        if (signal := self.signal) is None:
+            return self._seek()
+        if due == SET_BACK:
+            names = [each.receiver for each in signal.alive if self.resampler.broke(each.queue)]
+            return self._lose(names, "the packets' clock was set back")
+        if due == GAP:  # receivers that fall silent together come back one at a time
+            since_ns = next(s.latest_ns for s in signal.alive if self.resampler.broke(s.queue))
+            until_ns = since_ns + self._timeout_ns // 2
+            return self._lose([each.receiver for each in signal.alive if each.latest_ns < until_ns])
+        found = signal.advance() if due == TICKS and not self.loss else self._review(signal)
+        if self.signal and signal.ticks.end > self._check_at:
+            found += self._check(signal)
+        return found if self.signal else found + self._seek()
 
     def poll(self, now: float) -> list[Message]:
         """Notice silence by this computer's clock."""
-        timeout_s = self._timeout_ns / SECOND
-        if self.ticks is None:
+        if self.signal is None:
             turn, since = self._polled.setdefault(None, (-1, now))
-            if now - since <= timeout_s:
+            if now - since <= self._timeout_ns / SECOND:
                 return []
             self._polled = {None: (self.resampler.turn, now)}
             found = self._seek() if turn < self.resampler.turn else self._fail_to_find((), SILENCE)
-            return found if self.ticks else found + self._complain(time.time_ns())
+            return found if self.signal else found + self._complain(time.time_ns())
         before, self._polled, silences = self._polled, {}, {}
-        for each in self._alive():
+        for each in self.signal.alive:
             turn, since = before.get(each, (-1, now))
             self._polled[each] = each.queue.turn, since if turn == each.queue.turn else now
-            silences[each.receiver] = now - self._polled[each][1]
-        if (longest := max(silences.values())) <= timeout_s:
-            return []
-        # Receivers that stop together are not last heard at quite the same time.
-        silent = {name: SILENCE for name, seconds in silences.items() if seconds > timeout_s / 2}
-        return self._do_without(silent, may_return=longest <= self._patience_ns / SECOND)
+            silences[each.receiver] = round((now - self._polled[each][1]) * SECOND)
+        may_return = max(silences.values()) <= self._patience_ns
+        return self._do_without(self._overdue(silences, SILENCE), may_return)
 
-    def drop(self, device: str) -> list[Message]:
-        names = [each.receiver for each in self._alive() if device_of(each.receiver) == device]
-        if not (self.ticks and names):
-            return []
-        found = self._do_without(dict.fromkeys(names, "the receiver was unplugged or restarted"))
-        self.table.empty([s for s in self.table.unused() if s.receiver in names], NO_SIGNAL)
+    def drop(self, devices: Sequence[str], reason: str) -> list[Message]:
+        """Treat these radios as dead, until they have been heard steadily again."""
+        alive = self.signal.alive if self.signal else []
+        names = [each.receiver for each in alive if device_of(each.receiver) in devices]
+        found = self._do_without(dict.fromkeys(names, reason))
+        unused = [each for each in self.table.unused() if device_of(each.receiver) in devices]
+        self.table.empty(unused, NO_SIGNAL)
         return found
 
     def shun(self, shared_ids: Sequence[str]) -> list[Message]:
         """Two relays use each of these ids, and either may be another cell's."""
-        if not (shared_ids or self._shunned):
-            return []
-        known = self.streams or (self.spec.receivers if self.spec else shared_ids)
+        known = self.streams or self._receivers or shared_ids
         self._shunned = [name for name in known if device_of(name) in shared_ids]
-        self.table.empty([s for s in self.table.unused() if s.receiver in self._shunned], NO_SIGNAL)
-        if self.ticks:
-            names = [each.receiver for each in self._alive() if each.receiver in self._shunned]
-            return self._do_without(dict.fromkeys(names, _SHARED_ID)) if names else []
         if not self._shunned:
             return []
-        return self._fail_to_find(self._shunned, _SHARED_ID) + self._complain(time.time_ns())
+        found = self.drop(shared_ids, _SHARED_ID)
+        if not self.signal:
+            found += self._fail_to_find((), _SHARED_ID) + self._complain(time.time_ns())
+        return found
 
-    def heard(self) -> dict[str, LiveStream | None]:
+    def heard(self) -> Streams:
         """Each receiver's stream, also while too few are heard; None for a silent one."""
-        silent = self.loss.receivers if self.loss else ()
-        if self.ticks or (self.streams and not self.loss):
-            return {name: None if name in silent else s for name, s in self.streams.items()}
-        recent = {each.receiver: each for each in self.table.heard_together(at_end=False)}
-        names = self.streams or (self.spec.receivers if self.spec else ())
-        return {name: None if name in silent else recent.get(name) for name in names}
+        silent, streams = self.loss.receivers if self.loss else (), self.streams
+        if not self.signal and (self.loss or not streams):
+            recent = {each.receiver: each for each in self.table.heard_together(at_end=False)}
+            streams = {name: recent.get(name) for name in streams or self._receivers}
+        return {name: None if name in silent else each for name, each in streams.items()}
 
     def finish(self) -> list[Message]:
-        found = [] if self.was_found else self._seek(at_end=True)
-        unused = self.table.unused()
-        self.table.empty(unused, OTHER_STREAM if self.ticks else NO_SIGNAL)
+        found = [] if self.streams else self._seek(at_end=True)
+        self.table.empty(self.table.unused(), OTHER_STREAM if self.signal else NO_SIGNAL)
         return found + self._end()
-
-    # Waiting for a signal
 
     def _seek(self, at_end: bool = False) -> list[Message]:
         if not (heard := self.table.heard_together(at_end)):
             return []
         try:
             chosen = self.table.choose(heard)
+            found = [each for each in chosen.values() if each is not None]
+            if not (at_end or all(each.is_steady for each in found)):
+                return []
+            refused = self._refusals((each, each.sample()) for each in found)
+            dead = [name for name, each in chosen.items() if each is None or name in refused]
+            # A receiver that is merely late is waited for.
+            waited = at_end or max(each.span_ns for each in found) >= self._timeout_ns
+            if dead and not (waited and self._can_spare(len(dead), len(chosen))):
+                self._fail_to_find(dead, next(iter(refused.values()), SILENCE))
+                return self._complain(found[0].queue.latest_ns) if refused else []
+            streams = {name: None if name in dead else each for name, each in chosen.items()}
+            alive = [each for each in streams.values() if each is not None]
+            self.spec = self._trained or survey_spec(list(streams), alive)
         except InputError as error:
             return self._fail_to_find((), f"the signal {error}")
-        found = {name: each for name, each in chosen.items() if each is not None}
-        if not (at_end or all(each.is_steady for each in found.values())):
-            return []
-        refused = self._refusals(found.values())
-        problems = {name: refused.get(name, SILENCE) for name in chosen if name not in found}
-        problems |= refused
-        # A receiver that is merely late is waited for.
-        waited = at_end or max(each.span_ns for each in found.values()) >= self._timeout_ns
-        if problems and not (self._can_spare(len(problems), len(chosen)) and waited):
-            self._fail_to_find(problems, next(iter(refused.values()), SILENCE))
-            newest_ns = max(each.queue.latest_ns for each in found.values())
-            return self._complain(newest_ns) if refused else []
-        return self._start({name: None if name in problems else chosen[name] for name in chosen})
+        return self._start(self.spec, streams, alive)
 
-    def _fail_to_find(self, receivers: Iterable[str], reason: str) -> list[Message]:
+    def _start(self, spec: InputSpec, streams: Streams, alive: list[LiveStream]) -> list[Message]:
+        for each in alive:
+            align(each, alive[0], self._timeout_ns)
+        began_ns = min(each.queue.began_ns + each.queue.offset_ns for each in alive)
+        self._origin_ns = began_ns if self._origin_ns is None else min(self._origin_ns, began_ns)
+        rate_hz = spec.rate_hz or self.rate_hz or alive[0].rate_hz or 1.0
+        rate_hz = min(max(rate_hz, MIN_RATE_HZ), MAX_RATE_HZ)
+        grid = continued_grid(Grid(self._origin_ns, rate_hz), alive)
+        self.streams, self._check_at, self._resumed_ns = streams, 0, None
+        self.signal = Signal(
+            spec,
+            streams,
+            self.resampler,
+            grid,
+            self._make_detector(rate_hz),
+            hop=self._settings.hop(spec, rate_hz),
+            keep_s=self._keep_s,
+            unit_ns=self.unit_ns,
+            predict=self._predict,
+        )
+        found = self._restore(self.signal, grid.origin_ns)
+        return found + self._tell_dead(self.signal, grid.origin_ns) + self.signal.advance()
+
+    def _fail_to_find(self, receivers: Sequence[str], reason: str) -> list[Message]:
         if self._shunned:
             receivers, reason = self._shunned, _SHARED_ID
-        self.problem = tuple(receivers) or (self.spec.receivers if self.spec else ()), reason
+        self.problem = tuple(receivers) or self._receivers, reason
         return []
 
-    def _complain(self, time_ns: int) -> list[Message]:
-        """Say why there is no signal, if the cause is a new one."""
-        receivers, reason = self.problem
-        if said := self.loss:
-            were_stand_ins = not set(said.receivers) <= set(
-                self.spec.receivers if self.spec else ()
-            )
-            same_cause = re.sub(r"[\d.]", "", said.reason) == re.sub(r"[\d.]", "", reason)
-            same_cause |= reason == SILENCE  # which says nothing new of a receiver that is lost
-            if not (same_cause and (said.receivers == receivers or were_stand_ins)):
-                self.loss = None
-        return self._interrupt(receivers, time_ns, reason)
-
-    def _refusals(self, streams: Iterable[LiveStream]) -> Problems:
-        if self._trained is None:
-            return {each.receiver: f"the signal {FROZEN}" for each in streams if each.is_frozen}
-        reasons = ((s.receiver, refusal(s, s.queue.rows()[-64:], self._trained)) for s in streams)
+    def _refusals(self, samples: Iterable[tuple[LiveStream, Rows]]) -> Problems:
+        spec = self._trained
+        reasons = (
+            (each.receiver, refusal(each, rows, spec) if spec else each.is_frozen and FROZEN)
+            for each, rows in samples
+        )
         return {name: f"the signal {reason}" for name, reason in reasons if reason}
+
+    def _check(self, signal: Signal) -> list[Message]:
+        """Every few seconds: the checks that the streams passed at the start, and drift."""
+        ticks, streams = signal.ticks, list(signal.streams.values())
+        is_first, interval = not self._check_at, max(1, round(CHECK_S * ticks.rate_hz))
+        self._check_at = ticks.end + interval
+        pairs = zip(streams, ticks.infos, strict=True)
+        ticks.infos = [info if each is None else each.info for each, info in pairs]
+        samples = zip(streams, sample_of(ticks, interval), ticks.alive_from, strict=True)
+        whole = (
+            (s, rows)
+            for s, rows, since in samples
+            if s is not None and since <= ticks.end - interval
+        )
+        if not is_first and (refused := self._refusals(whole)):
+            return self._do_without(refused)
+        found = self._drift.check(streams, ticks) if self._drift else None
+        return [] if found is None else [Drift(ticks.time(ticks.end - 1), found)]
+
+    def _review(self, signal: Signal) -> list[Message]:
+        found: list[Message] = []
+        alive, rivals = signal.alive, self.table.rivals()
+        newest_ns = max(each.latest_ns for each in alive)
+        silences = {each.receiver: newest_ns - each.latest_ns for each in alive}
+        if gaps := {s.receiver: s.queue.gap_from_ns for s in alive if s.queue.gap_from_ns}:
+            silent = gaps | self._overdue(silences, SILENCE)
+            found += self._interrupt([n for n in signal.streams if n in silent], min(gaps.values()))
+            self._resumed_ns = newest_ns
+            for each in alive:
+                each.queue.gap_from_ns = None
+        if self._resumed_ns is not None:  # after a gap, the others have the usual time to return
+            silences = {n: min(ns, newest_ns - self._resumed_ns) for n, ns in silences.items()}
+        for each in rivals:  # the only sign of time, if the only receiver changes its stream
+            if (used := signal.streams.get(each.receiver)) is not None:
+                lag_ns = each.queue.latest_ns - used.queue.latest_ns
+                silences[each.receiver] = max(silences[each.receiver], lag_ns)
+        frozen = {each.receiver: each.queue.frozen_ns for each in alive}
+        refused = self._overdue(frozen, f"the signal {FROZEN}")
+        problems = self._overdue(silences, SILENCE) | refused
+        may_return = not refused and max(silences.values()) <= self._patience_ns
+        found += self._do_without(problems, may_return)
+        if self.signal:
+            found += signal.advance()
+            reached_ns = self.resampler.reached_ns
+            has_gone_on = self.loss and self._spell(reached_ns) > self.loss.time
+            if has_gone_on and not any(each.receiver in problems for each in signal.alive):
+                found += self._restore(signal, reached_ns)
+        for each in rivals:
+            found += self._consider(signal, each) if self.signal else []
+        return found
+
+    def _overdue(self, durations_ns: dict[str, int], reason: str) -> Problems:
+        """Receivers that fail together are not last heard at quite the same time."""
+        if max(durations_ns.values()) <= self._timeout_ns:
+            return {}
+        return {name: reason for name, ns in durations_ns.items() if ns > self._timeout_ns / 2}
+
+    def _consider(self, signal: Signal, rival: LiveStream) -> list[Message]:
+        """A steady stream beside the signal: a receiver that is back, a better one, or neither."""
+        alive, used = signal.alive, signal.streams.get(rival.receiver)
+        if rival.queue.turn < alive[0].queue.turn_before(PROBATION_NS):
+            return []  # it has ended
+        if rival.receiver in signal.dead:
+            if self._refusals([(rival, rival.sample())]):
+                return []
+            align(rival, alive[0], self._timeout_ns)
+            # Messages are on the clock of a receiver, so one that none has any more is given up.
+            has_no_clock = all(each.queue.offset_ns for each in (rival, *alive))
+            if has_no_clock or rival.queue.format.type != alive[0].queue.format.type:
+                return self._end()
+            return signal.revive(rival) + self._tell_dead(signal, self.resampler.reached_ns)
+        if self._trained is None and used is None and self.table.would_use(rival, alive):
+            found = self._end()  # all start again together, with the newcomer
+            self.table.empty(self.table.unused(), OTHER_STREAM)
+            return found
+        faults = self.table.faults(rival)
+        theirs = max(map(self.table.faults, alive)) if used is None else self.table.faults(used)
+        if faults.other_receiver < theirs.other_receiver or (used is not None and faults < theirs):
+            return self._lose(list(signal.streams), "a stream more like that of training has begun")
+        # A stream that was heard beside a working signal is no substitute for it: the Pi next
+        # door, or the access point's beacons, would give confident and wrong answers.
+        rival.steady_turn = rival.steady_turn or self.resampler.turn
+        is_beside = min(each.queue.turn for each in alive) > rival.steady_turn
+        if is_beside and (faults.other_receiver or faults.other_source):
+            rival.queue.ignored = True
+            self.table.empty([rival], OTHER_STREAM)
+        return []
 
     def _can_spare(self, dead: int, receivers: int) -> bool:
         needed = (self._trained.min_receivers or receivers) if self._trained else 1
         return receivers - dead >= needed
 
-    def _start(self, streams: dict[str, LiveStream | None]) -> list[Message]:
-        self.streams, self.was_found = streams, True
-        alive = self._alive()
-        for each in alive:
-            self._align(each, alive[0])
-        if self._trained is None:
-            from csi_edge.live.survey import survey_spec
-
-            self.spec = survey_spec(list(streams), alive)
-        spec = self.spec
-        assert spec
-        rate_hz = spec.rate_hz or self.rate_hz or alive[0].rate_hz or 1.0
-        rate_hz = min(max(rate_hz, MIN_RATE_HZ), MAX_RATE_HZ)
-        self.detector, hop = self._make_detector(rate_hz), self._settings.hop(spec, rate_hz)
-        format = alive[0].queue.format
-        if any(each.queue.format.type != format.type for each in alive):
-            format = RowFormat(np.empty((0, spec.subcarriers), np.complex64))
-        kept = min(round(self._keep_s * rate_hz), _MOST_KEPT_BYTES // format.bytes // len(streams))
-        self.ticks = TickBuffer(
-            [(each if each is not None else alive[0]).info for each in streams.values()],
-            format,
-            self._grid(alive, rate_hz),
-            resamples=spec.rate_hz is not None,
-            capacity=max(self.detector.reach if self.detector else 0, spec.packets, kept) + hop,
-            window=spec.packets,
-            unit_ns=self.unit_ns,
-        )
-        if spec.scene:
-            meter = spec.scene.meter
-            self._meter = MotionMeter(meter.columns, meter.lag, meter.smoothing)
-        self._check_at = 0
-        self.resampler.start(self.ticks, hop)
-        for place, stream in enumerate(streams.values()):
-            self.resampler.use(place, None if stream is None else stream.queue)
-        start_ns = self.ticks.grid.origin_ns
-        return self._restore(start_ns) + self._tell_dead(start_ns) + self._advance()
-
-    def _align(self, stream: LiveStream, reference: LiveStream) -> None:
-        stream.queue.offset_ns, stream.steady_turn = 0, None
-        offset = clock_offset(reference.arrivals, stream.arrivals, ends_within=self._timeout_ns)
-        stream.queue.offset_ns = reference.queue.offset_ns + offset
-
-    def _grid(self, streams: Sequence[LiveStream], rate_hz: float) -> Grid:
-        """The ticks are those of a file of the same packets, from when all receivers are heard."""
-        began_ns = min(each.queue.began_ns + each.queue.offset_ns for each in streams)
-        if self._origin_ns is None or began_ns < self._origin_ns:
-            self._origin_ns = began_ns
-        grid = Grid(self._origin_ns, rate_hz)
-        firsts = [each.queue.first_ns + each.queue.offset_ns for each in streams]
-        first_ns = min(firsts) if max(firsts) - min(firsts) <= grid.near_ns else max(firsts)
-        return Grid(grid.time(grid.tick(first_ns)), rate_hz)
-
-    # Following it
-
-    def _alive(self) -> list[LiveStream]:
-        return [each for each in self.streams.values() if each is not None]
-
-    def _advance(self, flush: bool = False) -> list[Message]:
-        """Cut every whole hop of ticks, and with `flush` what is left."""
-        found: list[Message] = []
-        while self.ticks and (count := self.resampler.cut(False)):
-            found += self._detect(self.ticks, count, self._predict)
-            if self.ticks.end >= self._check_at and not flush:
-                found += self._check(self.ticks)
-        if flush and self.ticks and (count := self.resampler.cut(True)):
-            found += self._detect(self.ticks, count, predict=False)
-        return found
-
-    def _detect(self, ticks: TickBuffer, count: int, predict: bool) -> list[Message]:
-        end = ticks.end
-        if self._meter and self.spec and self.spec.scene:
-            meter = self.spec.scene.meter
-            ticks.new_levels = self._meter.push_ticks(ticks, end - count, meter.step, meter.delay)
-            ticks.levels += ticks.new_levels
-        if self.detector is None:
-            return []
-        # In a gap, a prediction would only repeat the last one.
-        return self.detector.advance(ticks, predict and ticks.coverage(end - count, end) > 0)
-
-    def _check(self, ticks: TickBuffer) -> list[Message]:
-        is_first, self._check_at = not self._check_at, ticks.end + round(CHECK_S * ticks.rate_hz)
-        streams = list(self.streams.values())
-        ticks.infos = [
-            i if s is None else s.info for s, i in zip(streams, ticks.infos, strict=True)
-        ]
-        if not (self._trained and self._drift):
-            return []
-        refused, sample = {}, sample_of(ticks, self._check_at - ticks.end)
-        for each, rows in zip(streams, sample, strict=True):
-            if each is not None and not is_first and (why := refusal(each, rows, self._trained)):
-                refused[each.receiver] = f"the signal {why}"
-        if refused:
-            return self._do_without(refused)
-        found = self._drift.check(streams, ticks)
-        return [] if found is None else [Drift(ticks.time(ticks.end - 1), found)]
-
-    def _review(self) -> list[Message]:
-        found: list[Message] = []
-        alive, rivals = self._alive(), self.table.rivals()
-        newest_ns = max(each.latest_ns for each in alive)
-        silences = {each.receiver: newest_ns - each.latest_ns for each in alive}
-        for each in rivals:  # the only sign of time, if the only receiver changes its stream
-            if (used := self.streams.get(each.receiver)) is not None:
-                lag_ns = each.queue.latest_ns - used.queue.latest_ns
-                silences[each.receiver] = max(silences[each.receiver], lag_ns)
-        problems = {name: SILENCE for name, ns in silences.items() if ns > self._timeout_ns}
-        frozen = [each.receiver for each in alive if each.queue.frozen_ns > self._timeout_ns]
-        problems |= dict.fromkeys(frozen, f"the signal {FROZEN}")
-        if problems:
-            may_return = not frozen and max(silences.values()) <= self._patience_ns
-            found += self._do_without(problems, may_return)
-        if self.ticks is None:
-            return found
-        if gaps := {s.receiver: s.queue.gap_from_ns for s in alive if s.queue.gap_from_ns}:
-            # Receivers that fell silent together are not all back yet.
-            found += self._interrupt(list(gaps | problems), min(gaps.values()))
-        for each in alive:
-            each.queue.gap_from_ns = None
-        found += self._advance()
-        if self.ticks and not problems.keys() & {each.receiver for each in self._alive()}:
-            found += self._restore(self.resampler.reached_ns) if self._has_gone_on() else []
-        for each in rivals:
-            found += self._consider(each) if self.ticks else []
-        return found
-
-    def _has_gone_on(self) -> bool:
-        reached = round(self.resampler.reached_ns / self.unit_ns, 3)
-        return self.loss is not None and reached > self.loss.time
-
-    def _consider(self, rival: LiveStream) -> list[Message]:
-        """A steady stream beside the signal: a receiver that is back, a better one, or neither."""
-        name, alive, faults = rival.receiver, self._alive(), self.table.faults(rival)
-        used, reference = self.streams.get(name), alive[0]
-        if rival.queue.turn < reference.queue.turn_before(PROBATION_NS):
-            return []  # it has ended
-        if name in self.streams and used is None:
-            return [] if self._refusals([rival]) else self._revive(rival, reference)
-        if self._trained is None and used is None and self.table.would_use(rival, alive):
-            found = self._end()  # all start again together, with the newcomer
-            self.table.empty(self.table.unused(), OTHER_STREAM)
-            return found
-        theirs = max(map(self.table.faults, alive)) if used is None else self.table.faults(used)
-        if faults[0] < theirs[0] or (used is not None and faults < theirs):
-            return self._lose(list(self.streams), "a stream more like that of training has begun")
-        # A stream that was heard beside a working signal is no substitute for it: the Pi next
-        # door, or the access point's beacons, would give confident and wrong answers.
-        rival.steady_turn = rival.steady_turn or self.resampler.turn
-        if (faults[0] or faults[2]) and min(s.queue.turn for s in alive) > rival.steady_turn:
-            rival.queue.ignored = True
-            self.table.empty([rival], OTHER_STREAM)
-        return []
-
-    def _revive(self, stream: LiveStream, reference: LiveStream) -> list[Message]:
-        assert self.ticks
-        if stream.queue.format.type != reference.queue.format.type:
-            return self._end()
-        found = self._advance(flush=True)
-        self._align(stream, reference)
-        self.streams[stream.receiver] = stream
-        self.resampler.use(list(self.streams).index(stream.receiver), stream.queue)
-        return found + self._tell_dead(self.resampler.reached_ns)
-
-    # Losing it
-
     def _do_without(self, problems: Problems, may_return: bool = False) -> list[Message]:
         """Go on with the other receivers if the model can. Else wait for these, or start afresh."""
-        dead = [name for name, each in self.streams.items() if each is None or name in problems]
-        if not self._can_spare(len(dead), len(self.streams)):
-            if may_return:
-                return self._interrupt(dead, self.resampler.reached_ns)
-            return self._lose(dead, max(problems.values(), key=SILENCE.__ne__))
-        found, time_ns = self._advance(flush=True), self.resampler.reached_ns
-        for place, name in enumerate(self.streams):
-            if name in problems:
-                self.streams[name] = None
-                self.resampler.use(place, None)
-        return found + self._tell_dead(time_ns) + self._advance()
+        if not (problems and (signal := self.signal)):
+            return []
+        dead = [name for name in signal.streams if name in problems or name in signal.dead]
+        time_ns = self.resampler.reached_ns
+        if self._can_spare(len(dead), len(signal.streams)):
+            return signal.drop(problems) + self._tell_dead(signal, time_ns) + signal.advance()
+        if may_return:
+            return self._interrupt(dead, time_ns)
+        return self._lose(dead, next((r for r in problems.values() if r != SILENCE), SILENCE))
 
-    def _tell_dead(self, time_ns: int) -> list[Message]:
-        assert self.ticks
-        self.ticks.alive = tuple(each is not None for each in self.streams.values())
-        told, self._dead = self._dead, tuple(n for n, s in self.streams.items() if s is None)
-        return [] if told == self._dead else [Degraded(self._spell(time_ns), self._dead)]
-
-    def _lose(self, receivers: Sequence[str], reason: str) -> list[Message]:
+    def _lose(self, receivers: Sequence[str], reason: str = SILENCE) -> list[Message]:
         time_ns = self.resampler.reached_ns
         return self._end() + self._interrupt(receivers, time_ns, reason)
 
     def _end(self) -> list[Message]:
-        found = self._advance(flush=True)
-        if self.ticks and self.detector:
-            found += self.detector.finish(self.ticks, self._predict)
-        self.resampler.stop()
-        self.ticks, self.detector, self._polled = None, None, {}
-        return found
+        signal, self.signal, self._polled = self.signal, None, {}
+        return signal.end() if signal else []
+
+    def _complain(self, time_ns: int) -> list[Message]:
+        """Say why there is no signal, if the cause is a new one."""
+        receivers, reason = self.problem
+        if said := self.loss:
+            were_stand_ins = not set(said.receivers) <= set(self._receivers)
+            same_words = re.sub(r"[\d.]", "", said.reason) == re.sub(r"[\d.]", "", reason)
+            same_cause = same_words or reason == SILENCE  # no news of a receiver that is lost
+            if not (same_cause and (said.receivers == receivers or were_stand_ins)):
+                self.loss = None
+        return self._interrupt(receivers, time_ns, reason)
 
     def _interrupt(
         self, receivers: Sequence[str], time_ns: int, reason: str = SILENCE
@@ -402,10 +327,14 @@ class Reception:
         self.loss = SignalLost(self._spell(time_ns), tuple(receivers), reason)
         return [self.loss]
 
-    def _restore(self, time_ns: int) -> list[Message]:
+    def _restore(self, signal: Signal, time_ns: int) -> list[Message]:
         was_lost, self.loss = self.loss, None
-        names = tuple(each.receiver for each in self._alive())
+        names = tuple(each.receiver for each in signal.alive)
         return [SignalRestored(self._spell(time_ns), names)] if was_lost else []
+
+    def _tell_dead(self, signal: Signal, time_ns: int) -> list[Message]:
+        told, self._dead = self._dead, signal.dead
+        return [] if told == self._dead else [Degraded(self._spell(time_ns), self._dead)]
 
     def _spell(self, time_ns: int) -> float:
         return round(time_ns / self.unit_ns, 3)

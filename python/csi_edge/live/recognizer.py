@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from itertools import groupby, islice
+from itertools import islice
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -32,7 +32,7 @@ Datagram = tuple[str, int, bytes]  # receiver, time in ns, UDP payload
 
 _ASSUMED_RATE_HZ = 50  # where nothing tells
 _MAX_TIME_S = 4e9
-_DATAGRAMS_AT_ONCE = 4096
+_PACKETS_AT_ONCE = 4096
 
 
 class LinkHealth(NamedTuple):
@@ -112,11 +112,11 @@ class Recognizer:
 
     @property
     def ticks(self) -> TickBuffer | None:
-        return self._reception.ticks
+        return signal.ticks if (signal := self._reception.signal) else None
 
     @property
     def detector(self) -> Detector | None:
-        return self._reception.detector
+        return signal.detector if (signal := self._reception.signal) else None
 
     @property
     def is_receiving(self) -> bool:
@@ -149,25 +149,24 @@ class Recognizer:
 
     def require_signal(self) -> None:
         """Raises, with the reason, if no packets so far could be used."""
-        if not self._reception.was_found:
+        if not self._reception.streams:
             missing, reason = self._reception.problem
             whose = f" from {', '.join(missing)}" if missing and reason == SILENCE else ""
             raise InputError(reason + whose)
 
-    def feed(self, packets: Iterable[Datagram | Stream]) -> list[Message]:
+    def feed(self, packets: Iterable[Datagram] | Iterable[Stream]) -> list[Message]:
         """Datagrams as sources give them, or any radio's streams as `csi_edge.read` does.
 
-        Streams that follow each other in one call are merged by their times.
+        The streams of one call are merged by their times.
         """
         if type(packets) is ReceivedPackets:
             self._reception.table.allows_stand_ins = packets.is_local
             return self._feed_datagrams(packets.batch) + self._reception.shun(packets.shared_ids)
-        found = []
-        for are_streams, items in groupby(packets, lambda each: isinstance(each, Stream)):
-            if are_streams:
-                found += self.feed_rows(self._rows_of(cast(list[Stream], list(items))))
-            while datagrams := [] if are_streams else list(islice(items, _DATAGRAMS_AT_ONCE)):
-                found += self._feed_datagrams(cast(list[Datagram], datagrams))
+        waiting, found = iter(packets), []
+        while batch := list(islice(waiting, _PACKETS_AT_ONCE)):
+            if isinstance(batch[0], Stream):
+                return self.feed_rows(self._rows_of(cast(list[Stream], [*batch, *waiting])))
+            found += self._feed_datagrams(cast(list[Datagram], batch))
         return found
 
     def feed_csi(self, csi: ArrayLike, time_s: ArrayLike | None = None) -> list[Message]:
@@ -230,7 +229,7 @@ class Recognizer:
 
     def interrupt(self, device: str) -> list[Message]:
         """A radio has been unplugged or has restarted, however briefly."""
-        return self._reception.drop(device)
+        return self._reception.drop([device], "the receiver was unplugged or restarted")
 
     def finish(self) -> list[Message]:
         """The packets have ended: report the motion that was under way."""

@@ -27,11 +27,11 @@ _STRETCHES, _STRETCH = 8, 8
 _MIN_SHARE_OF_DISTINCT_TIMES = 0.25
 
 
-def compact(stream: Stream) -> Rows:
+def compact(csi: NDArray[np.complex64], has_phase: bool = True) -> Rows:
     """The smallest exact form of the samples: int16 pairs, float32 amplitudes or complex64."""
-    if not stream.has_phase:
-        return np.ascontiguousarray(stream.csi.real)
-    csi = np.ascontiguousarray(stream.csi)
+    if not has_phase:
+        return np.ascontiguousarray(csi.real)
+    csi = np.ascontiguousarray(csi)
     parts = csi.view(np.float32).reshape(*csi.shape, 2)
     with np.errstate(invalid="ignore"):
         pairs = parts.astype(np.int16)
@@ -227,8 +227,8 @@ class _GrowingStream:
         self.channels |= dict.fromkeys(part.channel for part in parts)
         stream = _interleaved(parts)
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
-            part = replace(stream, csi=stream.csi[first : first + _BLOCK_ROWS])
-            self.blocks.append(store.put(compact(part)))
+            part = stream.csi[first : first + _BLOCK_ROWS]
+            self.blocks.append(store.put(compact(part, stream.has_phase)))
         if stream.time_ns is not None:
             self.times.append(stream.time_ns)
         if stream.rssi is not None:

@@ -1,0 +1,138 @@
+"""One unbroken signal: the chosen streams on one grid of ticks, and what is detected in them."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from csi_edge._streams import Grid, MotionMeter, Resampler, RowFormat
+from csi_edge.events.detector import Detector
+from csi_edge.events.messages import Message
+from csi_edge.events.motion import meter_settings
+from csi_edge.features.settings import FeatureSettings
+from csi_edge.features.spec import MAX_WINDOW_SAMPLES, SHAPE_BANDS, InputSpec, SignalProfile
+from csi_edge.live.links import LiveStream
+from csi_edge.streams.ticks import TickBuffer
+from csi_edge.streams.timing import clock_offset
+
+_MOST_KEPT_BYTES = 8 << 20  # of ticks that no detector needs
+_SURVEY_WINDOW_S, _HIGHEST_SURVEY_RATE_HZ = 10, 60
+
+Streams = dict[str, LiveStream | None]  # by receiver, in the model's order; None for a dead one
+
+
+def align(stream: LiveStream, reference: LiveStream, timeout_ns: int) -> None:
+    stream.queue.offset_ns, stream.steady_turn = 0, None
+    offset_ns = clock_offset(reference.arrivals, stream.arrivals, ends_within=timeout_ns)
+    stream.queue.offset_ns = reference.queue.offset_ns + offset_ns
+
+
+def continued_grid(grid: Grid, streams: Sequence[LiveStream]) -> Grid:
+    """The same ticks, as a file would have them, but counted from when all streams are heard."""
+    firsts = [each.queue.first_ns + each.queue.offset_ns for each in streams]
+    first_ns = min(firsts) if max(firsts) - min(firsts) <= grid.near_ns else max(firsts)
+    return Grid(grid.time(grid.tick(first_ns)), grid.rate_hz)
+
+
+def survey_spec(receivers: Sequence[str], streams: Sequence[LiveStream]) -> InputSpec:
+    """Without a model: what one of these streams might take, to draw and measure them by."""
+    from csi_edge.streams.mask import live_columns
+
+    rate_hz = float(min(max(round(streams[0].rate_hz or 1), 1), _HIGHEST_SURVEY_RATE_HZ))
+    columns = live_columns([(each.info, each.sample()) for each in streams])
+    width = len(streams[0].info.tones)
+    packets = min(round(_SURVEY_WINDOW_S * rate_hz), MAX_WINDOW_SAMPLES // width // len(receivers))
+    flat = (0.0,) * len(receivers) * min(SHAPE_BANDS, len(columns))
+    profile = SignalProfile(meter_settings(columns, rate_hz, packets), None, (flat,), 0.0, None)
+    features = FeatureSettings(columns)
+    return InputSpec((), tuple(receivers), packets, width, rate_hz, features, scene=profile)
+
+
+class Signal:
+    def __init__(
+        self,
+        spec: InputSpec,
+        streams: Streams,
+        resampler: Resampler,
+        grid: Grid,
+        detector: Detector | None,
+        *,
+        hop: int,
+        keep_s: float,
+        unit_ns: int,
+        predict: bool,
+    ) -> None:
+        self.streams, self.detector = streams, detector
+        self._resampler, self._predict = resampler, predict
+        first, format = self.alive[0], self.alive[0].queue.format
+        if any(each.queue.format.type != format.type for each in self.alive):
+            format = RowFormat(np.empty((0, spec.subcarriers), np.complex64))
+        kept = min(round(keep_s * grid.rate_hz), _MOST_KEPT_BYTES // format.bytes // len(streams))
+        self.ticks = TickBuffer(
+            [(first if each is None else each).info for each in streams.values()],
+            format,
+            grid,
+            resamples=spec.rate_hz is not None,
+            capacity=max(detector.reach if detector else 0, spec.packets, kept) + hop,
+            window=spec.packets,
+            unit_ns=unit_ns,
+        )
+        self._meter = None
+        if spec.scene:
+            meter = spec.scene.meter
+            self._meter = MotionMeter(meter.columns, meter.lag, meter.smoothing)
+            self._step, self._delay = meter.step, meter.delay
+        resampler.start(self.ticks, hop)
+        for name, stream in streams.items():
+            self._use(name, stream)
+
+    @property
+    def alive(self) -> list[LiveStream]:
+        return [each for each in self.streams.values() if each is not None]
+
+    @property
+    def dead(self) -> tuple[str, ...]:
+        return tuple(name for name, each in self.streams.items() if each is None)
+
+    def advance(self) -> list[Message]:
+        """Cut every whole hop of ticks."""
+        found: list[Message] = []
+        while count := self._resampler.cut(False):
+            found += self._detect(count, self._predict)
+        return found
+
+    def drop(self, receivers: Collection[str]) -> list[Message]:
+        found = self._flush()
+        for name in receivers:
+            self._use(name, None)
+        return found
+
+    def revive(self, stream: LiveStream) -> list[Message]:
+        found = self._flush()
+        self._use(stream.receiver, stream)
+        return found
+
+    def end(self) -> list[Message]:
+        found = self._flush()
+        self._resampler.stop()
+        return found + (self.detector.finish(self.ticks, self._predict) if self.detector else [])
+
+    def _use(self, name: str, stream: LiveStream | None) -> None:
+        self.streams[name] = stream
+        self._resampler.use(
+            list(self.streams).index(name), None if stream is None else stream.queue
+        )
+        self.ticks.alive = tuple(each is not None for each in self.streams.values())
+
+    def _flush(self) -> list[Message]:
+        found, count = self.advance(), self._resampler.cut(True)
+        return found + self._detect(count, predict=False) if count else found
+
+    def _detect(self, count: int, predict: bool) -> list[Message]:
+        ticks, end = self.ticks, self.ticks.end
+        if self._meter:
+            ticks.new_levels = self._meter.push_ticks(ticks, end - count, self._step, self._delay)
+            ticks.levels += ticks.new_levels
+        if self.detector is None:
+            return []
+        # In a gap, a prediction would only repeat the last one.
+        return self.detector.advance(ticks, predict and ticks.coverage(end - count, end) > 0)
