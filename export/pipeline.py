@@ -34,6 +34,7 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.runtime import load
 from csi_edge.runtime.container import SUFFIXES, Format, float_twin, read_model
 from csi_edge.runtime.description import ModelDescription
+from csi_edge.training.adaptation import CALIBRATION_BYTES
 from csi_edge.training.run import WEIGHTS, Run, load_run
 
 with needs_extra("train"):
@@ -119,7 +120,7 @@ def export_model(
         scored_on, checks = _check_set(trained, network)
         trials = trained.description.split.trials(scored_on) if scored_on else None
         features = description.spec.features
-        calibration = extract(trained.samples("calibration").windows, features) if int8 else None
+        calibration = extract(_calibration_windows(trained), features) if int8 else None
         files = []
         for kind in tqdm(formats, "exporting", unit="format", leave=False, disable=None):
             with blaming(trained.folder):
@@ -137,6 +138,12 @@ def export_model(
     if failed := next((file for file in files if file.failures), None):
         warnings.warn(f"{failed.path} failed its check: {failed.failures[0]}", CsiWarning, 2)
     return Export(files, scored_on)
+
+
+def _calibration_windows(trained: Run) -> NDArray[Any]:
+    """A run of large windows keeps more of them than this needs."""
+    windows = trained.samples("calibration").windows
+    return windows[: max(1, CALIBRATION_BYTES // windows[0].nbytes)]
 
 
 def _check_set(run: Run, network: nn.Module) -> tuple[str | None, check_set.CheckSet]:

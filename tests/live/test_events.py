@@ -55,6 +55,13 @@ def test_a_prediction_names_only_a_motion_that_has_just_ended(model, packets):
         assert each.label == (ended[-1] if each.state == "done" else "unknown")
 
 
+def test_a_motion_under_way_has_a_likely_label(model, packets):
+    predictions = of_type(recognise(model, packets)[0], Prediction)
+    assert all((each.likely is not None) == (each.state == "moving") for each in predictions)
+    late = [next(p for p in predictions if p.time > t.end - 0.2 * (t.end - t.start)) for t in TRUE]
+    assert [each.likely for each in late] == LABELS
+
+
 def test_an_idle_arm_gives_no_event_and_no_label(model):
     messages, _ = recognise(model, packets_of(Shift(SETUP, 300, seed=6, idle=True)))
     assert {(each.type, each.label, each.state) for each in messages} == {

@@ -1,11 +1,17 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
+import csi_edge
 from csi_edge.cli.commands import COMMANDS
-from csi_edge.training.run import load_run
-from tests.training.conftest import PATTERN, write_recordings
+from csi_edge.models.network import spec_of_shape
+from csi_edge.models.registry import MODELS, build_network
+from csi_edge.training import adaptation
+from csi_edge.training.run import RawWindows, Run, load_run
+from tests.training.conftest import PATTERN, PERIODS, write_recordings
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +85,45 @@ def test_what_the_run_has_fixed_cannot_be_changed(cli, data, origin, tmp_path, o
     assert cause in outcome.err
 
 
-def test_a_new_class_is_refused(cli, origin, tmp_path):
-    data = write_recordings(tmp_path / "data", {"fast": 6, "odd": 11}, takes=1)
+def answers(run, out, data):
+    model = csi_edge.load(csi_edge.export_model(run, out, quantize="none", overwrite=True))
+    return {
+        label: [model.predict_file(path).label for path in data.glob(f"{label}_*")].count(label)
+        for label in model.labels
+    }
+
+
+def test_classes_are_added_one_by_one_and_none_is_forgotten(cli, origin, tmp_path, monkeypatch):
+    monkeypatch.setattr(adaptation, "CALIBRATION_BYTES", 1)  # as if the windows were huge
+    monkeypatch.setattr(adaptation, "REHEARSAL_BYTES", 1)
+    added, run = {"brisk": 3, "even": 12}, origin
+    for label, period in added.items():
+        data = write_recordings(tmp_path / f"{label}s", {label: period}, takes=3)
+        outcome = cli("train", data, "--from", run, "--threads", 1, "-o", run := tmp_path / label)
+        assert f"added to the run's classes: {label}" in outcome.out
+    assert np.bincount(load_run(run).samples("calibration").labels).tolist() == [3] * 4
+    later = write_recordings(tmp_path / "later", added | PERIODS, ["cy"], takes=10)
+    right = answers(run, tmp_path / "model", later)
+    assert list(right) == ["fast", "slow", "brisk", "even"] and min(right.values()) >= 8
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_grows_by_a_class_and_keeps_its_old_logits(name):
+    spec = spec_of_shape((1, 64, 32), 2)
+    torch.manual_seed(0)
+    old, features = build_network(name, spec).eval(), torch.randn(2, *spec.feature_shape)
+    grown = build_network(name, replace(spec, labels=("0", "1", "2"))).eval()
+    grown.inherit(old)
+    torch.testing.assert_close(grown(features)[:, :2], old(features))
+
+
+def test_a_run_that_kept_too_little_asks_for_the_missing_classes(
+    cli, origin, tmp_path, monkeypatch
+):
+    windows, labels = load_run(origin).samples("calibration")
+    kept = RawWindows(windows[labels == 0], labels[labels == 0])
+    monkeypatch.setattr(Run, "samples", lambda *_: kept)
+    data = write_recordings(tmp_path / "data", {"fast": 6}, takes=1)
     outcome = cli("train", data, "--from", origin, "-o", tmp_path / "run")
     assert outcome.status == 2
-    assert "'odd', but the model knows only fast, slow" in outcome.err
+    assert "kept no window of slow" in outcome.err

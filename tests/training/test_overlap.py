@@ -40,6 +40,16 @@ def test_windows_overhang_into_the_next_class_where_none_of_the_recording_is_hel
     assert (min(first for _, first in found), max(first for _, first in found)) == (0, 260)
 
 
+def test_a_short_span_between_others_is_covered_too(dataset):
+    assert [first for label, first in starts(dataset, dataset.examples) if label == "b"] == [
+        102,
+        114,
+        125,
+        136,
+        148,
+    ]
+
+
 def test_no_window_reaches_into_a_held_out_one(dataset):
     first, _held_out, third = dataset.examples[:3]
     assert starts(dataset, [first, third]) == [("a", 0), ("a", 80)]

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="origin",
         type=Path,
         metavar="RUN",
-        help="adapt that run's model to DATA, a few recordings a class from a new site",
+        help="adapt that run's model to DATA, a few recordings from a new site or of new classes",
     )
     parser.add_argument(
         "--model",
@@ -72,11 +72,12 @@ def run(args: argparse.Namespace) -> int:
         predictions = list(map(asdict, finished.predictions))
         print_json({"run": str(args.output), **finished.summary(), "predictions": predictions})
     else:
-        _print_outcome(finished)
+        _print_outcome(finished, origin)
     return 0
 
 
-def _print_outcome(finished: "Run") -> None:
+def _print_outcome(finished: "Run", origin: "Run | None") -> None:
+    from csi_edge.events.settings import describe_events
     from csi_edge.training.metrics import wilson_interval
 
     summary, about = finished.summary(), finished.description
@@ -109,4 +110,7 @@ def _print_outcome(finished: "Run") -> None:
         print("it is no better than guessing, so it answers unknown; check the labels")
     elif about.confidence.threshold:
         print(f"answers unknown below a confidence of {about.confidence.threshold:.2f}")
+    if origin and (added := about.spec.labels[len(origin.description.spec.labels) :]):
+        print(printable(f"added to the run's classes: {', '.join(added)}"))
+    print(printable(describe_events(about.spec)))
     print(f"wrote {printable(finished.folder)}")

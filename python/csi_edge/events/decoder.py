@@ -14,13 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.events.detector import Answer
+from csi_edge.events.settings import DECODING_DELAY
 from csi_edge.features.spec import LabelSequence
 from csi_edge.runtime.confidence import UNKNOWN
 
 REST = ""  # in place of a label
-# In windows. A boundary is settled once it lies DELAY behind the newest window's middle, and one
-# that the evidence has not shown within MEMORY is given up.
-DELAY, MEMORY = 1.0, 4.0
+_MEMORY = 4.0  # windows; a boundary that the evidence has not shown by then is given up
 _STEPS_A_WINDOW = 16
 _SURPRISE = 0.1  # the chance of what training or the network rules out, and the price of any change
 _EVIDENCE = 4.0  # a window's length of overlapping windows counts as this many observations
@@ -57,7 +56,7 @@ class SequenceDecoder:
         self._changes = _change_scores(labels, sequence)
         durations = [sequence.durations.get(name, (1, math.inf)) for name in self._names]
         self._usual, self._deviations = np.array(durations, np.float64).T
-        self._steps: deque[_Step] = deque()  # since the settled boundary, as far as MEMORY reaches
+        self._steps: deque[_Step] = deque()  # since the settled boundary, as far as _MEMORY reaches
         self._latest = Answer()
         self._restart(0, np.zeros(len(self._names)))
 
@@ -85,7 +84,7 @@ class SequenceDecoder:
         weight = _EVIDENCE * min((stop - start) / self._window, 1 / 2)
         evidence = weight * np.log(chances + _SURPRISE * even)
         self._extend(_Step(start, stop, evidence, state, confidence))
-        return self._settle(stop - DELAY * self._window)
+        return self._settle(stop - DECODING_DELAY * self._window)
 
     def finish(self, end: int) -> list[Segment]:
         """The last answer holds for the rest of its window."""
@@ -104,7 +103,7 @@ class SequenceDecoder:
             self._branch(step.start)
         self._scores += step.evidence
         self._steps.append(step)
-        while len(self._steps) > 1 and self._steps[1].start < step.stop - MEMORY * self._window:
+        while len(self._steps) > 1 and self._steps[1].start < step.stop - _MEMORY * self._window:
             old = self._steps.popleft()
             self._windows[old.state] += 1
             self._confidences[old.state] += old.confidence

@@ -2,7 +2,8 @@
 a `SignalProfile`, and the `LabelSequence`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -63,21 +64,73 @@ def fit_profile(
     dataset: Dataset, examples: Sequence[Example], spec: InputSpec
 ) -> SignalProfile | None:
     """None where there are too few subcarriers to measure motion."""
-    by_class = defaultdict(list)
-    for example in examples:
-        by_class[example.label].append(example)
-    chosen = [e for each in by_class.values() for e in _spread(each, _EXAMPLES_PER_CLASS)]
+    chosen = _of_each_class(examples)
     columns = _live_columns(dataset, chosen, spec)
     if len(columns) < _LEAST_COLUMNS:
         return None
     fitted = []
     for scale in SCALES:
         meter = meter_settings(columns, _rate(spec), spec.packets, scale)
-        fitted.append(_fit_at_scale(dataset, chosen, spec, meter))
+        traces = [trace(dataset, example, spec, meter) for example in chosen]
+        fitted.append(_fit_traces(_labels(chosen, spec), traces, meter, spec))
         motions = fitted[-1].motions
         if motions and motions.pause == _least_pause(fitted[-1].meter, spec):
             break  # no motion falls apart
     return next((scene for scene in reversed(fitted) if scene.motions), fitted[-1])
+
+
+def refit_profile(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, known: Collection[str]
+) -> SignalProfile | None:
+    """For adapting: `spec.scene` describes the `known` classes, and none of them may be lost."""
+    old, examples = spec.scene, _of_each_class(examples)
+    if set(_labels(examples, spec)).issuperset(known):
+        new = fit_profile(dataset, examples, spec)
+        if not (old and old.motions and new and new.motions):
+            return new
+        return replace(new, motions=_widened(new.motions, old.motions.lengths))
+    if old is None:
+        return None
+    # The absent classes were measured with the old meter and threshold, so those stay.
+    labels, traces = _labels(examples, spec), [trace(dataset, e, spec, old.meter) for e in examples]
+    new, motions = _fit_traces(labels, traces, old.meter, spec), old.motions
+    if motions:
+        found = [find_motion(each, old.meter, motions.threshold) for each in traces]
+        moved = Counter(label for label, motion in zip(labels, found, strict=True) if motion)
+        added = {k for k in moved if k not in known and 2 * moved[k] > labels.count(k)}
+        for label, motion in zip(labels, found, strict=True):
+            if motion and motion.between_rests and (label in motions.lengths or label in added):
+                motions = _widened(motions, {label: (motion.stop - motion.start,) * 2})
+        if added.difference(motions.lengths):
+            motions = None  # an added class does not lie between rests
+    shapes, tolerance = _typical_shapes(np.array([*new.shapes, *old.shapes]))
+    return SignalProfile(
+        old.meter,
+        old.least_peak and new.least_peak and min(old.least_peak, new.least_peak),
+        shapes,
+        max(tolerance, old.shape_tolerance_db, new.shape_tolerance_db),
+        motions,
+        tuple(dict.fromkeys([*old.moving, *(k for k in new.moving if k not in known)])),
+    )
+
+
+def _widened(motions: Segmentation, lengths: Mapping[str, tuple[int, int]]) -> Segmentation:
+    both = {label: (*each, *motions.lengths.get(label, ())) for label, each in lengths.items()}
+    wider = {label: (min(each), max(each)) for label, each in both.items()}
+    return replace(motions, lengths=motions.lengths | wider)
+
+
+def _of_each_class(examples: Sequence[Example]) -> list[Example]:
+    by_class = defaultdict(list)
+    for example in examples:
+        by_class[example.label].append(example)
+    return [e for each in by_class.values() for e in _spread(each, _EXAMPLES_PER_CLASS)]
+
+
+def _labels(examples: Sequence[Example], spec: InputSpec) -> list[str]:
+    """As the model spells them."""
+    names = {folded(label): label for label in spec.labels}
+    return [names[folded(example.label)] for example in examples]
 
 
 def fit_sequence(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> LabelSequence:
@@ -120,13 +173,11 @@ def _segments(
     return found
 
 
-def _fit_at_scale(
-    dataset: Dataset, examples: list[Example], spec: InputSpec, meter: MeterSettings
+def _fit_traces(
+    labels: list[str], traces: list[Trace], meter: MeterSettings, spec: InputSpec
 ) -> SignalProfile:
-    traces = [trace(dataset, example, spec, meter) for example in examples]
     half_peak = round(min(float(np.nanmax(each.levels, initial=0)) for each in traces) / 2, 4)
     shapes, tolerance = _typical_shapes(np.array([each.shape for each in traces]))
-    labels = [example.label for example in examples]
     least_peak = half_peak if half_peak > _ABOVE_NOISE else None
     motions = _fit_motions(labels, traces, meter, spec)
     return SignalProfile(meter, least_peak, shapes, tolerance, motions, _moving(labels, traces))

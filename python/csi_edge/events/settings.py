@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from csi_edge.errors import InputError
-from csi_edge.features.spec import InputSpec
+from csi_edge.features.spec import InputSpec, LabelSequence
 
+DECODING_DELAY = 1.0  # windows, from a boundary to the middle of the window that settles it
 _PREDICTIONS_PER_S = 10
 _LEAST_HOPS_PER_WINDOW = 8
 _IDLE_NAMES = re.compile(
@@ -56,3 +57,25 @@ class LiveSettings:
             if name.casefold() not in labels:
                 raise InputError(f"the model has no class {name!r}, only {', '.join(spec.labels)}")
         return frozenset(labels[name.casefold()] for name in self.idle)
+
+
+def describe_events(spec: InputSpec) -> str:
+    """How a newly trained model will find events, with the default settings."""
+    idle = sorted(LiveSettings().idle_labels(spec))
+    no_events = f"; no event for {', '.join(idle)}" if idle else ""
+    if spec.scene and (motions := spec.scene.motions):
+        least, most = zip(*motions.lengths.values(), strict=True)
+        return (
+            f"events: each motion between rests, of {spec.spell(min(least))} to "
+            f"{spec.spell(max(most))} in training, is reported "
+            f"{spec.spell(motions.pause + spec.scene.meter.delay)} after its end{no_events}"
+        )
+    sequence = spec.sequence or LabelSequence()
+    delay = spec.spell((DECODING_DELAY + 0.5) * spec.packets)
+    habits = {"durations": sequence.durations, "order": sequence.successors}
+    learnt = " and ".join(name for name, habit in habits.items() if habit)
+    return (
+        "events: training showed no rests between motions, so the sliding window's labels are "
+        f"decoded{f' with the {learnt} of the classes in training' if learnt else ''}; each is "
+        f"reported about {delay} after its end{no_events}"
+    )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csi_edge.errors import InputError
 from csi_edge.features.settings import FeatureSettings, Signal
 from csi_edge.features.spec import InputSpec
 
@@ -40,6 +41,15 @@ class Network(nn.Module):
 
     def load_starting_weights(self) -> None:
         """Before the first training only: not when a run is loaded, adapted or resumed."""
+
+    def inherit(self, smaller: "Network") -> None:
+        """Start from a trained network with fewer classes, whose tensors lead those of this one."""
+        tensors = self.state_dict()
+        for name, learnt in smaller.state_dict().items():
+            leading, grown = tuple(map(slice, learnt.shape)), tensors.get(name)
+            if grown is None or grown.ndim != learnt.ndim or grown[leading].shape != learnt.shape:
+                raise InputError(f"its weights {name} cannot grow to more classes; train anew")
+            grown[leading] = learnt
 
     def front_end(self, features: Tensor) -> Tensor:
         """The part without weights. It runs once, on the CPU, and the epochs see its output."""

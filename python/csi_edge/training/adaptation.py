@@ -1,22 +1,34 @@
-"""`csi-train --from`: what a finished run hands on to its training at a new site."""
+"""`csi-train --from`: what a finished run hands on to its training at a new site, or
+with more classes."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.datasets.entries import folded
 from csi_edge.datasets.fitting import fit_spec
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, brief
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.recipes import Recipe
+from csi_edge.runtime.confidence import Confidence
 from csi_edge.streams.selection import match_receivers
+from csi_edge.streams.store import of_one_type
 from csi_edge.training.configuration import Configuration
-from csi_edge.training.run import Run
+from csi_edge.training.run import RawWindows, Run
 
 STEPS = 200
 RATE_SHARE = 0.5  # of the first training's learning rate
 ENOUGH_TO_HOLD_OUT = 10  # windows of the smallest class
 _LEAST_LIVE_SHARE = 0.8
+# A run keeps its training windows up to CALIBRATION_BYTES. Large ones may take more: up to
+# REHEARSAL_BYTES for the usual number of each class, and whatever the least number takes.
+CALIBRATION_BYTES, REHEARSAL_BYTES = 48 << 20, 256 << 20
+LEAST_KEPT, USUALLY_KEPT = 3, 8
 
 
 def configure_adaptation(origin: Run, changes: Mapping[str, object], seed: int) -> Configuration:
@@ -45,13 +57,15 @@ def configure_adaptation(origin: Run, changes: Mapping[str, object], seed: int) 
 
 def can_hold_out(dataset: Dataset) -> bool:
     """Of a handful of recordings, each teaches more than it could measure."""
-    return (
-        min(Counter(example.label for example in dataset.examples).values()) >= ENOUGH_TO_HOLD_OUT
-    )
+    counts = Counter(example.label for example in dataset.examples)
+    return len(counts) > 1 and min(counts.values()) >= ENOUGH_TO_HOLD_OUT
 
 
 def adapt_spec(origin: Run, dataset: Dataset, examples: Sequence[Example]) -> InputSpec:
-    """The run's input, with the new site's receivers, transmitter and signal as the usual ones."""
+    """The run's input, with the new site's receivers, transmitter and signal as the usual ones.
+
+    New classes come after the run's own, which keep their numbers.
+    """
     old, new = origin.description.spec, fit_spec(dataset, examples)
     live = set(old.features.columns) & set(new.features.columns)
     fewer = min(len(spec.features.columns) for spec in (old, new))
@@ -62,8 +76,10 @@ def adapt_spec(origin: Run, dataset: Dataset, examples: Sequence[Example]) -> In
         )
     receivers = tuple(match_receivers(new.receivers, old.receivers))
     strengths = dict(zip(new.receivers, new.rssi_dbm, strict=False))
+    known = set(map(folded, old.labels))
     return replace(
         old,
+        labels=(*old.labels, *(label for label in new.labels if folded(label) not in known)),
         receivers=receivers,
         sources=new.sources,
         radio_channels=new.radio_channels,
@@ -71,3 +87,64 @@ def adapt_spec(origin: Run, dataset: Dataset, examples: Sequence[Example]) -> In
         rssi_dbm=tuple(strengths[name] for name in receivers if strengths),
         file_per_receiver=new.file_per_receiver,
     )
+
+
+def windows_to_rehearse(origin: Run, targets: NDArray[np.int64]) -> RawWindows:
+    """Refuses new data, of these `targets`, that would leave a class without any window."""
+    about, kept = origin.description, origin.samples("calibration")
+    taught = {folded(member.label) for member in about.split.train}
+    present = {*targets.tolist(), *kept.labels.tolist()}
+    labels = enumerate(about.spec.labels)
+    if lost := [label for n, label in labels if n not in present and folded(label) in taught]:
+        raise InputError(
+            f"{origin.folder}: kept no window of {brief(lost)}, so adapting would forget them; "
+            "add a recording of each to the new data"
+        )
+    return kept
+
+
+def covers_all(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> bool:
+    """Limits that were set on some of the classes would be too tight for the others."""
+    return len(np.unique(dataset.targets(examples, spec))) == len(spec.labels)
+
+
+def inherited_confidence(origin: Run, logits: NDArray[np.float32]) -> Confidence:
+    """Each added class takes a share of the probability. The temperature falls until the usual
+    margin of these training `logits` gives the confidence that it gave before."""
+    about = origin.description
+    old, rivals = about.confidence, (logits.shape[1] - 1) / (len(about.spec.labels) - 1)
+    if rivals == 1 or about.recipe == "paper":
+        return old
+    margin = max(float(np.median(np.diff(np.sort(logits)[:, -2:]))), 0.01)
+    temperature = margin / (margin / old.temperature + math.log(rivals))
+    return replace(old, temperature=max(round(temperature, 3), 0.001))
+
+
+def balance(new: NDArray[np.int64], old: NDArray[np.int64]) -> tuple[int, int]:
+    """How often the new and the rehearsed windows, of these targets, come in an epoch, so that a
+    class of either weighs about the same."""
+    ratio = (len(old) / len(np.unique(old))) / (len(new) / len(np.unique(new)))
+    return math.ceil(ratio), max(1, round(1 / ratio))
+
+
+def windows_to_keep(window_bytes: int, classes: int) -> int:
+    """For int8 calibration, and for any later adaptation to rehearse."""
+    each = min(max(REHEARSAL_BYTES // (window_bytes * classes), LEAST_KEPT), USUALLY_KEPT)
+    return max(CALIBRATION_BYTES // window_bytes, each * classes)
+
+
+def kept_of_both(new: RawWindows, old: RawWindows, classes: int) -> RawWindows:
+    """The classes take turns, and within each class so do its new and its old windows."""
+    turns = [
+        (np.count_nonzero(part.labels[:row] == label), source, row, label)
+        for source, part in enumerate((new, old))
+        for row, label in enumerate(part.labels.tolist())
+    ]
+    seen, ranked = Counter[int](), []
+    for _, source, row, label in sorted(turns):
+        seen[label] += 1
+        ranked.append((seen[label], source, row, label))
+    parts = of_one_type([new.windows, old.windows])
+    chosen = sorted(ranked)[: windows_to_keep(parts[0][0].nbytes, classes)]
+    windows = np.stack([parts[source][row] for _, source, row, _ in chosen])
+    return RawWindows(windows, np.array([label for *_, label in chosen], np.int64))

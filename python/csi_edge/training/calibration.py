@@ -81,7 +81,10 @@ def fit_novelty(
         room = NOVEL_DEVIATIONS * float(novelty.std(ddof=1)) * (1 + 1 / count)
         return replace(check, limit=round(mean + max(room, LEAST_ROOM * (1 - mean)), 4))
     if inherited:
-        return replace(check, limit=inherited.limit, margin_unit=inherited.margin_unit)
+        noise = tuple(map(max, check.noise_limits, inherited.noise_limits))
+        return replace(
+            check, limit=inherited.limit, margin_unit=inherited.margin_unit, noise_limits=noise
+        )
     return check
 
 

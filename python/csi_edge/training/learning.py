@@ -11,8 +11,8 @@ from torch import Tensor
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
-from csi_edge.errors import InputError
-from csi_edge.events.fitting import fit_profile
+from csi_edge.errors import InputError, blaming
+from csi_edge.events.fitting import fit_profile, fit_sequence, refit_profile
 from csi_edge.features.antennas import find_partners
 from csi_edge.features.extract import extract
 from csi_edge.features.noise import noise_levels
@@ -20,14 +20,20 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import NO_CLASS, Network, TrainingWindows, logits_and_embedding
 from csi_edge.models.registry import build_network, count_parameters
 from csi_edge.runtime.confidence import Confidence
-from csi_edge.training.adaptation import adapt_spec
+from csi_edge.training.adaptation import (
+    adapt_spec,
+    balance,
+    covers_all,
+    inherited_confidence,
+    windows_to_rehearse,
+)
 from csi_edge.training.calibration import Observed, calibrate, fair_sample
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.devices import to_device
 from csi_edge.training.fragments import fragment_features
 from csi_edge.training.metrics import Epoch, Scores, score
-from csi_edge.training.overlap import overlapped
+from csi_edge.training.overlap import as_met_live, overlapped
 from csi_edge.training.predictions import ScoredWindow, scored_windows
 from csi_edge.training.progress import Progress
 from csi_edge.training.run import RawWindows, Run
@@ -77,19 +83,25 @@ def learn(
     With `origin`, training goes on from that run's weights.
     """
     network, spec = _starting_point(dataset, split.train, configuration, origin)
-    scene = fit_profile(dataset, split.train, spec)
-    spec = replace(spec, scene=scene, min_receivers=network.min_receivers)
+    if origin:
+        scene = refit_profile(dataset, split.train, spec, origin.description.spec.labels)
+    else:
+        scene = fit_profile(dataset, split.train, spec)
+    sequence = fit_sequence(dataset, split.train, spec)
+    spec = replace(spec, scene=scene, sequence=sequence, min_receivers=network.min_receivers)
     schedule, seed = configuration.recipe.schedule, configuration.seed
     examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
     has_weights = count_parameters(network) > 0
-    # The new windows are repeated to weigh as much as those that the run kept, which are rehearsed.
-    rehearsed = origin.samples("calibration") if origin else None
-    repeats = math.ceil(len(rehearsed.labels) / len(examples)) if rehearsed else 1
-    count = len(examples) * repeats + (len(rehearsed.labels) if rehearsed else 0)
+    rehearsed, repeats, rehearsals = None, 1, 0
+    if origin:
+        rehearsed = windows_to_rehearse(origin, targets := dataset.targets(examples, spec))
+        repeats, rehearsals = balance(targets, rehearsed.labels)
+    count = len(examples) * repeats + (len(rehearsed.labels) * rehearsals if rehearsed else 0)
     fragments = count // WINDOWS_PER_FRAGMENT if schedule.fragments and has_weights else 0
 
     def others() -> Iterator[TrainingWindows]:
-        yield from _rehearsal(rehearsed, spec) if rehearsed else ()
+        for batch in _rehearsal(rehearsed, spec) if rehearsed else ():
+            yield from [batch] * rehearsals
         yield from _fragments(dataset, split.train, spec, fragments, seed)
 
     history: list[Epoch] = []
@@ -104,14 +116,16 @@ def learn(
             validation = _prepared(dataset, split.validation, spec, network)
             trainer = Trainer(network, configuration.recipe, train, validation, seed, device)
             history = trainer.fit(checkpoint, progress)
-        network.eval().fit_without_gradients(chain(_labelled(dataset, examples, spec), others()))
+        new = (batch for batch in _labelled(dataset, examples, spec) for _ in range(repeats))
+        network.eval().fit_without_gradients(chain(new, others()))
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
     known = _observed(network, spec, _known_windows(dataset, examples, spec, rehearsed))
     held_out = None
-    if split.validation:
-        held_out = _observed(network, spec, _raw_batches(dataset, split.validation, spec))
-    inherited = origin.description.confidence if origin else Confidence()
+    if covers_all(dataset, split.validation, spec) if origin else split.validation:
+        windows = as_met_live(dataset, split.validation, spec)
+        held_out = _observed(network, spec, _raw_batches(dataset, windows, spec))
+    inherited = inherited_confidence(origin, known.logits) if origin else Confidence()
     confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
     return FittedModel(network, spec, history, confidence)
 
@@ -120,7 +134,8 @@ def _starting_point(
     dataset: Dataset, examples: Sequence[Example], configuration: Configuration, origin: Run | None
 ) -> tuple[Network, InputSpec]:
     if origin:
-        return origin.load_network(), adapt_spec(origin, dataset, examples)
+        spec = adapt_spec(origin, dataset, examples)
+        return _grown(origin, spec, configuration), spec
     recipe = configuration.recipe
     spec = fit_spec(dataset, examples, paper=recipe.paper)
     columns = spec.features.columns
@@ -140,6 +155,18 @@ def _starting_point(
     network = build_network(configuration.model, spec, configuration.settings, configuration.own)
     network.load_starting_weights()
     return network, spec
+
+
+def _grown(origin: Run, spec: InputSpec, configuration: Configuration) -> Network:
+    """The run's network for `spec`, which may have more classes."""
+    old = origin.load_network()
+    if spec.labels == origin.description.spec.labels:
+        return old
+    torch.manual_seed(configuration.seed)
+    network = build_network(configuration.model, spec, configuration.settings, configuration.own)
+    with blaming(origin.folder):
+        network.inherit(old)
+    return network
 
 
 def _batches(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Iterator[Tensor]:

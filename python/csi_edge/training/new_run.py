@@ -18,11 +18,17 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.models.registry import count_parameters, default_model, is_classifier
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.schema import from_json
-from csi_edge.streams.store import of_one_type
 from csi_edge.training import run
-from csi_edge.training.adaptation import can_hold_out, configure_adaptation
+from csi_edge.training.adaptation import (
+    can_hold_out,
+    configure_adaptation,
+    covers_all,
+    kept_of_both,
+    windows_to_keep,
+)
 from csi_edge.training.cautions import find_cautions
 from csi_edge.training.configuration import Configuration, configure, named_changes
+from csi_edge.training.overlap import as_met_live
 from csi_edge.training.predictions import ScoredWindow
 from csi_edge.training.progress import Progress
 from csi_edge.training.splits import TAKES_FOR_TEST, Split, Splitter, field_values, given_parts
@@ -34,7 +40,6 @@ with needs_extra("train"):
     from csi_edge.training.devices import choose_device, using_threads
     from csi_edge.training.learning import learn
 
-CALIBRATION_BYTES = 48 << 20
 HELD_OUT_BYTES = 128 << 20
 ENOUGH_TO_CONDEMN = 20  # validation windows
 ALWAYS_UNKNOWN = Confidence(temperature=100, threshold=1)
@@ -157,7 +162,7 @@ def train_run(
     if split.test:
         metrics["test"], predictions = fitted.test(dataset, split, configuration.seed)
     cautions = find_cautions([split], dataset)
-    if origin and not split.validation:
+    if origin and not covers_all(dataset, split.validation, fitted.spec):
         cautions.append("the confidence is still calibrated for the old site")
     only_guesses = (
         configuration.recipe_name != "paper"
@@ -207,20 +212,19 @@ def _members(dataset: Dataset, split: Split) -> run.Members:
 def _samples(
     dataset: Dataset, split: Split, spec: InputSpec, origin: run.Run | None
 ) -> dict[str, run.RawWindows]:
-    calibration = _sample(dataset, _interleaved(split.train), spec, CALIBRATION_BYTES)
+    window_bytes, classes = dataset.windows(split.train[:1], spec).nbytes, len(spec.labels)
+    trained = _interleaved(as_met_live(dataset, split.train, spec))
+    kept = _sample(dataset, trained[: windows_to_keep(window_bytes, classes)], spec)
     held_out = _interleaved(split.test) + _interleaved(split.validation)
+    checked = (held_out or trained)[: max(1, HELD_OUT_BYTES // window_bytes)]
+    if not held_out:
+        del checked[len(kept.labels) :]
     return {
-        "calibration": _topped_up(calibration, origin) if origin else calibration,
-        "held_out": _sample(dataset, held_out, spec, HELD_OUT_BYTES) if held_out else calibration,
+        "calibration": kept_of_both(kept, origin.samples("calibration"), classes)
+        if origin
+        else kept,
+        "held_out": _sample(dataset, checked, spec),
     }
-
-
-def _topped_up(new: run.RawWindows, origin: run.Run) -> run.RawWindows:
-    """The old site's training windows fill what is left of the budget."""
-    old = origin.samples("calibration")
-    windows = np.concatenate(of_one_type([new.windows, old.windows]))
-    count = max(len(new.labels), CALIBRATION_BYTES // windows[0].nbytes)
-    return run.RawWindows(windows[:count], np.concatenate([new.labels, old.labels])[:count])
 
 
 def _interleaved(examples: Sequence[Example]) -> list[Example]:
@@ -233,8 +237,5 @@ def _interleaved(examples: Sequence[Example]) -> list[Example]:
     return [examples[position] for _, position in sorted(turns)]
 
 
-def _sample(
-    dataset: Dataset, examples: list[Example], spec: InputSpec, budget: int
-) -> run.RawWindows:
-    chosen = examples[: max(1, budget // dataset.windows(examples[:1], spec).nbytes)]
-    return run.RawWindows(dataset.windows(chosen, spec), dataset.targets(chosen, spec))
+def _sample(dataset: Dataset, examples: list[Example], spec: InputSpec) -> run.RawWindows:
+    return run.RawWindows(dataset.windows(examples, spec), dataset.targets(examples, spec))

@@ -1,4 +1,4 @@
-"""More training windows from the labelled spans that are several windows long."""
+"""More training windows from labelled spans that are long, or that run into each other."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -32,15 +32,17 @@ def overlapped(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -
     slides = not (spec.scene and spec.scene.motions)
     for span, tiles in _runs(dataset, chosen):
         timeline = dataset.timeline(tiles[0], spec)
+        least_spare = spec.packets
         if takes[tiles[0]] in shared:
             first, stop = timeline.ticks((tiles[0].span[0], tiles[-1].span[1]))
         else:
-            first, stop = timeline.ticks(span)
+            first, stop = own = timeline.ticks(span)
             if slides:
                 segments = dataset.segments(tiles[0], spec)
                 first, stop = _with_overhang(first, stop, segments, spec.packets)
+                least_spare = spec.packets if (first, stop) == own else spec.packets // overlaps
         spare = stop - first - spec.packets
-        if spare < spec.packets:
+        if spare < max(least_spare, 1):
             found += tiles
             continue
         starts = np.linspace(first, first + spare, overlaps * spare // spec.packets + 1).round()
@@ -50,6 +52,15 @@ def overlapped(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -
             if timeline.coverage(start, spec.packets) >= MIN_COVERAGE
         ]
     return found
+
+
+def as_met_live(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
+) -> Sequence[Example]:
+    """Where classes run into each other, most live windows straddle two. A model that was
+    calibrated on the examples alone would find all those strange."""
+    runs_on = spec.sequence and spec.sequence.successors and not (spec.scene and spec.scene.motions)
+    return overlapped(dataset, examples, spec) if runs_on and examples else examples
 
 
 def _with_overhang(
