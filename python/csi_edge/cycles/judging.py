@@ -18,7 +18,8 @@ _PATH_WINDOW = 27  # frames
 _DISTRUST = 3
 _LEEWAY = 0.2  # for the likeness of all receivers together, which drift lowers
 _BACK_ON_PATH = 0.82  # of the usual likeness
-_INTRUSION = 0.6  # log energy above the usual one: something else moves, and hides the arm
+_FAINT, _GONE = 0.25, 0.5  # likewise
+INTRUSION = 0.6  # log energy above the usual one: something else moves, and hides the arm
 _SHORT_CUT = 0.72  # of the usual time: a stretch off the path that is so quick left a part out
 
 
@@ -26,6 +27,9 @@ class Flaw(NamedTuple):
     kind: Literal["slow", "fast", "stalled", "aborted", "off_path"]
     size: float  # seconds of a stall; otherwise a share of the cycle
     description: str
+
+
+SHIFTED = Flaw("off_path", 1.0, "off its path from 0% to 100%")
 
 
 def aborted_at(share: float) -> Flaw:
@@ -67,18 +71,35 @@ class Performance:
     @cached_property
     def local_likeness(self) -> NDArray[np.float64]:
         """As a share of the usual one. Where the arm cannot be seen, it is 1."""
-        local = self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
         # A detour may show at one receiver only. Drift and noise lower all of a cycle, and
         # unevenly, so a receiver's dips count for less the lower its best stretches are.
-        best = np.quantile(local[:, :-1], 0.7, axis=0).clip(0, None)
-        dips = (best - local[:, :-1]) * np.minimum(best, 1) ** _DISTRUST
-        return np.where(self._hidden, 1, np.minimum(1 - dips.max(axis=1), local[:, -1] + _LEEWAY))
+        dips = (self.clarity - self._local[:, :-1]) * np.minimum(self.clarity, 1) ** _DISTRUST
+        together = self._local[:, -1] + _LEEWAY
+        return np.where(self._hidden, 1, np.minimum(1 - dips.max(axis=1), together))
+
+    @cached_property
+    def clarity(self) -> NDArray[np.float64]:
+        """Each receiver's likeness in its better stretches, as a share of the usual one."""
+        return np.asarray(np.quantile(self._local[:, :-1], 0.7, axis=0).clip(0, None))
+
+    @property
+    def is_faintly_alike_throughout(self) -> bool:
+        """As a shifted path is. Another motion is at most like this one in parts."""
+        return bool(np.quantile(self._local[:, -1], 0.15) >= _FAINT)
+
+    @property
+    def is_hidden(self) -> bool:
+        return bool(self._hidden.any())
+
+    @cached_property
+    def _local(self) -> NDArray[np.float64]:
+        return self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
 
     @cached_property
     def _hidden(self) -> Flags:
         frames = self.fit.frames
         excess = (frames.weights * (frames.levels - self.fit.template.levels[self.fit.path])).sum(1)
-        intruded = around(excess, _PATH_WINDOW) > _INTRUSION * _PATH_WINDOW
+        intruded = around(excess, _PATH_WINDOW) > INTRUSION * _PATH_WINDOW
         return around(intruded, 2 * _PATH_WINDOW) > 0
 
     def flaw(self, limits: CycleLimits) -> Flaw | None:
@@ -109,6 +130,7 @@ class Performance:
         left, back = int(path[first]), int(path[last])
         pace = (len(path) - (last - first)) / max(int(path[-1] - path[0]) - (back - left), 1)
         never_back = last == len(local) - 1 and not self.fit.template.endless
+        never_back &= bool(self._local[first:, -1].mean() < _GONE or first > 0.9 * last)
         if never_back or last - first < _SHORT_CUT * pace * (back - left):
             return aborted_at(left / points)
         description = f"off its path from {left / points:.0%} to {back / points:.0%}"

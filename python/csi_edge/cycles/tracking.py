@@ -1,14 +1,16 @@
 """Frames in, cycles out: each passage that the engine's follower settles is judged here."""
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from csi_edge._engine import Passage
-from csi_edge.cycles.frames import Flags, Frames
-from csi_edge.cycles.judging import Flaw, Performance, aborted_at
-from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, Repertoire, TaughtMotion
-from csi_edge.cycles.template import WHOLE
+from csi_edge.cycles.frames import Flags, Floats, Frames
+from csi_edge.cycles.judging import INTRUSION, SHIFTED, Flaw, Performance, aborted_at
+from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, CycleLimits, Repertoire, TaughtMotion
+from csi_edge.cycles.template import WHOLE, around
 
 REST_S = 1.0  # standing still for this long ends a movement
 LEAST_MOVEMENT_S = 0.8
@@ -19,6 +21,9 @@ _WAY_BACK = 1.5  # times as long as the way there, and a rest, at most
 _MOST_OFF_PATH = 0.6  # of a cycle
 _LATEST_JOIN = 0.4  # of an endless cycle, for that lap to count
 _STEADY_FRAMES = 20  # a movement has this many in a row, more than one wild packet disturbs
+_RECENT_CYCLES = 10
+_SUDDEN = 0.6  # of the dip that makes a stretch off its path, for a whole cycle
+_NEAR = 0.1  # below the threshold for following
 _KEPT_FRAMES = 16  # before those that are accounted for, since passages overlap
 
 
@@ -46,6 +51,10 @@ def movements_in(moving: Flags, rest_s: float, rate_hz: float) -> list[tuple[int
     ]
 
 
+def _peaks(levels: Floats) -> NDArray[np.float64]:
+    return np.asarray(around(levels, _STEADY_FRAMES).max(axis=0) / _STEADY_FRAMES)
+
+
 class CycleTracker:
     """Follows one unbroken signal."""
 
@@ -58,6 +67,7 @@ class CycleTracker:
         self.moved_until = 0  # the frame after the last one that moved
         self._broken_off: Outcome | None = None  # waits for the end of the way back
         self._alarmed_until = 0  # a cycle that began earlier has had its deviation
+        self._clarities: deque[NDArray[np.float64]] = deque(maxlen=_RECENT_CYCLES)
 
     @property
     def position(self) -> tuple[TaughtMotion, float] | None:
@@ -170,9 +180,42 @@ class CycleTracker:
         if np.mean(performance.local_likeness < limits.least_likeness) > _MOST_OFF_PATH:
             return None
         flaw = performance.flaw(limits)
+        if flaw is None and self._has_dropped(performance, limits):
+            flaw = SHIFTED
         completed = not flaw or flaw.kind != "aborted"
         confidence = min(max(fit.likeness / limits.likeness, 0), 1)
         return outcome._replace(completed=completed, confidence=confidence, flaw=flaw)
+
+    def _has_dropped(self, performance: Performance, limits: CycleLimits) -> bool:
+        """Drift lowers the likeness of all cycles, slowly. A shifted path lowers one's at once."""
+        if performance.is_hidden or not performance.fit.frames.weights.all(axis=1).all():
+            return False
+        recent = np.array(self._clarities)
+        self._clarities.append(performance.clarity)
+        if len(recent) < _RECENT_CYCLES / 2:
+            return False
+        lowest = np.sort(recent, axis=0)[1]  # but for one, which may have been shifted too
+        spread = np.median(recent, axis=0) - lowest
+        allowed = _SUDDEN * (1 - limits.least_likeness) + spread + (1 - lowest).clip(0) / 2
+        return bool((performance.clarity < lowest - allowed).any())
+
+    def _shifted(self, movement: Outcome) -> Outcome | None:
+        """A cycle whose whole path is a little off is too unlike its motion to be followed."""
+        if movement.start < self._first:
+            return None
+        frames, found = self._frames(movement.start, movement.stop), []
+        for motion in self._repertoire.followed:
+            limits = motion.limits.widened(self._repertoire.tolerance)
+            timely = limits.shortest <= len(frames) / len(motion.template) <= limits.longest
+            if timely and not motion.template.endless and limits.least_likeness > 0:
+                fit = motion.template.fit(frames)
+                alike = Performance(fit, self._rate_hz, limits.likeness).is_faintly_alike_throughout
+                if alike and fit.is_whole and fit.likeness > self._repertoire.threshold - _NEAR:
+                    found.append((min(fit.likeness / limits.likeness, 1), motion))
+        if not found:
+            return None
+        confidence, motion = max(found, key=lambda pair: pair[0])
+        return Outcome(movement.start, movement.stop, motion, True, confidence, SHIFTED)
 
     def _close_gap(self, stop: int) -> list[Outcome]:
         """Account for the frames up to `stop`, which belong to no passage."""
@@ -184,19 +227,33 @@ class CycleTracker:
         if broken := self._broken_off:
             way_back = found[0] if found and found[0].start < broken.stop + rest else None
             longest = _WAY_BACK * (broken.stop - broken.start) + rest
-            if way_back and way_back.stop - broken.stop <= longest:
+            if way_back and self._is_intrusion(way_back):
+                found[0] = Outcome(broken.start, way_back.stop)  # the cycle's end was hidden
+            elif way_back and way_back.stop - broken.stop <= longest:
                 found[0] = broken._replace(stop=way_back.stop)
             elif way_back and broken.motion and not broken.motion.template.endless:
                 found[0] = Outcome(broken.start, way_back.stop)  # it only began like the motion
             else:
                 found.insert(0, broken)
+        found = [each if each.motion else self._shifted(each) or each for each in found]
         self._broken_off, self._accounted = None, max(first, stop)
-        while self._parts and self._first + len(self._parts[0]) < self._accounted - _KEPT_FRAMES:
+        while self._parts and self._first + len(self._parts[0]) < self._needed_from:
             self._first += len(self._parts.pop(0))
         return found
 
+    def _is_intrusion(self, movement: Outcome) -> bool:
+        """Whether it is stronger, at some receiver, than any of the robot's motions ever is."""
+        frames = self._frames(movement.start, movement.stop)
+        levels = np.where(frames.weights > 0, frames.levels, 0)
+        usual = np.max([_peaks(each.template.levels) for each in self._repertoire.followed], axis=0)
+        return bool((_peaks(levels) > usual + INTRUSION).any())
+
+    @property
+    def _needed_from(self) -> int:
+        return (self._broken_off.start if self._broken_off else self._accounted) - _KEPT_FRAMES
+
     def _frames(self, start: int, stop: int) -> Frames:
         if len(self._parts) > 1:
-            dropped = max(self._accounted - _KEPT_FRAMES - self._first, 0)
+            dropped = max(self._needed_from - self._first, 0)
             self._parts, self._first = [Frames.joined(self._parts)[dropped:]], self._first + dropped
         return self._parts[0][max(start - self._first, 0) : max(stop - self._first, 0)]

@@ -22,6 +22,7 @@ _SEED_THRESHOLD = 0.45
 _SEARCHED_FRAMES = 40_000
 _COMPARED = 10  # recurrences of a seed
 _AGREEING = 0.75  # of those
+_STOP_REACH, _STOP_LEVEL = 18, -1.0  # frames, and log energy below the usual one
 _DROP = 7.0  # the loss of score at which two recurrences have parted
 
 
@@ -98,7 +99,20 @@ def _grow(material: Material, seed: int, recurrences: list[Stretch]) -> Motif | 
         Stretch(each.stop - before, each.start + after)
         for each, before, after in zip(some, back, onward, strict=True)
     ]
-    return Motif(stretch, [each for each in others if each.length > 1], len(starts), False)
+    others = [_between_stops(material, each) for each in others if each.length > _SEED_FRAMES]
+    stretch = _between_stops(material, stretch) if stretch.length > _SEED_FRAMES else stretch
+    return Motif(stretch, others, len(starts), False)
+
+
+def _between_stops(material: Material, stretch: Stretch) -> Stretch:
+    """Motions begin alike for a moment, so growth overshoots. A robot mostly stops between two."""
+    run, ends = material.runs[material.run_of(stretch.start)], []
+    for end in stretch:
+        near = Stretch(max(end - _STOP_REACH, run.start), min(end + _STOP_REACH, run.stop))
+        levels = material[near].levels.mean(axis=1)
+        levels += np.abs(np.arange(*near) - end) / _STOP_REACH / 4  # within a rest, stay put
+        ends.append(near.start + int(levels.argmin()) if levels.min() < _STOP_LEVEL else end)
+    return Stretch(*ends)
 
 
 def _common_course(
