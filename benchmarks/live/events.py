@@ -1,9 +1,9 @@
-"""How well events are found: on simulated shifts, and on the real esp32_stability recordings.
+"""How well events are found: on simulated shifts, and on two real labelled streams.
 
     python -m benchmarks.live.events [--hours 1] [--data $CSI_EDGE_DATA] [--work DIR]
 
 An event is right if it has the label of a true one and overlaps it by half of their union.
-The event rules were tuned on shifts with low seeds and on session D1, which are not scored here.
+`--tasks ""` leaves out the simulated shifts, and `--data ""` the real streams.
 """
 
 import argparse
@@ -18,14 +18,15 @@ import numpy as np
 from benchmarks.live.models import add_work_option, simulated, trained, work_folder
 from csi_edge import CsiWarning, load
 from csi_edge.cli.output import print_table
+from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.loading import load_dataset
-from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
 from csi_edge.events.scoring import EventScores, Interval, match_events
 from csi_edge.live import Drift, Event, Message, Prediction, Recognizer, Unknown
 from csi_edge.live.timeline import find_events
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
+from csi_edge.streams.timing import SECOND
 
 MOST_OF_A_PART = 0.6  # of a motion
 
@@ -107,26 +108,60 @@ def simulated_tables(work: Path, args: argparse.Namespace) -> None:
     print_table(["task", "only rest", "part of one motion", "parts of two"], fragments)
 
 
-def score_recordings(model: Model, data: Path, where: Sequence[str]) -> list[object]:
-    dataset = load_dataset(data, DataOptions(where=tuple(where), axes="st"), model.spec)
-    totals, loose = np.zeros(3, int), 0
+def score_recordings(model: Model, dataset: Dataset) -> tuple[EventScores, list[float]]:
+    """With the delays of the right events, in windows. An event that lies mostly in unlabelled
+    time is not scored."""
+    totals, delays = np.zeros(3, int), []
     for recording, labelled in zip(dataset.recordings, dataset.labelled, strict=True):
-        true = [Interval(label, *span) for label, span in labelled]
-        events = (m for m in find_events(model, recording) if isinstance(m, Event))
-        found = [Interval(each.label, each.start, each.end) for each in events]
-        totals += len(true), len(found), len(match_events(true, found))
-        loose += len(match_events(true, found, least_overlap=0.1))
-    scores = EventScores(*totals)
-    figures = scores.precision, scores.recall, scores.f1, scores._replace(right=loose).f1
-    return [scores.true, scores.found, *(f"{figure:.2f}" for figure in figures)]
+        unit = SECOND if recording.timed else 1
+        true = [Interval(label, start / unit, stop / unit) for label, (start, stop) in labelled]
+        events = [
+            m
+            for m in find_events(model, recording)
+            if isinstance(m, Event) and labelled_share(m, true) >= 0.5
+        ]
+        matched = match_events(true, [Interval(m.label, m.start, m.end) for m in events])
+        totals += len(true), len(events), len(matched)
+        window = model.spec.packets / (model.spec.rate_hz or 1)
+        delays += [(events[j].time - true[i].end) / window for i, j in matched.items()]
+    return EventScores(*totals), delays
 
 
-def real_table(work: Path, data: Path) -> None:
-    model = load(trained(work / "esp32", data, "--axes", "st", "--where", "session=D1"))
-    sessions = "D2", "D3", "D4", "D2,D3,D4"
-    rows = [[each, *score_recordings(model, data, [f"session={each}"])] for each in sessions]
-    print("\nesp32_stability (real), trained on session D1")
-    print_table(["sessions", "true", "found", "precision", "recall", "F1", "F1, overlap 0.1"], rows)
+def labelled_share(event: Event, true: Sequence[Interval]) -> float:
+    shared = (min(event.end, each.end) - max(event.start, each.start) for each in true)
+    return sum(max(each, 0) for each in shared) / (event.end - event.start)
+
+
+def esp32_trial(work: Path, data: Path, seed: int) -> tuple[Model, Dataset]:
+    path, options = data / "esp32_stability", ("--axes", "st", "--where", "session=D1")
+    model = load(trained(work / f"esp32-{seed}", path, *options, "--seed", seed))
+    return model, load_dataset(path, spec=model.spec, axes="st", where="session!=D1")
+
+
+def ialr_trial(work: Path, data: Path, seed: int) -> tuple[Model, Dataset]:
+    """Each seed is tested on another third of the sessions."""
+    path, scored = data / "cases/trees/ialr", "settling=0"
+    sessions = sorted(set(load_dataset(path, where=scored).field("session_id")))
+    tested = "session_id=" + ",".join(sessions[seed % 3 :: 3])
+    options = "--where", scored, "--test-on", tested, "--seed", seed
+    model = load(trained(work / f"ialr-{seed}", path, *options))
+    return model, load_dataset(path, spec=model.spec, where=[scored, tested])
+
+
+def real_table(work: Path, data: Path, seeds: int) -> None:
+    rows = []
+    for name, trial in ("esp32_stability D2-D4", esp32_trial), ("ialr by session", ialr_trial):
+        f1 = []
+        for seed in range(seeds):
+            scores, delays = score_recordings(*trial(work, data, seed))
+            f1.append(scores.f1)
+            delay = "{:.1f} / {:.1f}".format(*np.percentile(delays, [50, 95])) if delays else ""
+            rows.append([name, seed, *scores, f"{scores.f1:.3f}", delay])
+        rows.append([name, "mean", "", "", "", f"{np.mean(f1):.3f}", ""])
+    print("\nReal streams")
+    print_table(
+        ["stream", "seed", "true", "found", "right", "F1", "delay p50 / p95, windows"], rows
+    )
 
 
 def main() -> None:
@@ -134,6 +169,7 @@ def main() -> None:
     parser.add_argument("--hours", type=float, default=1.0, help="of each shift")
     parser.add_argument("--per-class", type=int, default=30, help="training recordings")
     parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, default=3, help="models for each real stream")
     parser.add_argument("--tasks", default="digits,motions")
     parser.add_argument("--data", default=os.environ.get("CSI_EDGE_DATA"))
     add_work_option(parser)
@@ -143,7 +179,7 @@ def main() -> None:
         if args.tasks:
             simulated_tables(work, args)
         if args.data:
-            real_table(work, Path(args.data, "esp32_stability"))
+            real_table(work, Path(args.data), args.seeds)
 
 
 if __name__ == "__main__":
