@@ -1,6 +1,6 @@
 """A simulated month through csi-live, as fast as it reads, with every output in use (Linux).
 
-    python -m benchmarks.live.month [--days 30] [--hours 24] [--work DIR]
+    python -m benchmarks.live.month [--days 30] [--hours 8] [--work DIR]
 
 A model is taught from 20 simulated minutes. Another hour, with faulty cycles and passers-by, is
 played over and over with the times running on, and once a day its signal is lost. The first half
@@ -26,6 +26,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from benchmarks.live.models import add_work_option, work_folder
 from csi_edge.cli.commands import COMMANDS
@@ -37,11 +38,11 @@ from csi_edge.history.schema import HOUR, clip_folder, reading
 from csi_edge.history.summary import summarise_history
 
 SETUP = Setup(
-    "motions", receivers=1, rate_hz=15, bandwidth_mhz=20, classes=("Arc", "Rectangle", "SLFW")
+    "motions", receivers=1, rate_hz=10, bandwidth_mhz=20, classes=("Arc", "Rectangle", "SLFW")
 )
 LESSON = Shift(SETUP, 1200, seed=1)
 WORK = Shift(SETUP, HOUR, seed=2, faults=0.02, walkers_per_hour=2)
-HISTORY_MB, CLIPS_MB, MOST_MEMORY_MB = 8, 10, 80
+HISTORY_MB, CLIPS_MB, MOST_MEMORY_MB = 4, 10, 80
 OUTAGE_S = 90
 PCAP_HEADER_BYTES = 24
 
@@ -90,7 +91,7 @@ class FlakyBroker:
 
 class CellProcess:
     def __init__(self, model: Path, history: Path, broker: str) -> None:
-        options = f"--stdin --events-only --predictions 0.5 --timeout 30 --alarm 60 --mqtt {broker}"
+        options = f"--stdin --events-only --predictions 0.1 --timeout 30 --alarm 60 --mqtt {broker}"
         options += f" --home-assistant --web 0 --history-size {HISTORY_MB} --clips-size {CLIPS_MB}"
         command = [sys.executable, "-m", "csi_edge", "live", str(model), "--history", str(history)]
         pipe = subprocess.PIPE
@@ -168,7 +169,7 @@ def audit(history: Path, live: CellProcess) -> tuple[list[float], int, int]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=30)
-    parser.add_argument("--hours", type=int, default=24, help="of work in a day")
+    parser.add_argument("--hours", type=int, default=8, help="of work in a day")
     add_work_option(parser)
     args = parser.parse_args()
     kinds, ends, memory = Counter[str](), Counter[str](), []
@@ -182,7 +183,7 @@ def main() -> int:
         model, hour = prepare(work)
         history, live = Path(scratch, "history", "cell.db"), None
         broker = stack.enter_context(contextlib.closing(FlakyBroker(Path(scratch))))
-        for day in range(args.days):
+        for day in tqdm(range(args.days), "days", leave=False):
             broker.toggle()
             if live is None:
                 live = CellProcess(model, history, broker.url)

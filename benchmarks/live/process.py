@@ -18,8 +18,9 @@ _BURST, _MOST_QUEUED_BYTES = 32, 100_000  # within the smallest usual socket buf
 
 
 class LiveProcess:
-    def __init__(self, model: Path, *options: object, python: str = sys.executable) -> None:
-        command = [python, "-m", "csi_edge", "live", model, "--listen", "127.0.0.1:0"]
+    def __init__(self, model: Path | None, *options: object, python: str = sys.executable) -> None:
+        command = [python, "-m", "csi_edge", "live", *[model] * bool(model)]
+        command += ["--listen", "127.0.0.1:0"]
         self.process = subprocess.Popen(
             list(map(str, [*command, *options])), stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
