@@ -178,5 +178,6 @@ def test_the_pages_overview(path):
     assert (found["cell"]["events"], found["cell"]["total"]) == (300, 660)
     assert [(each["label"], each["total"]) for each in found["labels"]] == [("A", 330), ("B", 330)]
     assert [seconds for _, seconds, _ in found["trend"]] == [12] * 200
+    assert found["trend"][-1][0] == found["events"][1]["start"]  # the last has no cycle time yet
     assert [each["table"] for each in found["findings"]][:2] == ["signal_losses", "unknowns"]
     assert week == [(MIDNIGHT + 6 * HOUR, 6, True), (MIDNIGHT + DAY + 6 * HOUR, 8, False)]

@@ -19,7 +19,8 @@ NAMES = ["Rectangle", "pick the <b>part</b> from the left conveyor", "W" * 60]
 FAULTY = Shift(SETUP, 150, seed=3, faults=0.4, fault_kinds=("stalled",))
 BROKEN_WORDS = """(() => {
     const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), found = [];
-    while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(/[A-Za-z]{2,20}\\b/g)) {
+    const words = /[A-Za-z]{2,20}\\b/g;
+    while (walker.nextNode()) for (const word of walker.currentNode.data.matchAll(words)) {
         const range = new Range();
         range.setStart(walker.currentNode, word.index);
         range.setEnd(walker.currentNode, word.index + word[0].length);
@@ -118,6 +119,7 @@ def test_the_page_after_a_restart_with_a_receiver_dead(cli, taught, faulty, prog
         page.wait_for(f"{text('link')} === 'degraded'")
         page.wait_for("Math.abs(document.getElementById('progress').value - 0.75) < 0.15")
         assert page.evaluate(text("label")) in NAMES and RIGHT in page.evaluate(text("notices"))
+        assert float(page.evaluate(text("level"))) > 0.05
         links = page.evaluate(text("links")).split()
         assert links[:2] == [LEFT, "15.0"] and links[-3:-1] == [RIGHT, "silent"]
         for width in (1280, 820, 360):

@@ -63,11 +63,16 @@ def _findings(database: sqlite3.Connection) -> list[dict[str, Any]]:
 
 def _cycles(database: sqlite3.Connection, label: str) -> list[tuple[float, float, bool]]:
     """(start, seconds, whether it deviated): the cell's cycle times, or a label's durations."""
-    seconds = "round(end - start, 3)" if label else "cell_cycle_s"
+    # A slow cycle lengthens the time to the next start, which the next event holds.
+    seconds = "round(end - start, 3)" if label else "lag(cell_cycle_s) OVER (ORDER BY start DESC)"
+    searched = _SEARCHED_EVENTS if label else 2 * _TREND_CYCLES
     query = f"""
-        SELECT start, {seconds} AS seconds,
+        SELECT start, seconds,
             EXISTS (SELECT 1 FROM deviations WHERE deviations.start = latest.start)
-        FROM (SELECT * FROM events ORDER BY start DESC LIMIT {_SEARCHED_EVENTS}) AS latest
+        FROM (
+            SELECT start, label, {seconds} AS seconds
+            FROM (SELECT * FROM events ORDER BY start DESC LIMIT {searched})
+        ) AS latest
         WHERE ? IN ('', label) AND seconds NOT NULL ORDER BY start DESC LIMIT {_TREND_CYCLES}
     """
     return database.execute(query, (label,)).fetchall()[::-1]

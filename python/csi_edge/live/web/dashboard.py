@@ -93,7 +93,7 @@ class Dashboard(Output):
             "model": model
             and {
                 "name": model.path.name,
-                "network": f"{model.description.model} {model.description.precision}",
+                "kind": model.description.model,
                 "simulated": model.description.simulated,
                 "labels": model.labels,
             },

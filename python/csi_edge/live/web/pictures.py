@@ -1,6 +1,7 @@
 """Heat maps for the page: the last seconds, and a deviation beside the usual cycle."""
 
 import base64
+import math
 import sqlite3
 from itertools import takewhile
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.events.motion import meter_settings, motion_levels
+from csi_edge.features.spec import InputSpec
 from csi_edge.live.excerpts import Layout, Picture, band_amplitudes
 from csi_edge.live.recognizer import Recognizer
+from csi_edge.streams.ticks import Level, TickBuffer
 
 _LEAST_SPAN_S = 20.0
 _BASELINE_TICKS = 8
@@ -37,18 +41,31 @@ def live_view(recognizer: Recognizer) -> dict[str, Any] | None:
     unseen = ((0, 0), (len(chosen) - change.shape[1], 0), (0, 0))
     window = detector.window if detector else None
     gate = None if model is None or window is None else model.gate_weights(window)
-    levels = takewhile(lambda level: level[0] >= first, reversed(ticks.levels))
+    levels = _levels(ticks, spec, max(first, ticks.first), layout.columns)
     return {
         "start": ticks.time(ticks.end - 1) - span / ticks.rate_hz,
         "end": ticks.time(ticks.end - 1),
         "receivers": layout.receivers,
         "heat": _heat(np.pad(change, unseen), _range(change)),
-        "levels": [(round((t - first) / span, 4), round(level, 3)) for t, level in levels][::-1],
+        "levels": [(round((t - first) / span, 4), round(level, 3)) for t, level in levels],
         "threshold": spec.scene.motions.threshold if spec.scene and spec.scene.motions else None,
         "gate": None if gate is None else gate.astype(float).round(3).tolist(),
         "gate_start": (detector.window_first - first) / span if detector else 0,
         "gate_span": spec.packets / span,
     }
+
+
+def _levels(
+    ticks: TickBuffer, spec: InputSpec, first: int, columns: tuple[int, ...]
+) -> list[Level]:
+    """A taught model does without the motion level, so it is then measured only for the page."""
+    if spec.scene:
+        return list(takewhile(lambda level: level[0] >= first, reversed(ticks.levels)))[::-1]
+    meter = meter_settings(columns, ticks.rate_hz, spec.packets)
+    # From a multiple of the step, so that the curve does not change as it moves along.
+    chosen = np.arange(first + -first % meter.step, ticks.end, meter.step)
+    found = zip(chosen.tolist(), motion_levels(ticks.take(chosen), meter).tolist(), strict=True)
+    return [(tick - meter.delay, level) for tick, level in found if not math.isnan(level)]
 
 
 def compared(database: sqlite3.Connection, start: str) -> dict[str, Any] | None:

@@ -135,7 +135,7 @@ function showPresent() {
   if (!state) return;
   const { model } = state;
   write("model", model
-    ? [model.name, model.network, model.simulated && "from simulated data"].filter(Boolean).join(" · ")
+    ? [model.name, model.kind, model.simulated && "from simulated data"].filter(Boolean).join(" · ")
     : "no model: place the antennas so that the level is near 0 at rest, and high all through a motion");
   showMotions();
   fill("series", [new Option("Cycle time of the cell", ""), ...(model?.labels ?? []).map((label) => new Option(`Duration of ${label}`, label))]);
