@@ -1,4 +1,5 @@
 import json
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +8,14 @@ import torch
 
 import csi_edge
 from csi_edge.cli.commands import COMMANDS
+from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.simulator import Setup, write_dataset
+from csi_edge.events.fitting import fit_profile, refit_profile
 from csi_edge.models.network import spec_of_shape
 from csi_edge.models.registry import MODELS, build_network
 from csi_edge.training import adaptation
 from csi_edge.training.run import RawWindows, Run, load_run
+from tests.fixtures.test_stored_formats import V1
 from tests.training.conftest import PATTERN, PERIODS, write_recordings
 
 
@@ -127,3 +132,31 @@ def test_a_run_that_kept_too_little_asks_for_the_missing_classes(
     outcome = cli("train", data, "--from", origin, "-o", tmp_path / "run")
     assert outcome.status == 2
     assert "kept no window of slow" in outcome.err
+
+
+def test_a_version_1_run_learns_a_class_and_keeps_its_own(cli, tmp_path):
+    (tmp_path / "data/Wave").mkdir(parents=True)
+    first = csi_edge.read(V1 / "recordings/Silence_000.pcap").streams[0].csi
+    for take in range(3):
+        ripple = np.sin(np.arange(len(first))[:, None] * 2 + np.arange(64) / 5 + take)
+        np.save(tmp_path / f"data/Wave/{take}.npy", first * (1 + 0.3 * ripple))
+    cli("train", tmp_path / "data", "--from", V1 / "run", "--threads", 1, "-o", tmp_path / "run")
+    model = csi_edge.load(csi_edge.export_model(tmp_path / "run", tmp_path / "out", "none"))
+    files = [*sorted(V1.glob("recordings/*")), tmp_path / "data/Wave/0.npy"]
+    with warnings.catch_warnings(action="ignore", category=csi_edge.CsiWarning):
+        assert tuple(model.predict_file(each).label for each in files) == model.labels
+    assert model.labels == ("Arc", "Elbow", "Silence", "Wave")
+
+
+def test_the_motion_detector_keeps_absent_classes_and_measures_added_ones(tmp_path):
+    def site(name, *classes):
+        setup = Setup("motions", rate_hz=15, bandwidth_mhz=40, room=4, classes=classes)
+        return csi_edge.load_dataset(write_dataset(tmp_path / name, setup, per_class=5, seed=0))
+
+    first, later = site("first", "Arc", "Rectangle"), site("later", "Arc", "SLFW", "Silence")
+    spec = fit_spec(first)
+    old = fit_profile(first, first.examples, spec)
+    grown = replace(spec, labels=(*spec.labels, "SLFW", "Silence"), scene=old)
+    lengths = refit_profile(later, later.examples, grown, spec.labels).motions.lengths
+    assert set(lengths) == {"Arc", "Rectangle", "SLFW"}
+    assert lengths["Rectangle"] == old.motions.lengths["Rectangle"]
