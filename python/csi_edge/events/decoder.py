@@ -22,7 +22,9 @@ REST = ""  # in place of a label
 _MEMORY = 4.0  # windows; a boundary that the evidence has not shown by then is given up
 _STEPS_A_WINDOW = 16
 _SURPRISE = 0.1  # the chance of what training or the network rules out, and the price of any change
-_EVIDENCE = 4.0  # a window's length of overlapping windows counts as this many observations
+# A window's length of overlapping windows counts as this many observations. A network that was
+# trained on whole takes names a motion only while the window fits it, so its answers count double.
+_EVIDENCE, _EVIDENCE_OF_TAKES = 4.0, 8.0
 _DOUBT = 2.0  # how much better `unknown` explains a window without a label than a class does
 
 Scores = NDArray[np.float64]
@@ -53,6 +55,7 @@ class SequenceDecoder:
     def __init__(self, labels: Sequence[str], sequence: LabelSequence, window: int) -> None:
         self.step = window // _STEPS_A_WINDOW  # ticks; windows that lie closer add nothing
         self._names, self._window = (*labels, UNKNOWN, REST), window
+        self._weight = _EVIDENCE if sequence.successors else _EVIDENCE_OF_TAKES
         self._changes = _change_scores(labels, sequence)
         durations = [sequence.durations.get(name, (1, math.inf)) for name in self._names]
         self._usual, self._deviations = np.array(durations, np.float64).T
@@ -81,7 +84,7 @@ class SequenceDecoder:
             chances[:-2] = even if probabilities is None else probabilities
             chances[-2] = _DOUBT * even if label == UNKNOWN else 0
         # The first and the last step are long, and still only one window.
-        weight = _EVIDENCE * min((stop - start) / self._window, 1 / 2)
+        weight = self._weight * min((stop - start) / self._window, 1 / 2)
         evidence = weight * np.log(chances + _SURPRISE * even)
         self._extend(_Step(start, stop, evidence, state, confidence))
         return self._settle(stop - DECODING_DELAY * self._window)
