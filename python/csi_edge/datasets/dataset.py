@@ -52,7 +52,7 @@ class Dataset:
     path: Path
     layout: Layout
     options: DataOptions
-    receivers: tuple[str, ...]  # what each recording's tracks stand for
+    receivers: tuple[str, ...]  # what each recording's streams stand for
     examples: tuple[Example, ...]
     recordings: tuple[Recording, ...]
     labelled: tuple[tuple[tuple[str, Span], ...], ...]  # each recording's labels and their spans
@@ -106,7 +106,7 @@ class Dataset:
 
     @property
     def has_phase(self) -> bool:
-        return all(track.info.has_phase for each in self.recordings for track in each.streams)
+        return all(stream.info.has_phase for each in self.recordings for stream in each.streams)
 
     def field(self, name: str) -> list[str]:
         """Each example's value of a group field."""
@@ -203,6 +203,6 @@ class Dataset:
 
     @cached_property
     def _sample_type(self) -> np.dtype[np.generic]:
-        tracks = (track for recording in self.recordings for track in recording.streams)
-        types = {block.dtype for track in tracks for block in track.blocks}
+        streams = (stream for recording in self.recordings for stream in recording.streams)
+        types = {block.dtype for stream in streams for block in stream.blocks}
         return types.pop() if len(types) == 1 else np.dtype(np.complex64)

@@ -34,50 +34,50 @@ class Decoder:
         self, entries: Sequence[Entry], spec: InputSpec | None
     ) -> tuple[tuple[str, ...], dict[Files, Recording]]:
         """The receivers, and the recordings that have them."""
-        tracks = self._read(entries)
-        choice = self.options.stream_choice(spec) if spec else self._consensus(tracks)
+        streams = self._read(entries)
+        choice = self.options.stream_choice(spec) if spec else self._consensus(streams)
         first_misfit = len(self.left_out)
         chosen, names = {}, Counter[tuple[str, ...]]()
-        for files, found in tracks.items():
+        for files, found in streams.items():
             with self._leaving_out(files):
                 picked = choose_streams(found, choice)
                 names[asked_receivers(picked, self.options)] += 1
                 chosen[files] = picked
-        self._check_enough(chosen, len(tracks) / 2, first_misfit)
+        self._check_enough(chosen, len(streams) / 2, first_misfit)
         receivers = spec.receivers if spec else _usual_receivers(names, self.options)
         recordings = {}
         for files, picked in chosen.items():
             with self._leaving_out(files):
                 recordings[files] = assemble(picked, self.options, receivers)
-        self._check_enough(recordings, len(tracks) / 2, first_misfit)
+        self._check_enough(recordings, len(streams) / 2, first_misfit)
         return receivers, recordings if spec else self._sparing_the_phase(recordings, entries)
 
     def _read(self, entries: Sequence[Entry]) -> dict[Files, list[StoredStream]]:
         # A file that was merely found may be anything, but a manifest promises a recording.
         listed = {entry.files: entry.listed_at is not None for entry in entries}
-        tracks, store = {}, Store(memory_bytes=0)
+        streams, store = {}, Store(memory_bytes=0)
         for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
             with self._leaving_out(files, unless=listed[files]):
-                tracks[files] = read_streams(files, self.options, store, self.skipped)
-        self._check_enough(tracks, 1, 0)
-        radio = {t.subcarriers for found in tracks.values() for t in found if t.info.chip}
-        for files, (track, *_) in list(tracks.items()):
-            if radio and track.subcarriers not in radio and not listed[files]:
-                self.left_out.append(f"{track.file}: is a table of numbers, not a capture")
-                del tracks[files]
-        return tracks
+                streams[files] = read_streams(files, self.options, store, self.skipped)
+        self._check_enough(streams, 1, 0)
+        radio = {t.subcarriers for found in streams.values() for t in found if t.info.chip}
+        for files, (stream, *_) in list(streams.items()):
+            if radio and stream.subcarriers not in radio and not listed[files]:
+                self.left_out.append(f"{stream.file}: is a table of numbers, not a capture")
+                del streams[files]
+        return streams
 
-    def _consensus(self, tracks: dict[Files, list[StoredStream]]) -> StreamChoice:
+    def _consensus(self, streams: dict[Files, list[StoredStream]]) -> StreamChoice:
         """Prefer the sources that lead in most recordings, so that a busy neighbour loses."""
         choice = self.options.stream_choice()
-        accepted = ([t for t in found if choice.accepts(t.info)] for found in tracks.values())
+        accepted = ([t for t in found if choice.accepts(t.info)] for found in streams.values())
         leaders = [max(found, key=len) for found in accepted if found]
         if not leaders:
             return choice
-        widths = Counter(track.subcarriers for track in leaders)
+        widths = Counter(stream.subcarriers for stream in leaders)
         width = max(widths, key=lambda width: (widths[width], width))
-        rates = [track.rate_hz for track in leaders if track.rate_hz]
-        sources = Counter(track.source for track in leaders)
+        rates = [stream.rate_hz for stream in leaders if stream.rate_hz]
+        sources = Counter(stream.source for stream in leaders)
         return choice._replace(
             subcarriers=width,
             preferred=tuple(source for source, _ in sources.most_common()),

@@ -56,18 +56,18 @@ def spec_of_recordings(
     features: FeatureSettings | None = None,
 ) -> InputSpec:
     """All that the signal itself tells. It has no labels yet, and a window of one packet."""
-    tracks = [track for recording in recordings for track in recording.streams]
-    channels = Counter(channel for track in tracks for channel in track.channels)
-    sources = Counter(track.source for track in tracks if track.source.transmitter)
+    streams = [stream for recording in recordings for stream in recording.streams]
+    channels = Counter(channel for stream in streams for channel in stream.channels)
+    sources = Counter(stream.source for stream in streams if stream.source.transmitter)
     if features is None:
-        columns = live_columns([(track.info, track.sample()) for track in _spread(recordings)])
+        columns = live_columns([(stream.info, stream.sample()) for stream in _spread(recordings)])
         # Dividing a packet by its own level would leave nothing of one or two columns.
         features = FeatureSettings(columns, remove_gain=len(columns) > 2)
     return InputSpec(
         labels=(),
         receivers=receivers,
         packets=1,
-        subcarriers=tracks[0].subcarriers,
+        subcarriers=streams[0].subcarriers,
         rate_hz=rate_hz,
         features=features,
         sources=tuple(source for source, _ in sources.most_common()),
@@ -88,10 +88,10 @@ def _papers_features(dataset: Dataset, first: StoredStream, paper: Paper) -> Fea
 def _spread(recordings: list[Recording]) -> list[StoredStream]:
     count = min(len(recordings), _RECORDINGS_FOR_THE_MASK)
     places = np.linspace(0, len(recordings) - 1, count).round().astype(int)
-    return [track for place in places for track in recordings[place].streams]
+    return [stream for place in places for stream in recordings[place].streams]
 
 
 def _signal_strengths(recordings: list[Recording]) -> tuple[float, ...]:
     by_receiver = zip(*(recording.streams for recording in recordings), strict=True)
-    known = [[t.rssi_dbm for t in tracks if t.rssi_dbm is not None] for tracks in by_receiver]
+    known = [[t.rssi_dbm for t in streams if t.rssi_dbm is not None] for streams in by_receiver]
     return tuple(map(statistics.median, known)) if all(known) else ()

@@ -64,9 +64,9 @@ def _by_name(paths: list[Path], devices: list[str]) -> list[list[File]]:
 def _by_time(parts: Parts, devices: list[str]) -> list[list[File]]:
     """The files that were recorded at the same time, by the clock."""
     spans = sorted(
-        (int(track.time_ns[0]), int(track.time_ns[-1]), path)
-        for path, (track, *_) in parts.items()
-        if track.time_ns[0] > YEAR_2000
+        (int(stream.time_ns[0]), int(stream.time_ns[-1]), path)
+        for path, (stream, *_) in parts.items()
+        if stream.time_ns[0] > YEAR_2000
     )
     together: list[set[Path]] = []
     middle = 0

@@ -1,4 +1,4 @@
-"""From the files of one recording to its receivers' tracks, labelled or not."""
+"""From the files of one recording to its receivers' streams, labelled or not."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,12 +43,12 @@ def read_streams(
     files: Sequence[File], options: DataOptions, store: Store, skipped: Counter[str] | None = None
 ) -> list[StoredStream]:
     """Adds the packets that the readers skip to `skipped`."""
-    tracks = []
+    streams = []
     for file in files:
         chunks, receiver = file.chunks(options.reading), file.receiver
         found = store_streams(chunks if skipped is None else _counting(chunks, skipped), store)
-        tracks += found if receiver is None else of_receiver(found, receiver)
-    return tracks
+        streams += found if receiver is None else of_receiver(found, receiver)
+    return streams
 
 
 def _counting(chunks: Iterable[Capture], skipped: Counter[str]) -> Iterator[Capture]:
@@ -57,14 +57,14 @@ def _counting(chunks: Iterable[Capture], skipped: Counter[str]) -> Iterator[Capt
         yield chunk
 
 
-def of_receiver(tracks: Sequence[StoredStream], name: str) -> list[StoredStream]:
-    """One file's tracks, named for the device that recorded it."""
+def of_receiver(streams: Sequence[StoredStream], name: str) -> list[StoredStream]:
+    """One file's streams, named for the device that recorded it."""
     # Its antennas can come as several receivers of the file.
-    several = len({track.info.receiver for track in tracks}) > 1
-    names = [f"{name}/{track.info.receiver}" if several else name for track in tracks]
+    several = len({stream.info.receiver for stream in streams}) > 1
+    names = [f"{name}/{stream.info.receiver}" if several else name for stream in streams]
     return [
-        replace(track, receiver=receiver_name(track.info, given))
-        for track, given in zip(tracks, names, strict=True)
+        replace(stream, receiver=receiver_name(stream.info, given))
+        for stream, given in zip(streams, names, strict=True)
     ]
 
 
@@ -75,6 +75,6 @@ def asked_receivers(chosen: dict[str, StoredStream], options: DataOptions) -> tu
 def assemble(
     chosen: dict[str, StoredStream], options: DataOptions, wanted: Sequence[str]
 ) -> Recording:
-    """The recording whose tracks stand for the `wanted` receivers, in that order."""
+    """The recording whose streams stand for the `wanted` receivers, in that order."""
     names = match_receivers(asked_receivers(chosen, options), wanted)
     return Recording.aligned([chosen[name] for name in names])

@@ -50,9 +50,9 @@ def read_recordings(
     for path in map(Path, paths):
         with refusing(refuse):
             # Parts wait for each other, so they share one allowance of memory.
-            tracks = read_streams([File(path)], options, shared if parts else Store())
+            streams = read_streams([File(path)], options, shared if parts else Store())
             with blaming(path):
-                chosen = choose_streams(tracks, options.stream_choice(spec))
+                chosen = choose_streams(streams, options.stream_choice(spec))
             if spec and len(chosen) < len(spec.receivers) and len(paths) > 1:
                 parts[path] = list(chosen.values())
             else:
@@ -64,9 +64,9 @@ def read_recordings(
     for files in group_parts(parts, spec, options):
         with refusing(refuse):
             chosen = {
-                track.receiver: track
+                stream.receiver: stream
                 for path, receiver, _ in files
-                for track in (of_receiver(parts[path], receiver) if receiver else parts[path])
+                for stream in (of_receiver(parts[path], receiver) if receiver else parts[path])
             }
             yield tuple(str(file.path) for file in files), _timeline(chosen, spec, options)
 
@@ -84,7 +84,7 @@ def refusing(refuse: Refusal | None) -> Iterator[None]:
 def _timeline(
     chosen: dict[str, StoredStream], spec: InputSpec | None, options: DataOptions
 ) -> Timeline:
-    with blaming(", ".join(dict.fromkeys(track.file for track in chosen.values()))):
+    with blaming(", ".join(dict.fromkeys(stream.file for stream in chosen.values()))):
         if spec is None:
             recording = assemble(chosen, options, asked_receivers(chosen, options))
             return Timeline(recording, options.rate_hz or median_rate([recording]))

@@ -148,8 +148,9 @@ class Model:
         """
         from csi_edge.datasets.unlabelled import read_recordings
 
-        selecting: dict[str, Any] = dict.fromkeys(("transmitter", "frame_type", "rate_hz"))
-        known = replace(self.data_options, **selecting | {"receivers": ()} | options)
+        # These chose among the training data, and say nothing of how another file is read.
+        known = replace(self.data_options, receivers=(), transmitter=None, frame_type=None)
+        known = replace(replace(known, rate_hz=None), **options)
         paths = [Path(each) for each in (path, *others)]
         recordings = [timeline for _, timeline in read_recordings(paths, self.spec, known)]
         if len(recordings) > 1:

@@ -120,7 +120,7 @@ def _frame_bands(bands: Sequence[Levels]) -> tuple[int, int]:
 
 def _steps(amplitude: Levels) -> Levels:
     """The relative differences between neighbours along the first axis."""
-    return np.abs(np.diff(amplitude, axis=0)) / (amplitude[1:] + amplitude[:-1] + _TINY)
+    return np.asarray(np.abs(np.diff(amplitude, axis=0)) / (amplitude[1:] + amplitude[:-1] + _TINY))
 
 
 def _plausible(amplitudes: Sequence[Levels], varying: Mask) -> Mask:

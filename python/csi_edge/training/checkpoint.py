@@ -72,9 +72,9 @@ def data_digest(dataset: Dataset) -> str:
     """Of every sample and time. An example's own hash covers only its first receiver."""
     digest = hashlib.sha256(repr((dataset.options, dataset.layout, dataset.labels)).encode())
     for recording in dataset.recordings:
-        for track in recording.streams:
-            digest.update(track.time_ns.tobytes())
-            for block in track.blocks:
+        for stream in recording.streams:
+            digest.update(stream.time_ns.tobytes())
+            for block in stream.blocks:
                 digest.update(block[:].data)
     return digest.hexdigest()
 

@@ -183,27 +183,27 @@ def _dataset(path: Path, options: DataOptions) -> InfoReport:
     from csi_edge.datasets.loading import load_dataset
 
     dataset = load_dataset(path, options)
-    tracks = [recording.streams[0] for recording in dataset.recordings]
-    streams = [track.info for recording in dataset.recordings for track in recording.streams]
+    leading = [recording.streams[0] for recording in dataset.recordings]
+    streams = [stored.info for recording in dataset.recordings for stored in recording.streams]
     live = _live(
-        [(track.info, track.sample()) for track in tracks[:: len(tracks) // _MASK_SAMPLES + 1]]
+        [(stored.info, stored.sample()) for stored in leading[:: len(leading) // _MASK_SAMPLES + 1]]
     )
     facts = {
         "path": str(path),
         "kind": "data set",
         "labelled_by": dataset.layout,
         "simulated": dataset.simulated,
-        "recordings": len(tracks),
+        "recordings": len(leading),
         "windows": len(dataset.examples),
         "receivers": list(dataset.receivers),
         **{
             f"{name}s": _tally([getattr(stream, name) for stream in streams])
             for name in ("chip", "header", "channel", "transmitter")
         },
-        "subcarriers": tracks[0].subcarriers,
+        "subcarriers": leading[0].subcarriers,
         "live_subcarriers": len(live),
-        "packets_per_recording": _spread([len(track) for track in tracks]),
-        "rate_hz": _spread([track.rate_hz for track in tracks if track.rate_hz]),
+        "packets_per_recording": _spread([len(stored) for stored in leading]),
+        "rate_hz": _spread([stored.rate_hz for stored in leading if stored.rate_hz]),
         "classes": _tally(dataset.field("label")),
         "fields": {name: _tally(dataset.field(name)) for name in dataset.field_names},
         "skipped": dataset.skipped,
@@ -211,7 +211,7 @@ def _dataset(path: Path, options: DataOptions) -> InfoReport:
     }
     firsts = {example.label: example for example in reversed(dataset.examples)}
     panels = [
-        _span_panel(f"{label}: {example.file}", tracks[example.number], example.span)
+        _span_panel(f"{label}: {example.file}", leading[example.number], example.span)
         for label in dataset.labels
         for example in [firsts[label]]
     ]
