@@ -160,3 +160,12 @@ def test_files_that_were_recorded_together_are_the_receivers_of_one_recording(tm
     model = csi_edge.teach(files)
     assert model.spec.receivers == ("left", "right")
     assert sum(counts(model).values()) <= len(list(shift(150).events()))
+
+
+def test_drift_is_no_move_and_where_it_could_be_one_the_user_is_asked(model, tmp_path):
+    drifted = shift(130, 6, classes=("Elbow",), drift_rad=0.15)
+    only_new = write_shift(tmp_path / "new", drifted)
+    with pytest.raises(csi_edge.InputError, match="--moved"):
+        csi_edge.teach(only_new, start_from=model)
+    added = counts(csi_edge.teach(only_new, start_from=model, moved=False))
+    assert added == counts(model) | {"A": len(list(drifted.events()))}

@@ -23,6 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="add motions to this model, or renew it if a receiver was moved; without recordings, "
         "only change its names or tolerance",
     )
+    add(
+        "--moved",
+        action=argparse.BooleanOptionalAction,
+        help="with --from: say whether a receiver was moved (default: tell from the signal)",
+    )
     add("--names", metavar="A,B", help="for the new motions, in order of their first appearance")
     add("--tolerance", type=float, metavar="FACTOR", help="widens all limits (default: 1)")
     add("--plot", type=Path, metavar="FILE.svg", help="draw the motions on the recordings")
@@ -58,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         check_output(path, None, args.overwrite)
 
     options = data_options(args, remembered_options(earlier))
-    lesson = give_lesson(args.files, options, earlier, args.names, args.tolerance)
+    lesson = give_lesson(args.files, options, earlier, args.names, args.tolerance, args.moved)
     lesson.model.save(args.output)
     cycles = lesson.cycles()
     if args.write_manifest:

@@ -66,6 +66,7 @@ def teach(
     names: Sequence[str] | None = None,
     start_from: TaughtModel | AnyPath | None = None,
     tolerance: float | None = None,
+    moved: bool | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> TaughtModel:
@@ -79,7 +80,7 @@ def teach(
     if out is not None:
         check_output(Path(out), earlier, overwrite)
     data_options = with_keywords(remembered_options(earlier), options)
-    model = give_lesson(paths, data_options, earlier, names, tolerance).model
+    model = give_lesson(paths, data_options, earlier, names, tolerance, moved).model
     if out is not None:
         model.save(out)
     return model
@@ -110,11 +111,14 @@ def give_lesson(
     earlier: TaughtModel | None = None,
     names: Sequence[str] | None = None,
     tolerance: float | None = None,
+    moved: bool | None = None,
 ) -> Lesson:
     """Without recordings, it only gives the `earlier` model new names or a new tolerance."""
     if tolerance is not None and not 1 / MOST_TOLERANCE <= tolerance <= MOST_TOLERANCE:
         least = 1 / MOST_TOLERANCE
         raise InputError(f"the tolerance is from {least:g} to {MOST_TOLERANCE:g}, not {tolerance}")
+    if moved is not None and not (earlier and paths):
+        raise InputError("--moved and --no-moved need --from, and recordings")
     names = None if names is None else _checked(names)
     tolerance = tolerance or (earlier.repertoire.tolerance if earlier else 1.0)
     if not paths:
@@ -131,8 +135,10 @@ def give_lesson(
     footage = read_footage(paths, options, known)
     runs = [(run.bands, run.heard) for run in footage.runs]
     encoding = fit_encoding(runs, footage.spec.features, footage.ticks_per_frame, footage.rate_hz)
-    renews = old is not None and has_moved(old.encoding, encoding)
-    material = Material(old.encoding if old and not renews else encoding, runs)
+    material = Material(old.encoding if old else encoding, runs)
+    renews = old is not None and (has_moved(old, material, encoding) if moved is None else moved)
+    if renews:
+        material = Material(encoding, runs)
     if (learned := learn(material, footage.labelled, old)) is None:
         raise InputError(_nothing_repeats(paths, material, adds=old is not None and not renews))
     new = tuple(range(len(old.motions) if old else 0, len(learned.motions)))

@@ -11,18 +11,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.cycles.frames import Encoding
+from csi_edge.cycles.repertoire import Repertoire
 from csi_edge.cycles.template import Template, around
+from csi_edge.errors import InputError
+from csi_edge.teaching.material import Material
 
-_MOVED = 0.25  # by how much of their size the mean amplitudes change; drift stays below it
+# By how much of their size the mean amplitudes change. In between, it may be drift or a move.
+_UNCHANGED, _MOVED = 0.08, 0.25
+_FOLLOWED = 0.1  # of the movement: the model still works
+_EXAMPLES_S = 120.0  # less than this is a few examples, and too little to renew a model
 _STEPS = 64  # of a rhythm
 _SAME_DURATION = 0.2  # of the logarithm: cycles at the cell's different speeds lie within it
 LEAST_RESEMBLANCE = 0.35
 
 
-def has_moved(before: Encoding, after: Encoding) -> bool:
-    change, size = (np.linalg.norm(e, axis=1) for e in (after.shape - before.shape, before.shape))
-    heard = after.shape.any(axis=1)
-    return bool((change > _MOVED * size)[heard].any())
+def has_moved(earlier: Repertoire, material: Material, now: Encoding) -> bool:
+    """`material` has the earlier encoding, and `now` was fitted to the same recordings."""
+    before, heard = earlier.encoding.shape, now.shape.any(axis=1)
+    size = np.linalg.norm(before, axis=1) + 1e-9
+    change = (np.linalg.norm(now.shape - before, axis=1) / size)[heard].max(initial=0)
+    if change < _UNCHANGED:
+        return False
+    templates = [motion.template for motion in earlier.followed]
+    fits = (each.fit for each in material.follow(templates, earlier.threshold))
+    followed = sum(len(fit.path) for fit in fits if fit.is_whole)
+    if followed > _FOLLOWED * np.count_nonzero(material.moving):
+        return False
+    if change < _MOVED and len(material.frames) > _EXAMPLES_S * material.rate_hz:
+        raise InputError(
+            "none of the model's motions is in these recordings, and the channel has changed a "
+            "little; give --moved if a receiver was moved, or --no-moved if the motions are new"
+        )
+    return bool(change >= _MOVED)
 
 
 def pair_up(old: Sequence[Template], new: Sequence[Template]) -> dict[int, int]:
