@@ -3,6 +3,9 @@
 A frame is a rate of change, so whatever is constant or slow in the channel drops out: the room,
 its drift, and the pose of an arm that stands. It is scaled to about length 1 while the arm moves,
 so that it is much the same at any speed.
+
+Where the radio rides on the robot, the channel changes so much that drift is nothing beside it.
+There a frame also holds the channel itself, which is still alike on laps a centimetre apart.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,6 +33,7 @@ _SMOOTHING_FRAMES = (0.7, 1.7)  # its least and its most
 _STILL_REACH = 3  # frames on each side that decide whether one is still
 _MENDING_REACH = 2
 _SOFT_SHARE = 0.1  # of the usual energy in motion: a frame with less counts for little
+_SURROUNDINGS_FRAMES, _OTHER_LEVEL = 180, 0.5
 _SAMPLES_AT_ONCE = 1 << 20
 _BLOCK = 4096  # frames
 _TINY = np.float32(1e-12)
@@ -88,6 +92,12 @@ class Encoding:
     noise: Floats  # (receivers,) energy at rest
     usual: Floats  # (receivers,) energy in motion, with the noise
     shape: Floats  # (receivers, bands) mean amplitudes, which change when a receiver is moved
+    rides: bool = False  # the radio moves, or the robot changes the channel as much as if it did
+
+    @property
+    def components(self) -> int:
+        """Of a frame, for each receiver."""
+        return int(self.basis.shape[2]) * (2 if self.rides else 1)
 
     @property
     def margin(self) -> int:
@@ -97,7 +107,8 @@ class Encoding:
     def encode(self, bands: Floats, heard: Flags) -> Frames:
         """The frames of (receivers, frames, bands), but for a `margin` at each end."""
         taps, inner = change_filter(self.rate_hz), slice(_STILL_REACH, -_STILL_REACH)
-        change = filtered(_mended(bands @ self.basis, self.noise), taps)
+        channel = _mended(bands @ self.basis, self.noise)
+        change = filtered(channel, taps)
         energy = np.einsum("rtk,rtk->tr", change, change)
         heard = heard[:, _MENDING_REACH:-_MENDING_REACH]
         weights = (moving_sums(heard.T, len(taps)) > 0.75 * len(taps)).astype(np.float32)
@@ -107,12 +118,19 @@ class Encoding:
         votes = moving_sums(votes.clip(-1, 1) * weights.any(axis=1), 2 * _STILL_REACH + 1)
 
         energy, weights, change = energy[inner], weights[inner], change[:, inner]
-        scale = self._gain / (energy + self._softness)
+        if self.rides:
+            window = np.hanning(len(taps) + 2 * _STILL_REACH + 2)[1:-1].astype(np.float32)
+            place = filtered(channel - self.shape[:, None] @ self.basis, window)
+            place *= np.sqrt(energy.T / (np.einsum("rtk,rtk->rt", place, place) + _TINY))[..., None]
+            change = np.concatenate([change, place], axis=2) * np.float32(0.5**0.5)
+        # A path waits through still frames for nothing, and would creep on with their noise.
+        still = (votes < 0) & weights.any(axis=1)
+        scale = self._gain / (energy + self._softness) * ~still[:, None]
         directions = change.transpose(1, 0, 2) * (weights * np.sqrt(scale))[..., None]
         activity = (weights * scale * np.maximum(energy - self.noise, 0)).sum(1, keepdims=True)
         vectors = np.hstack([directions.reshape(len(energy), -1), weights, activity])
         levels = np.log((energy + self._softness) / (self.usual + self._softness))
-        return Frames(vectors, (votes < 0) & weights.any(axis=1), levels)
+        return Frames(vectors, still, levels)
 
     @cached_property
     def _softness(self) -> Floats:
@@ -135,13 +153,28 @@ class FrameEncoder:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         self._kept: tuple[Floats, Flags] | None = None
+        self._levels = np.zeros((_SURROUNDINGS_FRAMES - 1, len(encoding.basis)), np.float32)
 
     def push(self, bands: Floats, heard: Flags) -> Frames | None:
         margin = self._encoding.margin
         kept = self._kept or (bands[:, :1].repeat(margin, 1), heard[:, :1].repeat(margin, 1))
         bands, heard = np.concatenate([kept[0], bands], 1), np.concatenate([kept[1], heard], 1)
         self._kept = bands[:, -2 * margin :], heard[:, -2 * margin :]
-        return self._encoding.encode(bands, heard) if heard.shape[1] > 2 * margin else None
+        if heard.shape[1] <= 2 * margin:
+            return None
+        frames = self._encoding.encode(bands, heard)
+        if self._encoding.rides:
+            self._weaken_elsewhere(frames)
+        return frames
+
+    def _weaken_elsewhere(self, frames: Frames) -> None:
+        """A riding radio whose fading stays deeper or shallower than usual is somewhere else."""
+        counted = (frames.weights > 0) & frames.moving[:, None]
+        levels = np.concatenate([self._levels, frames.levels * counted])
+        self._levels = levels[len(frames) :]
+        lasting = moving_sums(levels, _SURROUNDINGS_FRAMES) / _SURROUNDINGS_FRAMES
+        trust = 1 / (1 + (lasting / _OTHER_LEVEL) ** 6)
+        frames.directions[:] *= np.repeat(trust, self._encoding.components, axis=1)
 
     def whole(self, bands: Floats, heard: Flags) -> Iterator[Frames]:
         """All frames of a signal that is at hand, in parts that keep the working memory small."""

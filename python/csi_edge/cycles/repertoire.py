@@ -70,8 +70,10 @@ class Repertoire:
 def follower_of(templates: list[Template], threshold: float, rate_hz: float) -> _engine.Follower:
     least, most = (seconds * rate_hz for seconds in _PATIENCE_S)
     patience = min(max(_PATIENCE_SHARE * max(map(len, templates)), least), most)
+    # The fainter the likeness that counts, the more a path must keep its pace, and last.
+    trust = min(0.2 + 2 * threshold, 1)
     return _engine.Follower(
-        [template.scoring(threshold) for template in templates],
+        [template.scoring(threshold) * trust for template in templates],
         [template.endless for template in templates],
         round(patience),
     )

@@ -75,15 +75,13 @@ class Fit:
         """(frames, receivers): each frame's dot product with its point."""
         points = self.template.points[self.path]
         directions = self.frames.directions.reshape(points.shape)
-        return np.asarray(
-            np.einsum("trk,trk->tr", directions, points) * ~self.frames.still[:, None]
-        )
+        return np.asarray(np.einsum("trk,trk->tr", directions, points))
 
     @cached_property
     def expected(self) -> Floats:
         """What `agreement` would be if the frames were the points."""
         energies = self.template.energies[self.path]
-        return np.asarray(self.frames.weights * energies * ~self.frames.still[:, None])
+        return np.asarray(self.frames.weights * energies)
 
     @cached_property
     def likeness(self) -> float:

@@ -174,6 +174,7 @@ def _stages_of(repertoire: Repertoire) -> list[Stage]:
     encoding = repertoire.encoding
     numbers = {
         "ticks_per_frame": encoding.ticks_per_frame,
+        "rides": int(encoding.rides),
         "threshold": repertoire.threshold,
         "tolerance": repertoire.tolerance,
     }
@@ -200,8 +201,9 @@ def _repertoire_of(stages: list[Stage], spec: InputSpec) -> Repertoire:
     basis = _array(first, "basis", (receivers, bands, range(1, MOST_BANDS + 1)))
     noise, usual = (_array(first, name, (receivers,), _LEAST_ENERGY) for name in ("noise", "usual"))
     shape = _array(first, "shape", (receivers, bands))
-    encoding = Encoding(spec.features, ticks, spec.rate_hz / ticks, basis, noise, usual, shape)
-    motions = tuple(_motion_of(stage, spec, basis.shape[2]) for stage in stages[1:])
+    rate_hz, rides = spec.rate_hz / ticks, bool(first.numbers.get("rides"))
+    encoding = Encoding(spec.features, ticks, rate_hz, basis, noise, usual, shape, rides)
+    motions = tuple(_motion_of(stage, spec, encoding.components) for stage in stages[1:])
     threshold = _number(first, "threshold", 0, 1)
     repertoire = Repertoire(
         encoding,

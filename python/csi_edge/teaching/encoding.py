@@ -16,6 +16,8 @@ _WHITENING = 0.35  # 0.5 would make all components equally strong
 _ROUGHNESS = np.array([1, -3, 3, -1], np.float32) / np.float32(20**0.5)  # passes little but noise
 _BURSTS = 4.0  # the most by which noise is taken to exceed that of the calm windows
 _COLOUR = 4.0  # how far above its white part the noise of a rest may lie
+_RIDING_DEPTH = 0.16  # by how much of their mean the amplitudes vary within most windows
+_RIDING_ENERGY = 10.0  # times the noise
 _TINY = 1e-10
 
 
@@ -52,13 +54,15 @@ def fit_encoding(
         ]
         silence = [np.zeros((length, runs[0][0].shape[2]))]
         by_receiver.append(_fit_receiver(np.array(windows or silence, np.float32), taps))
-    basis, noise, usual, shape = (
+    basis, noise, usual, shape, depth = (
         np.array(each, np.float32) for each in zip(*by_receiver, strict=True)
     )
-    return Encoding(features, ticks, rate_hz, basis, noise, usual, shape)
+    return Encoding(
+        features, ticks, rate_hz, basis, noise, usual, shape, bool(depth.min() > _RIDING_DEPTH)
+    )
 
 
-def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, Floats]:
+def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, Floats, float]:
     """Principal components of the rates of change, each weighted by its share of signal."""
     change, rough = filtered(windows, taps), filtered(windows, _ROUGHNESS)
     energy = np.sum(change**2, axis=2, keepdims=True) + _TINY
@@ -84,4 +88,6 @@ def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, 
         noise = max(noise, 1.1 * low)  # the quietest windows are all alike: they are rests
     moving = energies[energies > 1.5 * noise]
     usual = float(np.median(moving)) if len(moving) > 0.02 * len(energies) else 2 * noise
-    return basis, noise, usual, windows.mean(axis=(0, 1))
+    shape = windows.mean(axis=(0, 1))
+    depth = np.quantile(windows.std(axis=1).mean(axis=1), 0.25) / (shape.mean() + _TINY)
+    return basis, noise, usual, shape, float(depth) * (usual > _RIDING_ENERGY * noise)

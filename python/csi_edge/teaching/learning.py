@@ -97,13 +97,14 @@ def _from_examples(material: Material, label: str, spans: Sequence[Stretch]) -> 
 def _recognised(old: list[TaughtMotion], discovery: Discovery) -> list[Named]:
     """What repeats, and even single cycles of the old motions that are still sought."""
     prototypes = discovery.run()
-    repeating, sought = len(prototypes), [motion for motion in old if not motion.count]
-    prototypes += discovery.leftovers() if sought else []
-    pairs = pair_up([each.template for each in sought], [each.template for each in prototypes])
+    repeating, pairs = len(prototypes), {}
+    if not all(motion.count for motion in old):
+        prototypes += discovery.leftovers()
+        pairs = pair_up(old, [each.template for each in prototypes])
     named = []
     for index, prototype in enumerate(prototypes):
         if index in pairs:
-            motion = sought[pairs[index]]
+            motion = pairs[index]
             template = in_phase(motion.template, prototype.template)
             named.append(Named(motion.label, prototype._replace(template=template)))
         elif index < repeating:

@@ -14,7 +14,8 @@ from csi_edge.cycles.template import WHOLE, Fit, Template, average, resampled
 from csi_edge.teaching.material import Material, Sighting, spread
 
 MOST_AVERAGED = 40  # cycles; more would not change a template
-_THRESHOLD_SHARE = 0.45  # of the way from chance to a motion's own likeness
+_LOOSE_TO_EXACT = (0.65, 0.85)  # likenesses
+_THRESHOLD_SHARES = (0.22, 0.45)  # for those: of the way from chance to that likeness
 _LONE_LIKENESS = 0.8  # assumed where there is no second cycle to hold out
 _LEAST_ROOM = 0.5  # a signal so plain that chance leaves less room tells nothing apart
 _LEAST_STALL_S = 0.45
@@ -36,7 +37,9 @@ class Prototype(NamedTuple):
 
     @property
     def threshold(self) -> float:
-        return self.chance + _THRESHOLD_SHARE * (self.likeness - self.chance)
+        """A motion that repeats loosely has cycles far below its usual likeness."""
+        share = float(np.interp(self.likeness, _LOOSE_TO_EXACT, _THRESHOLD_SHARES))
+        return self.chance + share * (self.likeness - self.chance)
 
 
 def prototype_of(fits: Sequence[Fit]) -> Prototype:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.cycles.frames import Encoding
-from csi_edge.cycles.repertoire import Repertoire
+from csi_edge.cycles.repertoire import Repertoire, TaughtMotion
 from csi_edge.cycles.template import Template, around
 from csi_edge.errors import InputError
 from csi_edge.teaching.material import Material
@@ -22,7 +22,7 @@ _FOLLOWED = 0.1  # of the movement: the model still works
 _EXAMPLES_S = 120.0  # less than this is a few examples, and too little to renew a model
 _STEPS = 64  # of a rhythm
 _SAME_DURATION = 0.2  # of the logarithm: cycles at the cell's different speeds lie within it
-LEAST_RESEMBLANCE = 0.35
+LEAST_RESEMBLANCE, _FAINT_RESEMBLANCE = 0.4, 0.15
 
 
 def has_moved(earlier: Repertoire, material: Material, now: Encoding) -> bool:
@@ -45,16 +45,23 @@ def has_moved(earlier: Repertoire, material: Material, now: Encoding) -> bool:
     return bool(change >= _MOVED)
 
 
-def pair_up(old: Sequence[Template], new: Sequence[Template]) -> dict[int, int]:
-    """For the new templates that are old ones, the old one's place. The surest are paired first."""
-    scores = {
-        (i, j): resemblance(old[j], new[i]) for i, j in product(range(len(new)), range(len(old)))
-    }
+def pair_up(old: Sequence[TaughtMotion], new: Sequence[Template]) -> dict[int, TaughtMotion]:
+    """For the new templates that are old motions which wait to be renewed, that motion.
+
+    The surest are paired first. A faint resemblance counts if no old motion has a stronger one.
+    """
+    scores = np.array([[resemblance(motion.template, each) for motion in old] for each in new])
     pairs: dict[int, int] = {}
-    for i, j in sorted(scores, key=lambda pair: -scores[pair]):
-        if scores[i, j] >= LEAST_RESEMBLANCE and i not in pairs and j not in pairs.values():
+    for i, j in sorted(product(range(len(new)), range(len(old))), key=lambda pair: -scores[pair]):
+        least = _FAINT_RESEMBLANCE if j == scores[i].argmax() else LEAST_RESEMBLANCE
+        if (
+            scores[i, j] >= least
+            and not old[j].count
+            and i not in pairs
+            and j not in pairs.values()
+        ):
             pairs[i] = j
-    return pairs
+    return {i: old[j] for i, j in pairs.items()}
 
 
 def resemblance(old: Template, new: Template) -> float:
