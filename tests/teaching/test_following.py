@@ -117,7 +117,7 @@ def test_an_endless_cycle_is_followed_from_anywhere_and_counted_by_the_lap(tmp_p
 
 
 def test_the_commands_take_a_taught_model(cli, model, tmp_path):
-    other = shift(110, in_order=True, faults=0.3, fault_kinds=("stalled",))
+    other = shift(90, in_order=True, rests=False, faults=0.3, fault_kinds=("stalled",))
     file, count = write_shift(tmp_path, other), len(other.timed_events())
     stalls = sum(fault is not None for _, fault in other.cycles())
     [found] = json.loads(cli("predict", model.path, file, "--timeline", "--json").out)["timelines"]

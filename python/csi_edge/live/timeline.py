@@ -102,9 +102,9 @@ def totals(messages: Sequence[Message], recorded: float | None) -> dict[str, Any
 
 
 def _program(unbroken: list[list[Event]]) -> dict[str, Any] | None:
-    """The shortest order of motions that most of the events keep, seen twice or more."""
+    """The shortest order of motions that most of the events keep, seen three times or more."""
     longest = max(unbroken, key=len)
-    for size in range(1, min(len(longest) // 2, _LONGEST_PROGRAM) + 1):
+    for size in range(1, min(len(longest) // 3, _LONGEST_PROGRAM) + 1):
         pairs = [pair for part in unbroken for pair in zip(part, part[size:], strict=False)]
         rounds = [b.start - a.start for a, b in pairs if a.label == b.label]
         if len(rounds) >= _IN_ORDER * len(pairs):
