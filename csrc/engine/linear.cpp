@@ -86,6 +86,10 @@ Linear::Linear(const Kernels& kernels, const StageSpec& spec, const std::string&
   for (WeightSums& sums : weight_sums_) {
     for (int i = 0; i < runs; ++i, run += length) add_checked(run, length, sums);
   }
+  for (const int8_t* line = static_cast<const int8_t*>(weights.data); window_pitch_ && line < run;
+       line += 4) {
+    require(!line[3], "a window's padding has a weight");  // which some ISAs would skip
+  }
   int8_bias_ = bias_in_sums(*input);
 }
 

@@ -28,11 +28,13 @@ class FixedPointGelu {
     CSI_EACH(i, kCount) x[i] = pack(shifted(2 * i), shifted(2 * i + 1));
     CSI_EACH(i, kCount) x[i] = multiply_q15(x[i], multipliers_[i % kPairs]);
     gelu(x, headroom_);
+    int16_t* pixels[Rows];  // read before the stores, which might change them for all GCC knows
+    CSI_EACH(row, Rows) pixels[row] = out_ + tile.outputs[row];
     CSI_EACH(i, kCount) {
       const I16 value = x[i];
       CSI_EACH(piece, kPieces) {
         const int v = 2 * i + piece;
-        int16_t* out = out_ + tile.outputs[v / Vectors] + v % Vectors * kLanes;
+        int16_t* out = pixels[v / Vectors] + v % Vectors * kLanes;
         __builtin_memcpy(out, reinterpret_cast<const char*>(&value) + piece * kBytes / 2,
                          kBytes / kPieces);
       }

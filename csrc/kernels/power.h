@@ -54,8 +54,7 @@ CSI_INLINE F32 load_power(const char* source) {
     const F32 real = to_float((I32)(pairs << 16) >> 16), imaginary = to_float((I32)pairs >> 16);
     return real * real + imaginary * imaginary;
   } else if constexpr (Type == SampleType::kComplex64) {
-    const F32 a = load<F32>(source), b = load<F32>(source + kBytes);
-    return pair_sums(a * a, b * b);
+    return load_pair_squares(source);
   } else if constexpr (Type == SampleType::kComplex128) {
     const F32 a = load_doubles(source), b = load_doubles(source + 2 * kBytes);
     return pair_sums(a * a, b * b);

@@ -35,13 +35,18 @@ inline void matrix_vector(const float* matrix, const float* bias, int rows, int 
 inline int32_t sum_activations(const int8_t* input, int count) {
   U32 sums{};
   int i = 0;
-  while (i + 2 * kBytes <= count) {
-    U16 partial{};
-    for (int n = 0; n < 128 && i + 2 * kBytes <= count; ++n, i += 2 * kBytes) {
-      const U16 pairs = load<U16>(input + i) + load<U16>(input + i + kBytes);  // 7 bits: no carry
-      partial += (pairs & 0xff) + (pairs >> 8);
+  while (i + 4 * kBytes <= count) {
+    U16 partial[2] = {};
+    const int8_t* next = input + i;
+    const int blocks = min((count - i) / (4 * kBytes), 64);  // so that 16 bits hold their sum
+    for (i += blocks * 4 * kBytes; next < input + i; next += 4 * kBytes) {
+      CSI_EACH(v, 2) {
+        const U8 both = load<U8>(next + 2 * v * kBytes) + load<U8>(next + (2 * v + 1) * kBytes);
+        partial[v] = add_byte_pairs(partial[v], both);  // 7 bits each, so `both` did not wrap
+      }
     }
-    sums += ((U32)partial & 0xffff) + ((U32)partial >> 16);
+    const U32 pairs = (U32)(partial[0] + partial[1]);
+    sums += (pairs & 0xffff) + (pairs >> 16);
   }
   int32_t sum = 0;
   for (int lane = 0; lane < kLanes; ++lane) sum += sums[lane];

@@ -29,6 +29,12 @@ CSI_INLINE I8 narrow(I16 a, I16 b) { return vqmovn_high_s16(vqmovn_s16(a), b); }
 CSI_INLINE I16 pack(I32 a, I32 b) { return vuzp1q_s16((I16)a, (I16)b); }
 CSI_INLINE I8 pack(I16 a, I16 b) { return vuzp1q_s8((I8)a, (I8)b); }
 CSI_INLINE I16 pack_rounded(F32 a, F32 b) { return pack((I32)a, (I32)b); }
+
+CSI_INLINE F32 load_pair_squares(const char* source) {
+  const float32x4x2_t parts = vld2q_f32(reinterpret_cast<const float*>(source));
+  return vfmaq_f32(parts.val[0] * parts.val[0], parts.val[1], parts.val[1]);
+}
+
 CSI_INLINE F32 mantissa(F32 x) {
   asm("bif %0.16b, %1.16b, %2.16b" : "+w"(x) : "w"(splat<F32>(1.0f)), "w"(splat<I32>(0x7fffff)));
   return x;
@@ -54,6 +60,10 @@ CSI_INLINE I8 narrow(I16 a, I16 b) {
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) { return (I16)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b); }
+
+CSI_INLINE U16 add_byte_pairs(U16 sums, U8 x) {
+  return (U16)vpadalq_u8((uint16x8_t)sums, (uint8x16_t)x);
+}
 
 CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) {
   return (U16)vqsubq_u16((uint16x8_t)a, (uint16x8_t)b);
@@ -100,13 +110,37 @@ CSI_INLINE void multiply_bytes(bool first, int8x16_t weights, int8x16_t input, i
 #endif
 }
 
+// A window's lines have no fourth input, so the third goes alone, to sixteen channels at once.
+template <int Rows, int Vectors>
+CSI_INLINE void accumulate_third_inputs(I32 (&sums)[Rows][Vectors],
+                                        const int8_t* const (&inputs)[Rows], ptrdiff_t offset,
+                                        ptrdiff_t line_pitch, const int8_t* weights) {
+  int8x16_t third[3];
+  CSI_EACH(line, 3) third[line] = vld2q_s8(weights + 64 * line + 32).val[0];
+  CSI_EACH(row, Rows) {
+    int16x8_t partial[2] = {};
+    CSI_EACH(line, 3) {
+      int8x16_t input = vld1q_dup_s8(inputs[row] + offset + line * line_pitch + 2);
+      asm volatile("" : "+w"(input));
+      multiply_bytes(line == 0, third[line], input, partial[0], partial[1]);
+    }
+    CSI_EACH(v, Vectors) {
+      const int16x4_t half = v % 2 ? vget_high_s16(partial[v / 2]) : vget_low_s16(partial[v / 2]);
+      int32x4_t sum = vaddw_s16((int32x4_t)sums[row][v], half);
+      asm volatile("" : "+w"(sum));
+      sums[row][v] = (I32)sum;
+    }
+  }
+}
+
 // Sums stay in int16 across the quads and are widened once, which the bound on the weights
 // (kernels/api.h) makes exact.
 template <int Quads, int Rows, int Vectors>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
                                  ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
-  CSI_EACH(pair, 2) {
+  constexpr bool kWindow = Quads == 3;
+  CSI_EACH(pair, kWindow ? 1 : 2) {
     CSI_EACH(row, Rows) {
       int16x8_t partial[Vectors] = {};
       CSI_EACH(quad, Quads) {
@@ -125,6 +159,7 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
       }
     }
   }
+  if constexpr (kWindow) accumulate_third_inputs(sums, inputs, offset, quad_pitch, weights);
 }
 
 #endif

@@ -10,6 +10,8 @@
 //   accumulate_quads(...)      the inner loop of the int8 matrix product (kernels/matmul.h)
 //   kWeightStep                how many consecutive int8 weights of one channel lie together
 //   kByteTileRows, kFloatTileRows, kTilePanels   the tile that fills the registers
+//
+// types.h has generic forms of a few more, which a header may overload.
 #pragma once
 
 #include CSI_SIMD_HEADER

@@ -23,6 +23,7 @@ typedef uint32_t U32 __attribute__((vector_size(kBytes)));
 typedef int16_t I16 __attribute__((vector_size(kBytes)));
 typedef uint16_t U16 __attribute__((vector_size(kBytes)));
 typedef int8_t I8 __attribute__((vector_size(kBytes)));
+typedef uint8_t U8 __attribute__((vector_size(kBytes)));
 
 struct Complex {
   F32 real, imaginary;
@@ -62,6 +63,19 @@ CSI_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
 CSI_INLINE I32 truncate(F32 x) { return __builtin_convertvector(x, I32); }
 
 // An ISA may overload these templates with something quicker.
+
+// The squared magnitudes of a vector's worth of complex numbers.
+CSI_INLINE F32 pair_sums(F32 a, F32 b);
+template <class = void>
+CSI_INLINE F32 load_pair_squares(const char* source) {
+  const F32 a = load<F32>(source), b = load<F32>(source + kBytes);
+  return pair_sums(a * a, b * b);
+}
+
+template <class Bytes>
+CSI_INLINE U16 add_byte_pairs(U16 sums, Bytes x) {
+  return sums + ((U16)x & 0xff) + ((U16)x >> 8);
+}
 
 // From 1 up to 2.
 template <class Floats>

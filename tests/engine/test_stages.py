@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from csi_edge import InputError
 from csi_edge._engine import WEIGHT_SUM_BOUND, available_isas
 from tests.engine import reference
 from tests.engine.random_stages import (
@@ -113,6 +114,27 @@ def test_long_sums_at_the_weight_bound_are_exact(isa, sign):
     embedding["position"][:] = 0
     tokens = outputs(stages, np.full(layout.window_shape, 63, np.float32), isa)[2]
     assert (tokens == sign * 63 * 2 * WEIGHT_SUM_BOUND * 64 * 4).all()
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("scaling", ["standardized", "centered", "log", "linear"])
+@pytest.mark.parametrize("unit", [2**-14, 2**-9])
+def test_int16_features_saturate_and_do_not_wrap(isa, scaling, unit):
+    rng, layout = np.random.default_rng(0), Layout(2, 50, 37)
+    stages, window = random_stages(layout, rng, True, scaling), random_csi(rng, layout.window_shape)
+    stages[0].numbers["unit"] = unit
+    window[0, 7, 5], window[1, 0, 36] = 1e9, 0
+    wanted = reference.amplitude_features(window, scaling).clip(-(2**15) * unit, 2**15 * unit)
+    np.testing.assert_allclose(outputs(stages, window, isa)[0], wanted, atol=0.01)
+
+
+def test_a_weight_on_the_padding_of_a_window_is_refused():
+    rng, layout = np.random.default_rng(0), Layout()
+    stages = random_stages(layout, rng, int8=True)
+    weights = stages[1].arrays["first.weight"]
+    weights[-1, -1], weights[-1, -1, -1] = 0, 1
+    with pytest.raises(InputError, match="padding"):
+        outputs(stages, random_csi(rng, layout.window_shape))
 
 
 @pytest.mark.parametrize("isa", ISAS)
