@@ -31,7 +31,7 @@ def main(window_file: Path, *files: Path) -> None:
         if path.suffix == ".csi":
             count(partial(csi_edge.load(path).logits, window))
         else:
-            runtime = peers.litert if path.suffix == ".tflite" else peers.onnx_runtime
+            runtime = next(run for run, takes in peers.RUNTIMES.values() if path.suffix in takes)
             count(partial(runtime(path), preprocess()[None]))
 
 

@@ -5,14 +5,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import functions, models
+from benchmarks.speed import functions, models, timing
 from csi_edge.cli.output import print_table
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help="headline, shapes, threads, preprocess, denoise, kernels"
+        "parts", nargs="*", help="headline, default, shapes, threads, preprocess, denoise, kernels"
     )
     parser.add_argument(
         "--stock",
@@ -21,9 +21,14 @@ def main() -> int:
         default=[],
         help="more conversions of MSPoolNet at 2x450x256 to race, with int8 or f32 in their names",
     )
+    parser.add_argument(
+        "--busy", action="store_true", help="use the least CPU time, on a machine that is not idle"
+    )
     args = parser.parse_args()
+    timing.on_busy_machine = args.busy
     parts = {
         "headline": partial(models.headline, args.stock),
+        "default": models.default_model,
         "shapes": models.other_shapes,
         "threads": models.threads,
         "preprocess": functions.preprocess,

@@ -32,9 +32,17 @@ def preprocess() -> Iterator[Row]:
     cases = {
         "x".join(map(str, shape)): random_windows(shape) for shape in (PAPER_SHAPE, *OTHER_SHAPES)
     }
-    for index, (case, csi) in enumerate((cases | input_forms(OTHER_SHAPES[2])).items()):
+    amplitudes = np.abs(cases["3x201x113"])
+    cases |= input_forms(OTHER_SHAPES[2])
+    cases |= {
+        f"{kind} amplitudes": amplitudes.astype(kind)
+        for kind in ("float16", "float32", "float64", "uint16", "int64")
+    }
+    cases["amplitudes below 0.1"] = amplitudes / 10_000
+    cases["transposed 2x512x256"] = random_windows((2, 256, 512)).swapaxes(1, 2)
+    for case, csi in cases.items():
         ours, peer = partial(csi_edge.preprocess, csi), partial(peers.numpy_features, csi)
-        yield _row(f"preprocess {case}", ours, "NumPy", peer, None if index else 4)
+        yield _row(f"preprocess {case}", ours, "NumPy", peer, 3)
 
 
 def _pywavelets(matrix: NDArray[Any], wavelet: str) -> object:
@@ -66,7 +74,7 @@ def kernels() -> Iterator[Row]:
             torch.randn(size) for size in (shape, (32, shape[1]), 32, (shape[1], 32), shape[1])
         ]
         ours = partial(csi_edge.temporal_gate, *(tensor.numpy() for tensor in tensors))
-        yield _row(f"temporal_gate {shape}", ours, "PyTorch", partial(_torch_gate, *tensors))
+        yield _row(f"temporal_gate {shape}", ours, "PyTorch", partial(_torch_gate, *tensors), 2.5)
     for shape in ((80, 32, 2), (64, 56, 56)):
         for last in (False, True):
             layout = torch.channels_last if last else torch.contiguous_format
@@ -74,4 +82,4 @@ def kernels() -> Iterator[Row]:
             array = (tokens.permute(0, 2, 3, 1) if last else tokens).numpy()
             ours = partial(csi_edge.pool_mixer, array, channels_last=last)
             peer = partial(functional.avg_pool2d, tokens, 3, 1, 1, count_include_pad=False)
-            yield _row(f"pool_mixer {shape}{', channels last' * last}", ours, "PyTorch", peer)
+            yield _row(f"pool_mixer {shape}{', channels last' * last}", ours, "PyTorch", peer, 2.5)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from benchmarks.speed import peers
 from benchmarks.speed.stock import Shape, prepare, random_windows
 from benchmarks.speed.timing import median_seconds
 from csi_edge.models.registry import DEFAULT_MODEL
+from csi_edge.runtime.confidence import Confidence, NoveltyCheck
 from csi_edge.runtime.model import Model
+from csi_edge.training.calibration import KNOWN_WINDOWS
 
 Row = dict[str, Any]
 Peer = Callable[[NDArray[Any]], object]
@@ -31,17 +34,20 @@ def open_peers(files: Sequence[Path], model: Model) -> dict[str, Peer]:
 
     found: dict[str, Peer] = {}
     window = random_windows((1, *model.input_shape))
+    logits = model.logits(window).ravel()
     for runtime, (open_file, suffixes) in peers.RUNTIMES.items():
         if runtime == "OpenVINO" and model.description.model != "mspoolnet":
             continue  # it takes minutes to compile MotionNet, and then loses to LiteRT
         for path in (path for path in files if path.suffix in suffixes):
             try:
                 peer = partial(pipeline, open_file(path))
-                peer(window)
+                error = np.abs(np.ravel(peer(window)) - logits).max()
             except RuntimeError:
                 print(f"{runtime} cannot run {path}", file=sys.stderr)
-            else:
-                found[f"{runtime} {path.name}"] = peer
+                continue
+            if "f32" in path.name and not error < 0.2 * np.abs(logits).max():
+                print(f"{runtime} gives other logits than we do with {path}", file=sys.stderr)
+            found[f"{runtime} {path.name}"] = peer
     return found
 
 
@@ -73,10 +79,40 @@ def headline(extra_files: Sequence[Path]) -> Iterator[Row]:
     others = open_peers([*files.stock, *extra_files], ours["int8"])
     seconds = race(ours, others, random_windows((1, *PAPER_SHAPE)), rounds=25)
     isa = ours["int8"].backend.isa
-    yield compare(f"int8, {isa}", seconds, "int8", list(others), 2.5 if isa == "avx2" else 4)
+    yield compare(f"int8, {isa}", seconds, "int8", list(others), 4 if isa == "avx2" else 5)
     yield compare(f"float32, {isa}", seconds, "float32", [n for n in others if "f32" in n], 1.5)
     for name in others:
         yield compare("int8, each peer", seconds, "int8", [name], None)
+
+
+def default_model() -> Iterator[Row]:
+    """Ours is all of `predict`, with its check for unfamiliar windows. The peers stop at logits."""
+    files, paper = prepare(DEFAULT_MODEL, PAPER_SHAPE), prepare("mspoolnet", PAPER_SHAPE)
+    model, windows = _with_novelty_check(files.int8), random_windows((1, *PAPER_SHAPE))
+    others = open_peers(files.stock, model)
+    seconds = median_seconds(
+        {name: partial(peer, windows) for name, peer in others.items()}
+        | {
+            "logits": partial(model.logits, windows),
+            "predict": partial(model.predict, windows[0]),
+            "MSPoolNet": partial(csi_edge.load(paper.int8).predict, windows[0]),
+        }
+    )
+    yield compare(f"{DEFAULT_MODEL} logits", seconds, "logits", list(others), None)
+    yield compare(f"{DEFAULT_MODEL} predict", seconds, "predict", list(others), 4)
+    yield compare(f"{DEFAULT_MODEL} predict", seconds, "predict", ["MSPoolNet"], 0.67)
+
+
+def _with_novelty_check(path: Path) -> Model:
+    """Of as many examples as training keeps at most."""
+    model, rng = csi_edge.load(path), np.random.default_rng(0)
+    width, classes = len(model.embed(random_windows(model.input_shape))), len(model.labels)
+    each = KNOWN_WINDOWS // classes
+    examples = NoveltyCheck.pack(rng.standard_normal((classes * each, width), np.float32))
+    limits = (1.0,) * len(model.spec.receivers)
+    check = NoveltyCheck((0.0,) * width, examples, (each,) * classes, 1.0, 1.0, 1.0, limits)
+    model.description = replace(model.description, confidence=Confidence(novelty=check))
+    return model
 
 
 def other_shapes() -> Iterator[Row]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.features.settings import FeatureSettings
+from csi_edge.features.settings import FeatureSettings, Scaling
 
 Floats = NDArray[np.float32]
 Network = Callable[[Floats], Any]
@@ -20,7 +20,7 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 
 def numpy_features(
-    csi: NDArray[Any], remove_gain: bool = False, standardize: bool = True
+    csi: NDArray[Any], remove_gain: bool = False, scaling: Scaling = "standardized"
 ) -> Floats:
     """MSPoolNet's equations 3-5 in single precision, in place where NumPy allows."""
     if csi.dtype == np.int16:
@@ -32,8 +32,9 @@ def numpy_features(
     else:
         x += 1e-6
     np.log(x, out=x)
-    x -= x.mean(-2, keepdims=True)
-    if standardize:
+    if scaling != "log":
+        x -= x.mean(-2, keepdims=True)
+    if scaling == "standardized":
         x /= np.sqrt(np.einsum("...ts,...ts->...s", x, x) / x.shape[-2])[..., None, :] + 1e-6
     return x
 
@@ -41,16 +42,16 @@ def numpy_features(
 def numpy_input(csi: NDArray[Any], settings: FeatureSettings) -> Floats:
     """What `extract` gives for one window, where all columns are kept."""
     if settings.has_phase_steps:
-        return _with_phase_steps(csi)
-    return numpy_features(csi, settings.remove_gain, settings.scaling == "standardized")
+        return _with_phase_steps(csi, settings)
+    return numpy_features(csi, settings.remove_gain, settings.scaling)
 
 
-def _with_phase_steps(csi: NDArray[Any]) -> Floats:
+def _with_phase_steps(csi: NDArray[Any], settings: FeatureSettings) -> Floats:
     if csi.dtype == np.int16:
         csi = csi.astype(np.float32).view(np.complex64)[..., 0]
     csi = csi.astype(np.complex64, copy=False)
     features = np.zeros((2 * len(csi), *csi.shape[1:]), np.float32)
-    features[: len(csi)] = numpy_features(csi, remove_gain=True, standardize=False)
+    features[: len(csi)] = numpy_features(csi, settings.remove_gain, settings.scaling)
     power = np.square(np.abs(csi))
     products = csi[..., 8:] * csi[..., :-8].conj()
     products *= 1 / (power[..., 8:] + power[..., :-8] + 1e-30)
@@ -116,8 +117,29 @@ def openvino(path: Path) -> Network:
     return run
 
 
+def ncnn(path: Path) -> Network:
+    """With its defaults, which compute in half precision on a CPU that can."""
+    from ncnn import Mat, Net
+
+    net = Net()
+    net.opt.num_threads, net.opt.use_vulkan_compute = 1, False
+    if net.load_param(str(path)) or net.load_model(str(path.with_suffix(".bin"))):
+        raise RuntimeError(f"ncnn cannot load {path}")
+
+    def run(features: Floats) -> Any:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", Mat(features[0]))
+            status, logits = extractor.extract("out0")
+        if status:
+            raise RuntimeError(f"ncnn cannot run {path}")
+        return np.array(logits)
+
+    return run
+
+
 RUNTIMES: dict[str, tuple[Callable[[Path], Network], tuple[str, ...]]] = {
     "LiteRT": (litert, (".tflite",)),
     "ONNX Runtime": (onnx_runtime, (".onnx",)),
     "OpenVINO": (openvino, (".onnx", ".tflite")),
+    "ncnn": (ncnn, (".param",)),
 }

@@ -1,5 +1,6 @@
 """A network with random weights, as we export it and as the stock converters do. Cached."""
 
+import subprocess
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -65,7 +66,22 @@ def prepare(model: str, shape: Shape) -> Files:
             _write_onnx(network, features, *stock[:2])
         with converting("tflite"):
             _write_tflite(network, features, *stock[2:])
+    if model == "mspoolnet":  # ncnn has no layers for much of MotionNet's front end
+        stock.append(stock[0].with_name("stock_f32.ncnn.param"))
+        if not stock[-1].exists():
+            _write_ncnn(network, features, stock[-1].with_name("stock_f32.pt"))
     return Files(int8, float32, stock)
+
+
+def _write_ncnn(network: torch.nn.Module, features: peers.Floats, script: Path) -> None:
+    """Beside `script`. The tools that make ncnn's int8 files are not in its wheels."""
+    import pnnx
+
+    example = torch.tensor(features[:1])
+    torch.jit.trace(network, example).save(script)
+    shape = ",".join(map(str, example.shape))
+    command = [pnnx.EXEC_PATH, script.name, f"inputshape=[{shape}]", "fp16=0"]
+    subprocess.run(command, cwd=script.parent, capture_output=True, check=True)
 
 
 def _write_onnx(network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path) -> None:

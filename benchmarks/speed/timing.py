@@ -6,17 +6,23 @@ from statistics import median
 
 _BURST_SECONDS = 0.02  # long enough for each contender to have its data back in the caches
 
+# Then this thread's CPU time counts, and the best burst. Calls that use threads cannot be timed so.
+on_busy_machine = False
+
 
 def median_seconds(calls: Mapping[str, Callable[[], object]], rounds: int = 15) -> dict[str, float]:
     """Each call's median over bursts of the burst's median."""
+    clock = time.thread_time if on_busy_machine else time.perf_counter
     bursts: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
             call()
             times: list[float] = []
-            deadline = time.perf_counter() + _BURST_SECONDS
-            while (start := time.perf_counter()) < deadline or not times:
+            deadline = clock() + _BURST_SECONDS
+            while (start := clock()) < deadline or not times:
                 call()
-                times.append(time.perf_counter() - start)
+                times.append(clock() - start)
             bursts[name].append(median(times))
-    return {name: median(times) for name, times in bursts.items()}
+    return {
+        name: min(times) if on_busy_machine else median(times) for name, times in bursts.items()
+    }
