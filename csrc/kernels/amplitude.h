@@ -223,7 +223,6 @@ class AmplitudeFeatures {
       const float steps = 1 / args_.unit;
       for (int c = 0; c < pitch_; ++c) scale[c] *= steps, shift[c] *= steps;
       if (!fits_int16()) clamp_logs();
-      for (int c = 0; c < pitch_; ++c) shift[c] += kRounder;
     }
   }
 
@@ -237,12 +236,11 @@ class AmplitudeFeatures {
       const float squares = 1.001 * total_squares_[c] - total_[c] * total_[c] * per_row;
       const float room = kLargestOutput - (centered ? 0 : __builtin_fabsf(shift_[c]));
       outside |= !(squares * scale_[c] * scale_[c] < room * __builtin_fabsf(room));
-      outside |= !(__builtin_fabsf(shift_[c]) < kRounder / 4);
     }
     return !outside;
   }
 
-  // Normalises in a pass of its own, which also keeps given features the same on every ISA.
+  // Normalises in a pass of its own, which the usual window is spared.
   void clamp_logs() {
     const F32 top = splat<F32>(kLargestOutput);
     for (int row = 0; row < args_.packets.rows; ++row) {
@@ -282,7 +280,9 @@ class AmplitudeFeatures {
         if constexpr (Precise) {
           store(static_cast<float*>(out) + at, values[row][0]);
         } else {
-          store(static_cast<int16_t*>(out) + at, pack_rounded(values[row][0], values[row][1]));
+          // Within `shift`, kRounder would round each column's mean, and that shows in the logits.
+          store(static_cast<int16_t*>(out) + at,
+                pack_rounded(values[row][0] + kRounder, values[row][1] + kRounder));
         }
       }
     }

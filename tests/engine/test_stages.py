@@ -128,6 +128,13 @@ def test_int16_features_saturate_and_do_not_wrap(isa, scaling, unit):
     np.testing.assert_allclose(outputs(stages, window, isa)[0], wanted, atol=0.01)
 
 
+@pytest.mark.parametrize("isa", ISAS)
+def test_int16_features_have_no_offset_in_any_column(isa):
+    rng, layout = np.random.default_rng(0), Layout(1, 400, 37)
+    stages, window = random_stages(layout, rng, int8=True), random_csi(rng, layout.window_shape)
+    assert np.abs(outputs(stages, window, isa)[0].mean(1)).max() < 0.1 * stages[0].numbers["unit"]
+
+
 def test_a_weight_on_the_padding_of_a_window_is_refused():
     rng, layout = np.random.default_rng(0), Layout()
     stages = random_stages(layout, rng, int8=True)
