@@ -21,6 +21,11 @@ benchmarks=(
   "live.soak"
   "live.abuse"
   "live.history"
+  "live.month"
+  "teaching.speed"
+  "teaching.simulated"
+  "teaching.robots"
+  "teaching.pi_load"
 )
 
 rm -rf "$logs" build/benchmarks/live
