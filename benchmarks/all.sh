@@ -24,9 +24,9 @@ benchmarks=(
   "live.month"
   "teaching.speed"
   "teaching.simulated"
-  "teaching.robots"
   "teaching.pi_load"
 )
+[[ ${CSI_EDGE_DATA:-} ]] && benchmarks+=("teaching.robots")
 
 rm -rf "$logs" build/benchmarks/live
 mkdir -p "$logs"
