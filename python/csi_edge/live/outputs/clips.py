@@ -68,6 +68,7 @@ class ClipCutter(Output):
     def _cut(self, motion: Event | Deviation | Unknown, signal: _Signal) -> None:
         excerpt = Excerpt(*signal, motion.start, motion.end)
         kind: str | None
+        label: str | None
         match motion:
             case Event():
                 kind, label = None, motion.label
