@@ -54,7 +54,8 @@ def _rows(report: ModelReport) -> Iterator[list[str]]:
     if not report.quality.scores:
         yield cells
     for name, scores in report.quality.scores.items():
-        yield [*cells, name.replace("_", " "), *score_cells(scores)]
+        part = name.replace("_", " ") if scores.scored_windows else "seen"
+        yield [*cells, part, *score_cells(scores)]
         cells = [""] * len(cells)
 
 
@@ -70,8 +71,8 @@ def _details(report: ModelReport) -> Iterator[str]:
         yield f"int8 loses most at {worst.layer}: its error grows by {worst.added:.2%}"
     if list(report.quality.scores) == ["seen"]:
         yield "it was trained on every one of these recordings, so their accuracy flatters it"
-    if (held := report.quality.scores.get("held_out")) and held.scored_windows < held.windows:
-        yield f"the accuracy counts the {held.scored_windows} windows that training never saw"
+    if (held := report.quality.scores.get("held_out")) and 0 < held.scored_windows < held.windows:
+        yield f"the accuracy counts the {held.scored_windows} test windows"
     for failure in report.failures:
         yield f"FAILED: {failure}"
 
