@@ -49,7 +49,8 @@ def exported(tmp_path_factory):
     for model in MODELS:
         training = "--model", model, "--epochs", 12, "--rate", 10
         run("train", folder / "data", "-o", folder / f"{model}-run", *training)
-        run("export", folder / f"{model}-run", "--quantize", "int8", "-o", folder / model)
+        # So short a training need not beat guessing, and the tests compare machines.
+        run("export", folder / f"{model}-run", "--min-accuracy", 0, "-o", folder / model)
     return folder
 
 

@@ -115,9 +115,10 @@ class InputSpec:
     rssi_dbm: tuple[float, ...] = ()  # each receiver's median
     shortest: int | None = None  # packets in the shortest example
     file_per_receiver: bool = False
-    scene: SignalProfile | None = None  # for live recognition
+    scene: SignalProfile | None = field(default=None, repr=False)  # for live recognition
     min_receivers: int | None = None  # that it needs alive, the others held constant; None: all
-    sequence: LabelSequence | None = None  # None in version 1, whose events are runs of a label
+    # None in version 1, whose events are runs of a label.
+    sequence: LabelSequence | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:
