@@ -231,7 +231,7 @@ def site_vote(stage, logits, frames, first_stage, csi):
 
     def vote(name, x):
         point = arrays[f"{name}.whitening"] @ (x - arrays[f"{name}.origin"])
-        distances = np.linalg.norm(arrays[f"{name}.exemplars"] - point, axis=1)
+        distances = np.sqrt(((arrays[f"{name}.exemplars"] - point) ** 2).sum(1) + 1e-3)
         return arrays[f"{name}.weights"] @ (1 + distances / 4) ** -4, distances.min()
 
     total, says = logits.ravel().copy(), 1

@@ -110,6 +110,14 @@ def test_the_engine_gives_pytorchs_embedding(case):
     np.testing.assert_allclose(found, wanted.detach(), atol=1e-4)
 
 
+def test_the_site_vote_is_as_exact_on_its_own_exemplars():
+    network, spec, windows, inputs, _ = prepare(*CASES["site vote"])
+    own = TrainingWindows(torch.tensor(inputs), torch.arange(6) % 4, torch.arange(6))
+    network.fit_without_gradients([own] * 3)
+    found = NativeBackend(to_native(network, "", None), spec).logits(windows)
+    np.testing.assert_allclose(found, network(own.features).detach(), atol=2e-4)
+
+
 def test_a_model_of_phase_steps_refuses_amplitudes_but_not_silence():
     network, spec, windows, *_ = prepare(*CASES["motionnet two bands"])
     backend = NativeBackend(to_native(network, "", None), spec)

@@ -40,7 +40,7 @@ class KernelRidge {
                            likeness);
     const float square = std::inner_product(whitened, whitened + inputs_, whitened, 0.0f);
     for (int i = 0; i < exemplars_; ++i) {
-      likeness[i] = std::sqrt(std::max(likeness[i] + square, 0.0f));
+      likeness[i] = std::sqrt(std::max(likeness[i] + square, 0.0f) + kSoftening);
     }
     const float nearest = *std::min_element(likeness, likeness + exemplars_);
     for (int i = 0; i < exemplars_; ++i) {
@@ -53,6 +53,8 @@ class KernelRidge {
   }
 
  private:
+  static constexpr float kSoftening = 1e-3f;
+
   const Kernels& kernels_;
   const int inputs_, exemplars_;
   const Aligned<float> origin_, whitening_;
@@ -108,7 +110,7 @@ class SiteVote : public Stage {
       }
       const float nearest = static_[receiver].run(call, scores);
       motion_[receiver].run(call, scores + classes);
-      const float familiar = std::min(reach_[receiver] / (nearest + 1e-6f), 1.0f);
+      const float familiar = std::min(reach_[receiver] / nearest, 1.0f);
       const float motion_say = familiar / receivers;
       const float static_say = motion_say * familiar * familiar * familiar;
       for (int label = 0; label < classes; ++label) {

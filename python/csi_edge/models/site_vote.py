@@ -5,6 +5,7 @@ apart better than any measure of motion. Anywhere else they mislead. So each rec
 ridge classifiers, whose votes fade as its static channel leaves those that training saw.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,10 +18,11 @@ LEAST_SWING = 1e-3  # of log amplitude, so that a frozen signal has a logarithm
 STATIC_WEIGHT, MOTION_WEIGHT = 4.0, 6.0  # from scores, which reach about 1, to logits
 REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
 EXEMPLARS_A_CLASS = 16  # at least
+# Added to squared distances, whose root would blow up float rounding near 0.
+SOFTENING = 1e-3
 _SHRINKAGE = 0.3  # of the covariance within classes, towards a sphere
 _RIDGE = 0.02
 _LEAST_DEVIATION = 0.01  # or a feature that is constant but for rounding would count in full
-_LEAST_REACH = 0.02
 
 
 class KernelRidge(nn.Module):
@@ -44,7 +46,7 @@ class KernelRidge(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         offsets = ((x - self.origin)[:, None] * self.whitening).sum(2)[:, None] - self.exemplars
-        distances = (offsets * offsets).sum(2).sqrt()
+        distances = ((offsets * offsets).sum(2) + SOFTENING).sqrt()
         return (_likeness(distances)[:, None] * self.weights).sum(2), -(-distances).amax(1)
 
     def fit(self, x: Tensor, targets: Tensor, chosen: Tensor) -> Tensor:
@@ -55,7 +57,7 @@ class KernelRidge(nn.Module):
         points = (x - origin) @ whitening.T
         distances = torch.cdist(points, points[chosen])
         unit = distances.median().clamp(min=0.1)
-        distances /= unit
+        distances = ((distances / unit).square() + SOFTENING).sqrt()
         likeness = _likeness(distances)
         system = likeness.T @ likeness + _RIDGE * likeness[chosen] + 1e-6 * torch.eye(len(chosen))
         wanted = class_shares(targets, classes).double() - 1 / classes
@@ -105,7 +107,7 @@ class SiteVote(nn.Module):
         for receiver in range(self.receivers):
             static_scores, nearest = self.static[receiver](static[:, receiver])
             motion_scores, _ = self.motion[receiver](motion[:, receiver])
-            familiar = (self.reach[receiver] / (nearest[:, None] + 1e-6)).clamp(max=1)
+            familiar = (self.reach[receiver] / nearest[:, None]).clamp(max=1)
             motion_say = familiar / self.receivers
             static_say = motion_say * familiar * familiar * familiar
             logits = logits + static_say * STATIC_WEIGHT * static_scores
@@ -115,8 +117,9 @@ class SiteVote(nn.Module):
 
     def fit(self, static: Tensor, motion: Tensor, targets: Tensor, takes: Tensor) -> None:
         """From what `describe` gives for all training windows, on the CPU."""
-        order = torch.randperm(len(targets), generator=torch.Generator().manual_seed(0))
-        chosen = order[: self.exemplars]
+        # Adapting repeats windows, and a second copy would waste a place.
+        distinct = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
+        chosen = torch.from_numpy(np.random.default_rng(0).permutation(distinct)[: self.exemplars])
         for receiver, (of_static, of_motion) in enumerate(
             zip(self.static, self.motion, strict=True)
         ):
@@ -125,7 +128,7 @@ class SiteVote(nn.Module):
             distances = of_static.fit(static[:, receiver], targets, chosen)
             of_motion.fit(motion[:, receiver], targets, chosen)
             usual = _distance_between_takes(distances, targets, takes, chosen)
-            self.reach[receiver] = max(REACH * usual, _LEAST_REACH)
+            self.reach[receiver] = REACH * usual
 
 
 def _likeness(distances: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from csi_edge.errors import InputError
 
 UNKNOWN = "unknown"
-_FADE = 0.05  # of the novelty, over which trust goes from whole to none
+_FADE = 0.05  # the stretch of novelty round the limit over which trust goes from whole to none
 _LEAST_TRUST = 1e-3  # keeps the order of the classes
 
 Floats = NDArray[np.float32]
@@ -23,8 +23,8 @@ class NoveltyCheck:
     """Tells windows that are unlike all training windows, which a softmax alone cannot.
 
     A window's novelty is the distance from its embedding to the nearest training example of the
-    class that it gets, less the margin by which that class wins. It is about 1 for a window that
-    lies as far away as other classes do, and wins by nothing.
+    class that it gets, less the margin by which that class wins, up to the usual one. It is -1 for
+    a training window, and 1 for one that lies as far away as other classes do and wins by nothing.
     """
 
     centre: tuple[float, ...] = field(repr=False)  # embeddings are compared by direction from here
@@ -56,7 +56,7 @@ class NoveltyCheck:
             products = self._by_class[scores.index(best)] @ offset
             cosine = max(products.tolist(), default=0) / (math.sqrt(offset @ offset) + 1e-20)
             distance = math.sqrt(max(2 - 2 * cosine, 0))
-            found[row] = distance / self.distance_unit - (best - second) / self.margin_unit
+            found[row] = distance / self.distance_unit - min((best - second) / self.margin_unit, 1)
         return found
 
     def trust(self, logits: Floats, embeddings: Floats, noise_levels: Floats) -> Floats:
@@ -67,7 +67,7 @@ class NoveltyCheck:
             [
                 _LEAST_TRUST
                 if any(map(float.__gt__, levels, self.noise_limits))
-                else min(max((limit - novelty) / _FADE + 1, _LEAST_TRUST), 1)
+                else min(max((limit - novelty) / _FADE + 0.5, _LEAST_TRUST), 1)
                 for novelty, levels in pairs
             ],
             np.float32,

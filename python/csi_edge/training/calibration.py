@@ -15,9 +15,9 @@ HALF_TRUSTED_WINDOWS = 5
 
 KNOWN_WINDOWS, KNOWN_A_CLASS = 192, 12  # whichever is more
 NOVEL_DEVIATIONS = 2.0  # above the mean novelty of right answers
-# Where right answers lie close together, as a robot's do, the limit still leaves them this share
-# of the way to a novelty of 1.
-LEAST_ROOM = 0.45
+# Where right answers lie close together, as a robot's do, a window with the usual margin may still
+# go three quarters of the way to another class.
+LEAST_LIMIT = -0.25
 NOISE_HEADROOM = 1.4  # times the noisiest training window's level: 3 dB
 LEAST_NOISE_LIMIT = 0.02
 
@@ -79,7 +79,7 @@ def fit_novelty(
         mean, count = float(novelty.mean()), len(novelty)
         # The next window lies wider of a few than they lie of each other.
         room = NOVEL_DEVIATIONS * float(novelty.std(ddof=1)) * (1 + 1 / count)
-        return replace(check, limit=round(mean + max(room, LEAST_ROOM * (1 - mean)), 4))
+        return replace(check, limit=round(max(mean + room, LEAST_LIMIT), 4))
     if inherited:
         noise = tuple(map(max, check.noise_limits, inherited.noise_limits))
         return replace(

@@ -1,0 +1,65 @@
+"""What a model never saw gets no label."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import csi_edge
+from csi_edge.runtime.confidence import Confidence
+from csi_edge.training.calibration import Observed, calibrate
+from tests.training.conftest import PATTERN, write_recordings
+
+
+def observed(count, seed, spread=0.2, stranger=False):
+    """Three classes at corners of an embedding. Strangers get as sure an answer, from elsewhere."""
+    rng, targets = np.random.default_rng(seed), np.arange(count) % 3
+    embeddings = np.eye(16)[targets + 5 * stranger] + spread * rng.normal(size=(count, 16)) / 4
+    logits = 4 * np.eye(3)[targets] + spread * rng.normal(size=(count, 3))
+    arrays = logits, embeddings, np.full((count, 1), 0.05)
+    return Observed(*(each.astype(np.float32) for each in arrays), targets)
+
+
+def withheld(confidence, windows):
+    probabilities = confidence.probabilities(windows.logits, confidence.novelty.trust(*windows[:3]))
+    assert np.array_equal(probabilities.argmax(1), windows.logits.argmax(1))
+    return np.mean(probabilities.max(1) < confidence.threshold)
+
+
+def test_a_sure_answer_far_from_the_training_examples_is_withheld():
+    confidence = calibrate(observed(60, 0), observed(30, 1), Confidence())
+    assert withheld(confidence, observed(300, 2)) < 0.03
+    assert withheld(confidence, observed(300, 2, stranger=True)) == 1
+
+
+@pytest.mark.parametrize("held_out", [observed(30, 1), None])
+def test_a_window_noisier_than_any_in_training_is_withheld(held_out):
+    confidence, fresh = calibrate(observed(60, 0), held_out, Confidence()), observed(30, 2)
+    assert withheld(confidence, fresh._replace(noise_levels=1.2 * fresh.noise_levels)) < 0.1
+    assert withheld(confidence, fresh._replace(noise_levels=2 * fresh.noise_levels)) == 1
+
+
+@pytest.mark.parametrize(
+    "damage", [{"examples": "no base64"}, {"counts": (1, 1, 1)}, {"centre": ()}, {"margin_unit": 0}]
+)
+def test_a_damaged_check_is_refused(damage):
+    check = calibrate(observed(60, 0), None, Confidence()).novelty
+    with pytest.raises(csi_edge.InputError, match="novelty check"):
+        replace(check, **damage)
+
+
+def test_every_runtime_embeds_alike_and_withholds_noise(tmp_path):
+    pytest.importorskip("litert_torch")
+    folder = write_recordings(tmp_path / "data", takes=10)
+    data = csi_edge.load_dataset(folder, pattern=PATTERN)
+    with pytest.warns(csi_edge.CsiWarning, match="share their person"):
+        run = csi_edge.train(data, "mspoolnet", tmp_path / "run", epochs=15, settings={"depth": 1})
+    export = csi_edge.export_model(run, tmp_path / "out", "none", "native,onnx,tflite")
+    window = np.load(folder / "slow_bo_0.npy")[None]
+    noise = np.random.default_rng(0).normal(size=(20, *window.shape, 2)).view(complex)[..., 0]
+    models = [csi_edge.load(file.path) for file in export.files]
+    for model in models:
+        assert model.embed(noise).shape == (20, 80)
+        np.testing.assert_allclose(model.embed(window), models[0].embed(window), atol=1e-3)
+        assert model.predict(window).label == "slow"
+        assert {model.predict(each).label for each in noise} == {"unknown"}
