@@ -5,6 +5,7 @@
 Latency runs from just before the packet that completes a window is sent until another process has
 read the prediction from csi-live's stdout. The packets are simulated, 80 MHz wide, and enveloped.
 It needs two idle cores: on busy ones, the latency is mostly the wait for a turn.
+The 30 Hz model's window takes 15 s to fill, so a run must be longer than that.
 With --against, the csi-edge of another environment trains the models and runs each case too.
 """
 
