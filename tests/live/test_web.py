@@ -126,6 +126,7 @@ def test_the_gate_is_shown_for_a_model_that_has_one(gated_model_path, first_moti
 def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion, tmp_path, program):
     model = csi_edge.load(model_path)
     model.labels = tuple(MARKUP if label == LABELS[0] else label for label in model.labels)
+    model.remembering.labels = model.labels  # the twin that live recognition asks
     lengths = model.spec.scene.motions.lengths
     lengths[MARKUP] = lengths.pop(LABELS[0])
     with chromium(program("chromium"), tmp_path) as page:
