@@ -9,7 +9,7 @@ import csi_edge
 from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.firmware_tools.sources import FileSource
 from csi_edge.formats.writer import PcapWriter, wrap_payload
-from csi_edge.live import Event, Recognizer, Unknown
+from csi_edge.live import Degraded, Event, Recognizer, Unknown
 from csi_edge.live.timeline import find_events
 from tests.live.shifts import (
     LABELS,
@@ -141,10 +141,14 @@ def test_a_live_window_is_the_one_that_a_file_gives(
     packets, size = troubled(packets, seed), model.spec.packets
     ((_, timeline),) = read_recordings([write(tmp_path / "shift.pcap", packets)], model.spec)
     recognizer, seen = Recognizer(model, QUICK, predictions=False), 0
+    found = []
     for packet in packets:
-        recognizer.feed([packet])
+        found += recognizer.feed([packet])
         if (ticks := recognizer.ticks) and ticks.end > size + 15 * seen:
             first, seen = ticks.end - size, seen + 1
+            if first < max(ticks.alive_from):  # it went on without a receiver, and said so
+                assert Degraded in map(type, found)
+                continue
             cut = timeline.cut(timeline.tick(ticks.time_ns(0)) + first, size)
             live = ticks.window(first, size)
             # Taken as they come, the packets that make up for a receiver's losses are yet to come.
