@@ -19,7 +19,7 @@ _DISTRUST = 3
 _LEEWAY = 0.2  # for the likeness of all receivers together, which drift lowers
 _BACK_ON_PATH = 0.82  # of the usual likeness
 _FAINT, _GONE = 0.25, 0.5  # likewise
-INTRUSION = 0.6  # log energy above the usual one: something else moves, and hides the arm
+INTRUSION = 0.75  # log energy above the usual one: something else moves, and hides the arm
 _SHORT_CUT = 0.72  # of the usual time: a stretch off the path that is so quick left a part out
 
 
@@ -73,7 +73,8 @@ class Performance:
         """As a share of the usual one. Where the arm cannot be seen, it is 1."""
         # A detour may show at one receiver only. Drift and noise lower all of a cycle, and
         # unevenly, so a receiver's dips count for less the lower its best stretches are.
-        dips = (self.clarity - self._local[:, :-1]) * np.minimum(self.clarity, 1) ** _DISTRUST
+        best = np.minimum(self.clarity, 1)
+        dips = (best - self._local[:, :-1]) * best**_DISTRUST
         together = self._local[:, -1] + _LEEWAY
         return np.where(self._hidden, 1, np.minimum(1 - dips.max(axis=1), together))
 
@@ -93,14 +94,22 @@ class Performance:
 
     @cached_property
     def _local(self) -> NDArray[np.float64]:
-        return self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
+        """Frames have a fixed length, so whatever else moves takes a share of it from the robot."""
+        local = self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
+        own = np.median(self._excess, axis=0).clip(0)  # a fast cycle is stronger throughout
+        dilution = np.exp((self._excess - own).clip(0, INTRUSION) / 2)
+        return np.asarray(local * np.c_[dilution, dilution.mean(axis=1)])
 
     @cached_property
     def _hidden(self) -> Flags:
+        return around((self._excess > INTRUSION).any(axis=1), 2 * _PATH_WINDOW) > 0
+
+    @cached_property
+    def _excess(self) -> NDArray[np.float64]:
+        """(frames, receivers): by how much the log energy around each is above the usual one."""
         frames = self.fit.frames
-        excess = (frames.weights * (frames.levels - self.fit.template.levels[self.fit.path])).sum(1)
-        intruded = around(excess, _PATH_WINDOW) > INTRUSION * _PATH_WINDOW
-        return around(intruded, 2 * _PATH_WINDOW) > 0
+        excess = (frames.levels - self.fit.template.levels[self.fit.path]) * (frames.weights > 0)
+        return around(excess, _PATH_WINDOW) / around(np.ones((len(excess), 1)), _PATH_WINDOW)
 
     def flaw(self, limits: CycleLimits) -> Flaw | None:
         """The gravest one."""

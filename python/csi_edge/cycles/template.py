@@ -92,11 +92,15 @@ class Fit:
     @cached_property
     def correlation(self) -> float:
         """Unlike `likeness` it counts noise and still frames, so noise does not raise it."""
-        frames, energies = self.frames, self.template.energies[self.path]
-        directions = frames.directions.reshape(*energies.shape, -1)
-        own = np.einsum("trk,trk->tr", directions, directions) / np.maximum(frames.weights, 1e-3)
-        lengths = float(own.sum() * (frames.weights * energies).sum()) ** 0.5
+        energies = self.frames.weights * self.template.energies[self.path]
+        lengths = float(self._own_energies.sum() * energies.sum()) ** 0.5
         return float(self.agreement.sum()) / max(lengths, 1)
+
+    @cached_property
+    def _own_energies(self) -> Floats:
+        directions = self.frames.directions.reshape(*self.frames.weights.shape, -1)
+        energies = np.einsum("trk,trk->tr", directions, directions)
+        return np.asarray(energies / np.maximum(self.frames.weights, 1e-3))
 
     @property
     def reach(self) -> float:
@@ -117,9 +121,12 @@ class Fit:
         whatever moves besides the robot, so long as that is faint.
         """
         scale = (float(self.frames.activity.sum()) / max(float(self.expected.sum()), 1)) ** 0.5
-        agreement, expected = (
-            around(np.c_[each, each.sum(axis=1)], width) for each in (self.agreement, self.expected)
+        agreement, expected, own = (
+            around(np.c_[each, each.sum(axis=1)], width)
+            for each in (self.agreement, self.expected, self._own_energies)
         )
+        # A slow cycle's frames are shorter than their points, and no less alike for that.
+        expected = np.minimum(expected, np.sqrt(np.abs(expected * own)))
         doubt = _DOUBT * np.r_[self.frames.weights.mean(axis=0), 1] + 1e-3
         return np.asarray((agreement / max(usual * scale, 1e-3) + doubt) / (expected + doubt))
 

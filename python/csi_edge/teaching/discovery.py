@@ -22,6 +22,7 @@ _SPEED_RANGE = 1.9  # the most by which two cycles of a motion differ in duratio
 _PAIR_ABOVE_CHANCE, _GROUP_ABOVE_CHANCE = 0.25, 0.3  # less alike than this is no repeat
 _TIMES_CHANCE = 2.2  # a likeness this high is clear; so is one that falls short of 1 by only
 _EXACT = 0.3  # this share of what chance does
+_CLOSE = 0.8
 _SAME_PATH = 0.4  # of two cycles' likeness must hold throughout
 _SAME_PATH_FRAMES = 25
 _ON_PATH = 0.5  # of a known motion's likeness must hold throughout a cycle of it
@@ -133,15 +134,18 @@ def gather(
             return None
         prototype = prototype_of(list(same.values()))
         template = prototype.template
-    repeats = len(same) == 1 or _is_no_accident(prototype)
+    repeats = len(same) == 1 or _is_no_accident(prototype, material.encoding.rides)
     return (prototype, list(same)) if len(same) >= least and repeats else None
 
 
-def _is_no_accident(prototype: Prototype) -> bool:
-    """In a plain signal, a person who sits down in the same chair each time comes close."""
+def _is_no_accident(prototype: Prototype, rides: bool) -> bool:
+    """A person who sits down in the same chair, or walks the same line, repeats loosely.
+
+    So does a robot that carries the radio. Seen by fixed radios, a robot repeats closely.
+    """
     likeness, chance = prototype.likeness, prototype.chance
     clear = likeness >= _TIMES_CHANCE * chance or 1 - likeness <= _EXACT * (1 - chance)
-    return clear and prototype.lead >= _GROUP_ABOVE_CHANCE
+    return clear and prototype.lead >= _GROUP_ABOVE_CHANCE and (rides or likeness >= _CLOSE)
 
 
 def _repeats(fit: Fit, by_chance: list[Fit]) -> bool:

@@ -17,8 +17,9 @@ _LONG_MOVEMENT_S = 20.0
 _LEAST_LAPS = 3  # within a movement between rests; with fewer, that movement is the motion
 _LEAST_OVERLAP = 0.2  # of a movement must remain when it is shifted by a period
 _ANALYSED_FRAMES = 40_000
-_FIRST_THRESHOLD = 0.2  # the first laps of a run can differ much, and must join the template
+_FIRST_THRESHOLD = 0.12  # the first laps of a run can differ much, and must join the template
 _LEAST_COVERAGE = 0.85
+_LEAST_FIXED_LIKENESS = 0.6  # where the radios stand still
 _CLEAR_EVIDENCE = 8.0  # times the median over all lags
 _ABOVE_CHANCE = 0.15  # laps are long, so a faint likeness is no accident
 
@@ -83,7 +84,8 @@ def _tested(
     if len(fits) < _LEAST_LAPS or sum(fit.is_whole for fit in fits) < whole_laps:
         return None
     prototype = prototype_of(fits)
-    if prototype.lead < _ABOVE_CHANCE:
+    is_loose = prototype.likeness < _LEAST_FIXED_LIKENESS and not material.encoding.rides
+    if prototype.lead < _ABOVE_CHANCE or is_loose:
         return None
     shares = np.array([_coverage(material, prototype, each) for each in movements])
     present = shares[shares > _LEAST_COVERAGE / 2]
