@@ -53,7 +53,9 @@ void Follower::step(const float* frame, bool still) {
     }
     WarpArgs args = trellis.begin_step(frame);
     args.shift = shift_;
-    if (still) args.wait_first = kEdgePoints, args.wait_stop = trellis.points() - kEdgePoints;
+    // A template that was taught without rests may end in the first steps of what came next.
+    const int tail = std::clamp(trellis.points() / 16, kEdgePoints, 4 * kEdgePoints);
+    if (still) args.wait_first = kEdgePoints, args.wait_stop = trellis.points() - tail;
     // When the signal begins, any motion may be under way.
     if (motion.endless || now_ < kLeastWaitFrames) args.entry_score = shift_ - kJoinCost;
     args.entry_origin = origin_at(now_, false);

@@ -81,7 +81,7 @@ class Fit:
     def expected(self) -> Floats:
         """What `agreement` would be if the frames were the points."""
         energies = self.template.energies[self.path]
-        return np.asarray(self.frames.weights * energies)
+        return np.asarray(self.frames.weights * energies * ~self.frames.still[:, None])
 
     @cached_property
     def likeness(self) -> float:
