@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import csi_edge
-from csi_edge.datasets.simulator import write_dataset, write_shift
+from csi_edge.datasets.simulator import Setup, Shift, write_dataset, write_shift
 from tests.teaching.cell import SETUP, TAUGHT_SHIFT, assert_all_found, messages_of, of_type, shift
 
 
@@ -169,3 +169,14 @@ def test_drift_is_no_move_and_where_it_could_be_one_the_user_is_asked(model, tmp
         csi_edge.teach(only_new, start_from=model)
     added = counts(csi_edge.teach(only_new, start_from=model, moved=False))
     assert added == counts(model) | {"A": len(list(drifted.events()))}
+
+
+def test_motions_that_are_fairly_alike_throughout_stay_apart(tmp_path):
+    digits = Shift(Setup("digits", room=11, classes=("5", "9")), 200, seed=3)
+    found = sorted(counts(csi_edge.teach(write_shift(tmp_path, digits))).values())
+    assert found == sorted(Counter(event.label for event in digits.events()).values())
+
+
+def test_noise_that_flickers_beside_a_cycle_does_not_lose_its_motion(tmp_path):
+    narrow = Shift(Setup("motions", bandwidth_mhz=20, classes=("Arc", "SLFW")), 150)
+    assert counts(csi_edge.teach(write_shift(tmp_path, narrow))) == {"A": 5, "B": 5}

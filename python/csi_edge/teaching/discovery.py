@@ -22,6 +22,7 @@ _SPEED_RANGE = 1.9  # the most by which two cycles of a motion differ in duratio
 _PAIR_ABOVE_CHANCE, _GROUP_ABOVE_CHANCE = 0.25, 0.3  # less alike than this is no repeat
 _TIMES_CHANCE = 2.2  # a likeness this high is clear; so is one that falls short of 1 by only
 _EXACT = 0.3  # this share of what chance does
+_PEERS = 0.8  # of the likeness of the second best repeat
 _CLOSE = 0.8
 _SAME_PATH = 0.4  # of two cycles' likeness must hold throughout
 _SAME_PATH_FRAMES = 25
@@ -130,6 +131,9 @@ def gather(
         fits = [template.fit(material[each]) for each in pool]
         chance = backwards(template, spread(fits, 8))
         same = {e: fit for e, fit in zip(pool, fits, strict=True) if _repeats(fit, chance)}
+        # Another motion may be fairly alike throughout, but never as alike as the true repeats.
+        best = sorted(fit.likeness for each, fit in same.items() if each != first)[-2:]
+        same = {e: fit for e, fit in same.items() if fit.likeness >= _PEERS * min(best, default=0)}
         if len(same) < min(least, 2):
             return None
         prototype = prototype_of(list(same.values()))

@@ -23,6 +23,8 @@ _DURATION_MARGINS = (0.05, 0.125)  # the least and the most, beyond the taught c
 _OFF_PATH = 0.72  # of the usual likeness, unless taught cycles come near that
 _OFF_PATH_MARGIN = 0.3  # below the worst taught cycle, as a share of its shortfall and 0.1
 _MOST_HELD_OUT = 8  # for a likeness
+_STILL_ENERGY = 0.1  # of a point; the mean is 1
+_MOSTLY_GOOD = 0.6
 _LEAST_FOR_OUTLIERS = 4  # cycles
 
 
@@ -45,13 +47,22 @@ class Prototype(NamedTuple):
 def prototype_of(fits: Sequence[Fit]) -> Prototype:
     """Average these performances of one template."""
     some = spread(fits, MOST_AVERAGED)
-    template = average(resampled(some), fits[0].template.endless)
+    template = _trimmed(average(resampled(some), fits[0].template.endless))
     few = spread(some, _MOST_HELD_OUT)
     held, by_chance = list(held_out(few)), backwards(template, few)
     likeness = float(np.median([fit.likeness for fit in held] or [_LONE_LIKENESS]))
     chance = float(np.median([fit.likeness for fit in by_chance]))
     lead = above_chance(held, by_chance) if held else 0.0
     return Prototype(template, min(likeness, 1), min(chance, likeness, 1), lead, len(fits))
+
+
+def _trimmed(template: Template) -> Template:
+    """A flicker of noise beside one cycle would leave the average a still end, never reached."""
+    alive = np.flatnonzero(template.energies.mean(axis=1) > _STILL_ENERGY)
+    if template.endless or len(alive) < 2:
+        return template
+    kept = slice(alive[0], alive[-1] + 1)
+    return Template(template.points[kept], template.levels[kept])
 
 
 def backwards(template: Template, fits: Sequence[Fit]) -> list[Fit]:
@@ -106,7 +117,8 @@ def _are_good(cycles: list[Sighting], rate_hz: float, likeness: float) -> Flags:
         worst >= min(-_fence(-worst), _OFF_PATH)
     )
     good[good] = _in_company(np.log([each.duration for each in measured])[good])
-    return good
+    # Faults are few. If many cycles stand apart, the motion simply varies.
+    return good if good.mean() > _MOSTLY_GOOD else np.ones_like(good)
 
 
 def _fence(values: NDArray[np.float64]) -> float:
