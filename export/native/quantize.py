@@ -30,7 +30,7 @@ def fit_activations(values: Floats) -> ActivationGrid:
     errors = (spans / TOP_ACTIVATION) ** 2 / 12 + low_errors[:, None] + high_errors
     low, high = np.unravel_index(errors.argmin(), errors.shape)
     scale = float(np.float32(spans[low, high] / TOP_ACTIVATION))
-    return ActivationGrid(scale, min(round(lows[low] / scale), TOP_ACTIVATION))
+    return ActivationGrid(scale, min(round(float(lows[low]) / scale), TOP_ACTIVATION))
 
 
 def _clipping(ordered: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
