@@ -32,7 +32,7 @@ def run(command, folder):
 def job(tmp_path_factory):
     """The folder that the README's commands leave, and what they printed."""
     folder = tmp_path_factory.mktemp("manual")
-    (script,) = (block for block in blocks(PAGES[0], "sh") if block.startswith("csi-"))
+    script = "".join(block for block in blocks(PAGES[0], "sh") if block.startswith("csi-"))
     printed = run(["bash", "-ec", script], folder)
     shutil.copy(next(folder.glob("data/*/*.pcap")), folder / "walk.pcap")
     return folder, printed
