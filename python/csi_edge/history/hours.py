@@ -136,7 +136,7 @@ def by_label(hours: Sequence[Hour]) -> dict[str, list[Hour]]:
     return dict(found)
 
 
-def _joined(counts: Sequence[int], *figures: Sequence[float]) -> dict[str, float] | None:
+def _joined(counts: Sequence[int], *figures: Sequence[float]) -> dict[str, Any] | None:
     """The median is that of the hours' medians, weighted by their counts."""
     medians, lows, highs = (list(compress(column, counts)) for column in figures)
     if not medians:

@@ -93,7 +93,7 @@ class SiteVote(nn.Module):
     def by_receiver(self, channels: Tensor) -> Tensor:
         """(B, the frames' channels) -> (B, receivers, each one's own)."""
         parts = (channels[:, kind.start : kind.stop] for kind in self.kinds)
-        return torch.cat([part.unflatten(1, (self.receivers, -1)) for part in parts], 2)
+        return torch.cat([part.reshape(len(part), self.receivers, -1) for part in parts], 2)
 
     def describe(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
         """For each receiver, the static channel; and its swings with the frames' moments."""
@@ -144,7 +144,7 @@ def _moments(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 
 def _whitening(x: Tensor, targets: Tensor) -> Tensor:
-    groups = [x[targets == target] for target in targets.unique() if target != NO_CLASS]
+    groups = [x[targets == target] for target in sorted(set(targets.tolist()) - {NO_CLASS})]
     within = torch.cat([group - group.mean(0) for group in groups])
     covariance = within.T @ within / len(within)
     sphere = covariance.diag().mean().clamp(min=1e-3) * torch.eye(len(covariance))
