@@ -1,7 +1,7 @@
 """MotionNet, the default model: an ensemble of small temporal networks on fixed motion features,
 which carry to another site, and a vote on what holds at this site only."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -94,8 +94,7 @@ class MotionNet(Network):
         self.site = None
         if settings.exemplars:
             self.site = SiteVote(frames, packets, subcarriers, settings.exemplars, len(spec.labels))
-        self.radios = _radios(spec)
-        self.min_receivers = 1 if len(self.radios) > 1 else None
+        self.spare_radios = radios if len(radios := _radios(spec)) > 1 else ()
 
     @property
     def ensemble(self) -> Ensemble:
@@ -143,7 +142,7 @@ class MotionNet(Network):
 
     def loss(self, inputs: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
         """Each tower must answer alone, from a copy of the frames that is spoilt in its own way."""
-        frames = self.ensemble.frames.natively(_lose_a_radio(inputs, self.radios))
+        frames = self.ensemble.frames.natively(_lose_a_radio(inputs, self.spare_radios))
         kinds = self.ensemble.frames.kinds
         votes, wanted = [], []
         for tower in self.ensemble.towers:
@@ -179,9 +178,9 @@ def _radios(spec: InputSpec) -> list[list[bool]]:
     return [[each == radio for each in planes] for radio in dict.fromkeys(radio_of)]
 
 
-def _lose_a_radio(bands: Tensor, radios: list[list[bool]]) -> Tensor:
+def _lose_a_radio(bands: Tensor, radios: Sequence[Sequence[bool]]) -> Tensor:
     """Live use holds a dead receiver's last packet."""
-    if len(radios) < 2:
+    if not radios:
         return bands
     dead = torch.tensor(radios)[torch.randint(len(radios), [len(bands)])]
     dead &= torch.rand(len(bands), 1) < DEAD_RADIO_SHARE

@@ -1,6 +1,6 @@
 """What the trainer asks of every network. A plain one only builds its layers and has `forward`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from copy import copy
 from typing import NamedTuple
@@ -33,7 +33,8 @@ class Network(nn.Module):
     """
 
     channels_last = True  # whether a CPU may lay out its input and weights so
-    min_receivers: int | None = None  # that its training lets it do with; None: all
+    # For each radio that training lets it do without, which channels of the features fail with it.
+    spare_radios: Sequence[Sequence[bool]] = ()
 
     @property
     def device(self) -> torch.device:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, cycle
 
 import numpy as np
 import torch
@@ -88,7 +88,8 @@ def learn(
     else:
         scene = fit_profile(dataset, split.train, spec)
     sequence = fit_sequence(dataset, split.train, spec)
-    spec = replace(spec, scene=scene, sequence=sequence, min_receivers=network.min_receivers)
+    min_receivers = 1 if network.spare_radios else None
+    spec = replace(spec, scene=scene, sequence=sequence, min_receivers=min_receivers)
     schedule, seed = configuration.recipe.schedule, configuration.seed
     examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
     has_weights = count_parameters(network) > 0
@@ -120,7 +121,8 @@ def learn(
         network.eval().fit_without_gradients(chain(new, others()))
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
-    known = _observed(network, spec, _known_windows(dataset, examples, spec, rehearsed))
+    usual = _known_windows(dataset, examples, spec, rehearsed)
+    known = _observed(network, spec, _also_degraded(usual, network.spare_radios))
     held_out = None
     if covers_all(dataset, split.validation, spec) if origin else split.validation:
         windows = as_met_live(dataset, split.validation, spec)
@@ -231,6 +233,21 @@ def _known_windows(
         chosen = fair_sample(rehearsed.labels)
         for rows in np.array_split(chosen, math.ceil(len(chosen) / INFERENCE_BATCH)):
             yield RawWindows(rehearsed.windows[rows], rehearsed.labels[rows])
+
+
+def _also_degraded(
+    batches: Iterable[RawWindows], radios: Sequence[Sequence[bool]]
+) -> Iterator[RawWindows]:
+    """Each window again with one of the radios dead, or that alone would make it novel."""
+    turns = cycle(radios)
+    for batch in batches:
+        yield batch
+        if radios:
+            windows = batch.windows.copy()
+            for window, radio in zip(windows, turns, strict=False):
+                dead = np.flatnonzero(radio[: len(window)])
+                window[dead] = window[dead, :1]
+            yield RawWindows(windows, batch.labels)
 
 
 @torch.no_grad()
