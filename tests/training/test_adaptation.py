@@ -53,7 +53,7 @@ def test_one_recording_a_class_teaches_the_new_site_and_keeps_the_old(cli, origi
     assert new.seen_hashes > old.seen_hashes
     now, before = new.description.confidence, old.description.confidence
     assert (now.temperature, now.threshold) == (before.temperature, before.threshold)
-    assert now.novelty.limit == before.novelty.limit
+    assert now.novelty.limit > before.novelty.limit
     assert sum(now.novelty.counts) == sum(before.novelty.counts) + 2
     assert new.description.metrics == {}
 

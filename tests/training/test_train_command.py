@@ -41,7 +41,7 @@ def test_tiny_data_is_learnt_by_default_and_the_run_stands_alone(cli, data, tmp_
     assert run.load_network()(features).argmax(1).tolist() == labels.tolist()
 
 
-def test_the_default_model_takes_the_phase_only_if_every_recording_has_it(cli, data, tmp_path):
+def test_one_recording_of_amplitudes_does_not_cost_the_others_their_phase(cli, data, tmp_path):
     def signal_of(name):
         assert cli("train", *data, "--epochs", 1, "-o", tmp_path / name).status == 0
         return load_run(tmp_path / name).description.spec.features.signal
@@ -49,7 +49,10 @@ def test_the_default_model_takes_the_phase_only_if_every_recording_has_it(cli, d
     assert signal_of("complex") == "amplitude_phase_steps"
     path = data[0] / "fast_ann_0.npy"
     np.save(path, np.abs(np.load(path)))
-    assert signal_of("mixed") == "amplitude"
+    assert signal_of("one without") == "amplitude_phase_steps"
+    for other in data[0].glob("*_ann_*"):
+        np.save(other, np.abs(np.load(other)))
+    assert signal_of("half without") == "amplitude"
 
     cli("export", tmp_path / "complex", "-o", tmp_path / "out")
     status, _, error = cli("predict", tmp_path / "out" / "model.csi", path)

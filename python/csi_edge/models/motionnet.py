@@ -137,7 +137,7 @@ class MotionNet(Network):
         return bands
 
     def classify(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.ensemble(self.ensemble.frames.natively(inputs))
+        logits: Tensor = self.ensemble(self.ensemble.frames(inputs))
         return logits
 
     def loss(self, inputs: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:

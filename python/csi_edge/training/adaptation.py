@@ -18,6 +18,7 @@ from csi_edge.models.recipes import Recipe
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.streams.selection import match_receivers
 from csi_edge.streams.store import of_one_type
+from csi_edge.training.calibration import LEAST_LIMIT
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.run import RawWindows, Run
 
@@ -108,11 +109,20 @@ def covers_all(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -
     return len(np.unique(dataset.targets(examples, spec))) == len(spec.labels)
 
 
-def inherited_confidence(origin: Run, logits: NDArray[np.float32]) -> Confidence:
+def inherited_confidence(
+    origin: Run, logits: NDArray[np.float32], new: NDArray[np.int64]
+) -> Confidence:
     """Each added class takes a share of the probability. The temperature falls until the usual
-    margin of these training `logits` gives the confidence that it gave before."""
+    margin of these training `logits` gives the confidence that it gave before.
+
+    A fresh window lies farther from the nearest of a few examples than of many, so the novelty
+    limit leaves more room the fewer windows a class has among the `new` targets.
+    """
     about = origin.description
     old, rivals = about.confidence, (logits.shape[1] - 1) / (len(about.spec.labels) - 1)
+    if old.novelty and old.novelty.limit is not None:
+        least = round(LEAST_LIMIT + min(Counter(new.tolist()).values()) ** -0.5, 4)
+        old = replace(old, novelty=replace(old.novelty, limit=max(old.novelty.limit, least)))
     if rivals == 1 or about.recipe == "paper":
         return old
     margin = max(float(np.median(np.diff(np.sort(logits)[:, -2:]))), 0.01)

@@ -127,7 +127,9 @@ def learn(
     if covers_all(dataset, split.validation, spec) if origin else split.validation:
         windows = as_met_live(dataset, split.validation, spec)
         held_out = _observed(network, spec, _raw_batches(dataset, windows, spec))
-    inherited = inherited_confidence(origin, known.logits) if origin else Confidence()
+    inherited = Confidence()
+    if origin:
+        inherited = inherited_confidence(origin, known.logits, dataset.targets(split.train, spec))
     confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
     return FittedModel(network, spec, history, confidence)
 
