@@ -13,6 +13,7 @@ from csi_edge.bench.parity import logit_error
 from csi_edge.export.pipeline import torch_logits, write_models
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
+from csi_edge.models.network import Network
 from csi_edge.models.registry import DEFAULT_MODEL, MODELS, build_network
 from csi_edge.runtime.description import ModelDescription
 
@@ -97,7 +98,7 @@ def test_the_default_models_onnx_file_computes_in_int8_and_is_always_the_same(
     assert (tmp_path / "model.onnx").read_bytes() == int8.path.read_bytes()
 
 
-class Branching(torch.nn.Module):
+class Branching(Network):
     def forward(self, x):
         logits = x.flatten(1)[:, :3]
         return logits if logits.sum() > 0 else -logits

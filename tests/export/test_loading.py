@@ -11,6 +11,7 @@ import pytest
 from csi_edge import InputError, load
 from csi_edge.features.samples import as_complex
 from csi_edge.runtime import is_model
+from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal, read_model
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.training.run import load_run
@@ -136,13 +137,13 @@ def test_other_files_are_named_for_what_they_are(exported, tmp_path):
 
 def test_a_newer_description_is_refused_with_both_versions(folder):
     reseal(folder / "model.onnx", version=7)
-    with pytest.raises(InputError, match=r"version 7.*version 1"):
+    with pytest.raises(InputError, match=r"version 7.*version 2"):
         load(folder / "model.onnx")
 
 
 def test_a_description_must_fit_its_network(folder):
     path = folder / "model.onnx"
-    reseal(path, spec=replace(load(path).spec, labels=("one", "two")))
+    reseal(path, spec=replace(load(path).spec, labels=("one", "two")), confidence=Confidence())
     with pytest.raises(InputError, match="against its description"):
         load(path)
 

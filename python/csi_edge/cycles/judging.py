@@ -105,7 +105,7 @@ class Performance:
         """Near a passer-by, and near the edges of a gap in the packets."""
         heard = self.fit.frames.weights > 0
         blurred = (self._excess > INTRUSION) | np.diff(heard, axis=0, prepend=heard[:1])
-        return around(blurred.any(axis=1), 2 * _PATH_WINDOW) > 0
+        return around(np.asarray(blurred.any(axis=1)), 2 * _PATH_WINDOW) > 0
 
     @cached_property
     def _excess(self) -> NDArray[np.float64]:
