@@ -30,7 +30,7 @@ _DOUBT = 2.0  # how much better `unknown` explains a window without a label than
 Scores = NDArray[np.float64]
 
 
-class Segment(NamedTuple):
+class DecodedSpan(NamedTuple):
     label: str  # a class, UNKNOWN or REST
     start: int
     stop: int
@@ -72,7 +72,7 @@ class SequenceDecoder:
         is_named = seen or any(step.state == state for step in since)
         return self._names[state] if is_named else UNKNOWN
 
-    def push(self, stop: int, answer: Answer) -> list[Segment]:
+    def push(self, stop: int, answer: Answer) -> list[DecodedSpan]:
         """A window's answer, which stands for the ticks from the last `stop` to this one."""
         label, confidence, probabilities = self._latest = answer
         start = self._steps[-1].stop if self._steps else int(self._starts[0])
@@ -89,7 +89,7 @@ class SequenceDecoder:
         self._extend(_Step(start, stop, evidence, state, confidence))
         return self._settle(stop - DECODING_DELAY * self._window)
 
-    def finish(self, end: int) -> list[Segment]:
+    def finish(self, end: int) -> list[DecodedSpan]:
         """The last answer holds for the rest of its window."""
         found = self.push(end, self._latest) + self._settle(math.inf)
         return [*found, self._segment(self._best()[1], end)]
@@ -137,7 +137,7 @@ class SequenceDecoder:
     def _best(self) -> tuple[int, int]:
         return divmod(int(self._scores.argmax()), len(self._names))
 
-    def _settle(self, until: float) -> list[Segment]:
+    def _settle(self, until: float) -> list[DecodedSpan]:
         """The best path's segments that end before a tick. The search starts again from each."""
         found = []
         while self._first_stops[best := self._best()] < until:
@@ -149,14 +149,14 @@ class SequenceDecoder:
                 self._extend(step)
         return found
 
-    def _segment(self, state: int, stop: int) -> Segment:
+    def _segment(self, state: int, stop: int) -> DecodedSpan:
         """Habit alone makes no event: some window must have had the label."""
         named = [s.confidence for s in self._steps if s.state == state and s.start < stop]
         start, windows = int(self._starts[0]), self._windows[state] + len(named)
         if not windows:
-            return Segment(UNKNOWN, start, stop)
+            return DecodedSpan(UNKNOWN, start, stop)
         confidence = float((self._confidences[state] + sum(named)) / windows)
-        return Segment(self._names[state], start, stop, round(confidence, 4))
+        return DecodedSpan(self._names[state], start, stop, round(confidence, 4))
 
 
 def _change_scores(labels: Sequence[str], sequence: LabelSequence) -> Scores:

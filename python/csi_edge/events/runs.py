@@ -5,7 +5,7 @@ Models that were stored in version 1 keep their events by these rules.
 
 from dataclasses import dataclass
 
-from csi_edge.events.decoder import Segment
+from csi_edge.events.decoder import DecodedSpan
 from csi_edge.events.detector import Answer
 from csi_edge.runtime.confidence import UNKNOWN
 
@@ -28,8 +28,8 @@ class _Run:
         self.confidences += confidence
         self.windows += 1
 
-    def until(self, stop: int) -> Segment:
-        return Segment(self.label, self.start, stop, round(self.confidences / self.windows, 4))
+    def until(self, stop: int) -> DecodedSpan:
+        return DecodedSpan(self.label, self.start, stop, round(self.confidences / self.windows, 4))
 
 
 class LabelRuns:
@@ -44,7 +44,7 @@ class LabelRuns:
     def likely(self) -> str:
         return self._held.label if self._held else UNKNOWN
 
-    def push(self, middle: int, answer: Answer) -> list[Segment]:
+    def push(self, middle: int, answer: Answer) -> list[DecodedSpan]:
         if self._held and answer.label == self._held.label:
             self._held.add(middle, answer.confidence)
             self._rival = None
@@ -60,7 +60,7 @@ class LabelRuns:
             return self._hand_over(_Run(UNKNOWN, self._held.stop, middle, windows=1))
         return []
 
-    def finish(self, end: int) -> list[Segment]:
+    def finish(self, end: int) -> list[DecodedSpan]:
         if (last := self._rival or self._held) is None:
             return []
         last.stop = end
@@ -74,7 +74,7 @@ class LabelRuns:
         """Labels that keep changing end an event too."""
         return middle - held.stop > (_PATIENCE + _PERSISTENCE) * self._window
 
-    def _hand_over(self, rival: _Run) -> list[Segment]:
+    def _hand_over(self, rival: _Run) -> list[DecodedSpan]:
         """The doubtful time between two labels is shared between them."""
         held, self._held, self._rival = self._held, rival, None
         if held is None:

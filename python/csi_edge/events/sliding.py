@@ -2,7 +2,7 @@
 
 import math
 
-from csi_edge.events.decoder import REST, Segment, SequenceDecoder
+from csi_edge.events.decoder import REST, DecodedSpan, SequenceDecoder
 from csi_edge.events.detector import Answer, Detector
 from csi_edge.events.messages import Message, State
 from csi_edge.events.runs import LabelRuns
@@ -69,7 +69,7 @@ class SlidingLabels(Detector):
             return Answer(), "rest"
         return self.ask(self._ticks, self._ticks.window(first, end - first), first), "sliding"
 
-    def _announce(self, segments: list[Segment]) -> list[Message]:
+    def _announce(self, segments: list[DecodedSpan]) -> list[Message]:
         ticks, found = self._ticks, []
         for label, start, stop, confidence in segments:
             if label != REST:
