@@ -16,6 +16,7 @@ _STALL_REACH = 12  # points on each side of a stall, within which its delay show
 _STILL_SHARE = 0.25  # of a delay is spent standing, at least, if it is a stall
 _PATH_WINDOW = 27  # frames
 _DISTRUST = 3
+_LONE_DIP = 0.7  # what one receiver's dip counts for: drift alone can take a third off there
 _LEEWAY = 0.2  # for the likeness of all receivers together, which drift lowers
 _BACK_ON_PATH = 0.82  # of the usual likeness
 _FAINT, _GONE = 0.25, 0.5  # likewise
@@ -74,7 +75,7 @@ class Performance:
         # A detour may show at one receiver only. Drift and noise lower all of a cycle, and
         # unevenly, so a receiver's dips count for less the lower its best stretches are.
         best = np.minimum(self.clarity, 1)
-        dips = (best - self._local[:, :-1]) * best**_DISTRUST
+        dips = _LONE_DIP * (best - self._local[:, :-1]) * best**_DISTRUST
         together = self._local[:, -1] + _LEEWAY
         return np.where(self._hidden, 1, np.minimum(1 - dips.max(axis=1), together))
 
