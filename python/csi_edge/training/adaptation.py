@@ -26,6 +26,7 @@ STEPS = 200
 RATE_SHARE = 0.5  # of the first training's learning rate
 ENOUGH_TO_HOLD_OUT = 10  # windows of the smallest class
 _LEAST_LIVE_SHARE = 0.8
+_ROOM_FOR_ONE = 0.7  # of the novelty, where a class has one new window
 # A run keeps its training windows up to CALIBRATION_BYTES. Large ones may take more: up to
 # REHEARSAL_BYTES for the usual number of each class, and whatever the least number takes.
 CALIBRATION_BYTES, REHEARSAL_BYTES = 48 << 20, 256 << 20
@@ -121,7 +122,7 @@ def inherited_confidence(
     about = origin.description
     old, rivals = about.confidence, (logits.shape[1] - 1) / (len(about.spec.labels) - 1)
     if old.novelty and old.novelty.limit is not None:
-        least = round(LEAST_LIMIT + min(Counter(new.tolist()).values()) ** -0.5, 4)
+        least = round(LEAST_LIMIT + _ROOM_FOR_ONE / min(Counter(new.tolist()).values()) ** 0.5, 4)
         old = replace(old, novelty=replace(old.novelty, limit=max(old.novelty.limit, least)))
     if rivals == 1 or about.recipe == "paper":
         return old

@@ -15,9 +15,10 @@ HALF_TRUSTED_WINDOWS = 5
 
 KNOWN_WINDOWS, KNOWN_A_CLASS = 192, 12  # whichever is more
 NOVEL_DEVIATIONS = 2.0  # above the mean novelty of right answers
-# Where right answers lie close together, as a robot's do, a window with the usual margin may still
-# go three quarters of the way to another class.
-LEAST_LIMIT = -0.25
+# A robot's validation windows lie closer together than its live ones, which start less exactly.
+LEAST_LIMIT = 0.02
+# Two or three classes point away from each other, and so lie farther apart than a stranger does.
+LARGEST_DISTANCE_UNIT = 1.2
 NOISE_HEADROOM = 1.4  # times the noisiest training window's level: 3 dB
 LEAST_NOISE_LIMIT = 0.02
 
@@ -60,6 +61,7 @@ def fit_novelty(
     targets, centre = known.targets[order], known.embeddings.mean(0, dtype=np.float64).round(4)
     directions = unit_rows((known.embeddings[order] - centre).astype(np.float32))
     cosines = np.where(targets[:, None] != targets, directions @ directions.T, -1).max(1)
+    between_classes = float(np.sqrt(max(2 - 2 * np.median(cosines), 0.01)))
     seen = [known, held_out] if held_out else [known]
     noisiest = np.concatenate([each.noise_levels for each in seen]).max(0).astype(float)
     ranked = np.sort(seen[-1].logits, 1)[:, -2:]
@@ -67,7 +69,7 @@ def fit_novelty(
         centre=tuple(centre.tolist()),
         examples=NoveltyCheck.pack(directions),
         counts=tuple(np.bincount(targets, minlength=known.logits.shape[1]).tolist()),
-        distance_unit=round(float(np.sqrt(max(2 - 2 * np.median(cosines), 0.01))), 4),
+        distance_unit=round(min(between_classes, LARGEST_DISTANCE_UNIT), 4),
         margin_unit=round(max(float(np.median(ranked[:, -1] - ranked[:, 0])), 0.01), 4),
         limit=None,
         noise_limits=tuple(
