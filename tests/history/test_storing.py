@@ -208,3 +208,10 @@ def test_a_day_of_unknowns_writes_about_one_budget_and_leaves_room_for_a_deviati
             written += folder.add(clip_name(MIDNIGHT + moment, "unknown"), bytes(4096))
         assert folder.is_allowed(MIDNIGHT + moment, is_deviation=True)
     assert 40 <= written <= 60
+
+
+def test_a_clip_that_goes_while_the_folder_is_listed_is_left_out(tmp_path):
+    kept, gone = clip_name(1e9, "slow"), clip_name(2e9, "slow")
+    (tmp_path / kept).write_bytes(b"clip")
+    (tmp_path / gone).symlink_to(tmp_path / "nothing")  # listed, and then not found
+    assert list(list_clips(tmp_path)) == [kept]

@@ -5,6 +5,7 @@ import io
 import re
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -28,7 +29,11 @@ def clip_name(start: float, kind: str) -> str:
 
 def list_clips(folder: Path) -> dict[str, int]:
     """The bytes that each takes on the disk, the first written first."""
-    found = [(path.stat(), path.name) for path in folder.glob("*") if _NAME.fullmatch(path.name)]
+    found = []
+    for path in folder.glob("*"):
+        if _NAME.fullmatch(path.name):
+            with suppress(FileNotFoundError):  # a running csi-live has just made room
+                found.append((path.stat(), path.name))
     found.sort(key=lambda each: (each[0].st_mtime_ns, each[1]))
     return {name: _on_disk(status.st_size) for status, name in found}
 
