@@ -20,7 +20,7 @@ double sample_power(const char* row, int column) {
 
 // Gain and motion change neighbouring subcarriers alike, and noise does not. This is the usual
 // relative difference between two neighbours' changes from one packet to the next: 0 for a frozen
-// signal, about 0.1 at a signal-to-noise ratio of 24 dB, and 0.67 for pure noise.
+// signal, about 0.07 at a signal-to-noise ratio of 24 dB, and 0.63 for pure noise.
 inline float noise_level(const Packets& packets, const int32_t* columns, int kept) {
   constexpr int kMoments = 15, kNeighbours = 24, kLongestHold = 12;
   const auto power = packets.type == SampleType::kInt16Pairs   ? sample_power<int16_t, 2>
