@@ -4,7 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -138,7 +138,7 @@ def values_meant(name: str, typed: Sequence[str], present: Iterable[str]) -> set
 def _meant(typed: str, name: str, present: list[str]) -> str:
     """The value itself, or the only one like it: in another case, or 1 for Loc1, day_1 or 01."""
     wanted = typed, folded(typed), typed.casefold(), typed.lstrip("0") if typed.isdigit() else typed
-    forms = str, folded, str.casefold, lambda text: re.sub(r"^\D*0*(?=[0-9]+$)", "", text)
+    forms: tuple[Callable[[str], str], ...] = str, folded, str.casefold, _final_number
     if name == "split" and typed not in present:
         wanted = (split_name(typed) or typed, *wanted[1:])
     for form, text in zip(forms, wanted, strict=True):
@@ -146,6 +146,10 @@ def _meant(typed: str, name: str, present: list[str]) -> str:
             return alike[0]
     shown = ", ".join(present[:12]) + (", ..." if present[12:] else "")
     raise InputError(f"no recording has {name}={typed}; the values are {shown}")
+
+
+def _final_number(text: str) -> str:
+    return re.sub(r"^\D*0*(?=[0-9]+$)", "", text)
 
 
 def split_name(text: str) -> str | None:
