@@ -189,10 +189,7 @@ class Studies:
         return self._trials(name.partition("/")[0], data, [split], seed)[0]
 
     def _train(self, name: str, data: Dataset, split: Split, seed: int) -> Run:
-        """The test recordings are scored here, so the run need not keep copies of them."""
-        return train(
-            self.work / name, data, replace(split, test=()), configure(DEFAULT_MODEL, seed=seed)
-        )
+        return train(self.work / name, data, split, configure(DEFAULT_MODEL, seed=seed))
 
     def _trials(
         self, name: str, data: Dataset, splits: Iterator[Split] | list[Split], seed: int

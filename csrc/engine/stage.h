@@ -43,9 +43,9 @@ struct Pipeline {
   ArenaPlan arena{};
   Shape window{};
   Tensor current{};
-  std::optional<Tensor> gate{};  // a weight per row of `current`, still to be applied
-  Tensor profile{}, frames{};    // earlier outputs that site_vote reads
-  Tensor embedding{};            // what the last linear layers are given, one float a row
+  std::optional<Tensor> gate{};         // a weight per row of `current`, still to be applied
+  Tensor bands{}, profile{}, frames{};  // earlier outputs that site_vote reads
+  Tensor embedding{};                   // what the last linear layers are given, one float a row
 
   const Tensor& features() const {
     require(current.is_features() && current.element != Element::kInt8 && !gate,

@@ -36,8 +36,13 @@ def _band_numbers(bands: motion_frames.Bands, prefix: str = "") -> dict[str, flo
 def _site_stage(site: site_vote.SiteVote) -> Stage:
     channels = site.by_receiver(torch.arange(site.kinds[-1].stop)[None])[0]
     arrays = {name: floats(buffer) for name, buffer in site.named_buffers()}
-    weights = {"static_weight": site_vote.STATIC_WEIGHT, "motion_weight": site_vote.MOTION_WEIGHT}
-    return Stage("site_vote", weights, {**arrays, "channels": floats(channels)})
+    numbers = {
+        "static_weight": site_vote.STATIC_WEIGHT,
+        "motion_weight": site_vote.MOTION_WEIGHT,
+        "octaves": site.octaves,
+        "noise_floor": motion_frames.NOISE_FLOOR,
+    }
+    return Stage("site_vote", numbers, {**arrays, "channels": floats(channels)})
 
 
 def _add_tower(stage: Stage, name: str, tower: Tower, writer: LayerWriter) -> None:

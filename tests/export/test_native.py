@@ -16,7 +16,7 @@ from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
-from csi_edge.models.network import TrainingWindows, logits_and_embedding, spec_of_shape
+from csi_edge.models.network import logits_and_embedding, spec_of_shape, training_windows
 from csi_edge.models.settings import MotionNetSettings, MSPoolNetSettings
 from csi_edge.runtime.native import NativeBackend
 from csi_edge.runtime.native_file import read_native, write_native_file
@@ -45,7 +45,8 @@ CASES |= {
     "mspoolnet on steps": ((1, 40, 64), {"depth": 1}, STEPS),
     "motionnet unfused": ((2, 50, 56), MotionNetSettings(), {"scaling": "standardized"}),
 }
-SITE, LOG = MotionNetSettings(towers=2, exemplars=70), {"remove_gain": True, "scaling": "log"}
+SITE = MotionNetSettings(towers=2, exemplars=70, band_spectra=True)
+LOG = {"remove_gain": True, "scaling": "log"}
 RATIOS = {"signal": "amplitude_antenna_ratios", "partners": (1, 2, 0)}
 CASES |= {
     "site vote": ((2, 300, 117), SITE, LOG | STEPS),
@@ -56,9 +57,9 @@ CASES |= {
 }
 
 
-def training_windows(spec):
+def random_training(network, spec):
     features = extract(random_csi(np.random.default_rng(1), (40, *spec.input_shape)), spec.features)
-    yield TrainingWindows(torch.tensor(features), torch.arange(40) % 4, torch.arange(40))
+    return training_windows(network, torch.tensor(features), torch.arange(40) % 4, torch.arange(40))
 
 
 def prepare(shape, settings, features):
@@ -83,7 +84,7 @@ def prepare(shape, settings, features):
                 parameter += 0.2 * torch.randn_like(parameter)
         for _ in range(10):
             getattr(network, "stem", network)(torch.tensor(inputs[:2]))
-        network.eval().fit_without_gradients(training_windows(spec))
+        network.eval().fit_without_gradients(random_training(network, spec))
         return network, spec, windows, inputs, network(torch.tensor(inputs)).numpy()
 
 
@@ -112,10 +113,10 @@ def test_the_engine_gives_pytorchs_embedding(case):
 
 def test_the_site_vote_is_as_exact_on_its_own_exemplars():
     network, spec, windows, inputs, _ = prepare(*CASES["site vote"])
-    own = TrainingWindows(torch.tensor(inputs), torch.arange(6) % 4, torch.arange(6))
-    network.fit_without_gradients([own] * 3)
+    own, rows = torch.tensor(inputs), torch.arange(18) % 6
+    network.fit_without_gradients(training_windows(network, own[rows], rows % 4, rows))
     found = NativeBackend(to_native(network, "", None), spec).logits(windows)
-    np.testing.assert_allclose(found, network(own.features).detach(), atol=2e-4)
+    np.testing.assert_allclose(found, network(own).detach(), atol=2e-4)
 
 
 def test_a_model_of_phase_steps_refuses_amplitudes_but_not_silence():

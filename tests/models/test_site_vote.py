@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from csi_edge.models.network import TrainingWindows, spec_of_shape
+from csi_edge.models.network import spec_of_shape, training_windows
 from csi_edge.models.registry import build_network
 
 SHAPE, CLASSES = (2, 40, 36), 3
@@ -22,7 +22,9 @@ def network():
     network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).eval().requires_grad_(False)
     for head in network.heads():  # the towers say nothing
         head.weight.zero_(), head.bias.zero_()
-    network.fit_without_gradients([TrainingWindows(windows_at(0, 0), TARGETS, torch.arange(30))])
+    network.fit_without_gradients(
+        training_windows(network, windows_at(0, 0), TARGETS, torch.arange(30))
+    )
     return network
 
 
@@ -43,5 +45,25 @@ def test_a_receiver_that_was_moved_leaves_the_vote_to_the_other(network):
 def test_one_frozen_window_a_class_can_be_fitted():
     network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).eval()
     frozen = torch.zeros(CLASSES, *SHAPE)
-    network.fit_without_gradients([TrainingWindows(frozen, TARGETS[:CLASSES], TARGETS[:CLASSES])])
+    network.fit_without_gradients(
+        training_windows(network, frozen, TARGETS[:CLASSES], TARGETS[:CLASSES])
+    )
     assert network(frozen).isfinite().all()
+
+
+def test_it_tells_which_bands_moved_fast_and_which_slowly():
+    """Each band swings as far in both classes, and the sum over bands is as fast."""
+
+    def windows(seed):
+        generator = torch.Generator().manual_seed(seed)
+        phases = torch.rand(30, 1, 1, 12, generator=generator).repeat_interleave(3, 3)
+        fast = (torch.arange(36) < 18) ^ (TARGETS[:, None, None, None] == 0)
+        turns = torch.arange(512)[:, None] / torch.where(fast, 32, 64) + phases
+        return 0.1 * torch.sin(2 * torch.pi * turns)
+
+    network = build_network("motionnet", spec_of_shape((1, 512, 36), 2)).eval()
+    described = training_windows(network, windows(0), TARGETS, TARGETS).summaries
+    spectra = described[:, 0, -network.site.octaves * 12 :].view(30, -1, 12)
+    # Twice the frequency gives steps of four times the energy.
+    lower_half = (spectra[:, 0, :6] - spectra[:, 0, 6:]).mean(1).exp()
+    assert lower_half.tolist() == pytest.approx([4 if t else 0.25 for t in TARGETS], rel=0.02)

@@ -227,3 +227,27 @@ def test_real_captures_are_learnt_and_their_flattery_is_named(cli, real_data, tm
 def test_the_default_model_ignores_the_outermost_subcarriers(cli, data, tmp_path):
     cli("train", *data, "--epochs", 1, "-o", tmp_path / "run")
     assert load_run(tmp_path / "run").description.spec.features.columns == tuple(range(1, 15))
+
+
+@pytest.mark.parametrize(("share", "parts"), [(0.2, ("train", "validation")), (0, ("train",))])
+def test_the_site_vote_learns_from_validation_unless_that_is_the_only_check(
+    cli, data, tmp_path, share, parts
+):
+    quick = "--epochs", 1, "--set", "fragments=false"
+    assert cli("train", *data, *quick, "--test-share", share, "-o", tmp_path / "run").status == 0
+    run = load_run(tmp_path / "run")
+    assert run.description.split.validation
+    exemplars = run.load_network().site.motion[0].weights.any(0).sum()
+    assert exemplars == sum(len(getattr(run.description.split, part)) for part in parts)
+
+
+def test_listed_confidences_are_those_of_the_exported_model(cli, data, tmp_path):
+    rng = np.random.default_rng(0)
+    noisy = data[0] / "fast_bo_0.npy"
+    np.save(noisy, (np.load(noisy) + 30 * rng.normal(size=(48, 16))).astype(np.complex64))
+    cli("train", *data, "--epochs", 20, "--test-on", "person=bo", "-o", tmp_path / "run")
+    model = csi_edge.load(csi_edge.export_model(tmp_path / "run", tmp_path / "out", "none"))
+    listed = {each.recording: each.confidence for each in load_run(tmp_path / "run").predictions}
+    assert listed[noisy.name] == pytest.approx(0.5, abs=0.001)
+    for name, confidence in listed.items():
+        assert model.predict_file(data[0] / name).confidence == pytest.approx(confidence, abs=0.01)

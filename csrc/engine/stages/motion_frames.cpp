@@ -43,6 +43,7 @@ class MotionFrames : public Stage {
       sources_ = pipeline.arena.reserve_each(receivers_, 2.0 * input_.rows * sizeof(float*));
     }
     const int channels = receivers_ * (2 * directed_scales_ + 2 * scales_ + input_.rows);
+    pipeline.bands = input_;
     pipeline.frames = pipeline.current = output_ = Tensor::reserve_channels(
         pipeline.arena, {1, 1, input_.columns / hop_, channels}, Element::kFloat);
   }

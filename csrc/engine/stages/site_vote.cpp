@@ -68,13 +68,18 @@ class SiteVote : public Stage {
   SiteVote(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         towers_(pipeline.current),
+        bands_(pipeline.bands),
         profile_(pipeline.profile),
         frames_(pipeline.frames),
         static_weight_(spec.number("static_weight")),
-        motion_weight_(spec.number("motion_weight")) {
+        motion_weight_(spec.number("motion_weight")),
+        octaves_(spec.numbers.count("octaves") ? spec.integer("octaves", 0, 20) : 0),
+        noise_floor_(octaves_ ? spec.scale("noise_floor") : 0) {
     require(towers_.row_pitch == 1 && profile_.planes && frames_.planes,
             "its input must be logits, after a profile and frames");
     const int receivers = profile_.planes, classes = towers_.rows;
+    require(bands_.columns >> octaves_ > 0 && bands_.planes >= receivers,
+            "the bands are too few or too short");
     own_ = frames_.channels / receivers;
     reach_ = spec.floats("reach", {receivers});
     for (const float channel : spec.floats("channels", {receivers, own_})) {
@@ -84,9 +89,11 @@ class SiteVote : public Stage {
     for (int receiver = 0; receiver < receivers; ++receiver) {
       const std::string name = std::to_string(receiver);
       static_.emplace_back(spec, "static." + name, pipeline, profile_.columns, classes);
-      motion_.emplace_back(spec, "motion." + name, pipeline, profile_.columns + 2 * own_, classes);
+      motion_.emplace_back(spec, "motion." + name, pipeline,
+                           profile_.columns + 2 * own_ + octaves_ * bands_.rows, classes);
     }
     moments_ = pipeline.arena.reserve(2.0 * frames_.channels * sizeof(float));
+    courses_ = pipeline.arena.reserve(2.0 * bands_.columns * sizeof(float));
     scores_ = pipeline.arena.reserve(2.0 * classes * sizeof(float));
     pipeline.current = output_ = Tensor::reserve_rows(pipeline.arena, classes);
   }
@@ -108,6 +115,7 @@ class SiteVote : public Stage {
         const int channel = channels_[receiver * own_ + i];
         x[i] = means[channel], x[own_ + i] = spreads[channel];
       }
+      write_spectra(call, receiver, x + 2 * own_);
       const float nearest = static_[receiver].run(call, scores);
       motion_[receiver].run(call, scores + classes);
       const float familiar = std::min(reach_[receiver] / nearest, 1.0f);
@@ -123,13 +131,34 @@ class SiteVote : public Stage {
   }
 
  private:
-  const Tensor towers_, profile_, frames_;
+  // (octaves, bands) of log energies.
+  void write_spectra(const Call& call, int receiver, float* out) const {
+    float* const halved = call.at<float>(courses_);
+    float* __restrict const squares = halved + bands_.columns;
+    for (int band = 0; band < bands_.rows; ++band) {
+      const float* course = bands_.at<float>(call.arena, band, receiver);
+      for (int octave = 0, length = bands_.columns; octave < octaves_; ++octave, length /= 2) {
+        for (int t = 0; t < length - 1; ++t) {
+          squares[t] = (course[t + 1] - course[t]) * (course[t + 1] - course[t]);
+        }
+        const float energy = kernels_.sum_floats(squares, length - 1) / (length - 1);
+        out[octave * bands_.rows + band] = std::log(energy + noise_floor_);
+        for (int t = 0; t < length / 2; ++t) squares[t] = (course[2 * t] + course[2 * t + 1]) / 2;
+        std::copy_n(squares, length / 2, halved);
+        course = halved;
+      }
+    }
+  }
+
+  const Tensor towers_, bands_, profile_, frames_;
   const float static_weight_, motion_weight_;
+  const int octaves_;
+  const float noise_floor_;
   int own_;                    // how many of the frames' channels a receiver has
   std::vector<int> channels_;  // which they are
   Aligned<float> reach_;
   std::vector<KernelRidge> static_, motion_;
-  size_t moments_, scores_;
+  size_t moments_, courses_, scores_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 """MotionNet, the default model: an ensemble of small temporal networks on fixed motion features,
 which carry to another site, and a vote on what holds at this site only."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -93,7 +93,8 @@ class MotionNet(Network):
         self.committee = Ensemble(frames, len(spec.labels), settings)  # as stored weights name it
         self.site = None
         if settings.exemplars:
-            self.site = SiteVote(frames, packets, subcarriers, settings.exemplars, len(spec.labels))
+            self.site = SiteVote(frames, spec, settings.exemplars, settings.band_spectra)
+        self.fits_without_gradients = self.site is not None
         self.spare_radios = radios if len(radios := _radios(spec)) > 1 else ()
 
     @property
@@ -101,10 +102,10 @@ class MotionNet(Network):
         return self.committee
 
     def forward(self, x: Tensor) -> Tensor:
-        frames = self.ensemble.frames(self.bands(x))
+        frames = self.ensemble.frames(bands := self.bands(x))
         logits: Tensor = self.ensemble(frames)
         if self.site is not None:
-            logits = self.site(logits, *self.site.describe(x, frames))
+            logits = self.site(logits, self.site.describe(x, bands, frames))
         return logits
 
     def heads(self) -> list[nn.Module]:
@@ -136,6 +137,13 @@ class MotionNet(Network):
         bands: Tensor = self.bands(features)
         return bands
 
+    def summarise(self, features: Tensor, inputs: Tensor) -> Tensor:
+        if self.site is None:
+            return super().summarise(features, inputs)
+        bands = inputs.to(self.device)
+        frames = self.ensemble.frames.natively(bands)
+        return self.site.describe(features.to(self.device), bands, frames).cpu()
+
     def classify(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.ensemble(self.ensemble.frames(inputs))
         return logits
@@ -157,15 +165,9 @@ class MotionNet(Network):
         )
         return loss, torch.stack(votes).mean(0)
 
-    def fit_without_gradients(self, windows: Iterable[TrainingWindows]) -> None:
-        if self.site is None:
-            return
-        described = []
-        for features, targets, takes in windows:
-            x = features.to(self.device)
-            static, motion = self.site.describe(x, self.ensemble.frames.natively(self.bands(x)))
-            described.append((static.cpu(), motion.cpu(), targets, takes))
-        self.site.fit(*map(torch.cat, zip(*described, strict=True)))
+    def fit_without_gradients(self, windows: TrainingWindows) -> None:
+        if self.site is not None:
+            self.site.fit(windows.summaries, windows.targets, windows.takes)
 
 
 def _radios(spec: InputSpec) -> list[list[bool]]:

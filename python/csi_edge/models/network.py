@@ -1,6 +1,6 @@
 """What the trainer asks of every network. A plain one only builds its layers and has `forward`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from copy import copy
 from typing import NamedTuple
@@ -18,9 +18,10 @@ WIDEST_EMBEDDING = 2048
 
 
 class TrainingWindows(NamedTuple):
-    """A batch, on the CPU."""
+    """What training keeps of some windows, on the CPU."""
 
-    features: Tensor
+    inputs: Tensor  # the front end's output
+    summaries: Tensor
     targets: Tensor  # some may be NO_CLASS
     takes: Tensor  # equal for windows of one recording
 
@@ -33,6 +34,7 @@ class Network(nn.Module):
     """
 
     channels_last = True  # whether a CPU may lay out its input and weights so
+    fits_without_gradients = False
     # For each radio that training lets it do without, which channels of the features fail with it.
     spare_radios: Sequence[Sequence[bool]] = ()
 
@@ -56,6 +58,10 @@ class Network(nn.Module):
         """The part without weights. It runs once, on the CPU, and the epochs see its output."""
         return features
 
+    def summarise(self, features: Tensor, inputs: Tensor) -> Tensor:
+        """What else `fit_without_gradients` needs of each window, given the front end's output."""
+        return features.new_empty(len(features), 0)
+
     def classify(self, inputs: Tensor) -> Tensor:
         """The logits for the front end's output."""
         logits: Tensor = self(inputs)
@@ -67,12 +73,20 @@ class Network(nn.Module):
         shares = class_shares(targets, logits.shape[1])
         return functional.cross_entropy(logits, shares, label_smoothing=smoothing), logits
 
-    def fit_without_gradients(self, windows: Iterable[TrainingWindows]) -> None:
-        """After the last epoch. The windows cost nothing unless they are read."""
+    def fit_without_gradients(self, windows: TrainingWindows) -> None:
+        """After the last epoch, and maybe once more with the validation windows added."""
 
     def heads(self) -> list[nn.Module]:
         """The layers whose inputs are the embedding; by default the last linear one to run."""
         return []
+
+
+@torch.no_grad()
+def training_windows(
+    network: Network, features: Tensor, targets: Tensor, takes: Tensor
+) -> TrainingWindows:
+    inputs = network.front_end(features)
+    return TrainingWindows(inputs, network.summarise(features, inputs), targets, takes)
 
 
 def logits_and_embedding(network: Network, features: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,7 @@ class OwnClassifier(Network):
     """A copy of the classifier is fitted to the flattened windows, and has no epochs."""
 
     channels_last = False
+    fits_without_gradients = True
 
     def __init__(self, classifier: Any, spec: InputSpec) -> None:
         from sklearn.base import clone
@@ -63,8 +64,8 @@ class OwnClassifier(Network):
             if name.endswith("random_state") and value is None:
                 self.classifier.set_params(**{name: torch.initial_seed() % 2**32})
 
-    def fit_without_gradients(self, windows: Iterable[TrainingWindows]) -> None:
-        inputs, targets, _ = map(torch.cat, zip(*windows, strict=True))
+    def fit_without_gradients(self, windows: TrainingWindows) -> None:
+        inputs, targets = windows.inputs, windows.targets
         known = targets != NO_CLASS
         self.seen = torch.from_numpy(np.unique(targets[known].numpy()))
         # Some classifiers want their classes numbered without a gap.

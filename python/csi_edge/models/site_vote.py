@@ -5,11 +5,15 @@ apart better than any measure of motion. Anywhere else they mislead. So each rec
 ridge classifiers, whose votes fade as its static channel leaves those that training saw.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from csi_edge.models.motion_frames import Bands, MotionFrames
+from csi_edge.features.spec import InputSpec
+from csi_edge.models.motion_frames import NOISE_FLOOR, Bands, MotionFrames
 from csi_edge.models.network import NO_CLASS, class_shares
 
 PROFILE_BANDS = 36
@@ -18,7 +22,7 @@ LEAST_SWING = 1e-3  # of log amplitude, so that a frozen signal has a logarithm
 STATIC_WEIGHT, MOTION_WEIGHT = 4.0, 6.0  # from scores, which reach about 1, to logits
 REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
 EXEMPLARS_A_CLASS = 16  # at least
-# Added to squared distances, whose root would blow up float rounding near 0.
+# Added to squared distances, whose root would blow up float rounding near 0. Fixed by the format.
 SOFTENING = 1e-3
 _SHRINKAGE = 0.3  # of the covariance within classes, towards a sphere
 _RIDGE = 0.02
@@ -75,18 +79,21 @@ class SiteVote(nn.Module):
     reach: Tensor
 
     def __init__(
-        self, frames: MotionFrames, packets: int, subcarriers: int, exemplars: int, classes: int
+        self, frames: MotionFrames, spec: InputSpec, exemplars: int, band_spectra: bool
     ) -> None:
         super().__init__()
+        (_, packets, subcarriers), classes = spec.feature_shape, len(spec.labels)
         self.bands = Bands(subcarriers, PROFILE_BANDS)
         self.stride = -(-packets // PROFILE_PACKETS)
         self.receivers = receivers = frames.receivers
         self.kinds = tuple(frames.kinds.values())
+        # Each octave halves the packets, and the last still needs two.
+        self.octaves = min(frames.scales, packets.bit_length() - 1) if band_spectra else 0
         self.exemplars = max(exemplars, EXEMPLARS_A_CLASS * classes)
-        sizes = self.bands.count, self.bands.count + 2 * self.kinds[-1].stop // receivers
+        measures = 2 * self.kinds[-1].stop + self.octaves * len(frames.kinds["shape"])
         self.static, self.motion = (
             nn.ModuleList(KernelRidge(size, self.exemplars, classes) for _ in range(receivers))
-            for size in sizes
+            for size in (self.bands.count, self.bands.count + measures // receivers)
         )
         self.register_buffer("reach", torch.zeros(receivers))
 
@@ -95,14 +102,17 @@ class SiteVote(nn.Module):
         parts = (channels[:, kind.start : kind.stop] for kind in self.kinds)
         return torch.cat([part.reshape(len(part), self.receivers, -1) for part in parts], 2)
 
-    def describe(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """For each receiver, the static channel; and its swings with the frames' moments."""
-        static, swings = map(self.bands, _moments(features[:, : self.receivers, :: self.stride], 2))
+    def describe(self, features: Tensor, bands: Tensor, frames: Tensor) -> Tensor:
+        """(B, receivers, values): the static channel, and then what the motion's vote sees."""
+        own = slice(self.receivers)
+        static, swings = map(self.bands, _moments(features[:, own, :: self.stride], 2))
         moments = (self.by_receiver(each.flatten(1)) for each in _moments(frames, 3))
-        return static[:, :, 0], torch.cat([(swings[:, :, 0] + LEAST_SWING).log(), *moments], 2)
+        profile = static[:, :, 0], (swings[:, :, 0] + LEAST_SWING).log()
+        return torch.cat([*profile, *moments, *_spectra(bands[:, own], self.octaves)], 2)
 
-    def forward(self, logits: Tensor, static: Tensor, motion: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, described: Tensor) -> Tensor:
         """A weighted mean, so that margins keep their size when the votes fade."""
+        static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
         votes = torch.ones_like(logits[:, :1])
         for receiver in range(self.receivers):
             static_scores, nearest = self.static[receiver](static[:, receiver])
@@ -115,8 +125,9 @@ class SiteVote(nn.Module):
             votes = votes + static_say + motion_say
         return logits / votes
 
-    def fit(self, static: Tensor, motion: Tensor, targets: Tensor, takes: Tensor) -> None:
+    def fit(self, described: Tensor, targets: Tensor, takes: Tensor) -> None:
         """From what `describe` gives for all training windows, on the CPU."""
+        static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
         # Adapting repeats windows, and a second copy would waste a place.
         distinct = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
         chosen = torch.from_numpy(np.random.default_rng(0).permutation(distinct)[: self.exemplars])
@@ -141,6 +152,15 @@ def _moments(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     mean = x.mean(axis, keepdim=True)
     offsets = x - mean
     return mean, (offsets * offsets).mean(axis, keepdim=True).sqrt()
+
+
+def _spectra(bands: Tensor, octaves: int) -> Iterator[Tensor]:
+    """For each octave, the log energy (B, receivers, bands) of the steps from packet to packet.
+    Pairs of packets are then averaged."""
+    for octave in range(octaves):
+        bands = functional.avg_pool2d(bands, (2, 1)) if octave else bands
+        steps = bands[:, :, 1:] - bands[:, :, :-1]
+        yield ((steps * steps).mean(2) + NOISE_FLOOR).log()
 
 
 def _whitening(x: Tensor, targets: Tensor) -> Tensor:

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, cycle
+from itertools import chain
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,12 +13,11 @@ from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError, blaming
 from csi_edge.events.fitting import fit_profile, fit_sequence, refit_profile
 from csi_edge.features.antennas import find_partners
-from csi_edge.features.extract import extract
-from csi_edge.features.noise import noise_levels
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.network import NO_CLASS, Network, TrainingWindows, logits_and_embedding
+from csi_edge.models.network import Network, TrainingWindows
 from csi_edge.models.registry import build_network, count_parameters
 from csi_edge.runtime.confidence import Confidence
+from csi_edge.training import batches
 from csi_edge.training.adaptation import (
     adapt_spec,
     balance,
@@ -27,21 +25,18 @@ from csi_edge.training.adaptation import (
     inherited_confidence,
     windows_to_rehearse,
 )
-from csi_edge.training.calibration import Observed, calibrate, fair_sample
+from csi_edge.training.calibration import Observed, calibrate
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
-from csi_edge.training.devices import to_device
-from csi_edge.training.fragments import fragment_features
 from csi_edge.training.metrics import Epoch, Scores, score
 from csi_edge.training.overlap import as_met_live, overlapped
 from csi_edge.training.predictions import ScoredWindow, scored_windows
 from csi_edge.training.progress import Progress
-from csi_edge.training.run import RawWindows, Run
+from csi_edge.training.run import Run
 from csi_edge.training.splits import Split
-from csi_edge.training.trainer import INFERENCE_BATCH, TensorSet, Trainer, infer
+from csi_edge.training.trainer import TensorSet, Trainer
 
 WINDOWS_PER_FRAGMENT = 5
-FRAGMENT_BATCH = 60
 WINDOWS_FOR_PARTNERS = 12
 
 
@@ -51,22 +46,23 @@ class FittedModel:
     spec: InputSpec
     history: list[Epoch]
     confidence: Confidence
+    validation: Scores | None  # from before the network saw those windows
 
     def batches(self, dataset: Dataset, examples: Sequence[Example]) -> Iterator[Tensor]:
-        return _batches(dataset, examples, self.spec)
-
-    def score(self, dataset: Dataset, examples: Sequence[Example]) -> Scores:
-        predicted = infer(self.network, self.batches(dataset, examples)).argmax(1).numpy()
-        return score(dataset.targets(examples, self.spec), predicted, self.spec.labels)
+        return batches.feature_batches(dataset, examples, self.spec)
 
     def test(
         self, dataset: Dataset, split: Split, seed: int
     ) -> tuple[Scores, tuple[ScoredWindow, ...]]:
-        logits = infer(self.network, self.batches(dataset, split.test)).numpy()
-        truth, labels = dataset.targets(split.test, self.spec), self.spec.labels
-        probabilities = self.confidence.probabilities(logits)
-        windows = scored_windows(dataset, split, seed, labels, truth, probabilities)
-        return score(truth, probabilities.argmax(1), labels), windows
+        """Confidences are those of the exported model. The scores take the likeliest class."""
+        seen = _observe(self.network, dataset, split.test, self.spec)
+        trust, labels = None, self.spec.labels
+        if novelty := self.confidence.novelty:
+            trust = novelty.trust(seen.logits, seen.embeddings, seen.noise_levels)
+        answers = seen.logits.argmax(1)
+        confidences = self.confidence.probabilities(seen.logits, trust).max(1)
+        windows = scored_windows(dataset, split, seed, labels, seen.targets, answers, confidences)
+        return score(seen.targets, answers, labels), windows
 
 
 def learn(
@@ -80,58 +76,101 @@ def learn(
 ) -> FittedModel:
     """Nothing here sees `split.test`, and the input description comes from `split.train` alone.
 
-    With `origin`, training goes on from that run's weights.
+    What is fitted without gradients also learns from the validation windows, once they have been
+    scored and have set the confidence. With `origin`, training goes on from that run's weights.
     """
     network, spec = _starting_point(dataset, split.train, configuration, origin)
-    if origin:
-        scene = refit_profile(dataset, split.train, spec, origin.description.spec.labels)
-    else:
-        scene = fit_profile(dataset, split.train, spec)
-    sequence = fit_sequence(dataset, split.train, spec)
-    min_receivers = 1 if network.spare_radios else None
-    spec = replace(spec, scene=scene, sequence=sequence, min_receivers=min_receivers)
+    spec = _with_events(spec, dataset, split.train, network, origin)
     schedule, seed = configuration.recipe.schedule, configuration.seed
     examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
-    has_weights = count_parameters(network) > 0
-    rehearsed, repeats, rehearsals = None, 1, 0
+    kept, repeats, rehearsals = None, 1, 0
     if origin:
-        rehearsed = windows_to_rehearse(origin, targets := dataset.targets(examples, spec))
-        repeats, rehearsals = balance(targets, rehearsed.labels)
-    count = len(examples) * repeats + (len(rehearsed.labels) * rehearsals if rehearsed else 0)
+        kept = windows_to_rehearse(origin, targets := dataset.targets(examples, spec))
+        repeats, rehearsals = balance(targets, kept.labels)
+    # Without a test, the validation windows are the export's only check, and must stay unseen.
+    later: Sequence[Example] = ()
+    if network.fits_without_gradients and split.validation and split.test:
+        later = split.validation
+        later = overlapped(dataset, later, spec, len(split.train)) if schedule.overlap else later
+    count = len(examples) * repeats + (len(kept.labels) * rehearsals if kept else 0)
+    has_weights = count_parameters(network) > 0
     fragments = count // WINDOWS_PER_FRAGMENT if schedule.fragments and has_weights else 0
-
-    def others() -> Iterator[TrainingWindows]:
-        for batch in _rehearsal(rehearsed, spec) if rehearsed else ():
-            yield from [batch] * rehearsals
-        yield from _fragments(dataset, split.train, spec, fragments, seed)
+    every = batches.gathered(
+        chain(
+            _repeated(batches.labelled(network, dataset, examples, spec), repeats),
+            _repeated(batches.rehearsed(network, kept, spec) if kept else (), rehearsals),
+            batches.fragments(network, dataset, split.train, spec, fragments, seed),
+            _repeated(batches.labelled(network, dataset, later, spec), repeats),
+        ),
+        count + fragments + len(later) * repeats,
+    )
+    train = TrainingWindows(*(part[: len(part) - len(later) * repeats] for part in every))
 
     history: list[Epoch] = []
     try:
         if has_weights:
-            train = _joined(
-                [
-                    *[_prepared(dataset, examples, spec, network)] * repeats,
-                    *(TensorSet(network.front_end(x), targets) for x, targets, _ in others()),
-                ]
+            sets = (
+                TensorSet(train.inputs, train.targets),
+                _validation(network, dataset, split, spec),
             )
-            validation = _prepared(dataset, split.validation, spec, network)
-            trainer = Trainer(network, configuration.recipe, train, validation, seed, device)
+            trainer = Trainer(network, configuration.recipe, *sets, seed, device)
             history = trainer.fit(checkpoint, progress)
-        new = (batch for batch in _labelled(dataset, examples, spec) for _ in range(repeats))
-        network.eval().fit_without_gradients(chain(new, others()))
+        network.eval().fit_without_gradients(train)
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
-    usual = _known_windows(dataset, examples, spec, rehearsed)
-    known = _observed(network, spec, _also_degraded(usual, network.spare_radios))
-    held_out = None
-    if covers_all(dataset, split.validation, spec) if origin else split.validation:
-        windows = as_met_live(dataset, split.validation, spec)
-        held_out = _observed(network, spec, _raw_batches(dataset, windows, spec))
+    usual = batches.known_windows(dataset, examples, spec, kept)
+    known = batches.observe(network, spec, batches.also_degraded(usual, network.spare_radios))
+    held_out = validation = None
+    if split.validation:
+        held_out = _observe(network, dataset, split.validation, spec)
+        validation = score(held_out.targets, held_out.logits.argmax(1), spec.labels)
+        if origin and not covers_all(dataset, split.validation, spec):
+            held_out = None
+        elif (live := as_met_live(dataset, split.validation, spec)) is not split.validation:
+            held_out = _observe(network, dataset, live, spec)
     inherited = Confidence()
     if origin:
         inherited = inherited_confidence(origin, known.logits, dataset.targets(split.train, spec))
     confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
-    return FittedModel(network, spec, history, confidence)
+    if later:
+        network.fit_without_gradients(every)
+    return FittedModel(network, spec, history, confidence, validation)
+
+
+def _with_events(
+    spec: InputSpec,
+    dataset: Dataset,
+    examples: Sequence[Example],
+    network: Network,
+    origin: Run | None,
+) -> InputSpec:
+    """With what live use needs to find events."""
+    if origin:
+        scene = refit_profile(dataset, examples, spec, origin.description.spec.labels)
+    else:
+        scene = fit_profile(dataset, examples, spec)
+    sequence = fit_sequence(dataset, examples, spec)
+    min_receivers = 1 if network.spare_radios else None
+    return replace(spec, scene=scene, sequence=sequence, min_receivers=min_receivers)
+
+
+def _repeated(windows: Iterable[TrainingWindows], times: int) -> Iterator[TrainingWindows]:
+    return (batch for batch in windows for _ in range(times))
+
+
+def _validation(network: Network, dataset: Dataset, split: Split, spec: InputSpec) -> TensorSet:
+    if not split.validation:
+        return TensorSet(torch.empty(0), torch.empty(0))
+    windows = batches.labelled(network, dataset, split.validation, spec)
+    whole = batches.gathered(windows, len(split.validation))
+    return TensorSet(whole.inputs, whole.targets)
+
+
+def _observe(
+    network: Network, dataset: Dataset, examples: Sequence[Example], spec: InputSpec
+) -> Observed:
+    with blaming(dataset.path):
+        return batches.observe(network, spec, batches.raw_batches(dataset, examples, spec))
 
 
 def _starting_point(
@@ -171,96 +210,3 @@ def _grown(origin: Run, spec: InputSpec, configuration: Configuration) -> Networ
     with blaming(origin.folder):
         network.inherit(old)
     return network
-
-
-def _batches(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> Iterator[Tensor]:
-    for first in range(0, len(examples), INFERENCE_BATCH):
-        yield torch.from_numpy(dataset.features(examples[first : first + INFERENCE_BATCH], spec))
-
-
-def _prepared(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, network: Network
-) -> TensorSet:
-    shape = network.front_end(torch.empty(1, *spec.feature_shape)).shape[1:]
-    features = torch.empty(len(examples), *shape)
-    for rows, batch in zip(
-        torch.split(features, INFERENCE_BATCH), _batches(dataset, examples, spec), strict=False
-    ):
-        rows.copy_(network.front_end(batch))
-    return TensorSet(features, torch.from_numpy(dataset.targets(examples, spec)))
-
-
-def _labelled(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
-) -> Iterator[TrainingWindows]:
-    targets = torch.from_numpy(dataset.targets(examples, spec)).split(INFERENCE_BATCH)  # type: ignore[no-untyped-call]
-    takes = torch.tensor([example.number for example in examples]).split(INFERENCE_BATCH)  # type: ignore[no-untyped-call]
-    return map(TrainingWindows, _batches(dataset, examples, spec), targets, takes)
-
-
-def _rehearsal(samples: RawWindows, spec: InputSpec) -> Iterator[TrainingWindows]:
-    """Their recordings are not known, so each counts as a take of its own."""
-    for first in range(0, len(samples.labels), INFERENCE_BATCH):
-        windows, labels = (each[first : first + INFERENCE_BATCH] for each in samples)
-        features = torch.from_numpy(extract(windows, spec.features))
-        yield TrainingWindows(features, torch.tensor(labels), ~(first + torch.arange(len(labels))))
-
-
-def _fragments(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, count: int, seed: int
-) -> Iterator[TrainingWindows]:
-    for first in range(0, count, FRAGMENT_BATCH):
-        size = min(FRAGMENT_BATCH, count - first)
-        features = torch.from_numpy(fragment_features(dataset, examples, spec, size, seed + first))
-        if len(features):
-            nothing = torch.full([len(features)], NO_CLASS)
-            yield TrainingWindows(features, nothing, nothing)
-
-
-def _raw_batches(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec
-) -> Iterator[RawWindows]:
-    for first in range(0, len(examples), INFERENCE_BATCH):
-        batch = examples[first : first + INFERENCE_BATCH]
-        yield RawWindows(dataset.windows(batch, spec), dataset.targets(batch, spec))
-
-
-def _known_windows(
-    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, rehearsed: RawWindows | None
-) -> Iterator[RawWindows]:
-    """The training windows that later input is compared with."""
-    chosen = fair_sample(dataset.targets(examples, spec))
-    yield from _raw_batches(dataset, [examples[row] for row in chosen], spec)
-    if rehearsed:
-        chosen = fair_sample(rehearsed.labels)
-        for rows in np.array_split(chosen, math.ceil(len(chosen) / INFERENCE_BATCH)):
-            yield RawWindows(rehearsed.windows[rows], rehearsed.labels[rows])
-
-
-def _also_degraded(
-    batches: Iterable[RawWindows], radios: Sequence[Sequence[bool]]
-) -> Iterator[RawWindows]:
-    """Each window again with one of the radios dead, or that alone would make it novel."""
-    turns = cycle(radios)
-    for batch in batches:
-        yield batch
-        if radios:
-            windows = batch.windows.copy()
-            for window, radio in zip(windows, turns, strict=False):
-                dead = np.flatnonzero(radio[: len(window)])
-                window[dead] = window[dead, :1]
-            yield RawWindows(windows, batch.labels)
-
-
-@torch.no_grad()
-def _observed(network: Network, spec: InputSpec, batches: Iterable[RawWindows]) -> Observed:
-    parts = []
-    for windows, labels in batches:
-        features = to_device(torch.from_numpy(extract(windows, spec.features)), network)
-        outputs = (each.cpu().numpy() for each in logits_and_embedding(network, features))
-        parts.append((*outputs, noise_levels(windows, spec.features.columns), labels))
-    return Observed(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _joined(parts: Sequence[TensorSet]) -> TensorSet:
-    return TensorSet(*map(torch.cat, zip(*parts, strict=True)))

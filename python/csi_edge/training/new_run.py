@@ -157,7 +157,7 @@ def train_run(
             f"repeat its command to resume it, or pass --overwrite"
         )
     fitted = learn(dataset, split, configuration, device, checkpoint, progress, origin)
-    metrics = {"validation": fitted.score(dataset, split.validation)} if split.validation else {}
+    metrics = {"validation": fitted.validation} if fitted.validation else {}
     predictions: tuple[ScoredWindow, ...] = ()
     if split.test:
         metrics["test"], predictions = fitted.test(dataset, split, configuration.seed)

@@ -17,13 +17,16 @@ MOST_OVERLAPS = 4  # windows that share a packet
 OVERHANG = 0.45  # of a window; under a half, so that most of it still shows its label
 
 
-def overlapped(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> list[Example]:
-    """`examples`, with overlapping windows in place of those that lie end to end.
+def overlapped(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, among: int | None = None
+) -> list[Example]:
+    """`examples`, with overlapping windows in place of those that lie end to end. They overlap less
+    the more there are: `among` in all, if they are to join others.
 
     None reaches into a window outside `examples`. Where classes follow each other without a rest,
     windows also overhang into the next class, as the sliding ones of live use do.
     """
-    overlaps = min(MOST_OVERLAPS, ENOUGH_WINDOWS // len(examples))
+    overlaps = min(MOST_OVERLAPS, ENOUGH_WINDOWS // (among or len(examples)))
     if overlaps < 2:
         return list(examples)
     chosen, found = set(examples), []

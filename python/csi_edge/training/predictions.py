@@ -45,14 +45,17 @@ def scored_windows(
     seed: int,
     labels: Sequence[str],
     truth: NDArray[np.int64],
-    probabilities: NDArray[np.float32],
+    answers: NDArray[np.intp],
+    confidences: NDArray[np.float32],
 ) -> tuple[ScoredWindow, ...]:
     windows = []
-    for example, target, odds in zip(split.test, truth, probabilities, strict=True):
+    for example, target, given, confidence in zip(
+        split.test, truth, answers, confidences, strict=True
+    ):
         recording = dataset.recordings[example.number]
         unit = SECOND if recording.timed else 1
         start, stop = (round((time - recording.start) / unit, 3) for time in example.span)
-        answer = labels[target], labels[odds.argmax()], round(float(odds.max()), 4)
+        answer = labels[target], labels[given], round(float(confidence), 4)
         windows.append(
             ScoredWindow(example.file, start, stop, *answer, split.name, seed, example.fields)
         )
