@@ -5,6 +5,7 @@ from scipy.io import savemat
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.errors import CsiWarning, InputError
+from tests.formats.test_described_matrices import SCALED
 
 pytestmark = pytest.mark.filterwarnings("error::csi_edge.errors.CsiWarning")
 
@@ -45,6 +46,15 @@ def save(path, array):
         lambda to: (
             save(to / "data.npy", STACK),
             (to / "labels.csv").write_text("\n".join(["label", *NAMES[CLASSES]])),
+        ),
+        lambda to: (
+            save(to / "data.npy", STACK),
+            (to / "labels.csv").write_text(
+                ",label\n" + "".join(f"{n},{name}\n" for n, name in enumerate(NAMES[CLASSES]))
+            ),
+        ),
+        lambda to: np.savez(
+            to / "a.npz", x=STACK, x_location_label=CLASSES, x_activity_label=NAMES[CLASSES]
         ),
     ],
 )
@@ -128,6 +138,34 @@ def test_a_label_column_labels_its_rows(tmp_path, load):
     assert [row for _, row in first_rows(dataset)] == [20, 80, 100, 120, 140]
 
 
+def test_a_session_ends_a_run_of_rows_and_a_counter_does_not(tmp_path, load):
+    rows = np.arange(600)
+    write_log(
+        tmp_path / "log.csv", np.repeat([*"aab"], 200), session_id=rows // 200, minute=rows // 50
+    )
+    assert first_rows(dataset := load(tmp_path)) == [("a", 0), ("a", 200), ("b", 400)]
+    assert dataset.field_names == ("session_id",)
+
+
+def test_labels_in_doubt_are_refused(tmp_path, load):
+    np.savez(tmp_path / "a.npz", csi=STACK, room_label=CLASSES // 2, pose_label=CLASSES)
+    with pytest.raises(InputError, match="room_label and pose_label; give --columns label="):
+        load(tmp_path)
+    assert load(tmp_path, columns="label=pose_label").labels == ("0", "1", "2")
+    with pytest.raises(InputError, match="no column of labels"):
+        load(tmp_path, columns="label=pose")
+
+
+def test_a_set_is_in_decibels_as_a_whole_or_not_at_all(tmp_path, load):
+    for number in range(10):
+        save(tmp_path / f"a/{number}.npy", 20 * np.log10(SCALED) if number < 2 else SCALED + number)
+    save(tmp_path / "a/1.npy", 21 * np.log10(SCALED))
+    assert len(load(tmp_path)) == 10
+    save(tmp_path / "a/2.npy", 19 * np.log10(SCALED))
+    with pytest.raises(InputError, match="--values db"):
+        load(tmp_path)
+
+
 def test_labelled_rows_of_several_senders(tmp_path, load):
     senders = ["02:00:00:00:00:01", "02:00:00:00:00:01", "02:00:00:00:00:02"] * 60
     times = 1_700_000_000 + np.arange(180) / 30
@@ -156,9 +194,10 @@ def test_folders_name_the_classes_that_a_column_only_numbers(tmp_path, load):
 
 
 def test_named_labels_come_before_folders(tmp_path, load):
-    write_log(tmp_path / "monday/1.csv", ["sit"] * 40)
-    write_log(tmp_path / "tuesday/1.csv", ["walk"] * 40, 1)
-    assert load(tmp_path).labels == ("sit", "walk")
+    write_log(tmp_path / "monday/1.csv", ["sit"] * 40, person=["al"] * 40)
+    write_log(tmp_path / "tuesday/1.csv", ["walk"] * 40, 1, person=["bo"] * 40)
+    dataset = load(tmp_path)
+    assert (dataset.labels, dataset.field("person")) == (("sit", "walk"), ["al", "bo"])
 
 
 def test_a_label_for_each_packet_in_a_file_of_its_own(tmp_path, load):

@@ -147,10 +147,6 @@ def test_times_without_a_header(read_bytes, form):
     np.testing.assert_allclose(np.diff(capture.streams[0].time_ns), 50_000_000, atol=2)
 
 
-def test_decibels_of_whole_numbers(read_bytes):
-    assert_holds(read_bytes(table(20 * np.log10(AMPLITUDE))), AMPLITUDE)
-
-
 def test_an_unnamed_clock_is_named_by_its_number(read_bytes):
     content = table(np.c_[np.arange(40) * 50, AMPLITUDE])
     assert_holds(read_bytes(content, warns="--columns time_ms=1 "), AMPLITUDE)
@@ -176,22 +172,28 @@ def test_an_empty_last_column_keeps_the_header(read_bytes):
 def test_ntu_fi(read_bytes):
     values = RANDOM.uniform(30, 50, (3, 114, 20))
     capture = read_bytes(saved(savemat, {"CSIamp": values.reshape(342, -1)}))
-    assert_holds(capture, *values.swapaxes(1, 2))
+    assert_holds(capture, *10 ** (values.swapaxes(1, 2) / 20))
 
 
 LONG = np.tile(AMPLITUDE, (5, 1))
 INTEL = np.stack([LONG[:, :30], LONG[:, 1:31], LONG[:, 2:32]])
 DECIBELS = 20 * np.log10(INTEL).swapaxes(0, 1).reshape(200, 90)
 NOISE = RANDOM.normal(0, 300, (40, 50, 2)).round()
+# As get_scaled_csi gives it: noise on whole numbers, and another factor for each packet.
+SCALED = abs((CSI + RANDOM.normal(size=(40, 64))).round()) * RANDOM.uniform(0.7, 0.9, (40, 1))
 IN_DOUBT = {
+    "decibels of whole numbers": (table(20 * np.log10(AMPLITUDE)), [AMPLITUDE]),
+    "scaled decibels": (table((20 * np.log10(SCALED)).round(4)), [SCALED]),
+    "ARIL's stack": (
+        saved(savemat, {"data": np.stack([LONG[:192, :52].T] * 2), "activity_label": [0, 1]}),
+        [LONG[:192, :52]] * 2,
+    ),
     "3 x 30 x 200": (saved(np.save, INTEL.swapaxes(1, 2)), INTEL),
     "52 x 200": (table(LONG[:, :52].T), [LONG[:, :52]]),
     "UT-HAR": (table(np.c_[np.arange(200) / 1e3, DECIBELS, DECIBELS / 3]), INTEL),
     "dBm": (table(20 * np.log10(AMPLITUDE) - 60), [AMPLITUDE / 1000]),
     "halves": (table(np.c_[UNIX, AMPLITUDE, PHASE]), [CSI]),
     "halves of an array": (saved(np.save, np.c_[AMPLITUDE, PHASE]), [CSI]),
-    "halves of parts": (table(np.c_[CSI.real, CSI.imag]), [CSI]),
-    "faint decibels": (table(20 * np.log10(AMPLITUDE / 20)), [AMPLITUDE / 20]),
     "fields before the bytes": (table(np.c_[[[6, 128]] * 40, BYTES]), [CSI]),
     "polar columns": (table(np.stack([AMPLITUDE, PHASE], -1).reshape(40, -1)), [CSI]),
     "polar axis": (saved(np.save, np.stack([AMPLITUDE, PHASE], -1)), [CSI]),
@@ -210,6 +212,29 @@ def test_a_refusal_prints_the_option_that_reads_the_file(read_bytes, name):
     with pytest.raises(InputError) as refusal:
         read_bytes(content)
     assert_holds(read_bytes(content, **vars(printed_options(refusal.value))), *expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "option", "expected"),
+    [
+        (np.c_[CSI.real, CSI.imag], "--columns real=1-64,imag=65-128", CSI),
+        (20 * np.log10(AMPLITUDE / 20), "--values db", AMPLITUDE / 20),
+    ],
+)
+def test_values_of_both_signs_get_an_option_for_each_reading(read_bytes, values, option, expected):
+    with pytest.raises(InputError, match=option):
+        read_bytes(table(values))
+    assert_holds(read_bytes(table(values), **vars(printed_options(option))), expected)
+
+
+def test_scaled_amplitudes_are_no_decibels(read_bytes):
+    assert_holds(read_bytes(table(SCALED)), SCALED)
+
+
+def test_a_remembered_label_column_may_be_missing(read_bytes):
+    content = table(AMPLITUDE, header=[f"a{n}" for n in range(64)])
+    for each in (content, saved(np.savez, csi=AMPLITUDE)):
+        assert_holds(read_bytes(each, columns="label=state"), AMPLITUDE)
 
 
 def test_columns_by_name(read_bytes):

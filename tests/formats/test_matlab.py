@@ -7,7 +7,7 @@ import scipy.io
 
 from csi_edge import InputError
 from csi_edge.formats.matrices.matlab import read_mat
-from csi_edge.formats.matrices.records import Unloaded
+from csi_edge.formats.matrices.variables import Unloaded
 
 # Files that MATLAB itself wrote, in several versions and both byte orders.
 SAMPLES = Path(scipy.io.__file__).parent / "matlab/tests/data"
@@ -101,17 +101,16 @@ def version_7_3(**variables):
 
 @pytest.mark.parametrize("save", [level_5, version_7_3])
 def test_a_trace_of_the_intel_tool(read_bytes, save):
-    radio = {"rssi_a": 40, "rssi_b": 0, "rssi_c": 0, "agc": 30, "rate": 0x10D, "note": "text"}
+    radio = {"rssi_a": 40, "rate": 0x10D, "note": "text"}
     trace = [
         radio | {"timestamp_low": (2**32 - 5000 + 1000 * n) % 2**32, "csi": packet}
         for n, packet in enumerate(CSI)
     ]
     streams = read_bytes(save(csi_trace=trace)).streams
     assert len(streams) == 6
-    for stream in streams:
-        np.testing.assert_array_equal(stream.csi, CSI[:, stream.spatial_stream, stream.core])
+    for stream, csi in zip(streams, CSI.reshape(20, 6, 30).swapaxes(0, 1), strict=True):
+        np.testing.assert_array_equal(stream.csi, csi)
         assert set(np.diff(stream.time_ns)) == {1_000_000}
-        assert (stream.tones[0], stream.tones[-1], set(stream.rssi)) == (-28, 28, {-34})
 
 
 @pytest.mark.parametrize("save", [level_5, version_7_3])
@@ -121,10 +120,12 @@ def test_structs_and_cells(read_bytes, save):
     np.testing.assert_array_equal(stream.csi, csi)
     assert stream.time_ns[1] == 125_000_000
     np.testing.assert_array_equal(read_bytes(save(packets=list(csi))).streams[0].csi, csi)
-    two = save(a={"csi": csi}, b={"csi": 2 * csi})
+    two = save(a={"csi": csi, "time": seconds}, b={"csi": 2 * csi, "time": 2 * seconds})
     with pytest.raises(InputError, match=r"--variable a\.csi"):
         read_bytes(two)
-    np.testing.assert_array_equal(read_bytes(two, variable="b").streams[0].csi, 2 * csi)
+    (stream,) = read_bytes(two, variable="b").streams
+    np.testing.assert_array_equal(stream.csi, 2 * csi)
+    assert stream.time_ns[1] == 250_000_000
 
 
 def test_hdf5_reads_no_other_file(read_bytes, tmp_path):

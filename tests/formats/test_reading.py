@@ -59,4 +59,4 @@ def test_a_gzip_bomb_stops_at_the_limit(tmp_path):
     with pytest.raises(InputError, match="limit of 2 MiB"), open_source(path) as source:
         source.whole(2 << 20)
     with pytest.raises(InputError, match="a line is past the limit"), open_source(path) as source:
-        list(source.lines())
+        list(source.paragraphs(0))

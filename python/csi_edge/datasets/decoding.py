@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -15,11 +15,13 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_streams
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.formats.values import DecibelsError
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.selection import StreamChoice, choose_streams, device_of
 from csi_edge.streams.store import Store, StoredStream
 
 _NEARLY_ALL = 0.9
+_MOST_LIKE_DECIBELS = 0.2  # of a set's files; a few linear ones look so by chance
 _NO_PHASE = "holds amplitudes only, where the others have phase too"
 
 
@@ -55,10 +57,17 @@ class Decoder:
     def _read(self, entries: Sequence[Entry]) -> dict[Files, list[StoredStream]]:
         # A file that was merely found may be anything, but a manifest promises a recording.
         listed = {entry.files: entry.listed_at is not None for entry in entries}
-        streams, store = {}, Store(memory_bytes=0)
+        streams, store, doubted = {}, Store(memory_bytes=0), []
         for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
             with self._leaving_out(files, unless=listed[files]):
-                streams[files] = read_streams(files, self.options, store, self.skipped)
+                try:
+                    streams[files] = read_streams(files, self.options, store, self.skipped)
+                except DecibelsError as error:
+                    doubted.append(error)
+                    linear = replace(self.options, values="amplitude")
+                    streams[files] = read_streams(files, linear, store, self.skipped)
+            if len(doubted) > _MOST_LIKE_DECIBELS * len(listed):
+                raise doubted[0]
         self._check_enough(streams, 1, 0)
         radio = {t.subcarriers for found in streams.values() for t in found if t.info.chip}
         for files, (stream, *_) in list(streams.items()):

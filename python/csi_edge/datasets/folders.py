@@ -10,6 +10,7 @@ from csi_edge.datasets.entries import Entry, split_name
 from csi_edge.datasets.recordings import File
 from csi_edge.errors import InputError
 from csi_edge.formats import sniff
+from csi_edge.formats.tables import GROUP_NAMES
 
 CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cmplx", ".csi")  # worth a warning when they hold no CSI
 _SHARED_SUFFIXES = {".csv", ".txt", ".json", ".npy", ""}  # notes and labels have these too
@@ -18,8 +19,7 @@ _NO_DATA_SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".bmp", ".svg", ".mp4", ".avi", ".mkv", ".mov", ".wav"),
 }
 _GROUP_FOLDER = re.compile(
-    r"(?P<field>person|user|subject|participant|volunteer|day|session|room|location|loc|env|"
-    r"environment|site|position|take|trial|run|rep|part|fold)[-_ ]?[0-9]+"
+    rf"(?P<field>{GROUP_NAMES})[-_ ]?[0-9]+"
     r"|(?P<day>(mon|tues|wednes|thurs|fri|satur|sun)day|20[0-9]{2}[-_.]?[01][0-9][-_.]?[0-3][0-9])",
     re.IGNORECASE,
 )

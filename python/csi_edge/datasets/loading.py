@@ -25,7 +25,7 @@ from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats.matrices.annotations import forget_stack, matrix_shape
-from csi_edge.formats.matrices.description import axes_of_set
+from csi_edge.formats.matrices.axes import axes_of_set
 from csi_edge.schema import from_json
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.timing import SECOND, YEAR_2000

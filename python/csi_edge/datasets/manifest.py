@@ -12,11 +12,10 @@ from csi_edge.datasets.file_finder import FileFinder
 from csi_edge.datasets.segments import Moment, Segment, Unit
 from csi_edge.errors import InputError, blaming
 from csi_edge.formats import ReadOptions
-from csi_edge.formats.tables import Table, read_table
-from csi_edge.formats.times import WrittenTime, parse_time
+from csi_edge.formats.tables import LABEL_NAMES, Table, read_table
+from csi_edge.formats.times import SECOND, UNITS_NS, WrittenTime, parse_time
 
 # The names that a column may have, the preferred one first.
-_LABEL = ("label", "labels", "class", "activity", "motion", "action", "gesture")
 _FILE = ("file", "path", "filename", "file_name", "filepath", "file_path", "files")
 _RECEIVER = ("receiver", "rx")
 _EVENT_TIME = re.compile(r"(?:timestamp|time|datetime|date_time|t)(.*)")
@@ -25,14 +24,12 @@ _BOUND = re.compile(
 )
 _ROLES = {"begin": "start", "from": "start", "end": "stop", "to": "stop"}
 _UNITS: dict[str, tuple[Unit | None, float]] = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), ("seconds", 1.0)),
-    **dict.fromkeys(
-        ("packet", "packets", "frame", "frames", "sample", "samples"), ("packets", 1.0)
-    ),
-    **dict.fromkeys(("index", "idx", "row", "rows"), ("packets", 1.0)),
-    "ms": ("seconds", 1e-3),
-    "us": ("seconds", 1e-6),
-    "ns": ("seconds", 1e-9),
+    **{name: ("seconds", unit_ns / SECOND) for name, unit_ns in UNITS_NS.items()},
+    **{
+        name + plural: ("packets", 1.0)
+        for name in ("packet", "frame", "sample", "row", "index", "idx")
+        for plural in ("", "s")
+    },
     "utc": ("seconds", 1.0),
     "": (None, 1.0),
 }
@@ -109,7 +106,7 @@ def _until_the_next(rows: list[_ManifestRow]) -> list[_ManifestRow]:
 
 def _read(path: Path) -> Table:
     def is_header(cells: Sequence[str]) -> bool:
-        return sum(map(bool, cells)) > 1 and any(name in cells for name in _LABEL)
+        return sum(map(bool, cells)) > 1 and any(name in cells for name in LABEL_NAMES)
 
     try:
         return read_table(path, is_header)
@@ -173,7 +170,7 @@ class _Columns:
         self._table = table
         self._label, self.file, self._receiver = (
             next((name for name in choices if name in table.header), "")
-            for choices in (_LABEL, _FILE, _RECEIVER)
+            for choices in (LABEL_NAMES, _FILE, _RECEIVER)
         )
         self._bounds = _find_bounds(table.header, is_log)
         units = {bound.unit for bound in self._bounds.values() if bound.unit}

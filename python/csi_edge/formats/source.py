@@ -70,9 +70,6 @@ class Source:
             raise InputError("the gzip stream is cut short")
         return content.getvalue()
 
-    def lines(self) -> Iterator[str]:
-        return self.paragraphs(0)
-
     def paragraphs(self, size: int) -> Iterator[str]:
         """Whole lines, over `size` characters at a time. Serial noise becomes U+FFFD."""
         encoding = text_encoding(self.peek(2))
@@ -111,7 +108,7 @@ def open_source(source: SourceLike) -> Iterator[Source]:
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from error
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error
 
 
 @contextmanager

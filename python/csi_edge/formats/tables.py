@@ -18,6 +18,10 @@ from csi_edge.formats.source import SourceLike, open_source, text_encoding
 
 SEPARATORS = ",;\t|"
 LABEL_NAMES = ("label", "labels", "class", "activity", "motion", "action", "gesture")
+GROUP_NAMES = (
+    "person|user|subject|participant|volunteer|day|session|room|location|loc|env|environment|site|"
+    "position|take|trial|run|rep|repetition|recording|part|fold"
+)
 
 _BY_PREFERENCE = ";\t| ,"  # the comma comes last, since it may be the decimal mark
 _GROUPED_DECIMAL = re.compile(  # 1,234.5 or 1.234,5 or 1 234
@@ -42,6 +46,15 @@ HeaderTest = Callable[[tuple[str, ...]], bool]
 def rows_of(text: str, separator: str, most: int) -> list[TableRow]:
     """Those that are not empty. A space as separator stands for any run of blanks."""
     return list(map(TableRow._make, split_rows(text, separator, most)))
+
+
+def decoded_text(content: bytes) -> str:
+    try:
+        text = content.decode(text_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8; save the file as CSV UTF-8") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def find_separator(text: str, fitness: Callable[[list[TableRow]], float], rows: int) -> str | None:
@@ -111,12 +124,7 @@ def read_table(source: SourceLike, is_header: HeaderTest) -> Table:
             if len(fitting) > 1:
                 raise InputError(f"has the sheets {fitting[0]} and {fitting[1]}; join them in one")
             return _parse(sheets[fitting[0]] if fitting else "".join(sheets.values()), is_header)
-        try:
-            text = content.decode(text_encoding(content))
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
-            raise InputError(f"line {line} is not UTF-8; save the file as CSV UTF-8") from error
-        return _parse(text.replace("\r\n", "\n").replace("\r", "\n"), is_header)
+        return _parse(decoded_text(content), is_header)
 
 
 def _find_header(text: str, is_header: HeaderTest) -> tuple[TableRow, str] | None:

@@ -9,6 +9,12 @@ from typing import Literal, NamedTuple
 SECOND = 10**9
 DAY = 86_400 * SECOND
 YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
+UNITS_NS = {  # as in the name of a column
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), SECOND),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
+    **dict.fromkeys(("us", "usec", "micros", "microseconds"), 10**3),
+    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1),
+}
 
 Order = Literal["year first", "day first", "month first"]
 

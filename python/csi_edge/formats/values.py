@@ -18,7 +18,11 @@ from csi_edge.formats.capture import Capture, Stream
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 
 _LARGEST = 1e15  # sums of squares stay within float32
-_MAX_NEGATIVE_SHARE = 0.2  # a filter's overshoot stays well below; dB or centred values do not
+MAX_NEGATIVE_SHARE = 0.2  # a filter's overshoot stays well below; dB or centred values do not
+
+
+class DecibelsError(InputError):
+    """Amplitudes that look like decibels. A data set's other files may show that they are not."""
 
 
 @dataclass
@@ -69,7 +73,7 @@ class CaptureBuilder:
     ) -> tuple[NDArray[np.complex64], NDArray[np.bool_]]:
         impossible = ~((np.abs(csi.real) <= _LARGEST) & (np.abs(csi.imag) <= _LARGEST))
         negative = (csi.real < 0) & ~impossible & (not has_phase)
-        if negative.mean() > _MAX_NEGATIVE_SHARE:
+        if negative.mean() > MAX_NEGATIVE_SHARE:
             raise InputError(
                 f"{negative.mean():.0%} of its values are negative, so they are not amplitudes; "
                 "save linear amplitudes or complex values, not dB, phases or centred values"

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.errors import InputError
-from csi_edge.formats.capture import Capture, Stream
+from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import MAX_TABLE_BYTES
 from csi_edge.formats.matrices import text
-from csi_edge.formats.matrices.packets import Matrix, Rows, open_variables, stack_size
+from csi_edge.formats.matrices.packets import Matrix, open_variables, stack_size
 from csi_edge.formats.matrices.variables import (
     LABEL_WORDS,
     Array,
@@ -29,20 +29,14 @@ from csi_edge.formats.matrices.variables import (
 from csi_edge.formats.options import ReadOptions, StackPlace
 from csi_edge.formats.signatures import recognise
 from csi_edge.formats.source import open_source, text_encoding
+from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, decoded_text
+from csi_edge.formats.values import CaptureBuilder
 
 ARRAY_FORMATS = ("npy", "npz", "mat", "hdf5")
 
-_SAMPLE_WORDS = {
-    "x",
-    "data",
-    "input",
-    "inputs",
-    "csi",
-    "features",
-    "amp",
-    "amplitude",
-    "amplitudes",
-}
+_PAIRING_WORDS = {"x", "data", "input", "inputs", "csi", "features", "amp", "amplitude"}
+_PAIRING_WORDS |= {"amplitudes", *LABEL_WORDS, *LABEL_NAMES}
+_GROUP_COLUMN = re.compile(f"({GROUP_NAMES})(_?(id|no|nr|num|number|index|idx|name))?")
 _CLASS_NAMES = ("classes", "class_names", "label_names", "activities")
 _MOST_ROWS_IF_WIDE = 300  # in the head of a table that has a row for each subcarrier
 _SHORTEST_RUN = 8  # rows, on average, for a column to label stretches of time
@@ -59,7 +53,7 @@ class Annotation(NamedTuple):
 def pairing_key(name: str) -> tuple[str, ...]:
     """Equal for X_train and y_train, data/a and label/a, or input_3 and annotation_3."""
     words = re.findall(r"[^\W_]+", name.lower())
-    return tuple(word for word in words if word not in _SAMPLE_WORDS and word not in LABEL_WORDS)
+    return tuple(word for word in words if word not in _PAIRING_WORDS)
 
 
 def read_annotations(
@@ -83,50 +77,65 @@ def read_annotations(
             if not is_promised:
                 return []  # decoding it will name the damage
             raise
-        if (
-            labels is not None
-            or "e" in (options.axes or "")
-            or variables.pickled
-            or any(map(is_label_name, variables.shapes))
-        ):
-            return _annotations(variables, options, labels, dividing)
-        return []
+        if labels is None and (pickled := next(filter(is_label_name, variables.pickled), None)):
+            raise InputError(f"its labels {pickled} are pickled objects; save them as .astype(str)")
+        own = [name for name in variables.shapes if _holds_labels(variables, name)]
+        if labels is None and is_promised and "label" not in own:
+            raise InputError(f"has no column of labels for --columns {options.columns}")
+        if labels is None and not own and "e" not in (options.axes or ""):
+            return []
+        return _annotations(variables, options, own, labels, dividing)
 
 
 def _annotations(
-    variables: Variables, options: ReadOptions, labels: Array | None, dividing: Collection[str]
+    variables: Variables,
+    options: ReadOptions,
+    own: list[str],
+    labels: Array | None,
+    dividing: Collection[str],
 ) -> list[Annotation]:
-    if labels is None and (pickled := next(filter(is_label_name, variables.pickled), None)):
-        raise InputError(f"its labels {pickled} are pickled objects; save them with .astype(str)")
-    own = [name for name in variables.shapes if _holds_labels(variables, name)]
-    own.sort(key=lambda name: role_of(name) != "label")
-    keyed = {pairing_key(name): name for name in reversed(own)}
     # X_train and X_test may lie in one file.
+    keys = set(map(pairing_key, own)) - {()}
     stacks = [
-        name
-        for name in variables.matrices()
-        if pairing_key(name) and pairing_key(name) in keyed and stack_size(variables, name)
+        n for n in variables.matrices() if pairing_key(n) in keys and stack_size(variables, n)
     ]
     is_split = not options.variable and len(set(map(pairing_key, stacks))) == len(stacks) > 1
     found = []
     for name in stacks if is_split else [variables.samples(options.variable).main]:
         shape = variables.shapes[name]
-        named = (each for each in own if role_of(each) or "label" in plain_name(each))
-        fitting = (n for n in named if max(variables.shapes[n], default=1) in (*shape, 1))
-        source = keyed.get(pairing_key(name)) or next(fitting, None) or keyed.get(())
-        values = labels if labels is not None or source is None else _as_labels(variables, source)
+        values = _labels_of(variables, name, own) if labels is None else labels
         count = dict(zip(options.axes or "", shape, strict=False)).get("e")
         if values is not None and not options.axes and len(values) > 1:
             count = stack_size(variables, name, len(values))
-        if values is not None and not count and len(values) not in (1, *shape):
+        if values is not None and len(values) not in (1, *([count] if count else shape)):
             raise InputError(f"holds an array of shape {shape}, but {len(values)} labels")
         if count:
             found += _examples(variables, values, count, name if is_split else options.variable)
         elif values is not None and len(set(values)) == 1:
-            found += [Annotation(values[0], {})] if values[0] else []
+            columns = _columns(variables, len(values)).items()
+            fields = {name: spelt(each[0]) for name, each in columns if (each == each[0]).all()}
+            found += [Annotation(values[0], fields)] if values[0] else []
         elif values is not None:
-            found += _runs(Matrix("", variables, options, len(values)), values, dividing)
+            found += _runs(Matrix(variables, options, len(values)), values, dividing)
     return found
+
+
+def _labels_of(variables: Variables, samples: str, own: list[str]) -> Array | None:
+    """The labels that are named like the samples, as y_train is, or else those that fit them."""
+    sizes, named = (
+        (1, *variables.shapes[samples]),
+        [n for n in own if role_of(n) or "label" in plain_name(n)],
+    )
+    names = (
+        [name for name in own if pairing_key(name) == pairing_key(samples)]
+        or [name for name in named if max(variables.shapes[name], default=1) in sizes]
+        or [name for name in own if not pairing_key(name)]
+    )
+    preferred = [name for each in LABEL_NAMES for name in names if plain_name(name) == each]
+    names = preferred[:1] or list(filter(role_of, names)) or names
+    if len(names) > 1:
+        raise InputError(f"has the labels {names[0]} and {names[1]}; give --columns label=NAME")
+    return _as_labels(variables, names[0]) if names else None
 
 
 def _holds_labels(variables: Variables, name: str) -> bool:
@@ -171,18 +180,19 @@ def read_label_file(path: Path) -> Array:
             if len(names) != 1:
                 raise InputError("must hold one array of labels: numbers or text, not objects")
             return _as_labels(variables, names[0])
-        content = source.whole(MAX_TABLE_BYTES)
+        lines = decoded_text(source.whole(MAX_TABLE_BYTES)).split("\n")
+        rows = [re.split(r'[" ]*[,;\t|][" ]*', line.strip(' ",;\t')) for line in lines]
+        rows = [row for row in rows if any(row)]
+        del rows[: bool(rows) and any(map(is_label_name, rows[0]))]
+        if all(row[1:] and row[0] == str(at) for at, row in enumerate(rows)):
+            rows = [row[1:] for row in rows]  # as pandas numbers them
         try:
-            lines = content.decode(text_encoding(content)).strip().splitlines()
-        except UnicodeDecodeError as error:
-            raise InputError("is not UTF-8; save the file as CSV UTF-8") from error
-        cells = [line.strip(' ",;\t') for line in lines]
-        cells = [cell for cell in cells[bool(cells) and is_label_name(cells[0]) :] if cell]
-        try:
-            values = np.array([re.split("[,; \t]+", cell) for cell in cells], float)
+            values = np.array([" ".join(row).split() for row in rows], float)
         except ValueError:
-            values = np.array(cells, object)
-        return _as_labels(Variables.of({"y": values}), "y")
+            if any(row[1:] for row in rows):
+                raise InputError("has several columns; keep one label a line") from None
+            values = np.array(rows, object)
+        return _as_labels(Variables({"y": values}), "y")
 
 
 def _columns(variables: Variables, length: int) -> dict[str, Array]:
@@ -194,8 +204,6 @@ def _columns(variables: Variables, length: int) -> dict[str, Array]:
 def _examples(
     variables: Variables, labels: Array | None, count: int, variable: str | None
 ) -> list[Annotation]:
-    if labels is not None and len(labels) not in (1, count):
-        raise InputError(f"holds {count} examples, but there are {len(labels)} labels")
     columns = _columns(variables, count)
     return [
         Annotation(
@@ -209,7 +217,7 @@ def _examples(
 
 
 def _runs(matrix: Matrix, labels: Array, dividing: Collection[str]) -> list[Annotation]:
-    if len(labels) != (count := matrix.shape[matrix.axes.index("t")]):
+    if len(labels) != (count := matrix.packets):
         raise InputError(f"holds {count} packets, but there are {len(labels)} labels")
     changes = np.diff(numbered(labels)) != 0
     if (changes.sum() + 1) * _SHORTEST_RUN > count and changes.sum() >= _SHORTEST_RUN:
@@ -220,14 +228,12 @@ def _runs(matrix: Matrix, labels: Array, dividing: Collection[str]) -> list[Anno
     columns = _columns(matrix.variables, count)
     steps = {name: np.diff(numbered(column)) for name, column in columns.items()}
     for name, step in steps.items():
-        # A session or a take, unlike a state, never comes back.
-        is_flag = set(map(spelt, columns[name][[0, -1]])) == {"0", "1"}
-        is_take = (
-            not is_flag and (step >= 0).all() and 4 * _SHORTEST_RUN * (step.sum() + 1) <= count
-        )
-        changes |= (step != 0) & (is_take or name in dividing)
+        changes |= (step != 0) & bool(name in dividing or _GROUP_COLUMN.fullmatch(name))
     fields = {name: columns[name] for name, step in steps.items() if not step[~changes].any()}
-    stream, rows, is_alone = _longest_stream(*matrix.decode())
+    if not (sources := matrix.decode(builder := CaptureBuilder(""))):
+        raise InputError("holds no CSI")
+    stream, rows = max(zip(builder.streams, sources, strict=True), key=lambda pair: len(pair[1]))
+    is_alone = all(np.array_equal(each, rows) for each in sources)
     edges = np.r_[0, np.flatnonzero(changes) + 1, count]
     places: list[int] = np.asarray(np.searchsorted(rows, edges)).tolist()
     found = []
@@ -243,18 +249,6 @@ def _runs(matrix: Matrix, labels: Array, dividing: Collection[str]) -> list[Anno
     return found
 
 
-def _longest_stream(capture: Capture, rows: list[Rows]) -> tuple[Stream, Rows, bool]:
-    """With its rows, and whether all streams have just those."""
-    if not rows:
-        raise InputError("holds no CSI")
-    longest = max(range(len(rows)), key=lambda at: len(rows[at]))
-    return (
-        capture.streams[longest],
-        rows[longest],
-        all(np.array_equal(each, rows[longest]) for each in rows),
-    )
-
-
 def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
     """Of a plain array whose axes only their lengths can tell apart."""
     with suppress(InputError), open_source(path) as source:
@@ -264,20 +258,21 @@ def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
             variables = open_variables(source, options)
             shape = variables.shapes[variables.samples(options.variable).main]
             is_timed = any(variables.with_role("time", size) for size in shape)
-            return None if variables.by_packet or variables.signature.axes or is_timed else shape
+            return None if variables.by_packet or is_timed else shape
     return None
 
 
 def read_example(path: Path, options: ReadOptions, place: StackPlace) -> Capture:
     """The stack is read once for all its examples, and kept until `forget_stack`."""
-    options = replace(options, variable=place.variable)
-    return _stack(path, path.stat().st_mtime_ns, options, place.total).example(place.number)
+    options, builder = replace(options, variable=place.variable), CaptureBuilder(str(path))
+    _stack(path, path.stat().st_mtime_ns, options, place.total).decode(builder, place.number)
+    return builder.build()
 
 
 @lru_cache(maxsize=1)
 def _stack(path: Path, changed: int, options: ReadOptions, count: int) -> Matrix:
     with open_source(path) as source:
-        return Matrix(source.name, open_variables(source, options), options, count)
+        return Matrix(open_variables(source, options), options, count)
 
 
 forget_stack = _stack.cache_clear

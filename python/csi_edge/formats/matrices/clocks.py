@@ -7,17 +7,11 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.formats.matrices.programs import counts_microseconds
 from csi_edge.formats.matrices.variables import Array, Variables, plain_name
-from csi_edge.formats.times import DAY, SECOND, YEAR_2000, WrittenTime, parse_time
+from csi_edge.formats.times import DAY, SECOND, UNITS_NS, YEAR_2000, WrittenTime, parse_time
 from csi_edge.formats.values import nanoseconds
 
-_UNITS_NS = {
-    **dict.fromkeys(("s", "sec", "secs", "seconds"), SECOND),
-    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
-    **dict.fromkeys(("us", "usec", "micros", "microseconds"), 10**3),
-    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1),
-}
-_IN_MICROSECONDS = ("timestamp_low", "local_timestamp")  # of an Intel 5300 and of an ESP32
 _UNIX_SECONDS = (1e9, 4e9)  # 2001 to 2096
 _COUNTER_NS = 1000 << 32  # radios count microseconds in 32 bits
 _SECONDS = re.compile(r":\d\d:([0-5]\d)(?:[.,:](\d+))?", re.ASCII)
@@ -30,16 +24,15 @@ class Times:
     rate_hz: float | None = None
 
     def of(self, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.int64] | None]:
-        """Those of one stream's rows that have a time, and their times."""
+        """The places among one stream's rows of those that have a time, and their times."""
         if self.time_ns is None:
             ticks = np.arange(len(rows))
-            return rows, nanoseconds(ticks * (SECOND / self.rate_hz)) if self.rate_hz else None
-        rows = rows[self.time_ns[rows] != _MISSING]
-        times = self.time_ns[rows]
-        steps = np.diff(times)
-        if len(rows) and times.min() >= 0 and times.max() < _COUNTER_NS:
-            times[1:] += np.cumsum(steps < -0.99 * _COUNTER_NS) * _COUNTER_NS
-        return rows, _spread(times) if 4 * np.sum(steps == 0) > len(steps) else times
+            return ticks, nanoseconds(ticks * (SECOND / self.rate_hz)) if self.rate_hz else None
+        timed = np.flatnonzero(self.time_ns[rows] != _MISSING)
+        times = self.time_ns[rows[timed]]
+        if len(times) and times.min() >= 0 and times.max() < _COUNTER_NS:
+            times[1:] += np.cumsum(np.diff(times) < -0.99 * _COUNTER_NS) * _COUNTER_NS
+        return timed, _spread(times) if _is_coarse(times) else times
 
 
 def find_times(
@@ -51,7 +44,7 @@ def find_times(
     found: list[NDArray[np.int64]] = []
     for name in sorted(names, key=variables.texts.__contains__):
         if name not in variables.texts:
-            times = _from_numbers(name, variables.vector(name), busiest)
+            times = _from_numbers(name, variables, busiest)
         elif not any(each.max() > YEAR_2000 for each in found):
             days = [other for other in names if plain_name(other) == "date" and other != name]
             times = _from_text(name, *(variables.vector(each) for each in (*days[:1], name)))
@@ -67,18 +60,19 @@ def find_times(
             f"its times are not used: {names[0]!r} does not rise, or its unit is unclear; give "
             f"--columns time_ms={column} (or time_s, time_us, time_ns), or --packet-rate"
         )
-
-    def merit(times: NDArray[np.int64]) -> tuple[bool, bool]:
-        steps = np.diff(times[busiest])
-        return bool(4 * np.sum(steps == 0) <= len(steps)), bool(times.max() > YEAR_2000)
-
-    return Times(max(found, key=merit, default=None), rate_hz)
+    best = max(found, key=lambda t: (not _is_coarse(t[busiest]), t.max() > YEAR_2000), default=None)
+    return Times(best, rate_hz)
 
 
-def _from_numbers(name: str, column: Array, busiest: NDArray[np.bool_]) -> NDArray[np.int64] | None:
+def _is_coarse(times: NDArray[np.int64]) -> bool:
+    return bool(4 * np.sum(np.diff(times) == 0) > len(times) - 1)
+
+
+def _from_numbers(name: str, variables: Variables, busiest: Array) -> NDArray[np.int64] | None:
     words = re.sub(r"(time|stamp)([num]s)$", r"\1_\2", plain_name(name)).split("_")
-    unit_ns = next((_UNITS_NS[word] for word in words if word in _UNITS_NS), None)
-    unit_ns = 1000 if plain_name(name) in _IN_MICROSECONDS else unit_ns
+    unit_ns = next((UNITS_NS[word] for word in words if word in UNITS_NS), None)
+    unit_ns = 1000 if counts_microseconds(name, variables) else unit_ns
+    column = variables.vector(name)
     with np.errstate(all="ignore"):
         is_known = np.abs(column.astype(float)) < 2**62 / (unit_ns or 1)
         unit_ns = unit_ns or _unit_ns(column[is_known & busiest].astype(float))

@@ -7,20 +7,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from csi_edge.errors import InputError
-from csi_edge.formats.matrices.description import USUAL_WIDTHS
-from csi_edge.formats.matrices.variables import Array, Ragged, Variables, role_of
+from csi_edge.errors import InputError, brief
+from csi_edge.formats.matrices.axes import USUAL_WIDTHS
+from csi_edge.formats.matrices.variables import Array, Variables, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.tables import column_name
 from csi_edge.formats.times import parse_time
 
-SERIES_ROLES = ("csi", "phase", "real", "imag")
-UT_HAR = ReadOptions(columns="time_s=1,csi=2-91", values="db", antennas=3)
+_SERIES_ROLES = ("csi", "phase", "real", "imag")
 
 _NUMBER, _NO_LETTERS = re.compile(r"\d{1,9}"), re.compile(r"[\W\d_]+")
 _MAC = re.compile(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{12}", re.IGNORECASE)
-_CSIKIT = re.compile(r"sub_(\d{1,4})_rxtx_(\d)/(\d)")
-_WIRELESS_EYE = {"timestamp", "mac", "rssi", "frame_control"}
 _FEWEST_ROWS_FOR_A_TREND = 12
 
 
@@ -30,8 +27,8 @@ def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
         return list(names)
     given = {}
     for role, which in roles:
-        for column in column_numbers(which, names):
-            given[column] = f"{role}_{column}" if role in SERIES_ROLES else role
+        for column in _column_numbers(which, names, role):
+            given[column] = f"{role}_{column}" if role in _SERIES_ROLES else role
     taken = {role_of(role) for role, _ in roles} - {None}
     has_samples = any(role in ("csi", "real") for role, _ in roles)
     series = {at for columns in families(names).values() for at in columns} if has_samples else ()
@@ -47,25 +44,22 @@ def stated_variables(variables: Variables, options: ReadOptions) -> Variables:
     dropped = {which for _, which in roles}
     if any(role in ("csi", "real") for role, _ in roles):
         dropped.update(variables.matrices())
-    arrays: dict[str, Array | Ragged] = {
-        name: variables.load(name)
-        for name in variables.shapes
-        if name not in dropped and role_of(name) not in taken
+    arrays = {
+        n: a for n, a in variables.arrays.items() if n not in dropped and role_of(n) not in taken
     }
     for role, which in roles:
-        if which in variables.shapes:
-            arrays[role] = variables.load(which)
-            continue
-        matrix = variables.load(variables.samples(options.variable).main)
-        if not isinstance(matrix, np.ndarray) or matrix.ndim < 2:
-            raise InputError(f"has no variable {which!r}, only {', '.join(variables.shapes):.200}")
-        arrays[role] = matrix[..., column_numbers(which, [""] * matrix.shape[-1])]
+        if which in variables.arrays:
+            arrays[role] = variables.arrays[which]
+        elif role != "label" or which.isdigit():
+            matrix = variables.load(variables.samples(options.variable).main)
+            if not isinstance(matrix, np.ndarray) or matrix.ndim < 2 or not which[0].isdigit():
+                raise InputError(f"has no variable {which!r}, only {brief([*variables.arrays])}")
+            arrays[role] = matrix[..., _column_numbers(which, [""] * matrix.shape[-1], role)]
     arrays.pop("skip", None)
-    known = variables.signature, variables.by_packet, variables.skipped
-    return Variables.of(arrays, signature=known[0], by_packet=known[1], skipped=known[2])
+    return Variables(arrays, variables.by_packet, variables.skipped)
 
 
-def column_numbers(which: str, names: Sequence[str]) -> Sequence[int]:
+def _column_numbers(which: str, names: Sequence[str], role: str) -> Sequence[int]:
     """From 0, of a number or range that counts from 1, a name, or a series' name."""
     if match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", which):
         found: Sequence[int] = range(int(match[1]) - 1, int(match[2] or match[1]))
@@ -73,15 +67,15 @@ def column_numbers(which: str, names: Sequence[str]) -> Sequence[int]:
             return found
     elif (name := column_name(which)) in names:
         return [names.index(name)]
-    elif found := families(names).get(family_of(name), []):
+    elif found := families(names).get(_family_of(name), []):
         return found
-    listing = ", ".join(dict.fromkeys(filter(None, map(family_of, names))))
-    raise InputError(
-        f"has no column {which!r} among its {len(names)} ({listing or 'unnamed':.200})"
-    )
+    if role == "label":  # a model remembers the option, and new recordings have no labels
+        return []
+    listing = brief([*dict.fromkeys(filter(None, map(_family_of, names)))], 12)
+    raise InputError(f"has no column {which!r} among its {len(names)}; their names are {listing}")
 
 
-def family_of(name: str) -> str:
+def _family_of(name: str) -> str:
     return "" if name.isdigit() else _NO_LETTERS.sub("_", name).strip("_")
 
 
@@ -96,29 +90,12 @@ def _families(names: tuple[str, ...]) -> dict[str, list[int]]:
     numbers = [tuple(map(int, _NUMBER.findall(name))) for name in names]
     for column, name in enumerate(names):
         if numbers[column] and not name.startswith("unnamed:"):
-            found[family_of(name)].append(column)
+            found[_family_of(name)].append(column)
     for columns in found.values():
         # Some tools put amp_10 before amp_2. Signed tones repeat, and keep their order.
         if len({numbers[column] for column in columns}) == len(columns):
             columns.sort(key=numbers.__getitem__)
     return {name: columns for name, columns in found.items() if len(columns) > 1}
-
-
-def with_signature(names: list[str]) -> tuple[list[str], ReadOptions]:
-    """What the programs that are known by their header imply."""
-    if _WIRELESS_EYE.issubset(names):  # it adds one hour to UTC, wherever it runs
-        return ["timestamp_utc+1" if name == "timestamp" else name for name in names], ReadOptions()
-    if "local_timestamp" in names:  # an ESP32's own clock, which the reader of its logs takes too
-        others = ["skip" if role_of(name) == "time" else name for name in names]
-        others[names.index("local_timestamp")] = "time_us"
-        return others, ReadOptions()
-    matches = list(map(_CSIKIT.fullmatch, names))
-    if pairs := {(match[2], match[3]) for match in matches if match}:
-        by_antenna = [
-            m.expand(r"csi_\2_\3_\1") if m else n for m, n in zip(matches, names, strict=True)
-        ]
-        return by_antenna, ReadOptions(values="db", antennas=len(pairs))
-    return names, ReadOptions()
 
 
 def name_by_content(cells: Sequence[str], is_at_an_end: bool) -> str:

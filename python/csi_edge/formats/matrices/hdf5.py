@@ -7,8 +7,8 @@ import numpy as np
 
 from csi_edge.errors import needs_extra
 from csi_edge.formats.limits import check_values
-from csi_edge.formats.matrices.records import DEEPEST, Allowance, Unloaded
-from csi_edge.formats.matrices.variables import Array, spelt
+from csi_edge.formats.matrices.records import DEEPEST, Allowance
+from csi_edge.formats.matrices.variables import Array, Unloaded, spelt
 
 with needs_extra("tables"):
     import h5py

@@ -14,8 +14,8 @@ import numpy as np
 
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_VARIABLES
-from csi_edge.formats.matrices.records import DEEPEST, Allowance, Unloaded
-from csi_edge.formats.matrices.variables import Array
+from csi_edge.formats.matrices.records import DEEPEST, Allowance
+from csi_edge.formats.matrices.variables import Array, Unloaded
 
 _FILE_HEADER_BYTES = 128
 _ARRAY_HEADER_BYTES = 1024  # flags, shape and name fit many times over

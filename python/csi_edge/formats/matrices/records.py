@@ -4,10 +4,10 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, pairwise
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -23,29 +23,20 @@ from csi_edge.formats.limits import (
 from csi_edge.formats.matrices.variables import (
     Array,
     Ragged,
-    Shape,
     Variables,
-    plain_name,
+    divided,
     role_of,
     spelt,
+    stacked,
 )
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import Source, text_encoding
 
 _FEWEST_VALUES = 12  # in a record's list, for it to be a packet
 _PARAGRAPH_CHARACTERS = 1 << 18
-_LIST_OF_NUMBERS = re.compile(
-    r'":(?<!\\":) ?("?)(\[[-+\d.,eE ]{23,}+\])\1', re.ASCII
-)  # or in quotes
+_LIST_OF_NUMBERS = re.compile(r'":(?<!\\":) ?("?)(\[[-+\d.,eE ]{23,}+\])\1', re.ASCII)
 _RECORDS_TRIED = 200
 DEEPEST = 4
-
-
-class Unloaded(NamedTuple):
-    """An array that is read only if it is needed."""
-
-    shape: Shape
-    load: Callable[[], Array]
 
 
 class Allowance:
@@ -72,13 +63,7 @@ def holds_packets(text: str) -> bool:
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
     skipped: Counter[str] = Counter()
-    variables = from_records(_json_records(source, skipped))
-    variables.skipped += skipped
-    if any(map(_is_hex, variables.shapes)):
-        variables.signature = ReadOptions(values="imag-real")  # the bytes as an ESP32 gives them
-    if source.cut:
-        variables.problems.append("its gzip stream is cut short")
-    return variables
+    return _from_records(_json_records(source, skipped), skipped)
 
 
 def _json_records(source: Source, skipped: Counter[str]) -> Iterator[object]:
@@ -109,7 +94,7 @@ def _with_lists_parsed(text: str) -> tuple[str, json.JSONDecoder]:
     if not lists or not parsed or parsed[0] != len(lists):
         return text, json.JSONDecoder()
     ((values, lengths),) = parsed[4]
-    arrays = [values[a:b] for a, b in pairwise([0, *np.cumsum(lengths).tolist()])]
+    arrays = list(divided(values, lengths))
     marked = (f'{part}":{{"\\u0000":{number}}}' for number, part in enumerate(parts[:-1:3]))
     decoder = json.JSONDecoder(
         object_hook=lambda item: arrays[item["\0"]] if "\0" in item else item
@@ -121,23 +106,18 @@ def from_tree(tree: object, wanted: str | None) -> Variables:
     """Of dicts, lists, text and arrays. A field of a struct is named as in data.csi."""
     leaves = dict(_leaves(tree, ""))
     lists = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Variables)}
-    loaded = {n: leaf for n, leaf in leaves.items() if not isinstance(leaf, Unloaded | Variables)}
-    # A list of records takes part in the choice with the shape of its largest field.
-    shapes = {
-        name: max(leaf.shapes.values(), key=math.prod) if name in lists else leaf.shape
-        for name, leaf in leaves.items()
+    # Where each take is a struct, the wanted one's own times and labels come first.
+    take = (wanted or "").partition(".")[0]
+    names = sorted(leaves, key=lambda name: not name.startswith(f"{take}."))
+    arrays = {name: leaves[name] for name in names if name not in lists}
+    # A list of records takes part in the choice with its largest field.
+    largest = {
+        name: max(each.arrays.values(), key=lambda array: math.prod(array.shape))
+        for name, each in lists.items()
     }
-
-    def load(name: str) -> Any:
-        return loaded[name] if name in loaded else leaves[name].load()
-
-    variables = Variables(shapes, load, Variables.of(loaded).texts)
     inside = [name for name in lists if wanted and wanted.startswith(f"{name}.")]
-    chosen = inside[0] if inside else variables.samples(wanted).main if lists else ""
-    if chosen in lists:
-        return lists[chosen]
-    variables.shapes = {name: shape for name, shape in shapes.items() if name not in lists}
-    return variables
+    chosen = inside[0] if inside else lists and Variables(arrays | largest).samples(wanted).main
+    return lists.get(chosen or "") or Variables(arrays)
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -153,19 +133,19 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from _leaves(items[0], name)
         elif items and all(isinstance(item, dict) for item in items):
             if any(_is_packet(_fields(item)) for item in items):
-                yield name, from_records(items, f"{name}.")
+                yield name, _from_records(items, Counter(), f"{name}.")
         elif items and all(isinstance(item, str) for item in items):
             yield name, np.array(items, object)
         elif items and all(isinstance(item, np.ndarray) for item in items):
-            yield name, Ragged.of_items([i.squeeze() if i.ndim == 2 else i for i in items])
+            yield name, stacked([i.squeeze() if i.ndim == 2 else i for i in items])
     elif value is not None:
         yield name, value
 
 
-def from_records(records: Iterable[object], prefix: str = "") -> Variables:
+def _from_records(records: Iterable[object], skipped: Counter[str], prefix: str = "") -> Variables:
     """Records without samples are other messages. A field that a record lacks is NaN or empty."""
     columns: dict[str, dict[int, Any]] = defaultdict(dict)
-    count, size, skipped = 0, 0, Counter[str]()
+    count, size = 0, 0
     for fields in chain.from_iterable(map(_packets_of, records)):
         if not _is_packet(fields):
             skipped["log lines"] += 1
@@ -181,22 +161,10 @@ def from_records(records: Iterable[object], prefix: str = "") -> Variables:
     if not count:
         raise InputError("holds no record with a list of samples")
     check_values((count, len(columns)))
-    is_atheros = "num_tones" in map(plain_name, columns)
-    arrays = {}
-    for name, values in columns.items():
-        in_us = is_atheros and name == "timestamp"
-        column = _column(values, count)
-        if (
-            role_of(name) in ("time", "rssi")
-            and isinstance(column, np.ndarray)
-            and column.dtype == object
-        ):
-            with suppress(ValueError):  # numbers in quotes
-                column = column.astype(float)
-        arrays[prefix + name + "_us" * in_us] = column
+    arrays = {prefix + name: _column(name, values, count) for name, values in columns.items()}
     # A record with a whole matrix is an example, not a packet.
     by_packet = all(sum(n >= _FEWEST_VALUES for n in a.shape[1:]) < 2 for a in arrays.values())
-    return Variables.of(arrays, by_packet=by_packet, skipped=skipped)
+    return Variables({**arrays}, by_packet, skipped)
 
 
 def _packets_of(record: object) -> list[dict[str, Any]]:
@@ -216,7 +184,7 @@ def _fields(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         kind = type(value)
         if kind is dict and prefix.count(".") < DEEPEST:
             fields |= _fields(value, f"{prefix}{key}.")
-        elif kind is list or kind is np.ndarray or (kind is str and _is_hex(key)):
+        elif kind is list or kind is np.ndarray or (kind is str and key.lower().endswith("hex")):
             if (array := _as_array(value)) is not None:
                 fields[prefix + key] = array.item() if array.size == 1 else array
         elif kind is str or kind is float or (kind is int and abs(value) < 2**63):
@@ -237,20 +205,17 @@ def _as_array(value: Any) -> Array | None:
     return array
 
 
-def _is_hex(name: str) -> bool:
-    return name.lower().endswith("hex")
-
-
 def _is_packet(fields: dict[str, object]) -> bool:
     return any(type(v) is np.ndarray and v.size >= _FEWEST_VALUES for v in fields.values())
 
 
-def _column(values: dict[int, Any], count: int) -> Array | Ragged:
+def _column(name: str, values: dict[int, Any], count: int) -> Array | Ragged:
     items = [values.get(number) for number in range(count)]
     if any(isinstance(item, np.ndarray) for item in items):
-        return Ragged.of_items([i if isinstance(i, np.ndarray) else np.empty(0) for i in items])
+        return stacked([i if isinstance(i, np.ndarray) else np.empty(0) for i in items])
     if all(isinstance(item, int) for item in items):
         return np.array(items, np.int64)
-    if all(isinstance(item, int | float | None) for item in items):
-        return np.array(items, float)
+    if role_of(name) in ("time", "rssi") or not any(isinstance(item, str) for item in items):
+        with suppress(ValueError):  # those two may be numbers in quotes, or else dates
+            return np.array(items, float)
     return np.array(["" if item is None else spelt(item) for item in items], object)

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from pathlib import PurePath
 
 import numpy as np
 
 from csi_edge._packets import parse_table
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_LINE_CHARACTERS, MAX_TABLE_COLUMNS, check_values
-from csi_edge.formats.matrices import columns
-from csi_edge.formats.matrices.variables import Array, Ragged, Variables, role_of
+from csi_edge.formats.matrices import columns, programs
+from csi_edge.formats.matrices.variables import Array, Ragged, Variables, divided, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import (
@@ -39,7 +38,6 @@ _ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPA
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
 _NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|complex)\d+\(")  # as NumPy 2 prints one in a list
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
-_UT_HAR_FILE = re.compile(r"input_.*\.csv|.*\.dat\.csv")
 
 
 @dataclass(frozen=True)
@@ -74,16 +72,11 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
         raise InputError("holds no rows of numbers")
     if len(head.kinds) > MAX_TABLE_COLUMNS:
         raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
-    names, signature = columns.with_signature(_names(head))
-    if not head.header and head.kinds == "n" * 181 and not options.columns:
-        signature = _ut_har(source.name, head)
-    stating = options if options.columns else signature
-    names = columns.stated(names, stating)
+    names, signature = programs.of_table(source.name, _names(head), options)
+    names = columns.stated(names, options if options.columns else signature)
     body = start.split("\n", head.body[0].line - 1)[-1]
     variables = _read(_without_totals(chain([body], paragraphs)), head, names)
     variables.signature = signature
-    if source.cut:
-        variables.problems.append("its gzip stream is cut short")
     return variables
 
 
@@ -200,17 +193,6 @@ def _names(head: _Head) -> list[str]:
     return names
 
 
-def _ut_har(name: str, head: _Head) -> ReadOptions:
-    """Its converter writes a time, 90 amplitudes in dB and 90 phases, under no header."""
-    if _UT_HAR_FILE.fullmatch(PurePath(name).name):
-        return columns.UT_HAR
-    raise InputError(
-        "has 181 unnamed columns, as UT-HAR has; for a time, 3 x 30 amplitudes in dB and their "
-        f"phases give --columns {columns.UT_HAR.columns} --values db --antennas 3 (leave out the "
-        "second option for linear amplitudes), and for 180 subcarriers --columns time=1,csi=2-181"
-    )
-
-
 def _without_totals(paragraphs: Iterator[str]) -> Iterator[tuple[str, bool]]:
     """Each paragraph, and whether it is the last. That one loses a few rows of totals."""
     text = next(paragraphs)
@@ -249,49 +231,42 @@ def _read(paragraphs: Iterator[tuple[str, bool]], head: _Head, names: list[str])
             f"CSI; name it with --columns csi={f'{free[0]}-{free[-1]}' if free else 'FIRST-LAST'}"
         )
     uses = bytearray(len(names))
-    for column in chain(*series.values()):
-        uses[column] = _SAMPLE
-    for name, column in singles.items():
-        is_text = kinds[column] in "tg" or role_of(name) in _NAMING
-        uses[column] = _LIST if kinds[column] == "l" else _TEXT if is_text else _NUMBER
-    leading = [] if head.header else series.get("", [])[:_LEADING_COLUMNS]
-    for column in leading:
-        uses[column] |= _NUMBER  # a time needs more digits than a sample has
-    parsed = _Parsed(paragraphs, head, bytes(uses))
+    for at in chain(*series.values()):
+        uses[at] = _SAMPLE
+    for name, at in singles.items():
+        is_text = kinds[at] in "tg" or role_of(name) in _NAMING
+        uses[at] = _LIST if kinds[at] == "l" else _TEXT if is_text else _NUMBER
+    width = 0 if head.header else len(series.get("", []))
+    leading = series.get("", [])[: _LEADING_COLUMNS if width > 6 else width > 2]
+    for at in leading:
+        uses[at] |= _NUMBER  # a time needs more digits than a sample has
+    samples, others, skipped = _parse(paragraphs, head, uses)
+    places = np.cumsum(np.frombuffer(uses, np.uint8) & _SAMPLE) - 1
 
-    arrays: dict[str, Array | Ragged] = {name: parsed.column(at) for name, at in singles.items()}
-    if not head.header:
-        _name_numbers(arrays, parsed, series.get("", []), leading)
-    arrays |= {name or "columns": parsed.samples(each) for name, each in series.items()}
+    def matrix(of: list[int]) -> Array:
+        in_order = (np.diff(places[of]) == 1).all()
+        return samples[:, slice(places[of[0]], places[of[-1]] + 1) if in_order else places[of]]
+
+    arrays = {name: others[at] for name, at in singles.items()}
+    unnamed = series.get("", [])
+    beside_a_list = [at for name, at in singles.items() if name.startswith("column ")]
+    for at in () if head.header else beside_a_list + leading:
+        neighbour = matrix(unnamed[-2:-1])[:, 0].real if unnamed else None
+        is_numeric = isinstance(column := others[at], np.ndarray) and column.dtype == float
+        if role := is_numeric and columns.name_by_trend(np.asarray(column), neighbour):
+            # A time keeps its column's number, for the option that gives its unit.
+            arrays.setdefault(f"time in column {at + 1}" if role == "time" else role, column)
+            del unnamed[:1]
+        elif unnamed:
+            break
+    if unnamed and not head.header:
+        columns.refuse_unnamed_labels(matrix(unnamed), unnamed[0] + 1)
+    arrays |= {name or "columns": matrix(each) for name, each in series.items()}
     if is_long:
         arrays = _by_packet(arrays, list(series))
     by_packet = list(series) != [""] or any(map(role_of, arrays))
     first = min(chain(*series.values()), default=0) + 1
-    return Variables.of(arrays, by_packet=by_packet, first_column=first, skipped=parsed.skipped)
-
-
-def _name_numbers(
-    arrays: dict[str, Array | Ragged], parsed: "_Parsed", series: list[int], leading: list[int]
-) -> None:
-    """Find the times and RSSI among unnamed numbers, and take them out of `series`."""
-    for name, column in list(arrays.items()):
-        if not name.startswith("column ") or isinstance(column, Ragged) or column.dtype != float:
-            continue
-        if role := columns.name_by_trend(column, None):
-            arrays.setdefault(_found_in(role, name), column)
-    for at in leading if len(series) > 2 * _LEADING_COLUMNS else leading[:1] * (len(series) > 2):
-        values = parsed.numbers(at)
-        if not (role := columns.name_by_trend(values, parsed.samples(series[-3:])[:, 1].real)):
-            break
-        arrays.setdefault(_found_in(role, f"column {at + 1}"), values)
-        series.remove(at)
-    if series:
-        columns.refuse_unnamed_labels(parsed.samples(series), series[0] + 1)
-
-
-def _found_in(role: str, column: str) -> str:
-    """A time keeps its column's number, for the option that gives its unit."""
-    return f"time in {column}" if role == "time" else role
+    return Variables({**arrays}, by_packet, skipped, first)
 
 
 def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str, Array | Ragged]:
@@ -307,66 +282,52 @@ def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str
         raise InputError("has a row for each subcarrier; sort its rows by time and then subcarrier")
     lengths = np.diff(np.r_[starts, len(tones)])
     return {
-        name: Ragged.of_lengths(column.reshape(-1), lengths) if name in series else column[starts]
+        name: divided(column.reshape(-1), lengths) if name in series else column[starts]
         for name, column in rows.items()
     }
 
 
-class _Parsed:
-    """The columns that `uses` asks for. Rows of another length are left out and counted."""
-
-    def __init__(self, paragraphs: Iterator[tuple[str, bool]], head: _Head, uses: bytes) -> None:
-        self._uses = np.frombuffer(uses, np.uint8)
-        self.skipped: Counter[str] = Counter()
-        mark = find_decimal_mark(head.body, head.separator)
-        _refuse_odd_numbers(head, uses, mark)
-        shape = head.separator, mark, uses, head.fewest_cells
-        samples, numbers, self._texts = [], [], list[str]()
-        self._lists: list[list[tuple[Array, Array]]] = []
-        is_complex, unread, self._rows, size = False, "", 0, 0
-        for text, is_last in paragraphs:
-            text = unread + text
-            is_last = is_last or len(unread) > MAX_LINE_CHARACTERS
-            while not (parsed := parse_table(text, *shape, is_complex, is_last)):
-                is_complex = True
-            rows, new_samples, new_numbers, texts, lists, damaged, wordy, unread = parsed
-            kind = np.complex64 if is_complex else np.float32
-            samples.append(new_samples.view(kind))
-            numbers.append(new_numbers)
-            self._texts += texts
-            self._lists.append([(values.view(kind), lengths) for values, lengths in lists])
-            self.skipped.update({"damaged rows": damaged, "log lines": wordy})
-            self._rows += rows
-            size += len(samples[-1]) + len(new_numbers) + len(texts) + sum(len(v) for v, _ in lists)
-            check_values((size,))
-        if not self._rows:
-            raise InputError("holds no whole row of numbers")
-        self._samples = np.concatenate(samples).reshape(self._rows, -1)
-        self._numbers = np.concatenate(numbers).reshape(self._rows, -1)
-
-    def samples(self, columns: list[int]) -> Array:
-        places = (np.cumsum(self._uses & _SAMPLE) - 1)[columns]
-        in_order = (np.diff(places) == 1).all()
-        return self._samples[:, slice(places[0], places[-1] + 1) if in_order else places]
-
-    def numbers(self, column: int) -> Array:
-        return self._numbers[:, self._place(column, _NUMBER)]
-
-    def column(self, column: int) -> Array | Ragged:
-        if self._uses[column] == _NUMBER:
-            return self.numbers(column)
-        if self._uses[column] == _TEXT:
-            width = self._place(len(self._uses), _TEXT)
-            return np.array(self._texts[self._place(column, _TEXT) :: width], object)
-        parts = (lists[self._place(column, _LIST)] for lists in self._lists)
-        values, lengths = map(np.concatenate, zip(*parts, strict=True))
-        return Ragged.of_lengths(values, lengths)
-
-    def _place(self, column: int, use: int) -> int:
-        return int(np.count_nonzero(self._uses[:column] & use))
+def _parse(
+    paragraphs: Iterator[tuple[str, bool]], head: _Head, uses: bytearray
+) -> tuple[Array, dict[int, Array | Ragged], Counter[str]]:
+    """The samples, the other columns by number, and the counts of the rows that are left out."""
+    mark = find_decimal_mark(head.body, head.separator)
+    _refuse_odd_numbers(head, uses, mark)
+    shape = head.separator, mark, bytes(uses), head.fewest_cells
+    samples, numbers, texts, lists, skipped = [], [], list[str](), [], Counter[str]()
+    is_complex, unread, rows, size = False, "", 0, 0
+    for text, is_last in paragraphs:
+        is_last = is_last or len(unread) > MAX_LINE_CHARACTERS
+        while not (parsed := parse_table(unread + text, *shape, is_complex, is_last)):
+            is_complex = True
+        count, new_samples, new_numbers, new_texts, new_lists, damaged, wordy, unread = parsed
+        kind = np.complex64 if is_complex else np.float32
+        samples.append(new_samples.view(kind))
+        numbers.append(new_numbers)
+        texts += new_texts
+        lists.append([(values.view(kind), lengths) for values, lengths in new_lists])
+        skipped.update({"damaged rows": damaged, "log lines": wordy})
+        rows += count
+        size += len(samples[-1]) + len(new_numbers) + len(new_texts)
+        size += sum(len(values) for values, _ in lists[-1])
+        check_values((size,))
+    if not rows:
+        raise InputError("holds no whole row of numbers")
+    kept: dict[int, Iterable[Array | Ragged]] = {
+        _NUMBER: np.concatenate(numbers).reshape(rows, -1).T,
+        _TEXT: np.array(texts, object).reshape(rows, -1).T,
+        _LIST: (
+            divided(*map(np.concatenate, zip(*parts, strict=True)))
+            for parts in zip(*lists, strict=True)
+        ),
+    }
+    others: dict[int, Array | Ragged] = {}
+    for use, found in kept.items():
+        others.update(zip(np.flatnonzero(np.array(uses) & use).tolist(), found, strict=True))
+    return np.concatenate(samples).reshape(rows, -1), others, skipped
 
 
-def _refuse_odd_numbers(head: _Head, uses: bytes, decimal_mark: str) -> None:
+def _refuse_odd_numbers(head: _Head, uses: bytearray, decimal_mark: str) -> None:
     """They would count as missing values, or turn a column of samples into one of text."""
     other_mark = "." if decimal_mark == "," else ","
     is_numeric = [

@@ -1,18 +1,21 @@
 """A file's content as named arrays, whether it is a table, JSON or NumPy's or MATLAB's."""
 
+import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import permutations
+from functools import cached_property, lru_cache
+from itertools import pairwise, permutations
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.errors import InputError
+from csi_edge.formats.limits import check_values
 from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.source import reporting_damage
 from csi_edge.formats.tables import LABEL_NAMES
 
 Array: TypeAlias = NDArray[Any]
@@ -30,7 +33,8 @@ _ROLES = {
     "spatial_stream": "spatial_stream|spatial",
     "subcarrier": "(sub_?carrier|tone|sc)(_(index|idx|id|number))?",
     # A column called motion tends to hold a detector's score.
-    "label": "|".join(name for name in LABEL_NAMES if name != "motion"),
+    "label": "|".join(name for name in LABEL_NAMES if name != "motion")
+    + r"|(\w+_)?(activity|action|gesture|class)_(labels?|name)",
 }
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 LABEL_WORDS = {"y", "label", "labels", "target", "targets", "annotation", "annotations", "lbl"}
@@ -43,43 +47,28 @@ _PHASE_NAME = re.compile(r"phase|angle|(^|_)(p|ph|pha|arg)s?$")
 _PART_NAMES = [("real", "imag"), ("real", "imaginary"), ("re", "im"), ("i", "q")]
 
 
-class Ragged:
-    """Packets or examples that differ in shape, in one block for each shape."""
+class Ragged(list[Array]):
+    """Packets or examples that differ in shape. `shape` is as if all had the commonest."""
 
-    def __init__(self, blocks: list[tuple[NDArray[np.intp], Array]], count: int) -> None:
-        self.blocks = sorted(blocks, key=lambda block: -len(block[0]))  # (item numbers, values)
-        self.shape: Shape = (count, *self.blocks[0][1].shape[1:])
+    dtype = np.dtype(float)
 
-    @classmethod
-    def of_items(cls, items: Sequence[Array]) -> "Array | Ragged":
-        numbers = defaultdict(list)
-        for number, item in enumerate(items):
-            numbers[item.shape].append(number)
-        blocks = [(np.array(each), np.array([items[n] for n in each])) for each in numbers.values()]
-        return cls(blocks, len(items)) if len(blocks) > 1 else blocks[0][1]
+    @cached_property
+    def shape(self) -> Shape:
+        return len(self), *Counter(item.shape for item in self).most_common(1)[0][0]
 
-    @classmethod
-    def of_lengths(cls, values: Array, lengths: NDArray[np.int64]) -> "Array | Ragged":
-        """`values` holds the items one after the other."""
-        if lengths.min() == lengths.max():
-            return values.reshape(len(lengths), -1)
-        starts, blocks = np.cumsum(lengths) - lengths, []
-        for numbers in groups_of(lengths):
-            windows = np.lib.stride_tricks.sliding_window_view(values, int(lengths[numbers[0]]))
-            blocks.append((numbers, windows[starts[numbers]]))
-        return cls(blocks, len(lengths))
-
-    def item(self, number: int) -> Array:
-        for numbers, values in self.blocks:
-            if number in numbers[(at := int(np.searchsorted(numbers, number))) : at + 1]:
-                return np.asarray(values[at])
-        raise IndexError(number)
+    def usual(self) -> Array:
+        return np.array([item for item in self if item.shape == self.shape[1:]])
 
 
-def groups_of(codes: Array) -> list[NDArray[np.intp]]:
-    """The places of each value, in rising order."""
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+def stacked(items: Sequence[Array]) -> Array | Ragged:
+    return np.array(items) if len({item.shape for item in items}) == 1 else Ragged(items)
+
+
+def divided(values: Array, lengths: Array) -> Array | Ragged:
+    """`values` holds the items one after the other."""
+    if lengths.min() == lengths.max():
+        return values.reshape(len(lengths), -1)
+    return Ragged(values[a:b] for a, b in pairwise([0, *np.cumsum(lengths).tolist()]))
 
 
 def numbered(column: Array) -> NDArray[np.intp]:
@@ -124,25 +113,37 @@ class CsiNames(NamedTuple):
     phase: str | None = None
 
 
+class Unloaded(NamedTuple):
+    """An array that is read only if it is needed, and only while its file is open."""
+
+    shape: Shape
+    load: Callable[[], Array]
+    dtype: np.dtype[Any] = np.dtype(float)  # tells only numbers from text
+
+
 @dataclass
 class Variables:
-    shapes: dict[str, Shape]
-    load: Callable[[str], "Array | Ragged"]
-    texts: set[str] = field(default_factory=set)  # the names of those that hold no numbers
-    signature: ReadOptions = field(default_factory=ReadOptions)  # what the writing program implies
+    arrays: dict[str, Array | Ragged | Unloaded]
     by_packet: bool = False  # whether the first axis is known to count packets
-    first_column: int | None = None  # in a table, the number of the samples' first column, from 1
-    pickled: list[str] = field(default_factory=list)  # the names of those that are not read
     skipped: Counter[str] = field(default_factory=Counter)
-    problems: list[str] = field(default_factory=list)
+    first_column: int | None = None  # in a table, the number of the samples' first column, from 1
+    signature: ReadOptions = field(default_factory=ReadOptions)  # what the writing program implies
+    pickled: Sequence[str] = ()  # the names of those that are not read
 
-    @classmethod
-    def of(cls, arrays: dict[str, "Array | Ragged"], **known: Any) -> "Variables":
-        texts = {
-            n for n, a in arrays.items() if isinstance(a, np.ndarray) and a.dtype.kind in "OUS"
-        }
-        shapes = {name: array.shape for name, array in arrays.items()}
-        return cls(shapes, arrays.__getitem__, texts, **known)
+    def __post_init__(self) -> None:
+        self.shapes = {name: array.shape for name, array in self.arrays.items()}
+        self.texts = {name for name, array in self.arrays.items() if array.dtype.kind in "OUS"}
+        self._loaded = 0
+
+    def load(self, name: str) -> Array | Ragged:
+        if isinstance(array := self.arrays[name], Unloaded):
+            check_values(array.shape)
+            self._loaded += math.prod(array.shape)
+            check_values((self._loaded // 2,))  # two matrices may be the parts of one
+            with reporting_damage():
+                array = array.load()
+            self.arrays[name] = array = array.view(np.uint8) if array.dtype == bool else array
+        return array
 
     def matrices(self) -> list[str]:
         first = 1 if self.by_packet or self.first_column else 0  # there one packet is enough
