@@ -87,6 +87,11 @@ def _fields(file: "ExportedFile") -> dict[str, object]:
     }
 
 
+def _bound(name: str, value: float) -> str:
+    figure = f"{value:g}" if name == "max_logit_difference" else f"{value:.1%}"
+    return f"{name.replace('_', ' ')} {figure}"
+
+
 def _print_table(export: "Export") -> None:
     first = export.files[0]
     scored = f"accuracy on the {first.scores.scored_windows} {export.scored_on} windows"
@@ -107,8 +112,8 @@ def _print_table(export: "Export") -> None:
     print_table(("file", "precision", "size", *SCORE_HEADER, "check"), rows)
     print()
     for precision, limits in {f.description.precision: _limits(f) for f in export.files}.items():
-        bounds = (f"{name.replace('_', ' ')} {value:.3g}" for name, value in limits.items())
-        print(f"Tolerance for {precision}: {', '.join(bounds)}")
+        bounds = ", ".join(_bound(name, value) for name, value in limits.items())
+        print(f"Tolerance for {precision} on {first.scores.windows} windows: {bounds}")
     for file in export.files:
         for note in filter(None, (file.description.quantization, *file.failures)):
             print(printable(f"{file.path}: {note}"))

@@ -81,10 +81,12 @@ def _print_outcome(finished: "Run", origin: "Run | None") -> None:
     from csi_edge.training.metrics import wilson_interval
 
     summary, about = finished.summary(), finished.description
+    kept, epochs = summary["best_epoch"], summary["epochs"]
+    course = f"{epochs} epochs" if kept == epochs else f"kept epoch {kept} of {epochs}"
     print(
         f"{printable(about.model)}, {about.parameters:,} parameters, trained on "
         f"{len(about.split.train)} {'simulated ' * about.simulated}windows of "
-        f"{about.spec.window}; kept epoch {summary['best_epoch']} of {summary['epochs']}"
+        f"{about.spec.window}; {course}"
     )
     if about.unused_windows:
         print(f"{about.unused_windows} windows share packets with held-out ones, and were not used")

@@ -75,7 +75,7 @@ def describe_events(spec: InputSpec) -> str:
     habits = {"durations": sequence.durations, "order": sequence.successors}
     learnt = " and ".join(name for name, habit in habits.items() if habit)
     return (
-        "events: training showed no rests between motions, so the sliding window's labels are "
-        f"decoded{f' with the {learnt} of the classes in training' if learnt else ''}; each is "
-        f"reported about {delay} after its end{no_events}"
+        "events: no rests stand out from the motions in this signal, so the sliding window's "
+        f"labels are decoded{f' with the {learnt} of the classes in training' if learnt else ''}; "
+        f"each is reported about {delay} after its end{no_events}"
     )

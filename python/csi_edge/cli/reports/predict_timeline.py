@@ -10,6 +10,7 @@ from csi_edge.datasets.unlabelled import Refusal, refusing
 from csi_edge.errors import blaming
 from csi_edge.live.timeline import describe
 from csi_edge.runtime import Model
+from csi_edge.runtime.container import TAUGHT
 from csi_edge.streams.recording import Timeline
 
 
@@ -25,12 +26,12 @@ def print_timelines(
             timeline.windows(model.spec)  # refuses a recording that is too short for an answer
             found.append({"file": files[0], **describe(model, timeline.recording, settings)})
             if not args.json:
-                _print_timeline(found[-1], is_first=len(found) == 1)
+                _print_timeline(found[-1], len(found) == 1, model.description.model == TAUGHT)
     if args.json and found:
         print_json({"timelines": found})
 
 
-def _print_timeline(found: dict[str, Any], is_first: bool) -> None:
+def _print_timeline(found: dict[str, Any], is_first: bool, judged: bool) -> None:
     events, unit = found["events"], found["unit"]
     digits = 1 if unit == "s" else 0
 
@@ -67,20 +68,21 @@ def _print_timeline(found: dict[str, Any], is_first: bool) -> None:
         print()
         print_table(["class", "count", f"duration ({unit})", f"cycle ({unit})", "min", "max"], rows)
     if events or deviations or found["totals"]["unknowns"]:
-        print("\n" + printable("; ".join(_totals(found["totals"], unit, digits))))
+        print("\n" + printable("; ".join(_totals(found["totals"], unit, digits, judged))))
     for each in messages:
         if each["type"] == "drift":
             differences = "; ".join(each["differences"]) or "as in training again"
             print(f"\nfrom {spell(each['time'])} {unit}: {printable(differences)}")
 
 
-def _totals(totals: dict[str, Any], unit: str, digits: int) -> Iterator[str]:
+def _totals(totals: dict[str, Any], unit: str, digits: int, judged: bool) -> Iterator[str]:
     def counted(name: str) -> str:
         return f"{totals[name]} {name if totals[name] != 1 else name[:-1]}"
 
     kinds = ", ".join(f"{count} {kind}" for kind, count in totals["deviations_by_kind"].items())
-    deviations = counted("deviations") + f" ({kinds})" * bool(kinds)
-    yield f"{counted('cycles')}, {deviations}, {counted('unknowns')}"
+    # Only a taught model judges cycles, and "0 deviations" would vouch for them.
+    deviations = [counted("deviations") + f" ({kinds})" * bool(kinds)] * judged
+    yield ", ".join([counted("cycles"), *deviations, counted("unknowns")])
     share = f" ({totals['running'] / totals['recorded']:.0%})" if totals["recorded"] else ""
     yield f"running for {totals['running']:.{digits}f} {unit}{share}"
     if totals["cycle"]:

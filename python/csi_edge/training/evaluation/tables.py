@@ -31,7 +31,7 @@ def overview(results: Sequence[ModelResult]) -> TextTable:
         for result in results
     ]
     return TextTable(
-        ["model", "parameters", "accuracy", "precision", "recall", "F1", "latency, ms"], rows
+        ["model", "parameters", "accuracy", "precision", "recall", "F1", "PyTorch ms"], rows
     )
 
 
