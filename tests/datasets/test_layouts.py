@@ -78,6 +78,13 @@ def test_two_levels_that_could_be_the_classes(tmp_path, load):
     assert [load(tmp_path, pattern=p).labels for p in patterns] == [("al", "bo"), ("x", "y")]
 
 
+def test_days_and_people_leave_the_classes_open(tmp_path, load):
+    """As in Widar 3.0, whose gestures are in the files' names."""
+    write_all(tmp_path, "20181109/user1/user1-1-r1.pcap", "20181115/user2/user2-1-r1.pcap")
+    with pytest.raises(InputError, match="could be folders"):
+        load(tmp_path)
+
+
 def test_train_and_test_are_no_classes(tmp_path, load):
     with pytest.raises(InputError, match="have no labels"):
         load(write_all(tmp_path, "train/1.pcap", "test/1.pcap"))

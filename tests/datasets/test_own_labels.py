@@ -249,6 +249,12 @@ def test_a_position_is_no_label(tmp_path, load, other):
     assert load(tmp_path).layout == "folders"
 
 
+def test_flattened_examples_are_no_packets(tmp_path, load):
+    np.savez(tmp_path / "a.npz", X=STACK.reshape(12, -1), y=np.arange(12) // 6)
+    with pytest.raises(InputError, match="rows of 1200 values may be whole examples"):
+        load(tmp_path)
+
+
 def test_shuffled_rows_are_refused(tmp_path, load):
     write_log(tmp_path / "all.csv", np.arange(200) % 3)
     with pytest.raises(InputError, match="rows are shuffled"):

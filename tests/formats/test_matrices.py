@@ -209,6 +209,7 @@ def zipped(content):
         (saved(np.save, AMPLITUDE.astype(object)), {}, "no array of numbers"),
         (saved(np.savez, a=CSI, b=CSI), {}, r"a \(20, 14\), b .* --variable"),
         (saved(np.savez, a=CSI), {"variable": "b"}, "no numeric variable 'b'"),
+        (saved(np.savez, CSIphase=AMPLITUDE % 6), {}, "phases alone, in CSIphase"),
         (saved(np.savez, a=CSI)[:-30], {}, "damaged or cut"),
         (claiming((10**6, 10**6)), {}, "past the limit"),
         (zipped(claiming((10**6, 10**6))), {}, "past the limit"),

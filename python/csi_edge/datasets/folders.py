@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -23,13 +23,14 @@ _GROUP_FOLDER = re.compile(
     r"|(?P<day>(mon|tues|wednes|thurs|fri|satur|sun)day|20[0-9]{2}[-_.]?[01][0-9][-_.]?[0-3][0-9])",
     re.IGNORECASE,
 )
-_RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-9])", re.IGNORECASE)
+RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-9])", re.IGNORECASE)
 
 
-def label_by_folder(root: Path, files: list[Path], left_out: list[str]) -> list[Entry]:
+def label_by_folder(root: Path, files: Iterable[Path], left_out: list[str]) -> list[Entry]:
     """The class is the first level of folders at which the recordings differ, groups aside."""
-    recordings = [path for path in files if path.parent != root]
-    loose = [path for path in files if path.parent == root]
+    below = {path: path.parts[len(root.parts) :] for path in files}
+    recordings = [path for path in below if below[path][1:]]
+    loose = [path for path in below if not below[path][1:]]
     no_labels = InputError(
         f"{root}: its recordings have no labels; put them in a folder for each class, "
         "or give --pattern or --manifest"
@@ -42,18 +43,20 @@ def label_by_folder(root: Path, files: list[Path], left_out: list[str]) -> list[
         left_out.append(
             f"{root}: {len(loose)} recordings are in no class's folder, such as {loose[0].name}"
         )
-    receivers = _receivers_in_paths([str(path.relative_to(root)) for path in recordings])
+    receivers = _receivers_in_paths(["/".join(below[path]) for path in recordings])
     folders = [
-        [name for name in path.relative_to(root).parts[:-1] if name != receiver] or [str(receiver)]
+        [name for name in below[path][:-1] if name != receiver] or [str(receiver)]
         for path, receiver in zip(recordings, receivers, strict=True)
     ]
     levels = list(zip(*folders, strict=False))
     varying = [at for at, names in enumerate(levels) if len(set(names)) > 1] or [len(levels) - 1]
-    groups = {at: field for at in varying if (field := _group_field(levels[at]))}
-    level, *inner = [at for at in varying if at not in groups] or [
-        next((at for at in varying if groups[at] != "split"), len(levels) - 1)
-    ]
-    if inner and _are_crossed(levels[level], levels[inner[0]]):
+    groups = {at: field for at in varying if (field := group_field(levels[at]))}
+    level, *inner = (
+        [at for at in varying if at not in groups]
+        or [at for at in varying if groups[at] != "split"]
+        or [len(levels) - 1]
+    )
+    if inner and (level in groups or _are_crossed(levels[level], levels[inner[0]])):
         outside, between = "*/" * (len(levels) - 1 - inner[0]) + "*", "*/" * (inner[0] - level - 1)
         raise InputError(
             f"{root}: the classes could be folders such as {levels[level][0]}, or such as "
@@ -75,7 +78,7 @@ def label_by_folder(root: Path, files: list[Path], left_out: list[str]) -> list[
     ]
 
 
-def _group_field(folders: Sequence[str]) -> str | None:
+def group_field(folders: Sequence[str]) -> str | None:
     """The field of folders such as train and test, user1 and user2, or monday and tuesday."""
     if len(set(map(split_name, set(folders))) - {None}) == len(set(folders)):
         return "split"
@@ -96,15 +99,18 @@ def _receivers_in_paths(paths: list[str]) -> Sequence[str | None]:
 
     Taken as recordings of their own, two views of one motion could fall on both sides of a split.
     """
-    found = [match[0] for path in paths if (match := _RECEIVER.search(path))]
+    found = [match[0] for path in paths if (match := RECEIVER.search(path))]
     takes = Counter(path.replace(name, "") for path, name in zip(paths, found, strict=False))
     paired = sum(count for count in takes.values() if count > 1)
     return found if len(found) == len(paths) and 2 * paired > len(paths) else [None] * len(paths)
 
 
-def recordings_among(files: Sequence[Path]) -> list[Path]:
-    """The files that hold CSI, and those that look as if they should, to be named as damaged."""
-    known = {path for path in files if path.exists() and sniff(path)}
+def recordings_among(files: Sequence[Path]) -> dict[Path, str | None]:
+    """The format of each file that holds CSI. Those that only look as if they should have None,
+    and will be named as damaged."""
+    formats = {path: sniff(path) for path in files}
+    if len(known := [path for path in files if formats[path]]) == len(files):
+        return formats
     sizes: dict[str, list[int]] = defaultdict(list)
     for path in known:
         sizes[path.suffix.lower()].append(path.stat().st_size)
@@ -123,12 +129,12 @@ def recordings_among(files: Sequence[Path]) -> list[Path]:
         and (path.parent not in folders or path.suffix.lower() not in _SHARED_SUFFIXES)
     )
     least = {suffix: 0.0 for suffix, n in strangers.items() if n > 2 * len(known) > 0} | least
-    return [
-        path
-        for path in files
-        if path in known
+    return {
+        path: format
+        for path, format in formats.items()
+        if format
         or (
             path.suffix.lower() in least
             and (path.stat().st_size if path.exists() else 0) >= least[path.suffix.lower()]
         )
-    ]
+    }

@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -28,7 +29,7 @@ from csi_edge.formats.capture import receiver_order
 Layout = Literal["manifest", "pattern", "RoboFiSense", "RoboMNIST", "files", "folders"]
 
 MAX_FILES = 1_000_000
-_HIDDEN = re.compile(r"\.|~\$|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN)$")
+HIDDEN = re.compile(r"\.|~\$|(__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN)$")
 _TREES: dict[Layout, re.Pattern[str]] = {
     "RoboFiSense": re.compile(
         r"(?:/(?P<location>Loc\d+))?/(?P<label>[^/]+)/(?P<speed>V\d+)/[^/]+_csi\.(?:cmplx|dat)$"
@@ -84,8 +85,8 @@ def list_files(root: Path) -> list[Path]:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not _HIDDEN.match(name))
-        paths = (Path(folder, name) for name in names if not _HIDDEN.match(name))
+        subfolders[:] = sorted(name for name in subfolders if not HIDDEN.match(name))
+        paths = map(Path(folder).joinpath, filterfalse(HIDDEN.match, names))
         files += [path for path in paths if path.is_file() or not path.exists()]
         if len(files) > MAX_FILES:
             raise InputError(f"{root}: holds more than {MAX_FILES:,} files")
@@ -112,7 +113,7 @@ def _label_without_pattern(
     nearby = files if data.is_dir() else neighbours(data)
     label_files = {} if manifest else pair_label_files(root, nearby)
     paired = set(label_files.values())
-    files = [path for path in files if path not in paired]
+    files = [path for path in files if path not in paired] if paired else files
     manifests = [manifest] if manifest else find_manifests(root, files)
     if not any(path.parent == root or path == manifest for path in manifests):
         for layout, tree in _TREES.items():
@@ -177,7 +178,7 @@ def _without_manifest(
 
 
 def _by_tree(files: list[Path], tree: re.Pattern[str]) -> list[Entry]:
-    matches = ((path, tree.search(Path(os.path.abspath(path)).as_posix())) for path in files)  # noqa: PTH100
+    matches = ((p, tree.search(os.path.abspath(p))) for p in files if "_csi." in p.name)  # noqa: PTH100
     return [
         Entry.of_values(path, {name: value for name, value in match.groupdict().items() if value})
         for path, match in matches
@@ -187,5 +188,5 @@ def _by_tree(files: list[Path], tree: re.Pattern[str]) -> list[Entry]:
 
 def _one_form_each(files: list[Path]) -> list[Path]:
     """A .cmplx file is its .dat file decoded."""
-    decoded = {path.with_suffix(".dat") for path in files if path.suffix == ".cmplx"}
-    return [path for path in files if path not in decoded]
+    decoded = {path.with_suffix(".dat") for path in files if path.name.endswith(".cmplx")}
+    return [path for path in files if path not in decoded] if decoded else files

@@ -26,9 +26,9 @@ from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats.matrices.annotations import forget_stack, matrix_shape
 from csi_edge.formats.matrices.axes import axes_of_set
+from csi_edge.formats.times import SECOND, YEAR_2000
 from csi_edge.schema import from_json
 from csi_edge.streams.recording import Recording
-from csi_edge.streams.timing import SECOND, YEAR_2000
 
 _WARNINGS_SHOWN = 5
 _SHAPES_SEEN = 16
@@ -163,9 +163,14 @@ def _examples(
     numbers = {files: number for number, files in enumerate(recordings)}
     hashes = [content_hash(recording) for recording in recordings.values()]
     totals, counts = Counter(item.entry.files for item in windows), Counter[Files]()
-    examples = []
+    examples, inside = [], f"{root}/"
     for entry, recording, span in windows:
-        file = Path(os.path.relpath(entry.files[0].path, root)).as_posix()
+        path = str(entry.files[0].path)
+        file = (
+            os.path.normpath(path.removeprefix(inside))
+            if path.startswith(inside)
+            else os.path.relpath(path, root)
+        )
         example = entry.files[0].example
         name = f"{file}[{example.variable or ''}{example.number}]" if example else file
         counts[entry.files] += 1
@@ -190,6 +195,8 @@ def _unix_time(time: int, recording: Recording, file: str) -> int | None:
     if time > YEAR_2000:
         return time
     # RoboFiSense counts each recording from 0, and has the clock in the file's name.
+    if not file.endswith(".cmplx"):
+        return None
     with suppress(ValueError, OverflowError):
         named = datetime.strptime(Path(file).name, "%d_%m_%Y_%H_%M_%S_csi.cmplx")
         return int(named.timestamp()) * SECOND + time

@@ -12,7 +12,7 @@ from csi_edge.datasets.folders import CAPTURE_SUFFIXES
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.errors import InputError
 from csi_edge.formats import sniff
-from csi_edge.formats.source import open_source, text_encoding
+from csi_edge.formats.source import head_text, open_source
 
 _SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _NOTES = (".txt", ".json", ".jsonl", ".yaml", ".yml", "")
@@ -42,7 +42,8 @@ def find_manifests(root: Path, files: list[Path]) -> list[Path]:
         )
         if len(likely) > max(len({split_name(path.stem) for path in likely} - {None}), 1):
             raise InputError(
-                f"{folder}: choose {likely[0].name} or {likely[1].name} with --manifest"
+                f"{folder}: choose {likely[0].name} or {likely[1].name} with --manifest, or give "
+                "--pattern '{label}/*' to label by folders"
             )
         if likely:
             found[folder] = likely
@@ -61,8 +62,7 @@ class _Names:
 
     def may_be_labelled_by(self, path: Path) -> bool:
         with open_source(path) as source:
-            head = source.peek()
-        text = head.decode(text_encoding(head), "replace").casefold()
+            text = head_text(source.peek()).casefold()
         if self._files.intersection(re.findall(r"[\w.-]+", text)):
             return True
         lists_classes = all(folder in text for folder in self._folders or ["\0"])

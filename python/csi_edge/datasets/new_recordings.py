@@ -38,15 +38,15 @@ def check_root(root: Path) -> None:
 
 def check_classes(new: Collection[str], present: Collection[str]) -> None:
     """Refuse class folders that the loader would hide, merge or take for something else."""
-    names = {folded(name): name for name in present if not layouts._HIDDEN.match(name)}
+    names = {folded(name): name for name in present if not layouts.HIDDEN.match(name)}
     for label in new:
-        if layouts._HIDDEN.match(label):
+        if layouts.HIDDEN.match(label):
             raise InputError(f"{label!r} cannot be a label: training passes over such a folder")
         if (other := names.setdefault(folded(label), label)) != label:
             raise InputError(f"{label!r} cannot be a label: training takes it for {other!r}")
     classes = list(names.values())
-    are_receivers = all(map(folders._RECEIVER.search, classes))
-    if classes[1:] and (are_receivers or folders._group_field(classes) == "split"):
+    are_receivers = all(map(folders.RECEIVER.search, classes))
+    if classes[1:] and (are_receivers or folders.group_field(classes) == "split"):
         raise InputError(
             f"{classes[0]!r} and {classes[1]!r} cannot be the labels: training takes such folders "
             f"for {'receivers' if are_receivers else 'the parts of a split'}"

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec, check_rate
@@ -40,7 +41,7 @@ class DataOptions:
         if self.transmitter is not None:
             object.__setattr__(self, "transmitter", _mac_address(self.transmitter))
 
-    @property
+    @cached_property
     def reading(self) -> ReadOptions:
         described = self.axes, self.variable, self.values, self.columns, self.antennas
         return ReadOptions(self.chip, self.packet_rate_hz or self.rate_hz, *described)

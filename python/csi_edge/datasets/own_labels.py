@@ -10,7 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 
 from csi_edge.datasets.entries import Entry, folded, split_name
-from csi_edge.datasets.folders import CAPTURE_SUFFIXES
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File
@@ -18,6 +17,7 @@ from csi_edge.datasets.segments import Segment
 from csi_edge.errors import InputError
 from csi_edge.formats import sniff
 from csi_edge.formats.matrices.annotations import (
+    LABELLED_FORMATS,
     Annotation,
     pairing_key,
     read_annotations,
@@ -92,13 +92,17 @@ def _holds_labels(path: Path) -> bool:
 
 
 def label_by_content(
-    root: Path, recordings: Sequence[Path], label_files: dict[Path, Path], options: DataOptions
+    root: Path,
+    recordings: dict[Path, str | None],
+    label_files: dict[Path, Path],
+    options: DataOptions,
 ) -> list[Entry]:
     """Nothing for a file that carries no labels."""
     dividing = {plain_name(condition.partition("=")[0]) for condition in options.where}
     entries = [
         _entry(root, path, annotation)
-        for path in recordings
+        for path, format in recordings.items()
+        if format in (*LABELLED_FORMATS, None)
         for annotation in _read(path, label_files.get(path), options, dividing)
         if annotation.label
     ]
@@ -142,7 +146,7 @@ def divide_stacks(entries: Sequence[Entry], options: DataOptions) -> list[Entry]
 def _read(
     path: Path, label_file: Path | None, options: DataOptions, dividing: Collection[str]
 ) -> list[Annotation]:
-    if path.suffix.lower() in CAPTURE_SUFFIXES or not os.access(path, os.R_OK):
+    if not os.access(path, os.R_OK):
         return []  # decoding an unreadable file will name the cause
     return read_annotations(path, options.reading, label_file, dividing)
 

@@ -26,9 +26,9 @@ class StreamInfo:
     example: int | None = None  # its place in a stack of examples, from 0
 
     def __repr__(self) -> str:
-        return f"<StreamInfo of {self._summary()}>"
+        return f"<StreamInfo of {self.summary()}>"
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         parts = [
             f"{len(self.tones)} {'subcarriers' if self.has_phase else 'amplitudes'}",
             self.receiver and f"receiver {self.receiver}",
@@ -71,7 +71,7 @@ class Stream(StreamInfo):
         return len(self.csi)
 
     def __repr__(self) -> str:
-        return f"<Stream of {len(self)} x {self._summary()}>"
+        return f"<Stream of {len(self)} x {self.summary()}>"
 
     @property
     def info(self) -> StreamInfo:

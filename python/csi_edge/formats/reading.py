@@ -11,13 +11,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.formats.capture import Capture, Stream, receiver_order
 from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.signatures import describe_foreign, is_likely_csi, recognise
+from csi_edge.formats.signatures import ARRAY_FORMATS, describe_foreign, is_likely_csi, recognise
 from csi_edge.formats.source import SourceLike, open_source
 
 CHUNK_BYTES = 4 << 20
@@ -30,7 +29,7 @@ _READERS = {
     "robomnist": "robot_sets.robomnist",
     **dict.fromkeys(("intel5300", "atheros", "feitcsi", "picoscenes"), "card_logs"),
     "esp32": "esp32.log",
-    **dict.fromkeys(("csv", "json", "npy", "npz", "mat", "hdf5"), "matrices.packets"),
+    **dict.fromkeys(("csv", "json", *ARRAY_FORMATS), "matrices.packets"),
 }
 # What a capture of a busy interface holds anyway. Every other reason means that CSI was lost.
 _HARMLESS = {
@@ -44,7 +43,7 @@ _HARMLESS = {
     "frames without CSI",
     "of a phantom receiver",
 }
-_DOCUMENTS = {".md", ".rst", ".html", ".py", ".ipynb", ".m", ".c", ".h", ".cc", ".cpp"}
+_DOCUMENTS = (".md", ".rst", ".html", ".py", ".ipynb", ".m", ".c", ".h", ".cc", ".cpp")
 _DEFAULTS = ReadOptions()
 
 
@@ -67,7 +66,7 @@ def read_chunks(
 
 def sniff(path: str | os.PathLike[str]) -> str | None:
     """The format of a file that looks like a capture, by its first bytes; None for any other."""
-    if Path(path).suffix.lower() in _DOCUMENTS:  # these may quote a capture
+    if os.fspath(path).lower().endswith(_DOCUMENTS):  # these may quote a capture
         return None
     try:
         with open_source(path) as source:

@@ -4,7 +4,9 @@ import os
 import re
 
 from csi_edge._packets import card_log_format
-from csi_edge.formats.source import text_encoding
+from csi_edge.formats.source import head_text
+
+ARRAY_FORMATS = ("npy", "npz", "mat", "hdf5")
 
 _PCAP_MAGICS = [bytes.fromhex(magic) for magic in ("a1b2c3d4", "a1b23c4d", "a1b2cd34")]
 _MAGICS = {
@@ -47,7 +49,7 @@ def recognise(head: bytes) -> str | None:
         return card_log_format(head, damaged=True)
     if _is_tar(head):
         return None
-    return _recognise_text(_text(head)) or card_log_format(head, damaged=True)
+    return _recognise_text(head_text(head)) or card_log_format(head, damaged=True)
 
 
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
@@ -55,8 +57,8 @@ def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> boo
     if format == "csv":
         from csi_edge.formats.matrices.text import is_table
 
-        return is_table(_text(head), likely_csi=True)
-    if format in ("npy", "npz", "mat", "hdf5"):
+        return is_table(head_text(head), likely_csi=True)
+    if format in ARRAY_FORMATS:
         from csi_edge.formats.matrices.array_files import holds_a_matrix
 
         return holds_a_matrix(path)
@@ -71,7 +73,7 @@ def describe_foreign(head: bytes) -> str:
             return f"is not a CSI capture: it is {description}"
     if _is_tar(head):
         return "is not a CSI capture: it is a tar archive; unpack it"
-    if "\0" in (text := _text(head)) or "\ufffd" in text[:100]:
+    if "\0" in (text := head_text(head)) or "\ufffd" in text[:100]:
         return f"is not a CSI capture: it is binary data that starts with {head[:8].hex(' ')}"
     first_line = text.strip()[:60].partition("\n")[0]
     return f"is not a CSI capture: it is text that starts with {first_line!r}"
@@ -79,10 +81,6 @@ def describe_foreign(head: bytes) -> str:
 
 def _is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"
-
-
-def _text(head: bytes) -> str:
-    return head.decode(text_encoding(head), "replace")
 
 
 def _is_esp32(line: str) -> bool:

@@ -138,6 +138,10 @@ def text_encoding(head: bytes) -> str:
     return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
+def head_text(head: bytes) -> str:
+    return head.decode(text_encoding(head), "replace")
+
+
 def _blocks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     read = getattr(file, "read1", file.read)
     while block := read(_BLOCK_BYTES):

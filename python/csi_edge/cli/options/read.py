@@ -15,8 +15,8 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--axes",
-        help="a letter per matrix axis: t time, s subcarrier, r receiver, c real and imaginary "
-        "part (default: ts, or rts; use st where each row is a subcarrier)",
+        help="a letter per matrix axis: t time, s subcarrier, r receiver, e example, c real and "
+        "imaginary part (default: ts, or rts; use st where each row is a subcarrier)",
     )
     group.add_argument(
         "--variable", metavar="NAME", help="the array of an npz or mat file, or a CSV column prefix"

@@ -17,6 +17,7 @@ from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats import read_chunks, sniff
 from csi_edge.formats.capture import StreamInfo
+from csi_edge.formats.signatures import ARRAY_FORMATS
 from csi_edge.formats.summary import CaptureSummary, StreamSummary
 from csi_edge.runtime.container import TAUGHT, is_model, read_model
 from csi_edge.streams.mask import live_columns
@@ -61,7 +62,7 @@ def examine(name: str, options: DataOptions, drawn: bool = False) -> Iterator[In
 
 def _is_dataset(file: Path, options: DataOptions) -> bool:
     """A manifest, or a stack of examples with their labels."""
-    if (format := sniff(file)) not in ("npy", "npz", "mat", "hdf5"):
+    if (format := sniff(file)) not in ARRAY_FORMATS:
         return not format and is_manifest(file)
     from csi_edge.datasets.layouts import find_entries
 
@@ -107,9 +108,9 @@ def _capture(name: str, options: DataOptions, drawn: bool) -> InfoReport:
     busiest = {each.receiver: each for each in sorted(stored, key=len)}
     most = max(map(len, stored), default=0)
     panels = [
-        Panel(_title(summary.source, busiest[receiver].info), busiest[receiver])
+        Panel(f"{Path(summary.source).name}: {stream.info.summary()}", stream)
         for receiver in in_natural_order(busiest)
-        if len(busiest[receiver]) > _STRAY_SHARE * most
+        if len(stream := busiest[receiver]) > _STRAY_SHARE * most
     ]
     facts = {
         "path": summary.source,
@@ -184,7 +185,6 @@ def _dataset(path: Path, options: DataOptions) -> InfoReport:
 
     dataset = load_dataset(path, options)
     leading = [recording.streams[0] for recording in dataset.recordings]
-    streams = [stored.info for recording in dataset.recordings for stored in recording.streams]
     live = _live(
         [(stored.info, stored.sample()) for stored in leading[:: len(leading) // _MASK_SAMPLES + 1]]
     )
@@ -197,7 +197,7 @@ def _dataset(path: Path, options: DataOptions) -> InfoReport:
         "windows": len(dataset.examples),
         "receivers": list(dataset.receivers),
         **{
-            f"{name}s": _tally([getattr(stream, name) for stream in streams])
+            f"{name}s": _tally([getattr(stored.info, name) for stored in leading])
             for name in ("chip", "header", "channel", "transmitter")
         },
         "subcarriers": leading[0].subcarriers,
@@ -261,17 +261,6 @@ def _input_facts(spec: InputSpec) -> Facts:
         "live_subcarriers": len(features.pop("columns")),
         "features": features,
     }
-
-
-def _title(source: str, stream: StreamInfo) -> str:
-    parts = [
-        stream.receiver and f"receiver {stream.receiver}",
-        (stream.core or stream.spatial_stream)
-        and f"core {stream.core}, stream {stream.spatial_stream}",
-        stream.transmitter and f"from {stream.transmitter}",
-        stream.frame_type is not None and f"type {stream.frame_type:#04x}",
-    ]
-    return ", ".join([Path(source).name, *(str(part) for part in parts if part)])
 
 
 def _date(time_ns: int) -> str | None:

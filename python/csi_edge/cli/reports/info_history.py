@@ -34,7 +34,8 @@ def report(args: argparse.Namespace) -> int:
     if args.plot:
         raise InputError("--plot draws captures, such as the clips; the page draws a history")
     if args.csv:
-        _write_table(args)
+        with starting_up():
+            _write_table(args)
         return 0
     if args.by == "event":
         raise InputError("--by event needs --csv")

@@ -22,13 +22,8 @@ _FRAME_NAMES = {
     0xC8: "QoS null",
     0xD4: "ack",
 }
-_SHARED = (
-    "chip",
-    "header",
-    "channel",
-    "layout",
-    "receiver",
-)  # above the table, where all streams agree
+_SHARED = ("chip", "header", "channel", "layout", "receiver")  # above the table, where all agree
+_TITLES = {"live_subcarriers": "usable subcarriers", "rate_hz": "packet rate, Hz"}
 
 
 def print_facts(facts: Facts, separate: bool) -> None:
@@ -51,7 +46,7 @@ def _print_capture(facts: Facts) -> None:
     busiest = max(streams, key=lambda stream: stream["packets"])
     notes = {
         "values": None if busiest["has_phase"] else "amplitudes only",
-        "live tones": _ranges(busiest["live_tones"]) + " (busiest stream)" * (len(streams) > 1),
+        "usable tones": _ranges(busiest["live_tones"]) + " (busiest stream)" * (len(streams) > 1),
         "width contradicts chanspec": sum(stream["suspect_packets"] for stream in streams) or None,
         "times that step back": sum(_timing(s, "steps_back") or 0 for s in streams) or None,
         "packets in unlisted streams": facts.pop("packets_in_unlisted_streams") or None,
@@ -84,7 +79,7 @@ def _columns(streams: list[Facts]) -> dict[str, Callable[[Facts], object]]:
         "channel": lambda s: s["channel"],
         "layout": lambda s: s["layout"],
         "packets": lambda s: s["packets"],
-        "live": lambda s: f"{s['live_subcarriers']}/{s['subcarriers']}",
+        "usable": lambda s: f"{s['live_subcarriers']}/{s['subcarriers']}",
         "dBm": lambda s: s["rssi_dbm"] and s["rssi_dbm"]["median"],
         "seconds": lambda s: _timing(s, "duration_s"),
         "Hz": lambda s: _timing(s, "rate_hz"),
@@ -96,7 +91,7 @@ def _columns(streams: list[Facts]) -> dict[str, Callable[[Facts], object]]:
 
 
 def _print_pairs(facts: Facts) -> None:
-    told = {name: value for name, value in facts.items() if value not in (None, "", [], {})}
+    told = {_TITLES.get(n, n): v for n, v in facts.items() if v not in (None, "", [], {})}
     width = max(map(len, told))
     for name, value in told.items():
         one_a_line = name in ("skipped", "repaired", "problems", "left_out", "cautions", "motions")

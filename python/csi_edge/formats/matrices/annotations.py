@@ -15,6 +15,7 @@ from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import MAX_TABLE_BYTES
 from csi_edge.formats.matrices import text
+from csi_edge.formats.matrices.axes import USUAL_WIDTHS
 from csi_edge.formats.matrices.packets import Matrix, open_variables, stack_size
 from csi_edge.formats.matrices.variables import (
     LABEL_WORDS,
@@ -27,18 +28,19 @@ from csi_edge.formats.matrices.variables import (
     spelt,
 )
 from csi_edge.formats.options import ReadOptions, StackPlace
-from csi_edge.formats.signatures import recognise
-from csi_edge.formats.source import open_source, text_encoding
+from csi_edge.formats.signatures import ARRAY_FORMATS, recognise
+from csi_edge.formats.source import head_text, open_source
 from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, decoded_text
 from csi_edge.formats.values import CaptureBuilder
 
-ARRAY_FORMATS = ("npy", "npz", "mat", "hdf5")
+LABELLED_FORMATS = (*ARRAY_FORMATS, "csv", "esp32", "json")
 
 _PAIRING_WORDS = {"x", "data", "input", "inputs", "csi", "features", "amp", "amplitude"}
 _PAIRING_WORDS |= {"amplitudes", *LABEL_WORDS, *LABEL_NAMES}
 _GROUP_COLUMN = re.compile(f"({GROUP_NAMES})(_?(id|no|nr|num|number|index|idx|name))?")
 _CLASS_NAMES = ("classes", "class_names", "label_names", "activities")
 _MOST_ROWS_IF_WIDE = 300  # in the head of a table that has a row for each subcarrier
+_WIDEST_ROW = 3 * 3 * 30 * 2  # of one packet, unless it is a radio's own width
 _SHORTEST_RUN = 8  # rows, on average, for a column to label stretches of time
 
 
@@ -62,12 +64,12 @@ def read_annotations(
     """Runs of rows also end where a column named in `dividing` changes."""
     labels = read_label_file(label_file) if label_file else None
     with open_source(path) as source:
-        head = source.peek()
-        start, format = head.decode(text_encoding(head), "replace"), recognise(head)
-        if format not in (*ARRAY_FORMATS, "csv", "esp32", "json"):
+        if (format := recognise(head := source.peek())) not in LABELLED_FORMATS:
             return []
         is_promised = labels is not None or "label=" in (options.columns or "")
-        if format in ("csv", "esp32") and not (is_promised or text.may_hold_labels(start)):
+        if format in ("csv", "esp32") and not (
+            is_promised or text.may_hold_labels(head_text(head))
+        ):
             return []
         if format == "esp32":  # only its rows and times matter here
             options = replace(options, values="imag-real")
@@ -116,6 +118,12 @@ def _annotations(
             fields = {name: spelt(each[0]) for name, each in columns if (each == each[0]).all()}
             found += [Annotation(values[0], fields)] if values[0] else []
         elif values is not None:
+            is_wide = shape[1:] > (_WIDEST_ROW,) and shape[1] not in (*USUAL_WIDTHS, len(values))
+            if is_wide and not (options.axes or options.antennas):
+                raise InputError(
+                    f"its labelled rows of {shape[1]} values may be whole examples; save those as "
+                    "an array of (examples, packets, subcarriers), or give --axes ts for packets"
+                )
             found += _runs(Matrix(variables, options, len(values)), values, dividing)
     return found
 

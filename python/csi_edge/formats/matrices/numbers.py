@@ -76,7 +76,7 @@ def find_values(packets: Array, first_column: int) -> str:
 
 def refuse_phases(values: Array) -> None:
     if _are_phases(_sample(values.reshape(-1, values.shape[-1]))):
-        raise InputError("holds phases alone, from -pi to pi; export amplitudes or complex values")
+        raise InputError("holds phases alone, or centred values; export amplitudes or complex CSI")
 
 
 def _polar_options(rows: Array, left: str, right: str) -> list[str]:

@@ -30,7 +30,7 @@ from csi_edge.formats.matrices.variables import (
     stacked,
 )
 from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.source import Source, text_encoding
+from csi_edge.formats.source import Source, head_text
 
 _FEWEST_VALUES = 12  # in a record's list, for it to be a packet
 _PARAGRAPH_CHARACTERS = 1 << 18
@@ -67,8 +67,7 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
 
 
 def _json_records(source: Source, skipped: Counter[str]) -> Iterator[object]:
-    head = source.peek()
-    if head.decode(text_encoding(head), "replace").lstrip().startswith("["):
+    if head_text(source.peek()).lstrip().startswith("["):
         try:
             yield from json.loads(source.whole(MAX_JSON_BYTES))
         except (json.JSONDecodeError, UnicodeError, RecursionError) as error:

@@ -200,6 +200,8 @@ class Variables:
         if len(names) != 1:
             option = f"--variable {names[0]}" if names else "--columns csi=FIRST-LAST"
             raise InputError(f"holds {listing}; name the CSI among them, as with {option}")
+        if not wanted and "phase" in plain_name(names[0]) and "amp" not in plain_name(names[0]):
+            raise InputError(f"holds phases alone, in {names[0]}; export the amplitudes too")
         beside = (p for p in phases if p != names[0] and self.shapes[p] == self.shapes[names[0]])
         return CsiNames(names[0], phase=next(beside, None))
 
