@@ -11,9 +11,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def write_csv(file: IO[str], rows: Iterable[Iterable[object]]) -> None:
     """Text is quoted, and gets a leading apostrophe where a spreadsheet would run it."""
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in rows)
+    writer.writerows([_inert(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
-def _inert(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+def _inert(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -5,6 +5,7 @@ import sqlite3
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
@@ -102,30 +103,36 @@ def read_hours(database: sqlite3.Connection, since: float = 0, until: float = 1e
     return sorted(found + [row for rows in fresh.values() for row in rows]) if fresh else found
 
 
-def combine(hours: Sequence[Hour]) -> dict[str, Any]:
-    """Several hours of one label, or of the whole cell."""
+def merge(hours: Sequence[Hour]) -> Hour:
+    """Several hours of one label, or of the whole cell, as one row."""
     if len(hours) == 1:  # as for each row of a table by hours
-        _, _, events, running_s, *spreads, deviations, unknowns, losses, lost_s = hours[0]
-        kinds = dict(json.loads(deviations)) if deviations else {}
-        duration = dict(zip(FIGURES, spreads[:3], strict=True)) if events else None
-        cycle = dict(zip(FIGURES, spreads[4:], strict=True)) if spreads[3] else None
-    else:
-        columns = list(zip(*hours, strict=True)) or [()] * len(Hour._fields)
-        events, running_s, unknowns, losses, lost_s = map(sum, columns[2:4] + columns[-3:])
-        kinds = {}
-        for text, times in Counter(filter(None, columns[11])).items():
-            for kind, count in dict(json.loads(text)).items():
-                kinds[kind] = kinds.get(kind, 0) + count * times
-        duration, cycle = _joined(columns[2], *columns[4:7]), _joined(*columns[7:11])
+        return hours[0]
+    columns = list(zip(*hours, strict=True)) or [()] * len(Hour._fields)
+    kinds = Counter[str]()
+    for text, times in Counter(filter(None, columns[11])).items():
+        kinds.update({kind: count * times for kind, count in deviation_counts(text)})
+    durations = sum(columns[2]), sum(columns[3]), *_joined(columns[2], *columns[4:7])
+    cycles = sum(columns[7]), *_joined(*columns[7:11])
+    return Hour._make((0, "", *durations, *cycles, json.dumps(kinds), *map(sum, columns[-3:])))
+
+
+@lru_cache(maxsize=1024)
+def deviation_counts(stored: str | None) -> tuple[tuple[str, int], ...]:
+    return tuple(dict(json.loads(stored)).items()) if stored else ()
+
+
+def combine(hours: Sequence[Hour]) -> dict[str, Any]:
+    """The same, for JSON."""
+    sums = merge(hours)
     return {
-        "events": events,
-        "deviations": kinds,
-        "unknowns": unknowns,
-        "signal_losses": losses,
-        "running_s": round(running_s, 1),
-        "lost_s": round(lost_s, 1),
-        "duration": duration,
-        "cycle": cycle,
+        "events": sums.events,
+        "deviations": dict(deviation_counts(sums.deviations)),
+        "unknowns": sums.unknowns,
+        "signal_losses": sums.signal_losses,
+        "running_s": round(sums.running_s, 1),
+        "lost_s": round(sums.lost_s, 1),
+        "duration": dict(zip(FIGURES, sums[4:7], strict=True)) if sums.events else None,
+        "cycle": dict(zip(FIGURES, sums[8:11], strict=True)) if sums.cycles else None,
     }
 
 
@@ -136,13 +143,13 @@ def by_label(hours: Sequence[Hour]) -> dict[str, list[Hour]]:
     return dict(found)
 
 
-def _joined(counts: Sequence[int], *figures: Sequence[float]) -> dict[str, Any] | None:
+def _joined(counts: Sequence[int], *figures: Sequence[float]) -> Spread:
     """The median is that of the hours' medians, weighted by their counts."""
     medians, lows, highs = (list(compress(column, counts)) for column in figures)
     if not medians:
-        return None
+        return None, None, None
     weights = list(filter(None, counts))
     order = sorted(range(len(medians)), key=medians.__getitem__)
     totals = list(accumulate(map(weights.__getitem__, order)))
     middle = order[bisect_left(totals, totals[-1] / 2)]
-    return {"median": medians[middle], "min": min(lows), "max": max(highs)}
+    return medians[middle], min(lows), max(highs)

@@ -4,13 +4,23 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
 
 from csi_edge.history.clips import list_clips
-from csi_edge.history.hours import FIGURES, WHOLE_CELL, Hour, by_label, combine, read_hours
+from csi_edge.history.hours import (
+    FIGURES,
+    WHOLE_CELL,
+    Hour,
+    by_label,
+    combine,
+    deviation_counts,
+    merge,
+    read_hours,
+)
 from csi_edge.history.schema import FORMAT_VERSION, HOUR, clip_folder, reading, settings
 
 _HOURLY_UP_TO_S = 48 * HOUR
@@ -55,20 +65,17 @@ def history_table(
         by = by or _suitable(hours)
         spreads = [f"{name}_{figure}_s" for name in ("duration", "cycle") for figure in FIGURES]
         yield by, "label", "events", "running_s", *spreads, *kinds, *_OF_THE_CELL
-        no_spread, no_kinds = dict.fromkeys(FIGURES), dict.fromkeys(kinds, 0)
+
+        @cache
+        def counts(stored: str | None) -> list[int]:
+            return [dict(deviation_counts(stored)).get(kind, 0) for kind in kinds]
+
         for period, rows in _periods(hours, by).items():
             for label, own in sorted(by_label(rows).items()):
-                sums = combine(own)
-                yield (
-                    period,
-                    label,
-                    sums["events"],
-                    sums["running_s"],
-                    *(sums["duration"] or no_spread).values(),
-                    *(sums["cycle"] or no_spread).values(),
-                    *map((no_kinds | sums["deviations"]).get, kinds),
-                    *([None] * len(_OF_THE_CELL) if label else map(sums.get, _OF_THE_CELL)),
-                )
+                sums = merge(own)
+                cell = [None] * 3 if label else (*sums[-3:-1], round(sums.lost_s, 1))
+                figures = sums.events, round(sums.running_s, 1), *sums[4:7], *sums[8:11]
+                yield period, label, *figures, *counts(sums.deviations), *cell
 
 
 def _single_rows(database: sqlite3.Connection, since: float) -> Iterator[Sequence[object]]:
