@@ -29,8 +29,10 @@ if [[ $(uname -m) == x86_64 ]]; then
   emulation=(-DCSI_EMULATE_AVX512=ON)
 fi
 build address address,undefined "${emulation[@]}"
-cmake --build build/sanitize-address --target fuzz_formats -- --quiet
-build/sanitize-address/csrc/formats/fuzz_formats "${FUZZ_INPUTS:-20000}"
+cmake --build build/sanitize-address --target fuzz_formats fuzz_streams -- --quiet
+for part in formats streams; do
+  "build/sanitize-address/csrc/$part/fuzz_$part" "${FUZZ_INPUTS:-20000}"
+done
 ASAN_OPTIONS=detect_leaks=0 CSI_EDGE_EXPECTED_ISA=${emulation:+avx512_vnni} \
   run address libasan.so tests/engine
 

@@ -1,4 +1,9 @@
-csi_add_module(_streams
-  bindings.cpp envelope.cpp motion_meter.cpp packet_queue.cpp resampler.cpp socket_bindings.cpp
-  socket_reader.cpp tick_ring.cpp)
-target_link_libraries(_streams PRIVATE csi_formats)
+add_library(csi_streams STATIC
+  envelope.cpp motion_meter.cpp packet_queue.cpp resampler.cpp socket_reader.cpp tick_ring.cpp)
+target_link_libraries(csi_streams PUBLIC csi_formats)
+
+csi_add_module(_streams bindings.cpp socket_bindings.cpp)
+target_link_libraries(_streams PRIVATE csi_streams)
+
+add_executable(fuzz_streams EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/fuzz/streams.cpp)
+target_link_libraries(fuzz_streams PRIVATE csi_streams)

@@ -1,11 +1,7 @@
 // A seeded mutation fuzzer for the parsers of csrc/formats. Build it with sanitizers.
-// Usage: fuzz_formats [inputs per parser] [seed]
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 #include <numeric>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -14,57 +10,12 @@
 #include "formats/esp32_rows.h"
 #include "formats/numbers.h"
 #include "formats/table.h"
+#include "fuzzing.h"
 
 namespace csi::formats {
 namespace {
 
-using Input = std::string;
-
-std::mt19937_64 generator;
-size_t below(size_t limit) { return generator() % limit; }
-
-void require(bool holds, const char* what) {
-  if (holds) return;
-  std::fprintf(stderr, "broken: %s\n", what);
-  std::abort();
-}
-
-// A copy of exactly the right size, so that reading one byte too far is caught.
-struct Exact {
-  explicit Exact(std::string_view input) : copy(input.begin(), input.end()) {}
-  Bytes bytes() const { return {reinterpret_cast<const uint8_t*>(copy.data()), copy.size()}; }
-  std::string_view text() const { return {copy.data(), copy.size()}; }
-  std::vector<char> copy;
-};
-
-Input number(uint64_t value, size_t size, bool big = false) {
-  Input bytes(reinterpret_cast<const char*>(&value), size);
-  if (big) std::reverse(bytes.begin(), bytes.end());
-  return bytes;
-}
-
-Input noise(size_t size) {
-  static const Input pool = [] {
-    Input bytes(4096, 0);
-    for (char& byte : bytes) byte = static_cast<char>(generator());
-    return bytes;
-  }();
-  return pool.substr(below(pool.size() - size), size);
-}
-
-template <typename T>
-T one_of(std::initializer_list<T> choices) {
-  return choices.begin()[below(choices.size())];
-}
-
-Input payload() {
-  const size_t width = one_of<size_t>({64, 64, 64, 128, 255, 256});
-  const size_t extra = one_of<size_t>({18, 18, 18, 14, 44, 70, 146});
-  Input bytes = below(4) ? noise(extra + 4 * width) : Input(extra + 4 * width, 0);
-  bytes.replace(0, 4, number(one_of({0x11111111, 0x08c01111}), 4));
-  bytes.replace(extra == 44 ? 42 : 16, 2, number(one_of({1, 3, 101, 105, 106, 0xdead}), 2));
-  return bytes;
-}
+using namespace fuzzing;
 
 Input frame(uint16_t link_type) {
   const Input data = payload();
@@ -182,36 +133,6 @@ Input numbers(const char* before, const char* between, const char* after) {
     text += count > 1 ? between : after;
   }
   return text;
-}
-
-void mutate(Input& input) {
-  static const Input alphabet = "0123456789+-.,;eEij()[]\" \t\n";
-  for (size_t changes = below(4); changes > 0 && !input.empty(); --changes) {
-    // Headers sit at the front.
-    const size_t at = below(below(2) ? input.size() : std::min<size_t>(input.size(), 128));
-    const size_t size = one_of<size_t>({1, 2, 4});
-    const auto edge = one_of<uint64_t>({0, 1, 4, 8, 12, 0x7f, 0x80, 0xffff, 1 << 18, 1 << 24,
-                                        0x7fffffff, 0xfffffffc, 0xffffffff, input.size() - at});
-    switch (below(7)) {
-      case 0:
-        input[at] = static_cast<char>(input[at] ^ 1 << below(8));
-        break;
-      case 1:
-        input[at] = alphabet[below(alphabet.size())];
-        break;
-      case 2:
-        input.resize(at);
-        break;
-      case 3:
-        input.erase(at, 1 + below(8));
-        break;
-      case 4:
-        input.insert(at, input.substr(below(input.size()), 1 + below(32)));
-        break;
-      default:
-        input.replace(at / size * size, size, number(edge, size, below(2)));
-    }
-  }
 }
 
 // Checks that every packet is either kept whole or counted. Returns how many were kept.
@@ -365,25 +286,12 @@ bool try_complex_rows(Input input) {
   return true;
 }
 
-Input mutated(Input input) {
-  mutate(input);
-  return input;
-}
-
-void fuzz(const char* name, size_t inputs, bool (*attempt)()) {
-  size_t accepted = 0;
-  for (size_t i = 0; i < inputs; ++i) accepted += attempt();
-  std::printf("%-12s %zu inputs, %zu gave data\n", name, inputs, accepted);
-  require(inputs < 1000 || (accepted > 0 && accepted < inputs), "both outcomes are reached");
-}
-
 }  // namespace
 }  // namespace csi::formats
 
 int main(int count, char** arguments) {
   using namespace csi::formats;
-  const size_t inputs = count > 1 ? std::strtoull(arguments[1], nullptr, 10) : 20'000;
-  generator.seed(count > 2 ? std::strtoull(arguments[2], nullptr, 10) : 0);
+  const size_t inputs = start(count, arguments);
   fuzz("payload", inputs, [] { return try_payload(mutated(payload())); });
   fuzz("frame", inputs, [] {
     const uint16_t link = link_type();
