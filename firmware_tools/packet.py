@@ -1,4 +1,4 @@
-"""What travels between the tools, and its clock, which never steps."""
+"""What travels between the tools, and its clock, which steps only when it is asked to."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from csi_edge._streams import PacketBatch
 
 NOT_CSI = "not CSI"
 SECOND = 10**9
+_LEAST_STEP_NS = 3 * SECOND  # a smaller error is not worth an interruption
 
 # A Pi has no battery clock, so its wall clock may leap by days when NTP first answers.
 WALL_AT_BOOT_NS = time.time_ns() - time.monotonic_ns()
@@ -16,6 +17,14 @@ WALL_AT_BOOT_NS = time.time_ns() - time.monotonic_ns()
 def now_ns() -> int:
     """Unix time as it was when the program started, plus the time that has passed since."""
     return WALL_AT_BOOT_NS + time.monotonic_ns()
+
+
+def follow_wall_clock() -> None:
+    """For a program that runs from boot on, whose times would otherwise stay wrong for good."""
+    global WALL_AT_BOOT_NS
+    before, wall_ns, after = now_ns(), time.time_ns(), now_ns()  # we may be paused in between
+    if not before - _LEAST_STEP_NS < wall_ns < after + _LEAST_STEP_NS:
+        WALL_AT_BOOT_NS += wall_ns - after
 
 
 class Packet(NamedTuple):

@@ -141,22 +141,39 @@ py::tuple arrivals(const PacketQueue& queue) {
   return py::make_tuple(times, rssi, sequence);
 }
 
-// Several streams' packets, handed out as if they arrived by their times.
+// Several streams' packets, handed out as if they arrived by their times. A stream may come in
+// several parts, one for each radio channel, so kUnrouted announces each part that begins or
+// resumes.
 class MergedRows {
  public:
   void add(Resampler::Queue queue, Column<int64_t> times, py::array rows,
-           std::optional<Column<float>> rssi, std::optional<Column<int32_t>> sequence) {
+           std::optional<Column<float>> rssi, std::optional<Column<int32_t>> sequence,
+           std::optional<Column<int64_t>> order) {
     const py::ssize_t count = times.size();
-    if (!queue || !(format_of(rows, 1) == queue->format) || rows.shape(0) != count ||
-        (rssi && rssi->size() != count) || (sequence && sequence->size() != count)) {
+    const auto fits = [count](const auto& column) { return !column || column->size() == count; };
+    if (!queue || !(format_of(rows, 1) == queue->format) || rows.shape(0) != count || !fits(rssi) ||
+        !fits(sequence) || !fits(order)) {
       throw py::value_error("the arrays of a stream do not fit each other");
     }
-    parts_.push_back({queue, times, rows, rssi, sequence, count});
+    std::vector<int64_t> turns(count);
+    const int64_t* by = order ? order->data() : times.data();
+    Clock clock;
+    for (py::ssize_t n = 0; n < count; ++n) {
+      // One damaged time in the future must not hold back the packets behind it.
+      turns[n] = clock.push(std::min(by[n], by[std::min(n + 1, count - 1)])).time;
+    }
+    parts_.push_back({queue, times, rows, rssi, sequence, std::move(turns)});
   }
 
   Due feed(Resampler& resampler) {
     while (Part* part = next()) {
-      const py::ssize_t n = part->at;
+      if (!part->is_announced) {
+        for (Part& each : parts_) each.is_announced &= each.queue != part->queue;
+        part->is_announced = true;
+        announced = part - parts_.data();
+        return Due::kUnrouted;
+      }
+      const size_t n = part->at;
       const Arrival arrival{part->times.data()[n], part->rssi ? part->rssi->data()[n] : NAN,
                             part->sequence ? part->sequence->data()[n] : -1};
       const auto* rows = static_cast<const uint8_t*>(part->rows.data());
@@ -168,6 +185,8 @@ class MergedRows {
     return Due::kNothing;
   }
 
+  size_t announced = 0;  // the place of that part
+
  private:
   struct Part {
     Resampler::Queue queue;
@@ -175,18 +194,17 @@ class MergedRows {
     py::array rows;
     std::optional<Column<float>> rssi;
     std::optional<Column<int32_t>> sequence;
-    py::ssize_t count, at = 0;
+    std::vector<int64_t> turns;
+    size_t at = 0;
+    bool is_announced = false;
 
-    // One damaged time in the future must not hold back the packets behind it.
-    std::pair<int64_t, py::ssize_t> turn() const {
-      return {std::min(times.data()[at], times.data()[std::min(at + 1, count - 1)]), at};
-    }
+    std::pair<int64_t, size_t> turn() const { return {turns[at], at}; }
   };
 
   Part* next() {
     Part* found = nullptr;
     for (Part& part : parts_) {
-      if (part.at < part.count && (!found || part.turn() < found->turn())) found = &part;
+      if (part.at < part.turns.size() && (!found || part.turn() < found->turn())) found = &part;
     }
     return found;
   }
@@ -318,6 +336,7 @@ PYBIND11_MODULE(_streams, module) {
   py::class_<MergedRows>(module, "MergedRows")
       .def(py::init())
       .def("add", &MergedRows::add)
+      .def_readonly("announced", &MergedRows::announced)
       .def("feed",
            [](MergedRows& rows, Resampler& resampler) { return int(rows.feed(resampler)); });
   py::class_<Resampler>(module, "Resampler")

@@ -114,10 +114,9 @@ Due Resampler::add_row(PacketQueue& queue, Arrival arrival, const uint8_t* row) 
     queue.gap_from = shifted(before, queue.offset);
     return Due::kReview;
   }
-  const int64_t time = reached();
-  const int64_t lead = shifted(queue.latest(), queue.offset) - time;
+  const int64_t lead = shifted(queue.latest(), queue.offset) - reached();
   if (std::max(lead, queue.frozen_for()) > timeout_ && wants_review(queue)) return Due::kReview;
-  return time >= awaited() ? Due::kTicks : Due::kNothing;
+  return has_hop() ? Due::kTicks : Due::kNothing;
 }
 
 bool Resampler::wants_review(PacketQueue& queue) {
@@ -161,6 +160,21 @@ void Resampler::use(size_t receiver, Queue queue) {
   last_taken_[receiver] = -kMaxTime;
   added_ahead_[receiver] = 0;
   place = std::move(queue);
+  if (place && ring_->resamples) fill_in(receiver);
+}
+
+void Resampler::fill_in(size_t receiver) {
+  const PacketQueue& queue = *queues_[receiver];
+  const int64_t* times = queue.times();
+  size_t first = queue.size() - 1;  // of the packets since its last silence or frozen stretch
+  while (first && times[first] - times[first - 1] <= timeout_ &&
+         times[first - 1] - queue.changed(first - 1) <= ring_->grid.near()) {
+    --first;
+  }
+  const int64_t from =
+      std::max(ring_->grid.tick(shifted(times[first], queue.offset)), ring_->first());
+  for (int64_t tick = from; tick < ring_->end; ++tick) take_nearest(receiver, tick);
+  ring_->alive_from[receiver] = std::min(ring_->alive_from[receiver], from);
 }
 
 void Resampler::stop() {
@@ -192,55 +206,81 @@ std::optional<int64_t> Resampler::time_of(int64_t ticks_ahead) const {
   return shifted(queue->times()[ticks_ahead], queue->offset);
 }
 
+// Without resampling, a receiver that has lost packets fills a window later than the pacemaker
+// does. It is waited for, but no longer than a silent one would be.
+bool Resampler::has_hop() const {
+  if (reached() < awaited()) return false;
+  if (ring_->resamples || reached() - awaited() > timeout_) return true;
+  const int64_t first_tick = ring_->end + hop_ - ring_->window;
+  for (size_t receiver = 0; receiver < queues_.size(); ++receiver) {
+    const PacketQueue* queue = queues_[receiver].get();
+    if (!queue || queue == pacemaker() || ring_->alive_from[receiver] > first_tick) continue;
+    if (rows_to_fill(receiver, first_tick, *time_of(0)) > int64_t(queue->size())) return false;
+  }
+  return true;
+}
+
+// A tick names the first packet from half a period before it.
+size_t Resampler::first_in_turn(const PacketQueue& queue, int64_t time) const {
+  const int64_t from = shifted(time, -queue.offset) - Grid::rounded(ring_->grid.period()) / 2;
+  return std::min(queue.count_before(from), queue.size() - 1);
+}
+
+// How many of its queue's rows the window from this tick on reaches. `time` is the next tick's.
+int64_t Resampler::rows_to_fill(size_t receiver, int64_t first_tick, int64_t time) const {
+  const int64_t start = std::max<int64_t>(first_tick, 0), rows = first_tick + ring_->window - start;
+  if (start >= ring_->end) return first_in_turn(*queues_[receiver], time) + rows;
+  const int64_t passed = ring_->rows_added(receiver) - added_ahead_[receiver];
+  return ring_->number(receiver, start) + rows - passed;
+}
+
 int64_t Resampler::cut(bool at_end) {
-  if (!pacemaker() || (!at_end && reached() < awaited())) return 0;
+  if (!pacemaker() || !(at_end || has_hop())) return 0;
   const int64_t limit = shifted(reached(), at_end * Grid::rounded(ring_->grid.period() / 2));
   int64_t count = 0;
   for (; count < hop_; ++count) {
     const std::optional<int64_t> time = time_of(0);
     const auto is_empty = [](const Queue& queue) { return queue && !queue->size(); };
     if (!time || *time > limit || std::any_of(queues_.begin(), queues_.end(), is_empty)) break;
-    // Until it is heard, a dead receiver holds another's first packet: any will do but silence.
-    const PacketQueue& other = *pacemaker();
     for (size_t receiver = 0; receiver < queues_.size(); ++receiver) {
-      if (queues_[receiver]) continue;
-      const int64_t added = ring_->rows_added(receiver);
-      if (!added) {
-        ring_->add_row(receiver, other.row(0), other.format);
-      } else if (ring_->resamples) {
-        ring_->add_row(receiver, ring_->row(receiver, added - 1), ring_->format);
-      }
-      ring_->choose(receiver, ring_->rows_added(receiver) - 1, false, true);
-      ring_->alive_from[receiver] = ring_->end + 1;
+      if (!queues_[receiver]) hold(receiver);
     }
     for (size_t receiver = 0; receiver < queues_.size(); ++receiver) {
       if (!queues_[receiver]) continue;
-      ring_->resamples ? take_nearest(receiver, *time) : take_in_turn(receiver, *time);
+      ring_->resamples ? take_nearest(receiver, ring_->end) : take_in_turn(receiver, *time);
     }
     ring_->finish_tick(*time);
   }
   return count;
 }
 
-void Resampler::take_nearest(size_t receiver, int64_t time) {
+// Until it is heard, a dead receiver holds another's first packet: any will do but silence.
+void Resampler::hold(size_t receiver) {
+  const int64_t added = ring_->rows_added(receiver);
+  if (!added) {
+    ring_->put_row(receiver, 0, pacemaker()->row(0), pacemaker()->format);
+  } else if (ring_->resamples) {
+    ring_->put_row(receiver, added, ring_->row(receiver, added - 1), ring_->format);
+  }
+  ring_->choose(receiver, ring_->end, ring_->rows_added(receiver) - 1, false, true);
+  ring_->alive_from[receiver] = ring_->end + 1;
+}
+
+void Resampler::take_nearest(size_t receiver, int64_t tick) {
   PacketQueue& queue = *queues_[receiver];
-  const int64_t wanted = shifted(time, -queue.offset), near = ring_->grid.near();
+  const int64_t wanted = shifted(ring_->grid.time(tick), -queue.offset);
   const size_t place = nearest(queue.times(), queue.size(), wanted);
-  const int64_t taken = queue.times()[place];
-  const bool measured = std::abs(taken - wanted) <= near && taken - queue.changed(place) <= near;
-  ring_->add_row(receiver, queue.row(place), queue.format);
-  ring_->choose(receiver, ring_->end, measured, taken == last_taken_[receiver]);
-  last_taken_[receiver] = taken;
+  ring_->put_row(receiver, tick, queue.row(place), queue.format);
+  choose(receiver, tick, tick, place, wanted);
   queue.pop(place);
 }
 
-// The tick names the first packet from half a period before it, or the pacemaker's next.
 void Resampler::take_in_turn(size_t receiver, int64_t time) {
   PacketQueue& queue = *queues_[receiver];
   size_t& added = added_ahead_[receiver];
-  const auto add_first = [&](size_t count) {
-    for (; added < std::min(count, queue.size()); ++added) {
-      ring_->add_row(receiver, queue.row(added), queue.format);
+  const auto add_first = [&](int64_t count) {
+    for (; int64_t(added) < std::min<int64_t>(count, queue.size()); ++added) {
+      ring_->put_row(receiver, ring_->rows_added(receiver), queue.row(added), queue.format);
     }
   };
   const auto pass = [&](size_t count) {
@@ -249,18 +289,20 @@ void Resampler::take_in_turn(size_t receiver, int64_t time) {
     added -= std::min(count, added);
   };
   const bool sets_pace = &queue == pacemaker();
-  const int64_t wanted = shifted(time, -queue.offset), near = ring_->grid.near();
-  if (!sets_pace) {
-    const int64_t from = wanted - Grid::rounded(ring_->grid.period()) / 2;
-    pass(std::min(queue.count_before(from), queue.size() - 1));
-  }
+  if (!sets_pace) pass(first_in_turn(queue, time));
   add_first(1);
-  const int64_t taken = queue.times()[0];
-  const bool measured = std::abs(taken - wanted) <= near && taken - queue.changed(0) <= near;
-  ring_->choose(receiver, ring_->rows_added(receiver) - added, measured,
-                taken == last_taken_[receiver]);
+  choose(receiver, ring_->end, ring_->rows_added(receiver) - added, 0,
+         shifted(time, -queue.offset));
+  sets_pace ? pass(1) : add_first(rows_to_fill(receiver, ring_->end + 1 - ring_->window, time));
+}
+
+void Resampler::choose(size_t receiver, int64_t tick, int64_t number, size_t place,
+                       int64_t wanted) {
+  const PacketQueue& queue = *queues_[receiver];
+  const int64_t taken = queue.times()[place], near = ring_->grid.near();
+  const bool measured = std::abs(taken - wanted) <= near && taken - queue.changed(place) <= near;
+  ring_->choose(receiver, tick, number, measured, taken == last_taken_[receiver]);
   last_taken_[receiver] = taken;
-  sets_pace ? pass(1) : add_first(queue.count_before(wanted + 1));
 }
 
 }  // namespace csi::streams

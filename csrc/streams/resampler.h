@@ -44,7 +44,8 @@ class Resampler {
   void unroute(const Queue& queue);
 
   void start(std::shared_ptr<TickRing> ring, int64_t hop);
-  // A receiver without a queue is dead: its last row is held.
+  // A receiver without a queue is dead: its last row is held. One that is given a queue again
+  // fills in the ticks since its packets came back.
   void use(size_t receiver, Queue queue);
   void stop();
 
@@ -66,8 +67,15 @@ class Resampler {
   bool wants_review(PacketQueue& queue);
   const PacketQueue* pacemaker() const;
   std::optional<int64_t> time_of(int64_t ticks_ahead) const;
-  void take_nearest(size_t receiver, int64_t time);
+  bool has_hop() const;
+  size_t first_in_turn(const PacketQueue& queue, int64_t time) const;
+  int64_t rows_to_fill(size_t receiver, int64_t first_tick, int64_t time) const;
+  void fill_in(size_t receiver);
+  void hold(size_t receiver);
+  void take_nearest(size_t receiver, int64_t tick);
   void take_in_turn(size_t receiver, int64_t time);
+  // The tick gets the row of this `number`, which is at `place` in the queue.
+  void choose(size_t receiver, int64_t tick, int64_t number, size_t place, int64_t wanted);
 
   std::optional<formats::Chip> chip_;
   int64_t timeout_, kept_;

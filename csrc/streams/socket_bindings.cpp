@@ -52,10 +52,11 @@ py::list shared_identities(const Opener& opener, int64_t now) {
   return found;
 }
 
-PacketBatch read(SocketReader& reader, int descriptor, double timeout_s, size_t most) {
+PacketBatch read(SocketReader& reader, int descriptor, double timeout_s, size_t most,
+                 int64_t clock_origin) {
   try {
     const py::gil_scoped_release unlocked;
-    return reader.read(descriptor, timeout_s, most);
+    return reader.read(descriptor, timeout_s, most, clock_origin);
   } catch (const std::system_error& error) {
     errno = error.code().value();
     PyErr_SetFromErrno(PyExc_OSError);
@@ -81,7 +82,7 @@ void bind_sockets(py::module_& module) {
       .def_readonly("least_delay_ns", &PacketBatch::least_delay)
       .def_readonly("datagrams", &PacketBatch::datagrams);
   py::class_<SocketReader>(module, "SocketReader")
-      .def(py::init<bool, int64_t>(), "ip_frames"_a, "clock_origin_ns"_a)
+      .def(py::init<bool>(), "ip_frames"_a)
       .def("read", &read)
       .def_readonly("opener", &SocketReader::opener);
 }

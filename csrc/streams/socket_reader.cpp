@@ -86,12 +86,12 @@ Received PacketBatch::operator[](size_t place) const {
           {start + entry.receiver_size, entry.payload_size}};
 }
 
-SocketReader::SocketReader(bool ip_frames, int64_t clock_origin)
+SocketReader::SocketReader(bool ip_frames)
     : ip_frames_(ip_frames),
-      clock_origin_(clock_origin),
       buffers_(new uint8_t[kAtOnce * kBufferBytes]) {}  // pages that are never written cost nothing
 
-PacketBatch SocketReader::read(int descriptor, double timeout_s, size_t most) {
+PacketBatch SocketReader::read(int descriptor, double timeout_s, size_t most,
+                               int64_t clock_origin) {
   PacketBatch batch;
   pollfd waiting{descriptor, POLLIN, 0};
   if (poll(&waiting, 1, int(std::ceil(std::clamp(timeout_s, 0.0, 1e6) * 1000))) <= 0) return batch;
@@ -116,7 +116,7 @@ PacketBatch SocketReader::read(int descriptor, double timeout_s, size_t most) {
     if (count < 0 && errno != EAGAIN && errno != ENETDOWN && errno != EINTR) {
       throw std::system_error(errno, std::generic_category());
     }
-    const int64_t read_at = clock_origin_ + now(CLOCK_MONOTONIC), wall = now(CLOCK_REALTIME);
+    const int64_t read_at = clock_origin + now(CLOCK_MONOTONIC), wall = now(CLOCK_REALTIME);
     for (int n = 0; n < count; ++n) {
       const int64_t waited = wall - stamp_of(messages[n].msg_hdr).value_or(wall);
       const int64_t arrived = read_at - (0 <= waited && waited < kLongestWait ? waited : 0);

@@ -31,11 +31,12 @@ class PacketBatch {
 class SocketReader {
  public:
   // A packet socket gives `ip_frames`. A UDP socket gives envelopes, and bare payloads, whose
-  // receiver is the sender's address. `clock_origin` is our clock's time at CLOCK_MONOTONIC's 0.
-  SocketReader(bool ip_frames, int64_t clock_origin);
+  // receiver is the sender's address.
+  explicit SocketReader(bool ip_frames);
 
   // Waits for the first datagram, and takes what is there. A signal ends the wait.
-  PacketBatch read(int descriptor, double timeout_s, size_t most);
+  // `clock_origin` is our clock's time at CLOCK_MONOTONIC's 0.
+  PacketBatch read(int descriptor, double timeout_s, size_t most, int64_t clock_origin);
 
   Opener opener;
 
@@ -43,7 +44,6 @@ class SocketReader {
   std::optional<Received> unpack(formats::Bytes datagram, const void* sender, int64_t arrived);
 
   bool ip_frames_;
-  int64_t clock_origin_;
   std::unique_ptr<uint8_t[]> buffers_;
   std::string address_, address_text_;  // the last sender's
 };

@@ -5,14 +5,15 @@
 namespace csi::streams {
 
 TickRing::TickRing(RowFormat format, size_t receivers, Grid grid, bool resamples, size_t capacity,
-                   size_t span)
+                   size_t window)
     : format(format),
       receivers(receivers),
       grid(grid),
       resamples(resamples),
+      window(std::min(window, capacity)),
       alive_from(receivers, -kMaxTime),
       capacity_(capacity),
-      span_(resamples ? std::min(span, capacity) : 0),
+      span_(resamples ? this->window : 0),
       slots_(resamples ? capacity : 2 * capacity),
       rows_added_(receivers),
       times_(resamples ? 0 : kTimesKept) {
@@ -41,15 +42,16 @@ int64_t TickRing::tick(int64_t wanted) const {
   return low + (low < end - 1 ? std::min<int64_t>(beyond, 1) : beyond);
 }
 
-void TickRing::add_row(size_t receiver, const uint8_t* row, RowFormat from) {
-  const int64_t slot = rows_added_[receiver]++ % slots_;
+void TickRing::put_row(size_t receiver, int64_t number, const uint8_t* row, RowFormat from) {
+  rows_added_[receiver] = std::max(rows_added_[receiver], number + 1);
+  const int64_t slot = number % slots_;
   uint8_t* out = &rows_[receiver * receiver_bytes() + slot * format.bytes()];
   if (out != row) copy_row(row, from, out, format.type);
   if (slot < span_) std::memcpy(out + slots_ * format.bytes(), out, format.bytes());
 }
 
-void TickRing::choose(size_t receiver, int64_t number, bool measured, bool repeated) {
-  choices_[end % capacity_ * receivers + receiver] = {number, measured, repeated};
+void TickRing::choose(size_t receiver, int64_t tick, int64_t number, bool measured, bool repeated) {
+  choices_[tick % capacity_ * receivers + receiver] = {number, measured, repeated};
 }
 
 void TickRing::finish_tick(int64_t time) {

@@ -13,18 +13,19 @@ namespace csi::streams {
 // all of theirs: a window then starts at the same time in each, and goes on packet by packet.
 class TickRing {
  public:
-  // It holds `capacity` ticks, of which any `span` in a row lie together in memory.
+  // It holds `capacity` ticks. With resampling, any `window` in a row lie together in memory.
   TickRing(RowFormat format, size_t receivers, Grid grid, bool resamples, size_t capacity,
-           size_t span);
+           size_t window);
 
   int64_t first() const { return std::max<int64_t>(0, end - capacity_); }
   int64_t time(int64_t tick) const;
   int64_t tick(int64_t time) const;
 
-  void add_row(size_t receiver, const uint8_t* row, RowFormat from);
+  // `number` is that of a row that is held, or the next.
+  void put_row(size_t receiver, int64_t number, const uint8_t* row, RowFormat from);
   int64_t rows_added(size_t receiver) const { return rows_added_[receiver]; }
-  // Describes the tick `end`, which `finish_tick` then passes.
-  void choose(size_t receiver, int64_t number, bool measured, bool repeated);
+  // Describes a tick that is held, or the tick `end`, which `finish_tick` then passes.
+  void choose(size_t receiver, int64_t tick, int64_t number, bool measured, bool repeated);
   void finish_tick(int64_t time);
 
   // Ticks and rows that are not held stand for the nearest that are.
@@ -42,6 +43,7 @@ class TickRing {
   const size_t receivers;
   const Grid grid;
   const bool resamples;
+  const int64_t window;  // ticks
   int64_t end = 0;
   std::vector<int64_t> alive_from;  // the tick after each receiver's last as a dead one
 

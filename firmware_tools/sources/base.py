@@ -1,13 +1,12 @@
 """The interface of every source, and telling the user when its packets stop."""
 
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from csi_edge.errors import CsiWarning
+from csi_edge.errors import warn_again
 from csi_edge.firmware_tools.envelope import SenderStatus
 from csi_edge.firmware_tools.packet import Packet
 
@@ -18,7 +17,7 @@ SILENCE_S = 3.0
 class PacketSource(ABC):
     """Delivers packets in batches. Nothing queues here: the kernel holds what is not yet read."""
 
-    is_live = True
+    is_live = True  # else its packets can wait to be read, as a file's do
     is_local = True  # only radios that the user plugged in or named can reach it
     has_wall_clock = False  # the times are on a clock that may be set, not on `now_ns`
     receivers: tuple[str, ...] = ()  # where they are known before any packet
@@ -97,8 +96,3 @@ class Watchdog:
         elif silence > SILENCE_S and not self._stalled and source.is_live:
             self._stalled = True
             warn_again(f"{source.name}: no CSI for {silence:.0f} s; {source.silence_advice}")
-
-
-def warn_again(message: str) -> None:
-    """Without a registry, Python neither hides a repeated warning nor remembers it."""
-    warnings.warn_explicit(message, CsiWarning, __file__, 0)

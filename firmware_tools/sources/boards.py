@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, warn_again
+from csi_edge.firmware_tools import packet
 from csi_edge.firmware_tools.packet import SECOND, Packet, now_ns, numbered_receiver
-from csi_edge.firmware_tools.sources.base import PacketSource, warn_again
+from csi_edge.firmware_tools.sources.base import PacketSource
 from csi_edge.formats import decoded
 from csi_edge.formats.esp32.log import RowDecoder
 
@@ -76,7 +77,7 @@ class BoardOutput:
         self.rows = self.torn_rows = self.bytes = self.noise_bytes = 0
         self._dropped, self._interrupted = dropped, interrupted
         self._decoder, self._reboots = RowDecoder(), 0
-        self._fed_ns = now_ns()
+        self._fed_ns, self._clock_origin_ns = now_ns(), packet.WALL_AT_BOOT_NS
 
     def feed(self, received: bytes, arrived_ns: int) -> list[Packet]:
         self.bytes += len(received)
@@ -95,6 +96,9 @@ class BoardOutput:
             self._interrupted.append(self.receiver)
 
     def _take(self, arrived_ns: int) -> list[Packet]:
+        if self._clock_origin_ns != packet.WALL_AT_BOOT_NS:  # our own clock has been set
+            self._clock_origin_ns, self._fed_ns = packet.WALL_AT_BOOT_NS, arrived_ns
+            self.clock = BoardClock()
         capture = self._decoder.take()
         for reason, count in capture.skipped.items():
             if reason == "damaged rows":
@@ -118,7 +122,7 @@ class BoardOutput:
             packets += (Packet(self.receiver, time_ns, payload) for time_ns, payload in both)
         if packets:
             self.rows, self._fed_ns = self.rows + len(packets), arrived_ns
-        return sorted(packets, key=lambda packet: packet.time_ns)
+        return sorted(packets, key=lambda each: each.time_ns)
 
 
 class PortName(NamedTuple):
@@ -187,11 +191,11 @@ class Board:
             while len(received) < _MAX_READ_BYTES and (more := self.port.read(_MAX_READ_BYTES)):
                 received += more
         except OSError:
-            packets = [*self.output.feed(received, now_ns()), *self.output.end()]
-            self.close()  # or the board returns under another number
-            self.output.interrupt()
-            warn_again(f"{self.name.path}: unplugged; waiting for it")
-            return packets
+            if not received:  # else the next read fails too, so that its rows come before the news
+                self.output.end()
+                self.close()  # or the board returns under another number
+                self.output.interrupt()
+                warn_again(f"{self.name.path}: unplugged; waiting for it")
         return self.output.feed(self._from_first_row(received), now_ns())
 
     def _from_first_row(self, received: bytes) -> bytes:

@@ -22,7 +22,7 @@ _ENCODED_AT_ONCE = 256  # packets
 MAX_PAUSE_NS = 10 * SECOND  # a longer gap between two packets is taken for a clock that was set
 
 
-def _csi_packets(found: Iterable[Record], dropped: Counter[str]) -> Iterator[Packet]:
+def csi_packets(found: Iterable[Record], dropped: Counter[str]) -> Iterator[Packet]:
     for time_ns, link_type, frame in found:
         if datagram := udp_payload(frame, link_type):
             yield Packet(datagram[0], time_ns, datagram[1])
@@ -59,6 +59,7 @@ class FileSource(PacketSource):
         self._started: float | None = None
         self._latest_ns = self._next.time_ns if self._next else 0
         self._played_ns = 0
+        self._behind_ns: Counter[str] = Counter()  # each receiver's clock, after the latest one
 
     def _read(self, timeout_s: float) -> list[Packet] | None:
         if self._next is None:
@@ -74,10 +75,12 @@ class FileSource(PacketSource):
     def _seconds_until(self, packet: Packet) -> float:
         if self._speed is None:
             return 0.0
-        step = packet.time_ns - self._latest_ns
-        if step > 0 or step < -SECOND:
-            self._played_ns += max(0, min(step, MAX_PAUSE_NS))
-            self._latest_ns = packet.time_ns
+        step = packet.time_ns + self._behind_ns[packet.receiver] - self._latest_ns
+        if step > 0:
+            self._played_ns += min(step, MAX_PAUSE_NS)
+            self._latest_ns += step
+        elif step < -SECOND:
+            self._behind_ns[packet.receiver] -= step
         now = time.monotonic()
         if self._started is None:
             self._started = now
@@ -105,7 +108,7 @@ class FileSource(PacketSource):
 
     def _packets_of(self, path: Path) -> Iterator[Packet]:
         if sniff(path) in ("pcap", "pcapng"):
-            yield from _csi_packets(records(path), self.dropped)
+            yield from csi_packets(records(path), self.dropped)
             return
         counts: Counter[object] = Counter()
         for chunk in read_chunks(path, self._reading):

@@ -2,17 +2,15 @@
 
 import os
 import select
-from typing import TYPE_CHECKING
+import stat
 
 from csi_edge.errors import InputError, blaming
-from csi_edge.firmware_tools.packet import NOT_CSI, Packet, now_ns, numbered_receiver
+from csi_edge.firmware_tools.packet import Packet, now_ns, numbered_receiver
 from csi_edge.firmware_tools.sources.base import PacketSource
+from csi_edge.firmware_tools.sources.boards import BoardOutput
+from csi_edge.firmware_tools.sources.files import csi_packets
 from csi_edge.formats.container import RecordSplitter
-from csi_edge.formats.nexmon import udp_payload
 from csi_edge.formats.signatures import recognise
-
-if TYPE_CHECKING:
-    from csi_edge.firmware_tools.sources.boards import BoardOutput
 
 _MAGIC_BYTES = 4
 _EXPECTED = "`tcpdump -U -w - udp port 5500` or an ESP32's CSI_DATA rows"
@@ -27,6 +25,7 @@ class PipeSource(PacketSource):
         super().__init__("stdin")
         if os.isatty(descriptor):
             raise InputError(f"stdin is a terminal; pipe {_EXPECTED} into it")
+        self.is_live = not stat.S_ISREG(os.fstat(descriptor).st_mode)
         self._descriptor, self._head = descriptor, b""
         self._splitter: RecordSplitter | None = None
         self._board: BoardOutput | None = None
@@ -44,26 +43,15 @@ class PipeSource(PacketSource):
                 self._choose_format(chunk)
         if self._board:
             return self._board.feed(chunk, now_ns())
-        return self._split(self._splitter, chunk) if self._splitter else []
+        with blaming(self.name):
+            records = self._splitter.feed(chunk) if self._splitter else []
+        return list(csi_packets(records, self.dropped))
 
     def _choose_format(self, head: bytes) -> None:
         if recognise(head[:_MAGIC_BYTES]) in ("pcap", "pcapng"):
             self._splitter, self.has_wall_clock = RecordSplitter(), True
         else:
-            from csi_edge.firmware_tools.sources.boards import BoardOutput
-
             self._board = BoardOutput(numbered_receiver(1), self.dropped, self._interrupted)
-
-    def _split(self, splitter: RecordSplitter, chunk: bytes) -> list[Packet]:
-        with blaming(self.name):
-            records = splitter.feed(chunk)
-        packets = []
-        for time_ns, link_type, frame in records:
-            if datagram := udp_payload(frame, link_type):
-                packets.append(Packet(datagram[0], time_ns, datagram[1]))
-            else:
-                self.dropped[NOT_CSI] += 1
-        return packets
 
     def _end(self) -> list[Packet] | None:
         last = self._board.end() if self._board else []

@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from csi_edge._streams import SocketReader
 from csi_edge.errors import InputError
+from csi_edge.firmware_tools import packet
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.envelope import SenderStatus
-from csi_edge.firmware_tools.packet import SECOND, WALL_AT_BOOT_NS, ReceivedPackets, now_ns
+from csi_edge.firmware_tools.packet import SECOND, ReceivedPackets, now_ns
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 
 BUFFER_FULL = "socket buffer full"
@@ -41,7 +42,7 @@ class _SocketSource(PacketSource):
             opened.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
             with suppress(PermissionError):  # only the privileged may pass net.core.rmem_max
                 opened.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, BUFFER_BYTES)
-        self._reader = SocketReader(opened.family not in _IP_FAMILIES, WALL_AT_BOOT_NS)
+        self._reader = SocketReader(opened.family not in _IP_FAMILIES)
         self._opener = self._reader.opener
         self._shared_ids: list[str] = []
         self._room = opened.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) / _DATAGRAM_BYTES
@@ -50,7 +51,9 @@ class _SocketSource(PacketSource):
         self._read_at = self._count_at = 0.0
 
     def _read(self, timeout_s: float) -> ReceivedPackets:
-        batch = self._reader.read(self._socket.fileno(), timeout_s, MAX_BATCH)
+        batch = self._reader.read(
+            self._socket.fileno(), timeout_s, MAX_BATCH, packet.WALL_AT_BOOT_NS
+        )
         now, datagrams, packets = time.monotonic(), batch.datagrams, len(batch)
         rate_hz = datagrams / max(now - self._read_at, 0.002)
         self._rate_hz, self._read_at = max(rate_hz, 0.98 * self._rate_hz), now

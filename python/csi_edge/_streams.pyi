@@ -42,8 +42,10 @@ class PacketBatch:
 
 class SocketReader:
     opener: Opener
-    def __init__(self, ip_frames: bool, clock_origin_ns: int) -> None: ...
-    def read(self, descriptor: int, timeout_s: float, most: int, /) -> PacketBatch: ...
+    def __init__(self, ip_frames: bool) -> None: ...
+    def read(
+        self, descriptor: int, timeout_s: float, most: int, clock_origin_ns: int, /
+    ) -> PacketBatch: ...
 
 class Grid:
     origin_ns: int
@@ -94,7 +96,7 @@ class TickRing:
         grid: Grid,
         resamples: bool,
         capacity: int,
-        span: int,
+        window: int,
         /,
     ) -> None: ...
     def time_ns(self, tick: int) -> int: ...
@@ -115,6 +117,7 @@ class TickRing:
         """The share of the ticks that every receiver that was alive throughout has measured."""
 
 class MergedRows:
+    announced: int  # the part that begins or resumes, when `feed` returns UNROUTED
     def add(
         self,
         queue: PacketQueue,
@@ -122,10 +125,11 @@ class MergedRows:
         rows: _Rows,
         rssi: NDArray[np.float32] | None,
         sequence: NDArray[np.uint16] | None,
+        order: _Times | None,
         /,
     ) -> None: ...
     def feed(self, resampler: Resampler, /) -> int:
-        """Hand over packets in the order of their times, until something is due."""
+        """Hand over packets by their `order`, or else their times, until something is due."""
 
 class Resampler:
     turn: int

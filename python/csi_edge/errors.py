@@ -1,5 +1,6 @@
 """What the library raises and warns, and what the commands turn into one line."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,6 +15,11 @@ class MissingExtraError(ImportError):
 
 class CsiWarning(UserWarning):
     """The work went on, but something was skipped or looks suspect."""
+
+
+def warn_again(message: str) -> None:
+    """For what may recur in a long run: Python neither hides it as a repeat nor remembers it."""
+    warnings.warn_explicit(message, CsiWarning, __file__, 0)
 
 
 def brief(names: Sequence[str], most: int = 6) -> str:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import csi_edge
 from csi_edge import CsiWarning, InputError
+from csi_edge.firmware_tools import packet
 from csi_edge.firmware_tools.packet import SECOND, now_ns
 from csi_edge.firmware_tools.recording.folder import GrowingPcap
 from csi_edge.firmware_tools.recording.recorder import Recorder
@@ -102,6 +103,31 @@ def test_two_boards_give_their_samples_and_intervals_on_our_clock(plug):
         assert np.diff(stream.time_ns) == pytest.approx(10**7, rel=0.05)
         assert before - SECOND < stream.time_ns[0] < now_ns()
     assert (source.dropped, source.take_interrupted()) == ({}, [])
+
+
+@pytest.mark.parametrize("step_s", [-3600, 3600])
+def test_a_board_follows_our_clock_when_that_is_set(plug, monkeypatch, step_s):
+    board = plug()
+    with SerialSource([str(board.path)]) as source:
+        hear(source, board, rows(CSI))
+        monkeypatch.setattr(packet, "WALL_AT_BOOT_NS", packet.WALL_AT_BOOT_NS + step_s * SECOND)
+        newest = hear(source, board, rows(CSI, first=40))[-1]
+    assert abs(newest.time_ns - now_ns()) < 60 * SECOND
+
+
+def test_the_last_rows_of_an_unplugged_board_come_before_the_news(plug, monkeypatch):
+    with SerialSource([str(plug().path)]) as source:
+        (board,), waiting = source.boards, [b"".join(rows(CSI))]
+
+        def read(_):
+            if not waiting:
+                raise OSError("device disconnected")
+            return waiting.pop()
+
+        monkeypatch.setattr(board.port, "read", read)
+        assert (len(board.read()), source.take_interrupted()) == (40, [])
+        with pytest.warns(CsiWarning, match="unplugged"):
+            assert (board.read(), source.take_interrupted()) == ([], ["10.10.10.1"])
 
 
 def test_torn_rows_are_counted_but_not_the_one_under_way_at_the_start(plug):

@@ -10,12 +10,14 @@ import pytest
 
 import csi_edge
 from csi_edge import InputError
+from csi_edge.firmware_tools import packet as clock
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.packet import now_ns
 from csi_edge.firmware_tools.sending import Outlet, Sender
 from csi_edge.firmware_tools.sources import FileSource, PipeSource, UdpSource
 from csi_edge.firmware_tools.sources.base import MAX_BATCH
 from csi_edge.formats.nexmon import PacketDecoder
+from csi_edge.formats.writer import PcapWriter, wrap_payload
 from tests.firmware_tools.traffic import LOOPBACK, START_NS, collect, packets, write_pcap
 
 
@@ -156,3 +158,29 @@ def test_a_stack_of_examples_is_not_played_as_one_signal(tmp_path):
     np.savez(tmp_path / "stack.npz", data=examples, labels=np.arange(12) % 3)
     with pytest.raises(InputError, match="stack of separate examples"):
         FileSource([tmp_path / "stack.npz"], untimed_rate=lambda: 100)
+
+
+def test_receivers_with_different_clocks_are_played_at_their_pace(tmp_path, monkeypatch):
+    ahead = packets(100, receiver="10.0.0.2", start_ns=START_NS + 7 * 10**9)
+    with (tmp_path / "two.pcap").open("wb") as file:
+        writer = PcapWriter(file)
+        for pair in zip(ahead, packets(100), strict=True):
+            for each in pair:
+                writer.write(wrap_payload(each.payload, each.receiver), each.time_ns)
+    slept = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: sum(slept))
+    monkeypatch.setattr(time, "sleep", slept.append)
+    assert len(everything(FileSource([tmp_path / "two.pcap"], speed=1))) == 200
+    assert sum(slept) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("error_s", [-8 * 3600, 1, 8 * 3600])
+def test_packets_follow_the_wall_clock_once_it_has_been_set(monkeypatch, error_s):
+    monkeypatch.setattr(clock, "WALL_AT_BOOT_NS", clock.WALL_AT_BOOT_NS + error_s * 10**9)
+    with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
+        clock.follow_wall_clock()
+        before = time.time_ns()
+        outlet.put(packets(1)[0].payload)
+        (heard,) = collect(source, 1)
+    left_ns = 10**9 * (error_s == 1)  # too little to interrupt recognition for
+    assert before - 10**8 < heard.time_ns - left_ns < time.time_ns() + 10**8

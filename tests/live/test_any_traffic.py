@@ -111,3 +111,11 @@ def test_a_pause_of_the_transmitter_is_one_loss_of_all_receivers(kind):
         (SignalRestored, RECEIVERS),
     ]
     assert isinstance(found[-1], Prediction)
+
+
+def test_an_unplugged_receiver_is_one_loss_whatever_was_wrong_before():
+    recognizer, packets = recognizer_for(SLIDING), calm(np.random.default_rng(0), 0, 10)
+    recognizer.feed([p for n, p in enumerate(packets[:-9]) if n > 90 or p[0] != "c"])
+    found = recognizer.interrupt("a") + recognizer.interrupt("b") + recognizer.interrupt("c")
+    found += recognizer.feed(packets[-9:]) + recognizer.poll(0.0) + recognizer.poll(3.0)
+    assert [each.receivers for each in found if isinstance(each, SignalLost)] == [("a",)]

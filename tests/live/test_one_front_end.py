@@ -1,5 +1,6 @@
 """A capture gives the same windows and events by every way in, whatever has happened to it."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +10,15 @@ import csi_edge
 from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.firmware_tools.sources import FileSource
 from csi_edge.formats.writer import PcapWriter, wrap_payload
-from csi_edge.live import Degraded, Event, Recognizer, Unknown
+from csi_edge.live import Event, Prediction, Recognizer, Unknown
 from csi_edge.live.timeline import find_events
 from tests.live.shifts import (
     LABELS,
+    LEFT,
     QUICK,
     RIGHT,
     SHIFT,
+    TRUE,
     labels,
     of_type,
     sealed,
@@ -43,12 +46,13 @@ def reordering(packets, rng):
     return [*packets[:40], *(packets[n] for n in np.argsort(turns) if n >= 40)]
 
 
+def retuned(packets, first, stop):
+    moved = (p._replace(payload=p.payload[:14] + b"\x2e\xd8" + p.payload[16:]) for p in packets)
+    return [*packets[:first], *list(moved)[first:stop], *packets[stop:]]
+
+
 def channel_change(packets, rng):
-    at = int(rng.integers(len(packets) // 4, len(packets) // 2))
-    retuned = (
-        p._replace(payload=p.payload[:14] + b"\x2e\xd8" + p.payload[16:]) for p in packets[at:]
-    )
-    return [*packets[:at], *retuned]
+    return retuned(packets, int(rng.integers(len(packets) // 4, len(packets) // 2)), len(packets))
 
 
 def skew(packets, rng):
@@ -70,6 +74,12 @@ def damaged_time(packets, rng):
         time_ns=packets[at].time_ns + int(rng.choice([-3, 3])) * 1000 * SECOND
     )
     return [*packets[:at], wild, *packets[at + 1 :]]
+
+
+def dead_receiver(packets, rng):
+    dead, start = rng.choice([LEFT, RIGHT]), SHIFT.start_time + rng.uniform(10, 50)
+    stop = start + rng.uniform(4, 25)
+    return [p for p in packets if p.receiver != dead or not start < seconds(p) < stop]
 
 
 TROUBLES = loss, jitter, reordering, channel_change, staggered_start, damaged_time, skew
@@ -132,29 +142,45 @@ def test_every_way_in_gives_the_same_events(model, gated_model_path, packets, tm
     assert from_socket(Recognizer(model, settings, predictions=False), packets) == replayed
 
 
+@pytest.mark.parametrize("receivers", [(LEFT, RIGHT), (LEFT,), (RIGHT,)])
+@pytest.mark.parametrize("sliding", [False, True])
+def test_a_clock_that_is_set_back_costs_a_file_what_it_costs_live(
+    model, packets, tmp_path, receivers, sliding
+):
+    at, settings = TRUE[1].start + 3, replace(QUICK, predictions_per_s=1, sliding=sliding)
+    packets = [
+        p._replace(time_ns=p.time_ns - 900 * SECOND * (seconds(p) > at and p.receiver in receivers))
+        for p in packets
+    ]
+    ((_, timeline),) = read_recordings([path := write(tmp_path / "1.pcap", packets)], model.spec)
+    found = events(find_events(model, timeline.recording, settings), SHIFT.start_time)
+    live = events(from_file(Recognizer(model, settings), path), SHIFT.start_time)
+    assert [(*e[:2], round(e[3] - e[2], 2)) for e in found] == [
+        (*e[:2], round(e[3] - e[2], 2)) for e in live
+    ]
+    assert found[-1][0] == LABELS[-1]
+    assert found[-1][2] == pytest.approx(live[-1][2] + 900 * (LEFT in receivers), abs=0.5)
+
+
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("paper", [False, True])
 def test_a_live_window_is_the_one_that_a_file_gives(
     model, gated_model_path, packets, tmp_path, seed, paper
 ):
     model = csi_edge.load(gated_model_path) if paper else model
-    packets, size = troubled(packets, seed), model.spec.packets
+    packets = troubled(packets, seed)
+    if seed % 2 and not paper and seed != TROUBLES.index(damaged_time):
+        packets = dead_receiver(packets, np.random.default_rng(seed))
     ((_, timeline),) = read_recordings([write(tmp_path / "shift.pcap", packets)], model.spec)
-    recognizer, seen = Recognizer(model, QUICK, predictions=False), 0
-    found = []
+    recognizer, seen = Recognizer(model, replace(QUICK, sliding=True)), 0
     for packet in packets:
-        found += recognizer.feed([packet])
-        if (ticks := recognizer.ticks) and ticks.end > size + 15 * seen:
-            first, seen = ticks.end - size, seen + 1
-            if first < max(ticks.alive_from):  # it went on without a receiver, and said so
-                assert Degraded in map(type, found)
-                continue
-            cut = timeline.cut(timeline.tick(ticks.time_ns(0)) + first, size)
-            live = ticks.window(first, size)
-            # Taken as they come, the packets that make up for a receiver's losses are yet to come.
-            whole = size - 25 * paper
-            assert np.array_equal(live[:, :whole], cut[:, :whole])
-    assert seen > 50
+        if of_type(recognizer.feed([packet]), Prediction):
+            detector, origin = recognizer.detector, timeline.tick(recognizer.ticks.time_ns(0))
+            if detector.window is not None and detector.window_first >= 0:
+                cut = timeline.window(origin + detector.window_first, model.spec)
+                assert np.array_equal(detector.window, cut)
+                seen += 1
+    assert seen > 100
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -188,6 +214,47 @@ def test_a_change_of_channel_costs_no_packets_and_is_told(model, packets, tmp_pa
     assert sum(map(len, timeline.recording.streams)) == len(packets)
     with pytest.warns(csi_edge.CsiWarning, match="channel 44/40"):
         timeline.check(model.spec)
+
+
+def during(packets, start, end):
+    return [n for n, packet in enumerate(packets) if start <= seconds(packet) < end]
+
+
+def test_only_the_motions_on_another_channel_lose_their_labels(model, packets, tmp_path):
+    first, *_, last = during(packets, TRUE[1].start + 2, TRUE[1].start + 4)
+    path = write(tmp_path / "1.pcap", retuned(packets, first, last))
+    ((_, timeline),) = read_recordings([path], model.spec)
+    recognizer = Recognizer(model, QUICK)
+    read = recognizer.feed(csi_edge.read(path).streams) + recognizer.finish()
+    live = from_file(Recognizer(model, QUICK), path)
+    for found in (live, read, list(find_events(model, timeline.recording))):
+        assert labels(found) == [LABELS[0], *LABELS[2:]]
+        (unknown,) = of_type(found, Unknown)
+        assert unknown.reason == "channel 44/40, but the model was trained on 36/40"
+    after = [m for m in of_type(live, Prediction) if 0 < m.time - seconds(packets[last]) < 10]
+    assert {(each.label, each.likely) for each in after} == {("unknown", None)}
+
+
+def test_a_recording_on_another_channel_gets_no_label(cli, model_path, packets, tmp_path):
+    take = [packets[n] for n in during(packets, TRUE[0].start - 3, TRUE[0].start + 12)]
+    own, other = write(tmp_path / "1", take), write(tmp_path / "2", retuned(take, 0, len(take)))
+    right, withheld = json.loads(cli("predict", model_path, own, other, "--json").out)[
+        "predictions"
+    ]
+    assert (right["label"], right["reason"], withheld["label"]) == (LABELS[0], None, "unknown")
+    assert "channel 44/40" in withheld["reason"]
+    model = csi_edge.load(model_path)
+    with pytest.warns(csi_edge.CsiWarning, match="channel 44/40"):
+        assert model.predict_file(other).label == "unknown"
+    model.spec = replace(model.spec, is_channel_bound=False)  # as in version 1
+    assert model.predict_file(other).label == LABELS[0]
+
+
+def test_a_file_is_labelled_without_a_receiver_that_died_in_it(model, packets, tmp_path):
+    take = [packets[n] for n in during(packets, TRUE[0].start - 3, TRUE[0].start + 12)]
+    take = [p for p in take if p.receiver == LEFT or seconds(p) < TRUE[0].start - 1]
+    with pytest.warns(csi_edge.CsiWarning, match=f"{RIGHT} was silent"):
+        assert model.predict_file(write(tmp_path / "1.pcap", take)).label == LABELS[0]
 
 
 @pytest.mark.parametrize("numbered", [False, True])

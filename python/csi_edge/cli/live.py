@@ -1,8 +1,6 @@
 """csi-live: recognise motions as the packets arrive."""
 
 import argparse
-import os
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -93,8 +91,7 @@ def run(args: argparse.Namespace) -> int:
         return _handle_service(args)
     with open_source(args, None, options.reading, recognizer.untimed_rate) as source:
         session = Session(recognizer, source, alarm)
-        session.is_replay |= args.stdin and stat.S_ISREG(os.fstat(0).st_mode)
-        lines = JsonLines(not args.events_only, session.is_replay, on_failure=session.stop)
+        lines = JsonLines(not args.events_only, not source.is_live, on_failure=session.stop)
         with until_stopped(session.stop), stderr_that_never_waits(), ExitStack() as stack:
             session.outputs.append(stack.enter_context(lines))
             for output in _other_outputs(args, session, stack):

@@ -72,6 +72,7 @@ def spec_of_recordings(
         features=features,
         sources=tuple(source for source, _ in sources.most_common()),
         radio_channels=tuple(channel for channel, _ in channels.most_common()),
+        is_channel_bound=True,
         packet_rate_hz=median_rate(recordings),
         rssi_dbm=_signal_strengths(recordings),
     )

@@ -119,6 +119,7 @@ class InputSpec:
     min_receivers: int | None = None  # that it needs alive, the others held constant; None: all
     # None in version 1, whose events are runs of a label.
     sequence: LabelSequence | None = field(default=None, repr=False)
+    is_channel_bound: bool = False  # it gives no label on other radio channels; False in version 1
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:

@@ -1,8 +1,8 @@
 """The streams that are being heard, and which of them a model should use."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, Rows, middle, 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
 PROBATION_NS, _PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
 _MEASURED_NS = 5 * SECOND
+_CHANNELS_REMEMBERED = 64  # changes
 _MOST_SURVEYED = 16  # receivers, without a model
 
 OTHER_STREAM, NO_SIGNAL = "of another stream", "heard while the signal was lost"
@@ -40,6 +41,10 @@ class LiveStream:
     info: StreamInfo
     queue: PacketQueue
     steady_turn: int | None = None  # when it was first found steady beside a working signal
+    # The radio channels that it has left, each with the time of its last packet there.
+    left: deque[tuple[int, str | None]] = field(
+        default_factory=lambda: deque(maxlen=_CHANNELS_REMEMBERED)
+    )
 
     def __len__(self) -> int:
         return len(self.queue)
@@ -67,6 +72,21 @@ class LiveStream:
     @property
     def channels(self) -> tuple[str, ...]:
         return (self.info.channel,) if self.info.channel else ()
+
+    def describe(self, info: StreamInfo) -> None:
+        """The packets that follow are like this."""
+        if info.chanspec != self.info.chanspec:
+            self.left.append((self.queue.latest_ns, self.info.channel))
+        self.info = info
+
+    def channels_during(self, start_ns: int, end_ns: int) -> Iterator[str]:
+        """The times are on the common clock."""
+        for until_ns, channel in self.left:
+            if channel and until_ns + self.queue.offset_ns >= start_ns:
+                yield channel
+            if until_ns + self.queue.offset_ns >= end_ns:
+                return
+        yield from self.channels
 
     @property
     def arrivals(self) -> Arrivals:
@@ -114,7 +134,6 @@ class StreamTable:
             keeps_late = bool(self._spec and self._spec.rate_hz is None)
             queue = PacketQueue(format, self._patience_ns, keeps_late)
             stream = self._streams[key] = LiveStream(receiver_name(info), info, queue)
-        stream.info = info
         return stream
 
     def unused(self) -> list[LiveStream]:

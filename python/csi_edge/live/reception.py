@@ -4,7 +4,6 @@ The resampler takes the packets, and calls for a review when there may be someth
 All but `poll` goes by the packets' times alone, so a replay at any speed gives the same answers.
 """
 
-import math
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -21,11 +20,10 @@ from csi_edge.live.links import NO_SIGNAL, OTHER_STREAM, PROBATION_NS, LiveStrea
 from csi_edge.live.signal import Signal, Streams, align, continued_grid, survey_spec
 from csi_edge.streams.checks import FROZEN, refusal
 from csi_edge.streams.selection import device_of
-from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows
+from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, longest_silence
 
 SILENCE = "no packets"
 _SHARED_ID = "two relays send under one id; give each its own with csi-relay --id"
-_PERIODS_TO_TIME_OUT = 10
 _LONGEST_GAP_S = 5.0
 
 Problems = dict[str, str]  # receiver -> why it cannot be used
@@ -43,13 +41,12 @@ class Reception:
     ) -> None:
         self.spec = self._trained = spec
         self.rate_hz = (spec and (spec.rate_hz or spec.packet_rate_hz)) or options.packet_rate_hz
-        timeout_s = max(settings.timeout_s, _PERIODS_TO_TIME_OUT / (self.rate_hz or math.inf))
         # A sliding window outlives a loss, as a training window does a gap of up to half of it.
         gap_s = 0.0
         if spec and self.rate_hz and settings.slides(spec):
             gap_s = min(MIN_COVERAGE * spec.packets / self.rate_hz, _LONGEST_GAP_S)
-        self._timeout_ns = round(timeout_s * SECOND)
-        self._patience_ns = round(max(timeout_s, gap_s) * SECOND)
+        self._timeout_ns = longest_silence(self.rate_hz, settings.timeout_s)
+        self._patience_ns = max(self._timeout_ns, round(gap_s * SECOND))
         kept_ns = max(self._patience_ns, PROBATION_NS) + PROBATION_NS
         self.resampler = Resampler(options.reading.chip, self._timeout_ns, kept_ns)
         self.table = StreamTable(spec, options, self.resampler, self._patience_ns)
@@ -57,7 +54,7 @@ class Reception:
         self.signal: Signal | None = None
         self.streams: Streams = {}  # of the latest signal
         self.loss: SignalLost | None = None
-        self.problem = self._receivers, SILENCE  # why the last search for a signal failed
+        self.problem = self._receivers, SILENCE  # why there is no signal
         self._settings, self._make_detector = settings, make_detector
         self._predict, self._keep_s = predict, keep_s
         self._drift = spec and DriftWatch(spec)
@@ -95,7 +92,9 @@ class Reception:
             if now - since <= self._timeout_ns / SECOND:
                 return []
             self._polled = {None: (self.resampler.turn, now)}
-            found = self._seek() if turn < self.resampler.turn else self._fail_to_find((), SILENCE)
+            if turn == self.resampler.turn:
+                self._blame((), SILENCE)
+            found = self._seek() if turn < self.resampler.turn else []
             return found if self.signal else found + self._complain(time.time_ns())
         before, self._polled, silences = self._polled, {}, {}
         for each in self.signal.alive:
@@ -122,7 +121,8 @@ class Reception:
             return []
         found = self.drop(shared_ids, _SHARED_ID)
         if not self.signal:
-            found += self._fail_to_find((), _SHARED_ID) + self._complain(time.time_ns())
+            self._blame((), _SHARED_ID)
+            found += self._complain(time.time_ns())
         return found
 
     def heard(self) -> Streams:
@@ -144,20 +144,23 @@ class Reception:
         try:
             chosen = self.table.choose(heard)
             found = [each for each in chosen.values() if each is not None]
-            if not (at_end or all(each.is_steady for each in found)):
+            silent = {name for name, each in chosen.items() if each is None}
+            begins = any(s.receiver in silent and s.span_ns < PROBATION_NS for s in heard)
+            if not at_end and (begins or not all(each.is_steady for each in found)):
                 return []
             refused = self._refusals((each, each.sample()) for each in found)
-            dead = [name for name, each in chosen.items() if each is None or name in refused]
+            dead = [name for name, each in chosen.items() if name in silent or name in refused]
             # A receiver that is merely late is waited for.
             waited = at_end or max(each.span_ns for each in found) >= self._timeout_ns
             if dead and not (waited and self._can_spare(len(dead), len(chosen))):
-                self._fail_to_find(dead, next(iter(refused.values()), SILENCE))
+                self._blame(dead, next(iter(refused.values()), SILENCE))
                 return self._complain(found[0].queue.latest_ns) if refused else []
             streams = {name: None if name in dead else each for name, each in chosen.items()}
             alive = [each for each in streams.values() if each is not None]
             self.spec = self._trained or survey_spec(list(streams), alive)
         except InputError as error:
-            return self._fail_to_find((), f"the signal {error}")
+            self._blame((), f"the signal {error}")
+            return []
         return self._start(self.spec, streams, alive)
 
     def _start(self, spec: InputSpec, streams: Streams, alive: list[LiveStream]) -> list[Message]:
@@ -183,11 +186,10 @@ class Reception:
         found = self._restore(self.signal, grid.origin_ns)
         return found + self._tell_dead(self.signal, grid.origin_ns) + self.signal.advance()
 
-    def _fail_to_find(self, receivers: Sequence[str], reason: str) -> list[Message]:
+    def _blame(self, receivers: Sequence[str], reason: str) -> None:
         if self._shunned:
             receivers, reason = self._shunned, _SHARED_ID
         self.problem = tuple(receivers) or self._receivers, reason
-        return []
 
     def _refusals(self, samples: Iterable[tuple[LiveStream, Rows]]) -> Problems:
         spec = self._trained
@@ -324,7 +326,8 @@ class Reception:
     ) -> list[Message]:
         if self.loss:
             return []
-        self.loss = SignalLost(self._spell(time_ns), tuple(receivers), reason)
+        self.problem = tuple(receivers), reason  # that of an earlier search is out of date
+        self.loss = SignalLost(self._spell(time_ns), *self.problem)
         return [self.loss]
 
     def _restore(self, signal: Signal, time_ns: int) -> list[Message]:

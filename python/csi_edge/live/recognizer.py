@@ -52,6 +52,7 @@ class PacketRows(NamedTuple):
     rows: Rows
     rssi: NDArray[np.float32] | None = None
     sequence: NDArray[np.uint16] | None = None
+    order: Times | None = None  # of arrival, where the streams' own times do not tell it
 
 
 def detector_for(model: Model, settings: LiveSettings, rate_hz: float) -> Detector:
@@ -200,12 +201,18 @@ class Recognizer:
     def feed_rows(self, parts: Iterable[PacketRows]) -> list[Message]:
         """Several streams' packets of one stretch of time, as if they arrived by their times."""
         reception, merged, found = self._reception, MergedRows(), []
-        for info, time_ns, rows, rssi, sequence in parts:
+        described = []
+        for info, time_ns, rows, rssi, sequence, order in parts:
             rows = np.ascontiguousarray(rows)
-            queue = reception.table.find(info, RowFormat(rows)).queue
-            merged.add(queue, time_ns, rows, rssi, sequence)
+            stream = reception.table.find(info, RowFormat(rows))
+            merged.add(stream.queue, time_ns, rows, rssi, sequence, order)
+            described.append((stream, info))
         while (due := merged.feed(reception.resampler)) != NOTHING:
-            found += reception.attend(due)
+            if due == UNROUTED:
+                stream, info = described[merged.announced]
+                stream.describe(info)
+            else:
+                found += reception.attend(due)
         return found
 
     def untimed_rate(self) -> float:
@@ -253,7 +260,9 @@ class Recognizer:
         self._decoder.add_payload(payload, 0, receiver)
         capture, resampler = self._decoder.take(), self._reception.resampler
         if capture.streams and (format := resampler.unrouted_format):
-            resampler.route(self._reception.table.find(capture.streams[0].info, format).queue)
+            stream = self._reception.table.find(info := capture.streams[0].info, format)
+            stream.describe(info)
+            resampler.route(stream.queue)
             return True
         self._skipped.update(capture.skipped or ["not CSI"])
         return False

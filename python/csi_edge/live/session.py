@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from csi_edge.errors import blaming
+from csi_edge.errors import blaming, warn_again
 from csi_edge.events.messages import Message, Status
-from csi_edge.firmware_tools.sources import Packet, PacketSource
+from csi_edge.firmware_tools.packet import Packet, follow_wall_clock
+from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.live.cycles import NoCycleAlarm
-from csi_edge.live.outputs.base import Output, warn
+from csi_edge.live.outputs.base import Output
 from csi_edge.live.recognizer import Recognizer
 
 _POLL_S, _WATCH_S, _WAIT_S = 0.1, 1.0, 0.01
@@ -27,7 +28,6 @@ class Session:
     ) -> None:
         self.recognizer, self.source, self.alarm = recognizer, source, alarm
         self.outputs: list[Output] = []
-        self.is_replay = not source.is_live  # whether the packets can wait for the outputs
         self._is_stopping = False
         self._watch_at = 0.0
         self._problems: dict[str, str] = {}
@@ -41,11 +41,12 @@ class Session:
             for part in (batch,) if self.source.is_live else _parts(batch):
                 if found := self.recognizer.feed(part):
                     self.send(found)
-                    if self.is_replay:
+                    if not self.source.is_live:
                         self._wait_for_outputs(_REPLAY_BACKLOG)
             self.source.expect(self.recognizer.awaited_ns)
             if (now := time.monotonic()) >= poll_at:
                 poll_at = now + _POLL_S
+                follow_wall_clock()
                 found = self.recognizer.poll(now) if self.source.is_live else []
                 if now >= status_at:
                     status_at = now + status_every_s
@@ -109,5 +110,5 @@ class Session:
             output.watch(status)
             problem = status.problems.get(output.name)
             if problem != self._problems.get(output.name) and not output.warns_itself:
-                warn(f"{output.name}: {problem or 'works again'}")
+                warn_again(f"{output.name}: {problem or 'works again'}")
         self._problems = status.problems

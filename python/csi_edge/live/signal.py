@@ -1,16 +1,19 @@
 """One unbroken signal: the chosen streams on one grid of ticks, and what is detected in them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from csi_edge._streams import Grid, MotionMeter, Resampler, RowFormat
 from csi_edge.events.detector import Detector
-from csi_edge.events.messages import Message
+from csi_edge.events.messages import Deviation, Event, Message, Prediction, Unknown
 from csi_edge.events.motion import meter_settings
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, SHAPE_BANDS, InputSpec, SignalProfile
 from csi_edge.live.links import LiveStream
+from csi_edge.runtime.confidence import UNKNOWN
+from csi_edge.streams.checks import withheld
 from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import clock_offset
 
@@ -22,6 +25,8 @@ Streams = dict[str, LiveStream | None]  # by receiver, in the model's order; Non
 
 def align(stream: LiveStream, reference: LiveStream, timeout_ns: int) -> None:
     stream.queue.offset_ns, stream.steady_turn = 0, None
+    while stream.left and stream.left[-1][0] > stream.queue.latest_ns:  # on a clock since set back
+        stream.left.pop()
     offset_ns = clock_offset(reference.arrivals, stream.arrivals, ends_within=timeout_ns)
     stream.queue.offset_ns = reference.queue.offset_ns + offset_ns
 
@@ -62,7 +67,7 @@ class Signal:
         predict: bool,
     ) -> None:
         self.streams, self.detector = streams, detector
-        self._resampler, self._predict = resampler, predict
+        self._spec, self._resampler, self._predict = spec, resampler, predict
         first, format = self.alive[0], self.alive[0].queue.format
         if any(each.queue.format.type != format.type for each in self.alive):
             format = RowFormat(np.empty((0, spec.subcarriers), np.complex64))
@@ -114,7 +119,8 @@ class Signal:
     def end(self) -> list[Message]:
         found = self._flush()
         self._resampler.stop()
-        return found + (self.detector.finish(self.ticks, self._predict) if self.detector else [])
+        last = self.detector.finish(self.ticks, self._predict) if self.detector else []
+        return [*found, *self._trusted(last)]
 
     def _use(self, name: str, stream: LiveStream | None) -> None:
         self.streams[name] = stream
@@ -135,4 +141,23 @@ class Signal:
         if self.detector is None:
             return []
         # In a gap, a prediction would only repeat the last one.
-        return self.detector.advance(ticks, predict and ticks.coverage(end - count, end) > 0)
+        found = self.detector.advance(ticks, predict and ticks.coverage(end - count, end) > 0)
+        return list(self._trusted(found))
+
+    def _trusted(self, messages: list[Message]) -> Iterator[Message]:
+        """What was heard on another radio channel than in training gets no label."""
+        ticks, spec = self.ticks, self._spec
+        for each in messages:
+            if isinstance(each, Event | Deviation | Unknown):
+                first, last = ticks.tick(each.start), ticks.tick(each.end)
+            else:
+                first, last = ticks.end - spec.packets, ticks.end - 1
+            span_ns = ticks.time_ns(first), ticks.time_ns(last)
+            cause = withheld((c for s in self.alive for c in s.channels_during(*span_ns)), spec)
+            match each:
+                case Prediction() if cause:
+                    yield replace(each, label=UNKNOWN, confidence=0.0, likely=None, progress=None)
+                case Event() | Unknown() | Deviation(kind="aborted") if cause:
+                    yield Unknown(each.time, each.start, each.end, cause)
+                case _ if not cause:
+                    yield each

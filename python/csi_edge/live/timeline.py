@@ -8,15 +8,18 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from csi_edge.events.messages import Deviation, Event, Message, SignalLost, Unknown
+from csi_edge.events.messages import Deviation, Event, Message, SignalLost, SignalRestored, Unknown
 from csi_edge.events.settings import LiveSettings
 from csi_edge.features.samples import as_complex
+from csi_edge.live.cycles import CycleTimer
 from csi_edge.live.recognizer import PacketRows, Recognizer
 from csi_edge.runtime import Model
 from csi_edge.runtime.container import TAUGHT
 from csi_edge.streams.recording import Recording
-from csi_edge.streams.timing import SECOND
+from csi_edge.streams.store import StoredStream
+from csi_edge.streams.timing import SECOND, Times, middle
 
 _PACKETS_AT_ONCE = 2048
 _LONGEST_PROGRAM = 64  # motions
@@ -27,46 +30,85 @@ _TIMES = ("time", "start", "end")
 def find_events(
     model: Model, recording: Recording, settings: LiveSettings | None = None
 ) -> Iterator[Message]:
-    """All messages but predictions, with the times that `csi-live` would give them."""
+    """All messages but predictions, as `csi-live` would give them.
+
+    Where a clock is set back, their times count on, as the recording's do.
+    """
     settings = settings or LiveSettings()
     if model.description.model == TAUGHT or not settings.slides(model.spec):
         settings = replace(settings, predictions_per_s=0.5)  # the hop does not affect these events
-    recognizer = Recognizer(model, settings, predictions=False)
-    streams = recording.streams
-    times = [each.time_ns for each in streams]
+    recognizer, streams = Recognizer(model, settings, predictions=False), recording.streams
+    orders = [_arrival(each, recording.period) for each in streams]
     if not recording.timed:
         assumed = recognizer.row_times(max(map(len, streams)))
-        times = [assumed[: len(each)] for each in streams]
-    # The streams have been chosen, so they go under the model's names.
-    infos = [
-        replace(each.info, receiver=name, core=0, spatial_stream=0)
-        for each, name in zip(streams, model.spec.receivers, strict=True)
-    ]
+        orders = [assumed[: len(each)] for each in streams]
+    edges = [each[_PACKETS_AT_ONCE::_PACKETS_AT_ONCE] for each in orders]
+    for stream, order in zip(streams, orders, strict=True):  # no part is on two clocks
+        edges += [] if stream.given_ns is None else [order[1:][np.diff(stream.given_ns) < -SECOND]]
+    bounds = [[0, *np.searchsorted(o, np.sort(np.concatenate(edges))), len(o)] for o in orders]
     is_mixed = len({block.dtype for each in streams for block in each.blocks}) > 1
-    edges = np.sort(np.concatenate([each[_PACKETS_AT_ONCE::_PACKETS_AT_ONCE] for each in times]))
-    bounds = [[0, *np.searchsorted(each, edges), len(each)] for each in times]
+    names, shift_s = model.spec.receivers, 0.0
     for spans in zip(*map(pairwise, bounds), strict=True):
-        parts = []
-        for each, info, time_ns, (first, stop) in zip(streams, infos, times, spans, strict=True):
-            if first < stop:
-                rows = each.take(np.arange(first, stop))
-                rows = as_complex(rows) if is_mixed else rows
-                parts.append(PacketRows(info, time_ns[first:stop], rows))
-        yield from recognizer.feed_rows(parts)
-    yield from recognizer.finish()
+        parts: list[PacketRows] = []
+        for stream, name, order, span in zip(streams, names, orders, spans, strict=True):
+            parts += _parts(stream, name, order, np.arange(*span), is_mixed)
+        for message in recognizer.feed_rows(parts):
+            if isinstance(message, SignalRestored):  # on the clock of its first receiver
+                lags = (
+                    middle(part.order - part.time_ns) / SECOND
+                    for part in parts
+                    if part.info.receiver == message.receivers[0] and part.order is not None
+                )
+                shift_s = next(lags, shift_s)
+            yield _shifted(message, shift_s)
+    yield from (_shifted(message, shift_s) for message in recognizer.finish())
+
+
+def _arrival(stream: StoredStream, period_ns: int) -> Times:
+    """The packets that show a clock to be set back all get one time, but came after it."""
+    if stream.given_ns is None:
+        return stream.time_ns
+    is_behind = np.r_[False, np.diff(stream.time_ns) == 0]
+    return np.maximum.accumulate(stream.time_ns + is_behind * (period_ns // 2))
+
+
+def _parts(
+    stream: StoredStream, name: str, order: Times, packets: NDArray[np.intp], widen: bool
+) -> Iterator[PacketRows]:
+    """One for each radio channel. The stream has been chosen, so it goes under the model's name."""
+    info = replace(stream.info, receiver=name, core=0, spatial_stream=0)
+    on_channels = [(info, packets)] if len(packets) else []
+    if stream.chanspecs is not None:
+        own = stream.chanspecs[packets]
+        on_channels = [
+            (replace(info, chanspec=None if each < 0 else each), packets[own == each])
+            for each in set(own.tolist())
+        ]
+    for info, some in on_channels:
+        rows = as_complex(stream.take(some)) if widen else stream.take(some)
+        sequence = stream.sequence[some] if len(stream.sequence) else None
+        given_ns = order if stream.given_ns is None else stream.given_ns
+        yield PacketRows(info, given_ns[some], rows, None, sequence, order[some])
+
+
+def _shifted(message: Message, seconds: float) -> Message:
+    times = {
+        key: round(at + seconds, 3) + 0.0 for key, at in vars(message).items() if key in _TIMES
+    }
+    return replace(message, **times) if seconds else message
 
 
 def describe(model: Model, recording: Recording, settings: LiveSettings) -> dict[str, Any]:
     """What `csi-predict --timeline` prints. Its times count from the recording's start."""
     origin = recording.start / SECOND if recording.timed else 0
-    found = list(find_events(model, recording, settings))
+    found = [_shifted(each, -origin) for each in find_events(model, recording, settings)]
     has_rate = recording.timed or model.spec.rate_hz or model.spec.packet_rate_hz
     return {
         "unit": "s" if has_rate else "packets",
         "start_time": round(origin, 3) if recording.timed else None,
-        "events": [_from(origin, each) for each in found if isinstance(each, Event)],
-        "deviations": [_from(origin, each) for each in found if isinstance(each, Deviation)],
-        "notices": [_from(origin, e) for e in found if not isinstance(e, Event | Deviation)],
+        "events": [each.to_dict() for each in found if isinstance(each, Event)],
+        "deviations": [each.to_dict() for each in found if isinstance(each, Deviation)],
+        "notices": [each.to_dict() for each in found if not isinstance(each, Event | Deviation)],
         "classes": cycle_times(found, model.labels),
         "totals": totals(
             found, recording.runs[-1][1] / SECOND - origin if recording.timed else None
@@ -119,15 +161,12 @@ def _program(unbroken: list[list[Event]]) -> dict[str, Any] | None:
 def cycle_times(messages: Sequence[Message], labels: Sequence[str]) -> list[dict[str, Any]]:
     """For each class that occurred: how often, for how long, and how far apart its starts are."""
     durations, cycles = defaultdict(list), defaultdict(list)
-    last_start: dict[str, float] = {}
+    timer = CycleTimer()
     for each in messages:
+        cycle_s = timer.note(each).of_label
         if isinstance(each, Event):
             durations[each.label].append(each.end - each.start)
-            if each.label in last_start:
-                cycles[each.label].append(each.start - last_start[each.label])
-            last_start[each.label] = each.start
-        elif isinstance(each, SignalLost):
-            last_start.clear()  # cycles may have gone unseen
+            cycles[each.label] += [cycle_s] if cycle_s else []
     return [
         {
             "label": label,
@@ -145,8 +184,3 @@ def _spread(values: list[float]) -> dict[str, float] | None:
         return None
     figures = {"median": statistics.median(values), "min": min(values), "max": max(values)}
     return {name: round(figure, 3) for name, figure in figures.items()}
-
-
-def _from(origin: float, message: Message) -> dict[str, Any]:
-    found = message.to_dict()
-    return found | {key: round(found[key] - origin, 3) + 0.0 for key in _TIMES if key in found}

@@ -158,7 +158,15 @@ class Model:
         return self.predict_recording(recordings[0])[0]
 
     def predict_recording(self, timeline: "Timeline") -> tuple[Classification, int]:
-        """The answer for the mean of its windows' probabilities, and how many there were."""
+        """The answer, and how many windows it rests on. On another radio channel than in
+        training it is `unknown`, with even probabilities and a warning that says so."""
+        answer, windows = self._predict_windows(timeline)
+        if timeline.recording.withheld(self.spec):
+            even = 1 / max(len(self.labels), 2)  # a taught model may have one motion
+            answer = Classification(UNKNOWN, even, dict.fromkeys(self.labels, even))
+        return answer, windows
+
+    def _predict_windows(self, timeline: "Timeline") -> tuple[Classification, int]:
         probabilities = [self.probabilities(window) for window in timeline.windows(self.spec)]
         return self.decide(np.mean(probabilities, axis=0)), len(probabilities)
 

@@ -88,7 +88,7 @@ class TaughtModel(Model):
     def probabilities(self, windows: ArrayLike) -> Floats:
         return np.exp(self.logits(windows))
 
-    def predict_recording(self, timeline: "Timeline") -> tuple[Classification, int]:
+    def _predict_windows(self, timeline: "Timeline") -> tuple[Classification, int]:
         """All of it is one window, so that rests do not count and no cycle is cut."""
         timeline.check(self.spec)
         encoding, backend = self.repertoire.encoding, TaughtBackend(self.repertoire)

@@ -1,9 +1,10 @@
 """The checks of a model's input, for files and live packets alike.
 
-A refusal withholds every answer. A difference or a doubt is told, and the answer is given.
+Input that is refused gets no answer, and on another radio channel the answer is `unknown`. Any
+other difference or doubt is told, and the answer is given.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,12 +61,22 @@ def differences(streams: Sequence[HeardStream], spec: InputSpec) -> list[str]:
         source = frame_source(stream.info)
         if source.transmitter and spec.sources and not any(_alike(source, s) for s in spec.sources):
             found.append(f"{source}, but the model was trained on {listed(spec.sources)}")
-        found += [
-            f"channel {channel}, but the model was trained on {listed(spec.radio_channels)}"
-            for channel in stream.channels
-            if spec.radio_channels and channel not in spec.radio_channels
-        ]
+        found += _other_channels(stream.channels, spec)
     return list(dict.fromkeys(found))
+
+
+def withheld(channels: Iterable[str], spec: InputSpec) -> str | None:
+    """Why packets on these radio channels get no label. Other frequencies fade differently, so
+    the model would be as sure as ever, and wrong."""
+    return next(iter(_other_channels(channels, spec)), None) if spec.is_channel_bound else None
+
+
+def _other_channels(channels: Iterable[str], spec: InputSpec) -> list[str]:
+    return [
+        f"channel {channel}, but the model was trained on {listed(spec.radio_channels)}"
+        for channel in channels
+        if spec.radio_channels and channel not in spec.radio_channels
+    ]
 
 
 def rate_difference(

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from csi_edge._streams import Grid
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.streams.checks import differences, doubt, misfit, rate_difference, refusal
+from csi_edge.streams.checks import differences, doubt, misfit, rate_difference, refusal, withheld
+from csi_edge.streams.selection import listed
 from csi_edge.streams.store import StoredStream, of_one_type
-from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, clock_offset
+from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, Times, clock_offset, longest_silence
 
 MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
 _SHARE_WORTH_A_WARNING = 0.75
@@ -68,6 +69,9 @@ class Recording:
         rate = rate_difference(self.rate_hz, spec)
         return differences(self.streams, spec) + ([rate] if rate else [])
 
+    def withheld(self, spec: InputSpec) -> str | None:
+        return withheld((channel for each in self.streams for channel in each.channels), spec)
+
     def check_signal(self, spec: InputSpec) -> None:
         for each in self.streams:
             if reason := misfit(each.info, spec):
@@ -76,7 +80,31 @@ class Recording:
     @cached_property
     def runs(self) -> list[Span]:
         """What the receiver with the shortest recording heard, divided at its outages."""
-        times = min(self.streams, key=lambda stream: stream.span_ns).time_ns
+        return self._runs(min(self.streams, key=lambda stream: stream.span_ns).time_ns)
+
+    @property
+    def runs_of_any(self) -> list[Span]:
+        return self._runs(np.sort(np.concatenate([each.time_ns for each in self.streams])))
+
+    def silences(self, stream: StoredStream, limit: int) -> list[tuple[int | None, int | None]]:
+        """When it was dead, which is unheard while another was heard for `limit`: the times of its
+        packets before and after, or None at the recording's ends."""
+        times, end = stream.time_ns, max(each.time_ns[-1] for each in self.streams)
+        edges = np.concatenate([[self.start], times, [end]]) - self.start
+        if not len(gaps := np.flatnonzero(np.diff(edges) >= limit)):
+            return []
+        longest = np.zeros(len(gaps))
+        for other in self.streams:
+            steps = np.diff(other.time_ns, prepend=other.time_ns[0])
+            clock = other.time_ns - self.start, np.cumsum(steps * (steps < limit))
+            heard = np.interp(edges[gaps + 1], *clock) - np.interp(edges[gaps], *clock)
+            longest = np.maximum(longest, heard)
+        return [
+            (int(times[n - 1]) if n else None, int(times[n]) if n < len(times) else None)
+            for n in gaps[longest >= limit]
+        ]
+
+    def _runs(self, times: Times) -> list[Span]:
         breaks = np.flatnonzero(np.diff(times) > max(_OUTAGE, 20 * self.period))
         starts, stops = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]] + self.period
         return list(zip(starts.tolist(), stops.tolist(), strict=True))
@@ -121,10 +149,45 @@ class Timeline:
         ]
         return np.stack(of_one_type(rows))
 
-    def coverage(self, first: int, packets: int) -> float:
-        """The share of the ticks that have a packet near them, at the worst receiver."""
-        near = (self._packets(stream, first, packets)[1] for stream in self.recording.streams)
-        return min(map(np.count_nonzero, near)) / packets
+    def window(self, first: int, spec: InputSpec) -> Rows:
+        """As `cut`, but a receiver that is dead at any time in it is constant, as in live use:
+        it holds its last packet or, if it has had none, the recording's first."""
+        rows = self.cut(first, spec.packets)
+        begins = [int(each.time_ns[0]) for each in self.recording.streams]
+        for place, last in self._dead(first, spec.packets, spec).items():
+            rows, held = of_one_type([rows, self.cut(0 if last is None else min(first, last), 1)])
+            rows[place] = held[begins.index(min(begins)) if last is None else place]
+        return rows
+
+    def coverage(self, first: int, packets: int, spec: InputSpec | None = None) -> float:
+        """The share of the ticks that have a packet near them, at the worst receiver of those
+        that the model cannot do without."""
+        needed = np.delete(self.measured(first, packets), list(self._dead(first, packets, spec)), 0)
+        return int(needed.sum(1).min()) / packets
+
+    @cached_property
+    def _silences(self) -> list[list[tuple[int | None, int | None]]]:
+        """Of each receiver, as ticks."""
+        recording, limit = self.recording, longest_silence(self.rate_hz)
+        return [
+            [
+                (None if a is None else self.tick(a), None if b is None else self.tick(b))
+                for a, b in recording.silences(stream, limit)
+            ]
+            for stream in recording.streams
+        ]
+
+    def _dead(self, first: int, packets: int, spec: InputSpec | None) -> dict[int, int | None]:
+        """The receivers that the model does without in a window, and each one's last tick."""
+        if not (spec and spec.min_receivers and self._grid):
+            return {}
+        dead = {
+            place: last
+            for place, silences in enumerate(self._silences)
+            for last, back in reversed(silences)
+            if (last is None or last + 1 < first + packets) and (back is None or first < back)
+        }
+        return dead if len(self._silences) - len(dead) >= spec.min_receivers else {}
 
     def measured(self, first: int, packets: int) -> NDArray[np.bool_]:
         """(receivers, ticks): whether a packet was near."""
@@ -142,7 +205,7 @@ class Timeline:
         rows = ticks.clip(0, len(stream) - 1)
         return rows, rows == ticks
 
-    def tile(self, span: Span, packets: int) -> list[Span]:
+    def tile(self, span: Span, packets: int, spec: InputSpec | None = None) -> list[Span]:
         """Divide a span into windows, leaving out those that are mostly gap. All are times.
 
         A span under two windows long stays whole.
@@ -154,18 +217,27 @@ class Timeline:
         else:
             edges = range(centred((first, stop), count * packets), stop, packets)[:count]
             tiles = [(edge, edge + packets) for edge in edges]
-        covered = [(a, b) for a, b in tiles if self.coverage(a, b - a) >= MIN_COVERAGE]
+        covered = [(a, b) for a, b in tiles if self.coverage(a, b - a, spec) >= MIN_COVERAGE]
         return [(self.time(a), self.time(b)) if count > 1 else span for a, b in covered]
 
     def windows(self, spec: InputSpec) -> Iterator[Rows]:
         """The raw windows that stand for the whole recording, cut as in training."""
-        runs = self.recording.runs
-        spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets)]
+        recording, runs = self.recording, self.recording.runs
+        if spec.min_receivers and self._grid and any(self._silences):
+            runs = recording.runs_of_any
+            names = [
+                s.receiver
+                for s, dead in zip(recording.streams, self._silences, strict=True)
+                if dead
+            ]
+            text = f"{listed(names)} was silent for a time, so the answer is less sure"
+            warnings.warn(f"{recording.name}: {text}", CsiWarning, stacklevel=2)
+        spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets, spec)]
         longest = max((stop - first for first, stop in spans), default=0)
         self._check_length(longest, spec)
         self.check(spec)
         return (
-            self.cut(centred(span, spec.packets), spec.packets)
+            self.window(centred(span, spec.packets), spec)
             for span in spans
             if span[1] - span[0] >= MIN_SHARE_OF_WINDOW * longest
         )

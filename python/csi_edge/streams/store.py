@@ -135,6 +135,8 @@ class StoredStream:
     rssi_dbm: float | None
     sequence: NDArray[np.uint16]  # empty where the format has none
     channels: tuple[str, ...]
+    chanspecs: NDArray[np.int32] | None  # of each packet, if there are several channels; or -1
+    given_ns: Times | None  # the packets' own times, if its clock was set back
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -196,22 +198,24 @@ def store_streams(chunks: Iterable[Capture], store: Store) -> list[StoredStream]
     return [each.finish() for each in growing.values()]
 
 
-def _interleaved(parts: list[Stream]) -> Stream:
-    """Readers give a stream's packets on each channel apart."""
+def _interleaved(parts: list[Stream]) -> tuple[Stream, NDArray[np.int32]]:
+    """Readers give a stream's packets on each channel apart. Also returns each one's chanspec."""
+    own = np.array([-1 if part.chanspec is None else part.chanspec for part in parts], np.int32)
+    chanspecs = own.repeat([len(part) for part in parts])
     if len(parts) == 1:
-        return parts[0]
+        return parts[0], chanspecs
     columns = {
         name: np.concatenate(found) if all(each is not None for each in found) else None
         for name in ("csi", "time_ns", "rssi", "sequence")
         for found in [[getattr(part, name) for part in parts]]
     }
-    time_ns = columns["time_ns"]
-    if time_ns is not None:
+    if columns["time_ns"] is not None:
         # Each part keeps its own order, so that a late packet stays late.
         arrival = [steady_times(each)[0] for part in parts if (each := part.time_ns) is not None]
         order = np.argsort(np.concatenate(arrival), kind="stable")
         columns = {name: None if each is None else each[order] for name, each in columns.items()}
-    return replace(parts[0], **columns)  # type: ignore[arg-type]
+        chanspecs = chanspecs[order]
+    return replace(parts[0], **columns), chanspecs  # type: ignore[arg-type]
 
 
 class _GrowingStream:
@@ -222,10 +226,12 @@ class _GrowingStream:
         self.rssi = [np.empty(0, np.float32)]
         self.sequence = [np.empty(0, np.uint16)]
         self.channels: dict[str | None, None] = {}
+        self.chanspecs: list[NDArray[np.int32]] = []
 
     def extend(self, parts: list[Stream], store: Store) -> None:
         self.channels |= dict.fromkeys(part.channel for part in parts)
-        stream = _interleaved(parts)
+        stream, chanspecs = _interleaved(parts)
+        self.chanspecs.append(chanspecs)
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
             part = stream.csi[first : first + _BLOCK_ROWS]
             self.blocks.append(store.put(compact(part, stream.has_phase)))
@@ -237,7 +243,7 @@ class _GrowingStream:
             self.sequence.append(stream.sequence)
 
     def finish(self) -> StoredStream:
-        packets, time_ns = sum(map(len, self.blocks)), self._steady_times()
+        packets, (time_ns, given_ns) = sum(map(len, self.blocks)), self._steady_times()
         rssi, sequence = np.concatenate(self.rssi), np.concatenate(self.sequence)
         return StoredStream(
             self.file,
@@ -249,18 +255,20 @@ class _GrowingStream:
             rssi_dbm=middle(rssi) if len(rssi) else None,
             sequence=sequence if len(sequence) == packets else sequence[:0],
             channels=tuple(filter(None, self.channels)),
+            chanspecs=np.concatenate(self.chanspecs) if len(self.channels) > 1 else None,
+            given_ns=given_ns,
         )
 
-    def _steady_times(self) -> Times | None:
+    def _steady_times(self) -> tuple[Times | None, Times | None]:
         if not self.times:
-            return None
-        time_ns, was_set_back = steady_times(np.concatenate(self.times))
+            return None, None
+        time_ns, was_set_back = steady_times(given_ns := np.concatenate(self.times))
         if 1 + np.count_nonzero(np.diff(time_ns)) < _MIN_SHARE_OF_DISTINCT_TIMES * len(time_ns):
             self._warn("most packets' times do not advance, so the times are not used")
-            return None
+            return None, None
         if was_set_back:
             self._warn("the clock was set back during the recording; time is counted on")
-        return time_ns
+        return time_ns, given_ns if was_set_back else None
 
     def _warn(self, cause: str) -> None:
         warnings.warn(f"{self.file}: {cause}", CsiWarning, stacklevel=2)

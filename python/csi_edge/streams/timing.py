@@ -16,6 +16,8 @@ SECOND = 1_000_000_000
 YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
 MIN_COVERAGE = 0.5  # the share of a window's ticks that must have a packet near them
 SAME_CLOCK = SECOND // 2  # clocks that differ by less are left as they are
+SILENCE_S = 2.0  # after which a receiver is dead
+_PERIODS_OF_SILENCE = 10
 _PAUSE = SECOND // 2
 _SHARED_FRAMES = 5
 _FRAMES_COMPARED = 2048  # sequence numbers repeat after 4,096
@@ -43,6 +45,11 @@ def packet_rate(time_ns: Times) -> float | None:
         # Bursts: the usual interval says little, so average over everything but the pauses.
         regular = intervals[intervals <= max(_PAUSE, 10 * usual)]
     return SECOND / float(regular.mean())
+
+
+def longest_silence(rate_hz: float | None, least_s: float = SILENCE_S) -> int:
+    """Nanoseconds for which a receiver that works may stay unheard."""
+    return round(SECOND * max(least_s, _PERIODS_OF_SILENCE / rate_hz if rate_hz else 0))
 
 
 def clock_offset(

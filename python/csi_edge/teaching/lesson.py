@@ -147,7 +147,10 @@ def give_lesson(
         names = [name for name, _ in zip(unused_names(learned.labels), unnamed, strict=False)]
     learned = replace(_named(learned, unnamed, names), tolerance=tolerance)
     _warn_of_gaps(learned, footage)
-    spec = replace(footage.spec, rssi_dbm=()) if renews else footage.spec
+    spec = replace(footage.spec, rssi_dbm=(), radio_channels=()) if renews else footage.spec
+    spec = replace(
+        spec, radio_channels=tuple(dict.fromkeys(spec.radio_channels + footage.channels))
+    )
     kept = asdict(replace(options, manifest=None, where=(), receivers=()))
     simulated = footage.simulated or bool(earlier and earlier.description.simulated)
     return Lesson(_model(learned, spec, kept, simulated), new, renews, footage, material)

@@ -49,6 +49,7 @@ class Footage:
     labelled: dict[str, list[Stretch]] = field(default_factory=dict)
     frames: int = 0
     simulated: bool = False
+    channels: tuple[str, ...] = ()  # of the radio
     _seen: set[bytes] = field(default_factory=set)
 
     @property
@@ -67,6 +68,7 @@ class Footage:
         with blaming(files[0]):
             timeline.check(self.spec)
         self.simulated |= recording.streams[0].source.transmitter == TRANSMITTER
+        self.channels += tuple(channel for each in recording.streams for channel in each.channels)
         for first, stop in timeline.runs:
             if (count := (stop - first) // per_frame) < _LEAST_RUN_S * self.rate_hz:
                 continue

@@ -85,6 +85,7 @@ def adapt_spec(origin: Run, dataset: Dataset, examples: Sequence[Example]) -> In
         receivers=receivers,
         sources=new.sources,
         radio_channels=new.radio_channels,
+        is_channel_bound=True,
         packet_rate_hz=new.packet_rate_hz,
         rssi_dbm=tuple(strengths[name] for name in receivers if strengths),
         file_per_receiver=new.file_per_receiver,

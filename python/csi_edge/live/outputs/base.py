@@ -1,12 +1,10 @@
 """The interface of every output."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from csi_edge.errors import CsiWarning
 from csi_edge.events.messages import Message, Status
 
 STUCK_S = 2.0  # a write that takes longer is reported
@@ -47,8 +45,3 @@ class Output(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def warn(text: str) -> None:
-    # Without a registry, Python neither hides a repeated warning nor remembers it.
-    warnings.warn_explicit(text, CsiWarning, __file__, 0)

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from csi_edge.errors import warn_again
 from csi_edge.events.messages import (
     Deviation,
     Event,
@@ -19,7 +20,7 @@ from csi_edge.history.hours import LONGEST_LOSS_S
 from csi_edge.history.schema import Row, scalar
 from csi_edge.history.writer import HistoryWriter
 from csi_edge.live.cycles import CycleTimer
-from csi_edge.live.outputs.base import CLOSING_S, Output, warn
+from csi_edge.live.outputs.base import CLOSING_S, Output
 
 
 class HistoryOutput(Output):
@@ -60,7 +61,8 @@ class HistoryOutput(Output):
             self._end_loss(self._loss, self._loss.time)
         self.writer.close(CLOSING_S)
         if count := self.writer.waiting_rows:
-            warn(f"history: {count} rows were not stored: {self.problem or 'the disk is too slow'}")
+            cause = self.problem or "the disk is too slow"
+            warn_again(f"history: {count} rows were not stored: {cause}")
 
     def _row(self, message: Message) -> Row:
         cycle_times = self._timer.note(message)
