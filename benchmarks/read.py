@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -272,18 +273,24 @@ def time_formats(path: Path, rounds: int) -> list[Row]:
 
 def time_small_files(folder: Path, rounds: int) -> list[Row]:
     def each_file(reader: Reader) -> Reader:
-        return lambda folder: deque(map(reader, folder.iterdir()), maxlen=0)
+        return lambda folder: deque(map(reader, folder.glob("*/*")), maxlen=0)
 
-    folder.mkdir()
+    for label in "ab":
+        (folder / label).mkdir(parents=True)
     rows = []
     for name, write, peer in (
         ("Intel 5300", card_log(card_records.intel, (3, 1, 30), 150), csiread_intel(1)),
         ("pcap", lambda path: write_pcap(path, 150, 64), csiread_nexmon("43455c0", 20)),
     ):
         for number in range(SMALL_FILES):
-            write(folder / str(number))
-        times = best_ms([each_file(csi_edge.read), each_file(peer)], folder, rounds)
-        rows.append(as_row(f"{SMALL_FILES:,} files of 150 packets, {name}", "csiread", *times))
+            write(folder / "ab"[number % 2] / str(number))
+        readers = [each_file(csi_edge.read), each_file(peer), csi_edge.load_dataset]
+        with warnings.catch_warnings(action="ignore"):  # the files are copies of one
+            read, theirs, loaded = best_ms(readers, folder, rounds)
+        rows.append(
+            as_row(f"{SMALL_FILES:,} files of 150 packets, {name}", "csiread", read, theirs)
+        )
+        rows.append(as_row("the same, with load_dataset", "csiread, reading only", loaded, theirs))
     return rows
 
 

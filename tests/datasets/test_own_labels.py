@@ -50,7 +50,13 @@ def save(path, array):
         lambda to: (
             save(to / "data.npy", STACK),
             (to / "labels.csv").write_text(
-                ",label\n" + "".join(f"{n},{name}\n" for n, name in enumerate(NAMES[CLASSES]))
+                "".join(f"{n},{name}\n" for n, name in enumerate(NAMES[CLASSES]))
+            ),
+        ),
+        lambda to: (
+            save(to / "data.npy", STACK),
+            (to / "y.csv").write_text(
+                "May\n;Label;note\n" + "".join(f"7;{name};ok\n" for name in NAMES[CLASSES])
             ),
         ),
         lambda to: np.savez(

@@ -121,6 +121,11 @@ def test_times_of_no_clear_unit_are_not_guessed(read_bytes):
     assert read_bytes(content, rate_hz=10).streams[0].time_ns[1] == 100_000_000
 
 
+def test_a_spreadsheets_days_are_no_seconds(read_bytes):
+    content = saved(np.savez, csi=CSI, time=45730.39 + SECONDS / 86400)
+    assert read_bytes(content, warns="unit is unclear").streams[0].time_ns is None
+
+
 CLEAN = table(AMPLITUDE, header=NAMES)
 INDEXED = [[number, *row] for number, row in enumerate(AMPLITUDE)]
 

@@ -59,7 +59,7 @@ def decoded_text(content: bytes) -> str:
 
 def find_separator(text: str, fitness: Callable[[list[TableRow]], float], rows: int) -> str | None:
     """The one under which the first `rows` rows are fittest, if they are fit at all."""
-    present = [separator for separator in _BY_PREFERENCE if separator in text]
+    present = [separator for separator in _BY_PREFERENCE if separator in text] or [","]
     scores = {separator: fitness(rows_of(text, separator, rows)) for separator in present}
     return max((each for each in scores if scores[each] > 0), key=scores.__getitem__, default=None)
 

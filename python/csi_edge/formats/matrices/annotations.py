@@ -30,7 +30,7 @@ from csi_edge.formats.matrices.variables import (
 from csi_edge.formats.options import ReadOptions, StackPlace
 from csi_edge.formats.signatures import ARRAY_FORMATS, recognise
 from csi_edge.formats.source import head_text, open_source
-from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, decoded_text
+from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, decoded_text, read_table
 from csi_edge.formats.values import CaptureBuilder
 
 LABELLED_FORMATS = (*ARRAY_FORMATS, "csv", "esp32", "json")
@@ -180,7 +180,7 @@ def _as_labels(variables: Variables, name: str) -> Array:
 
 
 def read_label_file(path: Path) -> Array:
-    """An array, or text with one label a line."""
+    """An array, a table with a column of labels, or one label or one-hot row a line."""
     with open_source(path) as source:
         if recognise(source.peek()) in ARRAY_FORMATS:
             variables = open_variables(source, ReadOptions())
@@ -188,6 +188,10 @@ def read_label_file(path: Path) -> Array:
             if len(names) != 1:
                 raise InputError("must hold one array of labels: numbers or text, not objects")
             return _as_labels(variables, names[0])
+        with suppress(InputError):  # it may have no header
+            table = read_table(path, lambda names: "label" in map(role_of, names))
+            column = list(map(role_of, table.header)).index("label")
+            return np.array([spelt(row.cells[column]) for row in table.rows], object)
         lines = decoded_text(source.whole(MAX_TABLE_BYTES)).split("\n")
         rows = [re.split(r'[" ]*[,;\t|][" ]*', line.strip(' ",;\t')) for line in lines]
         rows = [row for row in rows if any(row)]

@@ -13,6 +13,7 @@ from csi_edge.formats.times import DAY, SECOND, UNITS_NS, YEAR_2000, WrittenTime
 from csi_edge.formats.values import nanoseconds
 
 _UNIX_SECONDS = (1e9, 4e9)  # 2001 to 2096
+_SHORTEST_STEP_S = 2e-5  # smaller ones are of days, as spreadsheets and MATLAB count them
 _COUNTER_NS = 1000 << 32  # radios count microseconds in 32 bits
 _SECONDS = re.compile(r":\d\d:([0-5]\d)(?:[.,:](\d+))?", re.ASCII)
 _MISSING = np.iinfo(np.int64).min
@@ -92,7 +93,7 @@ def _unit_ns(times: Array) -> int | None:
         if _UNIX_SECONDS[0] <= np.median(times) * unit_ns / SECOND <= _UNIX_SECONDS[1]:
             # A device's count of microseconds is as large as Unix seconds, but takes large steps.
             return unit_ns if step * unit_ns < 5 * SECOND else None
-    return SECOND if 0 < step < 1 and (times % 1).any() else None
+    return SECOND if _SHORTEST_STEP_S < step < 1 and (times % 1).any() else None
 
 
 def _from_text(name: str, *parts: Array) -> NDArray[np.int64] | None:
