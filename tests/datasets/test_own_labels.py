@@ -255,6 +255,14 @@ def test_a_position_is_no_label(tmp_path, load, other):
     assert load(tmp_path).layout == "folders"
 
 
+def test_an_example_without_values_is_left_out(tmp_path, load):
+    stack = np.where(STACK[:, :1, :1] == 0, np.nan, STACK)
+    np.savez(tmp_path / "a.npz", X=stack, y=CLASSES)
+    with pytest.warns(CsiWarning, match="left out"):
+        dataset = load(tmp_path)
+    assert (len(dataset), dataset.examples[0].key) == (11, "a.npz[1]")
+
+
 def test_flattened_examples_are_no_packets(tmp_path, load):
     np.savez(tmp_path / "a.npz", X=STACK.reshape(12, -1), y=np.arange(12) // 6)
     with pytest.raises(InputError, match="rows of 1200 values may be whole examples"):

@@ -59,10 +59,13 @@ class Decoder:
         listed = {entry.files: entry.listed_at is not None for entry in entries}
         streams, store, doubted = {}, Store(memory_bytes=0), []
         for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
-            with self._leaving_out(files, unless=listed[files]):
+            is_stacked = bool(files[0].example)  # what is wrong with it is wrong with its file
+            with self._leaving_out(files, unless=listed[files] or is_stacked):
                 try:
                     streams[files] = read_streams(files, self.options, store, self.skipped)
                 except DecibelsError as error:
+                    if is_stacked:
+                        raise
                     doubted.append(error)
                     linear = replace(self.options, values="amplitude")
                     streams[files] = read_streams(files, linear, store, self.skipped)
@@ -70,9 +73,9 @@ class Decoder:
                 raise doubted[0]
         self._check_enough(streams, 1, 0)
         radio = {t.subcarriers for found in streams.values() for t in found if t.info.chip}
-        for files, (stream, *_) in list(streams.items()):
-            if radio and stream.subcarriers not in radio and not listed[files]:
-                self.left_out.append(f"{stream.file}: is a table of numbers, not a capture")
+        for files, found in list(streams.items()) if radio else ():
+            if found and found[0].subcarriers not in radio and not listed[files]:
+                self.left_out.append(f"{found[0].file}: is a table of numbers, not a capture")
                 del streams[files]
         return streams
 
