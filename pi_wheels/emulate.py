@@ -50,6 +50,7 @@ class EmulatedPi:
         libraries = self._root / "usr/lib" / architecture.triplet
         environment = os.environ | {
             "PYTHONPATH": str(self._site),
+            "PYTHONDONTWRITEBYTECODE": "",  # under qemu, compiling is most of an import
             "OPENBLAS_NUM_THREADS": "1",
             "CSI_EDGE_EXPECTED_ISA": CPUS[cpu].isa,
         }

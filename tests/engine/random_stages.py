@@ -1,13 +1,18 @@
 """Engine stages with random weights, made without PyTorch so that they also run on ARM."""
 
+import os
 from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
 
-from csi_edge._engine import WEIGHT_SUM_BOUND, Engine
+from csi_edge._engine import WEIGHT_SUM_BOUND, Engine, available_isas
 from csi_edge.features.amplitude import SCALING_CODES
 from csi_edge.runtime.native_file import Stage
+
+# An emulated CPU is slow, so it runs only the path that it is there for.
+EMULATED_ISA = os.environ.get("CSI_EDGE_EXPECTED_ISA")
+ISAS = [EMULATED_ISA] if EMULATED_ISA else available_isas()
 
 
 @dataclass(frozen=True)

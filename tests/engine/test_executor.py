@@ -10,6 +10,8 @@ from csi_edge import InputError
 from csi_edge._engine import Engine, available_isas
 from csi_edge.runtime.native_file import Stage
 from tests.engine.random_stages import (
+    EMULATED_ISA,
+    ISAS,
     Layout,
     random_csi,
     random_layout,
@@ -79,7 +81,7 @@ def test_band_features_refuse_impossible_amplitudes(bad):
     stages, shape = random_motion_stages(np.random.default_rng(1), int8=True)
     amplitude = np.ones((1, *shape), np.float32)
     amplitude[0, -1, -1, -1] = bad
-    for isa in available_isas():
+    for isa in ISAS:
         with pytest.raises(InputError, match="NaN"):
             Engine(stages, 1, isa).logits(amplitude)
 
@@ -94,9 +96,9 @@ def test_a_path_is_forced_by_argument_or_environment(stages, monkeypatch):
 
 
 def test_the_cpu_gets_the_path_that_it_should():
-    if not (wanted := os.environ.get("CSI_EDGE_EXPECTED_ISA")):
+    if not EMULATED_ISA:
         pytest.skip("set only where the CPU is emulated, and so known")
-    assert available_isas()[0] == wanted
+    assert available_isas()[0] == EMULATED_ISA
 
 
 def test_weights_that_could_overflow_are_refused(stages):

@@ -8,13 +8,12 @@ import pytest
 
 import csi_edge
 from csi_edge import InputError
-from csi_edge._engine import available_isas
 from csi_edge.features.amplitude import amplitude_features
 from tests.engine import reference
-from tests.engine.random_stages import random_csi
+from tests.engine.random_stages import ISAS, random_csi
 
 
-@pytest.fixture(params=available_isas(), autouse=True)
+@pytest.fixture(params=ISAS, autouse=True)
 def isa(request, monkeypatch):
     monkeypatch.setenv("CSI_EDGE_ISA", request.param)
 

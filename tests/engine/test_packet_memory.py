@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from csi_edge._engine import Engine, available_isas
+from csi_edge._engine import Engine
 from csi_edge.features.amplitude import SCALING_CODES
+from tests.engine.random_stages import ISAS
 
 RECEIVERS, PACKETS, WIDTH = 2, 70, 53
 
@@ -17,7 +18,7 @@ def first_stage(extra, threads, isa, **more):
     return Engine([("band_features", numbers | more, arrays)], threads, isa)
 
 
-@pytest.mark.parametrize("isa", available_isas())
+@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("extra", [None, "phase_steps", "partners"])
 def test_remembering_packets_changes_no_bit(extra, threads, isa):

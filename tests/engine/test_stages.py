@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
-from csi_edge._engine import WEIGHT_SUM_BOUND, available_isas
+from csi_edge._engine import WEIGHT_SUM_BOUND
 from tests.engine import reference
 from tests.engine.random_stages import (
+    ISAS,
     Layout,
     outputs,
     random_csi,
@@ -14,8 +15,6 @@ from tests.engine.random_stages import (
     random_motion_stages,
     random_stages,
 )
-
-ISAS = available_isas()
 
 
 def expected_outputs(stages, layout, window, found):

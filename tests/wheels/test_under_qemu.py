@@ -7,19 +7,24 @@ from pathlib import Path
 import pytest
 
 from csi_edge.cli.commands import COMMANDS
+from csi_edge.datasets.simulator import SMALL, write_dataset
 from pi_wheels.build import newest_wheel
 from pi_wheels.emulate import EmulatedPi
 from pi_wheels.targets import CPUS, TARGETS
+from tests.wheels.answers import answers
 
 pytestmark = pytest.mark.wheels
 
 ROOT = Path(__file__).parents[2]
+STORED = ROOT / "tests/fixtures"
 BOARDS = [
     (name, cpu)
     for name, target in TARGETS.items()
     for cpu in CPUS
     if CPUS[cpu].architecture == target.architecture
 ]
+# Boards that share a path run the same code, so the oldest of them stands for all.
+PATHS = sorted({(name, CPUS[cpu].isa): (name, cpu) for name, cpu in reversed(BOARDS)}.values())
 MODELS = ("motionnet", "mspoolnet")
 REQUIREMENTS_MET = """
 from importlib.metadata import requires, version
@@ -38,46 +43,60 @@ def installed(name):
 
 
 @pytest.fixture(scope="module")
-def exported(tmp_path_factory):
-    """Simulated recordings, and both native models as exported on this machine."""
+def jobs(tmp_path_factory):
+    """Command lines by name: on models that are exported here, and on every stored one."""
     folder = tmp_path_factory.mktemp("wheels")
+    data = write_dataset(folder / "data", SMALL, per_class=12, seed=0)
 
     def run(verb, *arguments):
         assert COMMANDS[verb](list(map(str, arguments))) == 0
 
-    run("simulate", folder / "data", "--task", "motions", "--per-class", 6, "--seed", 0)
+    lines = {}
     for model in MODELS:
-        training = "--model", model, "--epochs", 12, "--rate", 10
-        run("train", folder / "data", "-o", folder / f"{model}-run", *training)
-        # So short a training need not beat guessing, and the tests compare machines.
-        run("export", folder / f"{model}-run", "--min-accuracy", 0, "-o", folder / model)
-    return folder
+        run("train", data, "-o", folder / "runs" / model, "--model", model, "--epochs", 25)
+        run("export", folder / "runs" / model, "-o", folder / model)
+        file, recordings = folder / model / "model.csi", sorted(data.glob("*/*.pcap"))[::6]
+        lines[f"predict {model}"] = "predict", file, *recordings
+        lines[f"bench {model}"] = "bench", file, "--runs", 3, "--check"
+    for expected in STORED.glob("v*/expected.json"):
+        for model, recordings in json.loads(expected.read_text()).items():
+            if model.endswith(".csi"):
+                paths = [expected.parent / name for name in (model, *recordings)]
+                lines[f"predict {paths[0].relative_to(STORED)}"] = "predict", *paths
+    taught = STORED / "taught-v1"
+    lines["follow"] = "predict", taught / "cell.csi", taught / "shift.pcap.gz", "--timeline"
+    return {name: list(map(str, line)) for name, line in lines.items()}
 
 
-@pytest.mark.parametrize(("name", "cpu"), BOARDS)
+def close_to(wanted):
+    """Equal in all but floats."""
+    if isinstance(wanted, dict):
+        return {key: close_to(value) for key, value in wanted.items()}
+    if isinstance(wanted, list):
+        return list(map(close_to, wanted))
+    return pytest.approx(wanted, abs=0.002) if isinstance(wanted, float) else wanted
+
+
+@pytest.mark.parametrize(("name", "cpu"), PATHS)
 def test_the_kernel_tests_pass(name, cpu):
     pi = installed(name)
     pi.python(cpu, "-c", REQUIREMENTS_MET)
-    options = "-q", "--noconftest", "-p", "no:cacheprovider", "-k", "not portable"
+    options = "-q", "--noconftest", "-p", "no:cacheprovider"
     assert "skipped" not in pi.python(cpu, "-m", "pytest", *options, "tests/engine", folder=ROOT)
 
 
 @pytest.mark.parametrize(("name", "cpu"), BOARDS)
-@pytest.mark.parametrize("model", MODELS)
-def test_a_model_exported_here_gives_the_same_labels(name, cpu, model, exported, cli):
-    def on_pi(*arguments):
-        return json.loads(installed(name).python(cpu, "-m", "csi_edge", *arguments, "--json"))
-
-    file, recordings = exported / model / "model.csi", sorted(exported.glob("data/*/*.pcap"))[::6]
-    here = json.loads(cli("predict", file, *recordings, "--json").out)["predictions"]
-    there = on_pi("predict", file, *recordings)["predictions"]
-    assert len({prediction["label"] for prediction in here}) > 2
-    for wanted, found in zip(here, there, strict=True):
-        assert found["label"] == wanted["label"]
-        assert found["confidence"] == pytest.approx(wanted["confidence"], abs=0.01)
-    (report,) = on_pi("bench", file, "--runs", "3", "--check")["models"]
-    (host,) = json.loads(cli("bench", file, "--runs", 3, "--json").out)["models"]
-    assert report["isa"] == CPUS[cpu].isa
-    assert host["scores"]
-    for name, scores in host["scores"].items():
-        assert report["scores"][name]["accuracy"] == scores["accuracy"]
+def test_a_pi_gives_the_answers_of_this_machine(name, cpu, jobs):
+    program = "-m", "tests.wheels.answers", json.dumps(jobs)
+    here, there = answers(jobs), json.loads(installed(name).python(cpu, *program, folder=ROOT))
+    for model in MODELS:
+        labels = {each["label"] for each in here[f"predict {model}"]["predictions"]}
+        assert labels >= set(SMALL.labels)
+        (wanted,), (found,) = (side.pop(f"bench {model}")["models"] for side in (here, there))
+        assert found["isa"] == CPUS[cpu].isa
+        assert wanted["scores"]
+        for part, scores in wanted["scores"].items():
+            for figure in ("accuracy", "agreement"):
+                assert found["scores"][part][figure] == scores[figure]
+    assert here["follow"]["timelines"][0]["events"]
+    assert there == close_to(here)
