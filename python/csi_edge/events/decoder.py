@@ -28,6 +28,7 @@ _EVIDENCE, _EVIDENCE_OF_TAKES = 4.0, 8.0
 _DOUBT = 2.0  # how much better `unknown` explains a window without a label than a class does
 
 Scores = NDArray[np.float64]
+_Paths = tuple[NDArray[np.intp], Scores, NDArray[np.intp], Scores]
 
 
 class DecodedSpan(NamedTuple):
@@ -89,6 +90,11 @@ class SequenceDecoder:
         self._extend(_Step(start, stop, evidence, state, confidence))
         return self._settle(stop - DECODING_DELAY * self._window)
 
+    def prepare(self) -> None:
+        """Do now most of the next `push`, which does not depend on its answer."""
+        if self._steps and self._branched is None:
+            self._branched = self._branch(self._steps[-1].stop)
+
     def finish(self, end: int) -> list[DecodedSpan]:
         """The last answer holds for the rest of its window."""
         found = self.push(end, self._latest) + self._settle(math.inf)
@@ -98,12 +104,15 @@ class SequenceDecoder:
         self._starts, self._scores = np.array([start]), scores[None].copy()
         self._first_states = np.zeros((1, len(scores)), np.intp)
         self._first_stops = np.full((1, len(scores)), math.inf)
+        self._branched: _Paths | None = None
         # Of the windows that have left `_steps`, by their answers.
         self._windows, self._confidences = np.zeros((2, len(scores)))
 
     def _extend(self, step: _Step) -> None:
-        if self._steps:
-            self._branch(step.start)
+        self.prepare()
+        if self._branched:
+            self._starts, self._scores, self._first_states, self._first_stops = self._branched
+            self._branched = None
         self._scores += step.evidence
         self._steps.append(step)
         while len(self._steps) > 1 and self._steps[1].start < step.stop - _MEMORY * self._window:
@@ -118,8 +127,8 @@ class SequenceDecoder:
             )
             self._scores[self._first_stops <= self._steps[0].start] = -math.inf
 
-    def _branch(self, tick: int) -> None:
-        """Add the row of the paths whose label changes at this tick."""
+    def _branch(self, tick: int) -> _Paths:
+        """The table with a row more, of the paths whose label changes at this tick."""
         offsets = np.log((tick - self._starts)[:, None] / self._usual) / self._deviations
         if self._starts[0] == 0:  # it may have begun before the signal did
             offsets[0] = np.maximum(offsets[0], 0)
@@ -129,10 +138,12 @@ class SequenceDecoder:
         rows = ended.argmax(0)[states]
         first_states = np.where(rows == 0, states, self._first_states[rows, states])
         first_stops = np.where(rows == 0, tick, self._first_stops[rows, states])
-        self._starts = np.append(self._starts, tick)
-        self._scores = np.vstack([self._scores, changed.max(0)])
-        self._first_states = np.vstack([self._first_states, first_states])
-        self._first_stops = np.vstack([self._first_stops, first_stops])
+        return (
+            np.append(self._starts, tick),
+            np.vstack([self._scores, changed.max(0)]),
+            np.vstack([self._first_states, first_states]),
+            np.vstack([self._first_stops, first_stops]),
+        )
 
     def _best(self) -> tuple[int, int]:
         return divmod(int(self._scores.argmax()), len(self._names))
