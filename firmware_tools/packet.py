@@ -1,7 +1,10 @@
 """What travels between the tools, and its clock, which steps only when it is asked to."""
 
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from ipaddress import IPv4Address
 from typing import NamedTuple, overload
 
 from csi_edge._streams import PacketBatch
@@ -61,3 +64,13 @@ class ReceivedPackets(Sequence[Packet]):
 def numbered_receiver(number: int) -> str:
     """A receiver is an IPv4 address, because that is what a pcap can store for each packet."""
     return f"10.10.10.{number}"
+
+
+def receiver_address(receiver: str, taken: Collection[str]) -> str:
+    """What a pcap calls it. A name such as rx2 keeps its number, and so its place in the order."""
+    with suppress(ValueError):
+        if str(IPv4Address(receiver)) not in taken:
+            return receiver
+    own = [int(digits) for digits in re.findall("[0-9]{1,3}", receiver)[-1:]]
+    addresses = (numbered_receiver(n) for n in (*own, *range(1, 256)) if n < 256)
+    return next(address for address in addresses if address not in taken)

@@ -84,7 +84,7 @@ def main() -> None:
         if not (path := work / f"{args.events}-{args.cycle:g}.db").exists():
             fill(path, rows(args.events, args.cycle), MAX_ROWS)
         table = []
-        for options in ("", "--json", "--by hour", "--by hour --json", "--by day --csv"):
+        for options in ("", "--json", "--by hour", "--by hour --json", "--by hour --csv"):
             command = [sys.executable, "-m", "csi_edge", "info", str(path), *options.split()]
             run = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
             table.append([f"csi-info {options}", best_ms(run)])

@@ -33,6 +33,9 @@ int64_t ClockOffset::update(int64_t sent, int64_t arrived) {
   } else if (arrived - *late_since_ > kJump) {
     minima_.clear();
   }
+  if (!minima_.empty() && now.second < minima_.back().second - kMemorySeconds) {
+    minima_.clear();  // our own clock has been set back
+  }
   if (!minima_.empty() && now.second <= minima_.back().second) {
     minima_.back().difference = std::min(minima_.back().difference, now.difference);
     return offset_ = std::min(offset_, now.difference);

@@ -58,7 +58,6 @@ class Parameters:
     chanspec: int
     transmitters: tuple[bytes, ...] = ()  # none: all
     frame_type: int | None = None
-    collect: bool = True
 
     def __post_init__(self) -> None:
         if len(self.transmitters) > MAX_TRANSMITTERS:
@@ -67,7 +66,7 @@ class Parameters:
     def encode(self) -> str:
         block = _BLOCK.pack(
             self.chanspec,
-            self.collect,
+            True,  # collect
             _ONE_CORE_ONE_STREAM,
             self.frame_type is not None,
             self.frame_type or 0,

@@ -1,16 +1,13 @@
 """Writing what arrives while a take is open, and judging whether it is fit to train on."""
 
-import ipaddress
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from csi_edge.firmware_tools.links import MAX_LINKS, MIN_RATE_HZ, LinkMeter, LinkStatistics
-from csi_edge.firmware_tools.packet import NOT_CSI, Packet, numbered_receiver
+from csi_edge.firmware_tools.packet import NOT_CSI, Packet, receiver_address
 from csi_edge.firmware_tools.recording.folder import GrowingPcap, TakeFolder
 from csi_edge.firmware_tools.sources.base import PacketSource, Watchdog
 
@@ -146,7 +143,7 @@ class Recorder:
     def _storable(self, packet: Packet) -> Packet | None:
         receiver, time_ns, payload = packet
         if receiver not in self._addresses and len(self._addresses) < MAX_RECEIVERS:
-            self._addresses[receiver] = _address(receiver, set(self._addresses.values()))
+            self._addresses[receiver] = receiver_address(receiver, self._addresses.values())
         if receiver in self._addresses and 0 <= time_ns < _PCAP_TIME_LIMIT_NS:
             return Packet(self._addresses[receiver], time_ns, payload)
         return None
@@ -159,14 +156,4 @@ def file_take(take: RecordedTake, folder: TakeFolder) -> RecordedTake:
     else:
         path = folder.keep(Path(take.file), take.label)
     folder.log(asdict(take) | {"file": str(path.relative_to(folder.path))})
-    return RecordedTake(str(path), take.label, take.seconds, take.problems, take.links)
-
-
-def _address(receiver: str, taken: set[str]) -> str:
-    """A pcap names a receiver by an IPv4 address. A name such as rx2 keeps its number."""
-    with suppress(ValueError):
-        if str(ipaddress.IPv4Address(receiver)) not in taken:
-            return receiver
-    own = [int(digits) for digits in re.findall("[0-9]{1,3}", receiver)[-1:]]
-    addresses = (numbered_receiver(n) for n in (*own, *range(1, 256)) if n < 256)
-    return next(address for address in addresses if address not in taken)
+    return replace(take, file=str(path))

@@ -1,7 +1,7 @@
 """What the library raises and warns, and what the commands turn into one line."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -22,10 +22,11 @@ def warn_again(message: str) -> None:
     warnings.warn_explicit(message, CsiWarning, __file__, 0)
 
 
-def brief(names: Sequence[str], most: int = 6) -> str:
+def brief(items: Iterable[object], most: int = 6) -> str:
     """A list of any length, short enough for a message or a repr."""
+    names = list(items)
     more = f" and {len(names) - most} more" if names[most:] else ""
-    return ", ".join(f"{name:.40}" for name in names[:most]) + more or "none"
+    return ", ".join(f"{name!s:.60}" for name in names[:most]) + more or "none"
 
 
 @contextmanager

@@ -111,3 +111,11 @@ def test_a_flood_of_senders_is_forgotten_and_evicts_no_relay():
     assert opener.open(flood[0], NOW) and not opener.open(flood[-1], NOW)
     assert opener.open(regular[-1], NOW) is None
     assert [name for name, *_ in opener.senders()] == ["10.10.10.1"]
+
+
+def test_drift_is_still_followed_after_our_own_clock_is_set_back():
+    clock = ClockOffset()
+    clock.update(NOW, NOW)
+    for second in range(600):
+        offset = clock.update(NOW + second * (SECOND - MS // 10), NOW + (second - 3600) * SECOND)
+    assert offset + 3600 * SECOND == pytest.approx(60 * MS, abs=2 * MS)

@@ -8,6 +8,7 @@ from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
 from csi_edge.firmware_tools.sources import UdpSource
+from csi_edge.formats.writer import PcapWriter, wrap_payload
 from csi_edge.live import Event, LiveSettings, Recognizer
 
 SETUP = Setup("motions", rate_hz=15, bandwidth_mhz=40, room=4, classes=("Arc", "Rectangle", "SLFW"))
@@ -24,6 +25,19 @@ def packets_of(shift):
 
 def seconds(packet):
     return packet.time_ns / 1e9
+
+
+def retuned(packets, first, stop):
+    moved = (p._replace(payload=p.payload[:14] + b"\x2e\xd8" + p.payload[16:]) for p in packets)
+    return [*packets[:first], *list(moved)[first:stop], *packets[stop:]]
+
+
+def write(path, packets):
+    with path.open("wb") as file:
+        writer = PcapWriter(file)
+        for receiver, time_ns, payload in packets:
+            writer.write(wrap_payload(payload, receiver), time_ns)
+    return path
 
 
 def recognise(model, packets, settings=QUICK, **options):

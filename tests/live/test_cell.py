@@ -13,7 +13,7 @@ from csi_edge.datasets.simulator import Shift, write_shift
 from csi_edge.firmware_tools.envelope import Sealer
 from tests.history.cells import query
 from tests.live.browser import chromium
-from tests.live.shifts import LEFT, RIGHT, SETUP, packets_of, seconds
+from tests.live.shifts import LEFT, RIGHT, SETUP, packets_of, retuned, seconds, write
 
 NAMES = ["Rectangle", "pick the <b>part</b> from the left conveyor", "W" * 60]
 FAULTY = Shift(SETUP, 150, seed=3, faults=0.4, fault_kinds=("stalled",))
@@ -90,6 +90,17 @@ def test_clips_of_an_unknown_motion_teach_it(cli, taught, tmp_path):
     messages = replay(cli, tmp_path / "more.csi", capture, tmp_path / "again.db", "--clips-size", 0)
     count = sum(each["type"] == "event" and each["label"] == "new" for each in messages)
     assert count == sum(label == "Triangle" for label, *_ in shift.timed_events())
+
+
+def test_on_another_channel_nothing_is_judged_until_it_is_taught(cli, taught, tmp_path):
+    packets = packets_of(FAULTY)
+    other = write(tmp_path / "other.pcap", retuned(packets, 0, len(packets)))
+    messages = replay(cli, taught, other, tmp_path / "cell.db")
+    assert {each["type"] for each in messages} == {"drift", "unknown", "status"}
+    assert all("channel 44/40" in each["reason"] for each in messages if "reason" in each)
+    more = "--from", taught, "--moved", "-o", tmp_path / "more.csi"
+    assert cli("teach", other, *more).status == 0
+    assert csi_edge.load(tmp_path / "more.csi").spec.radio_channels == ("44/40",)
 
 
 def test_the_page_after_a_restart_with_a_receiver_dead(cli, taught, faulty, program, tmp_path):

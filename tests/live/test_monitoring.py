@@ -106,6 +106,13 @@ def test_promtool_accepts_the_metrics_of_any_label(program, monkeypatch):
     assert b"\ncsi_edge_signal 0.0" in output.text()
 
 
+def test_a_counter_does_not_fall_when_a_lost_packet_comes_after_all():
+    output = metrics.Metrics([], [])
+    for dropped in ({"lost on the way": 3}, {"lost on the way": 2}, {}):
+        output.watch(Status(9, True, 1, [], dropped))
+        assert b'dropped_total{reason="lost on the way"} 3.0' in output.text()
+
+
 def test_home_assistant_finds_entities_that_read_the_cell(mosquitto):  # noqa: F811
     broker, topic = mosquitto(), "hall 2/cell.3"
     heard, latest = broker.listen("#"), {}

@@ -9,7 +9,6 @@ import pytest
 import csi_edge
 from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.firmware_tools.sources import FileSource
-from csi_edge.formats.writer import PcapWriter, wrap_payload
 from csi_edge.live import Event, Prediction, Recognizer, Unknown
 from csi_edge.live.timeline import find_events
 from tests.live.shifts import (
@@ -21,9 +20,11 @@ from tests.live.shifts import (
     TRUE,
     labels,
     of_type,
+    retuned,
     sealed,
     seconds,
     through_socket,
+    write,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
@@ -44,11 +45,6 @@ def reordering(packets, rng):
         rng.random(len(packets)) < 0.05
     )
     return [*packets[:40], *(packets[n] for n in np.argsort(turns) if n >= 40)]
-
-
-def retuned(packets, first, stop):
-    moved = (p._replace(payload=p.payload[:14] + b"\x2e\xd8" + p.payload[16:]) for p in packets)
-    return [*packets[:first], *list(moved)[first:stop], *packets[stop:]]
 
 
 def channel_change(packets, rng):
@@ -92,14 +88,6 @@ def troubled(packets, seed):
         if place == seed or (seed >= len(TROUBLES) and rng.random() < 0.5):
             packets = trouble(packets, rng)
     return packets
-
-
-def write(path, packets):
-    with path.open("wb") as file:
-        writer = PcapWriter(file)
-        for receiver, time_ns, payload in packets:
-            writer.write(wrap_payload(payload, receiver), time_ns)
-    return path
 
 
 def from_file(recognizer, path):

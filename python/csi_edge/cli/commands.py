@@ -71,7 +71,7 @@ class Command(NamedTuple):
 
 
 simulate = Command("simulate", "Simulate a labelled data set of a robot arm, as Nexmon pcaps.")
-info = Command("info", "Tell what a capture, a data set or a model holds.")
+info = Command("info", "Tell what a capture, a data set, a model or a history holds.")
 teach = Command("teach", "Find the motions that repeat in unlabelled recordings, to follow them.")
 train = Command("train", "Train a model on labelled recordings.")
 evaluate = Command("eval", "Cross-validate and compare models.")
@@ -79,10 +79,10 @@ export = Command("export", "Write a run as a model file, and check it against th
 bench = Command("bench", "Measure a model's latency and accuracy on this device.")
 predict = Command("predict", "Label recordings with a model.")
 setup = Command("setup", "Put a Pi's radio into CSI capture, or undo that.")
-doctor = Command("doctor", "Find out why a Pi captures no CSI.")
+doctor = Command("doctor", "Find out why a Pi or an ESP32 captures no CSI.")
 traffic = Command("traffic", "Send paced datagrams, so that there are frames to measure.")
-record = Command("record", "Record labelled takes as pcap files.")
-relay = Command("relay", "Forward a Pi's CSI packets to another host.")
+record = Command("record", "Record labelled takes, or one long capture, as pcap files.")
+relay = Command("relay", "Forward a Pi's or an ESP32's CSI packets to another host.")
 replay = Command("replay", "Play captures to a host as a relay would.")
 live = Command("live", "Recognise motions as the packets arrive.")
 

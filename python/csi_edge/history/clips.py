@@ -7,7 +7,6 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from ipaddress import IPv4Address
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,17 +39,16 @@ def list_clips(folder: Path) -> dict[str, int]:
 
 def encode_clip(streams: Sequence["Stream"]) -> bytes:
     """A gzipped pcap of decoded packets, which keeps any radio's samples and description."""
+    from csi_edge.firmware_tools.packet import receiver_address
     from csi_edge.formats.decoded import payloads
     from csi_edge.formats.writer import PcapWriter, wrap_payload
 
-    try:
-        addresses = [str(IPv4Address(each.receiver)) for each in streams]
-    except ValueError:  # a pcap can only name receivers by address
-        names = list(dict.fromkeys(each.receiver for each in streams))
-        addresses = [f"10.10.10.{names.index(each.receiver) + 1}" for each in streams]
+    addresses: dict[str, str] = {}
+    for name in dict.fromkeys(each.receiver for each in streams):
+        addresses[name] = receiver_address(name, addresses.values())
     packets = [
-        (time_ns, address, payload)
-        for address, stream in zip(addresses, streams, strict=True)
+        (time_ns, addresses[stream.receiver], payload)
+        for stream in streams
         if stream.time_ns is not None
         for time_ns, payload in zip(stream.time_ns.tolist(), payloads(stream), strict=True)
     ]

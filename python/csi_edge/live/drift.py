@@ -7,7 +7,7 @@ import numpy as np
 from csi_edge.events.motion import amplitudes, channel_shape
 from csi_edge.features.spec import InputSpec, SignalProfile
 from csi_edge.live.links import LiveStream
-from csi_edge.streams.checks import differences, doubt, rate_difference
+from csi_edge.streams.checks import differences, doubt, rate_difference, withheld
 from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import Rows
 
@@ -59,6 +59,8 @@ class DriftWatch:
         spec, sample = self._spec, sample_of(ticks, self._spec.packets)
         alive = {place: each for place, each in enumerate(streams) if each is not None}
         found = {text: text for text in differences(list(alive.values()), spec)}
+        if cause := withheld((c for each in alive.values() for c in each.channels), spec):
+            found[cause] = f"{cause}, so no motion gets a label"
         first = max(ticks.first, ticks.end - round(CHECK_S * ticks.rate_hz))
         measured, repeated = ticks.measured(first, ticks.end), ticks.repeated(first, ticks.end)
         for place, each in alive.items():

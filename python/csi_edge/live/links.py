@@ -9,7 +9,7 @@ import numpy as np
 
 from csi_edge._streams import PacketQueue, Resampler, RowFormat
 from csi_edge.datasets.options import DataOptions
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, brief
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats.capture import StreamInfo
 from csi_edge.streams.selection import (
@@ -166,7 +166,7 @@ class StreamTable:
             return {name: picked.get(name) for name in self._own}
         elif self._own and not self.allows_stand_ins:
             raise InputError(
-                f"comes from {', '.join(names[:6])}, but the model's receivers are "
+                f"comes from {brief(names)}, but the model's receivers are "
                 f"{', '.join(self._own)}; to use others, name them with --receivers"
             )
         return {name: picked[name] for name in match_receivers(names, self._own or names)}

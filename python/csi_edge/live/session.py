@@ -57,12 +57,12 @@ class Session:
                 self._watch()
             if self._is_stopping:
                 break
-        found = self.recognizer.finish()
+        had_signal, found = self.recognizer.is_receiving, self.recognizer.finish()
         if not self._is_stopping:
             with blaming(self.source.name):
                 self.recognizer.require_signal()
         self.send(found)
-        self.send([self.status()])
+        self.send([replace(self.status(), signal=had_signal)])
         self._wait_for_outputs(0)
 
     def stop(self) -> None:

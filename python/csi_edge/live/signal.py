@@ -127,7 +127,6 @@ class Signal:
         self._resampler.use(
             list(self.streams).index(name), None if stream is None else stream.queue
         )
-        self.ticks.alive = tuple(each is not None for each in self.streams.values())
 
     def _flush(self) -> list[Message]:
         found, count = self.advance(), self._resampler.cut(True)

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.errors import brief
 from csi_edge.features.samples import NO_PHASE, as_complex
 from csi_edge.features.spec import FrameSource, InputSpec
 from csi_edge.formats.capture import StreamInfo
 from csi_edge.formats.subcarriers import knows_tones
-from csi_edge.streams.selection import SHARE_OF_RATE, HeardStream, frame_source, listed
+from csi_edge.streams.selection import SHARE_OF_RATE, HeardStream, frame_source
 from csi_edge.streams.timing import Rows
 
 FROZEN = "has no signal: every packet is the same"
@@ -56,11 +57,11 @@ def differences(streams: Sequence[HeardStream], spec: InputSpec) -> list[str]:
     """How the origins of the streams, one for each of the model's receivers, differ."""
     found, names = [], tuple(stream.receiver for stream in streams)
     if len(names) == len(spec.receivers) > 1 and names != spec.receivers:
-        found.append(f"receivers {listed(names)} stand in for {listed(spec.receivers)}")
+        found.append(f"receivers {brief(names)} stand in for {brief(spec.receivers)}")
     for stream in streams:
         source = frame_source(stream.info)
         if source.transmitter and spec.sources and not any(_alike(source, s) for s in spec.sources):
-            found.append(f"{source}, but the model was trained on {listed(spec.sources)}")
+            found.append(f"{source}, but the model was trained on {brief(spec.sources)}")
         found += _other_channels(stream.channels, spec)
     return list(dict.fromkeys(found))
 
@@ -73,7 +74,7 @@ def withheld(channels: Iterable[str], spec: InputSpec) -> str | None:
 
 def _other_channels(channels: Iterable[str], spec: InputSpec) -> list[str]:
     return [
-        f"channel {channel}, but the model was trained on {listed(spec.radio_channels)}"
+        f"channel {channel}, but the model was trained on {brief(spec.radio_channels)}"
         for channel in channels
         if spec.radio_channels and channel not in spec.radio_channels
     ]

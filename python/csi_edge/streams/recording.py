@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge._streams import Grid
-from csi_edge.errors import CsiWarning, InputError
+from csi_edge.errors import CsiWarning, InputError, brief
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.checks import differences, doubt, misfit, rate_difference, refusal, withheld
-from csi_edge.streams.selection import listed
 from csi_edge.streams.store import StoredStream, of_one_type
 from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, Times, clock_offset, longest_silence
 
@@ -230,7 +229,7 @@ class Timeline:
                 for s, dead in zip(recording.streams, self._silences, strict=True)
                 if dead
             ]
-            text = f"{listed(names)} was silent for a time, so the answer is less sure"
+            text = f"{brief(names)} was silent for a time, so the answer is less sure"
             warnings.warn(f"{recording.name}: {text}", CsiWarning, stacklevel=2)
         spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets, spec)]
         longest = max((stop - first for first, stop in spans), default=0)

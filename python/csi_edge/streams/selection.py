@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, brief
 from csi_edge.features.spec import FrameSource
 from csi_edge.formats.capture import StreamInfo, receiver_order
 from csi_edge.formats.subcarriers import knows_tones
@@ -99,7 +99,7 @@ def choose_streams(streams: Sequence[Heard], choice: StreamChoice) -> dict[str, 
     if busiest is None:
         held = dict.fromkeys(frame_source(s.info) for s in sorted(streams, key=len, reverse=True))
         wanted = FrameSource(choice.transmitter, choice.frame_type)
-        raise InputError(f"holds no {wanted}; it has {listed(held)}")
+        raise InputError(f"holds no {wanted}; it has {brief(held)}")
     most = max(map(len, chosen.values()), default=0)
     if most <= _STRAY_SHARE * len(busiest) and not choice.accepts(busiest.info):
         transposed = not knows_tones(busiest.info) and len(busiest) == choice.subcarriers
@@ -120,8 +120,8 @@ def match_receivers(found: Collection[str], wanted: Sequence[str]) -> list[str]:
     strangers = in_natural_order(name for name in found if name not in wanted)
     if missing and len(missing) != len(strangers):
         raise InputError(
-            f"has {_counted(found)} ({listed(found)}), but {_counted(wanted)} "
-            f"({listed(wanted)}) {'is' if len(wanted) == 1 else 'are'} needed"
+            f"has {_counted(found)} ({brief(found)}), but {_counted(wanted)} "
+            f"({brief(wanted)}) {'is' if len(wanted) == 1 else 'are'} needed"
         )
     stand_ins = dict(zip(in_natural_order(missing), strangers, strict=False))
     return [stand_ins.get(name, name) for name in wanted]
@@ -142,7 +142,7 @@ def select_receivers(found: Sequence[str], asked: Sequence[str]) -> list[str]:
         named = [list(found[int(item) - 1 : int(item)]) for item in asked]
     for item, names in zip(asked, named, strict=True):
         if not names:
-            raise InputError(f"has no receiver {item!r}; it has {listed(found)}")
+            raise InputError(f"has no receiver {item!r}; it has {brief(found)}")
     return list(dict.fromkeys(name for names in named for name in names))
 
 
@@ -156,8 +156,3 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 def _counted(receivers: Collection[str]) -> str:
     return "1 receiver" if len(receivers) == 1 else f"{len(receivers)} receivers"
-
-
-def listed(items: Iterable[object], most: int = 6) -> str:
-    names = [str(item) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

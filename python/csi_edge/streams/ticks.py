@@ -25,7 +25,6 @@ class TickBuffer(TickRing):
     ) -> None:
         super().__init__(format, len(infos), grid, resamples, capacity, window)
         self.infos = list(infos)  # of each receiver
-        self.alive = (True,) * len(infos)  # a dead receiver's last packet is held
         self.rate_hz = grid.rate_hz
         self.levels: deque[Level] = deque(maxlen=capacity)
         self.new_levels: Sequence[Level] = ()  # those of the latest hop

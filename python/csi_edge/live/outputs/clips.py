@@ -53,7 +53,8 @@ class ClipCutter(Output):
 
     def _is_usual_due(self, event: Event) -> bool:
         is_due = abs(event.start - self._usual_at.get(event.label, math.inf)) > _USUAL_FOR_S
-        is_whole = bool(self._signals) and all(self._signals[0].ticks.alive)
+        ticks = self._signals[0].ticks if self._signals else None
+        is_whole = ticks is not None and max(ticks.alive_from) <= ticks.tick(event.start)
         return is_due and is_whole and event.start != self._faulty_start
 
     def _wait_for_margin(self, motion: Event | Deviation | Unknown) -> None:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from prometheus_client import (
@@ -113,7 +114,10 @@ class Metrics(Output, Collector):
                 self._drift.set(len(each.differences))
 
     def watch(self, status: Status) -> None:
-        self._status, self._watched_at = status, time.monotonic()
+        # A lost packet may yet come, and Prometheus takes a counter that falls for a restart.
+        before = self._status.dropped if self._status else {}
+        dropped = before | {key: max(n, before.get(key, 0)) for key, n in status.dropped.items()}
+        self._status, self._watched_at = replace(status, dropped=dropped), time.monotonic()
 
     def collect(self) -> Iterator[Metric]:
         status = self._status or Status(0.0, False, 0, [], {})

@@ -70,6 +70,9 @@ class Publisher(Output):
     def dropped(self) -> Counter[str]:
         return Counter({"MQTT messages": self._connection.dropped})
 
+    def close(self) -> None:
+        self._lose()
+
     def _lose(self) -> None:
         if self._answer:
             self._connection.set_state("signal", "lost")
