@@ -86,7 +86,8 @@ class Discovery:
         if prototype.cycles < _RARE * np.quantile(resembled, 0.6):
             return False
         cycles, covered = 0, []  # the latter: where it was followed in part, or with a detour
-        for _, stretch, fit in self._material.follow([prototype.template], prototype.threshold):
+        threshold = prototype.threshold(self._material.encoding.rides)
+        for _, stretch, fit in self._material.follow([prototype.template], threshold):
             cycles += fit.is_whole
             performance = Performance(fit, self._material.rate_hz, prototype.likeness)
             on_path = fit.is_whole and performance.local_likeness.min() > _ON_PATH

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.cycles.frames import Floats, change_filter, filtered
+from csi_edge.cycles.frames import Floats, Frames, change_filter, filtered
 from csi_edge.cycles.repertoire import LONGEST_CYCLE_S
 from csi_edge.cycles.template import Samples, Template, average
 from csi_edge.teaching.material import Material, Stretch, spread
@@ -17,6 +17,8 @@ _LONG_MOVEMENT_S = 20.0
 _LEAST_LAPS = 3  # within a movement between rests; with fewer, that movement is the motion
 _LEAST_OVERLAP = 0.2  # of a movement must remain when it is shifted by a period
 _ANALYSED_FRAMES = 40_000
+_FOLDED = 4  # movements, and laps of each
+_NEAR_PERIOD = 0.025
 _FIRST_THRESHOLD = 0.12  # the first laps of a run can differ much, and must join the template
 _LEAST_COVERAGE = 0.85
 _LEAST_FIXED_LIKENESS = 0.6  # where the radios stand still
@@ -40,7 +42,7 @@ def find_endless(
     long = [each for each in long if _coverage(material, prototype, each) > _LEAST_COVERAGE / 2]
     # Progress counts from where the robot started.
     template = prototype.template
-    first = next(material.follow([template], _loose(prototype), long[:1]), None)
+    first = next(material.follow([template], _loose(material, prototype), long[:1]), None)
     phase = first.fit.path[0] - (first.stretch.start - long[0].start) if first else 0
     return prototype._replace(template=template.from_point(int(phase))), long
 
@@ -68,10 +70,24 @@ def _candidates(material: Material, movements: list[Stretch]) -> Iterator[tuple[
 
 
 def _folded(material: Material, movements: list[Stretch], period: int) -> Template:
-    frames = material[max(movements, key=lambda each: each.length // material.rate_hz)]
-    laps = np.arange(4 * period).reshape(4, period)
-    times = np.where(laps < len(frames), laps, np.nan)
-    return average([Samples.at(frames, lap) for lap in times], endless=True)
+    """The average of the first laps of all the movements, each turned to fit those before it.
+
+    A lap that is left out here and is unlike the others would not be followed, so never learned.
+    """
+    samples: list[Samples] = []
+    for movement in spread(movements, _FOLDED):
+        laps = np.arange(-period, _FOLDED * period).reshape(-1, period)
+        own = _sampled(material[movement], laps)
+        if samples:
+            known, new = (np.fft.rfft(average(e, True).points, axis=0) for e in (samples, own))
+            turn = np.fft.irfft((known.conj() * new).sum(axis=(1, 2)), period).argmax()
+            own = _sampled(material[movement], laps + turn)
+        samples += own
+    return average(samples, endless=True)
+
+
+def _sampled(frames: Frames, laps: NDArray[np.int64]) -> list[Samples]:
+    return [Samples.at(frames, lap) for lap in np.where((laps >= 0) & (laps < len(frames)), laps, np.nan)]
 
 
 def _tested(
@@ -93,12 +109,12 @@ def _tested(
 
 
 def _coverage(material: Material, prototype: Prototype, movement: Stretch) -> float:
-    sightings = material.follow([prototype.template], _loose(prototype), [movement])
+    sightings = material.follow([prototype.template], _loose(material, prototype), [movement])
     return sum(each.stretch.length for each in sightings) / movement.length
 
 
-def _loose(prototype: Prototype) -> float:
-    return (prototype.chance + prototype.threshold) / 2
+def _loose(material: Material, prototype: Prototype) -> float:
+    return (prototype.chance + prototype.threshold(material.encoding.rides)) / 2
 
 
 def _steady_period(material: Material, movements: list[Stretch]) -> tuple[int, float]:
@@ -116,29 +132,37 @@ def _steady_period(material: Material, movements: list[Stretch]) -> tuple[int, f
         return 0, 0.0
     evidence /= np.median(np.abs(evidence[:, first:]), axis=1, keepdims=True) + 1e-9
     evidence = evidence.mean(axis=0)
-    best = first + int(evidence[first:].argmax())
+    best = period = first + int(evidence[first:].argmax())
     for parts in range(min(best // first, 64), 1, -1):
         near = np.arange(best // parts - 1, best // parts + 3)
         if evidence[near].max() > 0.85 * evidence[best]:
-            return int(near[evidence[near].argmax()]), float(evidence[best])
-    return best, float(evidence[best])
+            period = int(near[evidence[near].argmax()])
+            break
+    return _settled_period(material, movements, period), float(evidence[best])
 
 
-def _views(material: Material, stretch: Stretch) -> Iterator[Floats]:
+def _settled_period(material: Material, movements: list[Stretch], rough: int) -> int:
+    """A robot that has just started is still catching up, so later frames count for more."""
+    first, stop = round(rough * (1 - _NEAR_PERIOD)), round(rough * (1 + _NEAR_PERIOD)) + 1
+    sums = np.sum([_lagged(_views(material, each)[1], stop, settling=True) for each in movements], axis=0)
+    return first + int(sums[first:].argmax())
+
+
+def _views(material: Material, stretch: Stretch) -> tuple[Floats, Floats]:
     """The channel, which is alike even on laps centimetres apart, and its sharper change."""
     run = material.run_of(stretch.start)
     first = stretch.start - material.runs[run].start
     bands = material.bands[run][:, first : first + stretch.length].astype(np.float32)
-    yield np.hstack(list(bands @ material.encoding.basis))
-    yield np.hstack(
-        list(filtered(bands @ material.encoding.basis, change_filter(material.rate_hz)))
-    )
+    channel = np.hstack(list(bands @ material.encoding.basis))
+    return channel, filtered(channel, change_filter(material.rate_hz))
 
 
-def _lagged(values: Floats, lags: int) -> NDArray[np.float64]:
+def _lagged(values: Floats, lags: int, settling: bool = False) -> NDArray[np.float64]:
     """For each lag, the sum of the cosines between the rows that are this far apart."""
     values = values - values.mean(axis=0)
     values /= np.linalg.norm(values, axis=1, keepdims=True) + np.float32(1e-9)
+    if settling:
+        values *= np.linspace(0, 1, len(values))[:, None]
     size = 1 << (len(values) + lags).bit_length()
     power = np.sum([np.abs(np.fft.rfft(column, size)) ** 2 for column in values.T], axis=0)
     return np.fft.irfft(power)[:lags]

@@ -120,7 +120,7 @@ def _refined(
         return [], 0.0
     rivals = [motion.template for motion in earlier.followed] if earlier else []
     prototypes = [each.prototype for each in named]
-    threshold = earlier.threshold if earlier else common_threshold(prototypes)
+    threshold = earlier.threshold if earlier else common_threshold(prototypes, material.encoding.rides)
     sighted = good_cycles(material, prototypes, rivals, threshold)
     seen = [(each.label, found) for each, found in zip(named, sighted, strict=True) if found]
     # What seemed to repeat must also be followed that often.
@@ -135,7 +135,7 @@ def _refined(
         TaughtMotion(label, prototype.template, limit, max(sum(fit.is_whole for fit in fits), 1))
         for (label, _), prototype, limit, fits in zip(seen, prototypes, limits, cycles, strict=True)
     ]
-    return motions, threshold if earlier else common_threshold(prototypes)
+    return motions, threshold if earlier else common_threshold(prototypes, material.encoding.rides)
 
 
 def _merged(old: list[TaughtMotion], new: list[TaughtMotion]) -> list[TaughtMotion]:

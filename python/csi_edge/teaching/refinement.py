@@ -14,8 +14,8 @@ from csi_edge.cycles.template import WHOLE, Fit, Template, average, resampled
 from csi_edge.teaching.material import Material, Sighting, spread
 
 MOST_AVERAGED = 40  # cycles; more would not change a template
-_LOOSE_TO_EXACT = (0.65, 0.85)  # likenesses
-_THRESHOLD_SHARES = (0.22, 0.45)  # for those: of the way from chance to that likeness
+_THRESHOLD_SHARE = 0.45  # of the way from chance to the usual likeness
+_CLEAR_OF_CHANCE = 0.1
 _LONE_LIKENESS = 0.8  # assumed where there is no second cycle to hold out
 _LEAST_ROOM = 0.5  # a signal so plain that chance leaves less room tells nothing apart
 _LEAST_STALL_S = 0.45
@@ -24,7 +24,7 @@ _OFF_PATH = 0.72  # of the usual likeness, unless taught cycles come near that
 _OFF_PATH_MARGIN = 0.3  # below the worst taught cycle, as a share of its shortfall and 0.1
 _MOST_HELD_OUT = 8  # for a likeness
 _STILL_ENERGY = 0.1  # of a point; the mean is 1
-_MOSTLY_GOOD = 0.6
+_MOSTLY_GOOD, _MOSTLY_GOOD_RIDING = 0.6, 0.9
 _LEAST_FOR_OUTLIERS = 4  # cycles
 
 
@@ -37,11 +37,12 @@ class Prototype(NamedTuple):
     lead: float  # see `above_chance`; 0 for a single cycle
     cycles: int
 
-    @property
-    def threshold(self) -> float:
-        """A motion that repeats loosely has cycles far below its usual likeness."""
-        share = float(np.interp(self.likeness, _LOOSE_TO_EXACT, _THRESHOLD_SHARES))
-        return self.chance + share * (self.likeness - self.chance)
+    def threshold(self, rides: bool) -> float:
+        """A riding radio is centimetres off its course for the first half minute, and then little
+        of the likeness is left. Laps are long enough for that little to be no accident."""
+        if rides and self.template.endless:
+            return self.chance + _CLEAR_OF_CHANCE
+        return self.chance + _THRESHOLD_SHARE * (self.likeness - self.chance)
 
 
 def prototype_of(fits: Sequence[Fit]) -> Prototype:
@@ -96,21 +97,21 @@ def good_cycles(
         if fit.is_whole or (fit.template.endless and len(fit.path) > 2 * material.rate_hz):
             found[sighting.template].append(sighting)
     return [
-        list(compress(each, _are_good(each, material.rate_hz, prototype.likeness)))
+        list(compress(each, _are_good(each, material, prototype.likeness)))
         for each, prototype in zip(found, prototypes, strict=False)
     ]
 
 
-def common_threshold(prototypes: Sequence[Prototype]) -> float:
+def common_threshold(prototypes: Sequence[Prototype], rides: bool) -> float:
     """With a lower one of its own, a motion would take over the others' cycles."""
-    return float(np.median([prototype.threshold for prototype in prototypes]))
+    return float(np.median([prototype.threshold(rides) for prototype in prototypes]))
 
 
-def _are_good(cycles: list[Sighting], rate_hz: float, likeness: float) -> Flags:
+def _are_good(cycles: list[Sighting], material: Material, likeness: float) -> Flags:
     """An hour of a real cell has a few faulty cycles, which must not widen the limits."""
     if len(cycles) < _LEAST_FOR_OUTLIERS:
         return np.ones(len(cycles), np.bool_)
-    measured = [Performance(each.fit, rate_hz, likeness) for each in cycles]
+    measured = [Performance(each.fit, material.rate_hz, likeness) for each in cycles]
     stalls = np.array([each.stall[0] for each in measured])
     worst = np.array([each.local_likeness.min() for each in measured])
     good = (stalls <= max(_fence(stalls), _LEAST_STALL_S)) & (
@@ -118,7 +119,8 @@ def _are_good(cycles: list[Sighting], rate_hz: float, likeness: float) -> Flags:
     )
     good[good] = _in_company(np.log([each.duration for each in measured])[good])
     # Faults are few. If many cycles stand apart, the motion simply varies.
-    return good if good.mean() > _MOSTLY_GOOD else np.ones_like(good)
+    most = _MOSTLY_GOOD_RIDING if material.encoding.rides else _MOSTLY_GOOD
+    return good if good.mean() > most else np.ones_like(good)
 
 
 def _fence(values: NDArray[np.float64]) -> float:
