@@ -19,7 +19,7 @@ PACE_FACTOR = 1.25  # beyond the slowest or the fastest good cycle
 STALL_S = 1.0
 DETOUR_M = 0.02
 DETOUR_SHARE = 0.25  # of the cycle, with a fifth of it to swerve out and a fifth to come back
-LEFT_OUT_M = 0.08  # of its path, at least, by a cycle that is aborted
+LEFT_OUT_M = 0.02  # of its path, at least, by a cycle that is aborted
 PLACES = (0.25, 0.75)  # where in a cycle a fault strikes, as shares of its duration
 
 
@@ -43,7 +43,7 @@ def perform_badly(
     if kind == "aborted":
         # Breaking off on the way home would leave nothing out.
         while _left_out_m(poses[place:]) < LEFT_OUT_M:
-            at = round(at - 0.02, 3)
+            at = round(rng.uniform(*PLACES), 3)
             place = int(np.searchsorted(times, at * motion.duration_s))
         return go_home(Motion(times[: place + 1], poses[: place + 1]), speed, rng), Fault(kind, at)
     # Sideways, since a push along the path only makes the tool early or late.
