@@ -33,6 +33,7 @@ _SMOOTHING_FRAMES = (0.7, 1.7)  # its least and its most
 _STILL_REACH = 3  # frames on each side that decide whether one is still
 _MENDING_REACH = 2
 _SOFT_SHARE = 0.1  # of the usual energy in motion: a frame with less counts for little
+_DISTURBED = 2.5  # times the usual roughness
 _SURROUNDINGS_FRAMES, _OTHER_LEVEL = 180, 0.5
 _SAMPLES_AT_ONCE = 1 << 20
 _BLOCK = 4096  # frames
@@ -48,12 +49,13 @@ class Frames:
     vectors: Floats
     still: Flags  # (frames,)
     levels: Floats  # (frames, receivers): log energy over the usual one in motion
+    disturbed: Flags  # (frames,) by something far quicker than the robot: a passer-by, or noise
 
     def __len__(self) -> int:
         return len(self.still)
 
     def __getitem__(self, part: slice) -> "Frames":
-        return Frames(self.vectors[part], self.still[part], self.levels[part])
+        return Frames(self.vectors[part], self.still[part], self.levels[part], self.disturbed[part])
 
     @staticmethod
     def joined(parts: Sequence["Frames"]) -> "Frames":
@@ -61,6 +63,7 @@ class Frames:
             np.concatenate([part.vectors for part in parts]),
             np.concatenate([part.still for part in parts]),
             np.concatenate([part.levels for part in parts]),
+            np.concatenate([part.disturbed for part in parts]),
         )
 
     @property
@@ -91,6 +94,7 @@ class Encoding:
     basis: Floats  # (receivers, bands, components)
     noise: Floats  # (receivers,) energy at rest
     usual: Floats  # (receivers,) energy in motion, with the noise
+    rough: Floats  # (receivers,) energy of the `roughness` that the robot and the noise make
     shape: Floats  # (receivers, bands) mean amplitudes, which change when a receiver is moved
     rides: bool = False  # the radio moves, or the robot changes the channel as much as if it did
 
@@ -130,7 +134,12 @@ class Encoding:
         activity = (weights * scale * np.maximum(energy - self.noise, 0)).sum(1, keepdims=True)
         vectors = np.hstack([directions.reshape(len(energy), -1), weights, activity])
         levels = np.log((energy + self._softness) / (self.usual + self._softness))
-        return Frames(vectors, still, levels)
+        rough = roughness(channel)
+        width = rough.shape[1] - len(energy) + 1
+        rough = moving_sums(np.einsum("rtk,rtk->tr", rough, rough), width) / width * (weights > 0)
+        return Frames(
+            vectors, still, levels, np.asarray((rough > _DISTURBED * self.rough).any(axis=1))
+        )
 
     @cached_property
     def _softness(self) -> Floats:
@@ -260,6 +269,11 @@ def change_filter(rate_hz: float) -> Floats:
 def filtered(values: Floats, taps: Floats) -> Floats:
     """Filters (..., frames, components) along the frames, which become `len(taps) - 1` fewer."""
     return np.asarray(taps @ sliding_window_view(values, len(taps), axis=-2).swapaxes(-1, -2))
+
+
+def roughness(values: Floats) -> Floats:
+    """Third differences along the frames: white noise passes whole, and smooth motion barely."""
+    return np.diff(values, 3, axis=-2) / np.float32(20**0.5)
 
 
 def moving_sums(values: NDArray[np.generic], width: int) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.cycles.frames import Flags
+from csi_edge.cycles.frames import Flags, Floats
 from csi_edge.cycles.repertoire import CycleLimits
 from csi_edge.cycles.template import Fit, around
 
@@ -15,12 +15,13 @@ _EDGE = 0.06  # of a cycle at each end, where starting and stopping blur its tim
 _STALL_REACH = 12  # points on each side of a stall, within which its delay shows
 _STILL_SHARE = 0.25  # of a delay is spent standing, at least, if it is a stall
 _PATH_WINDOW = 27  # frames
-_DISTRUST = 3
-_LONE_DIP = 0.7  # what one receiver's dip counts for: drift alone can take a third off there
+_MISMATCH_WINDOW = 5  # frames
+_LEAST_MISMATCH = 0.03  # is added to each, so that the logarithms of small ones vary little
+_SURGE = 0.2  # the weight of a rise in log energy, squared: a swerve is extra movement
+_OWN_SHARE = 0.4  # of a cycle's frames lie below the mismatch that drift and noise give it
+_SLACK = 0.45  # log mismatch above that, from which a frame speaks for a detour
 _LEEWAY = 0.2  # for the likeness of all receivers together, which drift lowers
-_BACK_ON_PATH = 0.82  # of the usual likeness
-_FAINT, _GONE = 0.25, 0.5  # likewise
-INTRUSION = 0.75  # log energy above the usual one: something else moves, and hides the arm
+_FAINT, _GONE = 0.25, 0.5  # of the usual likeness
 _SHORT_CUT = 0.72  # of the usual time: a stretch off the path that is so quick left a part out
 
 
@@ -31,6 +32,12 @@ class Flaw(NamedTuple):
 
 
 SHIFTED = Flaw("off_path", 1.0, "off its path from 0% to 100%")
+
+
+class Detour(NamedTuple):
+    evidence: float  # log mismatch beyond the slack, summed over its frames
+    first: int  # frames
+    last: int
 
 
 def aborted_at(share: float) -> Flaw:
@@ -72,22 +79,42 @@ class Performance:
     @cached_property
     def local_likeness(self) -> NDArray[np.float64]:
         """As a share of the usual one. Where the arm cannot be seen, it is 1."""
-        # A detour may show at one receiver only. Drift and noise lower all of a cycle, and
-        # unevenly, so a receiver's dips count for less the lower its best stretches are.
-        best = np.minimum(self.clarity, 1)
-        dips = _LONE_DIP * (best - self._local[:, :-1]) * best**_DISTRUST
-        together = self._local[:, -1] + _LEEWAY
-        return np.where(self._hidden, 1, np.minimum(1 - dips.max(axis=1), together))
+        return np.where(self._hidden, 1, self._local + _LEEWAY)
 
     @cached_property
-    def clarity(self) -> NDArray[np.float64]:
-        """Each receiver's likeness in its better stretches, as a share of the usual one."""
-        return np.asarray(np.quantile(self._local[:, :-1], 0.7, axis=0).clip(0, None))
+    def mismatch(self) -> NDArray[np.float64]:
+        """(frames, receivers): the logarithm of how far each frame is from its point."""
+        cosines = self.fit.local_cosines(_MISMATCH_WINDOW)
+        surge = self.fit.frames.levels - self.fit.template.levels[self.fit.path]
+        surge = (
+            around(surge - np.median(surge, axis=0), _MISMATCH_WINDOW).clip(0) / _MISMATCH_WINDOW
+        )
+        return np.asarray(np.log((1 - cosines).clip(0) + _SURGE * surge**2 + _LEAST_MISMATCH))
+
+    def baseline(self, usual_mismatch: Floats) -> NDArray[np.float64]:
+        """For each receiver: by how much the cycle's better half exceeds the usual mismatch."""
+        excess = self.mismatch - usual_mismatch[self.fit.path]
+        seen = (column[counted] for column, counted in zip(excess.T, self._seen.T, strict=True))
+        return np.array([np.quantile(each, _OWN_SHARE) if len(each) else 0 for each in seen])
+
+    def detour(self, usual_mismatch: Floats) -> Detour:
+        """The stretch that is most unlike its points, by a cumulative sum (CUSUM).
+
+        Drift and noise multiply the mismatch all along a cycle, and corners always have more. So
+        each frame is held against the rest of its own cycle, and against the usual at its point.
+        """
+        excess = self.mismatch - usual_mismatch[self.fit.path] - self.baseline(usual_mismatch)
+        sums = np.r_[
+            0, np.cumsum((excess * self._seen * self.fit.frames.weights).sum(axis=1) - _SLACK)
+        ]
+        stop = int((sums - np.minimum.accumulate(sums)).argmax())
+        first = int(sums[: stop + 1].argmin())
+        return Detour(float(sums[stop] - sums[first]), first, stop - 1)
 
     @property
     def is_faintly_alike_throughout(self) -> bool:
         """As a shifted path is. Another motion is at most like this one in parts."""
-        return bool(np.quantile(self._local[:, -1], 0.15) >= _FAINT)
+        return bool(np.quantile(self._local, 0.15) >= _FAINT)
 
     @property
     def is_hidden(self) -> bool:
@@ -95,29 +122,24 @@ class Performance:
 
     @cached_property
     def _local(self) -> NDArray[np.float64]:
-        """Frames have a fixed length, so whatever else moves takes a share of it from the robot."""
-        local = self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
-        own = np.median(self._excess, axis=0).clip(0)  # a fast cycle is stronger throughout
-        dilution = np.exp((self._excess - own).clip(0, INTRUSION) / 2)
-        return np.asarray(local * np.c_[dilution, dilution.mean(axis=1)])
+        return self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
+
+    @cached_property
+    def _seen(self) -> Flags:
+        frames = self.fit.frames
+        return np.asarray((frames.weights > 0) & ~(frames.still | self._hidden)[:, None])
 
     @cached_property
     def _hidden(self) -> Flags:
         """Near a passer-by, and near the edges of a gap in the packets."""
-        heard = self.fit.frames.weights > 0
-        blurred = (self._excess > INTRUSION) | np.diff(heard, axis=0, prepend=heard[:1])
-        return around(np.asarray(blurred.any(axis=1)), 2 * _PATH_WINDOW) > 0
-
-    @cached_property
-    def _excess(self) -> NDArray[np.float64]:
-        """(frames, receivers): by how much the log energy around each is above the usual one."""
         frames = self.fit.frames
-        excess = (frames.levels - self.fit.template.levels[self.fit.path]) * (frames.weights > 0)
-        return around(excess, _PATH_WINDOW) / around(np.ones((len(excess), 1)), _PATH_WINDOW)
+        heard = frames.weights > 0
+        blurred = frames.disturbed | np.diff(heard, axis=0, prepend=heard[:1]).any(axis=1)
+        return around(blurred, _PATH_WINDOW + _PATH_WINDOW // 2) > 0
 
-    def flaw(self, limits: CycleLimits) -> Flaw | None:
-        """The gravest one."""
-        detour = self._detour(limits.least_likeness)
+    def flaw(self, limits: CycleLimits, settling: bool = False) -> Flaw | None:
+        """The gravest one. A robot that is `settling` onto its course is not held to it."""
+        detour = None if settling else self._left_path(limits)
         if detour and detour.kind == "aborted":
             return detour
         seconds, place = self.stall
@@ -132,18 +154,18 @@ class Performance:
             return Flaw("fast", round(excess, 3), f"{excess:.0%} fast")
         return None
 
-    def _detour(self, least_likeness: float) -> Flaw | None:
+    def _left_path(self, limits: CycleLimits) -> Flaw | None:
         local, path, points = self.local_likeness, self.fit.path, len(self.fit.template)
-        off = np.flatnonzero(local < least_likeness)
-        if not len(off):
+        off = np.flatnonzero(local < limits.least_likeness).tolist()
+        detour = self.detour(limits.mismatch)
+        if not off and detour.evidence <= limits.most_evidence:
             return None
-        on = np.r_[-1, np.flatnonzero(local >= max(_BACK_ON_PATH, least_likeness)), len(local)]
-        first = int(on[np.searchsorted(on, off[0]) - 1]) + 1
-        last = int(on[np.searchsorted(on, off[-1])]) - 1
+        off += [detour.first, detour.last] * (detour.evidence > 0)
+        first, last = min(off), max(off)
         left, back = int(path[first]), int(path[last])
         pace = (len(path) - (last - first)) / max(int(path[-1] - path[0]) - (back - left), 1)
-        never_back = last == len(local) - 1 and not self.fit.template.endless
-        never_back &= bool(self._local[first:, -1].mean() < _GONE or first > 0.9 * last)
+        never_back = last >= len(local) - _MISMATCH_WINDOW and not self.fit.template.endless
+        never_back &= bool(self._local[first:].mean() < _GONE or first > 0.9 * last)
         if never_back or last - first < _SHORT_CUT * pace * (back - left):
             return aborted_at(left / points)
         description = f"off its path from {left / points:.0%} to {back / points:.0%}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from csi_edge import _engine
-from csi_edge.cycles.frames import Encoding
+from csi_edge.cycles.frames import Encoding, Floats
 from csi_edge.cycles.template import Template
 
 MOST_MOTIONS = 64
@@ -24,6 +24,8 @@ class CycleLimits:
     longest: float
     stall_s: float
     least_likeness: float  # of any short stretch, as a share of the usual one
+    most_evidence: float  # for a detour
+    mismatch: Floats  # (points, receivers): the usual one
 
     def widened(self, tolerance: float) -> "CycleLimits":
         return CycleLimits(
@@ -32,7 +34,14 @@ class CycleLimits:
             self.longest**tolerance,
             self.stall_s * tolerance,
             1 - (1 - self.least_likeness) * tolerance,
+            self.most_evidence * tolerance,
+            self.mismatch,
         )
+
+
+def chance_evidence(cycles: int) -> float:
+    """For a detour: what a good cycle stays under, if its usual mismatch is from this many."""
+    return 10 + 15 / cycles
 
 
 @dataclass(frozen=True)

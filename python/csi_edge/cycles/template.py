@@ -16,6 +16,7 @@ WHOLE = 0.95  # of a template: a path that gets this far is a whole cycle
 LOOSE_THRESHOLD = 0.4  # for aligning, where the threshold decides nothing
 _START_POINTS = 5  # among which a performance may begin
 _TIMING_REACH = 3  # points on each side that smooth the time at which one is passed
+_SHORT = 0.3  # frames' worth of length, below which a direction says nothing
 _DOUBT = 2.0  # frames' worth of good likeness that each window starts with
 
 
@@ -115,20 +116,24 @@ class Fit:
         )
 
     def local_likeness(self, width: int, usual: float) -> NDArray[np.float64]:
-        """Around each frame, as a share of the `usual` likeness: (frames, receivers + 1).
+        """Around each frame, as a share of the `usual` likeness.
 
-        The last column is for all receivers together. Unlike `likeness`, it is not lowered by
-        whatever moves besides the robot, so long as that is faint.
+        Unlike `likeness`, it is not lowered by whatever else moves, so long as that is faint.
         """
         scale = (float(self.frames.activity.sum()) / max(float(self.expected.sum()), 1)) ** 0.5
-        agreement, expected, own = (
-            around(np.c_[each, each.sum(axis=1)], width)
-            for each in (self.agreement, self.expected, self._own_energies)
-        )
+        agreement, expected, own = self._sums(width).sum(axis=2)
         # A slow cycle's frames are shorter than their points, and no less alike for that.
         expected = np.minimum(expected, np.sqrt(np.abs(expected * own)))
-        doubt = _DOUBT * np.r_[self.frames.weights.mean(axis=0), 1] + 1e-3
-        return np.asarray((agreement / max(usual * scale, 1e-3) + doubt) / (expected + doubt))
+        return np.asarray((agreement / max(usual * scale, 1e-3) + _DOUBT) / (expected + _DOUBT))
+
+    def local_cosines(self, width: int) -> NDArray[np.float64]:
+        """(frames, receivers): between the frames around each and their points; 1 at rest."""
+        agreement, expected, own = self._sums(width)
+        return np.asarray((agreement + _SHORT) / (np.sqrt(np.abs(expected * own)) + _SHORT))
+
+    def _sums(self, width: int) -> NDArray[np.float64]:
+        products = np.stack([self.agreement, self.expected, self._own_energies], axis=1)
+        return around(products, width).swapaxes(0, 1)
 
     @cached_property
     def times(self) -> NDArray[np.float64]:

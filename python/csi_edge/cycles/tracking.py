@@ -4,13 +4,12 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from csi_edge._engine import Passage
-from csi_edge.cycles.frames import Flags, Floats, Frames
-from csi_edge.cycles.judging import INTRUSION, SHIFTED, Flaw, Performance, aborted_at
+from csi_edge.cycles.frames import Flags, Frames
+from csi_edge.cycles.judging import SHIFTED, Flaw, Performance, aborted_at
 from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, CycleLimits, Repertoire, TaughtMotion
-from csi_edge.cycles.template import WHOLE, around
+from csi_edge.cycles.template import WHOLE
 
 REST_S = 1.0  # standing still for this long ends a movement
 LEAST_MOVEMENT_S = 0.8
@@ -21,8 +20,8 @@ _WAY_BACK = 1.5  # times as long as the way there, and a rest, at most
 _MOST_OFF_PATH = 0.6  # of a cycle
 _LATEST_JOIN = 0.4  # of an endless cycle, for that lap to count
 _STEADY_FRAMES = 20  # a movement has this many in a row, more than one wild packet disturbs
-_RECENT_CYCLES = 10
-_SUDDEN = 0.6  # of the dip that makes a stretch off its path, for a whole cycle
+_RECENT_CYCLES = 9
+_SUDDEN = 0.7  # log mismatch above that of the recent cycles
 _NEAR = 0.1  # below the threshold for following
 _KEPT_FRAMES = 16  # before those that are accounted for, since passages overlap
 
@@ -51,10 +50,6 @@ def movements_in(moving: Flags, rest_s: float, rate_hz: float) -> list[tuple[int
     ]
 
 
-def _peaks(levels: Floats) -> NDArray[np.float64]:
-    return np.asarray(around(levels, _STEADY_FRAMES).max(axis=0) / _STEADY_FRAMES)
-
-
 class CycleTracker:
     """Follows one unbroken signal."""
 
@@ -67,7 +62,7 @@ class CycleTracker:
         self.moved_until = 0  # the frame after the last one that moved
         self._broken_off: Outcome | None = None  # waits for the end of the way back
         self._alarmed_until = 0  # a cycle that began earlier has had its deviation
-        self._clarities: deque[NDArray[np.float64]] = deque(maxlen=_RECENT_CYCLES)
+        self._baselines: deque[float] = deque(maxlen=_RECENT_CYCLES)
 
     @property
     def position(self) -> tuple[TaughtMotion, float] | None:
@@ -179,8 +174,9 @@ class CycleTracker:
         performance = Performance(fit, self._rate_hz, limits.likeness)
         if np.mean(performance.local_likeness < limits.least_likeness) > _MOST_OFF_PATH:
             return None
-        flaw = performance.flaw(limits)
-        if flaw is None and self._has_dropped(performance, limits):
+        settling = joined and self._repertoire.encoding.rides
+        flaw = performance.flaw(limits, settling)
+        if flaw is None and not settling and self._has_dropped(performance, limits):
             flaw = SHIFTED
         completed = not flaw or flaw.kind != "aborted"
         confidence = min(max(fit.likeness / limits.likeness, 0), 1)
@@ -190,20 +186,18 @@ class CycleTracker:
         """Drift lowers the likeness of all cycles, slowly. A shifted path lowers one's at once."""
         if performance.is_hidden or not performance.fit.frames.weights.all(axis=1).all():
             return False
-        recent = np.array(self._clarities)
-        self._clarities.append(performance.clarity)
-        if len(recent) < _RECENT_CYCLES / 2:
-            return False
-        lowest = np.sort(recent, axis=0)[1]  # but for one, which may have been shifted too
-        spread = np.median(recent, axis=0) - lowest
-        allowed = _SUDDEN * (1 - limits.least_likeness) + spread + (1 - lowest).clip(0) / 2
-        return bool((performance.clarity < lowest - allowed).any())
+        recent, own = list(self._baselines), float(performance.baseline(limits.mismatch).mean())
+        self._baselines.append(own)
+        allowed = _SUDDEN * self._repertoire.tolerance
+        return len(recent) >= _RECENT_CYCLES // 2 and own > float(np.median(recent)) + allowed
 
     def _shifted(self, movement: Outcome) -> Outcome | None:
         """A cycle whose whole path is a little off is too unlike its motion to be followed."""
         if movement.start < self._first:
             return None
         frames, found = self._frames(movement.start, movement.stop), []
+        if frames.disturbed.any():
+            return None
         for motion in self._repertoire.followed:
             limits = motion.limits.widened(self._repertoire.tolerance)
             timely = limits.shortest <= len(frames) / len(motion.template) <= limits.longest
@@ -227,7 +221,12 @@ class CycleTracker:
         if broken := self._broken_off:
             way_back = found[0] if found and found[0].start < broken.stop + rest else None
             longest = _WAY_BACK * (broken.stop - broken.start) + rest
-            if way_back and self._is_intrusion(way_back):
+            if (
+                way_back
+                and self._frames(
+                    broken.stop - _KEPT_FRAMES, broken.stop + _KEPT_FRAMES
+                ).disturbed.any()
+            ):
                 found[0] = Outcome(broken.start, way_back.stop)  # the cycle's end was hidden
             elif way_back and way_back.stop - broken.stop <= longest:
                 found[0] = broken._replace(stop=way_back.stop)
@@ -240,13 +239,6 @@ class CycleTracker:
         while self._parts and self._first + len(self._parts[0]) < self._needed_from:
             self._first += len(self._parts.pop(0))
         return found
-
-    def _is_intrusion(self, movement: Outcome) -> bool:
-        """Whether it is stronger, at some receiver, than any of the robot's motions ever is."""
-        frames = self._frames(movement.start, movement.stop)
-        levels = np.where(frames.weights > 0, frames.levels, 0)
-        usual = np.max([_peaks(each.template.levels) for each in self._repertoire.followed], axis=0)
-        return bool((_peaks(levels) > usual + INTRUSION).any())
 
     @property
     def _needed_from(self) -> int:

@@ -6,7 +6,6 @@ The first stage, `cycle_frames`, is the encoding. Each later one is a `cycle_tem
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +30,7 @@ from csi_edge.cycles.repertoire import (
     CycleLimits,
     Repertoire,
     TaughtMotion,
+    chance_evidence,
 )
 from csi_edge.cycles.template import Template
 from csi_edge.errors import InputError
@@ -47,12 +47,14 @@ if TYPE_CHECKING:
 _ENCODING, _TEMPLATE = "cycle_frames", "cycle_template"
 _LEAST_SHARE = 0.5  # of a window's movement must follow a motion, for it to get that label
 _LEAST_ENERGY, _LARGEST_VALUE = 1e-12, 1e12
+_SMOOTH = 0.03  # the roughness of well-sampled motion, as a share of its energy
 _LIMIT_RANGES = {
     "likeness": (0.01, 10),
     "shortest": (0.01, 100),
     "longest": (0.01, 100),
     "stall_s": (0, 1e6),
     "least_likeness": (-1e6, 1),
+    "most_evidence": (0, 1e12),
 }
 
 
@@ -178,13 +180,16 @@ def _stages_of(repertoire: Repertoire) -> list[Stage]:
         "threshold": repertoire.threshold,
         "tolerance": repertoire.tolerance,
     }
-    arrays = {name: getattr(encoding, name) for name in ("basis", "noise", "usual", "shape")}
+    arrays = {
+        name: getattr(encoding, name) for name in ("basis", "noise", "usual", "rough", "shape")
+    }
     stages = [Stage(_ENCODING, numbers, arrays)]
     for motion in repertoire.motions:
         template, label = motion.template, repertoire.labels.index(motion.label)
         numbers = {"label": label, "count": motion.count, "endless": int(template.endless)}
+        numbers |= {name: getattr(motion.limits, name) for name in _LIMIT_RANGES}
         arrays = {"points": template.points, "levels": template.levels}
-        stages.append(Stage(_TEMPLATE, numbers | asdict(motion.limits), arrays))
+        stages.append(Stage(_TEMPLATE, numbers, arrays | {"mismatch": motion.limits.mismatch}))
     return stages
 
 
@@ -200,9 +205,12 @@ def _repertoire_of(stages: list[Stage], spec: InputSpec) -> Repertoire:
     ticks = int(_number(first, "ticks_per_frame", 1, spec.packets))
     basis = _array(first, "basis", (receivers, bands, range(1, MOST_BANDS + 1)))
     noise, usual = (_array(first, name, (receivers,), _LEAST_ENERGY) for name in ("noise", "usual"))
+    rough = (
+        _array(first, "rough", (receivers,)) if "rough" in first.arrays else noise + _SMOOTH * usual
+    )
     shape = _array(first, "shape", (receivers, bands))
     rate_hz, rides = spec.rate_hz / ticks, bool(first.numbers.get("rides"))
-    encoding = Encoding(spec.features, ticks, rate_hz, basis, noise, usual, shape, rides)
+    encoding = Encoding(spec.features, ticks, rate_hz, basis, noise, usual, rough, shape, rides)
     motions = tuple(_motion_of(stage, spec, encoding.components) for stage in stages[1:])
     threshold = _number(first, "threshold", 0, 1)
     repertoire = Repertoire(
@@ -219,11 +227,14 @@ def _repertoire_of(stages: list[Stage], spec: InputSpec) -> Repertoire:
 def _motion_of(stage: Stage, spec: InputSpec, components: int) -> TaughtMotion:
     points = _array(stage, "points", (range(2, MOST_POINTS + 1), len(spec.receivers), components))
     levels = _array(stage, "levels", points.shape[:2])
-    limits = (_number(stage, each.name, *_LIMIT_RANGES[each.name]) for each in fields(CycleLimits))
+    if "mismatch" not in stage.arrays:  # such a file knows of it as much as one cycle would tell
+        numbers = {**stage.numbers, "most_evidence": chance_evidence(1)}
+        stage = Stage(stage.type, numbers, {**stage.arrays, "mismatch": np.zeros_like(levels)})
+    limits = {name: _number(stage, name, *ends) for name, ends in _LIMIT_RANGES.items()}
     return TaughtMotion(
         spec.labels[int(_number(stage, "label", 0, len(spec.labels) - 1))],
         Template(points, levels, bool(_number(stage, "endless", 0, 1))),
-        CycleLimits(*limits),
+        CycleLimits(**limits, mismatch=_array(stage, "mismatch", levels.shape)),
         int(_number(stage, "count", 0, 1e9)),
     )
 

@@ -156,4 +156,4 @@ def _is_no_accident(prototype: Prototype, rides: bool) -> bool:
 def _repeats(fit: Fit, by_chance: list[Fit]) -> bool:
     if fit.reach < 0.9 or above_chance([fit], by_chance) < _PAIR_ABOVE_CHANCE:
         return False
-    return bool(fit.local_likeness(_SAME_PATH_FRAMES, fit.likeness)[:, -1].min() > _SAME_PATH)
+    return bool(fit.local_likeness(_SAME_PATH_FRAMES, fit.likeness).min() > _SAME_PATH)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from csi_edge.cycles.frames import Encoding, Flags, Floats, change_filter, filtered
+from csi_edge.cycles.frames import Encoding, Flags, Floats, change_filter, filtered, roughness
 from csi_edge.features.settings import FeatureSettings
 
 COMPONENTS = 32  # for each receiver
@@ -13,7 +13,6 @@ _FRAMES_PER_PERIOD = 6  # of the fastest change that matters
 _WINDOW = 24  # frames over which energy is measured
 _MOST_WINDOWS = 1500
 _WHITENING = 0.35  # 0.5 would make all components equally strong
-_ROUGHNESS = np.array([1, -3, 3, -1], np.float32) / np.float32(20**0.5)  # passes little but noise
 _BURSTS = 4.0  # the most by which noise is taken to exceed that of the calm windows
 _COLOUR = 4.0  # how far above its white part the noise of a rest may lie
 _RIDING_DEPTH = 0.16  # by how much of their mean the amplitudes vary within most windows
@@ -54,17 +53,18 @@ def fit_encoding(
         ]
         silence = [np.zeros((length, runs[0][0].shape[2]))]
         by_receiver.append(_fit_receiver(np.array(windows or silence, np.float32), taps))
-    basis, noise, usual, shape, depth = (
+    basis, noise, usual, rough, shape, depth = (
         np.array(each, np.float32) for each in zip(*by_receiver, strict=True)
     )
-    return Encoding(
-        features, ticks, rate_hz, basis, noise, usual, shape, bool(depth.min() > _RIDING_DEPTH)
-    )
+    rides = bool(depth.min() > _RIDING_DEPTH)
+    return Encoding(features, ticks, rate_hz, basis, noise, usual, rough, shape, rides)
 
 
-def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, Floats, float]:
+def _fit_receiver(
+    windows: Floats, taps: Floats
+) -> tuple[Floats, float, float, float, Floats, float]:
     """Principal components of the rates of change, each weighted by its share of signal."""
-    change, rough = filtered(windows, taps), filtered(windows, _ROUGHNESS)
+    change, rough = filtered(windows, taps), roughness(windows)
     energy = np.sum(change**2, axis=2, keepdims=True) + _TINY
     # A few wild packets, or a passer-by, must not claim the components.
     bounded = change * np.sqrt(np.minimum(1, np.quantile(energy, 0.9) / energy))
@@ -73,11 +73,11 @@ def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, 
     variances = np.maximum(variances[::-1][:COMPONENTS], _TINY)
     axes = axes[:, ::-1][:, :COMPONENTS].astype(np.float32)
 
-    roughness = np.mean((rough @ axes) ** 2, axis=1)
-    calm = roughness.sum(axis=1) <= np.quantile(roughness.sum(axis=1), 0.3)
-    white = roughness[calm].mean(axis=0)
+    rough = np.mean((rough @ axes) ** 2, axis=1)
+    calm = rough.sum(axis=1) <= np.quantile(rough.sum(axis=1), 0.3)
+    white = rough[calm].mean(axis=0)
     # Real noise comes in bursts, as from a subcarrier that flickers. Quick motion is rough too.
-    bursts = np.clip(roughness.mean(axis=0), white, _BURSTS * white)
+    bursts = np.clip(rough.mean(axis=0), white, _BURSTS * white)
     gains = np.sqrt(np.maximum(1 - bursts / variances, 0.02)) * variances**-_WHITENING
     basis = (axes * gains).astype(np.float32)
 
@@ -88,6 +88,10 @@ def _fit_receiver(windows: Floats, taps: Floats) -> tuple[Floats, float, float, 
         noise = max(noise, 1.1 * low)  # the quietest windows are all alike: they are rests
     moving = energies[energies > 1.5 * noise]
     usual = float(np.median(moving)) if len(moving) > 0.02 * len(energies) else 2 * noise
+    own_rough = max(
+        float(np.quantile((rough @ gains**2)[energies >= min(usual, energies.max()) / 2], 0.6)),
+        noise,
+    )
     shape = windows.mean(axis=(0, 1))
     depth = np.quantile(windows.std(axis=1).mean(axis=1), 0.25) / (shape.mean() + _TINY)
-    return basis, noise, usual, shape, float(depth) * (usual > _RIDING_ENERGY * noise)
+    return basis, noise, usual, own_rough, shape, float(depth) * (usual > _RIDING_ENERGY * noise)

@@ -87,7 +87,10 @@ def _folded(material: Material, movements: list[Stretch], period: int) -> Templa
 
 
 def _sampled(frames: Frames, laps: NDArray[np.int64]) -> list[Samples]:
-    return [Samples.at(frames, lap) for lap in np.where((laps >= 0) & (laps < len(frames)), laps, np.nan)]
+    return [
+        Samples.at(frames, lap)
+        for lap in np.where((laps >= 0) & (laps < len(frames)), laps, np.nan)
+    ]
 
 
 def _tested(
@@ -144,7 +147,9 @@ def _steady_period(material: Material, movements: list[Stretch]) -> tuple[int, f
 def _settled_period(material: Material, movements: list[Stretch], rough: int) -> int:
     """A robot that has just started is still catching up, so later frames count for more."""
     first, stop = round(rough * (1 - _NEAR_PERIOD)), round(rough * (1 + _NEAR_PERIOD)) + 1
-    sums = np.sum([_lagged(_views(material, each)[1], stop, settling=True) for each in movements], axis=0)
+    sums = np.sum(
+        [_lagged(_views(material, each)[1], stop, settling=True) for each in movements], axis=0
+    )
     return first + int(sums[first:].argmax())
 
 

@@ -120,7 +120,9 @@ def _refined(
         return [], 0.0
     rivals = [motion.template for motion in earlier.followed] if earlier else []
     prototypes = [each.prototype for each in named]
-    threshold = earlier.threshold if earlier else common_threshold(prototypes, material.encoding.rides)
+    threshold = (
+        earlier.threshold if earlier else common_threshold(prototypes, material.encoding.rides)
+    )
     sighted = good_cycles(material, prototypes, rivals, threshold)
     seen = [(each.label, found) for each, found in zip(named, sighted, strict=True) if found]
     # What seemed to repeat must also be followed that often.

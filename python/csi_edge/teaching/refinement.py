@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.cycles.frames import Flags
+from csi_edge.cycles.frames import Flags, Floats
 from csi_edge.cycles.judging import Performance
-from csi_edge.cycles.repertoire import CycleLimits
+from csi_edge.cycles.repertoire import CycleLimits, chance_evidence
 from csi_edge.cycles.template import WHOLE, Fit, Template, average, resampled
 from csi_edge.teaching.material import Material, Sighting, spread
 
@@ -114,13 +114,26 @@ def _are_good(cycles: list[Sighting], material: Material, likeness: float) -> Fl
     measured = [Performance(each.fit, material.rate_hz, likeness) for each in cycles]
     stalls = np.array([each.stall[0] for each in measured])
     worst = np.array([each.local_likeness.min() for each in measured])
-    good = (stalls <= max(_fence(stalls), _LEAST_STALL_S)) & (
-        worst >= min(-_fence(-worst), _OFF_PATH)
-    )
+    _, evidence = _mismatch_and_evidence(measured)
+    good = stalls <= max(_fence(stalls), _LEAST_STALL_S)
+    good &= worst >= min(-_fence(-worst), _OFF_PATH)
+    good &= evidence <= max(_fence(evidence), chance_evidence(len(cycles)))
     good[good] = _in_company(np.log([each.duration for each in measured])[good])
     # Faults are few. If many cycles stand apart, the motion simply varies.
     most = _MOSTLY_GOOD_RIDING if material.encoding.rides else _MOSTLY_GOOD
     return good if good.mean() > most else np.ones_like(good)
+
+
+def _mismatch_and_evidence(cycles: Sequence[Performance]) -> tuple[Floats, NDArray[np.float64]]:
+    """The usual mismatch at each point, and each cycle's evidence for a detour, held out."""
+    points = np.arange(len(cycles[0].fit.template))
+    own = np.array(
+        [[np.interp(points, e.fit.path, column) for column in e.mismatch.T] for e in cycles],
+        np.float32,
+    ).swapaxes(1, 2)
+    others = (own.sum(axis=0) - own) / max(len(cycles) - 1, 1)
+    evidence = [each.detour(usual).evidence for each, usual in zip(cycles, others, strict=True)]
+    return np.ascontiguousarray(own.mean(axis=0)), np.array(evidence)
 
 
 def _fence(values: NDArray[np.float64]) -> float:
@@ -149,14 +162,20 @@ def fit_limits(
     limits = []
     for prototype, fits, own in zip(prototypes, cycles, durations, strict=True):
         margin = np.clip(2 * pooled + 0.25 / len(own), *_DURATION_MARGINS)
-        shortest = min(own.min() - margin, own.mean() - 2.5 * pooled)
-        longest = max(own.max() + margin, own.mean() + 2.5 * pooled)
+        reach = (2.5 + len(own) ** -0.5) * pooled
+        shortest = min(own.min() - margin, own.mean() - reach)
+        longest = max(own.max() + margin, own.mean() + reach)
         held = [
             Performance(fit, rate_hz, prototype.likeness)
             for fit in held_out(spread(fits, MOST_AVERAGED))
         ]
         stall_s = max((each.stall[0] for each in held), default=0)
         worst = min((each.local_likeness.min() for each in held), default=_OFF_PATH)
+        template, some = prototype.template, spread(fits, MOST_AVERAGED)
+        refitted = [template.fit(fit.frames, template.endless) for fit in some]
+        mismatch, evidence = _mismatch_and_evidence(
+            [Performance(fit, rate_hz, prototype.likeness) for fit in refitted]
+        )
         limits.append(
             CycleLimits(
                 likeness=prototype.likeness,
@@ -164,6 +183,10 @@ def fit_limits(
                 longest=float(np.exp(longest)),
                 stall_s=max(1.5 * stall_s, _LEAST_STALL_S),
                 least_likeness=float(min(worst - _OFF_PATH_MARGIN * (1.1 - worst), _OFF_PATH)),
+                most_evidence=max(
+                    chance_evidence(len(some)), (1.2 + 4 / len(some)) * float(evidence.max())
+                ),
+                mismatch=mismatch,
             )
         )
     return limits
