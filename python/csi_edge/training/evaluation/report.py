@@ -26,7 +26,8 @@ th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap; }
 th:first-child, td:first-child { text-align: left; }
 .scores tr { border-bottom: 1px solid #e6eaee; }
 .confusion td { text-align: center; min-width: 1.4rem; }
-.confusion thead th:not(:first-child) { writing-mode: vertical-rl; text-align: end; }
+.confusion thead th:not(:first-child) { text-align: center; }
+.confusion.turned thead th:not(:first-child) { writing-mode: vertical-rl; text-align: end; }
 .confusion thead th:first-child { vertical-align: bottom; font-weight: normal; color: #57606a; }
 .scroll { overflow-x: auto; }
 .pair { display: flex; flex-wrap: wrap; gap: 0 3rem; }
@@ -148,7 +149,8 @@ def _confusion(counts: list[list[int]], labels: Sequence[str]) -> str:
             colours = f"background:rgb(9 80 170 / {share:.2f});color:{ink}"
             cells.append(f'<td style="{colours}">{count or "·"}</td>')
         rows.append("".join(cells))
-    return _frame("confusion", ["true ↓ predicted →", *labels], rows)
+    kind = "confusion turned" if max(map(len, labels)) > 3 else "confusion"
+    return _frame(kind, ["true ↓ predicted →", *labels], rows)
 
 
 def _frame(kind: str, header: Sequence[str], rows: Sequence[str]) -> str:

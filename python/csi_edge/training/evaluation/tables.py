@@ -51,7 +51,7 @@ def predictions(windows: Sequence[ScoredWindow]) -> TextTable:
     rows = [
         [
             w.recording,
-            f"{w.start:g} to {w.stop:g}",
+            f"{round(w.start, 1):.10g} to {round(w.stop, 1):.10g}",
             w.truth,
             w.answer,
             f"{w.confidence:.2f}",
