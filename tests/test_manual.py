@@ -1,5 +1,7 @@
-"""The README's commands and the manual's snippets, run as they are written."""
+"""The README's commands and the manual's snippets, run as written, but with fewer epochs."""
 
+import csv
+import json
 import os
 import re
 import shlex
@@ -11,13 +13,9 @@ from pathlib import Path
 import pytest
 
 from csi_edge.cli.commands import COMMANDS
+from tests.pages import ROOT, blocks, commands
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def run(command, folder):
@@ -32,17 +30,30 @@ def run(command, folder):
 def job(tmp_path_factory):
     """The folder that the README's commands leave, and what they printed."""
     folder = tmp_path_factory.mktemp("manual")
-    script = "".join(block for block in blocks(PAGES[0], "sh") if block.startswith("csi-"))
-    printed = run(["bash", "-ec", script], folder)
+    printed = ""
+    for verb, *arguments in commands(PAGES[0]):
+        shorter = ["--epochs", "60"] if verb == "train" else []
+        printed += run([f"csi-{verb}", *arguments, *shorter], folder)
     shutil.copy(next(folder.glob("data/*/*.pcap")), folder / "walk.pcap")
     return folder, printed
 
 
 def test_the_readmes_job_ends_in_events(job):
-    assert job[1].count('"type": "event"') >= 2
+    folder, printed = job
+    with (folder / "shift/manifest.csv").open() as manifest:
+        true = [row["label"] for row in csv.DictReader(manifest)]
+    messages = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    assert [each["label"] for each in messages if each["type"] == "event"] == true != []
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_readmes_example_labels_a_file(job):
+    (example,) = blocks(PAGES[0], "python")
+    assert run([sys.executable, "-c", example], job[0]).split()[0] == "7"
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES[1:] if blocks(p, "python")], ids=lambda p: p.name
+)
 def test_python_snippets_run(page, job):
     for snippet in blocks(page, "python"):
         run([sys.executable, "-c", snippet], job[0])

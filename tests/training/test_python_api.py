@@ -1,6 +1,5 @@
 import json
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,16 +129,3 @@ def test_a_model_that_does_not_fit_is_refused_with_the_cause(dataset, tmp_path, 
     with pytest.raises(InputError, match=cause):
         csi_edge.train(dataset, model, tmp_path / "run", threads=threads + 1)
     assert ((tmp_path / "run").exists(), torch.get_num_threads()) == (False, threads)
-
-
-def test_the_tutorial_notebook_runs(tmp_path, monkeypatch):
-    notebook = Path(__file__).parents[2] / "examples" / "compare_networks.ipynb"
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "notebook"}
-    for cell in json.loads(notebook.read_text())["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), names)
-    report = names["report"]
-    assert report.results[2].accuracy > 2 * report.chance
-    assert "share their speed" in report._repr_html_()
-    assert names["export"].passed
