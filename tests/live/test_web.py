@@ -138,6 +138,7 @@ def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion,
                 assert MARKUP in page.evaluate(f"document.getElementById('{place}').innerText")
             assert page.evaluate("document.querySelectorAll('img, td b, #label b').length") == 0
             assert "192.0.2.12" in page.evaluate("document.getElementById('links').innerText")
+            assert "Deviations" not in page.evaluate("document.body.innerText")  # it finds none
             assert page.evaluate(COLOURS_IN_THE_HEAT_MAP) > 50
             assert page.happened("Runtime.exceptionThrown") == page.happened("Log.entryAdded") == []
             asked = {each["request"]["url"] for each in page.happened("Network.requestWillBeSent")}

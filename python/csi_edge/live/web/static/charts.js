@@ -106,7 +106,7 @@ export function drawTrend(points, isHourly) {
   }
   stroke(pen, [[left, y(median)], [right, y(median)]], "soft", { dashes: [3, 4], lineWidth: 1 });
   const hasDays = date(points[0][0]) !== date(points.at(-1)[0]), radius = points.length > width / 4 ? 1.8 : 2.8;
-  let free = 0;
+  let free = 0, lastStamp = "";
   points.forEach(([time, value, deviates], n) => {
     pen.beginPath();
     if (value > high) for (const [dx, dy] of [[-4, 4], [4, 4], [0, -4]]) pen.lineTo(x(n) + dx, y(value) + dy);
@@ -115,9 +115,9 @@ export function drawTrend(points, isHourly) {
     pen.fillStyle = colour(deviates ? "warn" : value > high ? "soft" : "accent");
     pen.fill();
     const stamp = `${hasDays ? `${date(time)} ` : ""}${clock(time).slice(0, 5)}`, size = pen.measureText(stamp).width;
-    if (x(n) >= free && x(n) + size < width) {
+    if (stamp !== lastStamp && x(n) >= free && x(n) + size < width) {
       text(pen, stamp, x(n) - 4, height - 4);
-      free = x(n) + size + 60;
+      [free, lastStamp] = [x(n) + size + 60, stamp];
     }
   });
 }

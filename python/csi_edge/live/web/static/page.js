@@ -56,7 +56,7 @@ function headline() {
   if (now.likely != null) return [now.likely, now.progress == null ? "under way" : `under way, ${percent(now.progress)} through`, ""];
   if (now.state === "moving") return ["Moving", "not recognised yet", "soft"];
   if (now.label === "unknown" && now.state === "rest") return ["At rest", "nothing moves", "soft"];
-  if (now.label === "unknown") return ["Unknown", "like none of the known motions", "warn"];
+  if (now.label === "unknown") return ["Unknown", "it gets no label", "warn"];
   return [now.label, `${now.state === "done" ? "just ended, " : ""}${percent(now.confidence)} sure`, ""];
 }
 
@@ -87,7 +87,8 @@ function linkState() {
   if (!state) return ["not connected", "bad"];
   if (!state.status.signal) return ["no signal", "bad"];
   if (state.degraded?.receivers.length) return ["degraded", "warn"];
-  return Object.keys(state.status.problems).length ? ["an output fails", "warn"] : ["receiving", "good"];
+  if (Object.keys(state.status.problems).length) return ["an output fails", "warn"];
+  return state.drift?.differences.length ? ["unlike training", "warn"] : ["receiving", "good"];
 }
 
 function showLinks({ receivers, packets, dropped }) {
@@ -138,7 +139,7 @@ function showPresent() {
     ? [model.name, model.kind, model.simulated && "from simulated data"].filter(Boolean).join(" · ")
     : "no model: place the antennas so that the level is near 0 at rest, and high all through a motion");
   showMotions();
-  fill("series", [new Option("Cycle time of the cell", ""), ...(model?.labels ?? []).map((label) => new Option(`Duration of ${label}`, label))]);
+  fill("series", [new Option("Cycle time", ""), ...(model?.labels ?? []).map((label) => new Option(`Duration of ${label}`, label))]);
 }
 
 function tile(name, value, note, tone = "") {
@@ -168,16 +169,22 @@ function showHistory() {
   const { cell, day, events } = stored, name = isToday(day) ? "Today" : date(day), deviations = sum(cell.deviations);
   write("day", name + (state?.history.is_kept === false ? " · kept only until csi-live ends" : ""));
   write("day-column", name);
+  // A network finds no deviations, so "0 deviations" would be false comfort.
+  const judges = state?.model?.kind === "taught" || stored.findings.some((each) => each.table === "deviations");
+  write("faults-title", judges ? "Deviations" : "Unknown motions and signal losses");
+  byId("all").parentElement.hidden = !judges;
   fill("tiles", [
     tile("Cycles", count(cell.events), `${count(cell.total)} in all`),
     tile("Cycle time", figure(cell.cycle?.median, 1, " s"), `median; last ${figure(events[0]?.cell_cycle_s, 1, " s")}`),
-    tile("Deviations", count(deviations), `and ${count(cell.unknowns)} unknown`, deviations ? "warn" : ""),
+    judges
+      ? tile("Deviations", count(deviations), `and ${count(cell.unknowns)} unknown`, deviations ? "warn" : "")
+      : tile("Unknown", count(cell.unknowns), "motions without a label", cell.unknowns ? "warn" : ""),
     tile("Running", lasting(cell.running_s).replace(/ h (\d+) min/, (_, m) => `:${m.padStart(2, "0")} h`), cell.lost_s >= 1 ? `no signal for ${lasting(cell.lost_s)}` : "time in motion"),
   ]);
   const faulty = new Set(stored.findings.filter((each) => each.table === "deviations").map((each) => each.start));
   fill("events", events.map((each) =>
     row(faulty.has(each.start) ? "warn" : "", each.label, when(each.start), figure(each.end - each.start, 1, " s"), percent(each.confidence))));
-  const findings = stored.findings.filter((each) => byId("all").checked || each.table === "deviations");
+  const findings = stored.findings.filter((each) => !judges || byId("all").checked || each.table === "deviations");
   fill("findings", findings.length ? findings.map(findingItem) : [element("li", "soft", "None")]);
 }
 
