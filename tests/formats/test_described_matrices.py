@@ -229,6 +229,8 @@ def test_values_of_both_signs_get_an_option_for_each_reading(read_bytes, values,
 
 def test_scaled_amplitudes_are_no_decibels(read_bytes):
     assert_holds(read_bytes(table(SCALED)), SCALED)
+    for values in np.random.default_rng(0).uniform(20, 30, (50, 20, 16)):  # few, so chance is large
+        assert_holds(read_bytes(saved(np.save, values)), values)
 
 
 def test_a_remembered_label_column_may_be_missing(read_bytes):

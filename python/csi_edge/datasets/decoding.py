@@ -15,6 +15,7 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_streams
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.formats.subcarriers import knows_tones
 from csi_edge.formats.values import DecibelsError
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.selection import StreamChoice, choose_streams, device_of
@@ -72,7 +73,7 @@ class Decoder:
             if len(doubted) > _MOST_LIKE_DECIBELS * len(listed):
                 raise doubted[0]
         self._check_enough(streams, 1, 0)
-        radio = {t.subcarriers for found in streams.values() for t in found if t.info.chip}
+        radio = {t.subcarriers for found in streams.values() for t in found if knows_tones(t.info)}
         for files, found in list(streams.items()) if radio else ():
             if found and found[0].subcarriers not in radio and not listed[files]:
                 self.left_out.append(f"{found[0].file}: is a table of numbers, not a capture")

@@ -11,7 +11,7 @@ ESP32_LENGTHS = (128, 256, 384)  # of a packet's I/Q bytes
 
 _SAMPLE_PACKETS = 256
 _MOST_OTHER_COLUMNS = 30  # before an ESP32's samples
-_LOUDEST_DB = 120
+_FAINTEST_DB, _LOUDEST_DB = 10, 120  # of a file's largest value
 _SENSEFI_UT_HAR = (250, 90)  # cut from that set's columns of decibels
 
 
@@ -91,24 +91,29 @@ def _polar_options(rows: Array, left: str, right: str) -> list[str]:
 
 
 def _may_be_decibels(values: Array) -> bool:
-    """Of (packets, antennas, subcarriers). Noise is as large on a weak subcarrier as on a strong
-    one, and so it is larger there in decibels."""
+    """Of (packets, antennas, subcarriers). Noise is no larger on a weak subcarrier than on a
+    strong one, but in decibels it is."""
     values = values[..., np.ptp(values, axis=0).all(axis=0)]
-    if min(values.shape[::2]) < 16 or values.max() > _LOUDEST_DB or _are_whole(values[:8] ** 2):
+    if min(values.shape[::2]) < 16 or not _FAINTEST_DB < values.max() < _LOUDEST_DB:
         return False
-    order = np.argsort(values[1:, :, 1:] + values[:-1, :, :-1], axis=2)
+    if _are_whole(values[:8] ** 2):
+        return False
+    faint = values[:8][(values[:8] > _FAINTEST_DB) & (values[:8] < 43)]  # within float32's digits
+    if len(np.unique(faint)) >= 16 and _are_whole(10 ** (faint / 10)):
+        return True
+    order = np.argsort(values[2:, :, 2:] + values[1:-1, :, 1:-1] + values[:-2, :, :-2], axis=2)
     third = order.shape[2] // 3
 
-    def weak_over_strong(levels: Array) -> float:
-        noise = np.take_along_axis(np.abs(np.diff(np.diff(levels, axis=0))), order, 2)
-        ratios = noise[..., :third].sum(2) / (noise[..., -third:].sum(2) + 1e-9)
-        return float(np.median(ratios))
+    def weak_over_strong(levels: Array) -> Array:
+        # Second differences leave out the gain, the channel's shape and slow motion.
+        noise = np.take_along_axis(np.abs(np.diff(np.diff(levels, 2, axis=0), 2)), order, 2)
+        return np.asarray(noise[..., :third].sum(2) / (noise[..., -third:].sum(2) + 1e-9))
 
-    faint = values[:8][(values[:8] > 10) & (values[:8] < 43)]  # a float32 holds these powers
-    is_of_a_radio = len(np.unique(faint)) >= 16 and _are_whole(10 ** (faint / 10))
-    return is_of_a_radio or (
-        weak_over_strong(values) > 1.15 and weak_over_strong(10 ** (values / 20)) > 0.3
-    )
+    ratios = weak_over_strong(values)
+    is_no_chance = np.mean(ratios > 1) > 0.5 + 2 / np.sqrt(ratios.size)
+    if not (is_no_chance and np.median(ratios) > 1.15):
+        return False
+    return bool(0.3 < np.median(weak_over_strong(10 ** (values / 20))) < 1.15)
 
 
 def _are_whole(powers: Array) -> bool:
