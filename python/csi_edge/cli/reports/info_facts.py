@@ -108,9 +108,9 @@ def _capture(name: str, options: DataOptions, drawn: bool) -> InfoReport:
     busiest = {each.receiver: each for each in sorted(stored, key=len)}
     most = max(map(len, stored), default=0)
     panels = [
-        Panel(f"{Path(summary.source).name}: {stream.info.summary()}", stream)
-        for receiver in in_natural_order(busiest)
-        if len(stream := busiest[receiver]) > _STRAY_SHARE * most
+        Panel(f"{Path(summary.source).name}: {each.info.summary()}", each)
+        for each in map(busiest.__getitem__, in_natural_order(busiest))
+        if len(each) > _STRAY_SHARE * most
     ]
     facts = {
         "path": summary.source,

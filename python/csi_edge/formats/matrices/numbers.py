@@ -113,7 +113,8 @@ def _may_be_decibels(values: Array) -> bool:
     is_no_chance = np.mean(ratios > 1) > 0.5 + 2 / np.sqrt(ratios.size)
     if not (is_no_chance and np.median(ratios) > 1.15):
         return False
-    return bool(0.3 < np.median(weak_over_strong(10 ** (values / 20))) < 1.15)
+    # Turned into amplitudes, they must lose most of that, and not overshoot by far.
+    return bool(0.3 < np.median(weak_over_strong(10 ** (values / 20))) < np.median(ratios) ** 0.5)
 
 
 def _are_whole(powers: Array) -> bool:
