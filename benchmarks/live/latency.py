@@ -4,9 +4,11 @@
 
 Latency runs from just before the packet that completes a window is sent until another process has
 read the prediction from csi-live's stdout. The packets are simulated, 80 MHz wide, and enveloped.
+With --web, a browser asks for the page's state.
 It needs two idle cores: on busy ones, the latency is mostly the wait for a turn.
 The 30 Hz model's window takes 15 s to fill, so a run must be longer than that.
-With --against, the csi-edge of another environment trains the models and runs each case too.
+With --against, the csi-edge of another environment runs each case too, on the default model that it
+trains itself. This version then runs that model as well as its own.
 """
 
 import argparse
@@ -18,6 +20,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
@@ -39,6 +42,17 @@ TRAINING = Setup("digits", receivers=3)
 TRAFFIC = replace(TRAINING, rate_hz=RATE_HZ)
 ORIGIN_NS = 1_800_000_000 * SECOND
 BROWSER_PERIOD_S = 0.15
+TARGET_GAIN = 3  # over version 0.1.0, in the median latency and in CPU
+CASES = [("30 Hz",), ("30 Hz", "--sliding"), ("30 Hz", "--web", "0"), ("1,000 Hz", "--sliding")]
+
+
+class Figures(NamedTuple):
+    predictions: int
+    p50_ms: float
+    p99_ms: float
+    percent_of_core: float
+    peak_mb: float
+    lost: int
 
 
 def send(address: Address, seconds: float) -> NDArray[np.int64]:
@@ -71,7 +85,7 @@ def latencies_ms(live: LiveProcess, grid: Grid, sent: NDArray[np.int64]) -> NDAr
     return np.array(found)
 
 
-def measure(model: Path, seconds: float, python: str, *options: str) -> list[float]:
+def measure(model: Path, seconds: float, python: str, *options: str) -> Figures:
     grid = Grid(ORIGIN_NS, load(model).spec.rate_hz or RATE_HZ)
     with (
         LiveProcess(model, "--predictions", PREDICTIONS_PER_S, *options, python=python) as live,
@@ -90,42 +104,54 @@ def measure(model: Path, seconds: float, python: str, *options: str) -> list[flo
         sent, peak, status = sending.result(), live.megabytes("VmHWM"), live.stop()
     delays = latencies_ms(live, grid, sent)
     lost = len(sent) * TRAFFIC.receivers - status["packets"] + sum(status["dropped"].values())
-    return [len(delays), *np.percentile(delays, [50, 99]), 100 * share, peak, lost]
+    return Figures(len(delays), *np.percentile(delays, [50, 99]), 100 * share, peak, lost)
 
 
-def main() -> None:
+def gains(ours: Figures, theirs: Figures) -> str:
+    p50, cpu = theirs.p50_ms / ours.p50_ms, theirs.percent_of_core / ours.percent_of_core
+    return f"p50 {p50:.1f}x, CPU {cpu:.1f}x" + " MISSED" * int(min(p50, cpu) < TARGET_GAIN)
+
+
+def default_models(work: Path, python: str = sys.executable) -> dict[str, Path]:
+    """Only their sizes matter here: 450 packets, at 30 Hz and at the full rate."""
+    brief = replace(TRAFFIC, task="motions", classes=("Arc", "SLFW"))
+    return {
+        "30 Hz": simulated(work / "three_receivers", TRAINING, 5, "--epochs", 2, python=python),
+        "1,000 Hz": simulated(
+            work / "full_rate", brief, 3, "--window", 450, "--epochs", 1, python=python
+        ),
+    }
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30.0)
     parser.add_argument("--against", metavar="PYTHON", help="an older version's interpreter")
     parser.add_argument("--only", default="", metavar="TEXT", help="the cases whose name has it")
     add_work_option(parser)
-    args = parser.parse_args()
-    oldest, rows = args.against or sys.executable, []
+    args, rows = parser.parse_args(), []
     with work_folder(args) as work:
-        # Only their sizes matter here: 450 packets, at 30 Hz and at the full rate.
-        model = simulated(work / "three_receivers", TRAINING, 5, "--epochs", 2, python=oldest)
-        brief = replace(TRAFFIC, task="motions", classes=("Arc", "SLFW"))
-        fast = simulated(
-            work / "full_rate", brief, 3, "--window", 450, "--epochs", 1, python=oldest
-        )
-        cases = {
-            "30 Hz model": [model],
-            "30 Hz model, --sliding": [model, "--sliding"],
-            "30 Hz model, --web with a browser": [model, "--web", "0"],
-            "1,000 Hz model, --sliding": [fast, "--sliding"],
-        }
-        for name, (path, *options) in cases.items():
-            if args.only not in name:
+        models = default_models(work)
+        others = default_models(work / "other", args.against) if args.against else {}
+        for kind, *options in CASES:
+            if args.only not in (case := " ".join([f"{kind} model", *options])):
                 continue
-            ours = measure(Path(path), args.seconds, sys.executable, *map(str, options))
-            rows.append([name, *(f"{figure:.3g}" for figure in ours)])
-            if args.against:
-                theirs = measure(Path(path), args.seconds, args.against, *map(str, options))
-                rows.append(["  the other version", *(f"{figure:.3g}" for figure in theirs)])
-                ratios = (f"{b / a:.1f}x" for a, b in zip(ours[1:4], theirs[1:4], strict=True))
-                rows.append(["  ratio", "", *ratios, "", ""])
-    print_table(["case", "predictions", "p50 ms", "p99 ms", "% of a core", "peak MB", "lost"], rows)
+            runs = {case: (models[kind], sys.executable)}
+            if others:
+                runs["  on the other's model"] = others[kind], sys.executable
+                runs["  the other version"] = others[kind], args.against
+            found = {
+                name: measure(model, args.seconds, python, *options)
+                for name, (model, python) in runs.items()
+            }
+            for name, figures in found.items():
+                ours = others and runs[name][1] == sys.executable
+                verdict = gains(figures, found["  the other version"]) if ours else ""
+                rows.append([name, *(f"{figure:.3g}" for figure in figures), verdict])
+    header = ["case", "predictions", "p50 ms", "p99 ms", "% of a core", "peak MB", "lost", "gain"]
+    print_table(header, rows)
+    return int(any("MISSED" in row[-1] for row in rows))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

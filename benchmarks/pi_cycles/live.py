@@ -11,13 +11,12 @@ import argparse
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.live.latency import PREDICTIONS_PER_S, RATE_HZ, TRAFFIC, TRAINING
-from benchmarks.live.models import add_work_option, simulated, work_folder
+from benchmarks.live.latency import PREDICTIONS_PER_S, RATE_HZ, TRAFFIC, default_models
+from benchmarks.live.models import add_work_option, work_folder
 from benchmarks.pi_cycles.costing import estimate
 from benchmarks.pi_cycles.emulation import PI_4, count_blocks, pi_with_our_wheel
 from csi_edge.cli.output import print_table
@@ -36,14 +35,7 @@ def main() -> int:
         traffic = Path(scratch, "traffic.npz")
         payloads = block_payloads(TRAFFIC, next(recordings(TRAFFIC, 1, seed=1)).block)
         np.savez(traffic, payloads=np.stack(payloads), receivers=TRAFFIC.addresses)
-        brief = replace(TRAFFIC, task="motions", classes=("Arc", "SLFW"))
-        models = {
-            "30 Hz model": simulated(work / "three_receivers", TRAINING, 5, "--epochs", 2),
-            "1,000 Hz model": simulated(
-                work / "full_rate", brief, 3, "--window", 450, "--epochs", 1
-            ),
-        }
-        for name, model in models.items():
+        for name, model in default_models(work).items():
             workload = model, traffic, str(RATE_HZ), str(PREDICTIONS_PER_S)
             sections = count_blocks(pi, PI_4, "benchmarks.pi_cycles.live_workload", *workload)
             second = sum(sections, Counter[bytes]())
@@ -52,7 +44,7 @@ def main() -> int:
             verdict = "met" if max(shares) < TARGET_SHARE else "MISSED"
             missed |= verdict != "met"
             cells = (f"{share:.1%}" for share in shares)
-            rows.append([f"{name}, --sliding", *cells, f"under {TARGET_SHARE:.0%} {verdict}"])
+            rows.append([f"{name} model --sliding", *cells, f"under {TARGET_SHARE:.0%} {verdict}"])
     print_table(["Pi 4, estimated", "by llvm-mca", "at an instruction a cycle", "target"], rows)
     return int(missed)
 
