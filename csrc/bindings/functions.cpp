@@ -100,18 +100,32 @@ Floats noise_levels(
   return levels;
 }
 
+// The checks are here and not in Python, where they would take as long as a small map's work.
+Floats to_maps(const py::object& values, const char* name) {
+  const py::array maps(values);
+  const char kind = maps.dtype().kind();
+  const py::ssize_t* end = maps.shape() + maps.ndim();
+  if ((kind != 'f' && kind != 'i' && kind != 'u') || maps.ndim() < 3 ||
+      std::count(end - 3, end, 0)) {
+    const py::str text("{} must be real with three or more axes, not {} of shape {}");
+    throw std::invalid_argument(text.format(name, maps.dtype(), maps.attr("shape")));
+  }
+  return maps;
+}
+
 // The sizes of the last three axes.
 std::array<int, 3> map_shape(const Floats& maps) {
-  require(maps.ndim() >= 3, "the maps have too few axes");
   const py::ssize_t* sizes = maps.shape() + maps.ndim() - 3;
   require(double(sizes[0]) * sizes[1] * sizes[2] <= INT32_MAX, "a map has over 2^31 values");
   return {int(sizes[0]), int(sizes[1]), int(sizes[2])};
 }
 
 // features: (..., channels, rows, columns).
-Floats temporal_gate(const Floats& features, const Floats& reduce_weight, const Floats& reduce_bias,
-                     const Floats& expand_weight, const Floats& expand_bias) {
+Floats temporal_gate(const py::object& given, const Floats& reduce_weight,
+                     const Floats& reduce_bias, const Floats& expand_weight,
+                     const Floats& expand_bias) {
   using Sizes = std::vector<py::ssize_t>;
+  const Floats features = to_maps(given, "features");
   const auto [channels, rows, columns] = map_shape(features);
   const int bottleneck = reduce_bias.size();
   require(
@@ -127,17 +141,19 @@ Floats temporal_gate(const Floats& features, const Floats& reduce_weight, const 
   const Kernels& kernels = select_kernels("");
   Floats gated(shape_of(features));
   float* out = gated.mutable_data();
+  const bool streamed = overflows_caches(2.0 * features.nbytes());
   {
     py::gil_scoped_release released;
     for (py::ssize_t at = 0; at < features.size(); at += channels * rows * columns) {
-      network.gate_planes(kernels, features.data() + at, channels, columns, out + at);
+      network.gate_planes(kernels, features.data() + at, channels, columns, streamed, out + at);
     }
   }
   return gated;
 }
 
 // tokens: (..., rows, columns, channels) or (..., channels, rows, columns).
-Floats average_pool(const Floats& tokens, int radius, bool channels_last) {
+Floats average_pool(const py::object& given, int radius, bool channels_last) {
+  const Floats tokens = to_maps(given, "tokens");
   require(radius >= 0, "the radius is negative");
   const auto [outer, middle, inner] = map_shape(tokens);
   const Kernels& kernels = select_kernels("");

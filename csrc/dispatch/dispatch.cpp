@@ -1,6 +1,7 @@
 #include "dispatch/dispatch.h"
 
 #include <cstdlib>
+#include <fstream>
 #include <stdexcept>
 
 #if defined(__linux__) && (defined(__aarch64__) || defined(__arm__))
@@ -55,6 +56,16 @@ std::vector<const Kernels*> detect() {
 const std::vector<const Kernels*>& available_kernels() {
   static const std::vector<const Kernels*> kFound = detect();
   return kFound;
+}
+
+bool overflows_caches(double bytes) {
+  // Not sysconf, which on AMD's CPUs counts caches that this core cannot use.
+  static const double kLastLevel = [] {
+    double kibibytes = 0;
+    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
+    return 1024 * kibibytes;
+  }();
+  return kLastLevel && bytes > 0.75 * kLastLevel;  // other data needs some of it too
 }
 
 const Kernels& select_kernels(std::string isa) {

@@ -14,4 +14,7 @@ const std::vector<const Kernels*>& available_kernels();
 // An empty name means the one in CSI_EDGE_ISA or, failing that, the fastest.
 const Kernels& select_kernels(std::string isa);
 
+// False where the system does not tell their size.
+bool overflows_caches(double bytes);
+
 }  // namespace csi

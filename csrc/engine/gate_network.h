@@ -25,7 +25,7 @@ struct GateNetwork {
   // Equations 7-9 on (planes, rows, columns). A band of rows is one flat run in each plane, so
   // short rows cost no more than long ones. The second pass starts where the first left the caches.
   void gate_planes(const Kernels& kernels, const float* input, int planes, int columns,
-                   float* out) const {
+                   bool streamed, float* out) const {
     constexpr int kBandValues = 4096;
     const int band_rows = std::clamp(kBandValues / columns, 1, rows), pitch = rows * columns;
     Aligned<float> band(band_rows * columns), means(rows), hidden(bottleneck), gate(rows);
@@ -44,7 +44,7 @@ struct GateNetwork {
       }
       for (int plane = planes - 1; plane >= 0; --plane) {
         const int at = plane * pitch + first * columns;
-        kernels.multiply_floats(input + at, band.data(), count * columns, out + at);
+        kernels.multiply_floats(input + at, band.data(), count * columns, streamed, out + at);
       }
     }
   }

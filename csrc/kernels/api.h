@@ -194,7 +194,9 @@ struct Kernels {
   float (*sum_floats)(const float* input, int count);
   int32_t (*sum_activations)(const int8_t* input, int count);
   void (*sum_planes)(const float* input, int planes, ptrdiff_t pitch, int count, float* out);
-  void (*multiply_floats)(const float* input, const float* factors, int count, float* out);
+  // `streamed` is for results that are too large to stay in the caches.
+  void (*multiply_floats)(const float* input, const float* factors, int count, bool streamed,
+                          float* out);
   void (*transpose)(const float* input, int rows, int columns, float* out);
   void (*layer_norm)(const NormArgs&);
   void (*depthwise_hardswish)(const DepthwiseArgs&);

@@ -50,7 +50,7 @@ inline void haar_step(const HaarArgs& given) {
       const F32 earlier = load<F32>(args.smooth + at - back),
                 later = load<F32>(args.smooth + at + ahead);
       const F32 change = later - earlier;
-      store(args.change + at, change);
+      if (args.direction) store(args.change + at, change);
       store(args.next_smooth + at, (later + earlier) * 0.5f);
       squares += change * change;
     }

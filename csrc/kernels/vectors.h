@@ -67,9 +67,17 @@ inline void sum_planes(const float* input, int planes, ptrdiff_t pitch, int coun
   }
 }
 
-inline void multiply_floats(const float* input, const float* factors, int count,
+inline void multiply_floats(const float* input, const float* factors, int count, bool streamed,
                             float* __restrict out) {
-  _Pragma("GCC unroll 4") for (int i = 0; i < count; ++i) out[i] = input[i] * factors[i];
+  int i = 0;
+  if (streamed) {
+    for (; i < count && uintptr_t(out + i) % kBytes; ++i) out[i] = input[i] * factors[i];
+    for (; i + kLanes <= count; i += kLanes) {
+      stream(out + i, load<F32>(input + i) * load<F32>(factors + i));
+    }
+    end_streaming();
+  }
+  _Pragma("GCC unroll 4") for (; i < count; ++i) out[i] = input[i] * factors[i];
 }
 
 // The last tile along each axis overlaps the one before it.

@@ -15,6 +15,8 @@ constexpr int kTilePanels = 1;
 
 CSI_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
 CSI_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
+CSI_INLINE void stream(float* target, F32 value) { _mm256_stream_ps(target, value); }
+CSI_INLINE void end_streaming() { _mm_sfence(); }
 
 // Left to itself, GCC moves the sums from register to register until it has to spill them.
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) {

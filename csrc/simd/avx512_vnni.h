@@ -22,6 +22,11 @@ CSI_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
 CSI_INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(a, b); }
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 
+#ifndef CSI_EMULATE_AVX512
+CSI_INLINE void stream(float* target, F32 value) { _mm512_stream_ps(target, value); }
+CSI_INLINE void end_streaming() { _mm_sfence(); }
+#endif
+
 CSI_INLINE Complex split_pairs(F32 a, F32 b) {
   const I32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
   return {(F32)_mm512_permutex2var_ps(a, (__m512i)even, b),

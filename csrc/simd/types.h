@@ -77,6 +77,15 @@ CSI_INLINE U16 add_byte_pairs(U16 sums, Bytes x) {
   return sums + ((U16)x & 0xff) + ((U16)x >> 8);
 }
 
+// A store to an aligned target that need not pass through the caches, nor read the target first.
+// Other threads see it after end_streaming().
+template <class Floats>
+CSI_INLINE void stream(float* target, Floats value) {
+  store(target, value);
+}
+template <class = void>
+CSI_INLINE void end_streaming() {}
+
 // From 1 up to 2.
 template <class Floats>
 CSI_INLINE F32 mantissa(Floats x) {

@@ -10,7 +10,7 @@ import csi_edge
 from csi_edge import InputError
 from csi_edge.features.amplitude import amplitude_features
 from tests.engine import reference
-from tests.engine.random_stages import ISAS, random_csi
+from tests.engine.random_stages import EMULATED_ISA, ISAS, random_csi
 
 
 @pytest.fixture(params=ISAS, autouse=True)
@@ -183,6 +183,21 @@ def test_temporal_gate(rng):
         np.testing.assert_allclose(csi_edge.temporal_gate(maps, *weights), wanted, atol=2e-5)
     with pytest.raises(InputError, match="T = 16"):
         csi_edge.temporal_gate(maps[:, :, 1:], *weights)
+
+
+def test_temporal_gate_on_a_batch_that_no_cache_holds(rng):
+    maps = rng.normal(size=(3, 301, 67)).astype(np.float32)
+    weights = [rng.normal(size=size) for size in ((5, 301), 5, (301, 5), 301)]
+    batch = np.broadcast_to(maps, (2 if EMULATED_ISA else 200, *maps.shape))  # only x86 streams
+    assert (csi_edge.temporal_gate(batch, *weights) == csi_edge.temporal_gate(maps, *weights)).all()
+
+
+@pytest.mark.parametrize("bad", [np.ones((4, 4)), np.ones((2, 0, 2)), [[[1j]]], [[["a"]]], None])
+def test_the_layers_refuse_what_is_no_real_map(bad):
+    with pytest.raises(InputError, match="tokens must be real with three or more axes, not"):
+        csi_edge.pool_mixer(bad)
+    with pytest.raises(InputError, match="features must be real"):
+        csi_edge.temporal_gate(bad, [[1]], [1], [[1]], [1])
 
 
 @pytest.mark.parametrize("kernel", [1, 3, 5, 99])

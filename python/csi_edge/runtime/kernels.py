@@ -1,7 +1,5 @@
 """Two of the engine's kernels as functions. Contiguous float32 arrays are read in place."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -19,7 +17,7 @@ def temporal_gate(
     The weights are sigmoid(w2 @ gelu(w1 @ e + b1) + b2), where e is each row's mean over channels
     and frequency. `w1` is (B, T) and `w2` is (T, B), as in `torch.nn.Linear`.
     """
-    return _engine.temporal_gate(_maps(features, "features"), w1, b1, w2, b2)
+    return _engine.temporal_gate(features, w1, b1, w2, b2)
 
 
 def pool_mixer(
@@ -30,16 +28,6 @@ def pool_mixer(
     `tokens` is (..., channels, H, W), or (..., H, W, channels) with `channels_last`, which is the
     engine's own layout and the faster one.
     """
-    maps = _maps(tokens, "tokens")
     if kernel < 1 or kernel % 2 == 0:
         raise InputError(f"the kernel must be odd and positive, not {kernel}")
-    return _engine.average_pool(maps, min(kernel // 2, _WIDEST_RADIUS), bool(channels_last))
-
-
-def _maps(values: ArrayLike, name: str) -> NDArray[Any]:
-    maps = np.asarray(values)
-    if maps.dtype.kind not in "iuf" or maps.ndim < 3 or 0 in maps.shape[-3:]:
-        raise InputError(
-            f"{name} must be real with three or more axes, not {maps.dtype} of shape {maps.shape}"
-        )
-    return maps
+    return _engine.average_pool(tokens, min(kernel // 2, _WIDEST_RADIUS), bool(channels_last))
