@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from benchmarks.live.process import LiveProcess
+from csi_edge.firmware_tools import packet
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.live import Event, Prediction, SignalLost
 from csi_edge.live.cycles import Alarm, NoCycleAlarm
@@ -175,3 +176,9 @@ def test_a_file_on_stdin_is_a_replay_too(model_path, capture):
         next(line for line in live.stderr if b"nobody reads it" in line)
         found = [json.loads(line) for line in live.stdout]
     assert len(found) > 150 and found[-1]["dropped"] == {}
+
+
+def test_a_clock_that_was_wrong_at_the_start_is_put_right(cli, model_path, capture, monkeypatch):
+    monkeypatch.setattr(packet, "WALL_AT_BOOT_NS", packet.WALL_AT_BOOT_NS - 8 * 3600 * 10**9)
+    assert cli("live", model_path, "--file", capture, *QUICK).status == 0
+    assert packet.now_ns() / 1e9 == pytest.approx(time.time(), abs=60, rel=0)

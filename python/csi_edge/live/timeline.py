@@ -160,7 +160,7 @@ def _program(unbroken: list[list[Event]]) -> dict[str, Any] | None:
 
 def cycle_times(messages: Sequence[Message], labels: Sequence[str]) -> list[dict[str, Any]]:
     """For each class that occurred: how often, for how long, and how far apart its starts are."""
-    durations, cycles = defaultdict(list), defaultdict(list)
+    durations, cycles = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
     timer = CycleTimer()
     for each in messages:
         cycle_s = timer.note(each).of_label

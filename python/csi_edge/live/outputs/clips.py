@@ -14,7 +14,7 @@ from csi_edge.streams.ticks import TickBuffer
 _USUAL_FOR_S = 3600.0
 
 
-class _Signal(NamedTuple):
+class _KeptTicks(NamedTuple):
     ticks: TickBuffer
     layout: Layout
 
@@ -28,15 +28,15 @@ class ClipCutter(Output):
 
     def __init__(self, recognizer: Recognizer, writer: HistoryWriter) -> None:
         self._recognizer, self._writer = recognizer, writer
-        self._signals: list[_Signal] = []  # the present one, and the one that has just ended
-        self._waiting: dict[float, tuple[Event | Deviation | Unknown, _Signal]] = {}  # by start
+        self._signals: list[_KeptTicks] = []  # the present one, and the one that has just ended
+        self._waiting: dict[float, tuple[Event | Deviation | Unknown, _KeptTicks]] = {}  # by start
         self._usual_at: dict[str, float] = {}
         self._faulty_start: float | None = None  # a long stall is told long before its event
 
     def send(self, messages: Sequence[Message]) -> None:
         ticks, spec = self._recognizer.ticks, self._recognizer.spec
         if ticks and spec and not (self._signals and self._signals[0].ticks is ticks):
-            self._signals.insert(0, _Signal(ticks, Layout.of(self._recognizer, spec)))
+            self._signals.insert(0, _KeptTicks(ticks, Layout.of(self._recognizer, spec)))
         for each in messages:
             if isinstance(each, Deviation | Unknown) or (
                 isinstance(each, Event) and self._is_usual_due(each)
@@ -66,7 +66,7 @@ class ClipCutter(Output):
         elif not isinstance(motion, Event):
             self._writer.dropped["clips"] += 1
 
-    def _cut(self, motion: Event | Deviation | Unknown, signal: _Signal) -> None:
+    def _cut(self, motion: Event | Deviation | Unknown, signal: _KeptTicks) -> None:
         excerpt = Excerpt(*signal, motion.start, motion.end)
         kind: str | None
         label: str | None
