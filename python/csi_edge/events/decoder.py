@@ -62,6 +62,7 @@ class SequenceDecoder:
         self._usual, self._deviations = np.array(durations, np.float64).T
         self._steps: deque[_Step] = deque()  # since the settled boundary, as far as _MEMORY reaches
         self._latest = Answer()
+        self._branched: _Paths | None = None  # what `prepare` has found
         self._restart(0, np.zeros(len(self._names)))
 
     @property
@@ -104,7 +105,7 @@ class SequenceDecoder:
         self._starts, self._scores = np.array([start]), scores[None].copy()
         self._first_states = np.zeros((1, len(scores)), np.intp)
         self._first_stops = np.full((1, len(scores)), math.inf)
-        self._branched: _Paths | None = None
+        self._branched = None
         # Of the windows that have left `_steps`, by their answers.
         self._windows, self._confidences = np.zeros((2, len(scores)))
 
