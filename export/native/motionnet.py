@@ -37,6 +37,9 @@ def _site_stage(site: site_vote.SiteVote) -> Stage:
     channels = site.by_receiver(torch.arange(site.kinds[-1].stop)[None])[0]
     arrays = {name: floats(buffer) for name, buffer in site.named_buffers()}
     numbers = {
+        "towers": len(site.embedding),
+        "votes_of_site": site_vote.VOTES_OF_SITE,
+        "embedding_weight": site_vote.EMBEDDING_WEIGHT,
         "static_weight": site_vote.STATIC_WEIGHT,
         "motion_weight": site_vote.MOTION_WEIGHT,
         "octaves": site.octaves,

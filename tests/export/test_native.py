@@ -45,7 +45,7 @@ CASES |= {
     "mspoolnet on steps": ((1, 40, 64), {"depth": 1}, STEPS),
     "motionnet unfused": ((2, 50, 56), MotionNetSettings(), {"scaling": "standardized"}),
 }
-SITE = MotionNetSettings(towers=2, exemplars=70, band_spectra=True)
+SITE = MotionNetSettings(towers=2, exemplars=70)
 LOG = {"remove_gain": True, "scaling": "log"}
 RATIOS = {"signal": "amplitude_antenna_ratios", "partners": (1, 2, 0)}
 CASES |= {

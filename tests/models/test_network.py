@@ -54,4 +54,4 @@ def test_each_tower_learns_to_answer_alone():
         network.loss(envelopes * torch.randn(16, 1, 32, 12), targets, 0.1)[0].backward()
         optimizer.step()
     frames = network.eval().ensemble.frames(envelopes * torch.randn(16, 1, 32, 12))
-    assert all(tower(frames).argmax(1).equal(targets) for tower in network.ensemble.towers)
+    assert all(tower(frames)[0].argmax(1).equal(targets) for tower in network.ensemble.towers)

@@ -20,8 +20,8 @@ def windows_at(site, seed):
 def network():
     torch.manual_seed(0)
     network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).eval().requires_grad_(False)
-    for head in network.heads():  # the towers say nothing
-        head.weight.zero_(), head.bias.zero_()
+    for weights in network.ensemble.parameters():  # the towers say nothing
+        weights.zero_()
     network.fit_without_gradients(
         training_windows(network, windows_at(0, 0), TARGETS, torch.arange(30))
     )
@@ -67,3 +67,21 @@ def test_it_tells_which_bands_moved_fast_and_which_slowly():
     # Twice the frequency gives steps of four times the energy.
     lower_half = (spectra[:, 0, :6] - spectra[:, 0, 6:]).mean(1).exp()
     assert lower_half.tolist() == pytest.approx([4 if t else 0.25 for t in TARGETS], rel=0.02)
+
+
+def test_the_embeddings_vote_at_any_site():
+    def at_a_new_site():
+        swell = torch.linspace(0.02, 0.4, SHAPE[1])[:, None]
+        envelopes = torch.stack([swell, swell.flip(0), swell * 0 + 0.02])[TARGETS, None]
+        return 3 * torch.randn(SHAPE[0], 1, SHAPE[2]) + envelopes * torch.randn(30, *SHAPE)
+
+    torch.manual_seed(0)
+    network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).requires_grad_(False)
+    for _ in range(30):  # batch norm learns the frames' sizes
+        network.classify(network.front_end(at_a_new_site()))
+    for head in network.eval().heads():
+        head.weight.zero_(), head.bias.zero_()
+    network.fit_without_gradients(
+        training_windows(network, at_a_new_site(), TARGETS, torch.arange(30))
+    )
+    assert torch.equal(network(at_a_new_site()).argmax(1), TARGETS)

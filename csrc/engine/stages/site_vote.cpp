@@ -1,5 +1,6 @@
-// Each receiver's two kernel ridge classifiers vote beside the towers, as far as its static channel
-// is one that training saw. models/site_vote.py explains it and is the reference.
+// Kernel ridge classifiers vote beside the towers: one on each tower's embedding, and two for each
+// receiver as far as its static channel is one that training saw. models/site_vote.py explains it
+// and is the reference.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -68,13 +69,16 @@ class SiteVote : public Stage {
   SiteVote(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         towers_(pipeline.current),
+        embedding_(pipeline.embedding),
         bands_(pipeline.bands),
         profile_(pipeline.profile),
         frames_(pipeline.frames),
+        votes_of_site_(spec.scale("votes_of_site")),
+        embedding_weight_(spec.number("embedding_weight")),
         static_weight_(spec.number("static_weight")),
         motion_weight_(spec.number("motion_weight")),
-        octaves_(spec.numbers.count("octaves") ? spec.integer("octaves", 0, 20) : 0),
-        noise_floor_(octaves_ ? spec.scale("noise_floor") : 0) {
+        octaves_(spec.integer("octaves", 0, 20)),
+        noise_floor_(spec.scale("noise_floor")) {
     require(towers_.row_pitch == 1 && profile_.planes && frames_.planes,
             "its input must be logits, after a profile and frames");
     const int receivers = profile_.planes, classes = towers_.rows;
@@ -92,6 +96,12 @@ class SiteVote : public Stage {
       motion_.emplace_back(spec, "motion." + name, pipeline,
                            profile_.columns + 2 * own_ + octaves_ * bands_.rows, classes);
     }
+    const int towers = spec.integer("towers");
+    require(embedding_.rows >= towers && embedding_.rows % towers == 0, "the towers differ");
+    for (int tower = 0; tower < towers; ++tower) {
+      of_towers_.emplace_back(spec, "embedding." + std::to_string(tower), pipeline,
+                              embedding_.rows / towers, classes);
+    }
     moments_ = pipeline.arena.reserve(2.0 * frames_.channels * sizeof(float));
     courses_ = pipeline.arena.reserve(2.0 * bands_.columns * sizeof(float));
     scores_ = pipeline.arena.reserve(2.0 * classes * sizeof(float));
@@ -105,6 +115,15 @@ class SiteVote : public Stage {
                    frames_.channels, means, spreads);
     float *const logits = output_.at<float>(call.arena), *const scores = call.at<float>(scores_);
     std::copy_n(towers_.at<float>(call.arena), classes, logits);
+    const int towers = of_towers_.size(), width = embedding_.rows / towers;
+    for (int tower = 0; tower < towers; ++tower) {
+      std::copy_n(embedding_.at<float>(call.arena, tower * width), width,
+                  of_towers_[tower].input(call));
+      of_towers_[tower].run(call, scores);
+      for (int label = 0; label < classes; ++label) {
+        logits[label] += embedding_weight_ / towers * scores[label];
+      }
+    }
     float votes = 1;
     for (int receiver = 0; receiver < receivers; ++receiver) {
       std::copy_n(profile_.at<float>(call.arena, 0, receiver), bands,
@@ -119,13 +138,12 @@ class SiteVote : public Stage {
       const float nearest = static_[receiver].run(call, scores);
       motion_[receiver].run(call, scores + classes);
       const float familiar = std::min(reach_[receiver] / nearest, 1.0f);
-      const float motion_say = familiar / receivers;
-      const float static_say = motion_say * familiar * familiar * familiar;
+      const float say = (familiar * familiar) * (familiar * familiar) / receivers;
       for (int label = 0; label < classes; ++label) {
-        logits[label] += static_say * static_weight_ * scores[label] +
-                         motion_say * motion_weight_ * scores[classes + label];
+        logits[label] +=
+            say * (static_weight_ * scores[label] + motion_weight_ * scores[classes + label]);
       }
-      votes += static_say + motion_say;
+      votes += votes_of_site_ * say;
     }
     for (int label = 0; label < classes; ++label) logits[label] /= votes;
   }
@@ -150,14 +168,14 @@ class SiteVote : public Stage {
     }
   }
 
-  const Tensor towers_, bands_, profile_, frames_;
-  const float static_weight_, motion_weight_;
+  const Tensor towers_, embedding_, bands_, profile_, frames_;
+  const float votes_of_site_, embedding_weight_, static_weight_, motion_weight_;
   const int octaves_;
   const float noise_floor_;
   int own_;                    // how many of the frames' channels a receiver has
   std::vector<int> channels_;  // which they are
   Aligned<float> reach_;
-  std::vector<KernelRidge> static_, motion_;
+  std::vector<KernelRidge> of_towers_, static_, motion_;
   size_t moments_, courses_, scores_;
 };
 

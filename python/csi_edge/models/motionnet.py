@@ -31,6 +31,7 @@ CHANNEL_DROPOUT = 0.15
 LEVEL_JITTER = 1.5  # in MotionFrames' units: up to 20 times the energy, or a twentieth
 DEAD_RADIO_SHARE = 0.15  # of the windows, where there are several radios
 LARGEST_MIXUP = 0.5  # the share of another window
+FITTING_BATCH = 64
 
 PRETRAINED_TOWERS = Path(__file__).with_name("motionnet_towers.safetensors")
 PRETRAINED_SHAPE = 2, 496, 48  # of the features that they learnt from
@@ -41,7 +42,7 @@ FIRMNESS = 4
 
 
 class Tower(nn.Module):
-    """Frames (B, channels, 1, frames) -> logits, from the channels in `view` alone."""
+    """Frames (B, channels, 1, frames) -> logits and the embedding, from the channels in `view`."""
 
     def __init__(self, view: range, classes: int, settings: MotionNetSettings) -> None:
         super().__init__()
@@ -54,14 +55,14 @@ class Tower(nn.Module):
         self.dropout = nn.Dropout(settings.dropout)
         self.head = nn.Linear(2 * width, classes)
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         x = self.layers(frames[:, self.view.start : self.view.stop])
-        logits: Tensor = self.head(self.dropout(torch.cat([x.mean((2, 3)), x.amax((2, 3))], 1)))
-        return logits
+        embedding = torch.cat([x.mean((2, 3)), x.amax((2, 3))], 1)
+        return self.head(self.dropout(embedding)), embedding
 
 
 class Ensemble(nn.Module):
-    """What `frames` gives -> logits, the mean of its towers'."""
+    """What `frames` gives -> the mean of its towers' logits, and (B, towers, embedding)."""
 
     def __init__(self, frames: MotionFrames, classes: int, settings: MotionNetSettings) -> None:
         super().__init__()
@@ -71,8 +72,9 @@ class Ensemble(nn.Module):
             for first, last in islice(cycle(VIEWS), settings.towers)
         )
 
-    def forward(self, frames: Tensor) -> Tensor:
-        return torch.stack([tower(frames) for tower in self.towers]).mean(0)
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        logits, embeddings = zip(*(tower(frames) for tower in self.towers), strict=True)
+        return torch.stack(logits).mean(0), torch.stack(embeddings, 1)
 
 
 class MotionNet(Network):
@@ -93,7 +95,9 @@ class MotionNet(Network):
         self.committee = Ensemble(frames, len(spec.labels), settings)  # as stored weights name it
         self.site = None
         if settings.exemplars:
-            self.site = SiteVote(frames, spec, settings.exemplars, settings.band_spectra)
+            self.site = SiteVote(
+                frames, spec, settings.exemplars, settings.towers, 2 * settings.width
+            )
         self.fits_without_gradients = self.site is not None
         self.spare_radios = radios if len(radios := _radios(spec)) > 1 else ()
 
@@ -103,9 +107,10 @@ class MotionNet(Network):
 
     def forward(self, x: Tensor) -> Tensor:
         frames = self.ensemble.frames(bands := self.bands(x))
-        logits: Tensor = self.ensemble(frames)
+        logits: Tensor
+        logits, embeddings = self.ensemble(frames)
         if self.site is not None:
-            logits = self.site(logits, self.site.describe(x, bands, frames))
+            logits = self.site(logits, embeddings, self.site.describe(x, bands, frames))
         return logits
 
     def heads(self) -> list[nn.Module]:
@@ -145,7 +150,7 @@ class MotionNet(Network):
         return self.site.describe(features.to(self.device), bands, frames).cpu()
 
     def classify(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.ensemble(self.ensemble.frames(inputs))
+        logits: Tensor = self.ensemble(self.ensemble.frames(inputs))[0]
         return logits
 
     def loss(self, inputs: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -158,16 +163,20 @@ class MotionNet(Network):
             seen, shares = frames, class_shares(targets, tower.head.out_features)
             if kinds["shape"].start not in tower.view:  # it is to hold at any site
                 seen, shares = _mixup(_jitter_levels(frames, kinds["level"]), shares)
-            votes.append(tower(drop_channels(seen)))
+            votes.append(tower(drop_channels(seen))[0])
             wanted.append(shares)
         loss = functional.cross_entropy(
             torch.cat(votes), torch.cat(wanted), label_smoothing=smoothing
         )
         return loss, torch.stack(votes).mean(0)
 
+    @torch.no_grad()
     def fit_without_gradients(self, windows: TrainingWindows) -> None:
-        if self.site is not None:
-            self.site.fit(windows.summaries, windows.targets, windows.takes)
+        if self.site is None:
+            return
+        batches = (bands.to(self.device) for bands in torch.split(windows.inputs, FITTING_BATCH))
+        embeddings = [self.ensemble(self.ensemble.frames.natively(b))[1].cpu() for b in batches]
+        self.site.fit(torch.cat(embeddings), windows.summaries, windows.targets, windows.takes)
 
 
 def _radios(spec: InputSpec) -> list[list[bool]]:

@@ -57,7 +57,7 @@ MODELS = {
     "motionnet": Architecture(
         "small temporal networks on Doppler measures, and a vote on the site's own channel",
         "motionnet:MotionNet",
-        MotionNetSettings(exemplars=256, band_spectra=True),
+        MotionNetSettings(exemplars=256),
         {"default": recipes.MOTIONNET},
     ),
     "mspoolnet": Architecture(

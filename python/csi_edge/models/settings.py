@@ -38,7 +38,6 @@ class MotionNetSettings(Settings):
     dropout: float = 0.2
     pretrained: bool = True  # with phase, and where width, depth and kernel are as above
     exemplars: int | None = None  # training windows that the site vote keeps; None: it has none
-    band_spectra: bool = False  # whether the site vote sees how fast each band moved
 
     def __post_init__(self) -> None:
         super().__post_init__()

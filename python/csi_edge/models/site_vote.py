@@ -3,9 +3,11 @@
 At a fixed site, the static channel and the fine shape across subcarriers tell a robot's motions
 apart better than any measure of motion. Anywhere else they mislead. So each receiver has two kernel
 ridge classifiers, whose votes fade as its static channel leaves those that training saw.
+Each tower's embedding has one too, which votes anywhere.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,14 +21,23 @@ from csi_edge.models.network import NO_CLASS, class_shares
 PROFILE_BANDS = 36
 PROFILE_PACKETS = 128  # at most, evenly spaced
 LEAST_SWING = 1e-3  # of log amplitude, so that a frozen signal has a logarithm
-STATIC_WEIGHT, MOTION_WEIGHT = 4.0, 6.0  # from scores, which reach about 1, to logits
+# From scores, which reach about 1, to logits.
+EMBEDDING_WEIGHT, STATIC_WEIGHT, MOTION_WEIGHT = 6.0, 6.0, 10.0
+VOTES_OF_SITE = 1.5  # which the towers' 1 is weighed against, so that margins are alike
 REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
 EXEMPLARS_A_CLASS = 16  # at least
 # Added to squared distances, whose root would blow up float rounding near 0. Fixed by the format.
 SOFTENING = 1e-3
 _SHRINKAGE = 0.3  # of the covariance within classes, towards a sphere
-_RIDGE = 0.02
-_LEAST_DEVIATION = 0.01  # or a feature that is constant but for rounding would count in full
+
+
+class Smoothing(NamedTuple):
+    least_deviation: float  # or an input that is constant but for rounding would count in full
+    ridge: float
+
+
+_OF_MEASURES = Smoothing(0.01, 0.02)
+_OF_EMBEDDINGS = Smoothing(0.3, 0.5)  # they may come from int8 layers
 
 
 class KernelRidge(nn.Module):
@@ -53,17 +64,20 @@ class KernelRidge(nn.Module):
         distances = ((offsets * offsets).sum(2) + SOFTENING).sqrt()
         return (_likeness(distances)[:, None] * self.weights).sum(2), -(-distances).amax(1)
 
-    def fit(self, x: Tensor, targets: Tensor, chosen: Tensor) -> Tensor:
+    def fit(
+        self, x: Tensor, targets: Tensor, chosen: Tensor, smoothing: Smoothing = _OF_MEASURES
+    ) -> Tensor:
         """The rows `chosen` become the exemplars. Returns each row's distances to them."""
-        x, classes = x.double(), len(self.weights)
-        origin, deviation = x.mean(0), x.std(0, correction=0) + _LEAST_DEVIATION
+        x, classes, (least_deviation, ridge) = x.double(), len(self.weights), smoothing
+        origin, deviation = x.mean(0), x.std(0, correction=0) + least_deviation
         whitening = _whitening((x - origin) / deviation, targets) / deviation
         points = (x - origin) @ whitening.T
         distances = torch.cdist(points, points[chosen])
-        unit = distances.median().clamp(min=0.1)
+        # Where all rows are nearly alike, their rounding must not be blown up to the whole scale.
+        unit = distances.median().clamp(min=least_deviation * torch.linalg.norm(whitening, 2))
         distances = ((distances / unit).square() + SOFTENING).sqrt()
         likeness = _likeness(distances)
-        system = likeness.T @ likeness + _RIDGE * likeness[chosen] + 1e-6 * torch.eye(len(chosen))
+        system = likeness.T @ likeness + ridge * likeness[chosen] + 1e-6 * torch.eye(len(chosen))
         wanted = class_shares(targets, classes).double() - 1 / classes
         self.origin.copy_(origin)
         self.whitening.copy_(whitening / unit)
@@ -79,7 +93,7 @@ class SiteVote(nn.Module):
     reach: Tensor
 
     def __init__(
-        self, frames: MotionFrames, spec: InputSpec, exemplars: int, band_spectra: bool
+        self, frames: MotionFrames, spec: InputSpec, exemplars: int, towers: int, embedding: int
     ) -> None:
         super().__init__()
         (_, packets, subcarriers), classes = spec.feature_shape, len(spec.labels)
@@ -88,12 +102,15 @@ class SiteVote(nn.Module):
         self.receivers = receivers = frames.receivers
         self.kinds = tuple(frames.kinds.values())
         # Each octave halves the packets, and the last still needs two.
-        self.octaves = min(frames.scales, packets.bit_length() - 1) if band_spectra else 0
+        self.octaves = min(frames.scales, packets.bit_length() - 1)
         self.exemplars = max(exemplars, EXEMPLARS_A_CLASS * classes)
         measures = 2 * self.kinds[-1].stop + self.octaves * len(frames.kinds["shape"])
         self.static, self.motion = (
             nn.ModuleList(KernelRidge(size, self.exemplars, classes) for _ in range(receivers))
             for size in (self.bands.count, self.bands.count + measures // receivers)
+        )
+        self.embedding = nn.ModuleList(
+            KernelRidge(embedding, self.exemplars, classes) for _ in range(towers)
         )
         self.register_buffer("reach", torch.zeros(receivers))
 
@@ -110,27 +127,31 @@ class SiteVote(nn.Module):
         profile = static[:, :, 0], (swings[:, :, 0] + LEAST_SWING).log()
         return torch.cat([*profile, *moments, *_spectra(bands[:, own], self.octaves)], 2)
 
-    def forward(self, logits: Tensor, described: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, embeddings: Tensor, described: Tensor) -> Tensor:
         """A weighted mean, so that margins keep their size when the votes fade."""
         static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
+        for tower, of_embedding in enumerate(self.embedding):
+            scores, _ = of_embedding(embeddings[:, tower])
+            logits = logits + EMBEDDING_WEIGHT / len(self.embedding) * scores
         votes = torch.ones_like(logits[:, :1])
         for receiver in range(self.receivers):
             static_scores, nearest = self.static[receiver](static[:, receiver])
             motion_scores, _ = self.motion[receiver](motion[:, receiver])
             familiar = (self.reach[receiver] / nearest[:, None]).clamp(max=1)
-            motion_say = familiar / self.receivers
-            static_say = motion_say * familiar * familiar * familiar
-            logits = logits + static_say * STATIC_WEIGHT * static_scores
-            logits = logits + motion_say * MOTION_WEIGHT * motion_scores
-            votes = votes + static_say + motion_say
+            say = (familiar * familiar) * (familiar * familiar) / self.receivers
+            logits = logits + say * (STATIC_WEIGHT * static_scores + MOTION_WEIGHT * motion_scores)
+            votes = votes + VOTES_OF_SITE * say
         return logits / votes
 
-    def fit(self, described: Tensor, targets: Tensor, takes: Tensor) -> None:
+    def fit(self, embeddings: Tensor, described: Tensor, targets: Tensor, takes: Tensor) -> None:
         """From what `describe` gives for all training windows, on the CPU."""
         static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
         # Adapting repeats windows, and a second copy would waste a place.
         distinct = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
         chosen = torch.from_numpy(np.random.default_rng(0).permutation(distinct)[: self.exemplars])
+        for tower, of_embedding in enumerate(self.embedding):
+            assert isinstance(of_embedding, KernelRidge)
+            of_embedding.fit(embeddings[:, tower], targets, chosen, _OF_EMBEDDINGS)
         for receiver, (of_static, of_motion) in enumerate(
             zip(self.static, self.motion, strict=True)
         ):

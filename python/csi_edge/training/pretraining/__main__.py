@@ -39,7 +39,7 @@ def pretrain(number: int, windows: int = WINDOWS, steps: int = STEPS) -> dict[st
     )
     for rows in torch.randint(windows, (steps, BATCH)):
         loss = torch.nn.functional.cross_entropy(
-            tower(drop_channels(frames[rows])),
+            tower(drop_channels(frames[rows]))[0],
             targets[rows],
             label_smoothing=schedule.label_smoothing,
         )
