@@ -82,9 +82,10 @@ Floats antenna_ratios(const py::array& windows, const std::vector<int>& columns,
 }
 
 // (windows, receivers).
-Floats noise_levels(
-    const py::array& windows,
-    const py::array_t<int32_t, py::array::c_style | py::array::forcecast>& columns) {
+Floats noise_levels(const py::array& windows,
+                    const py::array_t<int32_t, py::array::c_style | py::array::forcecast>& columns,
+                    double quantile) {
+  require(quantile >= 0 && quantile < 1, "no such quantile");
   const Batch batch = to_batch(windows);
   for (const int32_t *column = columns.data(), *end = column + columns.size(); column < end;
        ++column) {
@@ -94,7 +95,7 @@ Floats noise_levels(
   float* out = levels.mutable_data();
   for (ptrdiff_t index = 0; index < batch.count; ++index) {
     for (int at = 0; at < batch.first.receivers; ++at) {
-      *out++ = noise_level(batch[index].receiver(at), columns.data(), columns.size());
+      *out++ = noise_level(batch[index].receiver(at), columns.data(), columns.size(), quantile);
     }
   }
   return levels;

@@ -18,10 +18,12 @@ double sample_power(const char* row, int column) {
   return power;
 }
 
-// Gain and motion change neighbouring subcarriers alike, and noise does not. This is the usual
-// relative difference between two neighbours' changes from one packet to the next: 0 for a frozen
-// signal, about 0.07 at a signal-to-noise ratio of 24 dB, and 0.63 for pure noise.
-inline float noise_level(const Packets& packets, const int32_t* columns, int kept) {
+// Gain and motion change neighbouring subcarriers alike, and noise does not. This is the
+// relative difference between two neighbours' changes from one packet to the next, as a quantile
+// over the window. The median is 0 for a frozen signal, about 0.07 at a signal-to-noise ratio of 24
+// dB, and 0.63 for pure noise.
+inline float noise_level(const Packets& packets, const int32_t* columns, int kept,
+                         double quantile) {
   constexpr int kMoments = 15, kNeighbours = 24, kLongestHold = 12;
   const auto power = packets.type == SampleType::kInt16Pairs   ? sample_power<int16_t, 2>
                      : packets.type == SampleType::kComplex64  ? sample_power<float, 2>
@@ -54,8 +56,9 @@ inline float noise_level(const Packets& packets, const int32_t* columns, int kep
     }
   }
   if (!count) return 0;
-  std::nth_element(levels, levels + count / 2, levels + count);
-  return levels[count / 2];
+  double* const chosen = levels + int(quantile * count);
+  std::nth_element(levels, chosen, levels + count);
+  return *chosen;
 }
 
 }  // namespace csi

@@ -78,7 +78,9 @@ def amplitude_features(
 def antenna_ratios(
     windows: NDArray[Any], columns: Sequence[int], partners: Sequence[int], /
 ) -> NDArray[np.float32]: ...
-def noise_levels(windows: NDArray[Any], columns: ArrayLike, /) -> NDArray[np.float32]: ...
+def noise_levels(
+    windows: NDArray[Any], columns: ArrayLike, quantile: float, /
+) -> NDArray[np.float32]: ...
 def temporal_gate(
     features: ArrayLike,
     reduce_weight: ArrayLike,

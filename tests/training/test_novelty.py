@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import csi_edge
+from csi_edge.features.noise import QUIET, USUAL, noise_levels
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training.calibration import Observed, calibrate
 from tests.training.conftest import PATTERN, write_recordings
@@ -63,3 +64,16 @@ def test_every_runtime_embeds_alike_and_withholds_noise(tmp_path):
         np.testing.assert_allclose(model.embed(window), models[0].embed(window), atol=1e-3)
         assert model.predict(window).label == "slow"
         assert {model.predict(each).label for each in noise} == {"unknown"}
+
+
+def test_a_fast_motion_that_fills_more_of_the_window_is_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+
+    def levels(moving_packets, quantile):
+        strength = np.where(np.arange(150) < moving_packets, 0.1, 0.02)[:, None]
+        windows = 1 + strength * rng.normal(size=(20, 1, 150, 30))
+        return noise_levels(windows.astype(np.float32), range(30), quantile)
+
+    trained = observed(20, 0)._replace(noise_levels=levels(60, USUAL))
+    [limit] = calibrate(trained, None, Confidence()).novelty.noise_limits
+    assert levels(100, QUIET).max() < limit < levels(150, QUIET).min()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError, blaming
-from csi_edge.features.noise import noise_levels
+from csi_edge.features.noise import QUIET, noise_levels
 from csi_edge.features.samples import sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import TAUGHT, ModelFile, read_model
@@ -115,7 +115,8 @@ class Model:
         if confidence.novelty is None:
             return confidence.probabilities(self.backend.logits(batch))
         logits, embeddings = self.backend.logits_and_embeddings(batch)
-        trust = confidence.novelty.trust(logits, embeddings, noise_levels(batch, self._columns))
+        noise = noise_levels(batch, self._columns, QUIET)
+        trust = confidence.novelty.trust(logits, embeddings, noise)
         return confidence.probabilities(logits, trust)
 
     def _each(

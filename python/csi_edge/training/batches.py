@@ -12,7 +12,7 @@ from torch import Tensor
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.errors import InputError
 from csi_edge.features.extract import extract
-from csi_edge.features.noise import noise_levels
+from csi_edge.features.noise import USUAL, noise_levels
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import (
     NO_CLASS,
@@ -119,14 +119,16 @@ def also_degraded(
 
 
 @torch.no_grad()
-def observe(network: Network, spec: InputSpec, batches: Iterable[RawWindows]) -> Observed:
+def observe(
+    network: Network, spec: InputSpec, batches: Iterable[RawWindows], noise_quantile: float = USUAL
+) -> Observed:
     parts = []
     for windows, labels in batches:
         features = torch.from_numpy(extract(windows, spec.features))
         if not features.isfinite().all():
             raise InputError("a recording has values too large to be CSI")
         outputs = logits_and_embedding(network, to_device(features, network))
-        noise = noise_levels(windows, spec.features.columns)
+        noise = noise_levels(windows, spec.features.columns, noise_quantile)
         parts.append((*(each.cpu().numpy() for each in outputs), noise, labels))
     return Observed(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -13,6 +13,7 @@ from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError, blaming
 from csi_edge.events.fitting import fit_profile, fit_sequence, refit_profile
 from csi_edge.features.antennas import find_partners
+from csi_edge.features.noise import QUIET
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import Network, TrainingWindows
 from csi_edge.models.registry import build_network, count_parameters
@@ -55,7 +56,9 @@ class FittedModel:
         self, dataset: Dataset, split: Split, seed: int
     ) -> tuple[Scores, tuple[ScoredWindow, ...]]:
         """Confidences are those of the exported model. The scores take the likeliest class."""
-        seen = _observe(self.network, dataset, split.test, self.spec)
+        with blaming(dataset.path):
+            raw = batches.raw_batches(dataset, split.test, self.spec)
+            seen = batches.observe(self.network, self.spec, raw, QUIET)
         trust, labels = None, self.spec.labels
         if novelty := self.confidence.novelty:
             trust = novelty.trust(seen.logits, seen.embeddings, seen.noise_levels)
