@@ -5,7 +5,6 @@ shorten a job, and override those of the page.
 """
 
 import json
-import random
 import re
 import shlex
 import socket
@@ -106,13 +105,13 @@ class Arm:
     RATE_HZ = 50
 
     def __init__(self, board):
-        self.board, self.sent, self._person = board, 0, random.Random(0)
+        self.board, self.sent = board, 0
         self._take, self._script = None, self.perform("idle")
 
     def perform(self, label):
-        """A person waits about a second, and starts a motion of two."""
-        wait = round(self._person.uniform(0.6, 1.4) * self.RATE_HZ)
-        return chain(repeat(None, wait), repeat(MOTIONS.get(label), 2 * self.RATE_HZ), repeat(None))
+        """A second of rest, two of the motion, and rest from then on."""
+        second = self.RATE_HZ
+        return chain(repeat(None, second), repeat(MOTIONS.get(label), 2 * second), repeat(None))
 
     def play(self, motions):
         for motion in motions:
