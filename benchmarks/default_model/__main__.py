@@ -20,7 +20,18 @@ from benchmarks.default_model.tasks import TASKS
 from csi_edge.cli.output import print_table
 
 SIMULATED = ("digits", "digits_paper", "digits_unknown")
-REAL = ("tasks", "peers", "unknown", "noise", "recording", "person", "room", "esp32", "adaptation")
+REAL = (
+    "tasks",
+    "peers",
+    "window",
+    "unknown",
+    "noise",
+    "recording",
+    "person",
+    "room",
+    "esp32",
+    "adaptation",
+)
 UNKNOWN_SETS = ("fition", "wiar", "armenta")
 LARGEST_DEFICIT = 0.05  # on any task, against the better peer
 AT_LEAST = {

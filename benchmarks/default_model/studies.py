@@ -55,6 +55,16 @@ class Studies:
             "fition, CPU seconds": trials["fition/person"].training_seconds,
         }
 
+    def window(self, seed: int) -> Figures:
+        """Tasks of long takes, with the window that csi-train chooses."""
+        figures = {}
+        for name in ("robot", "thu4n", "ialr/room"):
+            data = self._data(TASKS[name]._replace(window=None))
+            split = _splitter(data, seed).held_out_values(*field_values(TASKS[name].test_on))
+            [trial] = self._trials(f"{name.partition('/')[0]}_window", data, [split], seed)
+            figures[name] = trial.right.mean()
+        return figures
+
     def peers(self, seed: int) -> Figures:
         found = {name: peer_accuracies(*self._task(name, seed), seed) for name in TASKS}
         return {
