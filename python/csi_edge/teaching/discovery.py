@@ -82,23 +82,23 @@ class Discovery:
         """Unless it is made of known motions, or is a fault of one that happened a few times."""
         if len(self.prototypes) == MOST_MOTIONS or not members or self._is_explained(members):
             return False
-        resembled = np.concatenate([self._resembled[slice(*each)] for each in members])
-        if prototype.cycles < _RARE * np.quantile(resembled, 0.6):
-            return False
-        cycles, covered = 0, []  # the latter: where it was followed in part, or with a detour
+        # Where it was followed all along, and where only in part or with a detour.
+        on_path: list[Stretch] = []
+        covered: list[Stretch] = []
         threshold = prototype.threshold(self._material.encoding.rides)
         for _, stretch, fit in self._material.follow([prototype.template], threshold):
-            cycles += fit.is_whole
             performance = Performance(fit, self._material.rate_hz, prototype.likeness)
-            on_path = fit.is_whole and performance.local_likeness.min() > _ON_PATH
-            if on_path or prototype.template.endless:
-                self.explain(stretch)
-            else:
-                covered.append(stretch)
+            along = fit.is_whole and performance.local_likeness.min() > _ON_PATH
+            (on_path if along or prototype.template.endless else covered).append(stretch)
+        # The members are only a sample, where the recording is long.
+        cycles = max(prototype.cycles, sum(not self._is_explained([each]) for each in on_path))
+        resembled = np.concatenate([self._resembled[slice(*each)] for each in members])
+        if cycles < _RARE * np.quantile(resembled, 0.6):
+            return False
         for stretch in covered:
             part = self._resembled[slice(*stretch)]
             np.maximum(part, cycles, out=part)
-        for stretch in members:
+        for stretch in on_path + members:
             self.explain(stretch)
         self.prototypes.append(prototype)
         return True
