@@ -20,7 +20,8 @@ _LEAST_MISMATCH = 0.03  # is added to each, so that the logarithms of small ones
 _SURGE = 0.2  # the weight of a rise in log energy, squared: a swerve is extra movement
 _OWN_SHARE = 0.4  # of a cycle's frames lie below the mismatch that drift and noise give it
 _SLACK = 0.45  # log mismatch above that, from which a frame speaks for a detour
-_LEEWAY = 0.2  # for the likeness of all receivers together, which drift lowers
+_OUTSHONE = 1.5  # a lasting rise in log energy that no swerve makes, but a person does
+_LEEWAY = 0.2  # for the likeness, which drift lowers
 _FAINT, _GONE = 0.25, 0.5  # of the usual likeness
 _SHORT_CUT = 0.72  # of the usual time: a stretch off the path that is so quick left a part out
 
@@ -85,10 +86,8 @@ class Performance:
     def mismatch(self) -> NDArray[np.float64]:
         """(frames, receivers): the logarithm of how far each frame is from its point."""
         cosines = self.fit.local_cosines(_MISMATCH_WINDOW)
-        surge = self.fit.frames.levels - self.fit.template.levels[self.fit.path]
-        surge = (
-            around(surge - np.median(surge, axis=0), _MISMATCH_WINDOW).clip(0) / _MISMATCH_WINDOW
-        )
+        surge = self._surge - np.median(self._surge, axis=0)  # a fast cycle is stronger throughout
+        surge = around(surge, _MISMATCH_WINDOW).clip(0) / _MISMATCH_WINDOW
         return np.asarray(np.log((1 - cosines).clip(0) + _SURGE * surge**2 + _LEAST_MISMATCH))
 
     def baseline(self, usual_mismatch: Floats) -> NDArray[np.float64]:
@@ -125,6 +124,12 @@ class Performance:
         return self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
 
     @cached_property
+    def _surge(self) -> Floats:
+        """(frames, receivers): the log energy above that of the points."""
+        frames = self.fit.frames
+        return (frames.levels - self.fit.template.levels[self.fit.path]) * (frames.weights > 0)
+
+    @cached_property
     def _seen(self) -> Flags:
         frames = self.fit.frames
         return np.asarray((frames.weights > 0) & ~(frames.still | self._hidden)[:, None])
@@ -135,6 +140,7 @@ class Performance:
         frames = self.fit.frames
         heard = frames.weights > 0
         blurred = frames.disturbed | np.diff(heard, axis=0, prepend=heard[:1]).any(axis=1)
+        blurred |= (around(self._surge, _PATH_WINDOW) > _OUTSHONE * _PATH_WINDOW).any(axis=1)
         return around(blurred, _PATH_WINDOW + _PATH_WINDOW // 2) > 0
 
     def flaw(self, limits: CycleLimits, settling: bool = False) -> Flaw | None:

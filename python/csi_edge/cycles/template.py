@@ -109,11 +109,13 @@ class Fit:
         return (int(self.path[-1]) + 1) / len(self.template)
 
     @property
+    def joined(self) -> bool:
+        """Whether it begins in mid-cycle."""
+        return bool(self.path[0] > max((1 - WHOLE) * len(self.template), _START_POINTS))
+
+    @property
     def is_whole(self) -> bool:
-        return bool(
-            self.reach >= WHOLE
-            and self.path[0] <= max((1 - WHOLE) * len(self.template), _START_POINTS)
-        )
+        return self.reach >= WHOLE and not self.joined
 
     def local_likeness(self, width: int, usual: float) -> NDArray[np.float64]:
         """Around each frame, as a share of the `usual` likeness.

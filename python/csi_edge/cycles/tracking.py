@@ -9,7 +9,7 @@ from csi_edge._engine import Passage
 from csi_edge.cycles.frames import Flags, Frames
 from csi_edge.cycles.judging import SHIFTED, Flaw, Performance, aborted_at
 from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, CycleLimits, Repertoire, TaughtMotion
-from csi_edge.cycles.template import WHOLE
+from csi_edge.cycles.template import WHOLE, Fit, Template
 
 REST_S = 1.0  # standing still for this long ends a movement
 LEAST_MOVEMENT_S = 0.8
@@ -48,6 +48,11 @@ def movements_in(moving: Flags, rest_s: float, rate_hz: float) -> list[tuple[int
         if len(part) > LEAST_MOVEMENT_S * rate_hz
         and (part[steady:] - part[:-steady] <= steady + 2).any()
     ]
+
+
+def may_have_joined(passage: Passage, template: Template) -> bool:
+    """In mid-cycle: an endless motion anywhere, and any other as the signal begins."""
+    return not passage.lapped and (template.endless or passage.start < _KEPT_FRAMES)
 
 
 class CycleTracker:
@@ -148,27 +153,17 @@ class CycleTracker:
         """None where the frames are too unlike the motion after all."""
         motion, start = self._repertoire.followed[passage.motion], max(passage.start, self._first)
         template, limits = motion.template, motion.limits.widened(self._repertoire.tolerance)
-        joined = not passage.lapped and (template.endless or start < _KEPT_FRAMES)
-        frames = self._frames(start, passage.stop)
+        frames, joined = self._frames(start, passage.stop), may_have_joined(passage, template)
         if not frames.moving.any():
             return None
         fit = template.fit(frames, from_anywhere=joined)
         if joined and fit.path[0] > 0:
-            # The cycle may have begun in movement that was too unlike it to be followed.
-            pace = len(fit.path) / (int(fit.path[-1] - fit.path[0]) + 1)
-            began = start - round(int(fit.path[0]) * pace)
-            unseen = max(self._accounted - began, 0)
-            if unseen > (1 - WHOLE) * len(template) or fit.path[0] > _LATEST_JOIN * len(template):
+            if not (whole := self._with_beginning(start, fit)):
                 return Outcome(start, passage.stop, motion)
-            start, frames = began, self._frames(began + unseen, passage.stop)
-            if not frames.moving[: len(frames) - len(fit.path) + 1].mean() >= 0.5:
-                start, frames = passage.start, fit.frames
-                if fit.path[0] > (1 - WHOLE) * len(template):
-                    return Outcome(start, passage.stop, motion)
-            fit = template.fit(frames, from_anywhere=bool(unseen))
+            start, fit = whole
         outcome = Outcome(start, passage.stop, motion)
         if not self._reaches_end(passage):
-            stop = start + int(np.flatnonzero(frames.moving)[-1]) + 1
+            stop = passage.stop - int(frames.moving[::-1].argmax())
             abort = aborted_at(passage.point / len(template))
             return outcome._replace(stop=stop, flaw=abort) if abort.size >= _LEAST_ABORTED else None
         performance = Performance(fit, self._rate_hz, limits.likeness)
@@ -181,6 +176,21 @@ class CycleTracker:
         completed = not flaw or flaw.kind != "aborted"
         confidence = min(max(fit.likeness / limits.likeness, 0), 1)
         return outcome._replace(completed=completed, confidence=confidence, flaw=flaw)
+
+    def _with_beginning(self, start: int, fit: Fit) -> tuple[int, Fit] | None:
+        """A cycle may have begun in movement that was too unlike it to be followed.
+
+        None if too much of it was missed for it to count.
+        """
+        template, point, stop = fit.template, int(fit.path[0]), start + len(fit.path)
+        began = start - round(point * len(fit.path) / (int(fit.path[-1]) - point + 1))
+        unseen, negligible = max(self._accounted - began, 0), (1 - WHOLE) * len(template)
+        if unseen > negligible or point > _LATEST_JOIN * len(template):
+            return None
+        frames = self._frames(began + unseen, stop)
+        if frames.moving[: max(len(frames) - len(fit.path), 0) + 1].mean() >= 0.5:
+            return began, template.fit(frames, from_anywhere=bool(unseen))
+        return (start, fit) if point <= negligible else None
 
     def _has_dropped(self, performance: Performance, limits: CycleLimits) -> bool:
         """Drift lowers the likeness of all cycles, slowly. A shifted path lowers one's at once."""

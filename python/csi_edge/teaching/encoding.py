@@ -88,10 +88,8 @@ def _fit_receiver(
         noise = max(noise, 1.1 * low)  # the quietest windows are all alike: they are rests
     moving = energies[energies > 1.5 * noise]
     usual = float(np.median(moving)) if len(moving) > 0.02 * len(energies) else 2 * noise
-    own_rough = max(
-        float(np.quantile((rough @ gains**2)[energies >= min(usual, energies.max()) / 2], 0.6)),
-        noise,
-    )
+    in_motion = energies >= min(usual, energies.max()) / 2
+    own_rough = max(float(np.quantile(rough[in_motion] @ gains**2, 0.6)), noise)
     shape = windows.mean(axis=(0, 1))
     depth = np.quantile(windows.std(axis=1).mean(axis=1), 0.25) / (shape.mean() + _TINY)
     return basis, noise, usual, own_rough, shape, float(depth) * (usual > _RIDING_ENERGY * noise)

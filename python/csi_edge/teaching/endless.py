@@ -18,7 +18,7 @@ _LEAST_LAPS = 3  # within a movement between rests; with fewer, that movement is
 _LEAST_OVERLAP = 0.2  # of a movement must remain when it is shifted by a period
 _ANALYSED_FRAMES = 40_000
 _FOLDED = 4  # movements, and laps of each
-_NEAR_PERIOD = 0.025
+_NEAR_PERIOD = 0.025  # of a period: so far a start can pull it
 _FIRST_THRESHOLD = 0.12  # the first laps of a run can differ much, and must join the template
 _LEAST_COVERAGE = 0.85
 _LEAST_FIXED_LIKENESS = 0.6  # where the radios stand still
@@ -112,8 +112,8 @@ def _tested(
 
 
 def _coverage(material: Material, prototype: Prototype, movement: Stretch) -> float:
-    sightings = material.follow([prototype.template], _loose(material, prototype), [movement])
-    return sum(each.stretch.length for each in sightings) / movement.length
+    passages = material.passages([prototype.template], _loose(material, prototype), [movement])
+    return sum(stretch.length for _, stretch in passages) / movement.length
 
 
 def _loose(material: Material, prototype: Prototype) -> float:

@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from csi_edge._engine import Passage
 from csi_edge.cycles.frames import Encoding, Flags, Floats, FrameEncoder, Frames
 from csi_edge.cycles.repertoire import follower_of
 from csi_edge.cycles.template import Fit, Template
-from csi_edge.cycles.tracking import REST_S, movements_in
+from csi_edge.cycles.tracking import REST_S, may_have_joined, movements_in
 
 T = TypeVar("T")
 
@@ -76,13 +77,18 @@ class Material:
     def follow(
         self, templates: list[Template], threshold: float, runs: Sequence[Stretch] | None = None
     ) -> Iterator[Sighting]:
+        for passage, stretch in self.passages(templates, threshold, runs):
+            template = templates[passage.motion]
+            fit = template.fit(self[stretch], may_have_joined(passage, template))
+            yield Sighting(passage.motion, stretch, fit)
+
+    def passages(
+        self, templates: list[Template], threshold: float, runs: Sequence[Stretch] | None = None
+    ) -> Iterator[tuple[Passage, Stretch]]:
         for run in self.runs if runs is None else runs:
             follower, frames = follower_of(templates, threshold, self.rate_hz), self[run]
             for passage in follower.push(frames.vectors, frames.still) + follower.settle():
-                template = templates[passage.motion]
-                stretch = Stretch(run.start + passage.start, run.start + passage.stop)
-                joined = not passage.lapped and (template.endless or passage.start < 16)
-                yield Sighting(passage.motion, stretch, template.fit(self[stretch], joined))
+                yield passage, Stretch(run.start + passage.start, run.start + passage.stop)
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from csi_edge import _engine
 from csi_edge.cycles.frames import Flags, Frames
-from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, follower_of
+from csi_edge.cycles.repertoire import LONGEST_CYCLE_S
 from csi_edge.cycles.template import Template
 from csi_edge.teaching.material import Material, Stretch, spread
 
@@ -61,18 +61,13 @@ def _searched(material: Material, first: int) -> list[Stretch]:
 
 def _recurrences(material: Material, seed: int, runs: list[Stretch], free: Flags) -> list[Stretch]:
     template = Template.of(material[Stretch(seed, seed + _SEED_FRAMES)])
-    found = []
-    for run in runs:
-        follower, frames = follower_of([template], _SEED_THRESHOLD, material.rate_hz), material[run]
-        for passage in follower.push(frames.vectors, frames.still) + follower.settle():
-            stretch = Stretch(run.start + passage.start, run.start + passage.stop)
-            whole = passage.point == _SEED_FRAMES - 1 and stretch.length > _SEED_FRAMES / 2
-            if (
-                whole
-                and abs(stretch.start - seed) > _SEED_FRAMES / 2
-                and free[slice(*stretch)].all()
-            ):
-                found.append(stretch)
+    found = [
+        stretch
+        for passage, stretch in material.passages([template], _SEED_THRESHOLD, runs)
+        if passage.point == _SEED_FRAMES - 1
+        and min(stretch.length, abs(stretch.start - seed)) > _SEED_FRAMES / 2
+        and free[slice(*stretch)].all()
+    ]
     likeness = np.array([template.fit(material[each]).likeness for each in found])
     least = 0.8 * np.quantile(likeness, 0.9) if found else 0
     return [each for each, alike in zip(found, likeness, strict=True) if alike >= least]
@@ -123,12 +118,12 @@ def _common_course(
     A negative `most` looks backwards.
     """
     own = _onward(material, origin, most)
-    scoring = Template.of(own).scoring(_SEED_THRESHOLD) if len(own) > 1 else None
+    if len(own) < 2:
+        return 0, []
+    scoring = Template.of(own).scoring(_SEED_THRESHOLD)
     paths, reaches = [], []
     for other in others:
         frames = _onward(material, other, most)
-        if scoring is None:
-            return 0, []
         path = _engine.align(frames.vectors, frames.still, scoring, 4, _DROP)
         paths.append(path)
         # One that its recording's end cut short says nothing of where the motion ends.

@@ -1,6 +1,7 @@
 """From rough templates to taught motions: averaging their cycles, and limits from held-out ones."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from csi_edge.cycles.frames import Flags, Floats
 from csi_edge.cycles.judging import Performance
 from csi_edge.cycles.repertoire import CycleLimits, chance_evidence
-from csi_edge.cycles.template import WHOLE, Fit, Template, average, resampled
+from csi_edge.cycles.template import Fit, Template, average, resampled
 from csi_edge.teaching.material import Material, Sighting, spread
 
 MOST_AVERAGED = 40  # cycles; more would not change a template
@@ -83,7 +84,7 @@ def held_out(fits: Sequence[Fit]) -> Iterator[Fit]:
     samples, endless = resampled(fits), fits[0].template.endless
     for index, fit in enumerate(fits if len(fits) > 1 else []):
         others = average(samples[:index] + samples[index + 1 :], endless)
-        yield others.fit(fit.frames, from_anywhere=fit.path[0] > (1 - WHOLE) * len(fit.template))
+        yield others.fit(fit.frames, fit.joined)
 
 
 def good_cycles(
@@ -155,46 +156,44 @@ def fit_limits(
     prototypes: Sequence[Prototype], cycles: Sequence[Sequence[Fit]], rate_hz: float
 ) -> list[CycleLimits]:
     """Each prototype is the average of its `cycles`."""
-    durations = [_log_durations(*pair, rate_hz) for pair in zip(prototypes, cycles, strict=True)]
+    measured = [
+        [_refitted(prototype, fit, rate_hz) for fit in fits]
+        for prototype, fits in zip(prototypes, cycles, strict=True)
+    ]
+    durations = [np.log([e.duration for e in own if e.fit.is_whole] or [1.0]) for own in measured]
     # One motion's few cycles may all have missed a speed at which the cell also runs.
     deviations = np.concatenate([each - each.mean() for each in durations])
     pooled = float(np.sqrt(np.sum(deviations**2) / max(len(deviations) - len(durations), 1)))
-    limits = []
-    for prototype, fits, own in zip(prototypes, cycles, durations, strict=True):
-        margin = np.clip(2 * pooled + 0.25 / len(own), *_DURATION_MARGINS)
-        reach = (2.5 + len(own) ** -0.5) * pooled
-        shortest = min(own.min() - margin, own.mean() - reach)
-        longest = max(own.max() + margin, own.mean() + reach)
-        held = [
-            Performance(fit, rate_hz, prototype.likeness)
-            for fit in held_out(spread(fits, MOST_AVERAGED))
-        ]
-        stall_s = max((each.stall[0] for each in held), default=0)
-        worst = min((each.local_likeness.min() for each in held), default=_OFF_PATH)
-        template, some = prototype.template, spread(fits, MOST_AVERAGED)
-        refitted = [template.fit(fit.frames, template.endless) for fit in some]
-        mismatch, evidence = _mismatch_and_evidence(
-            [Performance(fit, rate_hz, prototype.likeness) for fit in refitted]
-        )
-        limits.append(
-            CycleLimits(
-                likeness=prototype.likeness,
-                shortest=float(np.exp(shortest)),
-                longest=float(np.exp(longest)),
-                stall_s=max(1.5 * stall_s, _LEAST_STALL_S),
-                least_likeness=float(min(worst - _OFF_PATH_MARGIN * (1.1 - worst), _OFF_PATH)),
-                most_evidence=max(
-                    chance_evidence(len(some)), (1.2 + 4 / len(some)) * float(evidence.max())
-                ),
-                mismatch=mismatch,
-            )
-        )
-    return limits
+    return [
+        _limits(spread(own, MOST_AVERAGED), *_duration_limits(logs, pooled))
+        for own, logs in zip(measured, durations, strict=True)
+    ]
 
 
-def _log_durations(
-    prototype: Prototype, fits: Sequence[Fit], rate_hz: float
-) -> NDArray[np.float64]:
-    whole = [fit for fit in fits if fit.is_whole]
-    shares = [Performance(prototype.template.fit(fit.frames), rate_hz, 1).duration for fit in whole]
-    return np.log(shares or [1.0])
+def _refitted(prototype: Prototype, fit: Fit, rate_hz: float) -> Performance:
+    return Performance(prototype.template.fit(fit.frames, fit.joined), rate_hz, prototype.likeness)
+
+
+def _duration_limits(own: NDArray[np.float64], pooled: float) -> tuple[float, float]:
+    """From a motion's log durations, and the deviation of those of all motions."""
+    margin = np.clip(2 * pooled + 0.25 / len(own), *_DURATION_MARGINS)
+    reach = (2.5 + len(own) ** -0.5) * pooled
+    shortest = min(own.min() - margin, own.mean() - reach)
+    return float(np.exp(shortest)), float(np.exp(max(own.max() + margin, own.mean() + reach)))
+
+
+def _limits(cycles: list[Performance], shortest: float, longest: float) -> CycleLimits:
+    held = [replace(cycles[0], fit=fit) for fit in held_out([each.fit for each in cycles])]
+    stall_s = max((each.stall[0] for each in held), default=0)
+    worst = min((each.local_likeness.min() for each in held), default=_OFF_PATH)
+    mismatch, evidence = _mismatch_and_evidence(cycles)
+    margin = 1.2 + 4 / len(cycles)  # the worst of a few is far from the worst there is
+    return CycleLimits(
+        likeness=cycles[0].usual_likeness,
+        shortest=shortest,
+        longest=longest,
+        stall_s=max(1.5 * stall_s, _LEAST_STALL_S),
+        least_likeness=float(min(worst - _OFF_PATH_MARGIN * (1.1 - worst), _OFF_PATH)),
+        most_evidence=max(chance_evidence(len(cycles)), margin * float(evidence.max())),
+        mismatch=mismatch,
+    )

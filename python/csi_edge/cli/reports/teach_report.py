@@ -1,7 +1,6 @@
 """What csi-teach prints, and the manifest that it writes."""
 
 import os
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,7 @@ def facts(lesson: Lesson, cycles: list[SeenCycle]) -> dict[str, Any]:
 
 def print_lesson(lesson: Lesson, cycles: list[SeenCycle]) -> None:
     model, motions = lesson.model, lesson.model.summary()
-    said = f"{len(motions)} motion{'s' * (len(motions) != 1)}"
+    said = _counted(len(motions), "motion")
     if lesson.renewed:
         said += ", renewed since a receiver has moved"
     elif 0 < len(lesson.new) < len(motions):
@@ -50,7 +49,7 @@ def print_lesson(lesson: Lesson, cycles: list[SeenCycle]) -> None:
         label = each["label"] + " (endless)" * each["endless"]
         seconds, likeness = f"{each['duration_s']:.1f}", f"{each['likeness']:.2f}"
         rows.append([label, each["count"], seconds, good, likeness, where or ""])
-    print_table(["motion", "cycles", "duration (s)", "good (s)", "likeness", "first at"], rows)
+    print_table(["motion", "cycles", "duration (s)", "allowed (s)", "likeness", "first at"], rows)
     if blind := [each["label"] for each in motions if not each["sees_off_path"]]:
         print(f"\nToo unlike from cycle to cycle to tell off_path: {printable(', '.join(blind))}")
     if cycles:
@@ -63,6 +62,10 @@ def clock(seconds: float) -> str:
     return (
         f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
     )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _draw(lesson: Lesson, cycles: list[SeenCycle]) -> None:
@@ -84,13 +87,16 @@ def _draw(lesson: Lesson, cycles: list[SeenCycle]) -> None:
     print("\n" + printable(f"{shown[0].files[0]}, {step:g} s a column (. rest, ? unknown{key})"))
     for line, first in enumerate(range(0, len(text), _COLUMNS)):
         print(f"{clock(origin + line * line_s):>7}  {printable(''.join(text[first:][:_COLUMNS]))}")
+    if len(shown) < len(cycles) or shown[-1].start > origin + _LINES * line_s:
+        print("This is the beginning; --plot draws all.")
 
 
 def _print_leftovers(cycles: list[SeenCycle]) -> None:
     faulty = [each for each in cycles if each.deviation]
-    unknown = Counter(each.label for each in cycles)[UNKNOWN]
+    unknown = sum(each.label == UNKNOWN for each in cycles)
     if faulty or unknown:
-        print(f"\nNot learned from: {len(faulty)} faulty cycles, {unknown} unknown movements")
+        counts = _counted(len(faulty), "faulty cycle"), _counted(unknown, "unknown movement")
+        print(f"\nNot learned from: {', '.join(counts)}")
     for each in faulty[:_MOST_DEVIATIONS]:
         print(f"{clock(each.start):>7}  {printable(each.label)}, {each.deviation}")
 
