@@ -59,6 +59,20 @@ def test_each_faulty_cycle_has_one_deviation_of_its_kind_and_place(model, kind):
         assert kind != "stalled" or found.size == pytest.approx(1, abs=0.2)
 
 
+def test_a_detour_of_half_the_size_adds_up_to_a_deviation(model, monkeypatch):
+    monkeypatch.setattr(simulated_faults, "DETOUR_M", 0.01)
+    other = shift(90, rests=False, faults=1.0, fault_kinds=("off_path",))
+    kinds = [each.kind for each in of_type(messages_of(model, other), "deviation")]
+    assert kinds.count("off_path") == len(kinds) >= 0.8 * len(other.timed_events())
+
+
+def test_a_passer_by_is_no_detour(model):
+    other = shift(90, rests=False, walkers_per_hour=300)
+    messages = messages_of(model, other)
+    assert of_type(messages, "deviation") == []
+    assert len(of_type(messages, "event")) >= 0.8 * len(other.timed_events())
+
+
 def test_a_long_stall_is_told_while_it_lasts_and_only_once(model, monkeypatch):
     monkeypatch.setattr(simulated_faults, "STALL_S", 25.0)
     other = shift(58, faults=1.0, fault_kinds=("stalled",))

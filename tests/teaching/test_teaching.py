@@ -117,6 +117,17 @@ def test_a_real_robots_lap_is_taught_from_two_recordings_and_timed_in_a_third(
     assert (model.predict_file(third).label, model.predict_file(other).label) == ("A", "unknown")
 
 
+@pytest.mark.parametrize(("program", "lap_s"), [("3", 21.87), ("8", 32.12)])
+def test_a_real_robot_that_is_still_settling_is_followed_and_timed(real_data, program, lap_s):
+    first, *taught = sorted((real_data / "mobile_csi/dataset").glob(f"{program} - */*.dat"))
+    model = csi_edge.teach(taught)
+    assert [each["duration_s"] for each in model.summary()] == [pytest.approx(lap_s, rel=0.01)]
+    messages = messages_of(model, csi_edge.read(first).streams, predictions=True)
+    predictions = of_type(messages, "prediction")
+    assert {each.likely for each in predictions if each.time > predictions[0].time + 10} == {"A"}
+    assert of_type(messages, "deviation") == []
+
+
 def test_one_labelled_example_a_class_is_enough(tmp_path):
     folder = write_dataset(tmp_path, replace(SETUP, idle_class=True), per_class=1)
     with pytest.warns(csi_edge.CsiWarning, match="nothing moves.*idle"):

@@ -273,7 +273,7 @@ def filtered(values: Floats, taps: Floats) -> Floats:
 
 def roughness(values: Floats) -> Floats:
     """Third differences along the frames: white noise passes whole, and smooth motion barely."""
-    return np.diff(values, 3, axis=-2) / np.float32(20**0.5)
+    return np.asarray(np.diff(values, 3, axis=-2) / np.float32(20**0.5), np.float32)
 
 
 def moving_sums(values: NDArray[np.generic], width: int) -> NDArray[np.float64]:
