@@ -34,7 +34,6 @@ _STILL_REACH = 3  # frames on each side that decide whether one is still
 _MENDING_REACH = 2
 _SOFT_SHARE = 0.1  # of the usual energy in motion: a frame with less counts for little
 _DISTURBED = 2.5  # times the usual roughness
-_SURROUNDINGS_FRAMES, _OTHER_LEVEL = 180, 0.5
 _SAMPLES_AT_ONCE = 1 << 20
 _BLOCK = 4096  # frames
 _TINY = np.float32(1e-12)
@@ -162,7 +161,6 @@ class FrameEncoder:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         self._kept: tuple[Floats, Flags] | None = None
-        self._levels = np.zeros((_SURROUNDINGS_FRAMES - 1, len(encoding.basis)), np.float32)
 
     def push(self, bands: Floats, heard: Flags) -> Frames | None:
         margin = self._encoding.margin
@@ -171,19 +169,7 @@ class FrameEncoder:
         self._kept = bands[:, -2 * margin :], heard[:, -2 * margin :]
         if heard.shape[1] <= 2 * margin:
             return None
-        frames = self._encoding.encode(bands, heard)
-        if self._encoding.rides:
-            self._weaken_elsewhere(frames)
-        return frames
-
-    def _weaken_elsewhere(self, frames: Frames) -> None:
-        """A riding radio whose fading stays deeper or shallower than usual is somewhere else."""
-        counted = (frames.weights > 0) & frames.moving[:, None]
-        levels = np.concatenate([self._levels, frames.levels * counted])
-        self._levels = levels[len(frames) :]
-        lasting = moving_sums(levels, _SURROUNDINGS_FRAMES) / _SURROUNDINGS_FRAMES
-        trust = 1 / (1 + (lasting / _OTHER_LEVEL) ** 6)
-        frames.directions[:] *= np.repeat(trust, self._encoding.components, axis=1)
+        return self._encoding.encode(bands, heard)
 
     def whole(self, bands: Floats, heard: Flags) -> Iterator[Frames]:
         """All frames of a signal that is at hand, in parts that keep the working memory small."""

@@ -1,10 +1,12 @@
 """All that a taught model knows: its motions, and the limits of a good cycle of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from csi_edge import _engine
-from csi_edge.cycles.frames import Encoding, Floats
+from csi_edge.cycles.frames import Encoding, Floats, Frames, moving_sums
 from csi_edge.cycles.template import Template
 
 MOST_MOTIONS = 64
@@ -13,6 +15,7 @@ MOST_POINTS = 1 << 18
 MOST_TOLERANCE = 10.0
 _PATIENCE_S = (3.0, 20.0)  # how long a motion that broke off may take to come back
 _PATIENCE_SHARE = 0.4  # of the longest motion, within those
+_SURROUNDINGS_FRAMES, _OTHER_LEVEL = 180, 0.4  # log energy; real laps stay under that
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,33 @@ class Repertoire:
         """Its passages count among the `followed` motions."""
         templates = [motion.template for motion in self.followed]
         return follower_of(templates, self.threshold, self.encoding.rate_hz)
+
+
+class Surroundings:
+    """A riding radio whose fading stays deeper or shallower than in any motion is somewhere else.
+
+    The path alone would not tell: the room's echoes are the same whatever blocks the direct one.
+    """
+
+    def __init__(self, repertoire: Repertoire) -> None:
+        self._encoding = repertoire.encoding
+        levels = [motion.template.levels.mean(axis=0) for motion in repertoire.followed]
+        self._least, self._most = np.min(levels, axis=0), np.max(levels, axis=0)
+        self._recent = np.zeros((_SURROUNDINGS_FRAMES - 1, 2, len(self._least)), np.float32)
+
+    def discounted(self, frames: Frames) -> Frames:
+        """The next frames of one signal, with shorter directions where they are from elsewhere."""
+        if not self._encoding.rides:
+            return frames
+        counted = (frames.weights > 0) & frames.moving[:, None]
+        recent = np.concatenate([self._recent, np.stack([frames.levels * counted, counted], 1)])
+        self._recent = recent[len(frames) :]
+        sums, counts = moving_sums(recent, _SURROUNDINGS_FRAMES).swapaxes(0, 1)
+        excess = sums - sums.clip(self._least * counts, self._most * counts)
+        trust = 1 / (1 + (excess / _SURROUNDINGS_FRAMES / _OTHER_LEVEL) ** 6)
+        frames = replace(frames, vectors=frames.vectors.copy())
+        frames.directions[:] *= np.repeat(trust, self._encoding.components, axis=1)
+        return frames
 
 
 def follower_of(templates: list[Template], threshold: float, rate_hz: float) -> _engine.Follower:

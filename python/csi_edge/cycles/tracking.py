@@ -8,7 +8,13 @@ import numpy as np
 from csi_edge._engine import Passage
 from csi_edge.cycles.frames import Flags, Frames
 from csi_edge.cycles.judging import SHIFTED, Flaw, Performance, aborted_at
-from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, CycleLimits, Repertoire, TaughtMotion
+from csi_edge.cycles.repertoire import (
+    LONGEST_CYCLE_S,
+    CycleLimits,
+    Repertoire,
+    Surroundings,
+    TaughtMotion,
+)
 from csi_edge.cycles.template import WHOLE, Fit, Template
 
 REST_S = 1.0  # standing still for this long ends a movement
@@ -60,7 +66,7 @@ class CycleTracker:
 
     def __init__(self, repertoire: Repertoire) -> None:
         self._repertoire, self._rate_hz = repertoire, repertoire.encoding.rate_hz
-        self._follower = repertoire.follower()
+        self._follower, self._surroundings = repertoire.follower(), Surroundings(repertoire)
         self._parts: list[Frames] = []
         self._first = self.end = 0  # of the frames that are kept
         self._accounted = 0  # all earlier frames belong to an outcome, or to none for good
@@ -88,6 +94,7 @@ class CycleTracker:
         return self.end - self.moved_until >= min(REST_S * self._rate_hz, self.end)
 
     def push(self, frames: Frames) -> list[Outcome]:
+        frames = self._surroundings.discounted(frames)
         self._parts.append(frames)
         if len(moving := np.flatnonzero(frames.moving)):
             self.moved_until = self.end + int(moving[-1]) + 1

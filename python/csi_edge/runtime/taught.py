@@ -29,6 +29,7 @@ from csi_edge.cycles.repertoire import (
     MOST_TOLERANCE,
     CycleLimits,
     Repertoire,
+    Surroundings,
     TaughtMotion,
     chance_evidence,
 )
@@ -157,7 +158,7 @@ class TaughtBackend:
         """How many moving frames of one signal go along each label; last, how many there are."""
         repertoire, follower = self._repertoire, self._repertoire.follower()
         passages, flags = [], []
-        for frames in parts:
+        for frames in map(Surroundings(repertoire).discounted, parts):
             passages += follower.push(frames.vectors, frames.still)
             flags.append(frames.moving)
         moving, counts = np.concatenate(flags), np.zeros(len(repertoire.labels) + 1, np.float32)

@@ -70,18 +70,20 @@ def _candidates(material: Material, movements: list[Stretch]) -> Iterator[tuple[
 
 
 def _folded(material: Material, movements: list[Stretch], period: int) -> Template:
-    """The average of the first laps of all the movements, each turned to fit those before it.
+    """The average first laps of the movement that shows the period best, and of those like it.
 
     A lap that is left out here and is unlike the others would not be followed, so never learned.
     """
-    samples: list[Samples] = []
-    for movement in spread(movements, _FOLDED):
-        laps = np.arange(-period, _FOLDED * period).reshape(-1, period)
-        own = _sampled(material[movement], laps)
+    laps, samples = np.arange(-period, _FOLDED * period).reshape(-1, period), list[Samples]()
+    some = [material[each] for each in movements]
+    some.sort(key=lambda e: -np.vdot(e.directions[period:], e.directions[:-period]))
+    for frames in some[:_FOLDED]:
+        own = _sampled(frames, laps)
         if samples:
-            known, new = (np.fft.rfft(average(e, True).points, axis=0) for e in (samples, own))
-            turn = np.fft.irfft((known.conj() * new).sum(axis=(1, 2)), period).argmax()
-            own = _sampled(material[movement], laps + turn)
+            known, new = (average(each, endless=True).points for each in (samples, own))
+            spectrum = np.fft.rfft(known, axis=0).conj() * np.fft.rfft(new, axis=0)
+            alike = np.fft.irfft(spectrum.mean(axis=1).sum(axis=1), period) / period
+            own = _sampled(frames, laps + alike.argmax()) if alike.max() > _FIRST_THRESHOLD else []
         samples += own
     return average(samples, endless=True)
 
