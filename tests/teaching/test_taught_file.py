@@ -13,15 +13,17 @@ from csi_edge.runtime.native_file import Stage
 from csi_edge.runtime.taught import TaughtModel
 from tests.teaching.cell import messages_of
 
-STORED = Path(__file__).parents[1] / "fixtures/taught-v1"  # never regenerated
+# Never regenerated. The second adds the usual roughness and mismatch.
+FIRST, STORED = (Path(__file__).parents[1] / f"fixtures/taught-v{n}" for n in (1, 2))
 ODD_NUMBERS = [None, -1, 0, 0.5, 2, 1e9, 1e299]
 
 
-def test_the_stored_model_follows_the_stored_recording_as_it_did(cli):
-    line = "predict", STORED / "cell.csi", STORED / "shift.pcap.gz", "--timeline", "--json"
+@pytest.mark.parametrize("folder", [FIRST, STORED], ids=["v1", "v2"])
+def test_the_stored_model_follows_the_stored_recording_as_it_did(cli, folder):
+    line = "predict", folder / "cell.csi", FIRST / "shift.pcap.gz", "--timeline", "--json"
     [found] = json.loads(cli(*line).out)["timelines"]
-    expected = json.loads((STORED / "expected.json").read_text())
-    assert csi_edge.load(STORED / "cell.csi").summary() == expected["motions"]
+    expected = json.loads((folder / "expected.json").read_text())
+    assert csi_edge.load(folder / "cell.csi").summary() == expected["motions"]
     for part, name in (("events", "label"), ("deviations", "kind")):
         assert [each[name] for each in found[part]] == [each[name] for each in expected[part]]
         starts = [each["start"] for each in expected[part]]
@@ -46,7 +48,7 @@ def damaged(stage):
 @pytest.mark.filterwarnings("error")
 def test_every_stored_number_and_array_with_odd_values_is_refused_or_runs():
     file, refused, ran = read_model(STORED / "cell.csi"), 0, 0
-    streams = csi_edge.read(STORED / "shift.pcap.gz").streams
+    streams = csi_edge.read(FIRST / "shift.pcap.gz").streams
     stages = file.content.stages
     for place in (0, 1):
         for stage in damaged(stages[place]):

@@ -173,6 +173,16 @@ def test_files_that_were_recorded_together_are_the_receivers_of_one_recording(tm
     assert sum(counts(model).values()) <= len(list(shift(150).events()))
 
 
+def test_a_receiver_that_cannot_see_the_arm_is_left_out_and_wild_packets_are_mended(tmp_path):
+    taught, rng = shift(150, in_order=True), np.random.default_rng(0)
+    samples, time_ns = arrays(taught)
+    samples[1] = arrays(replace(taught, idle=True))[0][1]
+    samples[0, ::40] = samples[0, ::40] * rng.uniform(0, 1, samples[0, ::40].shape)
+    with pytest.warns(csi_edge.CsiWarning, match="no movement shows there: receiver 1"):
+        model = csi_edge.teach(save(tmp_path / "a.npz", samples, time_ns), names=SETUP.classes)
+    assert_all_found(messages_of(model, csi_edge.read(tmp_path / "a.npz").streams), taught)
+
+
 def test_drift_is_no_move_and_where_it_could_be_one_the_user_is_asked(model, tmp_path):
     drifted = shift(130, 6, classes=("Elbow",), drift_rad=0.15)
     only_new = write_shift(tmp_path / "new", drifted)

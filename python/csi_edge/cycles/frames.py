@@ -32,6 +32,7 @@ _SMOOTHING_S = 0.055  # the deviation of the Gaussian whose derivative gives the
 _SMOOTHING_FRAMES = (0.7, 1.7)  # its least and its most
 _STILL_REACH = 3  # frames on each side that decide whether one is still
 _MENDING_REACH = 2
+_WILD = 4  # times the squared steps around it: a lone packet that jumps so far is no motion
 _SOFT_SHARE = 0.1  # of the usual energy in motion: a frame with less counts for little
 _DISTURBED = 2.5  # times the usual roughness
 _SAMPLES_AT_ONCE = 1 << 20
@@ -113,7 +114,7 @@ class Encoding:
         channel = _mended(bands @ self.basis, self.noise)
         change = filtered(channel, taps)
         energy = np.einsum("rtk,rtk->tr", change, change)
-        heard = heard[:, _MENDING_REACH:-_MENDING_REACH]
+        heard = heard[:, _MENDING_REACH:-_MENDING_REACH] & self.sees[:, None]
         weights = (moving_sums(heard.T, len(taps)) > 0.75 * len(taps)).astype(np.float32)
         weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
         # Bounded logarithms keep the edges of a rest sharp.
@@ -141,6 +142,11 @@ class Encoding:
         )
 
     @cached_property
+    def sees(self) -> Flags:
+        """Each receiver. One that showed no movement in teaching would only add noise."""
+        return np.asarray(self.basis.any(axis=(1, 2)))
+
+    @cached_property
     def _softness(self) -> Floats:
         return self.noise + np.float32(_SOFT_SHARE) * self.usual
 
@@ -151,8 +157,8 @@ class Encoding:
     @cached_property
     def _gain(self) -> np.float32:
         """Makes the usual activity 1, however weak the echo."""
-        activity = np.mean((self.usual - self.noise) / (self.usual + self._softness))
-        return np.float32(1 / max(float(activity), 0.1))
+        activities = (self.usual - self.noise) / (self.usual + self._softness)
+        return np.float32(1 / max(float(activities @ self.sees) / max(self.sees.sum(), 1), 0.1))
 
 
 class FrameEncoder:
@@ -188,7 +194,7 @@ class FrameEncoder:
 
 
 def _mended(channel: Floats, noise: Floats) -> Floats:
-    """Interpolates over lost packets, and leaves out `_MENDING_REACH` frames at each end.
+    """Interpolates over lost and wild packets, and leaves out `_MENDING_REACH` at each end.
 
     A lost packet's tick repeats a neighbour. Of the two, it is the one beside the larger step.
     """
@@ -197,6 +203,7 @@ def _mended(channel: Floats, noise: Floats) -> Floats:
     repeats = steps < np.float32(1e-4) * noise[:, None]
     far_before, before, after, far_after = (steps[:, i : i - 3 or None] for i in range(4))
     lost = repeats[:, 1:-2] & (after > far_before) | repeats[:, 2:-1] & (before > far_after)
+    lost |= np.minimum(before, after) > _WILD * (far_before + far_after + noise[:, None])
     receivers, frames = np.nonzero(lost)
     mended = channel[:, 2:-2]
     mended[lost] = (channel[receivers, frames + 1] + channel[receivers, frames + 3]) / 2

@@ -201,9 +201,13 @@ class CycleTracker:
 
     def _has_dropped(self, performance: Performance, limits: CycleLimits) -> bool:
         """Drift lowers the likeness of all cycles, slowly. A shifted path lowers one's at once."""
-        if performance.is_hidden or not performance.fit.frames.weights.all(axis=1).all():
+        sees = self._repertoire.encoding.sees
+        if performance.is_hidden or not performance.fit.frames.weights[:, sees].all():
             return False
-        recent, own = list(self._baselines), float(performance.baseline(limits.mismatch).mean())
+        recent, own = (
+            list(self._baselines),
+            float(performance.baseline(limits.mismatch)[sees].mean()),
+        )
         self._baselines.append(own)
         allowed = _SUDDEN * self._repertoire.tolerance
         return len(recent) >= _RECENT_CYCLES // 2 and own > float(np.median(recent)) + allowed

@@ -56,6 +56,9 @@ def fit_encoding(
     basis, noise, usual, rough, shape, depth = (
         np.array(each, np.float32) for each in zip(*by_receiver, strict=True)
     )
+    if (sees := usual > 0).any():
+        basis[~sees], depth = 0, depth[sees]
+    usual[~sees] = 2 * noise[~sees]
     rides = bool(depth.min() > _RIDING_DEPTH)
     return Encoding(features, ticks, rate_hz, basis, noise, usual, rough, shape, rides)
 
@@ -63,7 +66,10 @@ def fit_encoding(
 def _fit_receiver(
     windows: Floats, taps: Floats
 ) -> tuple[Floats, float, float, float, Floats, float]:
-    """Principal components of the rates of change, each weighted by its share of signal."""
+    """Principal components of the rates of change, each weighted by its share of signal.
+
+    The usual energy is 0 if nothing moves.
+    """
     change, rough = filtered(windows, taps), roughness(windows)
     energy = np.sum(change**2, axis=2, keepdims=True) + _TINY
     # A few wild packets, or a passer-by, must not claim the components.
@@ -87,8 +93,8 @@ def _fit_receiver(
     if higher < 1.5 * lowest and low < _COLOUR * noise:
         noise = max(noise, 1.1 * low)  # the quietest windows are all alike: they are rests
     moving = energies[energies > 1.5 * noise]
-    usual = float(np.median(moving)) if len(moving) > 0.02 * len(energies) else 2 * noise
-    in_motion = energies >= min(usual, energies.max()) / 2
+    usual = float(np.median(moving)) if len(moving) > 0.02 * len(energies) else 0.0
+    in_motion = energies >= usual / 2
     own_rough = max(float(np.quantile(rough[in_motion] @ gains**2, 0.6)), noise)
     shape = windows.mean(axis=(0, 1))
     depth = np.quantile(windows.std(axis=1).mean(axis=1), 0.25) / (shape.mean() + _TINY)

@@ -16,8 +16,9 @@ from csi_edge.teaching.material import Material, Stretch
 from csi_edge.teaching.refinement import (
     Prototype,
     common_threshold,
+    cycles_of,
     fit_limits,
-    good_cycles,
+    good_ones,
     prototype_of,
 )
 from csi_edge.teaching.renewal import in_phase, pair_up
@@ -123,19 +124,21 @@ def _refined(
     threshold = (
         earlier.threshold if earlier else common_threshold(prototypes, material.encoding.rides)
     )
-    sighted = good_cycles(material, prototypes, rivals, threshold)
-    seen = [(each.label, found) for each, found in zip(named, sighted, strict=True) if found]
-    # What seemed to repeat must also be followed that often.
-    seen = [e for e in seen if e[0] or e[1][0].fit.template.endless or len(e[1]) >= LEAST_CYCLES]
-    seen.sort(key=lambda pair: -1 if pair[0] else pair[1][0].stretch.start)
+    seen = []
+    sighted = cycles_of(material, prototypes, rivals, threshold)
+    for (label, prototype), found in zip(named, sighted, strict=True):
+        good = good_ones([each.fit for each in found], material, prototype.likeness)
+        # What seemed to repeat must also be followed that often.
+        if len(good) >= (1 if label or prototype.template.endless else LEAST_CYCLES):
+            seen.append((-1 if label else found[0].stretch.start, label, good))
     if not seen:
         return [], 0.0
-    cycles = [[sighting.fit for sighting in found] for _, found in seen]
+    _, labels, cycles = zip(*sorted(seen, key=lambda each: each[0]), strict=True)
     prototypes = list(map(prototype_of, cycles))
     limits = fit_limits(prototypes, cycles, material.rate_hz)
     motions = [
         TaughtMotion(label, prototype.template, limit, max(sum(fit.is_whole for fit in fits), 1))
-        for (label, _), prototype, limit, fits in zip(seen, prototypes, limits, cycles, strict=True)
+        for label, prototype, limit, fits in zip(labels, prototypes, limits, cycles, strict=True)
     ]
     return motions, threshold if earlier else common_threshold(prototypes, material.encoding.rides)
 

@@ -209,6 +209,10 @@ def _nothing_repeats(paths: Sequence[Path], material: Material, adds: bool) -> s
 
 
 def _warn_of_gaps(repertoire: Repertoire, footage: Footage) -> None:
+    seeing = zip(footage.spec.receivers, repertoire.encoding.sees, strict=True)
+    if blind := [name for name, sees in seeing if not sees]:
+        message = f"not used, since no movement shows there: receiver {', '.join(blind)}"
+        warnings.warn(message, CsiWarning, stacklevel=3)
     followed = {motion.label for motion in repertoire.followed}
     if unseen := [label for label in repertoire.labels if label not in followed]:
         warnings.warn(

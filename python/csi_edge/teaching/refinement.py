@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.cycles.frames import Flags, Floats
+from csi_edge.cycles.frames import Floats
 from csi_edge.cycles.judging import Performance
 from csi_edge.cycles.repertoire import CycleLimits, chance_evidence
 from csi_edge.cycles.template import Fit, Template, average, resampled
@@ -87,20 +87,17 @@ def held_out(fits: Sequence[Fit]) -> Iterator[Fit]:
         yield others.fit(fit.frames, fit.joined)
 
 
-def good_cycles(
+def cycles_of(
     material: Material, prototypes: Sequence[Prototype], rivals: list[Template], threshold: float
 ) -> list[list[Sighting]]:
-    """Follow all the motions together, and keep each prototype's cycles that are not faulty."""
+    """Each prototype's, when all the motions are followed together."""
     templates = [prototype.template for prototype in prototypes] + rivals
     found: list[list[Sighting]] = [[] for _ in templates]
     for sighting in material.follow(templates, threshold):
         fit = sighting.fit
         if fit.is_whole or (fit.template.endless and len(fit.path) > 2 * material.rate_hz):
             found[sighting.template].append(sighting)
-    return [
-        list(compress(each, _are_good(each, material, prototype.likeness)))
-        for each, prototype in zip(found, prototypes, strict=False)
-    ]
+    return found[: len(prototypes)]
 
 
 def common_threshold(prototypes: Sequence[Prototype], rides: bool) -> float:
@@ -108,11 +105,11 @@ def common_threshold(prototypes: Sequence[Prototype], rides: bool) -> float:
     return float(np.median([prototype.threshold(rides) for prototype in prototypes]))
 
 
-def _are_good(cycles: list[Sighting], material: Material, likeness: float) -> Flags:
+def good_ones(cycles: list[Fit], material: Material, likeness: float) -> list[Fit]:
     """An hour of a real cell has a few faulty cycles, which must not widen the limits."""
     if len(cycles) < _LEAST_FOR_OUTLIERS:
-        return np.ones(len(cycles), np.bool_)
-    measured = [Performance(each.fit, material.rate_hz, likeness) for each in cycles]
+        return cycles
+    measured = [Performance(each, material.rate_hz, likeness) for each in cycles]
     stalls = np.array([each.stall[0] for each in measured])
     worst = np.array([each.local_likeness.min() for each in measured])
     _, evidence = _mismatch_and_evidence(measured)
@@ -122,7 +119,7 @@ def _are_good(cycles: list[Sighting], material: Material, likeness: float) -> Fl
     good[good] = _in_company(np.log([each.duration for each in measured])[good])
     # Faults are few. If many cycles stand apart, the motion simply varies.
     most = _MOSTLY_GOOD_RIDING if material.encoding.rides else _MOSTLY_GOOD
-    return good if good.mean() > most else np.ones_like(good)
+    return list(compress(cycles, good)) if good.mean() > most else cycles
 
 
 def _mismatch_and_evidence(cycles: Sequence[Performance]) -> tuple[Floats, NDArray[np.float64]]:
@@ -192,7 +189,7 @@ def _limits(cycles: list[Performance], shortest: float, longest: float) -> Cycle
         likeness=cycles[0].usual_likeness,
         shortest=shortest,
         longest=longest,
-        stall_s=max(1.5 * stall_s, _LEAST_STALL_S),
+        stall_s=max(1.5 * stall_s, _LEAST_STALL_S * (1 + 0.5 / len(cycles))),
         least_likeness=float(min(worst - _OFF_PATH_MARGIN * (1.1 - worst), _OFF_PATH)),
         most_evidence=max(chance_evidence(len(cycles)), margin * float(evidence.max())),
         mismatch=mismatch,

@@ -27,6 +27,7 @@ from csi_edge.teaching.material import Stretch
 _LEAST_RUN_S = 1.5
 _LEAST_RATE_HZ = 5.0
 _PROBES, _PROBE_S = 40, 2.0  # stretches that show how fast the signal changes
+_UNUSED_WINDOW = "16"  # packets; a data set would choose its windows, and warn of them
 _UNIX_TIME_NS = 10**18  # 2001; an earlier time is that of a board's own clock
 
 
@@ -127,7 +128,7 @@ def _read_labelled(
 ) -> Footage:
     if len(paths) > 1:
         raise InputError("labelled recordings are one folder; to teach without labels, name files")
-    dataset = load_dataset(paths[0], options, known and known[0])
+    dataset = load_dataset(paths[0], replace(options, window=_UNUSED_WINDOW), known and known[0])
     footage = Footage(*known) if known else _fitted(fit_spec(dataset), dataset.recordings[0])
     for recording, labels in zip(dataset.recordings, dataset.labelled, strict=True):
         files = tuple(dict.fromkeys(stream.file for stream in recording.streams))
