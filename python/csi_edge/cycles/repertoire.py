@@ -44,7 +44,7 @@ class CycleLimits:
 
 def chance_evidence(cycles: int) -> float:
     """For a detour: what a good cycle stays under, if its usual mismatch is from this many."""
-    return 10 + 15 / cycles
+    return 7 + 15 / cycles
 
 
 @dataclass(frozen=True)

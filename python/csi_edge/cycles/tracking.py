@@ -232,6 +232,19 @@ class CycleTracker:
         confidence, motion = max(found, key=lambda pair: pair[0])
         return Outcome(movement.start, movement.stop, motion, True, confidence, SHIFTED)
 
+    def _came_back(self, broken: Outcome) -> Outcome | None:
+        """A wide detour late in a cycle loses the follower, though the cycle goes on to its end."""
+        assert broken.motion
+        limits = broken.motion.limits.widened(self._repertoire.tolerance)
+        fit = broken.motion.template.fit(self._frames(broken.start, broken.stop))
+        if not fit.is_whole or fit.likeness < self._repertoire.threshold - _NEAR:
+            return None
+        flaw = Performance(fit, self._rate_hz, limits.likeness).flaw(limits)
+        if not flaw or flaw.kind != "off_path":
+            return None
+        confidence = min(fit.likeness / limits.likeness, 1)
+        return broken._replace(completed=True, confidence=confidence, flaw=flaw)
+
     def _close_gap(self, stop: int) -> list[Outcome]:
         """Account for the frames up to `stop`, which belong to no passage."""
         first, rest = self._accounted, REST_S * self._rate_hz
@@ -249,6 +262,8 @@ class CycleTracker:
                 ).disturbed.any()
             ):
                 found[0] = Outcome(broken.start, way_back.stop)  # the cycle's end was hidden
+            elif way_back and (completed := self._came_back(broken._replace(stop=way_back.stop))):
+                found[0] = completed
             elif way_back and way_back.stop - broken.stop <= longest:
                 found[0] = broken._replace(stop=way_back.stop)
             elif way_back and broken.motion and not broken.motion.template.endless:
