@@ -13,7 +13,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 interpreter = Interpreter(sys.argv[1], num_threads=1)
 interpreter.allocate_tensors()
-[source], [target] = interpreter.get_input_details(), interpreter.get_output_details()
+[source], [target, _embedding] = interpreter.get_input_details(), interpreter.get_output_details()
 _, receivers, packets, subcarriers = source["shape"]
 
 capture = csiread.Nexmon(sys.argv[2], chip="43455c0", bw=80, if_report=False)
