@@ -9,6 +9,7 @@ import pytest
 import csi_edge
 from csi_edge import InputError
 from csi_edge.features.amplitude import amplitude_features
+from csi_edge.features.samples import as_samples
 from tests.engine import reference
 from tests.engine.random_stages import EMULATED_ISA, ISAS, random_csi
 
@@ -71,6 +72,13 @@ def test_transposed_samples_give_the_same_bits_at_every_tile_edge(rng):
                 wanted = amplitude_features(form, *settings)
                 found = amplitude_features(transposed(form), *settings)
                 np.testing.assert_array_equal(found, wanted)
+
+
+def test_transposed_pairs_are_copied_whole(rng):
+    pairs = rng.integers(-(2**15), 2**15, (2, 5, 3, 2), np.int16)
+    copied = as_samples(transposed(pairs))
+    assert copied.flags.c_contiguous
+    np.testing.assert_array_equal(copied, pairs, strict=True)
 
 
 def test_every_half_precision_value_is_read_or_refused():

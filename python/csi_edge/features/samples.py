@@ -42,7 +42,11 @@ def as_samples(values: ArrayLike) -> NDArray[Any]:
     """Copies only what the core cannot read as it is."""
     samples = checked_samples(values)
     if is_pairs(samples):
-        return samples if samples.strides[-2:] == (4, 2) else np.ascontiguousarray(samples)
+        if samples.strides[-2:] == (4, 2):
+            return samples
+        if samples.strides[-1] == 2:  # NumPy moves whole pairs several times as fast as halves
+            return np.ascontiguousarray(samples.view(np.int32)).view(np.int16)
+        return np.ascontiguousarray(samples)
     if samples.dtype in _IN_PLACE and samples.strides[-1] == samples.itemsize:
         return samples
     return samples.astype(np.complex64 if samples.dtype.kind == "c" else np.float32, order="C")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.noise import QUIET, noise_levels
-from csi_edge.features.samples import sample_shape
+from csi_edge.features.samples import as_samples, sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import TAUGHT, ModelFile, read_model
 from csi_edge.runtime.native import NativeBackend
@@ -114,6 +114,7 @@ class Model:
         confidence = self.description.confidence
         if confidence.novelty is None:
             return confidence.probabilities(self.backend.logits(batch))
+        batch = as_samples(batch)  # any copy is made once, for the network and the noise
         logits, embeddings = self.backend.logits_and_embeddings(batch)
         noise = noise_levels(batch, self._columns, QUIET)
         trust = confidence.novelty.trust(logits, embeddings, noise)
