@@ -46,6 +46,8 @@ def test_a_replay_a_file_and_the_timeline_agree(cli, model_path, capture):
 
     from_file = cli("live", model_path, "--file", capture, *QUICK).out
     assert lines(from_file, "event") == events
+    only = cli("live", model_path, "--file", capture, "--events-only", *QUICK).out
+    assert lines(only, "event") == events and not lines(only, "prediction")
     assert (status["signal"], lines(from_file, "status")[-1]["signal"]) == (False, True)
     assert lines(from_file, "prediction") == live.messages("prediction")
 

@@ -85,8 +85,10 @@ def run(args: argparse.Namespace) -> int:
         model = load(args.model, args.threads) if args.model else None
     options = model_data_options(args, model) if model else data_options(args)
     keep_s = KEEP_S if args.history or args.web else 0.0
-    recognizer = Recognizer(model, live_settings(args), options, keep_s=keep_s)
     alarm = None if args.alarm is None else NoCycleAlarm(args.alarm)
+    # Predictions are most of the work, and all outputs but stdout follow them.
+    predicts = any((not args.events_only, args.history, args.web, broker(args), alarm))
+    recognizer = Recognizer(model, live_settings(args), options, predicts, keep_s)
     if args.service:
         return _handle_service(args)
     with open_source(args, None, options.reading, recognizer.untimed_rate) as source:
