@@ -107,10 +107,10 @@ class MotionNet(Network):
 
     def forward(self, x: Tensor) -> Tensor:
         frames = self.ensemble.frames(bands := self.bands(x))
-        logits: Tensor
-        logits, embeddings = self.ensemble(frames)
-        if self.site is not None:
-            logits = self.site(logits, embeddings, self.site.describe(x, bands, frames))
+        answers: tuple[Tensor, Tensor] = self.ensemble(frames)
+        if self.site is None:
+            return answers[0]
+        logits: Tensor = self.site(*answers, self.site.describe(x, bands, frames))
         return logits
 
     def heads(self) -> list[nn.Module]:
