@@ -85,3 +85,16 @@ def test_the_embeddings_vote_at_any_site():
         training_windows(network, at_a_new_site(), TARGETS, torch.arange(30))
     )
     assert torch.equal(network(at_a_new_site()).argmax(1), TARGETS)
+
+
+def test_repeats_of_a_few_windows_from_a_new_site_do_not_widen_the_reach():
+    """It stays under the distance from one class to the next at the old site."""
+    rows, old = torch.arange(60) % CLASSES, windows_at(0, 0)
+    features = torch.cat([old, windows_at(1, 0)[rows]])
+    targets, takes = torch.cat([TARGETS, rows]), torch.cat([torch.arange(30), 30 + rows])
+    network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).eval()
+    windows = training_windows(network, features, targets, takes)
+    network.fit_without_gradients(windows)
+    static = network.site.static[0]
+    points = (windows.summaries[:2, 0, : len(static.origin)] - static.origin) @ static.whitening.T
+    assert network.site.reach[0] < torch.dist(*points)

@@ -146,9 +146,11 @@ class SiteVote(nn.Module):
     def fit(self, embeddings: Tensor, described: Tensor, targets: Tensor, takes: Tensor) -> None:
         """From what `describe` gives for all training windows, on the CPU."""
         static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
-        # Adapting repeats windows, and a second copy would waste a place.
-        distinct = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
-        chosen = torch.from_numpy(np.random.default_rng(0).permutation(distinct)[: self.exemplars])
+        # Adapting repeats its few new windows. A second copy would waste a place, and would pass
+        # their distance from the old site for the usual one.
+        firsts = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
+        distinct = torch.from_numpy(np.random.default_rng(0).permutation(firsts))
+        chosen = distinct[: self.exemplars]
         for tower, of_embedding in enumerate(self.embedding):
             assert isinstance(of_embedding, KernelRidge)
             of_embedding.fit(embeddings[:, tower], targets, chosen, _OF_EMBEDDINGS)
@@ -159,7 +161,7 @@ class SiteVote(nn.Module):
             assert isinstance(of_motion, KernelRidge)
             distances = of_static.fit(static[:, receiver], targets, chosen)
             of_motion.fit(motion[:, receiver], targets, chosen)
-            usual = _distance_between_takes(distances, targets, takes, chosen)
+            usual = _distance_between_takes(distances, targets, takes, chosen, distinct)
             self.reach[receiver] = REACH * usual
 
 
@@ -195,9 +197,9 @@ def _whitening(x: Tensor, targets: Tensor) -> Tensor:
 
 
 def _distance_between_takes(
-    distances: Tensor, targets: Tensor, takes: Tensor, chosen: Tensor
+    distances: Tensor, targets: Tensor, takes: Tensor, chosen: Tensor, rows: Tensor
 ) -> float:
-    """How far a window usually lies from the nearest exemplar of its class in another take.
+    """How far one of `rows` usually lies from the nearest exemplar of its class in another take.
 
     Where classes were recorded in one sitting each, that is little, and any later drift silences
     the votes. A class of one take counts the median distance within it.
@@ -205,4 +207,4 @@ def _distance_between_takes(
     alike = (targets[:, None] == targets[chosen]) & (targets[:, None] != NO_CLASS)
     nearest = distances.where(alike & (takes[:, None] != takes[chosen]), torch.inf).amin(1)
     within = distances.where(alike, torch.nan).nanmedian(1).values
-    return float(nearest.where(nearest.isfinite(), within).nanmedian().nan_to_num())
+    return float(nearest.where(nearest.isfinite(), within)[rows].nanmedian().nan_to_num())
