@@ -174,7 +174,7 @@ class Samples:
 def average(samples: Sequence[Samples], endless: bool) -> Template:
     weights = np.sum([each.weights for each in samples], axis=0).clip(1e-3)
     points = np.sum([each.directions for each in samples], axis=0) / weights[..., None]
-    heard = max(np.count_nonzero(points.any(axis=(0, 2))), 1)
+    heard = max(int(points.any(axis=(0, 2)).sum()), 1)
     points /= max(float(np.sum(points**2) / (len(points) * heard)) ** 0.5, 1e-6)
     return Template(points, np.sum([each.levels for each in samples], axis=0) / weights, endless)
 
