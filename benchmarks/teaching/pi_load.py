@@ -31,7 +31,7 @@ def main() -> int:
     from benchmarks.pi_cycles.emulation import PI_4, count_blocks, pi_with_our_wheel
 
     with tempfile.TemporaryDirectory() as folder:
-        capture = write_shift(Path(folder, "shift"), Shift(SETUP, 1500, 100))
+        capture = write_shift(Path(folder, "shift"), Shift(SETUP, 600, 100, in_order=True))
         model = csi_edge.teach(capture, Path(folder, "cell.csi"))
         [counted] = count_blocks(pi_with_our_wheel(), PI_4, __spec__.name, model.path)
     share = estimate(counted, PI_4.model)[0] / PI_4.clock_hz / (BLOCK_FRAMES / SETUP.rate_hz)
