@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.datasets.spans import length_in_packets, median_rate
+from csi_edge.datasets.spans import length_in_packets
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.mask import live_columns, standard_data_columns
-from csi_edge.streams.recording import Recording
+from csi_edge.streams.recording import Recording, median_rate
 from csi_edge.streams.store import StoredStream
 
 Paper = Literal["mspoolnet", "vit_dwt"]

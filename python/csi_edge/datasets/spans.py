@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from csi_edge.datasets.entries import Entry
@@ -18,6 +18,7 @@ from csi_edge.streams.recording import (
     Recording,
     Span,
     Timeline,
+    median_rate,
 )
 
 
@@ -49,15 +50,6 @@ def place_entries(
         raise InputError(lost[0] + others)
     left_out += lost
     return placed
-
-
-def median_rate(recordings: Iterable[Recording]) -> float | None:
-    """Rounded, so that 30 Hz with jitter is 30 Hz."""
-    rates = [recording.rate_hz for recording in recordings if recording.rate_hz]
-    if not rates:
-        return None
-    rate_hz = statistics.median(rates)
-    return float(round(rate_hz) if rate_hz >= 10 else f"{rate_hz:.2g}")
 
 
 def length_in_packets(recording: Recording, span: Span, rate_hz: float | None) -> int:

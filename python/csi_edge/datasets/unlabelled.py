@@ -6,11 +6,10 @@ from pathlib import Path
 
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import File, asked_receivers, assemble, of_receiver, read_streams
-from csi_edge.datasets.spans import median_rate
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats import sniff
-from csi_edge.streams.recording import Timeline
+from csi_edge.streams.recording import Timeline, median_rate
 from csi_edge.streams.selection import choose_streams
 from csi_edge.streams.store import Store, StoredStream
 

@@ -1,7 +1,7 @@
 """A recording's receivers on one clock, and the windows that are cut from it."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -282,3 +282,12 @@ def centred(ticks: Span, packets: int) -> int:
 
 def _row_at(stream: StoredStream, time: int) -> int:
     return int(np.searchsorted(stream.time_ns, time))
+
+
+def median_rate(recordings: Iterable[Recording]) -> float | None:
+    """Rounded, so that 30 Hz with jitter is 30 Hz."""
+    rates = [recording.rate_hz for recording in recordings if recording.rate_hz]
+    if not rates:
+        return None
+    rate_hz = float(np.median(rates))
+    return float(round(rate_hz) if rate_hz >= 10 else f"{rate_hz:.2g}")
