@@ -199,16 +199,21 @@ def _add_site_vote(make, shape, channels_each):
     profile = {"first": subcarriers % width, "width": width, "count": bands, "least_swing": 1e-3}
     profile |= {"receivers": receivers, "stride": int(make.rng.integers(1, 4))}
     make.stages[0].numbers.update({f"profile.{name}": value for name, value in profile.items()})
-    make.stage("site_vote", static_weight=4, motion_weight=6)
+    octaves = int(make.rng.integers(shape[1].bit_length()))
+    weights = {"embedding_weight": 3, "static_weight": 4, "motion_weight": 6, "votes_of_site": 1.5}
+    embedding = sum(make.stages[-1].arrays[f"{tower}.head.weight"].shape[1] for tower in range(2))
+    make.stage("site_vote", towers=2, octaves=octaves, noise_floor=1e-6, **weights)
     make.array("reach", receivers, mean=0.7, scale=0.2)
     channels = make.rng.permutation(receivers * channels_each).reshape(receivers, -1)
     make.stages[-1].arrays["channels"] = channels.astype(np.float32)
-    for receiver in range(receivers):
-        for kind, inputs in (("static", bands), ("motion", bands + 2 * channels_each)):
-            make.array(f"{kind}.{receiver}.origin", inputs)
-            make.array(f"{kind}.{receiver}.whitening", inputs, inputs, scale=0.5 / inputs)
-            make.array(f"{kind}.{receiver}.exemplars", exemplars, inputs, scale=inputs**-0.5)
-            make.array(f"{kind}.{receiver}.weights", 4, exemplars, scale=0.3)
+    motion = bands + 2 * channels_each + octaves * make.stages[0].numbers["count"]
+    kinds = ("static", receivers, bands), ("motion", receivers, motion)
+    for kind, count, inputs in (*kinds, ("embedding", 2, embedding // 2)):
+        for name in (f"{kind}.{number}" for number in range(count)):
+            make.array(f"{name}.origin", inputs)
+            make.array(f"{name}.whitening", inputs, inputs, scale=0.5 / inputs)
+            make.array(f"{name}.exemplars", exemplars, inputs, scale=inputs**-0.5)
+            make.array(f"{name}.weights", 4, exemplars, scale=0.3)
 
 
 def random_csi(rng, shape):

@@ -224,7 +224,13 @@ def towers(stage, frames):
     return np.mean(votes, 0)[None, :, None]
 
 
-def site_vote(stage, logits, frames, first_stage, csi):
+def band_spectra(stage, courses):
+    for _ in range(stage.numbers["octaves"]):
+        yield np.log((np.diff(courses) ** 2).mean(1) + stage.numbers["noise_floor"])
+        courses = (courses[:, :-1:2] + courses[:, 1::2]) / 2
+
+
+def site_vote(stage, logits, embedding, bands, frames, first_stage, csi):
     n, arrays = first_stage.numbers, stage.arrays
     logs = amplitude_features(csi, "log", remove_gain=True)[:, :: n["profile.stride"]]
     static, swings = (band_means(first_stage, x, "profile.") for x in (logs.mean(1), logs.std(1)))
@@ -235,12 +241,16 @@ def site_vote(stage, logits, frames, first_stage, csi):
         return arrays[f"{name}.weights"] @ (1 + distances / 4) ** -4, distances.min()
 
     total, says = logits.ravel().copy(), 1
+    of_towers = np.split(embedding, stage.numbers["towers"])
+    votes = [vote(f"embedding.{tower}", x)[0] for tower, x in enumerate(of_towers)]
+    total += stage.numbers["embedding_weight"] * np.mean(votes, 0)
     for receiver, channels in enumerate(arrays["channels"].astype(int)):
         own, swing = frames[channels, 0], np.log(swings[receiver] + n["profile.least_swing"])
         of_static, nearest = vote(f"static.{receiver}", static[receiver])
-        of_motion, _ = vote(f"motion.{receiver}", np.hstack([swing, own.mean(1), own.std(1)]))
-        familiar = min(arrays["reach"][receiver] / nearest, 1)
-        total += familiar**4 * stage.numbers["static_weight"] * of_static / len(csi)
-        total += familiar * stage.numbers["motion_weight"] * of_motion / len(csi)
-        says += (familiar**4 + familiar) / len(csi)
+        motion = swing, own.mean(1), own.std(1), *band_spectra(stage, bands[receiver])
+        of_motion, _ = vote(f"motion.{receiver}", np.hstack(motion))
+        say = min(arrays["reach"][receiver] / nearest, 1) ** 4 / len(csi)
+        total += say * stage.numbers["static_weight"] * of_static
+        total += say * stage.numbers["motion_weight"] * of_motion
+        says += say * stage.numbers["votes_of_site"]
     return (total / says)[None, :, None]

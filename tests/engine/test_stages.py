@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
-from csi_edge._engine import WEIGHT_SUM_BOUND
+from csi_edge._engine import WEIGHT_SUM_BOUND, Engine
 from tests.engine import reference
 from tests.engine.random_stages import (
     ISAS,
@@ -67,8 +67,11 @@ def test_motion_stages_match_the_reference(seed, int8):
     for isa in ISAS:
         found = outputs(stages, window, isa, threads=1 + seed % 2)
         given = [window, *(output.astype(np.float64) for output in found)]
+        [embedding] = Engine(stages, 1, isa).logits_and_embeddings(window[None])[1]
         for stage, source, actual in zip(stages, given, found, strict=False):
-            earlier = (given[2], stages[0], window) if stage.type == "site_vote" else ()
+            earlier = (
+                (embedding, *given[1:3], stages[0], window) if stage.type == "site_vote" else ()
+            )
             wanted = getattr(reference, stage.type)(stage, source, *earlier)
             tolerance = 0.02 if int8 and stage.type == "towers" else 5e-4
             np.testing.assert_allclose(actual, wanted, atol=tolerance, err_msg=f"{isa} {shape}")
