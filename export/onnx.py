@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from csi_edge.bench.layers import unique_names
+from csi_edge.bench.parity import relative_error
 from csi_edge.errors import needs_extra
-from csi_edge.export.schemes import Features, Forward, Layer, choose
+from csi_edge.export.schemes import SMALLEST_LAYER, Features, Forward, Layer, choose
 from csi_edge.runtime.container import SEAL_KEY, blank_seal, close_seal
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.onnx import INPUT_NAME, PROBES_KEY, open_session
@@ -28,6 +29,8 @@ with needs_extra("export-onnx"):
 
 OPSET = 20  # the first with GELU; ONNX Runtime reads it from 1.17
 _OUTPUT_NAMES = ["logits", "embedding"]
+_WITH_WEIGHTS = ("Conv", "MatMul", "Gemm", "LSTM")
+_FLOAT16_ERROR = 1e-3  # more than its rounding, so values are out of its range
 _FOLDING_LIMIT = 1 << 28  # elements
 # x86 without VNNI adds pairs of products in 16 bits, which 8-bit weights overflow.
 _WEIGHT_OPTIONS = {"per_channel": True, "reduce_range": True}
@@ -76,9 +79,7 @@ class OnnxGraph:
 def _name_layers(graph: Any) -> list[Layer]:
     """Name each operator that has weights, and its output, after its PyTorch module."""
     nodes = [
-        node
-        for node in graph
-        if node.op_type in ("Conv", "MatMul", "Gemm", "LSTM") and node.inputs[1].is_initializer()
+        node for node in graph if node.op_type in _WITH_WEIGHTS and node.inputs[1].is_initializer()
     ]
     for node, name in zip(nodes, unique_names([_module_of(node) for node in nodes]), strict=True):
         node.name = name
@@ -121,6 +122,7 @@ def _quantize(
     faster and closer to float in ONNX Runtime, since their results stay in float."""
     model = onnx.load_from_string(original)
     _store_in_int8(model.graph, {layer.name for layer in stored})
+    _store_tables_in_float16(model.graph)
     matrices = [layer.name for layer in computed if not layer.channels]
     convolutions = [layer.name for layer in computed if layer.channels]
     with tempfile.TemporaryDirectory() as folder:
@@ -174,3 +176,18 @@ def _store_in_int8(graph: onnx.GraphProto, names: set[str]) -> None:
         graph.node.insert(
             0, make("Cast", [f"{name}:int8"], [f"{name}:float"], to=onnx.TensorProto.FLOAT)
         )
+
+
+def _store_tables_in_float16(graph: onnx.GraphProto) -> None:
+    """Large constants that are no layer's weights, such as the site vote's exemplars."""
+    weights = {name for node in graph.node if node.op_type in _WITH_WEIGHTS for name in node.input}
+    for tensor in graph.initializer:
+        if tensor.data_type != onnx.TensorProto.FLOAT or (name := tensor.name) in weights:
+            continue
+        table = onnx.numpy_helper.to_array(tensor)
+        halves = table.astype(np.float16)
+        if table.size >= SMALLEST_LAYER and relative_error(halves, table) <= _FLOAT16_ERROR:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(halves, f"{name}:float16"))
+            graph.node.insert(
+                0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            )
