@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -27,7 +28,9 @@ QUICK = "--predictions", 2
 @contextmanager
 def running(*arguments, **streams):
     command = [sys.executable, "-m", "csi_edge", "live", *map(str, arguments)]
-    with subprocess.Popen(command, **streams) as process:
+    # If the tests run under nohup, the command would rightly go on ignoring SIGHUP.
+    hears_hangup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=hears_hangup, **streams) as process:
         try:
             yield process
         finally:
