@@ -48,6 +48,7 @@ inline std::vector<py::ssize_t> shape_of(const py::array& array) {
   return {array.shape(), array.shape() + array.ndim()};
 }
 
+void bind_answers(py::module_& module);
 void bind_cycles(py::module_& module);
 void bind_engine(py::module_& module);
 void bind_functions(py::module_& module);

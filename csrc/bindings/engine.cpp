@@ -119,5 +119,6 @@ PYBIND11_MODULE(_engine, module) {
   pybind11::register_local_exception_translator(csi::bindings::raise_input_error);
   csi::bindings::bind_engine(module);
   csi::bindings::bind_functions(module);
+  csi::bindings::bind_answers(module);
   csi::bindings::bind_cycles(module);
 }

@@ -2,8 +2,8 @@ option(CSI_EMULATE_AVX512 "Build the AVX-512 path on SIMDe, to test it on any x8
 
 set(core ${CMAKE_CURRENT_SOURCE_DIR}/..)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp stages/*.cpp ${core}/dispatch/*.cpp ${core}/features/*.cpp
-     ${core}/cycles/*.cpp)
-set(bindings ${core}/bindings/engine.cpp ${core}/bindings/functions.cpp ${core}/bindings/cycles.cpp)
+     ${core}/answers/*.cpp ${core}/cycles/*.cpp)
+file(GLOB bindings CONFIGURE_DEPENDS ${core}/bindings/*.cpp)
 csi_add_module(_engine ${sources} ${bindings})
 # Parsing pybind11 and the standard library is most of the build, so each is parsed once.
 set_target_properties(_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

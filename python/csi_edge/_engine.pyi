@@ -11,6 +11,7 @@ PANEL: int
 PHASE_STEP_LAG: int
 TRANSPOSED_ROWS: int
 WIDEST_VECTOR: int
+SURPRISE: float
 
 class Engine:
     def __init__(
@@ -57,6 +58,46 @@ class Follower:
     @property
     def has_unsettled(self) -> bool: ...
 
+class Segment:
+    @property
+    def state(self) -> int: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def stop(self) -> int: ...
+    @property
+    def confidence(self) -> float: ...
+
+class SegmentSearch:
+    def __init__(
+        self,
+        changes: NDArray[np.float64],
+        usual: Sequence[float],
+        deviations: Sequence[float],
+        window: int,
+        evidence: float,
+        delay: float,
+        /,
+    ) -> None: ...
+    def push(
+        self, stop: int, state: int, confidence: float, probabilities: ArrayLike | None, /
+    ) -> list[Segment]: ...
+    def finish(self, end: int, /) -> list[Segment]: ...
+    @property
+    def likely(self) -> int: ...
+
+def novelty(
+    check: tuple[Any, ...], logits: ArrayLike, embeddings: ArrayLike, /
+) -> NDArray[np.float32]: ...
+def probabilities(logits: ArrayLike, temperature: float, /) -> NDArray[np.float32]: ...
+def checked_probabilities(
+    logits: ArrayLike,
+    temperature: float,
+    check: tuple[Any, ...],
+    embeddings: ArrayLike,
+    noise_levels: ArrayLike,
+    /,
+) -> NDArray[np.float32]: ...
 def align(
     frames: ArrayLike,
     still: ArrayLike,

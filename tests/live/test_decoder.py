@@ -33,26 +33,18 @@ def answer(likely):
     )
 
 
-def decode(*runs, sequence=CYCLE, ahead=0):
+def decode(*runs, sequence=CYCLE):
     """Each segment, with the tick at which it came. A run's length is in windows."""
     decoder, found, tick = SequenceDecoder(LABELS, sequence, WINDOW), [], 0
     for likely, windows in runs:
         for _ in range(round(windows * WINDOW / STEP)):
             tick += STEP
             found += [(each, tick) for each in decoder.push(tick, answer(likely))]
-            for _ in range(ahead):
-                decoder.prepare()
     return found + [(each, tick) for each in decoder.finish(tick + 1)]
 
 
 def labels(*runs, **options):
     return [segment.label for segment, _ in decode(*runs, **options)]
-
-
-def test_working_ahead_changes_nothing():
-    runs = ("a", 2), ("bc", 0.5), ("b", 6), (REST, 1), ("d", 2), ("a", 0.3)
-    assert len(decode(*runs)) > 3
-    assert decode(*runs) == decode(*runs, ahead=1) == decode(*runs, ahead=2)
 
 
 def test_a_clear_boundary_is_reported_a_window_later():

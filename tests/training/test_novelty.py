@@ -22,7 +22,7 @@ def observed(count, seed, spread=0.2, stranger=False):
 
 
 def withheld(confidence, windows):
-    probabilities = confidence.probabilities(windows.logits, confidence.novelty.trust(*windows[:3]))
+    probabilities = confidence.checked_probabilities(*windows[:3])
     assert np.array_equal(probabilities.argmax(1), windows.logits.argmax(1))
     return np.mean(probabilities.max(1) < confidence.threshold)
 

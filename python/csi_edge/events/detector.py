@@ -44,9 +44,6 @@ class Detector(ABC):
     def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         """The signal has ended: report what was under way."""
 
-    def prepare(self) -> None:  # noqa: B027
-        """May be called once the messages are out, for work that would delay the next ones."""
-
     def ask(self, ticks: TickBuffer, window: Rows, first: int) -> Answer:
         """Every live window reaches the model here."""
         # A model that stands a dead receiver has seen it constant throughout a window.

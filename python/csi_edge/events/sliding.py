@@ -48,10 +48,6 @@ class SlidingLabels(Detector):
             found.append(self._prediction(ticks, answer, state, likely if is_motion else None))
         return found
 
-    def prepare(self) -> None:
-        if isinstance(self._decoder, SequenceDecoder):
-            self._decoder.prepare()
-
     def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         self._ticks, end = ticks, ticks.end
         if self._decoded_at is not None:

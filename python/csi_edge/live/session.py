@@ -43,8 +43,6 @@ class Session:
                     self.send(found)
                     if not self.source.is_live:
                         self._wait_for_outputs(_REPLAY_BACKLOG)
-                    elif detector := self.recognizer.detector:
-                        detector.prepare()
             self.source.expect(self.recognizer.awaited_ns)
             if (now := time.monotonic()) >= poll_at:
                 poll_at = now + _POLL_S

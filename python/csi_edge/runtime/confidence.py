@@ -9,11 +9,10 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge import _engine
 from csi_edge.errors import InputError
 
 UNKNOWN = "unknown"
-_FADE = 0.05  # the stretch of novelty round the limit over which trust goes from whole to none
-_LEAST_TRUST = 1e-3  # keeps the order of the classes
 
 Floats = NDArray[np.float32]
 
@@ -38,7 +37,7 @@ class NoveltyCheck:
     def __post_init__(self) -> None:
         if min(self.distance_unit, self.margin_unit) <= 0 or min(self.counts, default=-1) < 0:
             raise InputError("the novelty check's units and counts are out of range")
-        self._by_class  # noqa: B018  (a damaged description is refused as it is loaded)
+        self.for_core  # noqa: B018  (a damaged description is refused as it is loaded)
 
     @staticmethod
     def pack(directions: Floats) -> str:
@@ -46,45 +45,21 @@ class NoveltyCheck:
         return b64encode(np.rint(directions / largest * 127).astype(np.int8).tobytes()).decode()
 
     def novelty(self, logits: Floats, embeddings: Floats) -> Floats:
-        if embeddings.shape[1] != len(self.centre):
-            raise InputError("the network's embedding does not fit its description")
-        found = np.empty(len(logits), np.float32)
-        for row, (scores, offset) in enumerate(
-            zip(logits.tolist(), embeddings - self._centre, strict=True)
-        ):
-            *_, second, best = sorted([-math.inf, *scores])
-            products = self._by_class[scores.index(best)] @ offset
-            cosine = max(products.tolist(), default=0) / (math.sqrt(offset @ offset) + 1e-20)
-            distance = math.sqrt(max(2 - 2 * cosine, 0))
-            found[row] = distance / self.distance_unit - min((best - second) / self.margin_unit, 1)
-        return found
-
-    def trust(self, logits: Floats, embeddings: Floats, noise_levels: Floats) -> Floats:
-        """From 1 for a window like those of training, down to nearly 0."""
-        limit = math.inf if self.limit is None else self.limit
-        pairs = zip(self.novelty(logits, embeddings).tolist(), noise_levels.tolist(), strict=True)
-        return np.array(
-            [
-                _LEAST_TRUST
-                if any(map(float.__gt__, levels, self.noise_limits))
-                else min(max((limit - novelty) / _FADE + 0.5, _LEAST_TRUST), 1)
-                for novelty, levels in pairs
-            ],
-            np.float32,
-        )
+        return _engine.novelty(self.for_core, logits, embeddings)
 
     @cached_property
-    def _centre(self) -> Floats:
-        return np.array(self.centre, np.float32)
-
-    @cached_property
-    def _by_class(self) -> list[Floats]:
+    def for_core(self) -> tuple[object, ...]:
+        """As `csrc/answers/confidence.h` lays it out."""
         try:
             packed = np.frombuffer(b64decode(self.examples, validate=True), np.int8)
             rows = packed.reshape(sum(self.counts), len(self.centre)).astype(np.float32)
+            edges = np.array([0, *accumulate(self.counts)], np.int32)
         except (ValueError, OverflowError) as error:
             raise InputError("the novelty check's examples do not fit their counts") from error
-        return np.split(unit_rows(rows), list(accumulate(self.counts[:-1])))
+        centre, noise_limits = np.array(self.centre, np.float32), np.array(self.noise_limits, float)
+        units = self.distance_unit, self.margin_unit
+        limit = math.inf if self.limit is None else self.limit
+        return centre, unit_rows(rows), edges, noise_limits, *units, limit
 
 
 @dataclass(frozen=True)
@@ -102,13 +77,19 @@ class Confidence:
                 f"not {self.temperature} and {self.threshold}"
             )
 
-    def probabilities(self, logits: Floats, trust: Floats | None = None) -> Floats:
-        """Over the last axis. What a window lacks in `trust` is spread evenly over the classes."""
-        odds: Floats = np.exp((logits - logits.max(-1, keepdims=True)) / self.temperature)
-        odds /= odds.sum(-1, keepdims=True)
-        if trust is not None and trust.min(initial=1) < 1:
-            odds += (1 / odds.shape[-1] - odds) * (1 - trust[:, None])
-        return odds
+    def probabilities(self, logits: Floats) -> Floats:
+        """Over the last axis, without the novelty check."""
+        return _engine.probabilities(logits, self.temperature)
+
+    def checked_probabilities(
+        self, logits: Floats, embeddings: Floats, noise_levels: Floats
+    ) -> Floats:
+        """A row for each window. They are nearly even for one that fails the novelty check."""
+        if (check := self.novelty) is None:
+            return self.probabilities(logits)
+        return _engine.checked_probabilities(
+            logits, self.temperature, check.for_core, embeddings, noise_levels
+        )
 
 
 def unit_rows(rows: Floats) -> Floats:

@@ -117,8 +117,7 @@ class Model:
         batch = as_samples(batch)  # any copy is made once, for the network and the noise
         logits, embeddings = self.backend.logits_and_embeddings(batch)
         noise = noise_levels(batch, self._columns, QUIET)
-        trust = confidence.novelty.trust(logits, embeddings, noise)
-        return confidence.probabilities(logits, trust)
+        return confidence.checked_probabilities(logits, embeddings, noise)
 
     def _each(
         self, of_batch: Callable[[NDArray[Any]], NDArray[np.float32]], windows: ArrayLike

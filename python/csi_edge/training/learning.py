@@ -59,11 +59,9 @@ class FittedModel:
         with blaming(dataset.path):
             raw = batches.raw_batches(dataset, split.test, self.spec)
             seen = batches.observe(self.network, self.spec, raw, QUIET)
-        trust, labels = None, self.spec.labels
-        if novelty := self.confidence.novelty:
-            trust = novelty.trust(seen.logits, seen.embeddings, seen.noise_levels)
-        answers = seen.logits.argmax(1)
-        confidences = self.confidence.probabilities(seen.logits, trust).max(1)
+        labels, answers = self.spec.labels, seen.logits.argmax(1)
+        checked = self.confidence.checked_probabilities
+        confidences = checked(seen.logits, seen.embeddings, seen.noise_levels).max(1)
         windows = scored_windows(dataset, split, seed, labels, seen.targets, answers, confidences)
         return score(seen.targets, answers, labels), windows
 
