@@ -27,9 +27,15 @@ def seconds(packet):
     return packet.time_ns / 1e9
 
 
+def patched(packets, at, content):
+    return [
+        p._replace(payload=p.payload[:at] + content + p.payload[at + len(content) :])
+        for p in packets
+    ]
+
+
 def retuned(packets, first, stop):
-    moved = (p._replace(payload=p.payload[:14] + b"\x2e\xd8" + p.payload[16:]) for p in packets)
-    return [*packets[:first], *list(moved)[first:stop], *packets[stop:]]
+    return [*packets[:first], *patched(packets[first:stop], 14, b"\x2e\xd8"), *packets[stop:]]
 
 
 def write(path, packets):

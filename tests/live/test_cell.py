@@ -13,7 +13,7 @@ from csi_edge.datasets.simulator import Shift, write_shift
 from csi_edge.firmware_tools.envelope import Sealer
 from tests.history.cells import query
 from tests.live.browser import chromium
-from tests.live.shifts import LEFT, RIGHT, SETUP, packets_of, retuned, seconds, write
+from tests.live.shifts import LEFT, RIGHT, SETUP, packets_of, patched, retuned, seconds, write
 
 NAMES = ["Rectangle", "pick the <b>part</b> from the left conveyor", "W" * 60]
 FAULTY = Shift(SETUP, 150, seed=3, faults=0.4, fault_kinds=("stalled",))
@@ -101,6 +101,17 @@ def test_on_another_channel_nothing_is_judged_until_it_is_taught(cli, taught, tm
     more = "--from", taught, "--moved", "-o", tmp_path / "more.csi"
     assert cli("teach", other, *more).status == 0
     assert csi_edge.load(tmp_path / "more.csi").spec.radio_channels == ("44/40",)
+
+
+@pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
+def test_a_file_with_a_frozen_receiver_gets_its_motion(taught, tmp_path):
+    shift, model = Shift(SETUP, 60, seed=8), csi_edge.load(taught)
+    for _, start, end in shift.timed_events():
+        take = [p for p in packets_of(shift) if start - 2 < seconds(p) < end + 2]
+        frozen = patched([p for p in take if p.receiver == RIGHT], 18, b"\1\2\3\4" * 128)
+        one = sorted([*(p for p in take if p.receiver == LEFT), *frozen], key=seconds)
+        expected = model.predict_file(write(tmp_path / "1.pcap", take)).label
+        assert model.predict_file(write(tmp_path / "2.pcap", one)).label == expected != "unknown"
 
 
 def test_the_page_after_a_restart_with_a_receiver_dead(cli, taught, faulty, program, tmp_path):

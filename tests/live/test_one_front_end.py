@@ -20,6 +20,7 @@ from tests.live.shifts import (
     TRUE,
     labels,
     of_type,
+    patched,
     retuned,
     sealed,
     seconds,
@@ -265,3 +266,22 @@ def test_shifted_columns_get_no_answer_by_any_way(model, capture, tmp_path, shif
     ((_, timeline),) = read_recordings([tmp_path / "1.npy"], model.spec)
     with pytest.raises(csi_edge.InputError, match=cause):
         timeline.windows(model.spec)
+
+
+@pytest.mark.parametrize("sample", [b"\1\2\3\4", b"\0\0\0\0"])
+def test_a_file_is_labelled_without_a_frozen_receiver(model, packets, tmp_path, sample):
+    take = [packets[n] for n in during(packets, TRUE[0].start - 3, TRUE[0].start + 12)]
+    frozen = patched(take, 18, sample * 128)
+    one = [p if p.receiver == LEFT else still for p, still in zip(take, frozen, strict=True)]
+    with pytest.warns(csi_edge.CsiWarning, match=f"{RIGHT}: has no signal"):
+        assert model.predict_file(write(tmp_path / "1.pcap", one)).label == LABELS[0]
+    with pytest.raises(csi_edge.InputError, match="every packet is the same"):
+        model.predict_file(write(tmp_path / "2.pcap", frozen))
+
+
+def test_a_stray_packet_on_another_channel_costs_a_file_nothing(model, packets, tmp_path):
+    take = [packets[n] for n in during(packets, TRUE[0].start - 3, TRUE[0].start + 12)]
+    clean = model.predict_file(write(tmp_path / "1.pcap", take))
+    for at in 0, 100:
+        assert model.predict_file(write(tmp_path / "2.pcap", retuned(take, at, at + 1))) == clean
+    assert model.predict_file(write(tmp_path / "3.pcap", retuned(take, 0, 90))).label == "unknown"

@@ -33,6 +33,7 @@ from tests.live.shifts import (
     labels,
     of_type,
     packets_of,
+    patched,
     recognise,
     sealed,
     seconds,
@@ -54,13 +55,6 @@ def strict(model_path):
 
 def between(packets, start_s, stop_s):
     return [p for p in packets if start_s <= seconds(p) - START < stop_s]
-
-
-def patched(packets, at, content):
-    return [
-        p._replace(payload=p.payload[:at] + content + p.payload[at + len(content) :])
-        for p in packets
-    ]
 
 
 def merged(*streams):

@@ -236,6 +236,7 @@ def read_bands(
         ticks = first + frame * ticks_per_frame, min(step, count - frame) * ticks_per_frame
         rows, part = (timeline.cut(*ticks), timeline.measured(*ticks)), slice(frame, frame + step)
         bands[:, part], heard[:, part] = band_amplitudes(*rows, features, ticks_per_frame)
+    heard[[each.is_frozen for each in timeline.recording.streams]] = False
     return bands, heard
 
 

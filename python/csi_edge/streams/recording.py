@@ -1,5 +1,6 @@
 """A recording's receivers on one clock, and the windows that are cut from it."""
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,15 @@ from numpy.typing import NDArray
 from csi_edge._streams import Grid
 from csi_edge.errors import CsiWarning, InputError, brief
 from csi_edge.features.spec import InputSpec
-from csi_edge.streams.checks import differences, doubt, misfit, rate_difference, refusal, withheld
+from csi_edge.streams.checks import (
+    FROZEN,
+    differences,
+    doubt,
+    misfit,
+    rate_difference,
+    refusal,
+    withheld,
+)
 from csi_edge.streams.store import StoredStream, of_one_type
 from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, Times, clock_offset, longest_silence
 
@@ -245,11 +254,16 @@ class Timeline:
         """Refuses what would only get a made-up label, and warns of what may."""
         recording = self.recording
         notes = [f"{recording.name}: {text}" for text in recording.differences(spec)]
+        frozen = [each for each in recording.streams if each.is_frozen]
+        can_spare = len(recording.streams) - len(frozen) >= (spec.min_receivers or math.inf)
         for each in recording.streams:
             name = each.file + f": receiver {each.receiver}" * (len(spec.receivers) > 1)
-            if reason := refusal(each, sample := each.sample(), spec):
+            if can_spare and each in frozen:
+                notes.append(f"{name}: {FROZEN}, so the answer is less sure")
+            elif reason := refusal(each, sample := each.sample(), spec):
                 raise InputError(f"{name}: {reason}")
-            notes += [f"{name}: {text}"] if (text := doubt(sample, spec)) else []
+            elif text := doubt(sample, spec):
+                notes.append(f"{name}: {text}")
         if self._grid and not rate_difference(recording.rate_hz, spec):
             start, stop = max(self.runs, key=lambda run: run[1] - run[0])
             rows, near = self._packets(recording.streams[0], start, min(stop - start, 1 << 16))

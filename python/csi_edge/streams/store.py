@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +26,7 @@ _LARGE_TEMPORARY_FILES = "/var/tmp"  # /tmp is often held in memory
 _BLOCK_ROWS = 4096
 _STRETCHES, _STRETCH = 8, 8
 _MIN_SHARE_OF_DISTINCT_TIMES = 0.25
+_STRAY_CHANNEL_SHARE = 0.02  # of the packets on the busiest channel
 
 
 def compact(csi: NDArray[np.complex64], has_phase: bool = True) -> Rows:
@@ -134,7 +136,7 @@ class StoredStream:
     timed: bool
     rssi_dbm: float | None
     sequence: NDArray[np.uint16]  # empty where the format has none
-    channels: tuple[str, ...]
+    channels: tuple[str, ...]  # without those of a few stray packets
     chanspecs: NDArray[np.int32] | None  # of each packet, if there are several channels; or -1
     given_ns: Times | None  # the packets' own times, if its clock was set back
 
@@ -157,7 +159,7 @@ class StoredStream:
     def arrivals(self) -> Arrivals:
         return Arrivals(self.time_ns, self.sequence)
 
-    @property
+    @cached_property
     def is_frozen(self) -> bool:
         return all((block[:] == block[:1]).all() for block in self.blocks)
 
@@ -225,11 +227,12 @@ class _GrowingStream:
         self.times: list[Times] = []
         self.rssi = [np.empty(0, np.float32)]
         self.sequence = [np.empty(0, np.uint16)]
-        self.channels: dict[str | None, None] = {}
+        self.channels: Counter[str | None] = Counter()
         self.chanspecs: list[NDArray[np.int32]] = []
 
     def extend(self, parts: list[Stream], store: Store) -> None:
-        self.channels |= dict.fromkeys(part.channel for part in parts)
+        for part in parts:
+            self.channels[part.channel] += len(part)
         stream, chanspecs = _interleaved(parts)
         self.chanspecs.append(chanspecs)
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
@@ -245,6 +248,7 @@ class _GrowingStream:
     def finish(self) -> StoredStream:
         packets, (time_ns, given_ns) = sum(map(len, self.blocks)), self._steady_times()
         rssi, sequence = np.concatenate(self.rssi), np.concatenate(self.sequence)
+        stray = _STRAY_CHANNEL_SHARE * max(self.channels.values())
         return StoredStream(
             self.file,
             receiver_name(self.info),
@@ -254,7 +258,7 @@ class _GrowingStream:
             timed=time_ns is not None,
             rssi_dbm=middle(rssi) if len(rssi) else None,
             sequence=sequence if len(sequence) == packets else sequence[:0],
-            channels=tuple(filter(None, self.channels)),
+            channels=tuple(name for name, count in self.channels.items() if name and count > stray),
             chanspecs=np.concatenate(self.chanspecs) if len(self.channels) > 1 else None,
             given_ns=given_ns,
         )
