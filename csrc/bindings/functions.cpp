@@ -36,7 +36,8 @@ void amplitude_features(const py::array& windows, std::optional<std::vector<int>
   float* out = room.mutable_data();
   {
     py::gil_scoped_release released;
-    Aligned<char> scratch(extractor.scratch_bytes());
+    Aligned<char> scratch(phase_steps ? extractor.block_scratch_bytes()
+                                      : extractor.scratch_bytes());
     for (ptrdiff_t index = 0; index < batch.count; ++index) {
       for (int at = 0; at < planes; ++at, out += plane) {
         const Packets samples = batch[index].receiver(at % receivers);

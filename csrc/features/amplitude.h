@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/memory.h"
+#include "engine/moments.h"
 
 namespace csi {
 
@@ -19,7 +20,12 @@ class AmplitudeExtractor {
 
   AmplitudeExtractor(const Kernels& kernels, const std::vector<int>& columns, int wire_columns,
                      bool remove_gain, Scaling scaling)
-      : kernels_(kernels), kept_(columns.size()), remove_gain_(remove_gain), scaling_(scaling) {
+      : kernels_(kernels),
+        columns_(columns.begin(), columns.end()),
+        kept_(columns.size()),
+        wire_columns_(wire_columns),
+        remove_gain_(remove_gain),
+        scaling_(scaling) {
     require(kept_ > 0, "no subcarrier is kept");
     for (const int column : columns) {
       require(column >= 0 && column < wire_columns, "a kept subcarrier is not in the window");
@@ -28,13 +34,17 @@ class AmplitudeExtractor {
       }
       ++runs_.back().count;
     }
-    find_partners(columns, wire_columns);
+    find_partners();
     require(scaling != Scaling::kGiven || (runs_.size() == 1 && kept_ == wire_columns),
             "given features cannot be masked");
   }
 
   int kept() const { return kept_; }
   size_t scratch_bytes() const { return size_t(kept_ + 2 * kWidestVector) * kAmplitudeScratch; }
+  // For the calls after run(). It is enough for run() too.
+  size_t block_scratch_bytes() const {
+    return size_t(std::max(kept_, wire_columns_) + 2 * kWidestVector) * kBlockScratch;
+  }
 
   // The output is int16 in steps of `unit`, or float where that is 0.
   // False when a kept sample is not a valid number.
@@ -76,17 +86,24 @@ class AmplitudeExtractor {
     return accepts(packets) && (!bands.steps || is_complex(packets)) && kernels_.band_means(bands);
   }
 
+  // Each kept column's mean and deviation over the packets, of what band_means() averages.
+  bool moments(const Packets& packets, float* means, float* deviations, void* scratch) const {
+    if (scaling_ != Scaling::kGiven) {
+      return kernels_.log_amplitude_moments(input(packets, scratch), means, deviations);
+    }
+    if (!accepts(packets)) return false;
+    column_moments(reinterpret_cast<const float*>(packets.data), packets.rows,
+                   packets.row_bytes / ptrdiff_t{sizeof(float)}, kept_, means, deviations);
+    return true;
+  }
+
  private:
   // Columns ascend in tone, so one that comes much later is across the band's edge.
-  void find_partners(const std::vector<int>& columns, int wire_columns) {
-    auto column = columns.begin();
-    for (const ColumnRun& run : runs_) {
-      for (const auto last = column + run.count; column < last; ++column) {
-        const auto stop = column + std::min<ptrdiff_t>(1 + kPhaseStepLag, columns.end() - column);
-        const int partner = (*column + kPhaseStepLag) % wire_columns;
-        has_partner_.push_back(-(std::find(column + 1, stop, partner) < stop));
-      }
-      has_partner_.resize(has_partner_.size() + kWidestVector / sizeof(float));
+  void find_partners() {
+    for (auto column = columns_.begin(); column < columns_.end(); ++column) {
+      const auto stop = column + std::min<ptrdiff_t>(1 + kPhaseStepLag, columns_.end() - column);
+      const int partner = (*column + kPhaseStepLag) % wire_columns_;
+      partners_.push_back(std::find(column + 1, stop, partner) < stop ? partner : wire_columns_);
     }
   }
 
@@ -103,16 +120,17 @@ class AmplitudeExtractor {
     AmplitudeArgs args{};
     args.packets = packets, args.runs = runs_.data(), args.run_count = runs_.size();
     args.kept = kept_, args.remove_gain = remove_gain_, args.scaling = scaling_;
-    args.has_partner = has_partner_.data(), args.scratch = scratch;
+    args.columns = columns_.data(), args.partners = partners_.data(), args.scratch = scratch;
     return args;
   }
 
   const Kernels& kernels_;
-  const int kept_;
+  const std::vector<int32_t> columns_;
+  const int kept_, wire_columns_;
   const bool remove_gain_;
   const Scaling scaling_;
   std::vector<ColumnRun> runs_;
-  std::vector<int32_t> has_partner_;
+  std::vector<int32_t> partners_;
 };
 
 constexpr const char* kInvalidSamples =

@@ -1,9 +1,20 @@
 // Two antennas of one radio to their ratio (features/settings.py says what it is).
 #pragma once
 
-#include "kernels/phase_steps.h"
+#include "kernels/power.h"
 
 namespace csi::CSI_ISA {
+
+template <SampleType Type>
+CSI_INLINE Complex load_complex(const char* source) {
+  if constexpr (Type == SampleType::kInt16Pairs) {
+    return widen_pairs(load<U32>(source));
+  } else if constexpr (Type == SampleType::kComplex64) {
+    return split_pairs(load<F32>(source), load<F32>(source + kBytes));
+  } else {
+    return split_pairs(load_doubles(source), load_doubles(source + 2 * kBytes));
+  }
+}
 
 // As gather_power, but the real and the imaginary parts. Both rows end in zeros.
 template <SampleType Type, int SampleBytes>
@@ -97,8 +108,8 @@ class AntennaRatios {
     const Complex a{load<F32>(at), load<F32>(at + pitch_)},
         b{load<F32>(at + 2 * pitch_), load<F32>(at + 3 * pitch_)};
     return {
-        a.real * a.real + a.imaginary * a.imaginary,
-        b.real * b.real + b.imaginary * b.imaginary,
+        a.power(),
+        b.power(),
         {a.real * b.real + a.imaginary * b.imaginary, a.imaginary * b.real - a.real * b.imaginary}};
   }
 

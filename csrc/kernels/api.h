@@ -49,8 +49,8 @@ struct AmplitudeArgs {
   Packets packets;
   const ColumnRun* runs;  // the columns to keep, in order
   int run_count, kept;
-  const int32_t*
-      has_partner;  // -1 or 0 for each kept column, and kWidestVector bytes of zeros after each run
+  // The same one by one, and each one's partner; `packets.columns` stands for none.
+  const int32_t *columns, *partners;
   bool remove_gain;
   Scaling scaling;
   // `kept` values a row. Float output may be the same memory, and the pitch may be just `kept`.
@@ -62,6 +62,8 @@ struct AmplitudeArgs {
   void* scratch;  // kAmplitudeScratch bytes for each of kept + 2 * kWidestVector columns
 };
 constexpr int kAmplitudeScratch = 112;
+// Phase steps, band means and moments need this much instead, and count wire columns if more.
+constexpr int kBlockScratch = 5 * kWidestVector;
 
 // Means over bands of neighbouring kept columns, written time last. The features are the log
 // amplitude with the gain removed, or given. Only the samples, columns and scratch are read from
@@ -179,6 +181,8 @@ struct Kernels {
   void (*phase_steps)(const AmplitudeArgs&);         // to `out`, in float
   void (*antenna_ratios)(const RatioArgs&);
   bool (*band_means)(const BandArgs&);
+  // Each kept column's, over the packets and with the gain removed. Both have a vector of slack.
+  bool (*log_amplitude_moments)(const AmplitudeArgs&, float* means, float* deviations);
   void (*haar_step)(const HaarArgs&);
   void (*int8_product_gelu)(const Product&, const FixedGelu&);
   void (*int8_product)(const Product&, const Accumulation&);

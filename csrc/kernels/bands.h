@@ -1,116 +1,167 @@
-// Packets straight to band means, a vector's worth of packets at a time, all within the first-level
-// cache. A sum of logarithms is taken as the logarithm of a product.
+// Packets straight to means over bands, or to moments over time, a block of packets at a time and
+// all within the first-level cache.
 #pragma once
 
 #include "kernels/phase_steps.h"
 
 namespace csi::CSI_ISA {
 
-// Lane i is the sum of x[i]'s lanes.
-CSI_INLINE F32 sum_each(F32 (&x)[kLanes]) {
-  CSI_EACH(i, kLanes - 1) {
-    // A tree in place: each result is appended, in a ring, behind the vectors still to be added.
-    x[i] = pair_sums(x[2 * i % kLanes], x[(2 * i + 1) % kLanes]);
-  }
-  return x[kLanes - 2];
-}
-
-class BandMeans {
+// A block's powers in the kept columns, and each packet's gain.
+class BlockPowers {
  public:
-  explicit BandMeans(const BandArgs& args)
-      : args_(args),
-        pitch_(round_up(args.amplitude.kept, kLanes) + kLanes),
-        rows_(static_cast<float*>(args.amplitude.scratch)),
-        vectors_((args.width + kLanes - 1) / kLanes) {
-    for (int i = 0; i < kLanes; ++i) last_lanes_[i] = -((vectors_ - 1) * kLanes + i < args.width);
+  explicit BlockPowers(const AmplitudeArgs& args)
+      : block(args), args_(args), powers_(block.spare()) {}
+
+  void start(int first) {
+    block.read(first);
+    total_ = F32{};
   }
 
-  bool run() {
-    const AmplitudeArgs& input = args_.amplitude;
-    const bool given = input.scaling == Scaling::kGiven;
-    const auto read = power_reader(input.packets.type).packet;
-    U32 largest{};
-    for (int first = 0; first < input.packets.rows; first += kLanes) {
-      for (int row = 0; row < kLanes; ++row) {
-        const int packet = min(first + row, input.packets.rows - 1);
-        const char* source = input.packets.data + packet * input.packets.row_bytes;
-        if (given) {
-          __builtin_memcpy(rows_ + row * pitch_, source, input.kept * sizeof(float));
-        } else {
-          read(input, source, rows_ + row * pitch_);
-        }
+  // Takes in the kept columns from `first` to `stop`. With Steps, returns their pair products' sum.
+  template <bool Steps>
+  CSI_INLINE Complex add(int first, int stop) {
+    const PacketBlock samples = block;
+    const int32_t *const columns = args_.columns, *const partners = args_.partners;
+    F32 total{}, *const powers = powers_;
+    Complex sum{};
+    if (Steps || samples.is_complex()) {
+      for (ptrdiff_t c = first; c < stop; ++c) {
+        const Complex sample = samples.sample(columns[c]);
+        const F32 power = sample.power();
+        total += powers[c] = power;
+        if constexpr (Steps) sum += samples.pair_product(sample, power, partners[c]);
       }
-      for (int row = 0; row < kLanes && !given; ++row) {
-        factors_[row] = inverse_gain(rows_ + row * pitch_, input.kept, largest);
+    } else {
+      U32 largest = largest_;
+      for (int c = first; c < stop; ++c) {
+        total += powers[c] = signed_square(samples.real_sample(columns[c]));
+        largest = max(largest, (U32)powers[c]);
       }
-      write_means(args_.out + first, !given);
-      if (!args_.steps) continue;
-      for (int row = 0; row < kLanes; ++row) {
-        packet_phase_steps(input, min(first + row, input.packets.rows - 1), rows_ + row * pitch_,
-                           rows_ + kLanes * pitch_);
-      }
-      write_means(args_.steps + first, false);
+      largest_ = largest;
     }
-    return !any_invalid(largest);
+    total_ += total;
+    return sum;
   }
+
+  // Once all kept columns are in.
+  void find_gains() {
+    largest_ = max(largest_, (U32)total_);
+    factor_ = total_ > 1e-30f ? float(args_.kept) / total_ : splat<F32>(1.0f);
+  }
+
+  // With the gain removed.
+  CSI_INLINE F32 operator[](int c) const {
+    return max(powers_[c] * factor_, splat<F32>(kRelativeFloor));
+  }
+
+  bool all_were_valid() const { return !any_invalid(largest_); }
+
+  const PacketBlock block;
 
  private:
-  // Powers lie between kRelativeFloor and the column count, so this many multiply within float.
-  static constexpr int kFactors = 6;
-
-  CSI_INLINE void write_means(float* out, bool of_logs) const {
-    for (int band = 0; band < args_.count; ++band) {
-      const float* values = rows_ + args_.first + band * args_.width;
-      const F32 sums = of_logs ? log_sums(values) * kNatsPerLogUnit : plain_sums(values);
-      store(out + band * args_.out_pitch, sums * (1.0f / args_.width));
-    }
-  }
-
-  CSI_INLINE I32 lanes_of(int vector) const { return vector + 1 < vectors_ ? ~I32{} : last_lanes_; }
-
-  F32 plain_sums(const float* values) const {
-    F32 sums[kLanes] = {};
-    for (int v = 0; v < vectors_; ++v) {
-      CSI_EACH(row, kLanes)
-        sums[row] += (F32)(load<I32>(values + row * pitch_ + v * kLanes) & lanes_of(v));
-    }
-    return sum_each(sums);
-  }
-
-  CSI_INLINE F32 log_sums(const float* power) const {
-    const F32 one = splat<F32>(1.0f);
-    F32 total{};
-    for (int first = 0; first < vectors_; first += kFactors) {
-      F32 products[kLanes];
-      CSI_EACH(row, kLanes) products[row] = one;
-      for (int v = first; v < min(first + kFactors, vectors_); ++v) {
-        // Lanes outside the band are zeroed, and then raised to a floor of one.
-        const I32 inside = lanes_of(v);
-        const F32 floor = inside ? splat<F32>(kRelativeFloor) : one;
-        CSI_EACH(row, kLanes) {
-          const F32 kept = (F32)(load<I32>(power + row * pitch_ + v * kLanes) & inside);
-          products[row] *= max(kept * factors_[row], floor);
-        }
-      }
-      CSI_EACH(half, kLanes / 4) {
-        F32 four[4];
-        CSI_EACH(i, 4) four[i] = products[4 * half + i];
-        log_distance<true>(four, (I32)one);
-        CSI_EACH(i, 4) products[4 * half + i] = four[i];
-      }
-      total += sum_each(products);
-    }
-    return total;
-  }
-
-  const BandArgs args_;
-  const ptrdiff_t pitch_;
-  float* const rows_;
-  const int vectors_;  // in a band
-  I32 last_lanes_;
-  float factors_[kLanes];
+  const AmplitudeArgs& args_;
+  F32* const powers_;
+  F32 total_{}, factor_{};
+  U32 largest_{};
 };
 
-inline bool band_means(const BandArgs& args) { return BandMeans(args).run(); }
+// A sum of logarithms is the logarithm of a product, whose exponent is kept apart.
+CSI_INLINE F32 sum_of_log_amplitudes(const BlockPowers& powers, int first, int stop) {
+  // Powers lie between kRelativeFloor and the column count, so this many multiply within float.
+  constexpr int kFactors = 6;
+  F32 product[] = {splat<F32>(1.0f)};
+  I32 octaves{};
+  const auto join = [&](F32 part) {
+    product[0] *= part;
+    octaves += ((I32)product[0] - kBitsOfOne) >> 23;
+    product[0] = mantissa(product[0]);
+  };
+  int c = first;
+  for (; c + kFactors <= stop; c += kFactors) {
+    join((powers[c] * powers[c + 1]) * (powers[c + 2] * powers[c + 3]) *
+         (powers[c + 4] * powers[c + 5]));
+  }
+  F32 rest = splat<F32>(1.0f);
+  for (; c < stop; ++c) rest *= powers[c];
+  join(rest);
+  log_distance<true>(product, splat<I32>(kBitsOfOne));
+  return (product[0] + to_float(octaves) * kLogUnits) * kNatsPerLogUnit;
+}
+
+inline void given_band_means(const BandArgs args) {
+  const PacketBlock block(args.amplitude);
+  for (int first = 0; first < args.amplitude.packets.rows; first += kLanes) {
+    block.read(first);
+    for (int band = 0, c = args.first; band < args.count; ++band) {
+      F32 sum{};
+      for (const int stop = c + args.width; c < stop; ++c) sum += block.real_sample(c);
+      store(args.out + band * args.out_pitch + first, sum * (1.0f / args.width));
+    }
+  }
+}
+
+inline bool band_means(const BandArgs& given) {
+  const BandArgs args = given;
+  if (args.amplitude.scaling == Scaling::kGiven) return given_band_means(args), true;
+  BlockPowers powers(args.amplitude);
+  const int kept = args.amplitude.kept;
+  Complex* const products = reinterpret_cast<Complex*>(powers.block.spare() + kept);
+  const auto edge = [&](int band) { return args.first + band * args.width; };
+  const float per_column = 1.0f / args.width;
+  for (int first = 0; first < args.amplitude.packets.rows; first += kLanes) {
+    powers.start(first);
+    if (args.steps) {
+      Complex sum = powers.add<true>(0, edge(0));
+      for (int band = 0; band < args.count; ++band) {
+        sum += products[band] = powers.add<true>(edge(band), edge(band + 1));
+      }
+      const PhaseReference reference(sum += powers.add<true>(edge(args.count), kept));
+      for (int band = 0; band < args.count; ++band) {
+        store(args.steps + band * args.out_pitch + first,
+              reference.step(products[band]) * per_column);
+      }
+    } else {
+      powers.add<false>(0, kept);
+    }
+    powers.find_gains();
+    for (int band = 0; band < args.count; ++band) {
+      store(args.out + band * args.out_pitch + first,
+            sum_of_log_amplitudes(powers, edge(band), edge(band + 1)) * per_column);
+    }
+  }
+  return powers.all_were_valid();
+}
+
+// Sums are taken from the first packet's values, which keeps the squares small. It also fills the
+// last block, and so adds nothing there.
+inline bool log_amplitude_moments(const AmplitudeArgs& args, float* means, float* deviations) {
+  constexpr int kColumns = 4;  // at a time; the last ones may be repeats
+  BlockPowers powers(args);
+  const int kept = args.kept, rows = args.packets.rows;
+  F32 *const sums = powers.block.spare() + kept, *const squares = sums + kept + kColumns;
+  for (int c = 0; c < 2 * (kept + kColumns); ++c) sums[c] = F32{};
+  for (int first = 0; first < rows; first += kLanes) {
+    powers.start(first);
+    powers.add<false>(0, kept);
+    powers.find_gains();
+    for (int c = 0; c < kept; c += kColumns) {
+      F32 logs[kColumns];
+      CSI_EACH(i, kColumns) logs[i] = powers[min(c + i, kept - 1)];
+      log_distance<true>(logs, splat<I32>(kBitsOfOne));
+      CSI_EACH(i, kColumns) {
+        if (!first) means[c + i] = logs[i][0];
+        const F32 offset = logs[i] - means[c + i];
+        sums[c + i] += offset, squares[c + i] += offset * offset;
+      }
+    }
+  }
+  for (int c = 0; c < kept; ++c) {
+    const float mean = sum_lanes(sums[c]) / rows;
+    const float variance = max(sum_lanes(squares[c]) / rows - mean * mean, 0.0f);
+    means[c] = args.scaling == Scaling::kCentered ? 0 : (means[c] + mean) * kNatsPerLogUnit;
+    deviations[c] = __builtin_sqrtf(variance) * kNatsPerLogUnit;
+  }
+  return powers.all_were_valid();
+}
 
 }  // namespace csi::CSI_ISA

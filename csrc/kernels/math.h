@@ -24,6 +24,7 @@ CSI_INLINE F32 square_root(F32 x) {
 }
 
 // Each round moves the lowest bit of a value's lane to the top of its vector's number.
+template <class = void>
 CSI_INLINE void transpose_tile(F32 (&x)[kLanes]) {
   CSI_EACH(round, __builtin_ctz(kLanes)) {
     Complex halves[kLanes / 2];

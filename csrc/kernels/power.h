@@ -35,6 +35,10 @@ CSI_INLINE F32 load_doubles(const char* source) {
   return __builtin_convertvector(values, F32);
 }
 
+CSI_INLINE Complex widen_pairs(U32 int16_pairs) {
+  return {to_float((I32)(int16_pairs << 16) >> 16), to_float((I32)int16_pairs >> 16)};
+}
+
 // A subnormal half is made as a normal float, 2^-14 too large.
 CSI_INLINE F32 load_halves(const char* source) {
   typedef int16_t Halves __attribute__((vector_size(kBytes / 2)));
@@ -50,9 +54,7 @@ CSI_INLINE F32 signed_square(F32 x) { return x * abs(x) + 0.0f; }
 template <SampleType Type>
 CSI_INLINE F32 load_power(const char* source) {
   if constexpr (Type == SampleType::kInt16Pairs) {
-    const U32 pairs = load<U32>(source);
-    const F32 real = to_float((I32)(pairs << 16) >> 16), imaginary = to_float((I32)pairs >> 16);
-    return real * real + imaginary * imaginary;
+    return widen_pairs(load<U32>(source)).power();
   } else if constexpr (Type == SampleType::kComplex64) {
     return load_pair_squares(source);
   } else if constexpr (Type == SampleType::kComplex128) {

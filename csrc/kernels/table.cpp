@@ -22,6 +22,7 @@ extern const Kernels kKernels = {
     phase_steps,
     antenna_ratios,
     band_means,
+    log_amplitude_moments,
     haar_step,
     multiply<int8_t, FixedPointGelu, FixedGelu>,
     multiply<int8_t, Accumulate, Accumulation>,

@@ -5,30 +5,45 @@
 
 namespace csi::CSI_ISA {
 
-// The sum of term(i) over `count` elements, where term takes a vector or a float as its loader.
-template <class Term>
-CSI_INLINE float reduce(int count, const Term& term) {
+inline float sum_floats(const float* input, int count) {
   F32 sums[4] = {};
   int i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    CSI_EACH(v, 4) sums[v] += term(F32{}, i + v * kLanes);
+    CSI_EACH(v, 4) sums[v] += load<F32>(input + i + v * kLanes);
   }
-  for (; i + kLanes <= count; i += kLanes) sums[0] += term(F32{}, i);
+  for (; i + kLanes <= count; i += kLanes) sums[0] += load<F32>(input + i);
   float sum = sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  for (; i < count; ++i) sum += term(0.0f, i);
+  for (; i < count; ++i) sum += input[i];
   return sum;
 }
 
-inline float sum_floats(const float* input, int count) {
-  return reduce(count, [=](auto kind, int i) { return load<decltype(kind)>(input + i); });
+template <int Rows>
+CSI_INLINE void multiply_rows(const float* matrix, const float* bias, ptrdiff_t columns,
+                              const float* input, float* out) {
+  F32 sums[Rows] = {};
+  ptrdiff_t whole = 0;
+  for (; whole + kLanes <= columns; whole += kLanes) {
+    CSI_EACH(row, Rows)
+      sums[row] += load<F32>(matrix + row * columns + whole) * load<F32>(input + whole);
+  }
+  float totals[Rows];
+  CSI_EACH(row, Rows) totals[row] = bias[row] + sum_lanes(sums[row]);
+  for (ptrdiff_t c = whole; c < columns; ++c) {
+    CSI_EACH(row, Rows) totals[row] += matrix[row * columns + c] * input[c];
+  }
+  CSI_EACH(row, Rows) out[row] = totals[row];
 }
 
+// `out` may be `bias`.
 inline void matrix_vector(const float* matrix, const float* bias, int rows, int columns,
                           const float* input, float* out) {
-  for (int row = 0; row < rows; ++row, matrix += columns) {
-    out[row] = bias[row] + reduce(columns, [=](auto kind, int i) {
-                 return load<decltype(kind)>(matrix + i) * load<decltype(kind)>(input + i);
-               });
+  constexpr int kRows = 8;
+  ptrdiff_t row = 0;
+  for (; row + kRows <= rows; row += kRows) {
+    multiply_rows<kRows>(matrix + row * columns, bias + row, columns, input, out + row);
+  }
+  for (; row < rows; ++row) {
+    multiply_rows<1>(matrix + row * columns, bias + row, columns, input, out + row);
   }
 }
 

@@ -35,6 +35,22 @@ CSI_INLINE Complex split_pairs(F32 a, F32 b) {
           (F32)join((__m256i)_mm256_shuffle_ps(a, b, 0xdd))};
 }
 
+CSI_INLINE void transpose_tile(F32 (&x)[kLanes]) {
+  F32 pairs[kLanes], quads[kLanes];
+  CSI_EACH(i, 4) {
+    pairs[2 * i] = _mm256_unpacklo_ps(x[2 * i], x[2 * i + 1]);
+    pairs[2 * i + 1] = _mm256_unpackhi_ps(x[2 * i], x[2 * i + 1]);
+  }
+  CSI_EACH(i, 4) {
+    const F32 a = pairs[i / 2 * 4 + i % 2], b = pairs[i / 2 * 4 + i % 2 + 2];
+    quads[2 * i] = _mm256_shuffle_ps(a, b, 0x44), quads[2 * i + 1] = _mm256_shuffle_ps(a, b, 0xee);
+  }
+  CSI_EACH(i, 4) {
+    x[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+    x[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+  }
+}
+
 CSI_INLINE float sum_lanes(F32 x) {
   __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
   half += _mm_movehl_ps(half, half);

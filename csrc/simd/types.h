@@ -28,6 +28,11 @@ typedef uint8_t U8 __attribute__((vector_size(kBytes)));
 struct Complex {
   F32 real, imaginary;
   CSI_INLINE F32 sum() const { return real + imaginary; }
+  CSI_INLINE F32 power() const { return real * real + imaginary * imaginary; }
+  CSI_INLINE Complex& operator+=(Complex other) {
+    real += other.real, imaginary += other.imaginary;
+    return *this;
+  }
 };
 
 template <class Vector>

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "engine/input.h"
-#include "engine/moments.h"
 #include "engine/packet_memory.h"
 
 namespace csi {
@@ -33,7 +32,7 @@ class Profile {
         least_swing_(spec.scale("profile.least_swing")),
         packets_(divide_up(pipeline.window.rows, stride_)),
         pitch_(round_up(kept, kPanel)),
-        work_(pipeline.arena.reserve_each(receivers_, (packets_ + 2.0) * pitch_ * sizeof(float))),
+        work_(pipeline.arena.reserve_each(receivers_, 2.0 * pitch_ * sizeof(float))),
         output_(Tensor::reserve_features(pipeline.arena, {receivers_, 2, bands_.count, 1},
                                          Element::kFloat, 0)) {
     pipeline.profile = output_;
@@ -45,9 +44,7 @@ class Profile {
     Packets packets = call.window.receiver(receiver);
     packets.rows = packets_, packets.row_bytes *= stride_;
     float *const means = call.at<float>(work_[receiver]), *const swings = means + pitch_;
-    const AmplitudeExtractor::Rows features{swings + pitch_, pitch_};
-    if (!extractor.run(packets, features, features, 0, scratch)) return false;
-    column_moments(swings + pitch_, packets_, pitch_, extractor.kept(), means, swings);
+    if (!extractor.moments(packets, means, swings, scratch)) return false;
     for (int band = 0; band < bands_.count; ++band) {
       const auto mean = [&](const float* row) {
         const float* first = row + bands_.first + band * bands_.width;
@@ -76,7 +73,7 @@ class BandFeatures : public Stage {
         bands_(spec, "", extractor_.kept()),
         receivers_(pipeline.window.planes),
         phase_steps_(spec.integer("phase_steps", 0, 1)),
-        scratch_(pipeline.arena.reserve_each(pipeline.threads, extractor_.scratch_bytes())) {
+        scratch_(pipeline.arena.reserve_each(pipeline.threads, extractor_.block_scratch_bytes())) {
     const int packets = pipeline.window.rows;
     if (spec.arrays.count("partners")) {
       require(!phase_steps_, "antenna ratios take the place of phase steps");

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/stage.h"
+#include "engine/trimmed_matrix.h"
 
 namespace csi {
 namespace {
@@ -39,7 +40,7 @@ class MotionFrames : public Stage {
       require(input_.planes % 3 == 0, "antenna ratios need three planes a receiver");
     } else if (curves_) {
       require(curves_ % 2 == 0 && input_.planes % 2 == 0, "mixing works on pairs");
-      mixing_ = spec.floats("mixing", {curves_, 2 * input_.rows});
+      mixing_ = {spec.floats("mixing", {curves_, 2 * input_.rows}), 2 * input_.rows, 2};
       sources_ = pipeline.arena.reserve_each(receivers_, 2.0 * input_.rows * sizeof(float*));
     }
     const int channels = receivers_ * (2 * directed_scales_ + 2 * scales_ + input_.rows);
@@ -128,11 +129,14 @@ class MotionFrames : public Stage {
     }
     HaarArgs step = first_step(work, curves_, curves_ / 2);
     step.level = nullptr;
-    for (int curve = 0; curve < curves_; curve += 2) {
-      const float* taps = &mixing_[size_t(curve) * 2 * bands];
-      float* out = step.smooth + curve * pitch_;
-      kernels_.filter_pair(
-          {sources, 2 * bands, input_.columns, {taps, taps + 2 * bands}, {out, out + pitch_}});
+    for (const TrimmedMatrix::Block& pair : mixing_.blocks()) {
+      const float* taps = mixing_.values(pair);
+      float* out = step.smooth + pair.first_row * pitch_;
+      kernels_.filter_pair({sources + pair.first_column,
+                            pair.columns,
+                            input_.columns,
+                            {taps, taps + pair.columns},
+                            {out, out + pitch_}});
     }
     for (int scale = 0; scale < directed_scales_; ++scale) advance(work, step, scale);
   }
@@ -180,7 +184,7 @@ class MotionFrames : public Stage {
   const int margin_, pitch_;  // of scratch rows, with room for the slowest scale's held edges
   const std::vector<size_t> scratch_;
   std::vector<size_t> sources_;
-  Aligned<float> mixing_;
+  TrimmedMatrix mixing_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "engine/moments.h"
 #include "engine/stage.h"
+#include "engine/trimmed_matrix.h"
 
 namespace csi {
 namespace {
@@ -19,7 +20,7 @@ class KernelRidge {
         inputs_(inputs),
         exemplars_(spec.length(name + ".exemplars")),
         origin_(spec.floats(name + ".origin", {inputs})),
-        whitening_(spec.floats(name + ".whitening", {inputs, inputs})),
+        whitening_(spec.floats(name + ".whitening", {inputs, inputs}), inputs, kPanel, kPanel),
         doubled_(spec.floats(name + ".exemplars", {exemplars_, inputs})),
         weights_(spec.floats(name + ".weights", {classes, exemplars_})),
         zeros_(std::max(inputs, classes)),
@@ -36,10 +37,14 @@ class KernelRidge {
   float run(const Call& call, float* scores) const {
     float *const x = input(call), *const whitened = x + inputs_, *const likeness = x + 2 * inputs_;
     for (int i = 0; i < inputs_; ++i) x[i] -= origin_[i];
-    kernels_.matrix_vector(whitening_.data(), zeros_.data(), inputs_, inputs_, x, whitened);
+    for (const TrimmedMatrix::Block& block : whitening_.blocks()) {
+      kernels_.matrix_vector(whitening_.values(block), zeros_.data(), block.rows, block.columns,
+                             x + block.first_column, whitened + block.first_row);
+    }
     kernels_.matrix_vector(doubled_.data(), squares_.data(), exemplars_, inputs_, whitened,
                            likeness);
-    const float square = std::inner_product(whitened, whitened + inputs_, whitened, 0.0f);
+    float square;
+    kernels_.matrix_vector(whitened, zeros_.data(), 1, inputs_, whitened, &square);
     for (int i = 0; i < exemplars_; ++i) {
       likeness[i] = std::sqrt(std::max(likeness[i] + square, 0.0f) + kSoftening);
     }
@@ -58,7 +63,8 @@ class KernelRidge {
 
   const Kernels& kernels_;
   const int inputs_, exemplars_;
-  const Aligned<float> origin_, whitening_;
+  const Aligned<float> origin_;
+  const TrimmedMatrix whitening_;
   Aligned<float> doubled_, squares_;  // the exemplars times -2, and their squared lengths
   const Aligned<float> weights_, zeros_;
   const size_t work_;
