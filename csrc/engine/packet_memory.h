@@ -47,6 +47,7 @@ class PacketMemory {
 
  private:
   static constexpr int kMostSampleBytes = 8;
+  static constexpr int kPrefetchBytes = 4096;  // CPUs prefetch only within a page
 
   static uint64_t mixed(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;
@@ -59,6 +60,7 @@ class PacketMemory {
     Words sums[4] = {}, weighted[4] = {};
     size_t at = 0;
     for (; at + sizeof sums <= bytes; at += sizeof sums) {
+      __builtin_prefetch(row + at + kPrefetchBytes);
       for (int i = 0; i < 4; ++i) {
         Words words;
         std::memcpy(&words, row + at + i * sizeof words, sizeof words);
