@@ -58,6 +58,7 @@ test-wheels: wheels $(VENV)/has-dev
 test-install: $(VENV)/has-dev
 	pytest -q -m wheels tests/wheels/test_install_routes.py
 
+bench: PI = aarch64-cp311
 bench: $(VENV)/has-bench wheels
 	bash benchmarks/all.sh
 
