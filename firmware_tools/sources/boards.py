@@ -115,7 +115,8 @@ class BoardOutput:
         for stream in capture.streams:
             if stream.time_ns is None:  # spread over the time in which they came
                 span = min(arrived_ns - self._fed_ns, SECOND)
-                times = arrived_ns - span * np.arange(len(stream))[::-1] // len(stream)
+                later = np.arange(len(stream), dtype=np.int64)[::-1]
+                times = arrived_ns - span * later // len(stream)
             else:
                 times = stream.time_ns + offset
             both = zip(times.tolist(), decoded.payloads(stream), strict=True)

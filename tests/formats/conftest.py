@@ -14,7 +14,7 @@ class Packets:
     def __init__(self, count=6, width=64, seed=0, source="10.10.10.10", **header):
         self.samples = np.random.default_rng(seed).integers(-8192, 8192, (count, width, 2), "i2")
         self.csi = self.samples[..., 0] + 1j * self.samples[..., 1]
-        self.time_ns = 1_700_000_000_123_456_000 + 10_000_000 * np.arange(count)
+        self.time_ns = 1_700_000_000_123_456_000 + 10_000_000 * np.arange(count, dtype=np.int64)
         self.payloads = encode_payloads(self.samples, **header)
         self.frames = encode_frames(self.payloads, source)
 

@@ -82,7 +82,8 @@ def test_the_kernel_tests_pass(name, cpu):
     pi = installed(name)
     pi.python(cpu, "-c", REQUIREMENTS_MET)
     options = "-q", "--noconftest", "-p", "no:cacheprovider"
-    assert "skipped" not in pi.python(cpu, "-m", "pytest", *options, "tests/engine", folder=ROOT)
+    tests = "tests/engine", "tests/formats/test_table_clocks.py"
+    assert "skipped" not in pi.python(cpu, "-m", "pytest", *options, *tests, folder=ROOT)
 
 
 @pytest.mark.parametrize(("name", "cpu"), BOARDS)

@@ -69,7 +69,7 @@ def _arrival(stream: StoredStream, period_ns: int) -> Times:
     if stream.given_ns is None:
         return stream.time_ns
     is_behind = np.r_[False, np.diff(stream.time_ns) == 0]
-    return np.maximum.accumulate(stream.time_ns + is_behind * (period_ns // 2))
+    return np.maximum.accumulate(stream.time_ns + is_behind * np.int64(period_ns // 2))
 
 
 def _parts(

@@ -32,7 +32,9 @@ class Times:
         timed = np.flatnonzero(self.time_ns[rows] != _MISSING)
         times = self.time_ns[rows[timed]]
         if len(times) and times.min() >= 0 and times.max() < _COUNTER_NS:
-            times[1:] += np.cumsum(np.diff(times) < -0.99 * _COUNTER_NS) * _COUNTER_NS
+            times[1:] += (
+                np.cumsum(np.diff(times) < -0.99 * _COUNTER_NS, dtype=np.int64) * _COUNTER_NS
+            )
         return timed, _spread(times) if _is_coarse(times) else times
 
 
@@ -122,7 +124,9 @@ def _read_times(name: str, texts: list[str]) -> NDArray[np.int64] | None:
     if not first.day:
         times = _array([time and _of_day(time) for time in written])
         known = np.flatnonzero(times != _MISSING)
-        times[known[1:]] += np.cumsum(np.diff(times[known]) < -DAY // 2) * DAY  # midnight
+        times[known[1:]] += (
+            np.cumsum(np.diff(times[known]) < -DAY // 2, dtype=np.int64) * DAY
+        )  # midnight
         return times
     dated = [time.dated() if time else {} for time in written]
     orders = next(filter(None, dated), {})
