@@ -249,7 +249,7 @@ def site_vote(stage, logits, embedding, bands, frames, first_stage, csi):
         of_static, nearest = vote(f"static.{receiver}", static[receiver])
         motion = swing, own.mean(1), own.std(1), *band_spectra(stage, bands[receiver])
         of_motion, _ = vote(f"motion.{receiver}", np.hstack(motion))
-        say = min(arrays["reach"][receiver] / nearest, 1) ** 4 / len(csi)
+        say = min(arrays["reach"][receiver] / nearest, 1) ** 8 / len(csi)
         total += say * stage.numbers["static_weight"] * of_static
         total += say * stage.numbers["motion_weight"] * of_motion
         says += say * stage.numbers["votes_of_site"]

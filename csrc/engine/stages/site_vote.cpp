@@ -144,7 +144,7 @@ class SiteVote : public Stage {
       const float nearest = static_[receiver].run(call, scores);
       motion_[receiver].run(call, scores + classes);
       const float familiar = std::min(reach_[receiver] / nearest, 1.0f);
-      const float say = (familiar * familiar) * (familiar * familiar) / receivers;
+      const float say = std::pow(familiar, 8.0f) / receivers;
       for (int label = 0; label < classes; ++label) {
         logits[label] +=
             say * (static_weight_ * scores[label] + motion_weight_ * scores[classes + label]);

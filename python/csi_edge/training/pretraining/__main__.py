@@ -16,7 +16,7 @@ from csi_edge.models.motionnet import (
 from csi_edge.models.recipes import MOTIONNET
 from csi_edge.training.pretraining.reflectors import Motions, observe
 
-CLASSES, WINDOWS, STEPS, BATCH = 200, 32_000, 13_000, 64
+CLASSES, WINDOWS, STEPS, BATCH = 300, 48_000, 28_000, 64
 LEARNING_RATE = 6e-3
 
 

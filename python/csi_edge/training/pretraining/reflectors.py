@@ -33,6 +33,7 @@ class Motions:
         self._widths = 8 + 60 * torch.rand(classes, 1, 1) * torch.rand(classes, 1, _STROKES)
         self._times = 130 * torch.rand(classes, 1, 1) * _uniform(classes, 1, _STROKES)
         self._sways = 0.01 * torch.rand(classes, 2, 1, 1)  # before and after the middle
+        self._peaks *= _strength(classes, -0.5, 1)  # as other packet rates and wavelengths do
 
     def perform(self, classes: Tensor) -> Tensor:
         """Speeds (windows, reflectors, packets), with each window's own start, pace and vigour."""
