@@ -70,7 +70,9 @@ class _SocketSource(PacketSource):
     def _rest_s(self) -> float:
         """Sleep until just before the awaited packet, but never long enough to fill the socket."""
         rest_s = super()._rest_s()
-        if self._expected_ns is not None and self._delivered_at:
+        # A sped-up replay gains on this computer's clock, so its packets come before they are due.
+        is_sped_up = self._delays_ns[0] - self._delays_ns[-1] > _LONGEST_REST_S * SECOND
+        if self._expected_ns is not None and self._delivered_at and not is_sped_up:
             due_in_s = (self._expected_ns + min(self._delays_ns) - now_ns()) / SECOND
             if due_in_s > -_OVERDUE_S:
                 rest_s = min(due_in_s - _WAKE_EARLY_S, _LONGEST_REST_S)

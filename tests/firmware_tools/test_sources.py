@@ -12,12 +12,13 @@ import csi_edge
 from csi_edge import InputError
 from csi_edge.firmware_tools import packet as clock
 from csi_edge.firmware_tools.address import Address
-from csi_edge.firmware_tools.packet import now_ns
+from csi_edge.firmware_tools.envelope import Sealer
+from csi_edge.firmware_tools.packet import Packet, now_ns
 from csi_edge.firmware_tools.sending import Outlet, Sender
 from csi_edge.firmware_tools.sources import FileSource, PipeSource, UdpSource
 from csi_edge.firmware_tools.sources.base import MAX_BATCH
 from csi_edge.formats.nexmon import PacketDecoder
-from csi_edge.formats.writer import PcapWriter, wrap_payload
+from csi_edge.formats.writer import PcapWriter, encode_payloads, wrap_payload
 from tests.firmware_tools.traffic import LOOPBACK, START_NS, collect, packets, write_pcap
 
 
@@ -184,3 +185,18 @@ def test_packets_follow_the_wall_clock_once_it_has_been_set(monkeypatch, error_s
         (heard,) = collect(source, 1)
     left_ns = 10**9 * (error_s == 1)  # too little to interrupt recognition for
     assert before - 10**8 < heard.time_ns - left_ns < time.time_ns() + 10**8
+
+
+@pytest.mark.parametrize("gain_s", [0, 10], ids=["real time", "sped up"])
+def test_a_socket_sleeps_until_the_awaited_packet_only_in_real_time(gain_s):
+    sealer, payload = Sealer(), encode_payloads(np.ones((1, 64, 2), np.int16))[0].tobytes()
+    with UdpSource(LOOPBACK) as source, socket.socket(type=socket.SOCK_DGRAM) as out:
+        start_ns = now_ns()
+        for n in range(20):
+            time_ns = start_ns + n * gain_s * 10**9
+            out.sendto(
+                sealer.seal(Packet("192.0.2.1", time_ns, payload), recorded=True), source.address
+            )
+            assert len(source.read(5)) == 1
+        source.expect(time_ns + 60 * 10**9)
+        assert (source._rest_s() > source.batch_s) == (not gain_s)

@@ -231,8 +231,8 @@ class _GrowingStream:
         self.chanspecs: list[NDArray[np.int32]] = []
 
     def extend(self, parts: list[Stream], store: Store) -> None:
-        for part in parts:
-            self.channels[part.channel] += len(part)
+        for each in parts:
+            self.channels[each.channel] += len(each)
         stream, chanspecs = _interleaved(parts)
         self.chanspecs.append(chanspecs)
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
