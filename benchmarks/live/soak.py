@@ -54,7 +54,7 @@ def main() -> None:
     true = len(list(SHIFT.events())) * SHIFTS_PER_HOUR * args.hours
     print(f"{status['packets']:,} packets in {time.monotonic() - started:.0f} s")
     print(f"{len(live.messages('event')):,} events for {true:,} motions")
-    print(f"{len(live.messages('signal_restored'))} outages; dropped: {status['dropped']}")
+    print(f"{len(live.messages('degraded')) // 2} outages; dropped: {status['dropped']}")
 
 
 if __name__ == "__main__":
