@@ -22,7 +22,7 @@ PROFILE_BANDS = 36
 PROFILE_PACKETS = 128  # at most, evenly spaced
 LEAST_SWING = 1e-3  # of log amplitude, so that a frozen signal has a logarithm
 # From scores, which reach about 1, to logits.
-EMBEDDING_WEIGHT, STATIC_WEIGHT, MOTION_WEIGHT = 12.0, 9.0, 15.0
+EMBEDDING_WEIGHT, STATIC_WEIGHT, MOTION_WEIGHT = 6.0, 6.0, 10.0
 VOTES_OF_SITE = 1.5  # which the towers' 1 is weighed against, so that margins are alike
 REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
 EXEMPLARS_A_CLASS = 16  # at least
