@@ -44,6 +44,7 @@ with needs_extra("train"):
     from csi_edge.export import native
 
 GRAPHS = {"onnx": "csi_edge.export.onnx:OnnxGraph", "tflite": "csi_edge.export.tflite:TfliteGraph"}
+FAILED = "failed"  # the subfolder for files that failed their check and would replace others
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,7 +104,7 @@ def export_model(
 
     `format` is any of "native", "onnx" and "tflite"; by default native where the engine can run the
     network, and else ONNX. `model` is the class of your own network, if `run` is a folder. A failed
-    check keeps the files, warns, and shows in the result's `passed`.
+    check warns, and shows in the result's `passed`. Its files are kept, but never replace others.
     """
     trained, folder = load_run(run, model), Path(out)
     if quantize not in ("int8", "none", None):
@@ -115,8 +116,9 @@ def export_model(
     typed = Limits(min_accuracy, None, min_agreement, max_accuracy_loss, max_logit_error)
     # Converting takes long. It is done elsewhere, so that a kill leaves nothing in the folder.
     with holding(folder), tempfile.TemporaryDirectory(prefix="csi-export-") as workshop:
-        if not overwrite:
-            _check_free(folder, [folder / name for name in names.values()], int8, description)
+        replaced = _replaced(folder, [folder / name for name in names.values()], int8, description)
+        if replaced and not overwrite:
+            raise InputError(f"{replaced[0]}: already exists; pass --overwrite to replace it")
         scored_on, checks = _check_set(trained, network)
         trials = trained.description.split.trials(scored_on) if scored_on else None
         features = description.spec.features
@@ -134,9 +136,13 @@ def export_model(
                     ExportedFile(path, kind, about, scores, limits, failures(scores, limits))
                 )
         check_set.write_check_set(Path(workshop), checks, description.weights_hash)
-        _move_in(Path(workshop), folder, description)
+        is_set_aside = bool(replaced) and any(file.failures for file in files)
+        target = folder / FAILED if is_set_aside else folder
+        files = [replace(file, path=target / file.path.name) for file in files]
+        _move_in(Path(workshop), target, description)
     if failed := next((file for file in files if file.failures), None):
-        warnings.warn(f"{failed.path} failed its check: {failed.failures[0]}", CsiWarning, 2)
+        kept = f"; the earlier export in {folder} is unchanged" * is_set_aside
+        warnings.warn(f"{failed.path} failed its check: {failed.failures[0]}{kept}", CsiWarning, 2)
     return Export(files, scored_on)
 
 
@@ -235,15 +241,17 @@ def _usable_formats(
     return formats
 
 
-def _check_free(folder: Path, paths: list[Path], int8: bool, description: ModelDescription) -> None:
-    """Another format may join an export of the same weights, whose check set stays the same."""
+def _replaced(
+    folder: Path, paths: list[Path], int8: bool, description: ModelDescription
+) -> list[Path]:
+    """The files that a new export would replace or delete. Another format may join an export of
+    the same weights, whose check set stays the same."""
     taken = [*paths, *(map(float_twin, paths) if int8 else ())]
     taken += _other_networks(folder, description)
-    if not check_set.belongs(folder, description.weights_hash):
-        taken.append(folder / check_set.FILE_NAME)
-    for path in taken:
-        if path.exists():
-            raise InputError(f"{path}: already exists; pass --overwrite to replace it")
+    with suppress(InputError):  # a damaged check set is replaced like that of another network
+        if check_set.belongs(folder, description.weights_hash):
+            return [path for path in taken if path.exists()]
+    return [path for path in (*taken, folder / check_set.FILE_NAME) if path.exists()]
 
 
 def _other_networks(folder: Path, description: ModelDescription) -> list[Path]:

@@ -98,6 +98,16 @@ def test_a_failed_export_leaves_the_earlier_one_whole(cli, exported, folder, mon
     assert {path: path.stat().st_ino for path in folder.iterdir()} == before
 
 
+def test_files_that_fail_their_check_go_beside_the_earlier_export(cli, exported, folder):
+    before = {path: path.stat().st_ino for path in folder.iterdir()}
+    options = "--overwrite", "--max-logit-error", "0.0001", "--json"
+    status, out, err = cli("export", exported.run, "-o", folder, *options)
+    assert (status, "the earlier export" in err) == (1, True)
+    assert {path: path.stat().st_ino for path in before} == before
+    assert json.loads(out)["files"][0]["file"] == str(folder / "failed/model.csi")
+    assert names(folder / "failed") == ["check.safetensors", "model.csi", "model.float.csi"]
+
+
 def test_a_full_disk_leaves_the_earlier_export_whole(cli, exported, folder, monkeypatch):
     def copy(source, target):
         if source.name == "model.float.csi":

@@ -105,6 +105,27 @@ def test_the_commands_import_only_the_class_that_is_typed(cli, data, tmp_path, m
     del sys.modules["my_nets"]
 
 
+def test_weights_are_refused_in_a_class_that_computes_something_else(
+    dataset, tmp_path, monkeypatch
+):
+    class Renamed(Ripples):
+        pass
+
+    folder = csi_edge.train(dataset, Ripples, tmp_path / "run", epochs=1).folder
+    csi_edge.load_run(folder, Renamed).load_network()
+    forward = Ripples.forward
+    monkeypatch.setattr(Ripples, "forward", lambda self, x: forward(self, x.abs()))
+    with pytest.raises(InputError, match="another network"):
+        csi_edge.export_model(folder, tmp_path / "out", model=Ripples)
+
+    described = json.loads((folder / "run.json").read_text())
+    del described["checksums"]["probe.safetensors"]  # as 0.2.0 wrote it
+    (folder / "run.json").write_text(json.dumps(described))
+    csi_edge.load_run(folder, Ripples).load_network()
+    with pytest.raises(InputError, match="another network"):
+        csi_edge.load_run(folder, Renamed).load_network()
+
+
 def test_an_own_network_exports_to_tflite(dataset, tmp_path):
     pytest.importorskip("litert_torch")
     run = csi_edge.train(dataset, Ripples, tmp_path / "run")

@@ -195,7 +195,8 @@ def train_run(
     )
     weights = {name: tensor.cpu().numpy() for name, tensor in fitted.network.state_dict().items()}
     samples = _samples(dataset, split, fitted.spec, origin)
-    return run.Run(folder, run.save_run(folder, description, weights, samples), configuration.own)
+    saved = run.save_run(folder, description, weights, samples, configuration.own)
+    return run.Run(folder, saved, configuration.own)
 
 
 def _members(dataset: Dataset, split: Split) -> run.Members:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -15,6 +16,7 @@ from safetensors.numpy import load, save
 from csi_edge.atomic import staging, write_atomically
 from csi_edge.datasets.entries import folded
 from csi_edge.errors import InputError, blaming, needs_extra
+from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.recipes import Schedule
 from csi_edge.models.registry import OWN, build_network, find_model
@@ -33,10 +35,14 @@ VERSION = 2
 DESCRIPTION = "run.json"
 WEIGHTS = "weights.safetensors"
 SAMPLES = {"calibration": "calibration.safetensors", "held_out": "held_out.safetensors"}
+PROBE = "probe.safetensors"  # of a user's own network: a few inputs, and the logits it gave them
 CHECKPOINT = "checkpoint.safetensors"
 # A whole new run appears under this name in one step, and its files then move up one by one. Those
 # that are still in it count, so that a kill at any moment leaves the old run or the new one.
 ARRIVING = ".arriving"
+
+_PROBE_WINDOWS = 4
+_PROBE_TOLERANCE = 1e-3  # of the largest logit; CPUs and PyTorch's releases round differently
 
 SampleKind = Literal["calibration", "held_out"]
 
@@ -143,18 +149,38 @@ class Run:
 
     def load_network(self) -> "Network":
         """On the CPU, in evaluation mode."""
-        with needs_extra("train"):
-            import torch
         about = self.description
         if find_model(about.model) is OWN and self.own is None:
             raise InputError(
                 f"{self.folder}: holds the weights of {about.model}, and loading a run imports "
                 "nothing; name the class with --model, or with model= in Python"
             )
-        weights = {name: torch.tensor(array) for name, array in self._read(WEIGHTS).items()}
+        network = self._network_with(self._read(WEIGHTS))
+        if self.own is not None and not self._was_trained(network):
+            raise InputError(
+                f"{self.folder}: its weights were trained in {about.model}, which is another "
+                f"network than {resolve_model(self.own)[0]} is now; name the trained class"
+            )
+        return network
+
+    def _was_trained(self, network: "Network") -> bool:
+        """Weights fit any class of the same shapes, so it must also give the same logits. Runs of
+        0.2.0 stored none, and have only the class's name to go by."""
+        if PROBE not in self.description.checksums:
+            trained, named = self.description.model, resolve_model(self.own)[0]
+            return re.split("[:.]", trained)[-1] == named.rpartition(":")[2]
+        probe = self._read(PROBE)
+        tolerance = _PROBE_TOLERANCE * np.abs(probe["logits"]).max()
+        logits = _logits(network, probe["features"])
+        return np.allclose(logits, probe["logits"], 0, tolerance, equal_nan=True)
+
+    def _network_with(self, arrays: dict[str, NDArray[Any]]) -> "Network":
+        with needs_extra("train"):
+            import torch
+        about = self.description
         network = build_network(about.model, about.spec, self.settings, self.own)
         try:
-            network.load_state_dict(weights)
+            network.load_state_dict({name: torch.tensor(each) for name, each in arrays.items()})
         except RuntimeError as error:
             raise InputError(
                 f"{self.folder / WEIGHTS}: not the weights of the model in {DESCRIPTION}"
@@ -219,13 +245,22 @@ class Run:
         return load(content)
 
 
+def _logits(network: "Network", features: NDArray[np.float32]) -> NDArray[np.float32]:
+    import torch
+
+    with torch.inference_mode(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)  # a network may draw numbers even in evaluation
+        logits: NDArray[np.float32] = network(torch.tensor(features)).numpy()
+    return logits
+
+
 def is_run(path: Path) -> bool:
     return _located(path, DESCRIPTION).is_file() or (path / CHECKPOINT).is_file()
 
 
 def check_free(folder: Path) -> None:
     """Refuse a folder where a new run would replace anything but its own checkpoint."""
-    others = WEIGHTS, *SAMPLES.values(), predictions.FILE_NAME
+    others = WEIGHTS, PROBE, *SAMPLES.values(), predictions.FILE_NAME
     for name in (DESCRIPTION, *(() if is_run(folder) else others)):
         if _located(folder, name).exists():
             raise InputError(
@@ -277,9 +312,18 @@ def save_run(
     description: RunDescription,
     weights: dict[str, NDArray[Any]],
     samples: Mapping[str, RawWindows],
+    own: Any = None,
 ) -> RunDescription:
-    """Into a held folder, whose old run stays whole until this one is. Adds the checksums."""
+    """Into a held folder, whose old run stays whole until this one is. Adds the checksums.
+
+    `own` is the user's class, if the network is their own.
+    """
     arrays = {WEIGHTS: weights} | {SAMPLES[kind]: _arrays(each) for kind, each in samples.items()}
+    if own is not None:
+        network = Run(folder, description, own)._network_with(weights)
+        windows = samples["calibration"].windows[:_PROBE_WINDOWS]
+        features = extract(windows, description.spec.features)
+        arrays[PROBE] = {"features": features, "logits": _logits(network, features)}
     _move_in(folder)
     with staging(folder) as new:
         checksums = {name: _write_arrays(new / name, each) for name, each in arrays.items()}
