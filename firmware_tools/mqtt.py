@@ -58,6 +58,13 @@ class Broker:
     def __str__(self) -> str:
         return f"{'mqtts' if self.tls else 'mqtt'}://{self.host}:{self.port}"
 
+    def check_usable(self) -> None:
+        """All that a connection needs of this computer."""
+        with needs_extra("live"):
+            import paho.mqtt.enums  # noqa: F401  (paho 1 lacks it)
+        if self.tls:
+            self.tls_context()
+
     def tls_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.ca_file)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from csi_edge.firmware_tools.links import MIN_RATE_HZ, LinkMeter, LinkStatistics
+from csi_edge.firmware_tools.pi.parameters import FRAME_TYPES
 from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, Radio, RadioError
 from csi_edge.firmware_tools.sources import PacketSource, SerialSource
 from csi_edge.firmware_tools.sources.boards import BITS_PER_BYTE, DEFAULT_BAUD, Board
@@ -16,10 +17,18 @@ from csi_edge.formats.capture import channel_name
 
 _SUPPORTED_BOARD = re.compile(r"Pi (3 Model [AB] Plus|[45] Model B|500|Compute Module [45])")
 _SET_UP = "run `sudo csi-setup --channel CHANNEL` with the transmitter's channel, such as 36/80"
-_SEND_FRAMES = "run `csi-traffic --to HOST:PORT` across the Wi-Fi link that the Pi listens to"
+_SEND_FRAMES = (
+    "run `csi-traffic --to PI:9` on a Wi-Fi device, so that the router answers with block-acks"
+)
+_SEND_READABLE_FRAMES = (
+    f"{_SEND_FRAMES}; or send to a device with one antenna, and switch the router's 802.11ax "
+    "(Wi-Fi 6) off; and give csi-setup no --frame-type"
+)
+_FAST_BEACONS_HZ = 20  # twice a router's usual pace, so someone has set that on purpose
 _CHECK_SENDER = "power the board that runs csi_send, and give both boards the same channel"
 _BAUD_RATES = 115_200, 460_800, DEFAULT_BAUD, 1_500_000, 2_000_000, 3_000_000
 _FULL_LOAD, _HIGH_LOAD = 0.9, 0.8  # of a serial line, which idles a little between rows
+_IMPOSSIBLE_LOAD = 1.05  # with room for the error of a short measurement
 _MAX_TORN_SHARE = 0.01
 
 
@@ -150,22 +159,18 @@ class Doctor:
         for board in self._boards:
             _check_rows(board)
             path, baud = board.name
-            if not board.has_baud_rate:
-                found.append(f"{path} is the chip's own USB port, which has no baud rate")
-                continue
             own = [link for link in links if link.receiver == board.output.receiver]
             bits = BITS_PER_BYTE * board.output.bytes / board.output.rows  # of a row
             # By the board's clock, and with every transmitter's rows, since all share the line.
             rate_hz = (board.output.rows - 1) / (max(link.span_s for link in own) or math.inf)
             load = bits * rate_hz / baud
+            # csi_recv prints each byte to the chip's UART too, and so waits for it on any port.
+            if load > _IMPOSSIBLE_LOAD and not board.has_baud_rate:
+                found.append(f"{path}: {rate_hz:.0f} rows a second, so no UART at {baud} paces it")
+                continue
             found.append(f"{path}: {rate_hz:.0f} rows a second fill {load:.0%} of {baud} baud")
             if load >= _HIGH_LOAD:
-                enough = next((b for b in _BAUD_RATES if b >= 1.5 * load * baud), _BAUD_RATES[-1])
-                fix = (
-                    f"build csi_recv with CONFIG_ESP_CONSOLE_UART_BAUDRATE={enough} and give "
-                    f"--serial {path}:{enough}, or set CONFIG_SEND_FREQUENCY in csi_send to at "
-                    f"most {int(_HIGH_LOAD * baud / bits)}"
-                )
+                fix = _lighten_line(board, bits, rate_hz)
                 if load >= _FULL_LOAD:
                     limit = f"{baud} baud cannot carry over {baud / bits:.0f} such rows a second"
                     raise RadioError(f"{found[-1]}; {limit}, so the board drops packets", fix)
@@ -194,9 +199,20 @@ class Doctor:
                 f"{_SEND_FRAMES}; check channel, --transmitter and --frame-type of csi-setup; "
                 "802.11b rates give no CSI",
             )
+        beacons = [link for link in main if link.frame_type == FRAME_TYPES["beacon"]]
         for link in main:
+            if link in beacons and link.rate_hz < _FAST_BEACONS_HZ:
+                raise RadioError(
+                    f"the most frequent frames are beacons, too few to follow a motion: {link}",
+                    _SEND_READABLE_FRAMES,
+                )
             if link.rate_hz < MIN_RATE_HZ:
                 raise RadioError(f"too few frames: {link}", send_frames)
+        if beacons:
+            raise _Doubt(
+                f"the most frequent frames are beacons, which fill only 20 MHz: {beacons[0]}",
+                _SEND_READABLE_FRAMES,
+            )
         for link in main:
             if link.jitter_s * link.rate_hz > 1:
                 raise _Doubt(
@@ -225,6 +241,18 @@ class Doctor:
                 meter.add(batch)
         self.links = meter.links()
         return meter, source
+
+
+def _lighten_line(board: Board, row_bits: float, rate_hz: float) -> str:
+    """A lower packet rate comes first, since it works on every board."""
+    path, baud = board.name
+    enough = next((b for b in _BAUD_RATES if b >= 1.5 * row_bits * rate_hz), _BAUD_RATES[-1])
+    is_bridge_in_doubt = board.has_baud_rate and enough > DEFAULT_BAUD
+    return (
+        f"set CONFIG_SEND_FREQUENCY in csi_send to at most {int(_HIGH_LOAD * baud / row_bits)}, or "
+        f"build csi_recv with CONFIG_ESP_CONSOLE_UART_BAUDRATE={enough} and give "
+        f"--serial {path}:{enough}" + " (too fast for some CP210x bridges)" * is_bridge_in_doubt
+    )
 
 
 def _check_rows(board: Board) -> None:

@@ -16,11 +16,20 @@ LAST_PATCHED_KERNEL = (5, 10)  # up to here Nexmon needs a driver of its own, wh
 NEXUTIL_TIMEOUT_S = 5.0  # it answers at once, or never
 RELOAD = "run `sudo csi-setup --channel CHANNEL`, which reloads the driver"
 _BUILD_NEXUTIL = (
-    "in nexmon/utilities/nexutil, run `make clean; sudo -E make install USE_VENDOR_CMD=1`"
+    "run `source setup_env.sh` in nexmon, and then `make clean; sudo -E make install "
+    "USE_VENDOR_CMD=1` in utilities/nexutil"
 )
 _INTERFACE_UP = 1
 _VENDOR_MODULES = ("brcmfmac_cyw", "brcmfmac_wcc")
 _COMPLAINT = re.compile(r"\berr(or)?\b|\bfailed\b|not permitted", re.IGNORECASE)
+
+
+def nexmon_make(target: str) -> str:
+    """Advice. That makefile stops in a shell that has not sourced Nexmon's settings."""
+    return (
+        "run `source setup_env.sh` in nexmon, and then "
+        f"`make -f Makefile.rpi {target}` in nexmon_csi"
+    )
 
 
 class RadioError(Exception):
@@ -76,14 +85,18 @@ class Radio:
         versions = re.findall(r"brcmf.*wl0:.* version (.*)", self.system.run("dmesg").output)
         return versions[-1].split(" FWID")[0].strip() if versions else None
 
+    @property
+    def is_firmware_installed(self) -> bool:
+        return any(FIRMWARE_MARK in self.system.read(path) for path in FIRMWARE_FILES)
+
     def check_firmware_installed(self) -> None:
-        if not any(FIRMWARE_MARK in self.system.read(path) for path in FIRMWARE_FILES):
+        if not self.is_firmware_installed:
             # The Pi 5's default kernel has 16 KiB pages, on which Nexmon's compiler does not run.
             pages = "boot with kernel=kernel8.img in config.txt, " * ("2712" in self.kernel)
             raise RadioError(
                 "the Nexmon CSI firmware is not installed",
-                f"{pages}build it for version 7_45_189 and run "
-                "`make -f Makefile.rpi install-firmware`, as docs/raspberry-pi.md shows",
+                f"{pages}build it for version 7_45_189, as docs/raspberry-pi.md shows, and "
+                + nexmon_make("install-firmware"),
             )
 
     def check_nexutil(self) -> None:

@@ -9,11 +9,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from csi_edge.errors import InputError
-from csi_edge.firmware_tools.pi.parameters import Parameters
-from csi_edge.firmware_tools.pi.radio import Radio, RadioError
+from csi_edge.firmware_tools.pi.parameters import Parameters, parse_channel
+from csi_edge.firmware_tools.pi.radio import Radio, RadioError, nexmon_make
 from csi_edge.formats.capture import channel_name
 
 RETRY_S = 0.25
+# The chip refuses 80 MHz channels, but for those that Nexmon CSI's src/regulations.c adds.
+WIDE_CHANNELS = "36/80", "157/80", "100/80", "116/80", "132/80"
 
 
 class Step(NamedTuple):
@@ -114,9 +116,22 @@ def verify(radio: Radio, parameters: Parameters) -> None:
         raise RadioError(
             f"the radio is on {channel_name(tuning.chanspec)}, "
             f"not {channel_name(parameters.chanspec)}",
-            "set a Wi-Fi country that allows the channel (`sudo raspi-config`), "
-            "and stop whatever else manages the interface",
+            _tuning_advice(parameters.chanspec),
         )
+
+
+def _tuning_advice(chanspec: int) -> str:
+    """Only once tuning has failed, since a user's own build may have more channels."""
+    stop_others = "stop whatever else manages the interface"
+    if chanspec in map(parse_channel, WIDE_CHANNELS):
+        return stop_others
+    if channel_name(chanspec).endswith("/80"):
+        return (
+            "Nexmon CSI's firmware lacks that channel, so move the transmitter to 36/80 or 157/80; "
+            f"or add {chanspec:#06x} to additional_valid_chanspecs in its src/regulations.c, "
+            + nexmon_make("install-firmware")
+        )
+    return f"set a Wi-Fi country that allows the channel (`sudo raspi-config`), and {stop_others}"
 
 
 def check_ready(radio: Radio) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from csi_edge.firmware_tools.pi.system import System
 UNIT_FOLDER = "/etc/systemd/system"
 ENVIRONMENT_FILE = "/etc/csi-edge/environment"  # for secrets: anyone may read a unit
 STATE_FOLDER = Path("/var/lib/csi-edge")  # systemd makes it, for the unit's user
+START_S = 90  # systemd gives a command this long to say that it has started
 _MARK = "# Written by csi-edge, format version 1."
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"}
 
@@ -40,6 +42,8 @@ class Unit:
             "StartLimitIntervalSec=0",
             "",
             "[Service]",
+            "Type=notify",
+            f"SyslogIdentifier=csi-{self.verb}",
             f"ExecStart={' '.join(map(_quoted, command))}",
             "Restart=always",
             f"RestartSec={30 if self.as_root else 2}",
@@ -64,19 +68,51 @@ class Unit:
         ]
 
     def install(self, system: System, overwrite: bool = False) -> Path:
-        """Write, enable and start the unit."""
+        """Write, enable and start the unit. If it does not start, what was there is put back.
+
+        Only a start shows all that the command needs under the unit's user and environment.
+        """
         path, text = self.check_installable(system, overwrite), self.text()
+        before = path.read_bytes() if path.exists() else None
         write_atomically(path, text)
-        _systemctl(system, "daemon-reload")
-        _systemctl(system, "enable", self.name)
-        _systemctl(system, "restart", self.name)
+        try:
+            _systemctl(system, "daemon-reload")
+            _systemctl(system, "enable", self.name)
+            self._start(system)
+        except (InputError, KeyboardInterrupt):
+            self._put_back(system, path, before)
+            raise
         return path
 
     def check_installable(self, system: System, overwrite: bool) -> Path:
+        """A unit may be replaced unasked if none of its lines is lost, as after an upgrade."""
         path = self._path(system)
-        if path.exists() and not overwrite and path.read_bytes() != self.text().encode():
+        own = set(system.read(f"{UNIT_FOLDER}/{self.name}").splitlines())
+        if path.exists() and not overwrite and not {_MARK} < own <= set(self.text().splitlines()):
             raise InputError(f"{path}: exists with other settings; --overwrite replaces it")
         return path
+
+    def _start(self, system: System) -> None:
+        since = f"--since=@{time.time():.6f}"
+        if (outcome := system.run("systemctl", "restart", self.name, timeout_s=2 * START_S)).ok:
+            return
+        system.run("journalctl", "--sync")
+        log = system.run("journalctl", f"--unit={self.name}", since, "--output=cat", "--quiet")
+        lines = (log.output if log.ok and log.output else outcome.output).splitlines()
+        own = [line for line in lines if line.startswith(f"csi-{self.verb}: ")]
+        cause = own[-1].partition(": ")[2] if own else " ".join(lines[-6:])
+        raise InputError(f"{self.name} does not start, so it is not installed: {cause}")
+
+    def _put_back(self, system: System, path: Path, before: bytes | None) -> None:
+        """The failure that led here is the one to tell, so these may fail in silence."""
+        if before is None:
+            system.run("systemctl", "disable", "--now", self.name)
+            path.unlink()
+            system.run("systemctl", "daemon-reload")
+        else:
+            write_atomically(path, before)
+            system.run("systemctl", "daemon-reload")
+            system.run("systemctl", "restart", "--no-block", self.name)
 
     def is_installed(self, system: System) -> bool:
         return system.read(f"{UNIT_FOLDER}/{self.name}").startswith(_MARK)

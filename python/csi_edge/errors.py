@@ -1,8 +1,9 @@
 """What the library raises and warns, and what the commands turn into one line."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 class InputError(ValueError):
@@ -35,10 +36,23 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"{error.name} is not installed; in the csi-edge checkout, run: "
-            f"pip install '.[{extra}]'"
-        ) from error
+        advice = _install_command(extra)
+        raise MissingExtraError(f"{error.name} is not installed; run: {advice}") from error
+
+
+def _install_command(extra: str) -> str:
+    """It works from any folder and with no environment active, however csi-edge was installed.
+
+    pip finds csi-edge installed, and adds what the extra lacks. With the version pinned, it never
+    takes another project of that name from an index.
+    """
+    import shlex
+    from importlib.metadata import PackageNotFoundError, version
+
+    requirement = f".[{extra}]"  # for a checkout that runs without being installed
+    with suppress(PackageNotFoundError):
+        requirement = f"csi-edge[{extra}]=={version('csi-edge')}"
+    return shlex.join([sys.executable, "-m", "pip", "install", requirement])
 
 
 @contextmanager

@@ -203,6 +203,6 @@ def test_the_base_install_predicts_and_benchmarks(exported):
     )
     assert done.returncode == 0, done.stderr
     for_onnx, for_tflite, for_export = done.stderr.splitlines()
-    assert "pip install '.[onnx]'" in for_onnx
-    assert "pip install '.[tflite]'" in for_tflite
-    assert "pip install '.[train]'" in for_export
+    assert "pip install 'csi-edge[onnx]==" in for_onnx
+    assert "pip install 'csi-edge[tflite]==" in for_tflite
+    assert "pip install 'csi-edge[train]==" in for_export

@@ -6,6 +6,7 @@ It follows utilities/nexutil/nexutil.c, utilities/libnexio/libnexio.c and Nexmon
 - Errors go to stdout, the status is 0, and the unanswered buffer is printed as the answer.
 - Built with USE_VENDOR_CMD=1 it installs no error handler, so it waits for ever on any refusal.
 - The firmware refuses 500 and 501 while the radio is down; the stock firmware does not know them.
+- 500 ignores that the chip refuses an 80 MHz channel which src/regulations.c does not list.
 """
 
 import base64
@@ -15,6 +16,7 @@ import sys
 from pathlib import Path
 
 GET_MONITOR, SET_MONITOR, GET_VAR, SET_CSI, GET_CSI = 107, 108, 262, 500, 501
+ADDITIONAL_VALID_CHANSPECS = "e02a e29b e06a e07a e08a"
 
 
 def state(name):
@@ -34,8 +36,10 @@ def firmware(command, buffer):
     elif "nexmon" not in state("running") or not int(state("flags"), 16) & 1 or len(buffer) < 2:
         return False
     elif command == SET_CSI:
-        if state("managed") is None:  # or NetworkManager's scan tunes the radio away again
-            Path("chanspec").write_text(buffer[1::-1].hex())
+        chanspec = buffer[1::-1].hex()
+        is_valid = chanspec < "e" or chanspec in (state("built_for") or ADDITIONAL_VALID_CHANSPECS)
+        if is_valid and state("managed") is None:  # or NetworkManager's scan tunes it away again
+            Path("chanspec").write_text(chanspec)
         Path("collect").write_text(buffer[2:3].hex())
     elif command == GET_CSI:
         buffer[:2] = int(state("collect"), 16).to_bytes(2, "little")

@@ -1,5 +1,8 @@
 import json
+import re
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from csi_edge.cli.doctor import CHECKS
@@ -10,6 +13,7 @@ from csi_edge.firmware_tools.pi.system import System
 from csi_edge.firmware_tools.sending import Outlet
 from csi_edge.firmware_tools.sources import UdpSource
 from tests.firmware_tools.conftest import SWITCH
+from tests.firmware_tools.esp32 import StandInBoard, channel, rows
 from tests.firmware_tools.traffic import LOOPBACK, START_NS, packets, write_pcap
 
 
@@ -138,6 +142,60 @@ BURSTS = [packets(20, 1000, start_ns=START_NS + second * 10**9) for second in ra
 def test_poor_traffic(examine, streams, status, detail):
     (finding,) = examine("--only", "traffic", streams=streams)["checks"]
     assert (finding["status"], detail in finding["detail"]) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("beacons_hz", "block_acks_hz", "status"),
+    [(9.77, 0, "failed"), (9.77, 6, "failed"), (9.77, 30, "ok"), (50, 0, "warning")],
+)
+def test_beacons_are_not_the_traffic_that_was_meant(examine, beacons_hz, block_acks_hz, status):
+    streams = [
+        packets(round(3 * rate_hz), rate_hz, frame_type=frame_type)
+        for rate_hz, frame_type in ((beacons_hz, 0x80), (block_acks_hz, 0x94))
+        if rate_hz
+    ]
+    (finding,) = examine("--only", "traffic", streams=streams)["checks"]
+    assert finding["status"] == status
+    if status != "ok":
+        assert all(cure in finding["fix"] for cure in ("block-acks", "one antenna", "802.11ax"))
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "detail"),
+    [("pi_40_rssi", 1, "are beacons"), ("pi_80_rssi_walk", 0, "100 Hz")],
+)
+def test_real_captures_of_beacons_and_of_block_acks(cli, real_data, name, status, detail):
+    outcome = cli("doctor", "--file", real_data / f"captures/{name}.pcap")
+    assert (outcome.status, detail in outcome.out) == (status, True)
+
+
+def long_rows(rate_hz):
+    """As present copies of csi_recv print 40 MHz: with a gain, and after a line about it."""
+    line = b"I (70123) csi_recv: compensate_gain 2.511886, agc_gain 24, fft_gain 12\r\n"
+    return [line + row for row in rows(np.tile(channel(500), 3) * 2.5, rate_hz=rate_hz)]
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "is_own_port", "status", "words"),
+    [
+        (40, True, "ok", "of 921600 baud"),
+        (60, True, "failed", "the board drops packets"),
+        (60, False, "failed", "CP210x"),
+        (200, True, "ok", "no UART"),
+    ],
+)
+def test_the_uart_sets_the_pace_on_either_port(
+    cli, tmp_path, monkeypatch, request, rate_hz, is_own_port, status, words
+):
+    board = StandInBoard(tmp_path / "tty")
+    request.addfinalizer(board.unplug)
+    port = SimpleNamespace(device=str(board.path.resolve()), vid=0x303A if is_own_port else 0x10C4)
+    monkeypatch.setattr("serial.tools.list_ports.comports", lambda: [port])
+    with board.printing(long_rows(rate_hz)):
+        outcome = cli("doctor", "--serial", board.path, "--only", "baud", "--seconds", 0.4)
+    assert (outcome.out.split()[0], words in outcome.out) == (status, True)
+    if status == "failed":
+        assert re.search("fix: +set CONFIG_SEND_FREQUENCY .* at most 5[01], or build", outcome.out)
 
 
 def test_datagrams_of_the_users_own_are_no_csi(pi):

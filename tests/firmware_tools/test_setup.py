@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -7,6 +8,7 @@ from csi_edge.cli import setup as command
 from csi_edge.firmware_tools.pi.parameters import Parameters, parse_channel
 from csi_edge.firmware_tools.pi.system import System
 from csi_edge.formats.capture import channel_name
+from tests.firmware_tools.conftest import NEXMON, STOCK
 
 CHANGING = "rfkill", "modprobe", "nmcli", "wpa_cli", "iw", "systemctl"
 UNIT = "etc/systemd/system/csi-setup.service"
@@ -113,6 +115,33 @@ def test_reading_back_finds_a_radio_that_was_retuned(cli, pi):
     outcome = cli("setup", "--channel", "36/80")
     assert outcome.status == 1
     assert "on 1/20, not 36/80" in outcome.err
+
+
+@pytest.mark.parametrize(("channel", "chanspec"), [("44/80", "e22a"), ("149/80", "e09b")])
+def test_a_wide_channel_that_the_firmware_lacks_is_not_blamed_on_the_country(
+    cli, pi, channel, chanspec
+):
+    outcome = cli("setup", "--channel", channel)
+    assert (outcome.status, pi.state("managed"), "country" in outcome.err) == (1, "", False)
+    assert "36/80 or 157/80" in outcome.err
+    assert f"0x{chanspec} to additional_valid_chanspecs" in outcome.err
+    pi.write("state/built_for", chanspec)
+    assert cli("setup", "--channel", channel).status == 0
+
+
+@pytest.mark.parametrize("running", [STOCK, NEXMON])
+def test_undo_removes_the_unit_after_the_firmware_has_gone(cli, pi, running):
+    assert cli("setup", "--channel", "36/80", "--service", "install").status == 0
+    pi.use_firmware(installed=STOCK, running=running)
+    before = len(pi.calls("modprobe"))
+    assert (cli("setup", "--undo").status, (pi.root / UNIT).exists()) == (0, False)
+    assert (len(pi.calls("modprobe")) > before) == (running == NEXMON)
+
+
+def test_advice_to_run_nexmons_makefile_sources_its_settings_first(cli, pi):
+    assert re.search("source setup_env.sh.*restore-wifi", cli("setup", "--undo").out)
+    pi.use_firmware(installed=STOCK)
+    assert re.search("source setup_env.sh.*install-firmware", cli("setup", "--channel", "6").err)
 
 
 def test_a_step_is_repeated_while_the_driver_starts(cli, pi):

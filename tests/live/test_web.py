@@ -30,13 +30,13 @@ COLOURS_IN_THE_HEAT_MAP = """new Set(new Uint32Array(document.getElementById('he
 
 
 @contextmanager
-def serving(model, packets, timeout_s=60):
+def serving(model, packets, timeout_s=60, names=()):
     """A running session that has been sent these packets. Yields the page's address."""
     with UdpSource(LOOPBACK) as source, Sender(source.address, recorded=True) as sender:
         session = Session(Recognizer(model, replace(QUICK, timeout_s=timeout_s), keep_s=60), source)
         history = HistoryOutput(HistoryWriter(None, {}), is_live=True)
         metrics = Metrics(model.labels if model else (), session.outputs)
-        with history, Dashboard(session, LOOPBACK, history.writer, metrics) as dashboard:
+        with history, Dashboard(session, LOOPBACK, history.writer, metrics, names) as dashboard:
             cutter = ClipCutter(session.recognizer, history.writer)
             session.outputs += [history, cutter, metrics, dashboard]
             thread = threading.Thread(target=session.run, args=(0,))
@@ -94,6 +94,15 @@ def test_only_own_names_and_origins_are_served(model):
         _, page, headers = get(address, "/")
     assert "default-src 'none'" in headers["Content-Security-Policy"]
     assert b"http:" not in page and b"https:" not in page and b"innerHTML" not in page
+
+
+def test_a_refused_name_is_told_the_option_that_allows_it(cli, model):
+    with serving(model, [], names=["Pi.lan"]) as address:
+        for host in ("pi.lan:8080", "PI.LAN."):
+            assert get(address, "/metrics", Host=host)[0] == 200
+        status, page, _ = get(address, "/metrics", Host="pi.home")
+    assert (status, b"--web-name" in page) == (403, True)
+    assert "without a port" in cli("live", "--web", "--web-name", "pi.lan:8080").err
 
 
 def test_a_port_in_use_gets_one_line(cli, model_path, capture):

@@ -1,6 +1,7 @@
 """csi-live: recognise motions as the packets arrive."""
 
 import argparse
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,7 +18,12 @@ from csi_edge.cli.options.mqtt import (
     broker,
     discovery_prefix,
 )
-from csi_edge.cli.options.service import add_service_option, handle_service, until_stopped
+from csi_edge.cli.options.service import (
+    add_service_option,
+    handle_service,
+    tell_started,
+    until_stopped,
+)
 from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
 from csi_edge.errors import InputError
 
@@ -61,6 +67,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[HOST:]PORT",
         help=f"serve the operator's page and /metrics (default: {WEB_HOST}:{WEB_PORT})",
     )
+    add(
+        "--web-name",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a further host name that the page answers to, such as pi.lan; may be repeated",
+    )
     add("--json", action="store_true", help=argparse.SUPPRESS)  # the output is JSON as it is
     add("--alarm", type=float, metavar="SECONDS", help="tell when no event has come for this long")
     add_history_options(parser)
@@ -100,6 +113,7 @@ def run(args: argparse.Namespace) -> int:
                 session.outputs.append(stack.enter_context(output))
             if source.is_live:
                 print(f"listening on {source.name}", file=sys.stderr)
+            tell_started()
             session.run(args.status)
     if lines.failure:
         raise lines.failure
@@ -137,6 +151,9 @@ def _handle_service(args: argparse.Namespace) -> int:
 def _web_address(args: argparse.Namespace) -> "Address | None":
     from csi_edge.firmware_tools.address import Address
 
+    for name in args.web_name:
+        if args.web is None or not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise InputError(f"--web-name takes a host name without a port, and --web: {name!r}")
     if args.web is None:
         return None
     port = args.web.removeprefix(":")
@@ -175,5 +192,5 @@ def _other_outputs(
         from csi_edge.live.web.dashboard import Dashboard
 
         yield (metrics := Metrics(labels, session.outputs))
-        yield (dashboard := Dashboard(session, address, writer, metrics))
+        yield (dashboard := Dashboard(session, address, writer, metrics, args.web_name))
         print(f"serving http://{dashboard.server.address}/", file=sys.stderr)

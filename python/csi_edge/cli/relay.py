@@ -7,6 +7,7 @@ from csi_edge.cli.options.service import (
     add_service_option,
     destination,
     handle_service,
+    tell_started,
     until_stopped,
 )
 from csi_edge.cli.options.source import add_source_options, open_source, uses_interface
@@ -52,5 +53,6 @@ def run(args: argparse.Namespace) -> int:
         count = max(len(source.receivers), 1)
         names = ", ".join(following(identity, n) for n in range(count)) if identity else "recorded"
         print(f"relaying {source.name} to {address} as {names}", file=sys.stderr, flush=True)
+        tell_started()
         relay(source, sender, identity)
     return report_sent(sender, source.dropped, args.json)

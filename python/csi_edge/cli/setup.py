@@ -8,7 +8,12 @@ from contextlib import suppress
 from time import sleep
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.options.service import add_service_option, service_unit, until_stopped
+from csi_edge.cli.options.service import (
+    add_service_option,
+    service_unit,
+    tell_started,
+    until_stopped,
+)
 from csi_edge.cli.options.source import DEFAULT_INTERFACE
 from csi_edge.errors import InputError
 
@@ -107,6 +112,7 @@ def _watch(radio: "Radio", parameters: "Parameters") -> None:
     from csi_edge.firmware_tools.pi.radio import RadioError
 
     with until_stopped():
+        tell_started()
         while True:
             sleep(WATCH_S)
             try:
@@ -118,6 +124,7 @@ def _watch(radio: "Radio", parameters: "Parameters") -> None:
 
 def _undo(args: argparse.Namespace, radio: "Radio") -> None:
     from csi_edge.firmware_tools.pi import setup
+    from csi_edge.firmware_tools.pi.radio import FIRMWARE_MARK, nexmon_make
     from csi_edge.firmware_tools.pi.units import Unit
 
     unit = Unit("setup")
@@ -128,16 +135,18 @@ def _undo(args: argparse.Namespace, radio: "Radio") -> None:
         return
     if not radio.system.is_privileged:
         raise InputError("this needs root; use sudo, or --dry-run to see the steps")
-    if steps:
-        radio.check_firmware_installed()  # without it, there is nothing of ours to undo
     if removes_unit:
         _say(f"removed {unit.remove(radio.system)}")
-    if steps:
+    if not args.undo:
+        return
+    # The chip runs what it loaded, even after its file has been replaced.
+    if radio.is_firmware_installed or FIRMWARE_MARK in (radio.running_firmware() or ""):
         setup.run_steps(radio, steps, _say)
-        _say(
-            f"{radio.interface} no longer collects CSI; for the stock firmware, "
-            "run `make -f Makefile.rpi restore-wifi` in nexmon_csi"
-        )
+    elif not removes_unit:
+        radio.check_firmware_installed()
+    _say(f"{radio.interface} no longer collects CSI")
+    if radio.is_firmware_installed:
+        _say(f"for the stock firmware, {nexmon_make('restore-wifi')}")
 
 
 def _say(line: object) -> None:

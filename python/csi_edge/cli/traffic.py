@@ -7,6 +7,7 @@ from csi_edge.cli.options.service import (
     add_service_option,
     destination,
     handle_service,
+    tell_started,
     until_stopped,
 )
 from csi_edge.cli.output import report_sent
@@ -19,7 +20,7 @@ MAX_BYTES = 1400  # more would be split over two frames
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--to", metavar="HOST:PORT", help="a device of yours across the Wi-Fi link")
+    add("--to", metavar="HOST:PORT", help="across the Wi-Fi link, such as the Pi's port 9")
     add("--rate", type=float, default=30.0, metavar="HZ", help="datagrams a second (default: 30)")
     add("--size", type=int, default=64, metavar="BYTES", help="of each datagram (default: 64)")
     add("--seconds", type=float, default=math.inf, help="default: until stopped")
@@ -43,6 +44,7 @@ def run(args: argparse.Namespace) -> int:
         return handle_service(args, "traffic")
     filler, due = bytes(args.size), 0
     with Outlet(address) as outlet, until_stopped():
+        tell_started()
         for tick in ticks(args.rate, args.seconds):
             outlet.put(filler)
             if tick > due:

@@ -1,6 +1,7 @@
 """The option that turns a command line into a systemd service, and stopping as one should."""
 
 import argparse
+import os
 import re
 import signal
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.address import Address
+    from csi_edge.firmware_tools.pi.system import System
     from csi_edge.firmware_tools.pi.units import Unit
 
 
@@ -47,11 +49,12 @@ def handle_service(
     if args.service == "remove":
         print(f"removed {unit.remove(System.from_environment())}")
         return 0
-    _check_can_be_service(args)
+    _check_command(args)
     if args.service == "print":
         print(unit.text(), end="")
     else:
-        path = unit.install(System.from_environment(), args.overwrite)
+        _check_password(args, system := System.from_environment())
+        path = unit.install(system, args.overwrite)
         print(f"installed and started {path}; follow it with: journalctl -fu {unit.name}")
     return 0
 
@@ -65,7 +68,9 @@ def destination(args: argparse.Namespace) -> "Address":
     return Address.parse(args.to)
 
 
-def _check_can_be_service(args: argparse.Namespace) -> None:
+def _check_command(args: argparse.Namespace) -> None:
+    """What is known before a unit is written, so that a running one is not stopped in vain."""
+    from csi_edge.cli.options.mqtt import broker
     from csi_edge.firmware_tools.mqtt import PASSWORD_VARIABLE
     from csi_edge.firmware_tools.pi.units import ENVIRONMENT_FILE
 
@@ -76,6 +81,32 @@ def _check_can_be_service(args: argparse.Namespace) -> None:
             "every user can read a unit, so take the password out of the MQTT address and put "
             f"{PASSWORD_VARIABLE}=... into {ENVIRONMENT_FILE}, with mode 600"
         )
+    if "mqtt" in args and (mqtt := broker(args)):
+        mqtt.check_usable()
+    for path in getattr(args, "file", None) or ():
+        path.stat()
+
+
+def _check_password(args: argparse.Namespace, system: "System") -> None:
+    """A broker that refuses the login does not keep the service from starting."""
+    from csi_edge.firmware_tools.mqtt import PASSWORD_VARIABLE
+    from csi_edge.firmware_tools.pi.units import ENVIRONMENT_FILE
+
+    is_needed = "@" in (getattr(args, "mqtt", None) or "") and os.environ.get(PASSWORD_VARIABLE)
+    if is_needed and PASSWORD_VARIABLE not in system.read(ENVIRONMENT_FILE):
+        raise InputError(
+            f"a service does not see this shell's {PASSWORD_VARIABLE}; put it into "
+            f"{ENVIRONMENT_FILE}, with mode 600"
+        )
+
+
+def tell_started() -> None:
+    """Tell systemd, if it runs this command, that all is open. `--service install` waits for it."""
+    if address := os.environ.pop("NOTIFY_SOCKET", None):
+        import socket
+
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, suppress(OSError):
+            manager.sendto(b"READY=1", re.sub("^@", "\0", address))  # @ is an abstract name
 
 
 @contextmanager

@@ -40,7 +40,12 @@ class Dashboard(Output):
     name = "web"
 
     def __init__(
-        self, session: Session, address: Address, history: HistoryWriter, metrics: Metrics
+        self,
+        session: Session,
+        address: Address,
+        history: HistoryWriter,
+        metrics: Metrics,
+        names: Sequence[str] = (),
     ) -> None:
         self._session, self._history = session, history
         self._motions: deque[Message] = deque(maxlen=_MARKED)
@@ -55,7 +60,7 @@ class Dashboard(Output):
             "/picture": Route(self._picture),
             "/metrics": Route(lambda _: metrics.text(), CONTENT_TYPE),
         }
-        self.server = WebServer(address, routes)
+        self.server = WebServer(address, routes, names)
 
     def close(self) -> None:
         self.server.close()

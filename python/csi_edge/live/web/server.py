@@ -6,7 +6,7 @@ Nothing is queued for a browser: one that is slow or stuck only sees fewer state
 import ipaddress
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -45,11 +45,13 @@ class WebServer(ThreadingHTTPServer):
 
     request_queue_size = 4 * MAX_CONNECTIONS
 
-    def __init__(self, address: Address, routes: dict[str, Route]) -> None:
+    def __init__(self, address: Address, routes: dict[str, Route], names: Sequence[str]) -> None:
+        """`names` are host names to answer to, beside the machine's own."""
         self.routes = routes | {path: _static(*each) for path, each in _FILES.items()}
         self.turned_away = 0
-        machine = socket.gethostname().lower()
-        self._names = {"localhost", address.host, machine, f"{machine}.local"}
+        machine = socket.gethostname()
+        own = "localhost", address.host, machine, f"{machine}.local"
+        self._names = {name.lower().removesuffix(".") for name in (*own, *names)}
         self._connections: dict[Any, None] = {}  # the oldest first
         self.address_family, local = address.resolve()
         try:
@@ -70,7 +72,7 @@ class WebServer(ThreadingHTTPServer):
         """A foreign site can point its name at us (DNS rebinding), but not an address."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            return name in self._names or bool(ipaddress.ip_address(name))
+            return name.removesuffix(".") in self._names or bool(ipaddress.ip_address(name))
         except ValueError:
             return False
 
@@ -101,7 +103,9 @@ class _Handler(BaseHTTPRequestHandler):
         host, origin = self.headers.get("Host", ""), self.headers.get("Origin")
         path, _, query = self.path.partition("?")
         if not self.server.is_own_name(host):
-            self.send_error(HTTPStatus.FORBIDDEN, "Unknown host name; use the address")
+            # Prometheus shows only this line of the answer.
+            advice = "use the IP address, or allow the name with csi-live --web-name NAME"
+            self.send_error(HTTPStatus.FORBIDDEN, f"Unknown host name; {advice}")
         elif origin not in (None, f"http://{host}"):
             self.send_error(HTTPStatus.FORBIDDEN, "Other sites may not read this")
         elif route := self.server.routes.get(path):
