@@ -98,6 +98,9 @@ def picoscenes(
     def since(first, layout, *values):
         return struct.pack(f"<{layout}", *values) if version >= first else b""
 
+    after = b""
+    if version >= 7 and extra.get("matrix"):  # the tones move behind it, before no timing offsets
+        samples, after = samples[2 * tones :], samples[: 2 * tones] + bytes(2)
     measured = [
         since(1, "H", device) + since(4, "B", 68) + since(1, "bHQ", kind, mhz, 5_210_000_000),
         since(5, "Q?", 5_210_000_000, False) + since(1, "QI", mhz * 10**6, 312_500),
@@ -109,12 +112,14 @@ def picoscenes(
         since(1, "HQ", device, counter) + since(4, "Q", extra.get("host_ns", 0)),
         since(1, "H", 5210 if version >= 3 else 5200) + since(5, "H", 5210),
         since(3, "2H", 5200, 80) + since(1, "B2H4B", kind, mhz, 800, 0, streams, 0, antennas),
-        since(2, "2B", 1, 0) + since(1, "2b3x", -92, -50 if version >= 3 else 42) + since(5, "5x"),
+        since(2, "2B", 1, 0),
+        since(6, "2f32x", -92, -50)
+        or since(1, "2b3x", -92, -50 if version >= 3 else 42) + since(5, "5x"),
     ]
     segments = [
-        segment("RxSBasic", version, b"".join(received)),
+        segment("RxSBasic", version - (version >= 7), b"".join(received)),
         segment("ExtraInfo", 1, bytes(4)),
-        segment("CSI", version, b"".join(measured) + samples),
+        segment("CSI", version, b"".join(measured) + samples + after),
     ]
     if chip.startswith("ax"):
         segments.append(segment("MVMExtra", 1, b"\x10\1" + firmware_header(csi, time_us)))

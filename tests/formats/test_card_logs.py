@@ -134,7 +134,7 @@ def test_the_filler_in_the_middle_of_160_mhz_is_left_out(read_bytes, count, fill
     assert_holds(read_bytes(write.feitcsi(stored)), csi[None])
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6, 7])
 @pytest.mark.parametrize("chip", ["iwl5300", "qca9300", "ax200", "usrp"])
 def test_each_device_in_each_version_of_picoscenes(read_bytes, chip, version):
     csi = random_csi(2, 2, 30 if chip == "iwl5300" else 56)
@@ -150,6 +150,12 @@ def test_each_device_in_each_version_of_picoscenes(read_bytes, chip, version):
         ("ht20 at -32 x2", -60) if version > 1 else ("ht20 x2", -28)
     )
     assert usable(stream).sum() == (52 if chip == "ax200" else csi.shape[2])
+
+
+def test_a_picoscenes_frame_whose_length_is_too_small(read_bytes):
+    csi = random_csi(2, 1, 30)
+    frame = write.picoscenes(csi)
+    assert_holds(read_bytes(frame + b"\x20\0" + frame[2:] + frame), np.stack([csi] * 3))
 
 
 @pytest.mark.parametrize("form", [(1, "D", "C"), (2, "F", "C"), (2, "D", "R")])
@@ -199,7 +205,7 @@ def test_refusals_name_the_cause(read_bytes):
     with pytest.raises(InputError, match="1 from a device that PicoScenes added"):
         read_bytes(write.picoscenes(csi, chip="next"))
     with pytest.raises(InputError, match="1 in an unknown version of PicoScenes"):
-        read_bytes(write.picoscenes(csi, chip="ax200", version=6))
+        read_bytes(write.picoscenes(csi, chip="ax200", version=8))
     with pytest.raises(InputError, match=r"holds no CSI.*is cut short after byte 0"):
         read_bytes(write.feitcsi(csi)[:-1])
 

@@ -8,6 +8,7 @@ namespace csi::formats {
 namespace {
 
 constexpr size_t kMaxStreams = 65536;
+constexpr size_t kLongestMendedRecord = 1 << 18;
 constexpr std::array kFormats = {&kPicoScenes, &kFeitCsi, &kIntel5300, &kAtherosLittle,
                                  &kAtherosBig};
 
@@ -78,7 +79,7 @@ CardBatch CardLogDecoder::take() { return std::exchange(batch_, {}); }
 void CardLogDecoder::walk(bool at_end) {
   while (done_ < pending_.size()) {
     const Bytes rest{pending_.data() + done_, pending_.size() - done_};
-    const auto [size, certain] = format_.measure(rest);
+    auto [size, certain] = format_.measure(rest);
     const bool is_record = size && (certain || !searching_);
     if (!at_end && rest.size < (is_record ? size : 0) + kRecordHeadBytes) return;
     if (!is_record) {
@@ -93,6 +94,16 @@ void CardLogDecoder::walk(bool at_end) {
         continue;
       }
       if (size > rest.size) return;
+      // Its length may be what is damaged. Then it makes sense only up to the next record.
+      if (CardPacket packet{}; certain && &format_ == &kPicoScenes &&
+                               format_.parse(rest.slice(0, size), packet) != CardSkip::kNone) {
+        const size_t reach = std::min(rest.size, kLongestMendedRecord);
+        const size_t next = next_record(format_, rest, reach);
+        if (!at_end && next == rest.size) return;
+        if (next > size && format_.parse(rest.slice(0, next), packet) == CardSkip::kNone) {
+          size = next;
+        }
+      }
     }
     if (const CardSkip skip = add(rest.slice(0, size)); skip != CardSkip::kNone) {
       ++batch_.skipped[static_cast<size_t>(skip)];

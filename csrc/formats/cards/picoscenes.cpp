@@ -4,6 +4,7 @@
 // u16 count of MPDUs, the segments, and the MPDUs, from version 2 each behind a u32 length.
 // A segment: u32 length of the rest, u8 length of its name, the name, u16 version, the content.
 #include <algorithm>
+#include <cmath>
 #include <string_view>
 
 #include "formats/cards/records.h"
@@ -43,6 +44,8 @@ std::optional<Card> card_of(uint16_t device) {
   }
 }
 
+bool is_matrix(Bytes bytes) { return bytes.size > 5 && as_text(bytes.slice(0, 3)) == "BBv"; }
+
 // "BBv1" or "BBv2", u8 count of axes, their sizes as u32 or u64, 'C' for complex, a letter and the
 // bits of the type, 'C' or 'R' for column or row major, and the values. The axes are tone, stream,
 // antenna and measurement; of several measurements in one frame the first is taken.
@@ -71,6 +74,8 @@ bool read_matrix(Bytes matrix, CardPacket& packet) {
 // u16 device, from version 4 u8 firmware, i8 kind of frame, u16 MHz, frequencies; and then
 //   u16 tones, u8 streams, antennas and sounding streams, from version 3 u16 measurements,
 //   u8 antenna selection, from version 2 i16 tone offset, u32 length of the rest
+// A software radio's samples are a list of i16 tones and a matrix. From version 7 the matrix comes
+// first and the length covers it alone; the tones follow, and then timing offsets.
 CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
   const auto [version, bytes] = segment;
   const size_t kind_at = version < 4 ? 2 : 3, tail = version == 1 ? 10 : version == 2 ? 12 : 14;
@@ -78,7 +83,12 @@ CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
   if (version > 4) {
     // Later versions put more frequencies before the counts. The length shows where those end.
     const size_t latest = std::min(end + 32, bytes.size);
-    while (end <= latest && bytes.little<uint32_t>(end - 4) != bytes.size - end) ++end;
+    const auto ends_at = [&](size_t at) {
+      const size_t length = segment.content.little<uint32_t>(at - 4);
+      const Bytes rest = segment.content.from(at);
+      return length == rest.size || (segment.version >= 7 && length < rest.size && is_matrix(rest));
+    };
+    while (end <= latest && !ends_at(end)) ++end;
     if (end > latest) return CardSkip::kUnknownVersion;
   }
   if (end > bytes.size) return CardSkip::kImpossible;
@@ -96,7 +106,12 @@ CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
   if (!packet.tones || !packet.antennas || !packet.samples.size) return CardSkip::kNoCsi;
 
   const size_t size = packet.samples.size, list_bytes = 2 * packet.tones;
-  if (size > list_bytes + 5 && as_text(packet.samples.slice(list_bytes, 3)) == "BBv") {
+  if (version >= 7 && is_matrix(packet.samples)) {
+    if (bytes.size - end - size < list_bytes) return CardSkip::kImpossible;
+    packet.listed_tones = bytes.slice(end + size, list_bytes);
+    return read_matrix(packet.samples, packet) ? CardSkip::kNone : CardSkip::kImpossible;
+  }
+  if (size > list_bytes && is_matrix(packet.samples.from(list_bytes))) {
     packet.listed_tones = packet.samples.slice(0, list_bytes);
     const bool sound = read_matrix(packet.samples.from(list_bytes), packet);
     return sound ? CardSkip::kNone : CardSkip::kImpossible;
@@ -119,6 +134,7 @@ CardSkip read_csi(FrameSegment segment, CardPacket& packet) {
 }
 
 // The segment RxSBasic: u16 device, u64 the radio's time, from version 4 u64 the host's in ns.
+// The noise floor is followed by the RSSI. Both are i8, and from version 6 floats.
 CardSkip read_reception(FrameSegment segment, CardPacket& packet) {
   struct Places {
     size_t centre, primary, width, noise;
@@ -126,14 +142,19 @@ CardSkip read_reception(FrameSegment segment, CardPacket& packet) {
   constexpr std::array<Places, 5> kByVersion{
       {{10, 10, 13, 21}, {10, 10, 13, 23}, {10, 12, 14, 27}, {18, 20, 22, 35}, {18, 22, 24, 37}}};
   const auto [version, bytes] = segment;
-  if (version > kByVersion.size()) return CardSkip::kUnknownVersion;
-  if (!version || bytes.size < kByVersion[version - 1].noise + 2) return CardSkip::kImpossible;
-  const Places at = kByVersion[version - 1];
+  if (version > 6) return CardSkip::kUnknownVersion;
+  if (!version) return CardSkip::kImpossible;
+  const Places at = kByVersion[std::min(version, kByVersion.size()) - 1];
+  if (bytes.size < at.noise + (version < 6 ? 2 : 8)) return CardSkip::kImpossible;
   packet.centre_mhz = bytes.little<uint16_t>(at.centre);
   packet.primary_mhz = bytes.little<uint16_t>(at.primary);
   packet.channel_mhz = bytes.little<uint16_t>(at.width);
   const int floor = version < 3 ? bytes.little<int8_t>(at.noise) : 0;
   packet.rssi_dbm = static_cast<float>(floor + bytes.little<int8_t>(at.noise + 1));
+  if (version == 6) {
+    const auto dbm = bytes.little<float>(at.noise + 4);
+    packet.rssi_dbm = std::abs(dbm) < 256 ? dbm : NAN;
+  }
 
   packet.counter_us = bytes.little<uint64_t>(2);
   uint64_t time_ns = version >= 4 ? bytes.little<uint64_t>(10) : 0;

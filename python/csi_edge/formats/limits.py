@@ -13,6 +13,7 @@ MAX_PICKLE_OPCODES = 1 << 21
 MAX_JSON_BYTES = 256 << 20
 MAX_VARIABLES = 10_000  # of an npz or mat file; fields of JSON records
 MAX_NESTED_ITEMS = 1 << 23  # cells and fields of a mat file
+MAX_EXPANSION = 100  # of gzipped text past its first 16 MiB; real samples shrink 3 to 20 times
 MAX_STREAMS = 1 << 14  # of one table
 MAX_TABLE_COLUMNS = 1 << 20
 MAX_TABLE_BYTES = 64 << 20  # of a manifest

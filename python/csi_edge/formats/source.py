@@ -11,12 +11,13 @@ from itertools import chain
 from typing import IO, Any, TypeAlias
 
 from csi_edge.errors import InputError, MissingExtraError
-from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS
+from csi_edge.formats.limits import MAX_EXPANSION, MAX_FILE_BYTES, MAX_LINE_CHARACTERS
 
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 HEAD_BYTES = 64 << 10
 _BLOCK_BYTES = 256 << 10  # stays in cache between reading and decoding
+_ALWAYS_UNPACKED_BYTES = 16 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -28,7 +29,8 @@ class Source:
         self.name = name
         self._on_disk = file if is_own else None
         self.cut = False  # whether a gzip stream ended early
-        self._blocks = _blocks_of(file)
+        self.stored_bytes = 0  # that have been read so far, before any unpacking
+        self._blocks = self._counted(_blocks_of(file))
         if self.peek(len(_GZIP_MAGIC)) == _GZIP_MAGIC:
             self._blocks, self._on_disk = self._inflate(self._blocks), None
 
@@ -65,6 +67,7 @@ class Source:
         content = io.BytesIO()
         for block in self._blocks:
             _check_size(content.tell() + len(block), limit)
+            self._check_expansion(content.tell())
             content.write(block)
         if self.cut:
             raise InputError("the gzip stream is cut short")
@@ -74,10 +77,24 @@ class Source:
         """Whole lines, over `size` characters at a time. Serial noise becomes U+FFFD."""
         encoding = text_encoding(self.peek(2))
         text = io.TextIOWrapper(_as_file(self._blocks), encoding, "replace")
+        characters = 0
         while lines := text.read(size) + text.readline(MAX_LINE_CHARACTERS):
             if len(lines) == size + MAX_LINE_CHARACTERS:
                 raise InputError(f"a line is past the limit of {MAX_LINE_CHARACTERS} characters")
+            self._check_expansion(characters := characters + len(lines))
             yield lines
+
+    def _check_expansion(self, unpacked_bytes: int) -> None:
+        if unpacked_bytes > _ALWAYS_UNPACKED_BYTES + MAX_EXPANSION * self.stored_bytes:
+            raise InputError(
+                f"unpacks to over {MAX_EXPANSION} times its size, which no measurements do; "
+                "to read it anyway, gunzip it"
+            )
+
+    def _counted(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self.stored_bytes += len(block)
+            yield block
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         import gzip

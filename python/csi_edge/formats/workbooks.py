@@ -2,10 +2,13 @@
 
 import csv
 import io
+from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 from zipfile import ZipFile
 
 from csi_edge.errors import InputError, needs_extra
+from csi_edge.formats.bounded import bounded
 from csi_edge.formats.limits import MAX_TABLE_BYTES
 from csi_edge.formats.source import reporting_damage
 
@@ -14,7 +17,11 @@ def sheets_as_text(content: bytes) -> dict[str, str]:
     """The visible ones by name. A formula gives the value that was saved with it."""
     with needs_extra("tables"):
         from openpyxl import load_workbook
+    # Zipped cells are small, and openpyxl takes as long for them as others for ten times as much.
+    return bounded(lambda: _sheets(content, load_workbook), 10 * len(content))
 
+
+def _sheets(content: bytes, load_workbook: Callable[..., Any]) -> dict[str, str]:
     too_large = InputError(f"is past the limit of {MAX_TABLE_BYTES >> 20} MiB, once unpacked")
     sheets, room = {}, MAX_TABLE_BYTES
     with reporting_damage("is no xlsx workbook, or a damaged one; save the sheet as CSV"):

@@ -4,6 +4,7 @@ SciPy's loadmat ends the process with a segmentation fault on some damaged files
 """
 
 import math
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -13,8 +14,8 @@ from typing import IO, Any
 import numpy as np
 
 from csi_edge.errors import InputError
-from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_VARIABLES
-from csi_edge.formats.matrices.records import DEEPEST, Allowance
+from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_NESTED_ITEMS, MAX_VARIABLES
+from csi_edge.formats.matrices.records import DEEPEST
 from csi_edge.formats.matrices.variables import Array, Unloaded
 
 _FILE_HEADER_BYTES = 128
@@ -24,6 +25,7 @@ _TYPES = dict(zip((1, 2, 3, 4, 5, 6, 7, 9, 12, 13), "bBhHiIfdqQ", strict=True))
 _TYPES |= {_UTF8: "B", 17: "H", 18: "I"}  # text
 _CELL, _STRUCT, _CHARACTERS, _NUMERIC = 1, 2, 4, range(6, 16)
 _COMPLEX = 0x800
+_FREE_ITEMS = 1 << 18  # cells and fields; past these, each must take a byte of the file
 
 _Element = tuple[int, memoryview]  # its type and its bytes
 
@@ -45,7 +47,9 @@ def read_mat(file: IO[bytes]) -> dict[str, object]:
 
 class _MatReader:
     def __init__(self, file: IO[bytes], order: str) -> None:
-        self._file, self.order, self._allowance = file, order, Allowance()
+        self._file, self.order = file, order
+        self._items_left = min(MAX_NESTED_ITEMS, _FREE_ITEMS + file.seek(0, os.SEEK_END))
+        file.seek(_FILE_HEADER_BYTES)
         self._types = {code: np.dtype(order + letter) for code, letter in _TYPES.items()}
         self._tag = struct.Struct(f"{order}2I").unpack_from
         self._room = MAX_FILE_BYTES  # for all that is not loaded on demand
@@ -65,6 +69,11 @@ class _MatReader:
                 raise InputError(f"is past the limit of {MAX_FILE_BYTES >> 20} MiB, once unpacked")
             self._room, value = room, self._value(body, 0)
         return {name.decode("latin1"): value}
+
+    def _spend(self, items: int) -> None:
+        self._items_left -= items
+        if self._items_left < 0:
+            raise InputError("is past the limit of cells and fields for a file of its size")
 
     def _load(self, kind: int, start: int, size: int, limit: int) -> Any:
         return self._value(self._body(kind, start, size, limit), 0)
@@ -96,7 +105,7 @@ class _MatReader:
         return np.frombuffer(element[1], self._types[element[0]])
 
     def _value(self, body: memoryview, depth: int) -> object:
-        self._allowance.spend(1)
+        self._spend(1)
         if not body or depth > DEEPEST:
             return None
         parts = self._elements(body)
@@ -115,7 +124,7 @@ class _MatReader:
         if kind == _CELL:
             return [self._value(cell, depth + 1) for _, cell in parts]
         length, packed = int(self._numbers(next(parts))[0]), bytes(next(parts)[1])
-        self._allowance.spend(len(packed) // length)
+        self._spend(len(packed) // length)
         names = [
             packed[at : at + length].partition(b"\0")[0].decode("latin1")
             for at in range(0, len(packed), length)

@@ -13,9 +13,9 @@ import numpy as np
 
 from csi_edge._packets import parse_table
 from csi_edge.errors import InputError
+from csi_edge.formats.bounded import bounded
 from csi_edge.formats.limits import (
     MAX_JSON_BYTES,
-    MAX_NESTED_ITEMS,
     MAX_VALUES,
     MAX_VARIABLES,
     check_values,
@@ -36,19 +36,8 @@ _FEWEST_VALUES = 12  # in a record's list, for it to be a packet
 _PARAGRAPH_CHARACTERS = 1 << 18
 _LIST_OF_NUMBERS = re.compile(r'":(?<!\\":) ?("?)(\[[-+\d.,eE ]{23,}+\])\1', re.ASCII)
 _RECORDS_TRIED = 200
+_FREE_LINES = 200_000  # without samples; past these, each must take 8 bytes of the stored file
 DEEPEST = 4
-
-
-class Allowance:
-    """Counts the cells and fields of one file."""
-
-    def __init__(self) -> None:
-        self._left = MAX_NESTED_ITEMS
-
-    def spend(self, items: int) -> None:
-        self._left -= items
-        if self._left < 0:
-            raise InputError("is past the limit of cells and fields in one file")
 
 
 def holds_packets(text: str) -> bool:
@@ -63,17 +52,19 @@ def holds_packets(text: str) -> bool:
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
     skipped: Counter[str] = Counter()
-    return _from_records(_json_records(source, skipped), skipped)
+    if not head_text(source.peek()).lstrip().startswith("["):
+        return _from_records(_json_lines(source, skipped), skipped)
+    content = source.whole(MAX_JSON_BYTES)
+    try:
+        return bounded(lambda: _from_records(json.loads(content), skipped), source.stored_bytes)
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"is not valid JSON ({error})") from error
 
 
-def _json_records(source: Source, skipped: Counter[str]) -> Iterator[object]:
-    if head_text(source.peek()).lstrip().startswith("["):
-        try:
-            yield from json.loads(source.whole(MAX_JSON_BYTES))
-        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
-            raise InputError(f"is not valid JSON ({error})") from error
-        return
+def _json_lines(source: Source, skipped: Counter[str]) -> Iterator[object]:
     for paragraph in source.paragraphs(_PARAGRAPH_CHARACTERS):
+        if skipped.total() > _FREE_LINES + source.stored_bytes // 8:
+            raise InputError(f"has over {_FREE_LINES:,} lines without samples, and little else")
         text, decoder = _with_lists_parsed(paragraph)
         for line in filter(str.strip, text.split("\n")):
             try:

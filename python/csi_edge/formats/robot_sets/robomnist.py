@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from csi_edge._packets import parse_complex_rows
 from csi_edge.errors import InputError
+from csi_edge.formats.bounded import bounded
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import MAX_JSON_BYTES
 from csi_edge.formats.options import ReadOptions
@@ -18,12 +19,21 @@ from csi_edge.formats.source import Source
 
 _TABLE_KEY = re.compile(rb'(?<!\\)"complex_csi"\s*:\s*')
 _LIFTED_KEY = "\0lifted"
+_HARMLESS_BYTES = 1 << 20  # of JSON, which a sound file stays below once its tables are lifted
 
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     rest, tables = _lift_tables(source.whole(MAX_JSON_BYTES))
+
+    def parse() -> Capture:
+        return from_sniffers(source.name, _modules(rest, tables), "module_number", options)
+
+    yield bounded(parse, source.stored_bytes) if len(rest) > _HARMLESS_BYTES else parse()
+
+
+def _modules(content: bytes, tables: dict[str, NDArray[np.complex64]]) -> Any:
     try:
-        modules = json.loads(rest)
+        modules = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"is damaged or cut JSON ({getattr(error, 'msg', error)})") from error
     for module in modules:
@@ -33,7 +43,7 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
             module["complex_csi"] = table
         elif "complex_csi" in module:
             module["complex_csi"] = _any_spelling(module["complex_csi"])
-    yield from_sniffers(source.name, modules, "module_number", options)
+    return modules
 
 
 def _lift_tables(content: bytes) -> tuple[bytes, dict[str, NDArray[np.complex64]]]:
