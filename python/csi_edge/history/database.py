@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
-from csi_edge.history.hours import renewed
+from csi_edge.history.hours import is_empty, renewed
+from csi_edge.history.provisional import ProvisionalRows
 from csi_edge.history.schema import (
     APPLICATION_ID,
     DETAILS,
@@ -60,6 +61,7 @@ class HistoryDatabase:
         if self.settings != settings(self.connection):
             with self._transaction():
                 self.connection.executemany("REPLACE INTO settings VALUES (?, ?)", budgets.items())
+        self.provisional = ProvisionalRows(self.connection)
         self._inode = self._path and self._path.stat().st_ino
         budget = self.settings["history_bytes"]
         self._log_bytes = min(budget // 2, 2 * MB + budget // 20)
@@ -90,21 +92,33 @@ class HistoryDatabase:
     def write(self, rows: Sequence[Row]) -> None:
         """All of them, or none and an error. At most `MAX_ROWS`."""
         self._check_log()
-        hours: dict[int, None] = {}
         with self._transaction():
-            for table, values in rows:
-                verb = "REPLACE" if table in _REPLACED else "INSERT OR IGNORE"
-                cells = [storable(each) if isinstance(each, str) else each for each in values]
-                marks = ", ".join("?" * len(cells))
-                self.connection.execute(f"{verb} INTO {table} VALUES ({marks})", cells)
-                hours |= dict.fromkeys(self._hours_of(table, values))
-                if table in ("pictures", "usual_pictures"):
-                    self._keep_newest(table)
-            for hour in hours:
-                self.connection.execute("INSERT OR IGNORE INTO open_hours VALUES (?)", (hour,))
-            if hours:
-                self._close_hours(but=max(hours))
+            for row in rows:
+                self._insert(row)
+            self._reopen_hours(self._hours_of_all(rows))
         self._make_room()
+
+    def move_to_clock(self, origin: float) -> bool:
+        """Give some provisional rows the times of that clock. False if none needed it."""
+        if not (listed := self.provisional.on_other_clocks(origin, MAX_ROWS)):
+            return False
+        self._check_log()
+        database = self.connection
+        with self._transaction():
+            old = [row for each in listed for row in self.provisional.stored(each)]
+            # An hour that is left has fewer events, which would pass for rows that made room.
+            left = {hour for hour in self._hours_of_all(old) if renewed(database, hour)}
+            for table in ("hours", "open_hours"):
+                database.executemany(f"DELETE FROM {table} WHERE start = ?", zip(left))
+            new = []
+            for each in listed:
+                for row in self.provisional.take_out(each, origin):
+                    self._insert(row)
+                    new.append(row)
+            kept = {hour for hour in left if not is_empty(database, hour)}
+            self._reopen_hours(kept | self._hours_of_all(new))
+        self._make_room()
+        return True
 
     def close(self) -> None:
         """Leaves one file that can be copied, unless a reader still has it open."""
@@ -121,6 +135,25 @@ class HistoryDatabase:
         self.connection.execute("BEGIN IMMEDIATE")
         with self.connection:
             yield
+
+    def _insert(self, row: Row) -> None:
+        verb = "REPLACE" if row.table in _REPLACED else "INSERT OR IGNORE"
+        cells = [storable(each) if isinstance(each, str) else each for each in row.values]
+        marks = ", ".join("?" * len(cells))
+        self.connection.execute(f"{verb} INTO {row.table} VALUES ({marks})", cells)
+        if row.clock_origin is not None:
+            self.provisional.note(row)
+        if row.table in ("pictures", "usual_pictures"):
+            self._keep_newest(row.table)
+
+    def _reopen_hours(self, hours: set[int]) -> None:
+        """The newest stays open, since more rows will come for it."""
+        self.connection.executemany("INSERT OR IGNORE INTO open_hours VALUES (?)", zip(hours))
+        if hours:
+            self._close_hours(but=max(hours))
+
+    def _hours_of_all(self, rows: Sequence[Row]) -> set[int]:
+        return {hour for row in rows for hour in self._hours_of(row.table, row.values)}
 
     def _hour(self, moment: float) -> int:
         offset = self.settings["hour_offset_s"]
@@ -173,6 +206,7 @@ class HistoryDatabase:
                 if oldest is not None:
                     for name in DETAILS:
                         run(f"DELETE FROM {name} WHERE start < ?", (self._hour(oldest) + HOUR,))
+                    self.provisional.forget_before(self._hour(oldest) + HOUR)
                 most = self._most_pages * _PAGE_BYTES // 3 // _HOUR_ROW_BYTES
                 newest = "SELECT start FROM hours ORDER BY start DESC LIMIT 1 OFFSET ?"
                 run(f"DELETE FROM hours WHERE start <= ({newest})", (most,))

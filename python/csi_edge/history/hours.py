@@ -78,6 +78,11 @@ def sum_up(database: sqlite3.Connection, start: int) -> list[Hour]:
     ]
 
 
+def is_empty(database: sqlite3.Connection, start: int) -> bool:
+    cell, *labels = sum_up(database, start)
+    return not (labels or cell.unknowns or cell.signal_losses or cell.lost_s)
+
+
 def _spread(values: list[float]) -> Spread:
     if not values:
         return None, None, None

@@ -56,6 +56,7 @@ DETAILS = ("events", "deviations", "unknowns", "signal_losses", "notices")
 class Row(NamedTuple):
     table: str
     values: tuple[object, ...]  # in the table's order of columns
+    clock_origin: float | None = None  # if its clock may yet be set; see provisional.py
 
 
 def storable(text: str) -> str:

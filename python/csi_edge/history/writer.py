@@ -53,6 +53,7 @@ class HistoryWriter:
         self._held = ExitStack()
         self._using = threading.Lock()  # the database
         self._wanted, self._closing = threading.Event(), threading.Event()
+        self._clock_origin: float | None = None
         self._failure = ""
         self._clip_error: OSError | None = None
         self._working_since: float | None = None
@@ -90,6 +91,12 @@ class HistoryWriter:
             self._wanted.set()
         else:
             self.dropped["history rows"] += 1
+
+    def follow_clock(self, origin: float) -> None:
+        """Rows that name another clock are moved to this one, also those that come later."""
+        if origin != self._clock_origin:
+            self._clock_origin = origin
+            self._wanted.set()
 
     def add_clip(self, clip: Clip) -> None:
         if len(self._clips) < MAX_WAITING_CLIPS:
@@ -169,6 +176,9 @@ class HistoryWriter:
                 self.commits += 1
                 for _ in rows:
                     self._rows.popleft()
+            if self._clock_origin is not None and self._database.move_to_clock(self._clock_origin):
+                self.commits += 1
+                return True
         if self._clips and len(rows) < MAX_ROWS:
             try:
                 self._store_clip(self._database, self._clips[0])
@@ -190,10 +200,11 @@ class HistoryWriter:
             )
             with self._using:
                 usual = database.connection.execute(query, (label,)).fetchone() or (label, None)
+                start = database.provisional.present_start(clip.start)
             picture, name = clip.picture(), None
             if folder:
                 name = self._write_clip(folder, clip, 4 * len(picture))
-            row = Row("pictures", (clip.start, name, picture, *usual))
+            row = Row("pictures", (start, name, picture, *usual))
         with self._using:
             database.write([row])
             self.commits += 1

@@ -21,6 +21,7 @@ from csi_edge.history.schema import Row, scalar
 from csi_edge.history.writer import HistoryWriter
 from csi_edge.live.cycles import CycleTimer
 from csi_edge.live.outputs.base import CLOSING_S, Output
+from csi_edge.live.wall_clock import UnsetClock
 
 
 class HistoryOutput(Output):
@@ -31,6 +32,8 @@ class HistoryOutput(Output):
         self._timer = CycleTimer()
         self._loss: SignalLost | None = None
         self._lost_at = 0.0  # on our steady clock
+        self._clock = UnsetClock() if is_live else None
+        self._loss_origin: float | None = None
 
     @property
     def problem(self) -> str:
@@ -50,11 +53,21 @@ class HistoryOutput(Output):
             return (database and scalar(database, newest)) or None
 
     def send(self, messages: Sequence[Message]) -> None:
+        if self._clock:
+            self._clock.follow()
+            self.writer.follow_clock(self._clock.origin)
         for each in messages:
             if self._loss and isinstance(each, Prediction | SignalRestored | SignalLost):
                 self._end_loss(self._loss, each.time)
             if not isinstance(each, Prediction | SignalRestored | Status):
-                self.writer.add(self._row(each))
+                origin = self._clock.origin_of(each.time) if self._clock else None
+                self.writer.add(self._row(each)._replace(clock_origin=origin))
+                if isinstance(each, SignalLost):
+                    self._loss_origin = origin
+
+    def watch(self, status: Status) -> None:
+        if self._clock:
+            self._clock.check()
 
     def close(self) -> None:
         if self._loss:
@@ -81,7 +94,8 @@ class HistoryOutput(Output):
     def _end_loss(self, loss: SignalLost, at: float) -> None:
         # A live signal may come back with another clock than it left with.
         seconds = time.monotonic() - self._lost_at if self._is_live else max(0.0, at - loss.time)
-        self.writer.add(_loss_row(loss, round(loss.time + min(seconds, LONGEST_LOSS_S), 3)))
+        row = _loss_row(loss, round(loss.time + min(seconds, LONGEST_LOSS_S), 3))
+        self.writer.add(row._replace(clock_origin=self._loss_origin))
         self._loss = None
 
 

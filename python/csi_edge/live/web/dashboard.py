@@ -26,6 +26,7 @@ from csi_edge.live.cycles import Alarm
 from csi_edge.live.outputs.base import Output
 from csi_edge.live.outputs.metrics import CONTENT_TYPE, Metrics
 from csi_edge.live.session import Session
+from csi_edge.live.wall_clock import is_synchronised
 from csi_edge.live.web.pictures import compared, live_view
 from csi_edge.live.web.server import Query, Route, WebServer
 
@@ -93,7 +94,7 @@ class Dashboard(Output):
     def _describe(self) -> dict[str, Any]:
         recognizer, status = self._session.recognizer, self._session.status()
         latest = {kind: message.to_dict() for kind, message in self._latest.items()}
-        model = recognizer.model
+        model, is_live = recognizer.model, self._session.source.is_live
         return {
             "model": model
             and {
@@ -106,6 +107,7 @@ class Dashboard(Output):
             "prediction": latest.get(Prediction.type) if status.signal else None,
             "loss": None if status.signal else latest.get(SignalLost.type),
             **{each.type: latest.get(each.type) for each in (Drift, Degraded, Alarm)},
+            "is_clock_unset": bool(model and is_live) and not is_synchronised(),
             "motions": [each.to_dict() for each in self._motions],
             "history": {"is_kept": bool(self._history.path), "commits": self._history.commits},
             "view": live_view(recognizer) if status.signal else None,

@@ -80,6 +80,9 @@ function notices() {
   else if (degraded?.receivers.length) found.push(["warn", "Degraded", `Going on without ${degraded.receivers.join(", ")}.`]);
   for (const [name, problem] of Object.entries(status.problems)) found.push(["bad", `Output to ${name}`, problem]);
   for (const difference of drift?.differences ?? []) found.push(["warn", "Unlike training", difference]);
+  if (state.is_clock_unset) {
+    found.push(["warn", "Clock not synchronised", `No time server has set this computer's clock, which says ${date(status.time)} ${clock(status.time).slice(0, 5)}. Cycles may be filed under the wrong hour or day.`]);
+  }
   return found;
 }
 
