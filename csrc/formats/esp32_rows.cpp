@@ -107,26 +107,26 @@ bool Esp32Rows::parse_plain(std::string_view line) {
 }
 
 // A board that reboots does so after its last row, so its new uptime is counted from there.
+//
+// The serial line has no checksum, so any one time may be damaged. Such a time is passed on, for
+// the streams' clock to drop, but it must not move the later ones.
 int64_t Esp32Rows::running_time(int64_t printed_us) {
   const auto counter = static_cast<uint32_t>(printed_us);  // some firmware prints it signed
-  if (auto earlier = std::exchange(earlier_boot_, std::nullopt)) {
-    // One low time between two that belong together has lost a digit on the serial line.
-    const int64_t step = WrappingClock(earlier->clock).unwrapped_us(counter) - earlier->uptime_us;
-    if (step >= 0 && step < std::abs(counter - boot_.uptime_us)) {
-      boot_ = *earlier;
-    } else {
-      ++reboots_;
-    }
+  const auto step_from = [counter](Boot boot) {
+    return boot.clock.unwrapped_us(counter) - boot.uptime_us;
+  };
+  // The last row was damaged if this one follows better on the row before it.
+  const bool was_damaged = confirmed_ && step_from(*confirmed_) >= 0 &&
+                           step_from(*confirmed_) < std::abs(step_from(*last_));
+  if (!was_damaged) confirmed_ = last_;
+
+  Boot next = confirmed_.value_or(Boot{});
+  if (step_from(next) < -kSecondUs && counter < kLongestBootUs) {
+    next = {{}, (next.start_us + next.uptime_us) % WrappingClock::kMostUs, 0, next.number + 1};
   }
-  Boot next = boot_;
   next.uptime_us = next.clock.unwrapped_us(counter);
-  if (next.uptime_us < boot_.uptime_us - kSecondUs && counter < kLongestBootUs) {
-    earlier_boot_ = boot_;
-    next = {{}, (boot_.start_us + boot_.uptime_us) % WrappingClock::kMostUs};
-    next.uptime_us = next.clock.unwrapped_us(counter);
-  }
-  boot_ = next;
-  return boot_.start_us + boot_.uptime_us;
+  last_ = next;
+  return next.start_us + next.uptime_us;
 }
 
 }  // namespace csi::formats

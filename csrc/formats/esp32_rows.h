@@ -53,7 +53,7 @@ class Esp32Rows {
   void forget() { kinds_.clear(); }
   // Also forgets, so that the streams can be numbered anew.
   std::map<size_t, Stream> take();
-  size_t reboots() const { return reboots_; }
+  size_t reboots() const { return confirmed_ ? confirmed_->number : 0; }
 
  private:
   bool parse_plain(std::string_view line);
@@ -66,10 +66,10 @@ class Esp32Rows {
   struct Boot {
     WrappingClock clock;
     int64_t start_us = 0, uptime_us = 0;
+    size_t number = 0;
   };
-  Boot boot_;
-  std::optional<Boot> earlier_boot_;  // until a second row confirms that the board rebooted
-  size_t reboots_ = 0;
+  // As of the last row, and of the last row that a later one has borne out.
+  std::optional<Boot> last_, confirmed_;
 
   // Of the row that `parse_plain` read last.
   std::vector<std::string_view> cells_;

@@ -274,9 +274,11 @@ std::vector<std::pair<int64_t, float>> levels_of_ticks(MotionMeter& meter, const
 }  // namespace
 
 void bind_sockets(py::module_& module);
+void bind_symptoms(py::module_& module);
 
 PYBIND11_MODULE(_streams, module) {
   bind_sockets(module);
+  bind_symptoms(module);
   const std::pair<const char*, Due> dues[] = {
       {"NOTHING", Due::kNothing},   {"TICKS", Due::kTicks}, {"REVIEW", Due::kReview},
       {"UNROUTED", Due::kUnrouted}, {"GAP", Due::kGap},     {"SET_BACK", Due::kSetBack}};
@@ -310,6 +312,7 @@ PYBIND11_MODULE(_streams, module) {
       .def_property_readonly("latest_ns", &PacketQueue::latest)
       .def_property_readonly("frozen_ns", &PacketQueue::frozen_for)
       .def_readonly("turn", &PacketQueue::turn)
+      .def_readonly("received", &PacketQueue::received)
       .def_readonly("in_use", &PacketQueue::in_use)
       .def_readwrite("ignored", &PacketQueue::ignored)
       .def_readwrite("offset_ns", &PacketQueue::offset)

@@ -60,7 +60,7 @@ void PacketQueue::push(Arrival arrival, const uint8_t* row, Drops& drops, Drop u
   }
   if (arrivals_.size() == kRemembered) arrivals_.pop_front();
   arrivals_.push_back(arrival);
-  if (last_row_.empty() || std::memcmp(last_row_.data(), row, bytes)) {
+  if (last_row_.empty() || !same_samples(last_row_.data(), row, bytes)) {
     last_row_.assign(row, row + bytes);
     last_change_ = arrival.time;
   }

@@ -62,6 +62,7 @@ class PacketQueue {
   int64_t offset = 0;               // puts its times on the common clock
   int64_t reviewed = 0;             // its time when it last asked for a review
   uint64_t turn = 0;                // the number of its latest packet among those of all streams
+  uint64_t received = 0;            // packets, whether they were kept or not
   std::optional<int64_t> gap_from;  // the start of a long gap that nobody has been told of
   bool in_use = false, ignored = false;
 

@@ -94,6 +94,7 @@ Due Resampler::add_row(PacketQueue& queue, Arrival arrival, const uint8_t* row) 
     }
   }
   queue.turn = ++turn;
+  ++queue.received;
   if (queue.ignored) {
     ++drops[kOtherStream];
     return Due::kNothing;

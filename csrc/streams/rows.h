@@ -36,6 +36,18 @@ inline Sample sample_at(const uint8_t* row, SampleType type, size_t column) {
   return sample;
 }
 
+// As memcmp, but that -0 equals 0: a signal that was multiplied by 0 keeps its signs. Samples of
+// every type are whole 32-bit words.
+inline bool same_samples(const uint8_t* a, const uint8_t* b, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 4) {
+    uint32_t x, y;
+    std::memcpy(&x, a + at, 4);
+    std::memcpy(&y, b + at, 4);
+    if (x != y && (x | y) << 1) return false;
+  }
+  return true;
+}
+
 // `to` is the type of `from`, or complex.
 inline void copy_row(const uint8_t* row, RowFormat from, uint8_t* out, SampleType to) {
   if (from.type == to) {

@@ -11,6 +11,7 @@ namespace csi::streams {
 
 inline constexpr int64_t kSecond = 1'000'000'000;
 inline constexpr int64_t kMaxTime = (int64_t{1} << 62) - 1;  // so that differences fit
+inline constexpr int64_t kNear = kSecond / 4;                // see `Grid::near`
 
 inline int64_t shifted(int64_t time, int64_t offset) {
   int64_t sum;
@@ -20,8 +21,9 @@ inline int64_t shifted(int64_t time, int64_t offset) {
 
 // Turns one stream's times into times that never decrease.
 //
-// A late packet gets the time of the newest one. A jump ahead of over a second counts once the
-// next packet agrees, and a jump back once five in a row do: time then goes on from where it was.
+// A late packet gets the time of the newest one. A jump ahead that would leave a gap counts once
+// the next packet agrees. A jump back of over a second counts once five in a row do: time then goes
+// on from where it was.
 class Clock {
  public:
   struct Reading {
@@ -40,11 +42,13 @@ class Clock {
       return {latest_ = time, true};
     }
     Reading reading{};
-    reading.retracts = jumped_ && latest_ - time > kStep;
+    // A short jump may be a true gap, so a packet that is late in any case does not refute it.
+    const bool can_refute = time >= before_ || latest_ - before_ > kStep;
+    reading.retracts = jumped_ && can_refute && latest_ - time > kNear;
     if (reading.retracts) latest_ = before_;
     reading.time_before = before_ = latest_;
     const int64_t behind = latest_ - time;
-    jumped_ = -behind > kStep;
+    jumped_ = -behind > kNear;
     reading.advances = behind < 0;
     reading.far_behind = behind > kStep;
     far_behind_in_a_row_ = reading.far_behind ? far_behind_in_a_row_ + 1 : 0;
@@ -80,7 +84,7 @@ struct Grid {
   int64_t tick(int64_t time) const { return rounded(shifted(time, -origin) / period()); }
 
   // How far from its tick a packet can be and still count as measured then.
-  int64_t near() const { return std::max(kSecond / 4, rounded(2 * period())); }
+  int64_t near() const { return std::max(kNear, rounded(2 * period())); }
 
   static int64_t rounded(double value) { return std::llrint(std::clamp(value, -4.6e18, 4.6e18)); }
 };

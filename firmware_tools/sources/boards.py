@@ -1,23 +1,19 @@
-"""ESP32 boards: their rows of text, from serial ports or a pipe, as packets on our clock."""
+"""ESP32 boards on serial ports."""
 
 import errno
 import os
 import select
+import termios
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-import numpy as np
-
 from csi_edge.errors import InputError, warn_again
-from csi_edge.firmware_tools import packet
-from csi_edge.firmware_tools.packet import SECOND, Packet, now_ns, numbered_receiver
+from csi_edge.firmware_tools.packet import Packet, now_ns, numbered_receiver
 from csi_edge.firmware_tools.sources.base import PacketSource
-from csi_edge.formats import decoded
-from csi_edge.formats.esp32.log import RowDecoder
+from csi_edge.firmware_tools.sources.board_output import BoardOutput
 
 if TYPE_CHECKING:
     from serial import Serial
@@ -25,105 +21,12 @@ if TYPE_CHECKING:
 DEFAULT_BAUD = 921_600  # esp-csi's
 BAUD_RANGE = range(1200, 12_000_001)
 BITS_PER_BYTE = 10  # with the start and stop bits
-TORN = "torn rows"
 REOPEN_S = 0.25
 BY_SOCKET = Path("/dev/serial/by-path")
 _MAX_READ_BYTES = 1 << 18
 _ESPRESSIF_USB = 0x303A
-
-
-class BoardClock:
-    """Moves a board's times onto our clock.
-
-    USB delivers rows in bunches, so the board's own intervals are kept. The offset is taken when
-    rows begin or resume, and then creeps towards the least delay, faster than a crystal drifts.
-    """
-
-    EARLIER, LATER = 1e-3, 2e-4  # the most that the offset changes in a second of the board's
-    PAUSE_NS = SECOND
-
-    def __init__(self) -> None:
-        self._offset_ns: int | None = None
-        self._board_ns = self._arrived_ns = 0
-        self._is_following = False
-
-    def restart(self) -> None:
-        self._is_following = False
-
-    def notice_silence(self, at_ns: int) -> None:
-        """A board may have restarted in a pause without its clock showing it."""
-        if at_ns - self._arrived_ns > self.PAUSE_NS:
-            self.restart()
-
-    def offset_ns(self, board_ns: int, arrived_ns: int) -> int:
-        """`board_ns` is the time of the newest row that has arrived."""
-        seen = arrived_ns - board_ns
-        offset = seen if self._offset_ns is None else self._offset_ns
-        if not self._is_following:
-            offset = max(offset, seen)  # times never step back
-        elif abs(seen - offset) < SECOND:  # else it is a log, played faster than it was made
-            passed = max(board_ns - self._board_ns, 0)
-            offset += round(min(max(seen - offset, -self.EARLIER * passed), self.LATER * passed))
-        self._offset_ns, self._board_ns, self._arrived_ns = offset, board_ns, arrived_ns
-        self._is_following = True
-        return offset
-
-
-class BoardOutput:
-    """What one board prints. `dropped` and `interrupted` are its source's."""
-
-    def __init__(self, receiver: str, dropped: Counter[str], interrupted: list[str]) -> None:
-        self.receiver, self.clock = receiver, BoardClock()
-        self.rows = self.torn_rows = self.bytes = self.noise_bytes = 0
-        self._dropped, self._interrupted = dropped, interrupted
-        self._decoder, self._reboots = RowDecoder(), 0
-        self._fed_ns, self._clock_origin_ns = now_ns(), packet.WALL_AT_BOOT_NS
-
-    def feed(self, received: bytes, arrived_ns: int) -> list[Packet]:
-        self.bytes += len(received)
-        if not self.rows:
-            self.noise_bytes += sum(byte == 0 or byte > 127 for byte in received)
-        self._decoder.feed(received.replace(b"\r\n", b"\n"))  # an empty line costs as a row does
-        return self._take(arrived_ns) if b"\n" in received or b"\r" in received else []
-
-    def end(self) -> list[Packet]:
-        self._decoder.end()
-        return self._take(now_ns())
-
-    def interrupt(self) -> None:
-        self.clock.restart()
-        if self.receiver not in self._interrupted:
-            self._interrupted.append(self.receiver)
-
-    def _take(self, arrived_ns: int) -> list[Packet]:
-        if self._clock_origin_ns != packet.WALL_AT_BOOT_NS:  # our own clock has been set
-            self._clock_origin_ns, self._fed_ns = packet.WALL_AT_BOOT_NS, arrived_ns
-            self.clock = BoardClock()
-        capture = self._decoder.take()
-        for reason, count in capture.skipped.items():
-            if reason == "damaged rows":
-                self.torn_rows += count
-                self._dropped[TORN] += count
-            elif reason != "log lines":
-                self._dropped[reason] += count
-        if self._decoder.reboots != self._reboots:
-            self._reboots = self._decoder.reboots
-            self.interrupt()
-        newest = [int(s.time_ns[-1]) for s in capture.streams if s.time_ns is not None]
-        offset = self.clock.offset_ns(max(newest), arrived_ns) if newest else 0
-        packets: list[Packet] = []
-        for stream in capture.streams:
-            if stream.time_ns is None:  # spread over the time in which they came
-                span = min(arrived_ns - self._fed_ns, SECOND)
-                later = np.arange(len(stream), dtype=np.int64)[::-1]
-                times = arrived_ns - span * later // len(stream)
-            else:
-                times = stream.time_ns + offset
-            both = zip(times.tolist(), decoded.payloads(stream), strict=True)
-            packets += (Packet(self.receiver, time_ns, payload) for time_ns, payload in both)
-        if packets:
-            self.rows, self._fed_ns = self.rows + len(packets), arrived_ns
-        return sorted(packets, key=lambda each: each.time_ns)
+_FACTORY_SERIAL_NUMBER = "0001"  # of every CP2102 bridge that its maker did not number
+_PORT_ERRORS = OSError, ValueError, termios.error  # pyserial lets the last through as it is
 
 
 class PortName(NamedTuple):
@@ -149,14 +52,13 @@ class Board:
         self.port: Serial | None = None
         self._tried_at = 0.0
         self._is_joining = self._is_within_row = False
-        device = Path(name.path).resolve()
         # ttyUSB numbers go to whichever board returns first, so we wait at the same USB socket.
-        sockets = [str(link) for link in sorted(BY_SOCKET.glob("*")) if link.resolve() == device]
-        is_numbered = bool(sockets) and Path(name.path).absolute() == device
-        self._paths = [*sockets[:1], *[name.path] * is_alone] if is_numbered else [name.path]
+        self._paths = [name.path]
+        if (socket := _usb_socket(name.path)) and not Path(name.path).is_symlink():
+            self._paths = [socket, name.path] if is_alone else [socket]
         try:
             self._open(name.path)
-        except (OSError, ValueError) as error:
+        except _PORT_ERRORS as error:
             raise InputError(f"{name.path}: {_cannot_open(error)}") from error
 
     @property
@@ -172,14 +74,14 @@ class Board:
 
         # DTR and RTS stay asserted together, which does not reset a development board.
         self.port = Serial(path, self.name.baud, timeout=0, exclusive=True)
-        self._is_joining = True
+        self._is_joining, self.output.board = True, identify_board(path)
 
     def reopen(self) -> None:
         if time.monotonic() - self._tried_at < REOPEN_S:
             return
         self._tried_at = time.monotonic()
         for path in self._paths:
-            with suppress(OSError, ValueError):
+            with suppress(*_PORT_ERRORS):
                 self._open(path)
                 warn_again(f"{self.name.path}: plugged in again")
                 return
@@ -191,7 +93,7 @@ class Board:
         try:
             while len(received) < _MAX_READ_BYTES and (more := self.port.read(_MAX_READ_BYTES)):
                 received += more
-        except OSError:
+        except _PORT_ERRORS:
             if not received:  # else the next read fails too, so that its rows come before the news
                 self.output.end()
                 self.close()  # or the board returns under another number
@@ -213,6 +115,25 @@ class Board:
         port, self.port = self.port, None
         if port:
             port.close()
+
+
+def _usb_socket(path: str) -> str | None:
+    device = Path(path).resolve()
+    return next((str(s) for s in sorted(BY_SOCKET.glob("*")) if s.resolve() == device), None)
+
+
+def identify_board(path: str) -> str:
+    """The port's serial number if it has one of its own, or else its USB socket or its path."""
+    from serial.tools.list_ports import comports
+
+    ports = {port.device: port for port in comports()}
+    if own := ports.pop(str(Path(path).resolve()), None):
+        shared = None, _FACTORY_SERIAL_NUMBER, *(port.serial_number for port in ports.values())
+        if own.serial_number not in shared:
+            return str(own.serial_number)
+        if own.location:
+            return f"USB {own.location}"
+    return str(Path(path).absolute())
 
 
 def _cannot_open(error: Exception) -> str:

@@ -7,7 +7,7 @@ import stat
 from csi_edge.errors import InputError, blaming
 from csi_edge.firmware_tools.packet import Packet, now_ns, numbered_receiver
 from csi_edge.firmware_tools.sources.base import PacketSource
-from csi_edge.firmware_tools.sources.boards import BoardOutput
+from csi_edge.firmware_tools.sources.board_output import BoardOutput
 from csi_edge.firmware_tools.sources.files import csi_packets
 from csi_edge.formats.container import RecordSplitter
 from csi_edge.formats.signatures import recognise

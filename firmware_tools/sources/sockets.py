@@ -15,11 +15,12 @@ from csi_edge.firmware_tools.envelope import SenderStatus
 from csi_edge.firmware_tools.packet import SECOND, ReceivedPackets, now_ns
 from csi_edge.firmware_tools.sources.base import MAX_BATCH, PacketSource
 
-BUFFER_FULL = "socket buffer full"
+BUFFER_FULL, LOST = "socket buffer full", "lost on the way"
 BUFFER_BYTES = 4 << 20  # about a second of three busy receivers
 _DATAGRAM_BYTES = 2304  # that the kernel counts for one of Nexmon's
 _WAKE_EARLY_S, _OVERDUE_S, _LONGEST_REST_S = 0.0003, 0.005, 0.05
 _COUNT_EVERY_S = 0.1
+_OVERFLOW_SHOWS_WITHIN_S = 10.0  # as a gap in a relay's sequence numbers
 
 # Linux's numbers, which Python's socket module does not name.
 _SO_RCVBUFFORCE = 33
@@ -48,7 +49,8 @@ class _SocketSource(PacketSource):
         self._room = opened.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) / _DATAGRAM_BYTES
         self._rate_hz = 0.0  # of datagrams; it rises at once and falls slowly
         self._delays_ns = deque([0], maxlen=16)  # the least of each recent batch
-        self._read_at = self._count_at = 0.0
+        self._read_at = self._count_at = self._overflowed_at = 0.0
+        self._gaps_to_come = 0  # packets that the socket dropped, and no sequence has missed yet
 
     def _read(self, timeout_s: float) -> ReceivedPackets:
         batch = self._reader.read(
@@ -61,11 +63,21 @@ class _SocketSource(PacketSource):
             self._delays_ns.append(batch.least_delay_ns)
         if now >= self._count_at or packets < datagrams or not 0 < packets < self._room / 2:
             self._count_at = now + _COUNT_EVERY_S
-            overflow = {BUFFER_FULL: self._new_overflow() if _ON_LINUX else 0}
-            self.dropped.update(self._opener.take_refused() | overflow)
-            self.dropped += Counter()  # which removes the zeros
+            self._count_dropped(now)
             self._shared_ids = self._opener.shared_identities(now_ns())
         return ReceivedPackets(batch, self.is_local, self._shared_ids)
+
+    def _count_dropped(self, now: float) -> None:
+        """What the full socket dropped is also missing from a relay's sequence, but counts once."""
+        refused = Counter(self._opener.take_refused())
+        if overflow := self._new_overflow() if _ON_LINUX else 0:
+            self._gaps_to_come, self._overflowed_at = self._gaps_to_come + overflow, now
+        explained = min(self._gaps_to_come, max(refused[LOST], 0))
+        is_recent = now - self._overflowed_at < _OVERFLOW_SHOWS_WITHIN_S
+        self._gaps_to_come = self._gaps_to_come - explained if is_recent else 0
+        self.dropped.update(refused)
+        self.dropped.update({BUFFER_FULL: overflow, LOST: -explained})
+        self.dropped += Counter()  # which removes the zeros
 
     def _rest_s(self) -> float:
         """Sleep until just before the awaited packet, but never long enough to fill the socket."""

@@ -21,6 +21,25 @@ SET_BACK: Final[int]
 def steady_times(time_ns: _Times) -> tuple[_Times, bool]:
     """Times that never decrease, and whether the clock was set back."""
 
+# Kinds of subcarrier. Any other value is junk: constant, or far too strong.
+LIVE: Final[int]
+FAINT: Final[int]
+
+def column_kinds(rows: _Rows, /) -> NDArray[np.uint8]: ...
+def repeated_packets(rows: _Rows, /) -> NDArray[np.bool_]:
+    """Whether each packet has exactly the samples of the one before."""
+
+def suspect_windows(
+    windows: NDArray[Any],
+    most_padding: int,
+    most_repeats: int,
+    columns: NDArray[np.int32],
+    too_many_null: float,
+    /,
+) -> list[int]:
+    """The places of the windows in which a receiver repeats a packet too often in a row, or too
+    many of the `columns` are not live. Padding is what all receivers repeat at the two ends."""
+
 class ClockOffset:
     def update(self, sent_ns: int, arrived_ns: int) -> int: ...
 
@@ -73,6 +92,7 @@ class PacketQueue:
     offset_ns: int  # puts its times on the common clock
     gap_from_ns: int | None
     turn: int  # the number of its latest packet among those of all streams
+    received: int  # packets, whether they were kept or not
     in_use: bool
     ignored: bool
     def __init__(self, format: RowFormat, patience_ns: int, keeps_late: bool) -> None: ...

@@ -137,7 +137,7 @@ def test_other_files_are_named_for_what_they_are(exported, tmp_path):
 
 def test_a_newer_description_is_refused_with_both_versions(folder):
     reseal(folder / "model.onnx", version=7)
-    with pytest.raises(InputError, match=r"version 7.*version 2"):
+    with pytest.raises(InputError, match=r"version 7.*version 3"):
         load(folder / "model.onnx")
 
 

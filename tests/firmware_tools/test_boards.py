@@ -4,7 +4,9 @@ import os
 import queue
 import subprocess
 import sys
+import termios
 import threading
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +21,8 @@ from csi_edge.firmware_tools.packet import SECOND, now_ns
 from csi_edge.firmware_tools.recording.folder import GrowingPcap
 from csi_edge.firmware_tools.recording.recorder import Recorder
 from csi_edge.firmware_tools.sources import PipeSource, SerialSource, UdpSource, boards
-from csi_edge.firmware_tools.sources.boards import BoardClock, PortName
+from csi_edge.firmware_tools.sources.board_output import BoardClock, BoardOutput
+from csi_edge.firmware_tools.sources.boards import PortName
 from csi_edge.formats.nexmon import PacketDecoder
 from tests.firmware_tools.esp32 import BOOT, SENDER, StandInBoard, channel, rows
 from tests.firmware_tools.traffic import LOOPBACK, collect
@@ -199,6 +202,36 @@ def test_after_a_pause_the_clock_is_set_again():
     assert 3 * SECOND + clock.offset_ns(3 * SECOND, 160 * SECOND) == 160 * SECOND
 
 
+@pytest.mark.parametrize("row", [0, 1, 2, 150])
+@pytest.mark.parametrize("start_s", [10.5, 1000])
+def test_no_flipped_bit_in_a_time_moves_the_later_packets(row, start_s):
+    lines, origin_ns = rows(channel(200), round(start_s * 50), rate_hz=50), now_ns()
+    cells = lines[row].split(b",")
+    for digit, bit in itertools.product(range(len(cells[18])), range(4)):
+        flipped = bytearray(cells[18])
+        flipped[digit] ^= 1 << bit
+        damaged = [*lines[:row], b",".join([*cells[:18], flipped, *cells[19:]]), *lines[row + 1 :]]
+        output = BoardOutput("10.10.10.1", Counter(), interrupted := [])
+        for first, stop in itertools.pairwise([0, 1, 2, 3, *range(10, 201, 10)]):
+            arrived_ns = origin_ns + (stop - 1) * SECOND // 50
+            found = output.feed(b"".join(damaged[first:stop]), arrived_ns)
+        # The first time is all that there is to set the clock by, until the others outvote it.
+        assert abs(found[-1].time_ns - arrived_ns) < SECOND * (0.5 if row == 0 else 0.002)
+        assert not interrupted or row == 0
+
+
+def test_a_cable_that_drops_out_while_the_port_opens_is_waited_for(plug, monkeypatch):
+    def fail(*_):
+        raise termios.error(5, "Input/output error")
+
+    with SerialSource([str(path := plug().path)]) as source:
+        source.boards[0].close()
+        monkeypatch.setattr(termios, "tcflush", fail)
+        assert source.read(0.01) == [] and source.boards[0].port is None
+    with pytest.raises(InputError, match="cannot be opened"):
+        SerialSource([str(path)])
+
+
 def piped(path):
     with path.open("rb") as file, PipeSource(file.fileno()) as source:
         return streams(packet for batch in source for packet in batch)
@@ -222,7 +255,7 @@ def test_real_logs_give_through_a_port_what_they_give_as_files(real_data, plug):
         board, wanted = plug(), csi_edge.read(path).streams
         with SerialSource([str(board.path)]) as source:
             found = hear(source, board, [path.read_bytes(), b"\n"], sum(map(len, wanted)))
-        heard = {replace(s, receiver="").key: s for s in streams(found)}
+        heard = {replace(s, receiver="", board=None).key: s for s in streams(found)}
         for stream in wanted:
             np.testing.assert_array_equal(heard[stream.key].csi, stream.csi)
             np.testing.assert_array_equal(heard[stream.key].tones, stream.tones)

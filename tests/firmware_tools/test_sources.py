@@ -79,6 +79,20 @@ def test_what_overflows_the_socket_is_counted():
     assert 0 < source.dropped["socket buffer full"] == count - sum(sizes)
 
 
+def test_a_relays_packet_is_lost_on_the_way_or_in_the_socket_but_not_both():
+    packet, sealer, count, received = packets(1)[0], Sealer(), 6000, 0
+    packet = packet._replace(payload=packet.payload + bytes(3000))
+    with UdpSource(LOOPBACK) as source, Outlet(source.address) as outlet:
+        for burst in count, 10:
+            for number in range(burst):
+                datagram = sealer.seal(packet)
+                if number != 5:
+                    outlet.put(datagram)
+            while batch := source.read(0.1):
+                received += len(batch)
+    assert source.dropped == {"socket buffer full": count + 8 - received, "lost on the way": 2}
+
+
 def test_a_port_in_use_is_one_line():
     with UdpSource(LOOPBACK) as first, pytest.raises(InputError, match="already in use"):
         UdpSource(first.address)

@@ -29,6 +29,16 @@ def test_one_odd_time_is_no_clock_step(odd):
     assert ((steady // SECOND).tolist(), was_set_back) == ([10, 11, 11, 12], False)
 
 
+def test_a_time_that_is_slightly_ahead_holds_back_no_later_packets():
+    assert (steady_times(np.array([0, 20, 840, 60, 80]) * MS)[0] // MS).tolist() == [
+        0,
+        20,
+        20,
+        60,
+        80,
+    ]
+
+
 @pytest.mark.parametrize(
     "steps",
     [[20] * 100, [20] * 50 + [40] * 5 + [2000] + [20] * 50, [1, 1, 1, 77] * 50, [20, 0] * 50],

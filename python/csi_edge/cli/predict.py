@@ -80,6 +80,6 @@ def _predictions(
     for files, timeline in recordings:
         with refusing(refuse), blaming(files[0]):
             answer, windows = model.predict_recording(timeline)
-            reason = timeline.recording.withheld(model.spec)
+            reason = timeline.withheld(model.spec)
             for file in files:
                 yield {"file": file, **answer._asdict(), "windows": windows, "reason": reason}

@@ -91,7 +91,13 @@ class Decoder:
         width = max(widths, key=lambda width: (widths[width], width))
         rates = [stream.rate_hz for stream in leaders if stream.rate_hz]
         sources = Counter(stream.source for stream in leaders)
+        # Boards may have been named in another order on another day.
+        orders = Counter(
+            frozenset((t.info.board, t.receiver) for t in found if t.info.board)
+            for found in streams.values()
+        )
         return choice._replace(
+            receiver_of_board=dict(max(filter(None, orders), key=orders.__getitem__, default=())),
             subcarriers=width,
             preferred=tuple(source for source, _ in sources.most_common()),
             rate_hz=median(rates) if rates else None,

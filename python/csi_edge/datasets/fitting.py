@@ -75,6 +75,7 @@ def spec_of_recordings(
         is_channel_bound=True,
         packet_rate_hz=median_rate(recordings),
         rssi_dbm=_signal_strengths(recordings),
+        boards=_usual_boards(recordings),
     )
 
 
@@ -90,6 +91,11 @@ def _spread(recordings: list[Recording]) -> list[StoredStream]:
     count = min(len(recordings), _RECORDINGS_FOR_THE_MASK)
     places = np.linspace(0, len(recordings) - 1, count).round().astype(int)
     return [stream for place in places for stream in recordings[place].streams]
+
+
+def _usual_boards(recordings: list[Recording]) -> tuple[str, ...]:
+    found = (tuple(each.info.board or "" for each in recording.streams) for recording in recordings)
+    return next(iter(statistics.multimode(filter(all, found))), ())
 
 
 def _signal_strengths(recordings: list[Recording]) -> tuple[float, ...]:

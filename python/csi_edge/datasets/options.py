@@ -49,9 +49,8 @@ class DataOptions:
     def stream_choice(self, spec: InputSpec | None = None) -> StreamChoice:
         if spec is None:
             return StreamChoice(self.transmitter, self.frame_type)
-        return StreamChoice(
-            self.transmitter, self.frame_type, spec.subcarriers, spec.sources, spec.rate_hz
-        )
+        trained = spec.subcarriers, spec.sources, spec.rate_hz, spec.receiver_of_board
+        return StreamChoice(self.transmitter, self.frame_type, *trained)
 
     def window_packets(self, rate_hz: float | None) -> int | None:
         """The window that was asked for, if any, in packets at this rate."""

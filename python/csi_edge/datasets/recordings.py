@@ -77,4 +77,7 @@ def assemble(
 ) -> Recording:
     """The recording whose streams stand for the `wanted` receivers, in that order."""
     names = match_receivers(asked_receivers(chosen, options), wanted)
-    return Recording.aligned([chosen[name] for name in names])
+    streams = [chosen[name] for name in names]
+    if options.transmitter:
+        streams = [replace(each, is_asked_for=True) for each in streams]
+    return Recording.aligned(streams)

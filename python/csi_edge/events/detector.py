@@ -51,7 +51,7 @@ class Detector(ABC):
             window = window.copy()
             window[dead] = window[dead, :1]
         self.window, self.window_first = window, first
-        probabilities = self._model.probabilities(window)
+        probabilities = self._model.unchecked_probabilities(window)
         label, confidence, *_ = self._model.decide(probabilities)
         if label == UNKNOWN or confidence < self._settings.min_confidence:
             return Answer(probabilities=probabilities)

@@ -15,13 +15,13 @@ from csi_edge.events.settings import LiveSettings
 from csi_edge.features.spec import MeterSettings
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
+from csi_edge.streams.gaps import MOTION_MISSED
 from csi_edge.streams.ticks import TickBuffer
-from csi_edge.streams.timing import Rows, Ticks
+from csi_edge.streams.timing import MIN_MOTION_COVERAGE, Rows, Ticks
 
 # How much shorter and longer than any of its class in training a motion may be.
 _SHORTER, _LONGER = 0.75, 1.3
 _TWITCH = 0.2  # of the shortest motion; anything briefer is not reported
-_LEAST_COVERAGE = 0.9
 _TOO_LONG = "longer than any class"
 _JUMP = 2.0  # times the usual change from one packet of a rest to the next
 _BAND_WIDTH = 8
@@ -164,8 +164,8 @@ class SeparateMotions(Detector):
             return "its end was not seen"
         if stop - start < self._shortest:
             return "shorter than any class"
-        if self._ticks.coverage(start, stop) < _LEAST_COVERAGE:
-            return "too many packets are missing"
+        if self._ticks.coverage(start, stop) < MIN_MOTION_COVERAGE:
+            return MOTION_MISSED
         return None
 
     def _classify(self, before: Rest, start: int, stop: int, after: Rest | None = None) -> Answer:
@@ -183,7 +183,7 @@ class SeparateMotions(Detector):
         answer = self.ask(self._ticks, window, first)
         least, most = self._motions.lengths.get(answer.label, (0, 0))
         fits = _SHORTER * least <= stop - start <= _LONGER * most
-        is_whole = self._ticks.coverage(start, stop) >= _LEAST_COVERAGE
+        is_whole = self._ticks.coverage(start, stop) >= MIN_MOTION_COVERAGE
         return answer if fits and is_whole else answer.withheld()
 
     def _announce(

@@ -119,7 +119,9 @@ class InputSpec:
     min_receivers: int | None = None  # that it needs alive, the others held constant; None: all
     # None in version 1, whose events are runs of a label.
     sequence: LabelSequence | None = field(default=None, repr=False)
-    is_channel_bound: bool = False  # it gives no label on other radio channels; False in version 1
+    # It gives no label on another radio channel, or from another transmitter. False in version 1.
+    is_channel_bound: bool = False
+    boards: tuple[str, ...] = ()  # each receiver's `StreamInfo.board`; since version 3
 
     def __post_init__(self) -> None:
         if max(self.features.columns) >= self.subcarriers:
@@ -144,6 +146,10 @@ class InputSpec:
         """Of the network's input: (channels, packets, kept subcarriers)."""
         channels = len(self.receivers) * self.features.channels_per_receiver
         return channels, self.packets, len(self.features.columns)
+
+    @property
+    def receiver_of_board(self) -> dict[str, str]:
+        return dict(zip(self.boards, self.receivers, strict=False))
 
     @property
     def needed_rate_hz(self) -> float | None:

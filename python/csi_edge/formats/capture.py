@@ -14,6 +14,7 @@ class StreamInfo:
 
     tones: NDArray[np.int16]  # (subcarriers,) signed tone numbers; column numbers where unknown
     receiver: str = ""  # the source address or module number; "" where the file does not tell
+    board: str | None = None  # the serial number or port of an ESP32 that was read with --serial
     transmitter: str | None = None  # MAC address
     frame_type: int | None = None  # first frame-control byte
     core: int = 0
@@ -45,6 +46,7 @@ class StreamInfo:
         link = (
             self.example,
             self.receiver,
+            self.board,
             self.transmitter,
             self.frame_type,
             self.core,

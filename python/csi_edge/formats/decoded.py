@@ -27,7 +27,7 @@ from csi_edge.formats.subcarriers import usable
 from csi_edge.schema import from_json
 
 MAGIC = b"CSID"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 UNREADABLE = "damaged, or written by a newer csi-edge"
 _DESCRIPTION_AT = 6
 
@@ -45,6 +45,7 @@ class _Origin:
     chanspec: int | None
     has_phase: bool
     layout: str | None
+    board: str | None = None  # since version 2
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def _empty_stream(head: bytes) -> Stream | None:
     try:
         about = from_json(_Description, json.loads(head[_DESCRIPTION_AT:]), "description")
         width = sum(abs(count) for _, count in about.tones)
-        if about.format_version != FORMAT_VERSION or not 0 < width <= MAX_SUBCARRIERS:
+        if not (0 < about.format_version <= FORMAT_VERSION and 0 < width <= MAX_SUBCARRIERS):
             return None
         tones = np.array(
             [first + n for first, count in about.tones for n in range(count)], np.int16

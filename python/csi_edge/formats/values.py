@@ -17,7 +17,7 @@ from csi_edge.errors import InputError
 from csi_edge.formats.capture import Capture, Stream
 from csi_edge.formats.limits import MAX_SUBCARRIERS
 
-_LARGEST = 1e15  # sums of squares stay within float32
+LARGEST_VALUE = 1e15  # sums of squares stay within float32
 MAX_NEGATIVE_SHARE = 0.2  # a filter's overshoot stays well below; dB or centred values do not
 
 
@@ -51,9 +51,9 @@ class CaptureBuilder:
         with np.errstate(all="ignore"):
             csi = np.require(values, np.complex64, ["C", "W", "A"])
         parts = csi.view(np.float32)
-        lowest = -_LARGEST if has_phase else 0
+        lowest = -LARGEST_VALUE if has_phase else 0
         kept: NDArray[np.bool_] | slice = slice(None)
-        if count and not lowest <= parts.min() <= parts.max() <= _LARGEST:
+        if count and not lowest <= parts.min() <= parts.max() <= LARGEST_VALUE:
             csi, kept = self._repair(csi, has_phase)
             time_ns = None if time_ns is None else time_ns[kept]
             rssi = None if rssi is None else rssi[kept]
@@ -71,7 +71,7 @@ class CaptureBuilder:
     def _repair(
         self, csi: NDArray[np.complex64], has_phase: bool
     ) -> tuple[NDArray[np.complex64], NDArray[np.bool_]]:
-        impossible = ~((np.abs(csi.real) <= _LARGEST) & (np.abs(csi.imag) <= _LARGEST))
+        impossible = ~((np.abs(csi.real) <= LARGEST_VALUE) & (np.abs(csi.imag) <= LARGEST_VALUE))
         negative = (csi.real < 0) & ~impossible & (not has_phase)
         if negative.mean() > MAX_NEGATIVE_SHARE:
             raise InputError(

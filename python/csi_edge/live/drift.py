@@ -59,7 +59,7 @@ class DriftWatch:
         spec, sample = self._spec, sample_of(ticks, self._spec.packets)
         alive = {place: each for place, each in enumerate(streams) if each is not None}
         found = {text: text for text in differences(list(alive.values()), spec)}
-        if cause := withheld((c for each in alive.values() for c in each.channels), spec):
+        if cause := withheld(alive.values(), spec):
             found[cause] = f"{cause}, so no motion gets a label"
         first = max(ticks.first, ticks.end - round(CHECK_S * ticks.rate_hz))
         measured, repeated = ticks.measured(first, ticks.end), ticks.repeated(first, ticks.end)

@@ -1,8 +1,9 @@
 """The streams that are being heard, and which of them a model should use."""
 
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,14 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError, brief
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats.capture import StreamInfo
+from csi_edge.streams.checks import channels_in_use
 from csi_edge.streams.selection import (
     SHARE_OF_RATE,
     choose_streams,
     frame_source,
     match_receivers,
     named_receivers,
+    names_by_board,
     receiver_name,
     select_receivers,
     stream_key,
@@ -27,10 +30,19 @@ from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, Rows, middle, 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
 PROBATION_NS, _PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
 _MEASURED_NS = 5 * SECOND
-_CHANNELS_REMEMBERED = 64  # changes
+_STAYS_REMEMBERED = 1024
 _MOST_SURVEYED = 16  # receivers, without a model
 
 OTHER_STREAM, NO_SIGNAL = "of another stream", "heard while the signal was lost"
+
+
+class Stay(NamedTuple):
+    """Consecutive packets of a stream on one radio channel."""
+
+    info: StreamInfo
+    after_ns: int  # the time of the packet before them
+    last_ns: int
+    packets: int
 
 
 @dataclass(eq=False)
@@ -40,11 +52,10 @@ class LiveStream:
     receiver: str
     info: StreamInfo
     queue: PacketQueue
+    is_asked_for: bool
     steady_turn: int | None = None  # when it was first found steady beside a working signal
-    # The radio channels that it has left, each with the time of its last packet there.
-    left: deque[tuple[int, str | None]] = field(
-        default_factory=lambda: deque(maxlen=_CHANNELS_REMEMBERED)
-    )
+    stays: deque[Stay] = field(default_factory=lambda: deque(maxlen=_STAYS_REMEMBERED))  # ended
+    received_before: int = 0  # packets, before those on its present channel
 
     def __len__(self) -> int:
         return len(self.queue)
@@ -64,29 +75,48 @@ class LiveStream:
 
     @property
     def is_frozen(self) -> bool:
-        return self.queue.frozen_ns >= PROBATION_NS
+        """Throughout its probation. One that freezes in use has as long as a silent one has."""
+        return not self.queue.in_use and self.queue.frozen_ns >= PROBATION_NS
 
     def sample(self) -> Rows:
         return self.queue.rows()[-64:]
 
     @property
     def channels(self) -> tuple[str, ...]:
-        return (self.info.channel,) if self.info.channel else ()
+        return self.channels_during(self.latest_ns - _MEASURED_NS, self.latest_ns)
+
+    @property
+    def usual_info(self) -> StreamInfo:
+        """`info`, unless the last packet was a stray one on another channel."""
+        newest_first = (self.info, *(stay.info for stay in reversed(self.stays)))
+        channels = self.channels
+        return next((info for info in newest_first if info.channel in channels), self.info)
 
     def describe(self, info: StreamInfo) -> None:
         """The packets that follow are like this."""
         if info.chanspec != self.info.chanspec:
-            self.left.append((self.queue.latest_ns, self.info.channel))
+            self.stays.append(self._present_stay())
+            self.received_before = self.queue.received
         self.info = info
 
-    def channels_during(self, start_ns: int, end_ns: int) -> Iterator[str]:
-        """The times are on the common clock."""
-        for until_ns, channel in self.left:
-            if channel and until_ns + self.queue.offset_ns >= start_ns:
-                yield channel
-            if until_ns + self.queue.offset_ns >= end_ns:
-                return
-        yield from self.channels
+    def channels_during(self, start_ns: int, end_ns: int) -> tuple[str, ...]:
+        """Without those of a few stray packets. The times are on the common clock."""
+        start_ns, end_ns = start_ns - self.queue.offset_ns, end_ns - self.queue.offset_ns
+        if not self.stays or self.stays[-1].last_ns < start_ns:
+            return (self.info.channel,) if self.info.channel else ()
+        packets: dict[str, float] = {}
+        for stay in chain([self._present_stay()], reversed(self.stays)):
+            if stay.last_ns < start_ns:
+                break
+            if (within_ns := min(stay.last_ns, end_ns) - max(stay.after_ns, start_ns)) > 0:
+                channel, share = stay.info.channel or "", within_ns / (stay.last_ns - stay.after_ns)
+                packets[channel] = packets.get(channel, 0) + share * stay.packets
+        return tuple(filter(None, channels_in_use(packets)))
+
+    def _present_stay(self) -> Stay:
+        queue = self.queue
+        after_ns = self.stays[-1].last_ns if self.stays else queue.began_ns - 1
+        return Stay(self.info, after_ns, queue.latest_ns, queue.received - self.received_before)
 
     @property
     def arrivals(self) -> Arrivals:
@@ -133,8 +163,19 @@ class StreamTable:
                 self._make_room()
             keeps_late = bool(self._spec and self._spec.rate_hz is None)
             queue = PacketQueue(format, self._patience_ns, keeps_late)
-            stream = self._streams[key] = LiveStream(receiver_name(info), info, queue)
+            is_asked_for = self._choice.transmitter is not None  # then no other is ever used
+            stream = self._streams[key] = LiveStream(receiver_name(info), info, queue, is_asked_for)
+            self._follow_boards()
         return stream
+
+    def _follow_boards(self) -> None:
+        """Gives each ESP32 board the name that it had in training."""
+        boards = [each for each in self._streams.values() if each.info.board]
+        heard = [(receiver_name(each.info), each.info.board) for each in boards]
+        names = names_by_board(heard, self._choice.receiver_of_board)
+        for each, name in zip(boards, names, strict=True):
+            if not each.queue.in_use:
+                each.receiver = name
 
     def unused(self) -> list[LiveStream]:
         """Those that hold packets. Asking also brings the memory back within its bound."""

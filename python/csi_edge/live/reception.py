@@ -18,13 +18,12 @@ from csi_edge.features.spec import MAX_RATE_HZ, MIN_RATE_HZ, InputSpec
 from csi_edge.live.drift import CHECK_S, DriftWatch, sample_of
 from csi_edge.live.links import NO_SIGNAL, OTHER_STREAM, PROBATION_NS, LiveStream, StreamTable
 from csi_edge.live.signal import Signal, Streams, align, continued_grid, survey_spec
-from csi_edge.streams.checks import FROZEN, refusal
+from csi_edge.streams.checks import FROZEN, can_spare, refusal
 from csi_edge.streams.selection import device_of
-from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, longest_silence
+from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, longest_gap, longest_silence
 
 SILENCE = "no packets"
 _SHARED_ID = "two relays send under one id; give each its own with csi-relay --id"
-_LONGEST_GAP_S = 5.0
 
 Problems = dict[str, str]  # receiver -> why it cannot be used
 
@@ -42,11 +41,12 @@ class Reception:
         self.spec = self._trained = spec
         self.rate_hz = (spec and (spec.rate_hz or spec.packet_rate_hz)) or options.packet_rate_hz
         # A sliding window outlives a loss, as a training window does a gap of up to half of it.
-        gap_s = 0.0
+        gap_ns = 0
         if spec and self.rate_hz and settings.slides(spec):
-            gap_s = min(MIN_COVERAGE * spec.packets / self.rate_hz, _LONGEST_GAP_S)
+            window_ns = SECOND * spec.packets / self.rate_hz
+            gap_ns = min(round(MIN_COVERAGE * window_ns), longest_gap(self.rate_hz))
         self._timeout_ns = longest_silence(self.rate_hz, settings.timeout_s)
-        self._patience_ns = max(self._timeout_ns, round(gap_s * SECOND))
+        self._patience_ns = max(self._timeout_ns, gap_ns)
         kept_ns = max(self._patience_ns, PROBATION_NS) + PROBATION_NS
         self.resampler = Resampler(options.reading.chip, self._timeout_ns, kept_ns)
         self.table = StreamTable(spec, options, self.resampler, self._patience_ns)
@@ -107,9 +107,9 @@ class Reception:
     def drop(self, devices: Sequence[str], reason: str) -> list[Message]:
         """Treat these radios as dead, until they have been heard steadily again."""
         alive = self.signal.alive if self.signal else []
-        names = [each.receiver for each in alive if device_of(each.receiver) in devices]
+        names = [each.receiver for each in alive if device_of(each.info.receiver) in devices]
         found = self._do_without(dict.fromkeys(names, reason))
-        unused = [each for each in self.table.unused() if device_of(each.receiver) in devices]
+        unused = [each for each in self.table.unused() if device_of(each.info.receiver) in devices]
         self.table.empty(unused, NO_SIGNAL)
         return found
 
@@ -205,7 +205,7 @@ class Reception:
         is_first, interval = not self._check_at, max(1, round(CHECK_S * ticks.rate_hz))
         self._check_at = ticks.end + interval
         pairs = zip(streams, ticks.infos, strict=True)
-        ticks.infos = [info if each is None else each.info for each, info in pairs]
+        ticks.infos = [info if each is None else each.usual_info for each, info in pairs]
         samples = zip(streams, sample_of(ticks, interval), ticks.alive_from, strict=True)
         whole = (
             (s, rows)
@@ -287,8 +287,7 @@ class Reception:
         return []
 
     def _can_spare(self, dead: int, receivers: int) -> bool:
-        needed = (self._trained.min_receivers or receivers) if self._trained else 1
-        return receivers - dead >= needed
+        return can_spare(dead, receivers, self._trained) if self._trained else dead < receivers
 
     def _do_without(self, problems: Problems, may_return: bool = False) -> list[Message]:
         """Go on with the other receivers if the model can. Else wait for these, or start afresh."""

@@ -22,17 +22,19 @@ from csi_edge.features.spec import InputSpec
 from csi_edge.firmware_tools.packet import ReceivedPackets
 from csi_edge.formats.capture import Stream, StreamInfo
 from csi_edge.formats.nexmon import PacketDecoder
+from csi_edge.formats.values import LARGEST_VALUE
+from csi_edge.live.links import LiveStream
 from csi_edge.live.reception import SILENCE, Reception
 from csi_edge.runtime import Model
 from csi_edge.runtime.container import TAUGHT
 from csi_edge.streams.ticks import TickBuffer
-from csi_edge.streams.timing import SECOND, Rows, Times
+from csi_edge.streams.timing import ASSUMED_RATE_HZ, MIN_SHARE_OF_NEW_TIMES, SECOND, Rows, Times
 
 Datagram = tuple[str, int, bytes]  # receiver, time in ns, UDP payload
 
-_ASSUMED_RATE_HZ = 50  # where nothing tells
 _MAX_TIME_S = 4e9
 _PACKETS_AT_ONCE = 4096
+_TIMES_JUDGED = 100  # at once, however the packets are divided among the calls
 
 
 class LinkHealth(NamedTuple):
@@ -104,6 +106,7 @@ class Recognizer:
         )
         self._decoder = PacketDecoder(self._options.chip)
         self._skipped: Counter[str] = Counter()
+        self._latest_times: Times = np.empty(0, np.int64)  # from `feed_csi`, and not yet judged
         self._untimed = 0  # packets that came without times
 
     @property
@@ -141,12 +144,7 @@ class Recognizer:
 
     def links(self) -> list[LinkHealth]:
         """One for each receiver, whether it is heard or not."""
-        return [
-            LinkHealth(name)
-            if s is None
-            else LinkHealth(name, s.info.transmitter, s.info.channel, s.rate_hz, s.rssi_dbm, True)
-            for name, s in self._reception.heard().items()
-        ]
+        return [_health(name, stream) for name, stream in self._reception.heard().items()]
 
     def require_signal(self) -> None:
         """Raises, with the reason, if no packets so far could be used."""
@@ -185,18 +183,30 @@ class Recognizer:
         if len(shape) != 3 or shape[::2] != (len(receivers), width):
             wanted = f"({len(receivers)}, packets, {width})"
             raise InputError(f"the model takes samples of shape {wanted}, not {np.shape(csi)}")
-        if not is_pairs(rows):
+        if not is_pairs(_check_values(rows)):
             rows = rows.astype(np.complex64 if rows.dtype.kind == "c" else np.float32, copy=False)
-        if not np.isfinite(rows).all():
-            raise InputError("the samples hold NaN or infinity")
         if spec and spec.features.signal != "amplitude":
             require_phase(rows, spec.features.columns[0])
-        time_ns = self.row_times(shape[1]) if time_s is None else _nanoseconds(time_s, shape[1])
+        time_ns = (
+            self.row_times(shape[1]) if time_s is None else self._given_times(time_s, shape[1])
+        )
         tones = np.arange(width, dtype=np.int16)
         return self.feed_rows(
             PacketRows(StreamInfo(tones=tones, receiver=name), time_ns, each)
             for name, each in zip(receivers, rows, strict=True)
         )
+
+    def _given_times(self, time_s: ArrayLike, count: int) -> Times:
+        seconds = np.asarray(time_s, np.float64)
+        if seconds.shape != (count,) or not (np.abs(seconds) < _MAX_TIME_S).all():
+            raise InputError(f"time_s must hold a time in seconds for each of the {count} packets")
+        time_ns = np.rint(seconds * SECOND).astype(np.int64)
+        self._latest_times = latest = np.concatenate([self._latest_times, time_ns])
+        if len(latest) >= _TIMES_JUDGED:
+            self._latest_times = latest[:0]
+            if np.mean(np.diff(latest) > 0) < MIN_SHARE_OF_NEW_TIMES:
+                raise InputError("most of time_s does not advance; leave it out to count packets")
+        return time_ns
 
     def feed_rows(self, parts: Iterable[PacketRows]) -> list[Message]:
         """Several streams' packets of one stretch of time, as if they arrived by their times."""
@@ -218,8 +228,8 @@ class Recognizer:
     def untimed_rate(self) -> float:
         """The pace of input without times. Where there is none, messages count packets."""
         if self._reception.rate_hz is None:
-            self._reception.unit_ns = SECOND // _ASSUMED_RATE_HZ
-        return self._reception.rate_hz or _ASSUMED_RATE_HZ
+            self._reception.unit_ns = SECOND // ASSUMED_RATE_HZ
+        return self._reception.rate_hz or ASSUMED_RATE_HZ
 
     def row_times(self, count: int) -> Times:
         """Times for the next packets of input that has none."""
@@ -274,7 +284,7 @@ class Recognizer:
             PacketRows(
                 each.info,
                 row_times[: len(each)] if each.time_ns is None else each.time_ns,
-                each.csi if each.has_phase else each.csi.real,
+                _check_values(each.csi if each.has_phase else each.csi.real),
                 each.rssi,
                 each.sequence,
             )
@@ -282,8 +292,24 @@ class Recognizer:
         ]
 
 
-def _nanoseconds(time_s: ArrayLike, count: int) -> Times:
-    seconds = np.asarray(time_s, np.float64)
-    if seconds.shape != (count,) or not (np.abs(seconds) < _MAX_TIME_S).all():
-        raise InputError(f"time_s must hold a time in seconds for each of the {count} packets")
-    return np.rint(seconds * SECOND).astype(np.int64)
+def _health(receiver: str, stream: LiveStream | None) -> LinkHealth:
+    if stream is None:
+        return LinkHealth(receiver)
+    origin = stream.info.transmitter, stream.usual_info.channel
+    return LinkHealth(receiver, *origin, stream.rate_hz, stream.rssi_dbm, alive=True)
+
+
+def _check_values(rows: Rows) -> Rows:
+    """The readers of files hold their values to the same range."""
+    if is_pairs(rows) or not rows.size:
+        return rows
+    parts = np.ascontiguousarray(rows).view(rows.real.dtype)
+    least, most = parts.min(), parts.max()
+    if not -LARGEST_VALUE <= least <= most <= LARGEST_VALUE:
+        raise InputError(f"the samples hold NaN, infinity or a value above {LARGEST_VALUE:g}")
+    if least < 0 and rows.dtype.kind != "c":
+        raise InputError(
+            "the samples hold negative values, so they are not amplitudes; give linear amplitudes "
+            "or complex values, not dB, phases or centred values"
+        )
+    return rows

@@ -25,8 +25,8 @@ Streams = dict[str, LiveStream | None]  # by receiver, in the model's order; Non
 
 def align(stream: LiveStream, reference: LiveStream, timeout_ns: int) -> None:
     stream.queue.offset_ns, stream.steady_turn = 0, None
-    while stream.left and stream.left[-1][0] > stream.queue.latest_ns:  # on a clock since set back
-        stream.left.pop()
+    while stream.stays and stream.stays[-1].last_ns > stream.queue.latest_ns:
+        stream.stays.pop()  # it is on a clock that has since been set back
     offset_ns = clock_offset(reference.arrivals, stream.arrivals, ends_within=timeout_ns)
     stream.queue.offset_ns = reference.queue.offset_ns + offset_ns
 
@@ -73,7 +73,7 @@ class Signal:
             format = RowFormat(np.empty((0, spec.subcarriers), np.complex64))
         kept = min(round(keep_s * grid.rate_hz), _MOST_KEPT_BYTES // format.bytes // len(streams))
         self.ticks = TickBuffer(
-            [(first if each is None else each).info for each in streams.values()],
+            [(first if each is None else each).usual_info for each in streams.values()],
             format,
             grid,
             resamples=spec.rate_hz is not None,
@@ -144,7 +144,7 @@ class Signal:
         return list(self._trusted(found))
 
     def _trusted(self, messages: list[Message]) -> Iterator[Message]:
-        """What was heard on another radio channel than in training gets no label."""
+        """With another radio channel or transmitter than in training, nothing gets a label."""
         ticks, spec = self.ticks, self._spec
         for each in messages:
             if isinstance(each, Event | Deviation | Unknown):
@@ -152,7 +152,8 @@ class Signal:
             else:
                 first, last = ticks.end - spec.packets, ticks.end - 1
             span_ns = ticks.time_ns(first), ticks.time_ns(last)
-            cause = withheld((c for s in self.alive for c in s.channels_during(*span_ns)), spec)
+            channels = [channel for s in self.alive for channel in s.channels_during(*span_ns)]
+            cause = withheld(self.alive, spec, channels)
             match each:
                 case Prediction() if cause:
                     yield replace(each, label=UNKNOWN, confidence=0.0, likely=None, progress=None)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.datasets.options import DataOptions
 from csi_edge.events.messages import Deviation, Event, Message, SignalLost, SignalRestored, Unknown
 from csi_edge.events.settings import LiveSettings
 from csi_edge.features.samples import as_complex
@@ -37,7 +38,9 @@ def find_events(
     settings = settings or LiveSettings()
     if model.description.model == TAUGHT or not settings.slides(model.spec):
         settings = replace(settings, predictions_per_s=0.5)  # the hop does not affect these events
-    recognizer, streams = Recognizer(model, settings, predictions=False), recording.streams
+    streams = recording.streams
+    asked_for = streams[0].info.transmitter if streams[0].is_asked_for else None
+    recognizer = Recognizer(model, settings, DataOptions(transmitter=asked_for), predictions=False)
     orders = [_arrival(each, recording.period) for each in streams]
     if not recording.timed:
         assumed = recognizer.row_times(max(map(len, streams)))
@@ -76,7 +79,7 @@ def _parts(
     stream: StoredStream, name: str, order: Times, packets: NDArray[np.intp], widen: bool
 ) -> Iterator[PacketRows]:
     """One for each radio channel. The stream has been chosen, so it goes under the model's name."""
-    info = replace(stream.info, receiver=name, core=0, spatial_stream=0)
+    info = replace(stream.info, receiver=name, board=None, core=0, spatial_stream=0)
     on_channels = [(info, packets)] if len(packets) else []
     if stream.chanspecs is not None:
         own = stream.chanspecs[packets]

@@ -10,7 +10,7 @@ from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.native_file import Precision
 from csi_edge.schema import check_version, from_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, repr=False)

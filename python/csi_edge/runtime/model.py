@@ -17,6 +17,8 @@ from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import TAUGHT, ModelFile, read_model
 from csi_edge.runtime.native import NativeBackend
 from csi_edge.schema import from_json
+from csi_edge.streams.arrays import WindowCheck
+from csi_edge.streams.checks import warn_of_unknown
 
 if TYPE_CHECKING:
     from csi_edge.datasets.options import DataOptions
@@ -60,6 +62,8 @@ class Model:
         self.labels = self.spec.labels
         self.input_shape = self.spec.input_shape
         self._columns = np.array(self.spec.features.columns, np.int32)
+        self._check = WindowCheck(self.spec)
+        self._even = float(np.float32(1 / max(len(self.labels), 2)))  # one motion may be taught
         self._file, self._open_backend = file, open_backend
         self._backends = {os.getpid(): open_backend()}
 
@@ -103,12 +107,22 @@ class Model:
 
     def probabilities(self, windows: ArrayLike) -> NDArray[np.float32]:
         """Calibrated, and shaped as `logits`. They are even for a window that is unlike those of
-        training, or noisier."""
+        training or noisier, and, with a warning, for one that a file would be refused for."""
+        return self._each(self._checked_probabilities, windows)
+
+    def unchecked_probabilities(self, windows: ArrayLike) -> NDArray[np.float32]:
+        """For windows of a recording or a live signal, which has been checked as a whole."""
         return self._each(self._probabilities, windows)
 
     def embed(self, windows: ArrayLike) -> NDArray[np.float32]:
         """What the network's last layer sees: a vector for one window, or a row for each."""
         return self._each(lambda batch: self.backend.logits_and_embeddings(batch)[1], windows)
+
+    def _checked_probabilities(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        found = self._probabilities(batch := as_samples(batch))
+        for place, window in self._check.corrections(batch):
+            found[place] = self._even if window is None else self._probabilities(window[None])[0]
+        return found
 
     def _probabilities(self, batch: NDArray[Any]) -> NDArray[np.float32]:
         confidence = self.description.confidence
@@ -159,16 +173,16 @@ class Model:
         return self.predict_recording(recordings[0])[0]
 
     def predict_recording(self, timeline: "Timeline") -> tuple[Classification, int]:
-        """The answer, and how many windows it rests on. On another radio channel than in
-        training it is `unknown`, with even probabilities and a warning that says so."""
+        """The answer, and how many windows it rests on. Where `Timeline.withheld` gives a reason,
+        it is `unknown`, with even probabilities and a warning."""
         answer, windows = self._predict_windows(timeline)
-        if timeline.recording.withheld(self.spec):
-            even = 1 / max(len(self.labels), 2)  # a taught model may have one motion
-            answer = Classification(UNKNOWN, even, dict.fromkeys(self.labels, even))
+        if reason := timeline.withheld(self.spec):
+            warn_of_unknown(f"{timeline.recording.name}: {reason}")
+            answer = Classification(UNKNOWN, self._even, dict.fromkeys(self.labels, self._even))
         return answer, windows
 
     def _predict_windows(self, timeline: "Timeline") -> tuple[Classification, int]:
-        probabilities = [self.probabilities(window) for window in timeline.windows(self.spec)]
+        probabilities = [self.unchecked_probabilities(w) for w in timeline.windows(self.spec)]
         return self.decide(np.mean(probabilities, axis=0)), len(probabilities)
 
     def decide(self, probabilities: NDArray[np.floating[Any]]) -> Classification:
@@ -178,7 +192,8 @@ class Model:
         """
         by_label = dict(zip(self.labels, probabilities.tolist(), strict=True))
         label = self.labels[probabilities.argmax()]
-        sure = by_label[label] >= self.description.confidence.threshold
+        threshold = self.description.confidence.threshold
+        sure = by_label[label] >= threshold and by_label[label] != self._even
         return Classification(label if sure else UNKNOWN, by_label[label], by_label)
 
     def gate_weights(self, window: ArrayLike) -> NDArray[np.float32] | None:

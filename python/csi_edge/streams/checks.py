@@ -1,26 +1,27 @@
-"""The checks of a model's input, for files and live packets alike.
+"""The checks of a model's input, for files, arrays and live packets alike.
 
-Input that is refused gets no answer, and on another radio channel the answer is `unknown`. Any
-other difference or doubt is told, and the answer is given.
+Input that is refused gets no answer. On another radio channel, or from another transmitter, the
+answer is `unknown`. Any other difference or doubt is told, and the answer is given.
 """
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from csi_edge.errors import brief
-from csi_edge.features.samples import NO_PHASE, as_complex
+from csi_edge._streams import FAINT, LIVE, column_kinds
+from csi_edge.errors import CsiWarning, brief
+from csi_edge.features.samples import NO_PHASE
 from csi_edge.features.spec import FrameSource, InputSpec
 from csi_edge.formats.capture import StreamInfo
 from csi_edge.formats.subcarriers import knows_tones
-from csi_edge.streams.selection import SHARE_OF_RATE, HeardStream, frame_source
+from csi_edge.streams.selection import SHARE_OF_RATE, HeardStream, frame_source, names_by_board
 from csi_edge.streams.timing import Rows
 
 FROZEN = "has no signal: every packet is the same"
 MOST_REPEATS = 10  # ticks that each packet may fill
 _SHARE_OF_DISTINCT_TICKS = 1 / 3
-_FAINT, _JUNK = 0.12, 4.0  # of the level that the strongest sixth of the columns reach
+_STRAY_SHARE, _STRAY_PACKETS = 0.02, 4  # no more than either, on a channel, is no change of channel
 _MOSTLY = 0.4
 _MISPLACED, _LEAST_MISPLACED = 0.025, 3  # of the model's columns: a share, and a number
 
@@ -45,7 +46,7 @@ def refusal(stream: HeardStream, sample: Rows, spec: InputSpec) -> str | None:
 def doubt(sample: Rows, spec: InputSpec) -> str | None:
     if not spec.features.remove_gain:  # then its columns were not chosen for being live
         return None
-    if (faint := np.mean(_levels(sample)[list(spec.features.columns)] < _FAINT)) <= _MOSTLY:
+    if (faint := np.mean(column_kinds(sample)[list(spec.features.columns)] == FAINT)) <= _MOSTLY:
         return None
     return (
         f"{faint:.0%} of the model's subcarriers hold only noise, so the answer means little; "
@@ -53,12 +54,27 @@ def doubt(sample: Rows, spec: InputSpec) -> str | None:
     )
 
 
+def can_spare(dead: int, receivers: int, spec: InputSpec) -> bool:
+    """Whether the model still answers with this many of its receivers silent or frozen."""
+    return receivers - dead >= (spec.min_receivers or receivers)
+
+
+def channels_in_use(packets: Mapping[str, float]) -> tuple[str, ...]:
+    """From a stream's packets on each radio channel, the channels without those of a few strays."""
+    most = max(packets.values(), default=0)
+    strays = max(_STRAY_SHARE * most, _STRAY_PACKETS)
+    return tuple(name for name, count in packets.items() if count > strays or count == most)
+
+
 def differences(streams: Sequence[HeardStream], spec: InputSpec) -> list[str]:
     """How the origins of the streams, one for each of the model's receivers, differ."""
-    found, names = [], tuple(stream.receiver for stream in streams)
+    heard = [(each.receiver, each.info.board) for each in streams]
+    found, names = [], tuple(names_by_board(heard, spec.receiver_of_board))
     if len(names) == len(spec.receivers) > 1 and names != spec.receivers:
         found.append(f"receivers {brief(names)} stand in for {brief(spec.receivers)}")
     for stream in streams:
+        if (board := stream.info.board) and len(spec.boards) > 1 and board not in spec.boards:
+            found.append(f"the board {board}, but the model was trained on {brief(spec.boards)}")
         source = frame_source(stream.info)
         if source.transmitter and spec.sources and not any(_alike(source, s) for s in spec.sources):
             found.append(f"{source}, but the model was trained on {brief(spec.sources)}")
@@ -66,10 +82,31 @@ def differences(streams: Sequence[HeardStream], spec: InputSpec) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def withheld(channels: Iterable[str], spec: InputSpec) -> str | None:
-    """Why packets on these radio channels get no label. Other frequencies fade differently, so
-    the model would be as sure as ever, and wrong."""
-    return next(iter(_other_channels(channels, spec)), None) if spec.is_channel_bound else None
+def withheld(
+    streams: Collection[HeardStream], spec: InputSpec, channels: Iterable[str] | None = None
+) -> str | None:
+    """Why these streams get no label. `channels` are those of a part of them.
+
+    Other frequencies fade differently, and so do the paths from another transmitter. The model
+    would be as sure as ever, and wrong.
+    """
+    if not spec.is_channel_bound:
+        return None
+    known = dict.fromkeys(source.transmitter for source in spec.sources)
+    for each in streams:
+        transmitter = each.info.transmitter
+        if known and transmitter and transmitter not in known and not each.is_asked_for:
+            return (
+                f"transmitter {transmitter}, but the model was trained on {brief(known)} "
+                "(name it with --transmitter if it stands in the same place)"
+            )
+    if channels is None:
+        channels = [channel for each in streams for channel in each.channels]
+    return next(iter(_other_channels(channels, spec)), None)
+
+
+def warn_of_unknown(reason: str) -> None:
+    warnings.warn(f"{reason}; the answer is unknown", CsiWarning, stacklevel=3)
 
 
 def _other_channels(channels: Iterable[str], spec: InputSpec) -> list[str]:
@@ -104,9 +141,9 @@ def _alike(a: FrameSource, b: FrameSource) -> bool:
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
-def _levels(sample: Rows) -> NDArray[np.float32]:
-    levels = np.abs(as_complex(sample[:: -(-len(sample) // 16)])).mean(axis=0)
-    return np.asarray(levels / max(np.sort(levels)[-1 - len(levels) // 6], 1e-30))
+def least_misplaced(spec: InputSpec) -> float:
+    """Fewer null tones than this among the model's columns are no sign of another order."""
+    return max(_MISPLACED * len(spec.features.columns), _LEAST_MISPLACED)
 
 
 def _other_order(info: StreamInfo, sample: Rows, spec: InputSpec) -> str | None:
@@ -116,12 +153,11 @@ def _other_order(info: StreamInfo, sample: Rows, spec: InputSpec) -> str | None:
     """
     if not spec.features.remove_gain or (knows_tones(info) and spec.radio_channels):
         return None
-    levels, constant = _levels(sample), (sample == sample[:1]).all(axis=0)
-    null = (levels < _FAINT) | (levels > _JUNK) | constant.reshape(len(levels), -1).all(axis=1)
-    wanted = np.bincount(spec.features.columns, minlength=len(levels)).astype(float)
+    null = column_kinds(sample) != LIVE
+    wanted = np.bincount(spec.features.columns, minlength=len(null)).astype(float)
     nulls_by_rotation = np.correlate(np.tile(null, 2)[:-1].astype(float), wanted)
     spared = nulls_by_rotation[0] - nulls_by_rotation
-    if spared.max() < max(_MISPLACED * wanted.sum(), _LEAST_MISPLACED, nulls_by_rotation.min()):
+    if spared.max() < max(least_misplaced(spec), nulls_by_rotation.min()):
         return None
     if spared[len(spared) // 2] == spared.max():
         return (

@@ -1,6 +1,5 @@
 """A recording's receivers on one clock, and the windows that are cut from it."""
 
-import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge._streams import Grid
-from csi_edge.errors import CsiWarning, InputError, brief
+from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.checks import (
     FROZEN,
+    can_spare,
     differences,
     doubt,
     misfit,
@@ -21,12 +21,21 @@ from csi_edge.streams.checks import (
     refusal,
     withheld,
 )
+from csi_edge.streams.gaps import MOTION_MISSED, misses_motion
 from csi_edge.streams.store import StoredStream, of_one_type
-from csi_edge.streams.timing import MIN_COVERAGE, SECOND, Rows, Times, clock_offset, longest_silence
+from csi_edge.streams.timing import (
+    ASSUMED_RATE_HZ,
+    MIN_COVERAGE,
+    SECOND,
+    Rows,
+    Times,
+    clock_offset,
+    longest_gap,
+    longest_silence,
+)
 
 MIN_SHARE_OF_WINDOW = 0.25  # a shorter recording gets no answer
 _SHARE_WORTH_A_WARNING = 0.75
-_OUTAGE = 10 * SECOND
 _TILING_SLACK = 0.05  # windows: a span just short of a whole number of them still gives that many
 
 Span = tuple[int, int]  # start and stop; the stop is not part of it
@@ -77,9 +86,6 @@ class Recording:
         rate = rate_difference(self.rate_hz, spec)
         return differences(self.streams, spec) + ([rate] if rate else [])
 
-    def withheld(self, spec: InputSpec) -> str | None:
-        return withheld((channel for each in self.streams for channel in each.channels), spec)
-
     def check_signal(self, spec: InputSpec) -> None:
         for each in self.streams:
             if reason := misfit(each.info, spec):
@@ -94,17 +100,30 @@ class Recording:
     def runs_of_any(self) -> list[Span]:
         return self._runs(np.sort(np.concatenate([each.time_ns for each in self.streams])))
 
+    @cached_property
+    def unfrozen(self) -> Span:
+        """Without a start or an end in which every receiver is frozen. Those are like the padding
+        of a short take, which repeats its first and last packet."""
+        changes = [each.changes_ns for each in self.streams if len(each.changes_ns) > 1]
+        start = min((int(times[1]) - self.period for times in changes), default=self.start)
+        stop = max((int(times[-1]) + self.period for times in changes), default=start)
+        return start, stop
+
     def silences(self, stream: StoredStream, limit: int) -> list[tuple[int | None, int | None]]:
-        """When it was dead, which is unheard while another was heard for `limit`: the times of its
-        packets before and after, or None at the recording's ends."""
-        times, end = stream.time_ns, max(each.time_ns[-1] for each in self.streams)
+        """When it was dead, which is silent or frozen while another was heard for `limit`: the
+        times of its new packets before and after, or None at the recording's ends."""
+        if stream.is_frozen:
+            return [(None, None)]
+        # Without times, a receiver that has fewer packets may have lost them anywhere.
+        end = max(each.time_ns[-1] for each in (self.streams if self.timed else [stream]))
+        times = stream.changes_ns
         edges = np.concatenate([[self.start], times, [end]]) - self.start
         if not len(gaps := np.flatnonzero(np.diff(edges) >= limit)):
             return []
         longest = np.zeros(len(gaps))
         for other in self.streams:
-            steps = np.diff(other.time_ns, prepend=other.time_ns[0])
-            clock = other.time_ns - self.start, np.cumsum(steps * (steps < limit))
+            steps = np.diff(other.changes_ns, prepend=other.changes_ns[0])
+            clock = other.changes_ns - self.start, np.cumsum(steps * (steps < limit))
             heard = np.interp(edges[gaps + 1], *clock) - np.interp(edges[gaps], *clock)
             longest = np.maximum(longest, heard)
         return [
@@ -113,7 +132,7 @@ class Recording:
         ]
 
     def _runs(self, times: Times) -> list[Span]:
-        breaks = np.flatnonzero(np.diff(times) > max(_OUTAGE, 20 * self.period))
+        breaks = np.flatnonzero(np.diff(times) > longest_gap(self.rate_hz))
         starts, stops = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]] + self.period
         return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
@@ -124,6 +143,10 @@ class Timeline:
     def __init__(self, recording: Recording, rate_hz: float | None) -> None:
         self.recording, self.rate_hz = recording, rate_hz
         self._grid = Grid(recording.start, rate_hz) if rate_hz and recording.timed else None
+        pace_hz = rate_hz or recording.rate_hz or ASSUMED_RATE_HZ
+        self._unit_ns = 1 if recording.timed else SECOND / pace_hz  # of the recording's times
+        self._near = round(Grid(0, pace_hz).near_ns / self._unit_ns)
+        self._longest_silence = round(longest_silence(pace_hz) / self._unit_ns)
 
     @property
     def length(self) -> int:
@@ -162,21 +185,24 @@ class Timeline:
         it holds its last packet or, if it has had none, the recording's first."""
         rows = self.cut(first, spec.packets)
         begins = [int(each.time_ns[0]) for each in self.recording.streams]
-        for place, last in self._dead(first, spec.packets, spec).items():
+        for place, last in self.dead(first, spec.packets, spec).items():
             rows, held = of_one_type([rows, self.cut(0 if last is None else min(first, last), 1)])
             rows[place] = held[begins.index(min(begins)) if last is None else place]
         return rows
 
     def coverage(self, first: int, packets: int, spec: InputSpec | None = None) -> float:
-        """The share of the ticks that have a packet near them, at the worst receiver of those
-        that the model cannot do without."""
-        needed = np.delete(self.measured(first, packets), list(self._dead(first, packets, spec)), 0)
-        return int(needed.sum(1).min()) / packets
+        """The share of the ticks that were measured, at the worst receiver of those that the
+        model cannot do without."""
+        return int(self._needed(first, packets, spec).sum(1).min()) / packets
+
+    def _needed(self, first: int, packets: int, spec: InputSpec | None) -> NDArray[np.bool_]:
+        measured, dead = self.measured(first, packets), self.dead(first, packets, spec)
+        return np.delete(measured, list(dead), 0) if dead else measured
 
     @cached_property
     def _silences(self) -> list[list[tuple[int | None, int | None]]]:
         """Of each receiver, as ticks."""
-        recording, limit = self.recording, longest_silence(self.rate_hz)
+        recording, limit = self.recording, self._longest_silence
         return [
             [
                 (None if a is None else self.tick(a), None if b is None else self.tick(b))
@@ -185,9 +211,9 @@ class Timeline:
             for stream in recording.streams
         ]
 
-    def _dead(self, first: int, packets: int, spec: InputSpec | None) -> dict[int, int | None]:
+    def dead(self, first: int, packets: int, spec: InputSpec | None) -> dict[int, int | None]:
         """The receivers that the model does without in a window, and each one's last tick."""
-        if not (spec and spec.min_receivers and self._grid):
+        if not (spec and spec.min_receivers):
             return {}
         dead = {
             place: last
@@ -195,11 +221,16 @@ class Timeline:
             for last, back in reversed(silences)
             if (last is None or last + 1 < first + packets) and (back is None or first < back)
         }
-        return dead if len(self._silences) - len(dead) >= spec.min_receivers else {}
+        return dead if can_spare(len(dead), len(self._silences), spec) else {}
 
     def measured(self, first: int, packets: int) -> NDArray[np.bool_]:
-        """(receivers, ticks): whether a packet was near."""
-        return np.array([self._packets(each, first, packets)[1] for each in self.recording.streams])
+        """(receivers, ticks): whether a packet was near, and not frozen."""
+        found = np.empty((len(self.recording.streams), packets), np.bool_)
+        for flags, stream in zip(found, self.recording.streams, strict=True):
+            rows, flags[:] = self._packets(stream, first, packets)
+            if stream.frozen_ns is not None:
+                flags &= (stream.frozen_ns[rows] <= self._near) & (not stream.is_frozen)
+        return found
 
     def _packets(
         self, stream: StoredStream, first: int, count: int
@@ -225,40 +256,85 @@ class Timeline:
         else:
             edges = range(centred((first, stop), count * packets), stop, packets)[:count]
             tiles = [(edge, edge + packets) for edge in edges]
-        covered = [(a, b) for a, b in tiles if self.coverage(a, b - a, spec) >= MIN_COVERAGE]
+        covered = [(a, b) for a, b in tiles if self._is_covered((a, b), spec)]
         return [(self.time(a), self.time(b)) if count > 1 else span for a, b in covered]
+
+    def _unfrozen(self, ticks: Span) -> Span:
+        if all(each.frozen_ns is None for each in self.recording.streams):
+            return ticks
+        first, stop = self.ticks(self.recording.unfrozen)
+        return max(ticks[0], first), min(ticks[1], stop)
+
+    def _is_covered(self, ticks: Span, spec: InputSpec | None) -> bool:
+        first, stop = self._unfrozen(ticks)
+        least = MIN_SHARE_OF_WINDOW * (ticks[1] - ticks[0])
+        if stop - first < (min(least, ample_length(spec)) if spec else least):
+            return False
+        return self.coverage(first, stop - first, spec) >= MIN_COVERAGE
 
     def windows(self, spec: InputSpec) -> Iterator[Rows]:
         """The raw windows that stand for the whole recording, cut as in training."""
-        recording, runs = self.recording, self.recording.runs
-        if spec.min_receivers and self._grid and any(self._silences):
-            runs = recording.runs_of_any
-            names = [
-                s.receiver
-                for s, dead in zip(recording.streams, self._silences, strict=True)
-                if dead
-            ]
-            text = f"{brief(names)} was silent for a time, so the answer is less sure"
-            warnings.warn(f"{recording.name}: {text}", CsiWarning, stacklevel=2)
-        spans = [self.ticks(span) for run in runs for span in self.tile(run, spec.packets, spec)]
-        longest = max((stop - first for first, stop in spans), default=0)
+        spans = self._spans(spec)
+        if not spans and any(each.is_frozen for each in self.recording.streams):
+            self.check(spec)  # which names the receiver
+        whole = [span for span in spans if not self._misses_motion(span, spec)] or spans
+        longest = max((stop - first for first, stop in map(self._unfrozen, whole)), default=0)
         self._check_length(longest, spec)
         self.check(spec)
+        self._warn_of_outages(whole, spec)
         return (
             self.window(centred(span, spec.packets), spec)
-            for span in spans
+            for span in whole
             if span[1] - span[0] >= MIN_SHARE_OF_WINDOW * longest
         )
+
+    def withheld(self, spec: InputSpec) -> str | None:
+        """Why the answer is `unknown`, whatever the model makes of the windows."""
+        cause = withheld(self.recording.streams, spec)
+        if cause or not (spec.scene and spec.scene.motions):
+            return cause
+        misses = [self._misses_motion(span, spec) for span in self._spans(spec)]
+        return MOTION_MISSED if misses and all(misses) else None
+
+    def _spans(self, spec: InputSpec) -> list[Span]:
+        """The ticks that each give one window."""
+        is_degraded = spec.min_receivers and self._grid and any(self._silences)
+        runs = self.recording.runs_of_any if is_degraded else self.recording.runs
+        return [self.ticks(span) for run in runs for span in self.tile(run, spec.packets, spec)]
+
+    def _misses_motion(self, ticks: Span, spec: InputSpec) -> bool:
+        if not (spec.scene and spec.scene.motions):
+            return False
+        first, stop = self._unfrozen(ticks)
+        measured = np.asarray(self._needed(first, stop - first, spec).all(axis=0))
+        if measured.all():
+            return False
+        rows = self.cut(first, stop - first)
+        return misses_motion(rows, measured, spec.scene.meter, spec.scene.motions)
+
+    def _warn_of_outages(self, spans: list[Span], spec: InputSpec) -> None:
+        """Of those in the windows for which live use would say `signal_lost` or `degraded`."""
+        recording = self.recording
+        starts, stops = np.array([[*map(self.time, self._unfrozen(span))] for span in spans]).T
+        for each, silences in zip(recording.streams, self._silences, strict=True):
+            times = each.changes_ns
+            gaps = np.flatnonzero(np.diff(times) > self._longest_silence)
+            is_hit = any(
+                ((times[n] + self._near < stops) & (starts < times[n + 1] - self._near)).any()
+                for n in gaps
+            )
+            if (is_hit or (silences and spec.min_receivers)) and not each.is_frozen:
+                text = "was silent or frozen for a time, so the answer is less sure"
+                warnings.warn(f"{recording.name}: {each.receiver} {text}", CsiWarning, stacklevel=2)
 
     def check(self, spec: InputSpec) -> None:
         """Refuses what would only get a made-up label, and warns of what may."""
         recording = self.recording
         notes = [f"{recording.name}: {text}" for text in recording.differences(spec)]
         frozen = [each for each in recording.streams if each.is_frozen]
-        can_spare = len(recording.streams) - len(frozen) >= (spec.min_receivers or math.inf)
         for each in recording.streams:
             name = each.file + f": receiver {each.receiver}" * (len(spec.receivers) > 1)
-            if can_spare and each in frozen:
+            if each in frozen and can_spare(len(frozen), len(recording.streams), spec):
                 notes.append(f"{name}: {FROZEN}, so the answer is less sure")
             elif reason := refusal(each, sample := each.sample(), spec):
                 raise InputError(f"{name}: {reason}")
@@ -274,19 +350,26 @@ class Timeline:
             warnings.warn(note, CsiWarning, stacklevel=2)
 
     def _check_length(self, length: int, spec: InputSpec) -> None:
-        name, usual = self.recording.name, min(spec.packets, spec.shortest or spec.packets)
+        name = self.recording.name
         lasts = (
             f"lasts {self._spell(length)}, but the model's window is {self._spell(spec.packets)}"
         )
         if not length:
-            raise InputError(f"{name}: has too few packets for a window; it is mostly gaps")
-        if length < min(MIN_SHARE_OF_WINDOW * spec.packets, usual):
+            raise InputError(
+                f"{name}: has too few packets for a window; it is mostly gaps or frozen"
+            )
+        if length < min(MIN_SHARE_OF_WINDOW * spec.packets, ample_length(spec)):
             raise InputError(f"{name}: {lasts}")
-        if length < _SHARE_WORTH_A_WARNING * usual:
+        if length < ample_length(spec):
             warnings.warn(f"{name}: {lasts}; the answer is less sure", CsiWarning, stacklevel=2)
 
     def _spell(self, ticks: int) -> str:
         return f"{ticks / self._grid.rate_hz:.3g} s" if self._grid else f"{ticks} packets"
+
+
+def ample_length(spec: InputSpec) -> float:
+    """Ticks. A recording that is shorter gets a warning."""
+    return _SHARE_WORTH_A_WARNING * min(spec.packets, spec.shortest or spec.packets)
 
 
 def centred(ticks: Span, packets: int) -> int:

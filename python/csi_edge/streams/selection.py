@@ -1,7 +1,7 @@
 """Which of a capture's streams make the input: one source and one width for each receiver."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from csi_edge.errors import InputError, brief
@@ -30,6 +30,10 @@ class HeardStream(Protocol):
     def rate_hz(self) -> float | None: ...
     @property
     def is_frozen(self) -> bool: ...
+    @property
+    def is_asked_for(self) -> bool:
+        """Whether the user has named its transmitter."""
+
     def __len__(self) -> int: ...
 
 
@@ -48,7 +52,24 @@ def frame_source(info: StreamInfo) -> FrameSource:
 
 def stream_key(info: StreamInfo) -> Hashable:
     """Equal for the packets of one stream. A change of channel is drift, not another stream."""
-    return receiver_name(info), info.transmitter, info.frame_type, len(info.tones), info.layout
+    receiver = receiver_name(info), info.board
+    return *receiver, info.transmitter, info.frame_type, len(info.tones), info.layout
+
+
+def names_by_board(
+    heard: Sequence[tuple[str, str | None]], receiver_of_board: Mapping[str, str]
+) -> list[str]:
+    """From each stream's receiver and board, the receiver that it stands for.
+
+    ESP32 boards are numbered in the order in which their ports were named. A known board gets the
+    name that it had before, and an unknown one that had this name gets the name that it left.
+    """
+    names = {(receiver, board): receiver for receiver, board in heard}
+    for known in names:
+        if (wanted := receiver_of_board.get(known[1] or "")) is not None:
+            names |= {other: names[known] for other, name in names.items() if name == wanted}
+            names[known] = wanted
+    return [names[each] for each in heard]
 
 
 class StreamChoice(NamedTuple):
@@ -59,6 +80,7 @@ class StreamChoice(NamedTuple):
     subcarriers: int | None = None
     preferred: tuple[FrameSource, ...] = ()
     rate_hz: float | None = None  # at which the preferred sources send
+    receiver_of_board: Mapping[str, str] = {}
 
     def accepts(self, stream: StreamInfo) -> bool:
         return (
@@ -87,17 +109,20 @@ def choose_streams(streams: Sequence[Heard], choice: StreamChoice) -> dict[str, 
     # Frames of another layout have another spatial mapping, so a device's antennas share one.
     layouts: dict[Hashable, str | None] = {}
     by_receiver: dict[str, list[Heard]] = {}
-    for each in sorted(streams, key=len, reverse=True):
-        link = device_of(each.receiver), frame_source(each.info), len(each.info.tones)
+    busiest_first = sorted(streams, key=len, reverse=True)
+    heard = [(each.receiver, each.info.board) for each in busiest_first]
+    names = names_by_board(heard, choice.receiver_of_board)
+    for name, each in zip(names, busiest_first, strict=True):
+        link = device_of(name), frame_source(each.info), len(each.info.tones)
         if layouts.setdefault(link, each.info.layout) == each.info.layout:
-            by_receiver.setdefault(each.receiver, []).append(each)
-    picks = (choice.pick(by_receiver[name]) for name in in_natural_order(by_receiver))
-    chosen = {each.receiver: each for each in picks if each is not None}
+            by_receiver.setdefault(name, []).append(each)
+    picks = {name: choice.pick(by_receiver[name]) for name in in_natural_order(by_receiver)}
+    chosen = {name: each for name, each in picks.items() if each is not None}
     # A few stray packets make no receiver, and no capture of another width usable.
     any_width = choice._replace(subcarriers=None)
     busiest = max((each for each in streams if any_width.accepts(each.info)), key=len, default=None)
     if busiest is None:
-        held = dict.fromkeys(frame_source(s.info) for s in sorted(streams, key=len, reverse=True))
+        held = dict.fromkeys(frame_source(s.info) for s in busiest_first)
         wanted = FrameSource(choice.transmitter, choice.frame_type)
         raise InputError(f"holds no {wanted}; it has {brief(held)}")
     most = max(map(len, chosen.values()), default=0)

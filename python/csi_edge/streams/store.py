@@ -14,19 +14,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge._streams import steady_times
+from csi_edge._streams import repeated_packets, steady_times
 from csi_edge.errors import CsiWarning
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import FrameSource
 from csi_edge.formats.capture import Capture, Stream, StreamInfo
+from csi_edge.streams.checks import channels_in_use
 from csi_edge.streams.selection import frame_source, receiver_name, stream_key
-from csi_edge.streams.timing import Arrivals, Rows, Times, middle, packet_rate
+from csi_edge.streams.timing import (
+    MIN_SHARE_OF_NEW_TIMES,
+    Arrivals,
+    Rows,
+    Times,
+    middle,
+    packet_rate,
+)
 
 _LARGE_TEMPORARY_FILES = "/var/tmp"  # /tmp is often held in memory
 _BLOCK_ROWS = 4096
 _STRETCHES, _STRETCH = 8, 8
-_MIN_SHARE_OF_DISTINCT_TIMES = 0.25
-_STRAY_CHANNEL_SHARE = 0.02  # of the packets on the busiest channel
 
 
 def compact(csi: NDArray[np.complex64], has_phase: bool = True) -> Rows:
@@ -139,6 +145,9 @@ class StoredStream:
     channels: tuple[str, ...]  # without those of a few stray packets
     chanspecs: NDArray[np.int32] | None  # of each packet, if there are several channels; or -1
     given_ns: Times | None  # the packets' own times, if its clock was set back
+    # For how long each packet's samples have stayed the same. None if no packet repeats the last.
+    frozen_ns: Times | None
+    is_asked_for: bool = False
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -160,8 +169,13 @@ class StoredStream:
         return Arrivals(self.time_ns, self.sequence)
 
     @cached_property
+    def changes_ns(self) -> Times:
+        """The times of the packets that do not repeat the one before."""
+        return self.time_ns if self.frozen_ns is None else self.time_ns[self.frozen_ns == 0]
+
+    @property
     def is_frozen(self) -> bool:
-        return all((block[:] == block[:1]).all() for block in self.blocks)
+        return self.frozen_ns is not None and self.frozen_ns[-1] == self.span_ns
 
     @cached_property
     def rate_hz(self) -> float | None:
@@ -227,17 +241,22 @@ class _GrowingStream:
         self.times: list[Times] = []
         self.rssi = [np.empty(0, np.float32)]
         self.sequence = [np.empty(0, np.uint16)]
-        self.channels: Counter[str | None] = Counter()
+        self.channels: Counter[str] = Counter()
         self.chanspecs: list[NDArray[np.int32]] = []
+        self.repeats: list[NDArray[np.bool_]] = []
+        self.last_row: Rows | None = None
 
     def extend(self, parts: list[Stream], store: Store) -> None:
         for each in parts:
-            self.channels[each.channel] += len(each)
+            self.channels[each.channel or ""] += len(each)
         stream, chanspecs = _interleaved(parts)
         self.chanspecs.append(chanspecs)
         for first in range(0, len(stream.csi), _BLOCK_ROWS):
             part = stream.csi[first : first + _BLOCK_ROWS]
-            self.blocks.append(store.put(compact(part, stream.has_phase)))
+            self.blocks.append(store.put(rows := compact(part, stream.has_phase)))
+            self.repeats.append(repeated_packets(rows))
+            self.repeats[-1][0] = self.last_row is not None and (part[0] == self.last_row).all()
+            self.last_row = part[-1].copy()
         if stream.time_ns is not None:
             self.times.append(stream.time_ns)
         if stream.rssi is not None:
@@ -248,26 +267,32 @@ class _GrowingStream:
     def finish(self) -> StoredStream:
         packets, (time_ns, given_ns) = sum(map(len, self.blocks)), self._steady_times()
         rssi, sequence = np.concatenate(self.rssi), np.concatenate(self.sequence)
-        stray = _STRAY_CHANNEL_SHARE * max(self.channels.values())
+        counted_ns = np.arange(packets, dtype=np.int64) if time_ns is None else time_ns
         return StoredStream(
             self.file,
             receiver_name(self.info),
             self.info,
             tuple(self.blocks),
-            np.arange(packets, dtype=np.int64) if time_ns is None else time_ns,
+            counted_ns,
             timed=time_ns is not None,
             rssi_dbm=middle(rssi) if len(rssi) else None,
             sequence=sequence if len(sequence) == packets else sequence[:0],
-            channels=tuple(name for name, count in self.channels.items() if name and count > stray),
+            channels=tuple(filter(None, channels_in_use(self.channels))),
             chanspecs=np.concatenate(self.chanspecs) if len(self.channels) > 1 else None,
             given_ns=given_ns,
+            frozen_ns=self._frozen_for(counted_ns),
         )
+
+    def _frozen_for(self, time_ns: Times) -> Times | None:
+        if not (repeats := np.concatenate(self.repeats)).any():
+            return None
+        return time_ns - np.maximum.accumulate(np.where(repeats, time_ns[0], time_ns))
 
     def _steady_times(self) -> tuple[Times | None, Times | None]:
         if not self.times:
             return None, None
         time_ns, was_set_back = steady_times(given_ns := np.concatenate(self.times))
-        if 1 + np.count_nonzero(np.diff(time_ns)) < _MIN_SHARE_OF_DISTINCT_TIMES * len(time_ns):
+        if 1 + np.count_nonzero(np.diff(time_ns)) < MIN_SHARE_OF_NEW_TIMES * len(time_ns):
             self._warn("most packets' times do not advance, so the times are not used")
             return None, None
         if was_set_back:

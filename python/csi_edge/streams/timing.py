@@ -14,10 +14,15 @@ Rows = NDArray[Any]  # (packets, subcarriers), or int16 (packets, subcarriers, 2
 
 SECOND = 1_000_000_000
 YEAR_2000 = 946_684_800 * SECOND  # earlier times count from a boot or from the first packet
-MIN_COVERAGE = 0.5  # the share of a window's ticks that must have a packet near them
+ASSUMED_RATE_HZ = 50  # of packets without times, where nothing else tells
+# The share of the ticks that must have a measurement near them: of a window, and of a motion that
+# a model takes whole. A frozen packet is no measurement.
+MIN_COVERAGE, MIN_MOTION_COVERAGE = 0.5, 0.9
+MIN_SHARE_OF_NEW_TIMES = 0.25  # of the packets; where fewer advance the time, it is no clock
 SAME_CLOCK = SECOND // 2  # clocks that differ by less are left as they are
 SILENCE_S = 2.0  # after which a receiver is dead
 _PERIODS_OF_SILENCE = 10
+_LONGEST_GAP_S, _PERIODS_OF_LONGEST_GAP = 10.0, 20
 _PAUSE = SECOND // 2
 _SHARED_FRAMES = 5
 _FRAMES_COMPARED = 2048  # sequence numbers repeat after 4,096
@@ -50,6 +55,11 @@ def packet_rate(time_ns: Times) -> float | None:
 def longest_silence(rate_hz: float | None, least_s: float = SILENCE_S) -> int:
     """Nanoseconds for which a receiver that works may stay unheard."""
     return round(SECOND * max(least_s, _PERIODS_OF_SILENCE / rate_hz if rate_hz else 0))
+
+
+def longest_gap(rate_hz: float | None) -> int:
+    """Nanoseconds of silence that a window may bridge, if it still has `MIN_COVERAGE`."""
+    return round(SECOND * max(_LONGEST_GAP_S, _PERIODS_OF_LONGEST_GAP / rate_hz if rate_hz else 0))
 
 
 def clock_offset(

@@ -88,6 +88,7 @@ def adapt_spec(origin: Run, dataset: Dataset, examples: Sequence[Example]) -> In
         is_channel_bound=True,
         packet_rate_hz=new.packet_rate_hz,
         rssi_dbm=tuple(strengths[name] for name in receivers if strengths),
+        boards=tuple(new.boards[new.receivers.index(name)] for name in receivers if new.boards),
         file_per_receiver=new.file_per_receiver,
     )
 

@@ -31,7 +31,7 @@ from csi_edge.training.predictions import ScoredWindow
 if TYPE_CHECKING:
     from csi_edge.models.network import Network
 
-VERSION = 2
+VERSION = 3
 DESCRIPTION = "run.json"
 WEIGHTS = "weights.safetensors"
 SAMPLES = {"calibration": "calibration.safetensors", "held_out": "held_out.safetensors"}
