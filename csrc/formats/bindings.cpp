@@ -165,8 +165,8 @@ std::vector<int16_t> to_integers(py::handle samples) {
 }
 
 void add_row(Esp32Rows& rows, size_t stream, py::handle samples, float rssi,
-             std::optional<int64_t> time_us) {
-  rows.add(stream, to_integers(samples), rssi, time_us);
+             std::optional<int64_t> time_us, std::optional<std::string> note) {
+  rows.add(stream, to_integers(samples), rssi, time_us, note);
 }
 
 py::list take_rows(Esp32Rows& rows) {
@@ -174,7 +174,8 @@ py::list take_rows(Esp32Rows& rows) {
   for (auto& [number, stream] : rows.take()) {
     const size_t width = std::max<size_t>(stream.samples.size() / 2 / stream.rssi.size(), 1);
     streams.append(py::make_tuple(number, to_matrix(stream.samples, width),
-                                  to_array(stream.time_us), to_array(stream.rssi)));
+                                  to_array(stream.time_us), to_array(stream.rssi),
+                                  py::bytes(stream.notes)));
   }
   return streams;
 }
@@ -296,11 +297,11 @@ PYBIND11_MODULE(_packets, module) {
   py::class_<Esp32Rows>(module, "Esp32Rows")
       .def(py::init())
       .def("feed", &Esp32Rows::feed, "text"_a, "other"_a)
-      .def("add", &add_row, "stream"_a, "samples"_a, "rssi"_a, "time_us"_a)
+      .def("add", &add_row, "stream"_a, "samples"_a, "rssi"_a, "time_us"_a, "note"_a)
       .def("learn",
            [](Esp32Rows& rows, std::string_view line, size_t stream, char separator, int data,
-              int rssi, int time, std::array<int, 5> describing) {
-             rows.learn(line, stream, {separator, data, rssi, time, describing});
+              int rssi, int time, std::array<int, 5> describing, int noted) {
+             rows.learn(line, stream, {separator, data, rssi, time, describing, noted});
            })
       .def("forget", &Esp32Rows::forget)
       .def("take", &take_rows)

@@ -19,7 +19,7 @@ bool whole_number(std::string_view cell, int64_t& number) {
 }
 
 auto fields(const Esp32Rows::Columns& c) {
-  return std::tie(c.separator, c.data, c.rssi, c.time, c.describing);
+  return std::tie(c.separator, c.data, c.rssi, c.time, c.describing, c.noted);
 }
 
 }  // namespace
@@ -51,13 +51,14 @@ void Esp32Rows::feed(std::string_view text, const std::function<void(std::string
     if (kind == kinds_.end()) {
       other(line);
     } else {
-      add(kind->second, values_, rssi_, columns_.time < 0 ? std::nullopt : std::optional(time_us_));
+      add(kind->second, values_, rssi_, columns_.time < 0 ? std::nullopt : std::optional(time_us_),
+          note_);
     }
   }
 }
 
 void Esp32Rows::add(size_t stream, const std::vector<int16_t>& values, float rssi,
-                    std::optional<int64_t> time_us) {
+                    std::optional<int64_t> time_us, std::optional<std::string_view> note) {
   Stream& rows = streams_[stream];
   const size_t pairs = values.size() / 2;
   float* out = rows.samples.extend(2 * pairs);
@@ -66,6 +67,7 @@ void Esp32Rows::add(size_t stream, const std::vector<int16_t>& values, float rss
     out[2 * i + 1] = values[2 * i];
   }
   rows.rssi.push_back(rssi);
+  if (note) (rows.notes += *note) += '\n';
   if (time_us) rows.time_us.push_back(running_time(*time_us));
 }
 
@@ -99,6 +101,18 @@ bool Esp32Rows::parse_plain(std::string_view line) {
   if (!whole_number(cells_[columns_.rssi], rssi_) || rssi_ <= -256 || rssi_ >= 256) return false;
   if (columns_.time >= 0 && !whole_number(cells_[columns_.time], time_us_)) return false;
   if (!parse_integers(line.substr(open + 1, close - open - 1), values_)) return false;
+  note_.reset();
+  if (columns_.noted >= 0) {
+    // The list's own cell ends at the first separator after it.
+    for (size_t start = close, at = close; at <= line.size(); ++at) {
+      if (at < line.size() && line[at] != columns_.separator && line[at] != '\n') continue;
+      cells_.emplace_back(line.data() + start, at - start);
+      start = at + 1;
+    }
+    if (size_t(columns_.noted) >= cells_.size()) return false;
+    note_ = cells_[columns_.noted];
+    if (note_->find('"') != note_->npos) return false;
+  }
   kind_ = std::to_string(values_.size() << 8 | row_traits(values_));
   for (const int column : columns_.describing) {
     if (column >= 0) (kind_ += columns_.separator) += cells_[column];

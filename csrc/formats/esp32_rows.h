@@ -36,18 +36,20 @@ class Esp32Rows {
     char separator;
     int data, rssi, time;
     std::array<int, 5> describing;  // rows that agree in these, length and traits are of one kind
+    int noted;                      // a cell whose text is kept, which may follow the list
   };
   struct Stream {
     GrowingFloats samples;  // (rows, subcarriers, real and imaginary)
     std::vector<int64_t> time_us;
     std::vector<float> rssi;
+    std::string notes;  // a line for each row
   };
 
   // Adds the lines of `text` that are of a learnt kind, and hands the others over in their turn.
   void feed(std::string_view text, const std::function<void(std::string_view)>& other);
   // `values` are pairs, the imaginary part first. The time is as the 32-bit clock printed it.
   void add(size_t stream, const std::vector<int16_t>& values, float rssi,
-           std::optional<int64_t> time_us);
+           std::optional<int64_t> time_us, std::optional<std::string_view> note);
   // From now on, rows like `line` join `stream`. Does nothing for a row that is not plain.
   void learn(std::string_view line, size_t stream, const Columns& columns);
   void forget() { kinds_.clear(); }
@@ -75,6 +77,7 @@ class Esp32Rows {
   std::vector<std::string_view> cells_;
   std::vector<int16_t> values_;
   std::string kind_;
+  std::optional<std::string_view> note_;
   int64_t rssi_ = 0, time_us_ = 0;
 };
 

@@ -47,7 +47,9 @@ class Esp32Rows:
     """See csrc/formats/esp32_rows.h."""
 
     def feed(self, text: str, other: Callable[[str], None]) -> None: ...
-    def add(self, stream: int, samples: bytes, rssi: float, time_us: int | None) -> None: ...
+    def add(
+        self, stream: int, samples: bytes, rssi: float, time_us: int | None, note: str | None
+    ) -> None: ...
     def learn(
         self,
         line: str,
@@ -57,12 +59,15 @@ class Esp32Rows:
         rssi: int,
         time: int,
         describing: tuple[int, ...],
+        noted: int,
     ) -> None: ...
     def forget(self) -> None: ...
     def take(
         self,
-    ) -> list[tuple[int, NDArray[np.complex64], NDArray[np.int64] | None, NDArray[np.float32]]]:
-        """Each stream's number, samples, times in microseconds and RSSI."""
+    ) -> list[
+        tuple[int, NDArray[np.complex64], NDArray[np.int64] | None, NDArray[np.float32], bytes]
+    ]:
+        """Each stream's number, samples, times in microseconds, RSSI and notes."""
 
     @property
     def reboots(self) -> int: ...

@@ -14,5 +14,10 @@ def write_csv(file: IO[str], rows: Iterable[Iterable[object]]) -> None:
     writer.writerows([_inert(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
+def as_written(cell: str) -> str:
+    """Without the apostrophe that `write_csv` added."""
+    return cell[1:] if cell.startswith("'") and _inert(cell[1:]) == cell else cell
+
+
 def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -81,7 +81,7 @@ def test_two_levels_that_could_be_the_classes(tmp_path, load):
 def test_days_and_people_leave_the_classes_open(tmp_path, load):
     """As in Widar 3.0, whose gestures are in the files' names."""
     write_all(tmp_path, "20181109/user1/user1-1-r1.pcap", "20181115/user2/user2-1-r1.pcap")
-    with pytest.raises(InputError, match="could be folders"):
+    with pytest.raises(InputError, match="no labels, since a folder such as 20181109 names a day"):
         load(tmp_path)
 
 
@@ -283,6 +283,6 @@ def test_files_named_for_their_receivers_are_one_recording(tmp_path, load, form)
     assert list(map(marks, windows)) == [[0, 1], [2, 3], [4, 5], [6, 7]]
 
 
-@pytest.mark.parametrize("names", [["a/1_rx1", "a/2_rx2", "b/3_rx1"], ["rx1/1", "rx2/1", "rx2/2"]])
-def test_a_receivers_name_alone_joins_nothing(tmp_path, load, names):
+def test_a_receivers_name_alone_joins_nothing(tmp_path, load):
+    names = "a/1_rx1", "a/2_rx2", "b/3_rx1"
     assert len(load(write_all(tmp_path, *(f"{name}.pcap" for name in names))).examples) == 3

@@ -90,3 +90,22 @@ def test_overlaps_are_those_of_a_plain_search(rows):
         for b in map(extents.__getitem__, held)
         if a.take == b.take and a.start < b.stop and b.start < a.stop
     }
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(150), slice(50, None)])
+@pytest.mark.parametrize(
+    "export",
+    [
+        lambda csi: np.round(csi / np.abs(csi).max(), 2),
+        lambda csi: np.round(np.abs(csi) / 30).astype(np.uint8) * 30.0,
+        lambda csi: np.abs(csi / 1000).astype(np.float16) * 1000.0,
+    ],
+)
+def test_a_rounded_copy_is_the_same_take(tmp_path, load, export, part):
+    for mark in range(4):
+        path = write(tmp_path / f"a/{mark}.pcap", packets=200, mark=mark, start_s=100 * mark)
+    np.save(tmp_path / "a/copy.npy", export(read(path).streams[0].csi[part]))
+    assert takes(load(tmp_path, packet_rate_hz=10, window="10s"))[2:] == [
+        ["a/2.pcap"],
+        ["a/3.pcap", "a/copy.npy"],
+    ]

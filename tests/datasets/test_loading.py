@@ -12,6 +12,7 @@ import pytest
 import csi_edge
 from csi_edge.cli.options.data import add_data_options, data_options
 from csi_edge.datasets.fitting import fit_spec
+from csi_edge.datasets.loading import as_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import FrameSource, InputSpec
@@ -252,3 +253,36 @@ def test_a_data_set_takes_keywords_and_is_a_short_sequence(tmp_path):
     assert repr(dataset).endswith(": 12 windows of 6 recordings; classes a, b; fields take>")
     with pytest.raises(InputError, match="no data option 'windwo'; there are pattern"):
         csi_edge.load_dataset(tmp_path, windwo=10)
+
+
+def test_a_window_is_the_same_in_every_subset(tmp_path, load):
+    for mark, (label, packets) in enumerate([("a", 30), ("a", 30), ("b", 40), ("c", 44)]):
+        write(tmp_path / f"{label}/{mark}.pcap", packets=packets, mark=mark)
+    dataset = load(tmp_path)
+    subset = dataset[np.array(dataset.field("label")) != "a"][1:]
+    np.testing.assert_array_equal(subset[0][0], dataset[3][0])
+    assert subset.labels[subset[0][1]] == dataset.labels[dataset[3][1]] == "c"
+    assert as_dataset(subset, DataOptions()).labels == ("c",)
+
+
+def test_options_come_too_late_for_a_loaded_data_set(tmp_path, load):
+    dataset = load(write_all(tmp_path, "a/1.pcap", "b/1.pcap"), window="20")
+    assert as_dataset(dataset, DataOptions(window="20")) is dataset
+    for call in (csi_edge.train, csi_edge.evaluate):
+        for keywords in ({"options": DataOptions(window="30")}, {"where": "label=a"}):
+            with pytest.raises(InputError, match="is already loaded"):
+                call(dataset, out=tmp_path / "out", **keywords)
+
+
+def test_keywords_take_what_the_commands_take():
+    typed = "--receivers", "a, b", "--packet-rate", "50", "--frame-type", "0x88", "--chip", "4339"
+    for keywords in (
+        {"receivers": "a, b", "packet_rate": "50", "frame_type": "0x88", "chip": 4339},
+        {
+            "receivers": ["a", "b"],
+            "packet_rate_hz": np.int64(50),
+            "frame_type": 136,
+            "chip": "4339",
+        },
+    ):
+        assert DataOptions().with_keywords(keywords) == parse(*typed)

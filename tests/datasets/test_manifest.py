@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csi_edge.datasets.fitting import fit_spec
-from csi_edge.datasets.layouts import find_entries
+from csi_edge.datasets.inventory import take_inventory
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
@@ -148,7 +148,9 @@ def test_a_log_gives_each_row_only_the_captures_of_its_time(tmp_path):
     for take in range(30):
         write(tmp_path / f"{take}.pcap", packets=20, start_s=5 * take, mark=take)
     rows = [f"c{take},{UNIX + 5 * take - 0.1}" for take in range(30)]
-    entries = find_entries(with_manifest(tmp_path, "\n".join(["label,time", *rows])), DataOptions())
+    entries = take_inventory(
+        with_manifest(tmp_path, "\n".join(["label,time", *rows])), DataOptions()
+    )
     assert [(e.label, e.files[0].path.stem) for e in entries.entries] == [
         (f"c{take}", str(take)) for take in range(30)
     ]

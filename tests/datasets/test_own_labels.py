@@ -235,9 +235,9 @@ def test_recordings_of_the_letters_x_and_y(tmp_path, load):
 
 def test_an_array_that_labels_no_one_file_is_not_passed_over(tmp_path, load):
     for number in range(4):
-        save(tmp_path / f"day{number % 2}/{number}.npy", STACK[number])
+        save(tmp_path / f"pose{number % 2}/{number}.npy", STACK[number])
     save(tmp_path / "labels.npy", NAMES)
-    assert load(tmp_path).labels == ("day0", "day1")
+    assert load(tmp_path).labels == ("pose0", "pose1")
     save(tmp_path / "labels.npy", CLASSES[:4])
     with pytest.raises(InputError, match="does not say which recordings it labels"):
         load(tmp_path)

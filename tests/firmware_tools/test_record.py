@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 
 import csi_edge
 from csi_edge import InputError
-from csi_edge.datasets.layouts import find_entries
+from csi_edge.datasets.inventory import check_classes, take_inventory
 from csi_edge.datasets.loading import load_dataset
-from csi_edge.datasets.new_recordings import check_classes
 from csi_edge.datasets.options import DataOptions
 from csi_edge.firmware_tools.links import LinkMeter
 from csi_edge.firmware_tools.packet import Packet, now_ns
@@ -327,7 +326,7 @@ def test_a_label_is_refused_or_comes_back_from_training(tmp_path_factory, labels
         take.close()
         filed[folder.keep(take.path, name)] = name
     if filed:
-        entries = find_entries(folder.path, DataOptions()).entries
+        entries = take_inventory(folder.path, DataOptions()).entries
         assert {entry.files[0].path: entry.label for entry in entries} == filed
         assert {entry.files[0].receiver for entry in entries} == {None}
 

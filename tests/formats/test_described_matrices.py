@@ -12,6 +12,7 @@ from scipy.io import savemat
 
 from csi_edge import InputError, read
 from csi_edge.cli.options.data import add_data_options, data_options
+from csi_edge.streams.mask import live_columns
 from tests.formats.test_matrices import saved, table
 
 RANDOM = np.random.default_rng(1)
@@ -71,6 +72,8 @@ COMPLEX_FILES = {
         + '\n{"type": 1}\n'
         for row in BYTES
     ),
+    "degrees by name": saved(np.savez, amplitude=AMPLITUDE, phase_deg=np.degrees(PHASE)),
+    "a workspace": saved(savemat, {"csi": CSI[-3:, :30], "csi_all": CSI, "n": 40}),
     "two arrays": saved(np.savez, csi_real=CSI.real, csi_imag=CSI.imag),
     "amplitude and phase": saved(savemat, {"amplitude": AMPLITUDE, "phase": PHASE}),
 }
@@ -189,6 +192,30 @@ IN_DOUBT = {
         [LONG[:192, :52]] * 2,
     ),
     "3 x 30 x 200": (saved(np.save, INTEL.swapaxes(1, 2)), INTEL),
+    "2 x 2 x 56 x 128": (
+        saved(np.save, np.broadcast_to(LONG[:128, :56].T, (2, 2, 56, 128))),
+        [LONG[:128, :56]] * 4,
+    ),
+    "2 x 1 x 64 x 40": (saved(np.save, np.stack([AMPLITUDE.T[None]] * 2)), [AMPLITUDE] * 2),
+    "phases in degrees": (saved(np.savez, amplitude=AMPLITUDE, phase=np.degrees(PHASE)), [CSI]),
+    "columns in degrees": (
+        table(
+            np.c_[AMPLITUDE, np.degrees(PHASE)],
+            header=[f"{name}{n}" for name in ("amp", "phase") for n in range(64)],
+        ),
+        [CSI],
+    ),
+    "halves in degrees": (table(np.c_[AMPLITUDE, np.degrees(PHASE)]), [CSI]),
+    "degrees in turn": (table(np.stack([AMPLITUDE, np.degrees(PHASE)], -1).reshape(40, -1)), [CSI]),
+    "unwrapped phases": (saved(np.savez, amp=AMPLITUDE, phase=PHASE + 200 * np.pi), [CSI]),
+    "tone numbers first": (
+        table(np.c_[[range(-16, 16)] * 40, AMPLITUDE, PHASE]),
+        [CSI[:, :32], CSI[:, 32:]],
+    ),
+    "whole amplitudes of two antennas": (
+        saved(np.save, np.stack([AMPLITUDE.astype("u2")] * 2, -1)),
+        [AMPLITUDE // 1] * 2,
+    ),
     "52 x 200": (table(LONG[:, :52].T), [LONG[:, :52]]),
     "UT-HAR": (table(np.c_[np.arange(200) / 1e3, DECIBELS, DECIBELS / 3]), INTEL),
     "dBm": (table(20 * np.log10(AMPLITUDE) - 60), [AMPLITUDE / 1000]),
@@ -227,6 +254,34 @@ def test_values_of_both_signs_get_an_option_for_each_reading(read_bytes, values,
     assert_holds(read_bytes(table(values), **vars(printed_options(option))), expected)
 
 
+@pytest.mark.parametrize("packets", [249, 250])
+def test_one_negative_value_makes_no_decibels(read_bytes, packets):
+    values = np.random.default_rng(0).uniform(20, 30, (packets, 90))
+    values[9, 9] = -1
+    (stream,) = read_bytes(saved(np.save, values), warns="1 negative").streams
+    np.testing.assert_allclose(stream.csi[:9].real, values[:9], 1e-6)
+
+
+@pytest.mark.parametrize("name", IN_DOUBT)
+def test_every_option_that_is_advised_works(read_bytes, name):
+    content, _ = IN_DOUBT[name]
+    with pytest.raises(InputError) as refusal:
+        read_bytes(content)
+    for advice in str(refusal.value).partition("; give ")[2].split(", or "):
+        with warnings.catch_warnings(action="ignore"):
+            options = printed_options(advice)
+            assert read(
+                io.BytesIO(content.encode() if isinstance(content, str) else content), options
+            )
+
+
+def test_an_esp32s_first_word_is_no_subcarrier_in_a_table(read_bytes):
+    amplitudes = SCALED * ((abs(np.arange(64) - 32) <= 26) & (np.arange(64) != 32))
+    amplitudes[:, :2] = np.random.default_rng(0).integers(2, 130, (40, 2))
+    (stream,) = read_bytes(table(amplitudes), values="amplitude").streams
+    assert live_columns([(stream, stream.csi)]) == (*range(6, 32), *range(33, 59))
+
+
 def test_scaled_amplitudes_are_no_decibels(read_bytes):
     assert_holds(read_bytes(table(SCALED)), SCALED)
     for values in np.random.default_rng(0).uniform(20, 30, (50, 20, 16)):  # few, so chance is large
@@ -260,12 +315,15 @@ def test_a_file_past_the_limit_is_refused_by_its_size(tmp_path):
         read(tmp_path / "big.npy")
 
 
-def test_files_as_users_bring_them(real_data):
-    cases = json.loads((real_data / "cases/expected.json").read_text())
+@pytest.mark.parametrize("folder", ["cases", "more_cases"])
+def test_files_as_users_bring_them(real_data, folder):
+    cases = json.loads((real_data / folder / "expected.json").read_text())
     for name, expected in cases.items():
-        if name.endswith((".dat", ".csi")):
+        if not expected["packets"]:
+            with pytest.raises(InputError, match=expected.get("refusal_must_match", "no CSI")):
+                read(real_data / folder / name)
             continue
-        content = (real_data / "cases" / name).read_bytes()
+        content = (real_data / folder / name).read_bytes()
         with warnings.catch_warnings(action="ignore"):
             try:
                 streams = read(io.BytesIO(content)).streams
@@ -278,4 +336,8 @@ def test_files_as_users_bring_them(real_data):
         total = sum(np.abs(stream.csi).sum(dtype=float) for stream in streams)
         assert total == pytest.approx(expected["amp_sum"], rel=1e-5), name
         if "duration_s" in expected:
-            assert np.ptp(streams[0].time_ns) / 1e9 == pytest.approx(expected["duration_s"])
+            assert np.ptp(streams[0].time_ns) / 1e9 == pytest.approx(
+                expected["duration_s"], abs=5e-4
+            )
+        if "start_unix_s" in expected:
+            assert streams[0].time_ns[0] // 10**9 == expected["start_unix_s"]

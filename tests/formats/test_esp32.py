@@ -285,3 +285,48 @@ def test_rows_of_a_known_kind_read_as_they_do_alone(lines):
         return found, skipped
 
     assert content(1 << 20) == content(0)
+
+
+def test_a_few_rows_without_a_negative_value_are_pairs_too(read_bytes):
+    values = np.stack([abs(VALUES[0]), VALUES[1], abs(VALUES[2])]) % 128 - [[0], [64], [0]]
+    (stream,) = read_bytes(tool_rows(values, 256)).streams
+    np.testing.assert_array_equal(stream.csi, values[:, 1::2] + 1j * values[:, ::2])
+
+
+UNIX = [1_700_000_000.25, 1_700_000_000.5, 1_700_000_001.0]
+DATES = ["2023-11-14T22:13:20.25Z", "2023-11-14T22:13:20.5Z", "2023-11-14T22:13:21Z"]
+
+
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("form", ["{row},{time}", "{time},{row}"])
+@pytest.mark.parametrize("times", [UNIX, [round(time * 100) * 10**7 for time in UNIX], DATES])
+def test_the_computers_time_is_kept(read_bytes, header, form, times):
+    lines = [form.format(row=row, time=time) for row, time in zip(rows(), times, strict=True)]
+    content = "\n".join([form.format(row=HEADER, time="host_time")] * header + lines) + "\n"
+    (stream,) = read_bytes(content).streams
+    assert (stream.chip, (stream.time_ns // 10**6 / 1e3).tolist()) == ("esp32", UNIX)
+    assert_right(read_bytes(content, columns="time_us=local_timestamp"))
+
+
+def test_a_log_takes_the_options_of_a_table(read_bytes):
+    lines = [f"{row},{n * 5},{n % 2}" for n, row in enumerate(rows())]
+    content = "\n".join([f"{HEADER},clock,board", *lines])
+    (stream,) = read_bytes(content, columns="time_ms=clock", values="real-imag").streams
+    np.testing.assert_array_equal(stream.csi, VALUES[:, ::2] + 1j * VALUES[:, 1::2])
+    assert (stream.chip, stream.time_ns.tolist()) == ("esp32", [0, 5_000_000, 10_000_000])
+    boards = read_bytes(content, columns="receiver=board", values="imag-real").streams
+    assert [(each.receiver, len(each)) for each in boards] == [("0", 2), ("1", 1)]
+    with pytest.raises(InputError, match="has no column 'clok'"):
+        read_bytes(content, columns="time_ms=clok")
+    untimed = content.replace("local_timestamp", "other")
+    assert read_bytes(untimed, packet_rate=4).streams[0].time_ns[1] == 250_000_000
+
+
+@pytest.mark.parametrize("form", ["esp-csi", "tool"])
+def test_a_list_without_brackets(read_bytes, form):
+    assert_right(read_bytes("\n".join(rows(form)).replace("[", "").replace("]", "")))
+
+
+def test_lists_that_the_firmware_cut_short(read_bytes):
+    with pytest.raises(InputError, match="a list of 5 values is too short"):
+        read_bytes("\n".join(rows(values=VALUES[:, :5])))

@@ -147,10 +147,9 @@ INDEXED = [[number, *row] for number, row in enumerate(AMPLITUDE)]
         table(AMPLITUDE, header=[*range(-7, 0), *range(1, 8)]),
         table([["average" if n < 9 else "fast", *row] for n, row in enumerate(AMPLITUDE)]),
         table([[*row, "walk"] for row in AMPLITUDE]),
-        table(np.hstack([-AMPLITUDE, AMPLITUDE]), header=[f"phase{n}" for n in range(14)] + NAMES),
         saved(np.savetxt, AMPLITUDE, header=" ".join(NAMES)),
     ],
-    ids=range(16),
+    ids=range(15),
 )
 def test_tables_as_people_save_them(read_bytes, content):
     only(read_bytes(content), AMPLITUDE)

@@ -12,7 +12,7 @@ from csi_edge.formats.source import open_source
 FOREIGN = {
     "is empty": b"",
     "text that starts with 'Notes": b"Notes on take 3\n" * 9 + b"| all | 0.8 | 0.7 | 0.4 |\n",
-    "a table of label, start, stop": b"file,label,start,stop\n1.pcap,2,0,100\n",
+    "a table of file, label, start, stop": b"file,label,start,stop\n1.pcap,2,0,100\n",
     "a tar archive": bytes(257) + b"ustar\nCSI_DATA,AP,02:00:00:00:00:01,-73,[1 2]\n",
     "gzip stream is damaged": b"\x1f\x8b" + bytes(50),
     "a picture": b"\xff\xd8\xff\xe0" + bytes(50),

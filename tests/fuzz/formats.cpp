@@ -246,7 +246,7 @@ bool try_integers(Input input) {
 
 bool try_esp32(Input sound, Input input) {
   Esp32Rows rows;
-  rows.learn(Exact(sound).text(), 0, {',', 5, 2, 3, {1, 4, -1, -1, -1}});
+  rows.learn(Exact(sound).text(), 0, {',', 5, 2, 3, {1, 4, -1, -1, -1}, sound.size() % 2 ? 3 : -1});
   size_t lines = std::count(input.begin(), input.end(), '\n');
   lines += !input.empty() && input.back() != '\n';
   rows.feed(Exact(input).text(), [&](std::string_view) { --lines; });

@@ -29,7 +29,7 @@ def good_files():
     sniffer = {"collector_ip": "a", "time_stamp_ns": np.arange(3), "RSS": np.int8([[1], [2], [3]])}
     module = {"module_number": 1, "time_stamp_ns": [1, 2, 3], "RSS": [-1, -2, -3]}
     pcap = written(lambda file: PcapWriter(file).write_many(encode_frames(payloads), [1, 2]))
-    row = "CSI_DATA,7,1a:00:00:00:00:00,-23,11,-96,32,4,11,372852,47,0,4,0,"
+    row = "CSI_DATA,7,1a:00:00:00:00:00,-23,11,-96,32,4,11,372852,47,0,12,0,"
     named = "mac,rssi,len,data\n1a:00:00:00:00:00,-2,2,[1 2]\n"
     grouped, dense = cards.random_csi(2, 1, 30), cards.random_csi(1, 1, 56)
     matrix = cards.signal_matrix(dense[..., :2], [-1, 1])
@@ -46,7 +46,7 @@ def good_files():
         "cmplx": pickle.dumps([sniffer | {"complex_csi": csi}], 4),
         "cmplx, protocol 5": pickle.dumps([sniffer | {"complex_csi": csi}], 5),
         "robomnist": json.dumps([module | {"complex_csi": csi.astype(str).tolist()}]).encode(),
-        "esp32": (named + f'{row}"[1,2,3,4]"\n{row}AQIDBA==').encode(),
+        "esp32": (named + f'{row}"{[1, 2, 3] * 4}"\n{row}{"AQID" * 4}').encode(),
         "npy": written(lambda file: np.save(file, csi)),
         "npz": written(lambda file: np.savez(file, csi=csi, time=np.arange(3) / 10)),
         "mat": written(lambda file: savemat(file, {"csi": csi, "note": "a"})),

@@ -13,6 +13,7 @@ from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
     from csi_edge.cli.reports.info_facts import Panel
+    from csi_edge.datasets.options import DataOptions
 
 EXAMPLE = "csi-info walk.pcap --plot walk.png"
 
@@ -32,6 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", type=float, metavar="S", help="draw from this second on")
     parser.add_argument("--end", type=float, metavar="S", help="draw up to this second")
     parser.add_argument(
+        "--write-manifest",
+        type=Path,
+        metavar="CSV",
+        help="list a data set's files, receivers and labels, to correct and give as --manifest",
+    )
+    parser.add_argument(
         "--overwrite", action="store_true", help="replace an existing picture or CSV"
     )
     add_summary_options(parser)
@@ -49,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
     from csi_edge.history.schema import is_database
 
     options = data_options(args)
+    if args.write_manifest:
+        return _write_manifest(args, options)
     if args.plot:
         from csi_edge.cli.reports import info_plot
 
@@ -79,3 +88,22 @@ def run(args: argparse.Namespace) -> int:
             panels = [panel._replace(start=args.start or 0, end=args.end) for panel in panels]
         info_plot.draw(panels, args.plot)
     return status
+
+
+def _write_manifest(args: argparse.Namespace, options: "DataOptions") -> int:
+    from csi_edge.datasets.inventory import inventory_to_correct
+    from csi_edge.datasets.manifest_writer import write_manifest
+
+    target: Path = args.write_manifest
+    if args.paths[1:] or args.plot:
+        raise InputError("--write-manifest takes one data set, and no --plot")
+    if target.exists() and not args.overwrite:
+        raise InputError(f"{target}: exists; pass --overwrite to replace it")
+    inventory = inventory_to_correct(Path(args.paths[0]), options)
+    rows = write_manifest(inventory, options, target)
+    if args.json:
+        print_json({"manifest": str(target), "rows": rows, "labelled_by": inventory.layout})
+    else:
+        task = "correct it where it is wrong" if inventory.layout else "fill in its labels"
+        print(printable(f"{target}: {rows} rows; {task}, and give it with --manifest"))
+    return 0

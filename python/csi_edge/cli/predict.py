@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="FILE",
-        help="recordings, or folders; - is stdin",
+        help="recordings, folders or manifests; - is stdin",
     )
     add("--threads", type=int, default=1, metavar="N", help="for the model (default: 1)")
     add("--json", action="store_true", help="print one JSON document, with all probabilities")
@@ -52,8 +52,9 @@ def run(args: argparse.Namespace) -> int:
         errors.append(str(error))
         print("csi-predict:", printable(error), file=sys.stderr)
 
-    files = recordings_in(args.files, refuse)
-    recordings = read_recordings(files, model.spec, model_data_options(args, model), refuse)
+    options = model_data_options(args, model)
+    listed = recordings_in(args.files, options, refuse)
+    recordings = read_recordings(listed, model.spec, options, refuse)
     if args.timeline:
         from csi_edge.cli.reports.predict_timeline import print_timelines
 
@@ -65,6 +66,7 @@ def run(args: argparse.Namespace) -> int:
             print(printable(found["file"]), printable(found["label"]), sep="\t", end="\t")
             print(f"{found['confidence']:.3f}")
     elif predictions := list(_predictions(model, recordings, refuse)):
+        files = [file.path for files in listed for file in files]
         places = {str(path): place for place, path in enumerate(files)}
         if len(places) == len(files):
             predictions.sort(key=lambda found: places[found["file"]])

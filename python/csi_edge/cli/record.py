@@ -121,11 +121,11 @@ def _capture(args: argparse.Namespace, recorder: "Recorder") -> Iterator["Record
 def _open_folder(args: argparse.Namespace, stack: ExitStack) -> "TakeFolder":
     """Held, and sure to give training each take under its label."""
     from csi_edge.atomic import holding
-    from csi_edge.datasets.new_recordings import check_classes, check_root
+    from csi_edge.datasets.inventory import check_classes, check_new_root
     from csi_edge.firmware_tools.recording.folder import TakeFolder
 
     stack.enter_context(holding(args.output))
-    check_root(args.output)
+    check_new_root(args.output)
     folder = stack.enter_context(closing(TakeFolder(args.output, check_classes)))
     if args.classes:
         args.classes = folder.admit(args.classes)

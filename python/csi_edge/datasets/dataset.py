@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import SupportsIndex, overload
 
 import numpy as np
@@ -12,53 +11,27 @@ from numpy.typing import NDArray
 
 from csi_edge.datasets import leakage
 from csi_edge.datasets.entries import field_name, folded
-from csi_edge.datasets.layouts import Layout
-from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.examples import Example, Examples
+from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import CsiWarning, InputError, blaming, brief
 from csi_edge.features.extract import extract
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import InputSpec
-from csi_edge.streams.recording import Recording, Span, Timeline, centred
+from csi_edge.streams.recording import Recording, Timeline, centred
 from csi_edge.streams.selection import in_natural_order, match_receivers
 from csi_edge.streams.timing import Rows
+
+__all__ = ["Dataset", "Example"]
 
 _BATCH_SAMPLES = 1 << 21
 
 
-@dataclass(frozen=True, repr=False)
-class Example:
-    """One labelled window."""
-
-    key: str  # unique in its data set, and the same each time that it is loaded
-    label: str
-    fields: dict[str, str] = field(compare=False)
-    file: str  # from the data set's folder; the first one, if each receiver has its own
-    recording: str  # a hash of the decoded CSI, which all copies of a recording share
-    start_ns: int | None  # Unix time
-    number: int  # the recording's place in `Dataset.recordings`
-    span: Span  # in the recording's times
-
-    def __repr__(self) -> str:
-        return f"<Example {self.key}: {self.label}>"
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class Dataset(Examples):
     """`dataset[3]` is a window's features and class number, so PyTorch's DataLoader takes it.
 
-    A slice, a list of positions or a mask gives a smaller data set.
+    A slice, a list of positions or a mask gives a subset, in which each window keeps both.
     """
-
-    path: Path
-    layout: Layout
-    options: DataOptions
-    receivers: tuple[str, ...]  # what each recording's streams stand for
-    examples: tuple[Example, ...]
-    recordings: tuple[Recording, ...]
-    labelled: tuple[tuple[tuple[str, Span], ...], ...]  # each recording's labels and their spans
-    file_per_receiver: bool
-    left_out: tuple[str, ...]  # a line for each recording or segment, with the reason
-    skipped: dict[str, int]  # reason -> packets, over all files
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -71,28 +44,24 @@ class Dataset:
         self, index: SupportsIndex | slice | Sequence[int]
     ) -> "tuple[NDArray[np.float32], int] | Dataset":
         if isinstance(index, slice | Sequence) or np.ndim(index):  # type: ignore[arg-type]
-            positions = np.arange(len(self))[index]
-            return replace(self, examples=tuple(self.examples[each] for each in positions))
+            positions = np.arange(len(self))[list(index) if isinstance(index, tuple) else index]
+            examples = tuple(self.examples[each] for each in positions)
+            return replace(self, examples=examples, whole=self.whole or self.examples)
         chosen = [self.examples[index]]
         return self.features(chosen, self._spec)[0], int(self.targets(chosen, self._spec)[0])
 
     def __repr__(self) -> str:
         recordings = len({example.number for example in self.examples})
+        classes = in_natural_order({example.label for example in self.examples})
         return (
             f"<Dataset {self.path}: {len(self):,} {'simulated ' * self.simulated}windows of "
-            f"{recordings:,} recordings; classes {brief(self.labels)}; "
+            f"{recordings:,} recordings; classes {brief(classes)}; "
             f"fields {brief(self.field_names)}>"
         )
 
     @cached_property
     def _spec(self) -> InputSpec:
-        from csi_edge.datasets.fitting import fit_spec
-
-        return fit_spec(self)
-
-    @cached_property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(in_natural_order({example.label for example in self.examples}))
+        return fit_spec(self, self.whole or self.examples)
 
     @cached_property
     def field_names(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -12,18 +12,22 @@ from tqdm import tqdm
 
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import Files, asked_receivers, assemble, read_streams
-from csi_edge.errors import CsiWarning, InputError
+from csi_edge.datasets.recordings import Files, asked_receivers, assemble
+from csi_edge.datasets.set_reader import SetReader
+from csi_edge.errors import CsiWarning, InputError, brief
 from csi_edge.features.spec import InputSpec
+from csi_edge.formats.matrices.annotations import forget_stack
 from csi_edge.formats.subcarriers import knows_tones
-from csi_edge.formats.values import DecibelsError
+from csi_edge.streams.checks import FROZEN
 from csi_edge.streams.recording import Recording
 from csi_edge.streams.selection import StreamChoice, choose_streams, device_of
-from csi_edge.streams.store import Store, StoredStream
+from csi_edge.streams.store import StoredStream
 
 _NEARLY_ALL = 0.9
-_MOST_LIKE_DECIBELS = 0.2  # of a set's files; a few linear ones look so by chance
+_FEWEST_FROZEN = 3  # packets
 _NO_PHASE = "holds amplitudes only, where the others have phase too"
+
+Streams = dict[Files, list[StoredStream]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Decoder:
     ) -> tuple[tuple[str, ...], dict[Files, Recording]]:
         """The receivers, and the recordings that have them."""
         streams = self._read(entries)
+        streams = streams if spec else self._without_frozen(streams)
         choice = self.options.stream_choice(spec) if spec else self._consensus(streams)
         first_misfit = len(self.left_out)
         chosen, names = {}, Counter[tuple[str, ...]]()
@@ -55,32 +60,54 @@ class Decoder:
         self._check_enough(recordings, len(streams) / 2, first_misfit)
         return receivers, recordings if spec else self._sparing_the_phase(recordings, entries)
 
-    def _read(self, entries: Sequence[Entry]) -> dict[Files, list[StoredStream]]:
-        # A file that was merely found may be anything, but a manifest promises a recording.
-        listed = {entry.files: entry.listed_at is not None for entry in entries}
-        streams, store, doubted = {}, Store(memory_bytes=0), []
-        for files in tqdm(listed, "decoding", unit="file", delay=1, leave=False, disable=None):
-            is_stacked = bool(files[0].example)  # what is wrong with it is wrong with its file
-            with self._leaving_out(files, unless=listed[files] or is_stacked):
-                try:
-                    streams[files] = read_streams(files, self.options, store, self.skipped)
-                except DecibelsError as error:
-                    if is_stacked:
-                        raise
-                    doubted.append(error)
-                    linear = replace(self.options, values="amplitude")
-                    streams[files] = read_streams(files, linear, store, self.skipped)
-            if len(doubted) > _MOST_LIKE_DECIBELS * len(listed):
-                raise doubted[0]
+    def _read(self, entries: Sequence[Entry]) -> Streams:
+        # A file that was merely found may be anything, but a manifest promises a recording. What
+        # is wrong with a stack's example is wrong with its file.
+        promised = {e.files: bool(e.listed_at or e.files[0].example) for e in entries}
+        reader = SetReader(self.options, len(promised))
+        streams = {}
+        try:
+            for files in tqdm(
+                promised, "decoding", unit="file", delay=1, leave=False, disable=None
+            ):
+                with self._leaving_out(files, unless=promised[files]):
+                    streams[files] = reader.read(files)
+                reader.check_doubts()
+        finally:
+            forget_stack()
+        for files in reader.outliers():
+            del streams[files]
+            with self._leaving_out(files, unless=promised[files]):
+                streams[files] = reader.read_as_the_others(files)
+        for counts in reader.skipped.values():
+            self.skipped.update(counts)
         self._check_enough(streams, 1, 0)
         radio = {t.subcarriers for found in streams.values() for t in found if knows_tones(t.info)}
         for files, found in list(streams.items()) if radio else ():
-            if found and found[0].subcarriers not in radio and not listed[files]:
+            if found and found[0].subcarriers not in radio and not promised[files]:
                 self.left_out.append(f"{found[0].file}: is a table of numbers, not a capture")
                 del streams[files]
-        return streams
+        return {files: streams[files] for files in promised if files in streams}
 
-    def _consensus(self, streams: dict[Files, list[StoredStream]]) -> StreamChoice:
+    def _without_frozen(self, streams: Streams) -> Streams:
+        """A radio or an antenna may send packets and measure nothing. A set of nothing else is
+        kept, for csi-info to show; no model is fitted to it."""
+        live = {
+            files: [each for each in found if not each.is_frozen or len(each) < _FEWEST_FROZEN]
+            for files, found in streams.items()
+        }
+        has_signal = any(live.values())
+        for files, found in streams.items():
+            if dead := {t.receiver for t in found} - {t.receiver for t in live[files]}:
+                cause = f"{found[0].file}: receiver {brief(sorted(dead))} is frozen, and {FROZEN}"
+                if live[files] or not has_signal:
+                    warnings.warn(cause + "; it is not used" * has_signal, CsiWarning, stacklevel=2)
+                else:
+                    self.left_out.append(cause)
+                    del live[files]
+        return live if has_signal else streams
+
+    def _consensus(self, streams: Streams) -> StreamChoice:
         """Prefer the sources that lead in most recordings, so that a busy neighbour loses."""
         choice = self.options.stream_choice()
         accepted = ([t for t in found if choice.accepts(t.info)] for found in streams.values())

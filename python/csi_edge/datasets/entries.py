@@ -25,7 +25,7 @@ class Entry:
     """A label for one recording, or for a segment of it."""
 
     files: Files
-    label: str
+    label: str  # empty where nothing labels it
     fields: dict[str, str] = field(default_factory=dict)
     segment: Segment | None = None
     listed_at: str | None = None  # the manifest and its line; None for a file that was found
@@ -39,42 +39,15 @@ class Entry:
         return cls((File(path, values.get("receiver") or None),), values["label"], fields)
 
 
-def join_receivers(entries: Sequence[Entry]) -> list[Entry]:
-    """Make one entry of those that differ only in their receiver."""
-    whole = [entry for entry in entries if entry.files[0].receiver is None]
-    parts = [entry for entry in entries if entry.files[0].receiver is not None]
-    # The label and fields may tell the recordings apart. If not, the paths must.
-    for by_path in (False, True):
-        groups = defaultdict(list)
-        for entry in parts:
-            key = entry.label, tuple(entry.fields.items()), entry.segment, entry.files[0].example
-            groups[key, _path_but_receiver(entry.files[0]) if by_path else ""].append(entry)
-        repeated = [g for g in groups.values() if len({e.files[0].receiver for e in g}) < len(g)]
-        if not repeated:
-            return whole + [_joined(group) for group in groups.values()]
-    paths = ", ".join(str(entry.files[0].path) for entry in repeated[0][:4])
-    raise InputError(
-        f"cannot tell which of {paths} are one recording; add a field that numbers them"
-    )
-
-
-def _path_but_receiver(file: File) -> str:
-    """The path without the receiver's name; of a mere number, only the last mention counts."""
-    path, receiver = str(file.path), str(file.receiver)
-    return "".join(path.rsplit(receiver, 1 if receiver.isdigit() else -1))
-
-
-def _joined(entries: list[Entry]) -> Entry:
-    return replace(entries[0], files=tuple(sorted(entry.files[0] for entry in entries)))
-
-
 def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
     """Give values that differ only in case, width or a full stop their commonest spelling."""
     spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for entry in entries:
-        for name, value in (("label", entry.label), *entry.fields.items()):
-            spellings[name, folded(value)][unicodedata.normalize("NFC", value)] += 1
+    written = Counter(pair for e in entries for pair in (("label", e.label), *e.fields.items()))
+    for (name, value), count in written.items():
+        spellings[name, folded(value)][unicodedata.normalize("NFC", value)] += count
     usual = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
+    if all(usual[name, folded(value)] == value for name, value in written):
+        return list(entries)
     for key, counts in spellings.items():
         if key[0] == "label" and len(counts) > 1:
             message = f"the labels {' and '.join(map(repr, counts))} are taken as one class"

@@ -1,7 +1,6 @@
 """Finding the files that a manifest's rows mean, as people write them."""
 
 import re
-import warnings
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,13 +10,12 @@ from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
 
-import numpy as np
-
+from csi_edge.datasets.receivers import listen
 from csi_edge.datasets.segments import Segment
-from csi_edge.errors import CsiWarning, InputError
-from csi_edge.formats import ReadOptions, read_chunks, sniff
+from csi_edge.errors import InputError
+from csi_edge.formats import ReadOptions, sniff
 from csi_edge.formats.tables import Table
-from csi_edge.formats.times import DAY, YEAR_2000
+from csi_edge.formats.times import DAY
 
 
 class FileFinder:
@@ -58,6 +56,16 @@ class FileFinder:
             else f"there is no file {written}"
         )
 
+    def naming(self, columns: Sequence[str], table: Table) -> list[str]:
+        """The columns whose first cell is the name of a recording, with its suffix."""
+        found = []
+        for name in columns:
+            cell = table.rows[0].cells[table.header.index(name)]
+            with suppress(InputError):
+                if (path := self.named(cell)).suffix and cell.endswith(path.suffix) and sniff(path):
+                    found.append(name)
+        return found
+
     def identifying(self, columns: Sequence[str], table: Table) -> list[str]:
         """The columns whose values, or most of them, are words of the recordings' paths."""
         found = []
@@ -74,7 +82,9 @@ class FileFinder:
             return paths
         if segment and (found := self._calendar(values).during(segment)):
             return found
-        raise InputError(f"the row could mean {paths[0]} or {paths[1]}; add a file column")
+        raise InputError(
+            f"the row could mean {paths[0]} or {paths[1]}; add a file column to the manifest"
+        )
 
     def _find_candidates(self, values: tuple[str, ...]) -> list[Path]:
         found = sorted(map(self._mentioning, values), key=len) or [set(self._words)]
@@ -116,7 +126,7 @@ class _Calendar:
     """When each recording was made, so that a row finds its own without trying them all."""
 
     def __init__(self, paths: Sequence[Path], reading: ReadOptions) -> None:
-        self._made = sorted((*span, path) for path in paths if (span := _recorded(path, reading)))
+        self._made = sorted((*h.span, path) for path in paths if (h := listen(path, reading)))
         self._starts = [start for start, _, _ in self._made]
         self._latest_stops = list(accumulate((stop for _, stop, _ in self._made), max))
         self._half_days = list({start // (DAY // 2): start for start in self._starts}.values())
@@ -147,16 +157,6 @@ class _Calendar:
             )
         overlapping = self._made[first : bisect_left(self._starts, stop)]
         return [path for _, until, path in overlapping if until > start]
-
-
-def _recorded(path: Path, reading: ReadOptions) -> tuple[int, int] | None:
-    """The Unix times of a file's first and last packet."""
-    with suppress(ValueError), warnings.catch_warnings(action="ignore", category=CsiWarning):
-        streams = (stream for chunk in read_chunks(path, reading) for stream in chunk.streams)
-        times = np.concatenate([s.time_ns for s in streams if s.time_ns is not None])
-        times = times[times > YEAR_2000]
-        return int(times.min()), int(times.max()) + 1
-    return None  # it is unreadable, or has no such times
 
 
 def _words_of(text: str) -> str:

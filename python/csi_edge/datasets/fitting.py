@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from csi_edge.datasets.dataset import Dataset, Example
+from csi_edge.datasets.examples import Example, Examples
 from csi_edge.datasets.spans import length_in_packets
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.settings import Denoising, FeatureSettings
@@ -25,7 +25,7 @@ _RECORDINGS_FOR_THE_MASK = 100
 
 
 def fit_spec(
-    dataset: Dataset, examples: Sequence[Example] | None = None, paper: Paper | None = None
+    dataset: Examples, examples: Sequence[Example] | None = None, paper: Paper | None = None
 ) -> InputSpec:
     """Everything but the labels and receivers comes from `examples`, by default all of them.
 
@@ -79,7 +79,7 @@ def spec_of_recordings(
     )
 
 
-def _papers_features(dataset: Dataset, first: StoredStream, paper: Paper) -> FeatureSettings:
+def _papers_features(dataset: Examples, first: StoredStream, paper: Paper) -> FeatureSettings:
     if paper == "mspoolnet":
         drops = _ROBOFISENSE_DROPS if dataset.layout == "RoboFiSense" else frozenset()
         return FeatureSettings(tuple(c for c in range(first.subcarriers) if c not in drops))

@@ -1,140 +1,158 @@
-"""Labels from a folder for each class, and which of the files in them are recordings."""
+"""What the levels of folders above the recordings name: classes, or days, people and splits."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import median
 
 from csi_edge.datasets.entries import Entry, split_name
+from csi_edge.datasets.pattern import Pattern
+from csi_edge.datasets.receivers import DEVICE, RECEIVER
 from csi_edge.datasets.recordings import File
-from csi_edge.errors import InputError
-from csi_edge.formats import sniff
 from csi_edge.formats.tables import GROUP_NAMES
 
-CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cmplx", ".csi")  # worth a warning when they hold no CSI
-_SHARED_SUFFIXES = {".csv", ".txt", ".json", ".npy", ""}  # notes and labels have these too
-_NO_DATA_SUFFIXES = {
-    *(".md", ".pdf", ".html", ".py", ".m", ".log", ".xml", ".yaml", ".bag"),
-    *(".png", ".jpg", ".jpeg", ".bmp", ".svg", ".mp4", ".avi", ".mkv", ".mov", ".wav"),
-}
+_DAYS = (
+    r"(mon|tue|wed|thu|fri|sat|sun)|(mon|tues|wednes|thurs|fri|satur|sun)day"
+    r"|20\d\d[-_.]?[01]\d([-_.]?[0-3]\d([-_ T][\d_.:-]+)?)?|[0-3]\d[-_.][0-3]\d[-_.]20\d\d"
+)
 _GROUP_FOLDER = re.compile(
-    rf"(?P<field>{GROUP_NAMES})[-_ ]?[0-9]+"
-    r"|(?P<day>(mon|tues|wednes|thurs|fri|satur|sun)day|20[0-9]{2}[-_.]?[01][0-9][-_.]?[0-3][0-9])",
+    rf"(?P<day>{_DAYS})|(?P<shift>(morning|afternoon|evening|night)([-_ ]?shift)?)"
+    rf"|(?P<field>{GROUP_NAMES})([-_ ]?[0-9]+|[-_ ][a-z]|(?-i:(?<=[a-z])[A-Z]))",
     re.IGNORECASE,
 )
-RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-9])", re.IGNORECASE)
+_NO_CLASS = re.compile(f"{GROUP_NAMES}|{_DAYS}|[ap]m")
+# These only spare a refusal where folders and file names both vary, or cause one.
+_ACTIVITY = re.compile(
+    r"(walk|run+|sit+|stand|fall|jump|ly|lay|wav|push|pull|clap+|squat|bend|pick|plac|idl|rest|mov)"
+    r"(e|ing)?|lie|empty|still|static|noactivity|circle|swipe"
+)
+_RECORDED = re.compile(r"_\d{3,}\.pcap")  # csi-record's names, after their label
+_NAME_PATTERNS = (
+    *("{label}.*", "{label}_*", "{label}-*", "{label} *", "{label}{take:d}*"),
+    *("*_{label}.*", "*_{label}_*", "*-{label}.*", "*-{label}-*", "*_{label}{take:d}*"),
+)
 
 
-def label_by_folder(root: Path, files: Iterable[Path], left_out: list[str]) -> list[Entry]:
-    """The class is the first level of folders at which the recordings differ, groups aside."""
-    below = {path: path.parts[len(root.parts) :] for path in files}
-    recordings = [path for path in below if below[path][1:]]
-    loose = [path for path in below if not below[path][1:]]
-    no_labels = InputError(
-        f"{root}: its recordings have no labels; put them in a folder for each class, "
-        "or give --pattern or --manifest"
-    )
-    if len(loose) > len(recordings):
-        raise no_labels
-    if not recordings:
-        return []
-    if loose:
-        left_out.append(
-            f"{root}: {len(loose)} recordings are in no class's folder, such as {loose[0].name}"
+class Levels:
+    """The folders between `root` and its recordings, less those that name a receiver."""
+
+    def __init__(self, root: Path, files: Iterable[File]) -> None:
+        depth, files = len(root.parts), list(files)
+        self.files = [file for file in files if len(file.path.parts) > depth + 1]
+        self.loose = [file for file in files if len(file.path.parts) == depth + 1]
+        self._folders = [
+            [name for name in path.parts[depth:-1] if name != receiver] or [str(receiver)]
+            for path, receiver, _ in self.files
+        ]
+        self.names = list(zip(*self._folders, strict=False))  # of each level, one for each file
+        varying = [at for at, names in enumerate(self.names) if len(set(names)) > 1]
+        self.varying = varying or [len(self.names) - 1] * bool(self.names)
+        self.groups = {at: field for at in self.varying if (field := self._group_field(at))}
+        self.classes = [at for at in self.varying if at not in self.groups]  # the outermost first
+
+    @property
+    def likeliest(self) -> int:
+        """The level that names the classes, if any does."""
+        return (self.classes or self.varying)[0]
+
+    def _group_field(self, at: int) -> str | None:
+        """Whoever recorded part1/part1_000.pcap with csi-record meant a class by it."""
+        field = group_field(self.names[at])
+        is_meant = field not in (None, "split", "receiver", "day", "shift") and all(
+            _RECORDED.fullmatch(file.path.name.removeprefix(name))
+            for file, name in zip(self.files, self.names[at], strict=True)
         )
-    receivers = _receivers_in_paths(["/".join(below[path]) for path in recordings])
-    folders = [
-        [name for name in below[path][:-1] if name != receiver] or [str(receiver)]
-        for path, receiver in zip(recordings, receivers, strict=True)
-    ]
-    levels = list(zip(*folders, strict=False))
-    varying = [at for at, names in enumerate(levels) if len(set(names)) > 1] or [len(levels) - 1]
-    groups = {at: field for at in varying if (field := group_field(levels[at]))}
-    level, *inner = (
-        [at for at in varying if at not in groups]
-        or [at for at in varying if groups[at] != "split"]
-        or [len(levels) - 1]
-    )
-    if inner and (level in groups or _are_crossed(levels[level], levels[inner[0]])):
-        outside, between = "*/" * (len(levels) - 1 - inner[0]) + "*", "*/" * (inner[0] - level - 1)
-        raise InputError(
-            f"{root}: the classes could be folders such as {levels[level][0]}, or such as "
-            f"{levels[inner[0]][0]}; give --pattern '{{label}}/{between}{{group}}/{outside}' for "
-            f"the first, or --pattern '{{group}}/{between}{{label}}/{outside}'"
+        return None if is_meant else field
+
+    def entries(self, level: int | None) -> list[Entry]:
+        """With the folders of that level as their labels."""
+        groups = {at: field for at, field in self.groups.items() if at != level}
+        return [
+            Entry(
+                (file,),
+                "" if level is None else names[level],
+                {
+                    field: (field == "split" and split_name(names[at])) or names[at]
+                    for at, field in groups.items()
+                    if field != "receiver"
+                },
+            )
+            for file, names in zip(self.files, self._folders, strict=True)
+        ]
+
+    def are_crossed(self, outer: int, inner: int) -> bool:
+        """As people and activities are. Numbered folders within each class are only its takes."""
+        outside, inside = self.names[outer], self.names[inner]
+        numbered = all(map(str.isdigit, inside)) and not any(map(str.isdigit, outside))
+        return not numbered and len(set(zip(outside, inside, strict=True))) >= 1.5 * len(
+            set(inside)
         )
-    if groups.pop(level, None) == "split" and len(set(levels[level])) > 1:
-        raise no_labels
-    return [
-        Entry(
-            (File(path, receiver),),
-            parts[level],
-            {
-                field: (field == "split" and split_name(parts[at])) or parts[at]
-                for at, field in groups.items()
-            },
-        )
-        for path, receiver, parts in zip(recordings, receivers, folders, strict=True)
-    ]
+
+    def words_in_names(self) -> list[frozenset[str]]:
+        """For each file, the words of its name that some files of its class lack."""
+        words = [_words(DEVICE.sub("", file.path.name.partition(".")[0])) for file in self.files]
+        shared: dict[str, frozenset[str]] = {}
+        for folder, each in zip(self.names[self.likeliest], words, strict=True):
+            shared[folder] = shared.get(folder, each) & each
+        return [w - shared[f] for f, w in zip(self.names[self.likeliest], words, strict=True)]
+
+    def may_be_named_by(self, words: Sequence[frozenset[str]]) -> bool:
+        """Whether such words fit as the classes no worse than the folders do."""
+        names, folders_of = self.names[self.likeliest], defaultdict(set)
+        for folder, each in zip(names, words, strict=True):
+            for word in each:
+                folders_of[word].add(folder)
+        if len(folders_of) < 2 or 2 * sum(map(bool, words)) <= len(words):
+            return False
+        in_folders = any(_ACTIVITY.fullmatch(w) for name in set(names) for w in _words(name))
+        if in_folders != any(map(_ACTIVITY.fullmatch, folders_of)):
+            return not in_folders
+        pairs = zip(self.files, names, strict=True)
+        if all(name.casefold() in file.path.name.casefold() for file, name in pairs):
+            return False
+        least = min(2, len(set(names)))
+        recurring = sum(any(len(folders_of[word]) >= least for word in each) for each in words)
+        return 2 * recurring > len(words)
+
+    def pattern_of_level(self, level: int, group: int | None = None) -> str | None:
+        """One that has been tried, and reads that level's folders as the labels."""
+        first, path = min(level, level if group is None else group), self.files[0].path
+        below = len(path.parts) - 1 - path.parts[::-1].index(self.names[first][0], 1)
+        parts = ["*"] * (len(path.parts) - below)
+        for at, field in ((level, "{label}"), (group, "{group}")):
+            if at is not None:
+                parts[at - first] = field
+        text = "/".join(parts)
+        return text if self._labels(text) == list(self.names[level]) else None
+
+    def pattern_of_names(self, words: Sequence[frozenset[str]]) -> str | None:
+        """One that has been tried, and divides the files as their words do."""
+        fitting = {
+            text: sum(map(len, found))
+            for text in _NAME_PATTERNS
+            if all(found := self._labels(text))
+            and 1 < len(set(found)) == len(set(words)) == len(set(zip(found, words, strict=True)))
+        }
+        return f"{{group}}/{min(fitting, key=fitting.__getitem__)}" if fitting else None
+
+    def _labels(self, text: str) -> list[str]:
+        pattern = Pattern(text)
+        return [(pattern.match(file.path) or {}).get("label", "") for file in self.files]
 
 
 def group_field(folders: Sequence[str]) -> str | None:
     """The field of folders such as train and test, user1 and user2, or monday and tuesday."""
-    if len(set(map(split_name, set(folders))) - {None}) == len(set(folders)):
+    names = set(folders)
+    if len(set(map(split_name, names)) - {None}) == len(names):
         return "split"
-    matches = map(_GROUP_FOLDER.fullmatch, set(folders))
-    fields = {match and (match["field"] or "day").lower() for match in matches}
+    if all(map(RECEIVER.fullmatch, names)):
+        return "receiver"
+    matches = map(_GROUP_FOLDER.fullmatch, names)
+    fields = {m and (m["field"] or ("day" if m["day"] else "shift")).lower() for m in matches}
     return fields.pop() if len(fields) == 1 else None
 
 
-def _are_crossed(outer: Sequence[str], inner: Sequence[str]) -> bool:
-    """As people and activities are. Numbered folders within each class are only its takes."""
-    pairs = set(zip(outer, inner, strict=True))
-    numbered = all(name.isdigit() for name in inner) and not any(map(str.isdigit, outer))
-    return not numbered and len(pairs) >= 1.5 * len(set(inner))
-
-
-def _receivers_in_paths(paths: list[str]) -> Sequence[str | None]:
-    """Names such as rx1, where most paths differ from another only in that name.
-
-    Taken as recordings of their own, two views of one motion could fall on both sides of a split.
-    """
-    found = [match[0] for path in paths if (match := RECEIVER.search(path))]
-    takes = Counter(path.replace(name, "") for path, name in zip(paths, found, strict=False))
-    paired = sum(count for count in takes.values() if count > 1)
-    return found if len(found) == len(paths) and 2 * paired > len(paths) else [None] * len(paths)
-
-
-def recordings_among(files: Sequence[Path]) -> dict[Path, str | None]:
-    """The format of each file that holds CSI. Those that only look as if they should have None,
-    and will be named as damaged."""
-    formats = {path: sniff(path) for path in files}
-    if len(known := [path for path in files if formats[path]]) == len(files):
-        return formats
-    sizes: dict[str, list[int]] = defaultdict(list)
-    for path in known:
-        sizes[path.suffix.lower()].append(path.stat().st_size)
-    # Notes and labels share some suffixes with recordings, but are far smaller.
-    least = dict.fromkeys(CAPTURE_SUFFIXES, 0.0) | {
-        suffix: median(each) / 2 * (suffix in _SHARED_SUFFIXES) for suffix, each in sizes.items()
-    }
-    # Files of an unknown format count where they are the bulk, and belong to no known recording.
-    stems = {path.with_suffix("") for path in known}
-    folders = {path.parent for path in known}
-    strangers = Counter(
-        path.suffix.lower()
-        for path in files
-        if path.suffix.lower() not in _NO_DATA_SUFFIXES
-        and path.with_suffix("") not in stems
-        and (path.parent not in folders or path.suffix.lower() not in _SHARED_SUFFIXES)
-    )
-    least = {suffix: 0.0 for suffix, n in strangers.items() if n > 2 * len(known) > 0} | least
-    return {
-        path: format
-        for path, format in formats.items()
-        if format
-        or (
-            path.suffix.lower() in least
-            and (path.stat().st_size if path.exists() else 0) >= least[path.suffix.lower()]
-        )
-    }
+def _words(name: str) -> frozenset[str]:
+    """Without their numbers. What mixes letters and digits, as a checksum does, is no word."""
+    words = re.findall(r"(?<![^\W_])([^\W\d_]+)\d*(?![^\W_])", name.casefold())
+    return frozenset(w for w in words if not (_NO_CLASS.fullmatch(w) or split_name(w)))

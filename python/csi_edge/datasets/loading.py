@@ -9,29 +9,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import datetime
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.decoding import Decoder
 from csi_edge.datasets.entries import Entry, folded
-from csi_edge.datasets.layouts import Listing, find_entries
+from csi_edge.datasets.inventory import Inventory, take_inventory
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files
-from csi_edge.datasets.spans import Labelled, cut_into_windows, place_entries
+from csi_edge.datasets.set_reader import with_settled_axes
+from csi_edge.datasets.spans import cut_into_windows, place_entries
+from csi_edge.datasets.window import Labelled
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.formats.matrices.annotations import forget_stack, matrix_shape
-from csi_edge.formats.matrices.axes import axes_of_set
 from csi_edge.formats.times import SECOND, YEAR_2000
-from csi_edge.schema import from_json
 from csi_edge.streams.recording import Recording
 
 _WARNINGS_SHOWN = 5
-_SHAPES_SEEN = 16
 
 
 def load_dataset(
@@ -45,34 +40,34 @@ def load_dataset(
 
     With `spec`, streams are chosen and long recordings cut as that model needs them.
     """
-    path, options = Path(path), with_keywords(options or DataOptions(), keywords)
-    try:
-        return _load(path, options, spec)
-    finally:
-        forget_stack()
+    options = (options or DataOptions()).with_keywords(keywords)
+    return load_inventory(_inventory_for(Path(path), options, spec), options, spec)
 
 
-def with_keywords(options: DataOptions, keywords: dict[str, Any]) -> DataOptions:
-    values = asdict(options)
-    for keyword, value in keywords.items():
-        name = f"{keyword}_hz" if f"{keyword}_hz" in values else keyword
-        if name not in values:
-            raise InputError(f"there is no data option {keyword!r}; there are {', '.join(values)}")
-        if value is None:
-            continue
-        if name in ("window", "manifest"):
-            value = str(value)
-        elif name == "where" and isinstance(value, str):
-            value = [value]
-        elif name == "receivers":
-            value = value.split(",") if isinstance(value, str) else list(map(str, np.ravel(value)))
-        values[name] = value
-    return from_json(DataOptions, values, "options")
+def as_dataset(
+    data: Dataset | str | Path, options: DataOptions, spec: InputSpec | None = None
+) -> Dataset:
+    """For calls that take a path or a loaded data set. A subset has only its own classes then,
+    since a model cannot learn the others."""
+    if not isinstance(data, Dataset):
+        return load_dataset(data, options, spec)
+    loaded, unset = asdict(data.options), asdict(DataOptions())
+    for name, value in asdict(options).items():
+        if value not in (unset[name], loaded[name]):
+            raise InputError(
+                f"{data.path} is already loaded, so {name.removesuffix('_hz')}={value!r} comes too "
+                "late; give it to load_dataset, or give the path here"
+            )
+    return replace(data, whole=()) if data.whole else data
 
 
-def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
-    root, layout, entries, unlabelled = _find(path, options, spec)
-    options = replace(options, axes=options.axes or _settled_axes(entries, options))
+def load_inventory(
+    inventory: Inventory, options: DataOptions, spec: InputSpec | None = None
+) -> Dataset:
+    if inventory.layout is None:
+        raise InputError(inventory.why_no_labels)
+    path, entries = inventory.path, inventory.entries
+    options = with_settled_axes(options, entries)
     left_out: list[str] = []
     skipped: Counter[str] = Counter()
     # What is wrong with one file is often wrong with thousands.
@@ -83,17 +78,17 @@ def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
     with blaming(path):
         windows = cut_into_windows(labelled, options, spec, left_out)
     _refuse_heavy_losses(path, entries, windows, left_out)
-    left_out[:0] = unlabelled
+    left_out[:0] = inventory.left_out
     used = {item.entry.files: item.recording for item in windows}
     by_recording = defaultdict(list)
     for item in labelled:
         by_recording[item.entry.files].append((item.entry.label, item.span))
     dataset = Dataset(
         path,
-        layout,
+        inventory.layout,
         options,
         receivers,
-        _examples(windows, used, root),
+        _examples(windows, used, inventory.root),
         tuple(used.values()),
         tuple(tuple(sorted(by_recording[files], key=lambda pair: pair[1])) for files in used),
         file_per_receiver=any(len(files) > 1 for files in used),
@@ -107,28 +102,17 @@ def _load(path: Path, options: DataOptions, spec: InputSpec | None) -> Dataset:
     return dataset
 
 
-def _find(path: Path, options: DataOptions, spec: InputSpec | None) -> Listing:
+def _inventory_for(path: Path, options: DataOptions, spec: InputSpec | None) -> Inventory:
     """New data need not be named by the pattern that a model remembers."""
     try:
-        return find_entries(path, options)
+        return take_inventory(path, options)
     except InputError:
         if spec and options.pattern:
             with suppress(InputError):
-                found = find_entries(path, replace(options, pattern=None))
-                if {folded(entry.label) for entry in found.entries} <= set(
-                    map(folded, spec.labels)
-                ):
+                found = take_inventory(path, replace(options, pattern=None))
+                if {folded(e.label) for e in found.entries} <= set(map(folded, spec.labels)):
                     return found
         raise
-
-
-def _settled_axes(entries: Sequence[Entry], options: DataOptions) -> str | None:
-    """Recordings differ in length, never in width, which may settle what one file leaves open."""
-    paths = list(dict.fromkeys(e.files[0].path for e in entries if not e.files[0].example))
-    some = (
-        matrix_shape(path, options.reading) for path in paths[:: len(paths) // _SHAPES_SEEN + 1]
-    )
-    return axes_of_set([shape for shape in takewhile(bool, some) if shape])
 
 
 def _refuse_heavy_losses(

@@ -9,15 +9,20 @@ from typing import NamedTuple
 
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.file_finder import FileFinder
+from csi_edge.datasets.receivers import differing_words
+from csi_edge.datasets.recordings import File, Files
 from csi_edge.datasets.segments import Moment, Segment, Unit
 from csi_edge.errors import InputError, blaming
 from csi_edge.formats import ReadOptions
+from csi_edge.formats.options import StackPlace
 from csi_edge.formats.tables import LABEL_NAMES, Table, read_table
 from csi_edge.formats.times import SECOND, UNITS_NS, WrittenTime, parse_time
+from csi_edge.spreadsheet import as_written
 
 # The names that a column may have, the preferred one first.
 _FILE = ("file", "path", "filename", "file_name", "filepath", "file_path", "files")
 _RECEIVER = ("receiver", "rx")
+_EXAMPLE = re.compile(r"(.+) \[(?:(.+) )?([1-9]\d{0,8}) of (\d{1,9})\]")
 _EVENT_TIME = re.compile(r"(?:timestamp|time|datetime|date_time|t)(.*)")
 _BOUND = re.compile(
     r"(?:(?:t|time)_)?(start|begin|from|stop|end|to|duration)(?:_?(?:time|timestamp))?(.*)"
@@ -42,8 +47,16 @@ def is_manifest(path: Path) -> bool:
     """Whether it is a table whose rows label files or stretches of time."""
     with suppress(InputError):
         table = _read(path)
-        return any(name in _FILE for name in table.header) or bool(_find_bounds(table.header, True))
+        has_files = any(name in _FILE for name in table.header)
+        return has_files or ("rssi" not in table.header and bool(_find_bounds(table.header, True)))
     return False
+
+
+def spelt_example(place: StackPlace | None) -> str:
+    """What follows a file's name in a row that means one example of its stack."""
+    if place is None:
+        return ""
+    return f" [{f'{place.variable} ' if place.variable else ''}{place.number + 1} of {place.total}]"
 
 
 def read_manifest(
@@ -51,47 +64,72 @@ def read_manifest(
 ) -> list[Entry]:
     """`files` are all those under `root`, among which the rows' recordings are looked for."""
     table = _read(path)
+    finder = FileFinder([root, path.parent], [file for file in files if file != path], reading)
     with blaming(path):
         columns = _Columns(table, is_log=True)
         if not table.rows:
             raise InputError("has no rows below its header")
-    finder = FileFinder([root, path.parent], [file for file in files if file != path], reading)
-    clues = [] if columns.file else finder.identifying(columns.descriptive, table)
-    naming = [table.header.index(name) for name in clues or filter(None, [columns.file])]
-    if naming and len({tuple(row.cells[at] for at in naming) for row in table.rows}) == len(
-        table.rows
-    ):
-        columns = _Columns(table, is_log=False)  # no two rows share a recording
+    named = [columns.file] if columns.file else finder.naming(columns.descriptive, table)
+    clues = [] if named else finder.identifying(columns.descriptive, table)
+    places = [table.header.index(name) for name in named + clues]
+    keys = {tuple(row.cells[at] for at in places) for row in table.rows}
+    # In a log, several rows share a recording.
+    columns = _Columns(table, not places or len(keys) < len(table.rows), named)
     rows = []
     for row in table.rows:
         place = f"{path} line {row.line}"
-        cells = dict(zip(table.header, row.cells, strict=False))
+        cells = dict(zip(table.header, map(as_written, row.cells), strict=False))
         with blaming(place):
-            where = (
-                finder.named(cells[columns.file])
-                if columns.file
-                else tuple(map(cells.__getitem__, clues))
-            )
-            rows.append(
-                _ManifestRow(place, where, columns.values(cells), columns.segment(cells, place))
-            )
+            found = _files(finder, {name: cells[name] for name in named})
+            words, values = tuple(cells[name] for name in clues), columns.values(cells)
+            rows.append(_ManifestRow(place, found, words, values, columns.segment(cells, place)))
     entries: list[Entry] = []
-    for place, where, values, segment in _until_the_next(rows):
-        with blaming(place):
-            for found in [where] if isinstance(where, Path) else finder.described(where, segment):
-                entry = Entry.of_values(found, values)
-                entries.append(replace(entry, segment=segment, listed_at=place))
+    for each in _until_the_next(rows):
+        with blaming(each.place):
+            entries += each.entries(finder)
             if len(entries) > _MAX_ENTRIES:
                 raise InputError(f"more than {_MAX_ENTRIES:,} segments are listed")
     _refuse_repeats(entries)
     return entries
 
 
+def _files(finder: FileFinder, cells: dict[str, str]) -> Files:
+    """Of the cells that name files. Where there are several, each column is a receiver's."""
+    receivers = differing_words(list(cells)) if len(cells) > 1 else [None] * len(cells)
+    files = []
+    for receiver, cell in zip(receivers, cells.values(), strict=True):
+        example = None
+        if match := _EXAMPLE.fullmatch(cell):
+            cell, example = match[1], StackPlace(int(match[3]) - 1, int(match[4]), match[2])
+        if cell or not receiver:
+            files.append(File(finder.named(cell), receiver, example))
+    if cells and not files:
+        raise InputError("names no file")
+    return tuple(files)
+
+
 class _ManifestRow(NamedTuple):
     place: str
-    where: Path | tuple[str, ...]  # its file, or words of the file's path
+    files: Files  # that it names
+    words: tuple[str, ...]  # of its file's path, where it names none
     values: dict[str, str]
     segment: Segment | None
+
+    def entries(self, finder: FileFinder) -> list[Entry]:
+        fields = dict(self.values)
+        label, receiver = fields.pop("label"), fields.pop("receiver") or None
+        described = () if self.files else finder.described(self.words, self.segment)
+        recordings: list[Files] = [(File(path),) for path in described] or [self.files]
+        return [
+            Entry(
+                tuple(file._replace(receiver=file.receiver or receiver) for file in files),
+                label,
+                fields,
+                self.segment,
+                self.place,
+            )
+            for files in recordings
+        ]
 
 
 def _until_the_next(rows: list[_ManifestRow]) -> list[_ManifestRow]:
@@ -99,8 +137,9 @@ def _until_the_next(rows: list[_ManifestRow]) -> list[_ManifestRow]:
     following: dict[object, Moment] = {}
     for number, row in reversed(list(enumerate(rows))):
         if (segment := row.segment) and segment.end_is == "next start":
-            rows[number] = row._replace(segment=replace(segment, end=following.get(row.where)))
-            following[row.where] = segment.start
+            end = following.get(recording := (row.files, row.words))
+            rows[number] = row._replace(segment=replace(segment, end=end))
+            following[recording] = segment.start
     return rows
 
 
@@ -111,15 +150,17 @@ def _read(path: Path) -> Table:
     try:
         return read_table(path, is_header)
     except InputError as error:
-        raise InputError(str(error).replace("the expected columns", "a label column")) from error
+        wanted = "a label column, as a manifest of file,label or of label,start,stop has"
+        raise InputError(str(error).replace("the expected columns", wanted)) from error
 
 
 def _refuse_repeats(entries: Sequence[Entry]) -> None:
     """A file is labelled once as a whole, or by different segments."""
     first: dict[object, Entry] = {}
     for entry in entries:
-        path = entry.files[0].path
-        same, other = first.setdefault((path, entry.segment), entry), first.setdefault(path, entry)
+        path, _, example = entry.files[0]
+        same = first.setdefault((path, example, entry.segment), entry)
+        other = first.setdefault((path, example), entry)
         if entry.segment and same is not entry:
             raise InputError(f"{entry.listed_at}: repeats the segment of {same.listed_at}")
         if other is not entry and not (entry.segment and other.segment):
@@ -166,7 +207,7 @@ def _find_event_time(header: Sequence[str]) -> _Bound | None:
 class _Columns:
     """What each column of a manifest is for."""
 
-    def __init__(self, table: Table, is_log: bool) -> None:
+    def __init__(self, table: Table, is_log: bool, files: Sequence[str] = ()) -> None:
         self._table = table
         self._label, self.file, self._receiver = (
             next((name for name in choices if name in table.header), "")
@@ -177,12 +218,16 @@ class _Columns:
         if len(units) > 1:
             raise InputError("gives start and stop in different units")
         self._unit = units.pop() if units else None
-        special = {self._label, self.file, *(bound.column for bound in self._bounds.values())}
+        special = {
+            self._label,
+            self.file,
+            "why",
+            *files,
+            *(bound.column for bound in self._bounds.values()),
+        }
         self.descriptive = [name for name in table.header if name not in special]
 
     def values(self, cells: dict[str, str]) -> dict[str, str]:
-        if not cells[self._label]:
-            raise InputError("the label is empty")
         if _NO_VALUE.fullmatch(cells[self._label]):
             raise InputError(f"the label is {cells[self._label]}, which stands for a missing value")
         values = {name: cells[name] for name in self.descriptive if name != self._receiver}

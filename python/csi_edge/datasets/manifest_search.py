@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from csi_edge.datasets.entries import Entry, split_name
-from csi_edge.datasets.folders import CAPTURE_SUFFIXES
+from csi_edge.datasets.listing import CAPTURE_SUFFIXES
 from csi_edge.datasets.manifest import is_manifest
 from csi_edge.errors import InputError
 from csi_edge.formats import sniff
@@ -17,12 +17,13 @@ from csi_edge.formats.source import head_text, open_source
 _SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _NOTES = (".txt", ".json", ".jsonl", ".yaml", ".yml", "")
 _LABELS_NAME = re.compile("manifest|label|annotation|ground.?truth", re.IGNORECASE)
+_MAY_BE_TABLE = re.compile("|".join([_LABELS_NAME.pattern, *_SHEETS]), re.IGNORECASE)
 
 
 def find_manifests(root: Path, files: list[Path]) -> list[Path]:
     """The manifest at the top, or one for each split, or else one in each of several folders."""
     tables = defaultdict(list)
-    for path in files:
+    for path in (each for each in files if _MAY_BE_TABLE.search(str(each))):
         named = bool(_LABELS_NAME.search(path.stem))
         if path.suffix.lower() in _SHEETS + _NOTES * named and (named or path.parent == root):
             tables[path.parent].append(path)
@@ -74,7 +75,7 @@ def report_unlisted(
     manifest: Path, files: list[Path], entries: list[Entry], was_named: bool
 ) -> list[str]:
     """A line on the recordings that no row labels. Many mean that the manifest is out of date."""
-    paths = {entry.files[0].path for entry in entries}
+    paths = {file.path for entry in entries for file in entry.files}
     suffixes = {path.suffix for path in paths}.union(CAPTURE_SUFFIXES, [".dat"])
     listed = {os.path.splitext(os.path.abspath(path))[0] for path in paths}  # noqa: PTH100, PTH122
     others = [

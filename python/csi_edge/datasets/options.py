@@ -1,17 +1,42 @@
 """How data is labelled, selected and read. Runs and models remember these options."""
 
 import math
+import os
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from csi_edge.errors import InputError
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec, check_rate
 from csi_edge.formats import ReadOptions
 from csi_edge.formats.values import mac_address
+from csi_edge.schema import from_json
 from csi_edge.streams.selection import StreamChoice
 
 _MIN_WINDOW_PACKETS = 2
+# The others chose among the training data, or have become part of the model's input.
+_REMEMBERED = (
+    "pattern",
+    "chip",
+    "packet_rate_hz",
+    "axes",
+    "variable",
+    "values",
+    "columns",
+    "antennas",
+)
+_NUMBERS: dict[str, Callable[[str], float]] = {
+    "frame_type": lambda text: int(text, 0),
+    "antennas": int,
+    "rate_hz": float,
+    "packet_rate_hz": float,
+}
+FOR_DATA_SETS = ("manifest", "where", "window", "rate_hz")  # a model's recordings take none of them
 
 
 @dataclass(frozen=True)
@@ -46,6 +71,25 @@ class DataOptions:
         described = self.axes, self.variable, self.values, self.columns, self.antennas
         return ReadOptions(self.chip, self.packet_rate_hz or self.rate_hz, *described)
 
+    def remembered(self) -> "DataOptions":
+        """What holds for a model's other data too: how the files are named and read."""
+        return DataOptions(**{name: getattr(self, name) for name in _REMEMBERED})
+
+    def with_keywords(
+        self, keywords: Mapping[str, Any], but: tuple[str, ...] = ()
+    ) -> "DataOptions":
+        """The one way in for commands and calls. Keywords are the commands' options, with _ for -,
+        and take what those take. None changes nothing, and the fields in `but` are refused."""
+        values = asdict(self)
+        for keyword, value in keywords.items():
+            name = f"{keyword}_hz" if f"{keyword}_hz" in values else keyword
+            if name not in values or name in but:
+                known = ", ".join(each.removesuffix("_hz") for each in values if each not in but)
+                raise InputError(f"there is no data option {keyword!r}; there are {known}")
+            if value is not None:
+                values[name] = _as_stored(name, value)
+        return from_json(DataOptions, values, "options")
+
     def stream_choice(self, spec: InputSpec | None = None) -> StreamChoice:
         if spec is None:
             return StreamChoice(self.transmitter, self.frame_type)
@@ -70,6 +114,20 @@ class DataOptions:
                 f"{_MIN_WINDOW_PACKETS} packets and at most {MAX_WINDOW_SAMPLES:,} samples"
             )
         return round(amount)
+
+
+def _as_stored(name: str, value: Any) -> object:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if name == "where":
+        return [value] if isinstance(value, str) else value
+    if name == "receivers":
+        items = value.split(",") if isinstance(value, str) else np.ravel(value)
+        return [str(item).strip() for item in items]
+    if name in _NUMBERS and isinstance(value, str):
+        with suppress(ValueError):
+            return _NUMBERS[name](value)
+    is_spelt = name in ("window", "chip", "transmitter") or isinstance(value, os.PathLike)
+    return str(value) if is_spelt else value
 
 
 def _parse_window(text: str) -> tuple[float, bool]:

@@ -27,8 +27,8 @@ from csi_edge.formats.matrices.variables import LABEL_WORDS, is_label_name, plai
 
 _NUMBER = re.compile(r"\d+")
 _LABEL_WORD = re.compile(f"(?<![a-z])({'|'.join(LABEL_WORDS)})(?![a-z])", re.IGNORECASE)
-_ARRAY_SUFFIXES = {".npy", ".npz", ".mat", ".h5", ".hdf5"}
-_SUFFIXES = {".csv", ".tsv", ".txt", *_ARRAY_SUFFIXES}
+_LABEL_ARRAY = re.compile(r"label[^/]*\.(npy|npz|mat|h5|hdf5)$", re.IGNORECASE)
+_SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
 def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
@@ -36,7 +36,7 @@ def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
     names = {
         path: os.path.relpath(path.with_suffix(""), root).replace(".", "_")
         for path in files
-        if path.suffix.lower() in _SUFFIXES
+        if str(path).lower().endswith(_SUFFIXES)
     }
     marked = {path for path, name in names.items() if is_label_name(name)}
     alike, beside = defaultdict(list), defaultdict(list)
@@ -64,22 +64,13 @@ def neighbours(recording: Path) -> list[Path]:
     return [recording, *map(recording.with_name, chain(likely, islice(rival, 1)))]
 
 
-def refuse_stray_labels(files: Sequence[Path]) -> None:
+def stray_labels(files: Sequence[Path]) -> Path | None:
     """An array of labels that belongs to no one recording. A list of the classes repeats none."""
-    for path in files:
-        if (
-            path.suffix.lower() in _ARRAY_SUFFIXES
-            and "label" in path.stem.lower()
-            and not sniff(path)
-        ):
-            labels: Collection[str] = ()
-            with suppress(InputError):
-                labels = read_label_file(path).tolist()
-            if len(set(labels)) < len(labels):
-                raise InputError(
-                    f"{path}: does not say which recordings it labels; list them in a manifest.csv "
-                    "of file,label, or to label them by their folders give --pattern '{label}/*'"
-                )
+    for path in (each for each in files if _LABEL_ARRAY.search(str(each)) and not sniff(each)):
+        with suppress(InputError):
+            if len(set(labels := read_label_file(path).tolist())) < len(labels):
+                return path
+    return None
 
 
 def _holds_labels(path: Path) -> bool:

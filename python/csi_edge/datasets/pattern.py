@@ -5,10 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from csi_edge.datasets.entries import Entry
-from csi_edge.datasets.folders import recordings_among
 from csi_edge.datasets.recordings import File
 from csi_edge.errors import InputError
-from csi_edge.formats import sniff
 
 _PART = re.compile(r"\{ *([A-Za-z]\w*) *(:d)? *\}|(\*+)|([^{}*]+)|(.)", re.ASCII)
 _MAX_WILDCARDS = 12
@@ -52,31 +50,9 @@ class Pattern:
 
 def with_fields(entry: Entry, pattern: Pattern) -> Entry:
     """Add what a pattern reads from the path to an entry that has its label from elsewhere."""
-    path, receiver, example = entry.files[0]
+    (path, receiver, example), *others = entry.files
     if (values := pattern.match(path)) is None:
         raise InputError(f"{path}: does not match --pattern {pattern.text!r}")
     matched = Entry.of_values(path, values | {"label": entry.label})
     file = File(path, receiver or matched.files[0].receiver, example)
-    return replace(entry, files=(file,), fields=matched.fields | entry.fields)
-
-
-def label_by_pattern(
-    root: Path, files: list[Path], pattern: Pattern, left_out: list[str]
-) -> list[Entry]:
-    matches = {path: values for path in files if (values := pattern.match(path))}
-    kept = recordings_among(list(matches))
-    suffixes = {path.suffix for path in kept}
-    others = [
-        p for p in files if p not in matches and (p.suffix in suffixes or not kept) and sniff(p)
-    ]
-    if not kept:
-        example = f", such as {others[0].relative_to(root)}" if others else ""
-        raise InputError(
-            f"{root}: no recording{example and example + ','} matches --pattern {pattern.text!r}"
-        )
-    if others:
-        left_out.append(
-            f"{root}: {len(others)} of {len(others) + len(kept)} recordings do not match "
-            f"--pattern, such as {others[0]}"
-        )
-    return [Entry.of_values(path, matches[path]) for path in kept]
+    return replace(entry, files=(file, *others), fields=matched.fields | entry.fields)

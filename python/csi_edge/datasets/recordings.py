@@ -1,7 +1,6 @@
 """From the files of one recording to its receivers' streams, labelled or not."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -40,21 +39,22 @@ Files = tuple[File, ...]  # of one recording
 
 
 def read_streams(
-    files: Sequence[File], options: DataOptions, store: Store, skipped: Counter[str] | None = None
+    files: Sequence[File],
+    options: DataOptions,
+    store: Store,
+    note: Callable[[Capture], None] = lambda chunk: None,
 ) -> list[StoredStream]:
-    """Adds the packets that the readers skip to `skipped`."""
+    """`note` sees each chunk on its way."""
+
+    def noted(chunk: Capture) -> Capture:
+        note(chunk)
+        return chunk
+
     streams = []
     for file in files:
-        chunks, receiver = file.chunks(options.reading), file.receiver
-        found = store_streams(chunks if skipped is None else _counting(chunks, skipped), store)
-        streams += found if receiver is None else of_receiver(found, receiver)
+        found = store_streams(map(noted, file.chunks(options.reading)), store)
+        streams += found if file.receiver is None else of_receiver(found, file.receiver)
     return streams
-
-
-def _counting(chunks: Iterable[Capture], skipped: Counter[str]) -> Iterator[Capture]:
-    for chunk in chunks:
-        skipped.update(chunk.skipped)
-        yield chunk
 
 
 def of_receiver(streams: Sequence[StoredStream], name: str) -> list[StoredStream]:

@@ -3,13 +3,12 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.recordings import Files
 from csi_edge.datasets.segments import describe_miss, locate
-from csi_edge.datasets.window import default_window
+from csi_edge.datasets.window import Labelled, default_window
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.checks import MOST_REPEATS
@@ -21,11 +20,7 @@ from csi_edge.streams.recording import (
     median_rate,
 )
 
-
-class Labelled(NamedTuple):
-    entry: Entry
-    recording: Recording
-    span: Span
+_LEAST_ADVISED_HZ = 0.1
 
 
 def place_entries(
@@ -77,18 +72,35 @@ def cut_into_windows(
         by_class[item.entry.label].append(length)
     # Classes may differ in length by nature, so each is measured against its own.
     usual = {label: min(packets, statistics.median_high(each)) for label, each in by_class.items()}
-    windows = []
+    windows, bursty = [], []
     for (entry, recording, span), length in zip(labelled, lengths, strict=True):
         place = entry.segment.place if entry.segment else recording.name
         is_meant = entry.segment and entry.listed_at  # someone wrote its length down
         expected = usual[entry.label]
         if length < 2 or (not is_meant and length < MIN_SHARE_OF_WINDOW * expected):
             left_out.append(f"{place}: lasts {length} packets, where {expected} are usual")
+        elif not spec and all(stream.is_frozen for stream in recording.streams):
+            windows.append(Labelled(entry, recording, span))  # see `Decoder._without_frozen`
         elif tiles := Timeline(recording, rate_hz).tile(span, packets):
             windows += [Labelled(entry, recording, tile) for tile in tiles]
         else:
             left_out.append(f"{place}: is mostly gaps between packets")
+            bursty.append(Labelled(entry, recording, span))
+    if 2 * len(bursty) > len(labelled) and rate_hz and not spec:
+        _advise_a_rate(bursty, rate_hz)
     return windows
+
+
+def _advise_a_rate(takes: Sequence[Labelled], rate_hz: float) -> None:
+    """Packets that come in bursts have the rate of a burst. At a lower one, its ticks may reach."""
+    lower_hz = rate_hz
+    while (lower_hz := float(f"{lower_hz / 2:.1g}")) >= _LEAST_ADVISED_HZ:
+        timelines = ((Timeline(take.recording, lower_hz), take.span) for take in takes)
+        if all(timeline.tile(span, timeline.length + 1) for timeline, span in timelines):
+            raise InputError(
+                f"{takes[0].recording.name} is mostly gaps at {rate_hz:g} Hz, since its packets "
+                f"come in bursts; give --rate {lower_hz:g}, or record them steadily"
+            )
 
 
 def _common_rate(labelled: Sequence[Labelled], options: DataOptions) -> float | None:

@@ -1,39 +1,56 @@
-"""Recordings that a model is asked about."""
+"""Recordings that a model is asked about, or is taught from."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import File, asked_receivers, assemble, of_receiver, read_streams
+from csi_edge.datasets.recordings import (
+    File,
+    Files,
+    asked_receivers,
+    assemble,
+    of_receiver,
+    read_streams,
+)
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.formats import sniff
 from csi_edge.streams.recording import Timeline, median_rate
 from csi_edge.streams.selection import choose_streams
 from csi_edge.streams.store import Store, StoredStream
 
 Refusal = Callable[[InputError], None]
 
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 
-def recordings_in(paths: Sequence[Path], refuse: Refusal | None = None) -> list[Path]:
-    """Each folder gives way to the captures below it. Its other files are passed over."""
-    found = []
+
+def recordings_in(
+    paths: Sequence[Path], options: DataOptions, refuse: Refusal | None = None
+) -> list[Files]:
+    """Each folder and manifest gives way to the recordings of its inventory."""
+    found: list[Files] = []
     for path in paths:
-        if not path.is_dir():
-            found.append(path)
-            continue
-        from csi_edge.datasets.layouts import list_files
-
         with refusing(refuse):
-            if not (captures := [each for each in list_files(path) if sniff(each)]):
-                raise InputError(f"{path}: holds no recordings")
-            found += captures
+            # A capture needs no inventory, whose imports take as long as a prediction.
+            if path.is_dir() or (path.suffix.lower() in _TABLES and path.is_file()):
+                found += _listed(path, options)
+            else:
+                found.append((File(path),))
+    return found
+
+
+def _listed(path: Path, options: DataOptions) -> list[Files]:
+    from csi_edge.datasets.inventory import is_data_set, take_inventory
+
+    if not (path.is_dir() or is_data_set(path, options)):
+        return [(File(path),)]
+    if not (found := take_inventory(path, options, with_labels=False).recordings):
+        raise InputError(f"{path}: holds no recordings")
     return found
 
 
 def read_recordings(
-    paths: Sequence[str | Path],
+    recordings: Sequence[str | Path | Files],
     spec: InputSpec | None,
     options: DataOptions | None = None,
     refuse: Refusal | None = None,
@@ -41,26 +58,27 @@ def read_recordings(
     """Each recording's files, and the timeline whose `windows(spec)` the model takes.
 
     A file with fewer receivers than the model needs is joined with others, and comes last.
-    Without a model's `spec`, each file is a recording of all its receivers, at its own rate.
+    Without a model's `spec`, each is a recording of all its receivers, at its own rate.
     With `refuse`, an error goes to it, and the other recordings still come.
     """
     options, shared = options or DataOptions(), Store()
     parts: dict[Path, list[StoredStream]] = {}
-    for path in map(Path, paths):
+    for each in recordings:
+        files = each if isinstance(each, tuple) else (File(Path(each)),)
         with refusing(refuse):
             # Parts wait for each other, so they share one allowance of memory.
-            streams = read_streams([File(path)], options, shared if parts else Store())
-            with blaming(path):
+            streams = read_streams(files, options, shared if parts else Store())
+            with blaming(files[0].path):
                 chosen = choose_streams(streams, options.stream_choice(spec))
-            if spec and len(chosen) < len(spec.receivers) and len(paths) > 1:
-                parts[path] = list(chosen.values())
+            if spec and len(chosen) < len(spec.receivers) and recordings[1:] and not files[1:]:
+                parts[files[0].path] = list(chosen.values())
             else:
-                yield (str(path),), _timeline(chosen, spec, options)
+                yield tuple(str(file.path) for file in files), _timeline(chosen, spec, options)
     if not (spec and parts):
         return
-    from csi_edge.datasets.grouping import group_parts
+    from csi_edge.datasets.inventory import join_for_model
 
-    for files in group_parts(parts, spec, options):
+    for files in join_for_model(parts, spec, options):
         with refusing(refuse):
             chosen = {
                 stream.receiver: stream

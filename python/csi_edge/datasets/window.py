@@ -4,19 +4,17 @@ import statistics
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.datasets.entries import Entry
 from csi_edge.errors import CsiWarning
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES
 from csi_edge.streams.mask import live_columns
 from csi_edge.streams.recording import Recording, Span
-
-if TYPE_CHECKING:
-    from csi_edge.datasets.spans import Labelled
 
 _ACTIVITY_WINDOW_S, _ACTIVITY_WINDOW_ROWS = 10, 512
 _TAKES_A_CLASS = 6
@@ -27,13 +25,16 @@ _ABOVE_REST = 1.6  # steady takes reach 1.3 times the change at their ends, and 
 _MOST_BURSTS = 3  # a motion may pause, as to grip and to let go
 
 
-def default_window(
-    takes: Sequence["Labelled"], lengths: Sequence[int], rate_hz: float | None
-) -> int:
+class Labelled(NamedTuple):
+    entry: Entry
+    recording: Recording
+    span: Span
+
+
+def default_window(takes: Sequence[Labelled], lengths: Sequence[int], rate_hz: float | None) -> int:
     """In packets, as the takes' `lengths` are."""
     whole = max(2, statistics.median_high(lengths))
-    piece = max(2, round(_ACTIVITY_WINDOW_S * rate_hz)) if rate_hz else _ACTIVITY_WINDOW_ROWS
-    if whole < 2 * piece:
+    if whole < 2 * (piece := _piece(rate_hz)):
         return whole
     streams = takes[0].recording.streams
     if whole * len(streams) * streams[0].subcarriers <= MAX_WINDOW_SAMPLES:
@@ -49,7 +50,21 @@ def default_window(
     return piece
 
 
-def _are_single_motions(takes: Sequence["Labelled"], lengths: Sequence[int], least: int) -> bool:
+def show_lasting_activity(
+    takes: Sequence[Labelled], lengths: Sequence[int], rate_hz: float
+) -> bool:
+    """Whether they are long, and do not each show one motion between rests."""
+    least = 2 * _piece(rate_hz)
+    return statistics.median_high(lengths) >= least and not _are_single_motions(
+        takes, lengths, least
+    )
+
+
+def _piece(rate_hz: float | None) -> int:
+    return max(2, round(_ACTIVITY_WINDOW_S * rate_hz)) if rate_hz else _ACTIVITY_WINDOW_ROWS
+
+
+def _are_single_motions(takes: Sequence[Labelled], lengths: Sequence[int], least: int) -> bool:
     """The livelier half decides, so that a class of rest has no say."""
     by_class, neighbours = defaultdict(list), defaultdict(list)
     for take, length in zip(takes, lengths, strict=True):

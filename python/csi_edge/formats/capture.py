@@ -89,6 +89,8 @@ class Capture:
     skipped: dict[str, int] = field(default_factory=dict)  # reason -> packets or rows
     repaired: dict[str, int] = field(default_factory=dict)  # reason -> values
     problems: tuple[str, ...] = ()  # what else the reader warns of, such as a cut end
+    why: dict[str, str] = field(default_factory=dict)  # what the file did not say -> the reason
+    guessed_values: str | None = None  # what its numbers were taken for, if nothing stated it
 
     def __repr__(self) -> str:
         packets, count = sum(map(len, self.streams)), len(self.streams)

@@ -7,9 +7,11 @@ from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_RECEIVERS
 
 CHIPS = ("4339", "43455c0", "4358", "4366c0")
-VALUES = ("amplitude", "db", "real-imag", "imag-real", "amplitude-phase")
+PAIRS = ("real-imag", "imag-real", "amplitude-phase", "amplitude-degrees")
+VALUES = ("amplitude", "db", *PAIRS)
 ROLES = (
-    *("csi", "phase", "real", "imag", "time", "time_s", "time_ms", "time_us", "time_ns"),
+    *("csi", "phase", "phase_deg", "phase_rad", "real", "imag"),
+    *("time", "time_s", "time_ms", "time_us", "time_ns"),
     *("rssi", "transmitter", "receiver", "subcarrier", "label", "skip"),
 )
 

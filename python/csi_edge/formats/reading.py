@@ -28,8 +28,8 @@ _READERS = {
     "cmplx": "robot_sets.collector",
     "robomnist": "robot_sets.robomnist",
     **dict.fromkeys(("intel5300", "atheros", "feitcsi", "picoscenes"), "card_logs"),
-    "esp32": "esp32.log",
-    **dict.fromkeys(("csv", "json", *ARRAY_FORMATS), "matrices.packets"),
+    "esp32": "esp32.reader",
+    **dict.fromkeys(("csv", "json", *ARRAY_FORMATS), "matrices.read"),
 }
 # What a capture of a busy interface holds anyway. Every other reason means that CSI was lost.
 _HARMLESS = {
@@ -50,9 +50,15 @@ _DEFAULTS = ReadOptions()
 def read(source: SourceLike, options: ReadOptions = _DEFAULTS, **overrides: Any) -> Capture:
     """Read a path, "-" for stdin, or an open binary file, in any supported format.
 
-    The overrides are the fields of `ReadOptions`. Streams come ordered by receiver, and
-    within one receiver the longest first.
+    The overrides are the fields of `ReadOptions`, or `packet_rate` for its `rate_hz`. Streams come
+    ordered by receiver, and within one receiver the longest first.
     """
+    if "packet_rate" in overrides:
+        overrides["rate_hz"] = overrides.pop("packet_rate")
+    if unknown := overrides.keys() - vars(options).keys():
+        raise InputError(
+            f"there is no option {min(unknown)!r}; there are {', '.join(vars(options))}"
+        )
     (capture,) = _read(source, replace(options, **overrides) if overrides else options, math.inf)
     return capture
 

@@ -54,10 +54,11 @@ def recognise(head: bytes) -> str | None:
 
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
     """The general formats also hold labels, poses and logs, which sit beside captures."""
-    if format == "csv":
-        from csi_edge.formats.matrices.text import is_table
+    if format in ("csv", "esp32"):
+        from csi_edge.formats.matrices.text import is_table, only_quotes_rows
 
-        return is_table(head_text(head), likely_csi=True)
+        text = head_text(head)
+        return (format == "esp32" or is_table(text, likely_csi=True)) and not only_quotes_rows(text)
     if format in ARRAY_FORMATS:
         from csi_edge.formats.matrices.array_files import holds_a_matrix
 

@@ -27,6 +27,8 @@ class Source:
     def __init__(self, name: str, file: IO[bytes], is_own: bool = False) -> None:
         """`is_own` says that the file was opened for this, so its content starts at 0."""
         self.name = name
+        self._file, self._is_own = file, is_own
+        self._start = file.tell() if getattr(file, "seekable", bool)() else None
         self._on_disk = file if is_own else None
         self.cut = False  # whether a gzip stream ended early
         self.stored_bytes = 0  # that have been read so far, before any unpacking
@@ -40,6 +42,14 @@ class Source:
             head += block
         self._blocks = chain([head] if head else [], self._blocks)
         return head[:size]
+
+    def repeatable(self) -> "Source":
+        """One that can be read `again`. What comes through a pipe is kept in memory for that."""
+        return self if self._start is not None else Source(self.name, io.BytesIO(self.whole()))
+
+    def again(self) -> "Source":
+        self._file.seek(self._start or 0)
+        return Source(self.name, self._file, self._is_own)
 
     def blocks(self) -> Iterator[bytes]:
         """Each as soon as it arrives."""

@@ -52,6 +52,7 @@ class CaptureSummary:
     skipped: Counter[str] = field(default_factory=Counter)
     repaired: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
+    why: dict[str, str] = field(default_factory=dict)
     _streams: dict[Hashable, StreamSummary] = field(default_factory=dict)
 
     @property
@@ -65,6 +66,7 @@ class CaptureSummary:
         self.skipped.update(chunk.skipped)
         self.repaired.update(chunk.repaired)
         self.problems += chunk.problems
+        self.why |= chunk.why
         streams = self._streams
         for part in chunk.streams:
             if part.key not in streams and len(streams) < MAX_STREAMS:

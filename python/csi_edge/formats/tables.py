@@ -20,7 +20,7 @@ SEPARATORS = ",;\t|"
 LABEL_NAMES = ("label", "labels", "class", "activity", "motion", "action", "gesture")
 GROUP_NAMES = (
     "person|user|subject|participant|volunteer|day|session|room|location|loc|env|environment|site|"
-    "position|take|trial|run|rep|repetition|recording|part|fold"
+    "position|take|trial|run|rep|repetition|recording|part|fold|domain|shift|week|lab|cell|line"
 )
 
 _BY_PREFERENCE = ";\t| ,"  # the comma comes last, since it may be the decimal mark

@@ -21,10 +21,6 @@ LARGEST_VALUE = 1e15  # sums of squares stay within float32
 MAX_NEGATIVE_SHARE = 0.2  # a filter's overshoot stays well below; dB or centred values do not
 
 
-class DecibelsError(InputError):
-    """Amplitudes that look like decibels. A data set's other files may show that they are not."""
-
-
 @dataclass
 class CaptureBuilder:
     source: str

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -159,15 +158,14 @@ class Model:
     ) -> Classification:
         """What csi-predict answers for a recording, which may have a file for each receiver.
 
-        `options` are fields of `DataOptions`, such as `receivers` or `axes`.
+        `options` are csi-predict's, such as receivers="1,3" or packet_rate=100.
         """
-        from csi_edge.datasets.unlabelled import read_recordings
+        from csi_edge.datasets.options import FOR_DATA_SETS
+        from csi_edge.datasets.unlabelled import read_recordings, recordings_in
 
-        # These chose among the training data, and say nothing of how another file is read.
-        known = replace(self.data_options, receivers=(), transmitter=None, frame_type=None)
-        known = replace(replace(known, rate_hz=None), **options)
-        paths = [Path(each) for each in (path, *others)]
-        recordings = [timeline for _, timeline in read_recordings(paths, self.spec, known)]
+        known = self.data_options.remembered().with_keywords(options, but=FOR_DATA_SETS)
+        files = recordings_in([Path(each) for each in (path, *others)], known)
+        recordings = [timeline for _, timeline in read_recordings(files, self.spec, known)]
         if len(recordings) > 1:
             raise InputError(f"these files are {len(recordings)} recordings; give one at a time")
         return self.predict_recording(recordings[0])[0]

@@ -14,6 +14,7 @@ from csi_edge.errors import InputError
 from csi_edge.features.samples import as_complex
 from csi_edge.formats.capture import StreamInfo
 from csi_edge.formats.subcarriers import (
+    as_esp32,
     as_fft,
     fft_tones,
     is_fft,
@@ -51,6 +52,8 @@ def live_columns(samples: Sequence[tuple[StreamInfo, Rows]]) -> tuple[int, ...]:
     stream = samples[0][0]
     amplitudes = [np.abs(as_complex(rows)).astype(np.float64) for _, rows in samples]
     varying = _varying(amplitudes)
+    if not knows_tones(stream):
+        stream = as_esp32(stream, np.median(np.concatenate(amplitudes), axis=0)) or stream
     if not knows_tones(stream):
         live = varying & _plausible(amplitudes, varying)
         if not live.all() and (radio := _as_radio_stream(stream, live, amplitudes[0])):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from csi_edge.cycles.repertoire import MOST_TOLERANCE, Repertoire
-from csi_edge.datasets.loading import with_keywords
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec
@@ -79,7 +78,7 @@ def teach(
     earlier = None if start_from is None else load_taught(start_from)
     if out is not None:
         check_output(Path(out), earlier, overwrite)
-    data_options = with_keywords(remembered_options(earlier), options)
+    data_options = remembered_options(earlier).with_keywords(options)
     model = give_lesson(paths, data_options, earlier, names, tolerance, moved).model
     if out is not None:
         model.save(out)
@@ -94,7 +93,7 @@ def load_taught(model: TaughtModel | AnyPath) -> TaughtModel:
 
 
 def remembered_options(model: TaughtModel | None) -> DataOptions:
-    return model.data_options if model else DataOptions()
+    return model.data_options.remembered() if model else DataOptions()
 
 
 def check_output(path: Path, earlier: TaughtModel | None, overwrite: bool) -> None:

@@ -1,7 +1,6 @@
 """Reading the recordings that are taught from, into a compact form: band amplitudes by frame."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -10,16 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.cycles.frames import Flags, Floats, band_amplitudes, read_bands
+from csi_edge.datasets.dataset import Dataset
+from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.fitting import fit_spec, spec_of_recordings
-from csi_edge.datasets.layouts import list_files
-from csi_edge.datasets.loading import load_dataset
-from csi_edge.datasets.manifest_search import find_manifests
+from csi_edge.datasets.inventory import Inventory, is_data_set, join_by_listening, take_inventory
+from csi_edge.datasets.loading import load_inventory
 from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import File, Files
 from csi_edge.datasets.simulator.radio import TRANSMITTER
+from csi_edge.datasets.spans import length_in_packets
 from csi_edge.datasets.unlabelled import read_recordings
+from csi_edge.datasets.window import Labelled, show_lasting_activity
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.formats import sniff
 from csi_edge.streams.recording import Recording, Timeline
 from csi_edge.teaching.encoding import ticks_per_frame
 from csi_edge.teaching.material import Stretch
@@ -28,7 +30,6 @@ _LEAST_RUN_S = 1.5
 _LEAST_RATE_HZ = 5.0
 _PROBES, _PROBE_S = 40, 2.0  # stretches that show how fast the signal changes
 _UNUSED_WINDOW = "16"  # packets; a data set would choose its windows, and warn of them
-_UNIX_TIME_NS = 10**18  # 2001; an earlier time is that of a board's own clock
 
 
 class FootageRun(NamedTuple):
@@ -93,104 +94,90 @@ def read_footage(
     paths: Sequence[Path], options: DataOptions, known: tuple[InputSpec, int] | None = None
 ) -> Footage:
     """`known` is an earlier model's description and ticks per frame, which then stay."""
-    if _is_labelled(paths, options):
-        footage = _read_labelled(paths, options, known)
+    inventories = {path: _inventory(path, options) for path in paths}
+    if labelled := [each for each in inventories.values() if each and each.layout]:
+        if len(paths) > 1:
+            raise InputError(
+                "labelled recordings are one folder; to teach without labels, name files"
+            )
+        footage = _read_labelled(labelled[0], options, known)
     else:
-        files = [file for path in paths for file in _captures(path)]
-        footage = _read_unlabelled(files, options, known)
+        found = [each.recordings if each else [(File(path),)] for path, each in inventories.items()]
+        footage = _read_unlabelled(list(chain(*found)), options, known)
     if not footage.runs:
         raise InputError(f"{paths[0]}: is too short to hold a cycle")
     return footage
 
 
-def _is_labelled(paths: Sequence[Path], options: DataOptions) -> bool:
-    """A folder is, if it has a manifest or a folder for each class."""
-    if options.manifest or "{label}" in (options.pattern or ""):
-        return True
-    for folder in filter(Path.is_dir, paths):
-        files = list_files(folder)
-        if any(file.parent != folder for file in files) or find_manifests(folder, files):
-            return True
-    return False
-
-
-def _captures(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    files = list_files(path)
-    if not files:
+def _inventory(path: Path, options: DataOptions) -> Inventory | None:
+    """None for a recording that is simply given, whatever labels it may carry."""
+    has_labels = "{label}" in (options.pattern or "") or (
+        path.is_file() and is_data_set(path, options)
+    )
+    if not (path.is_dir() or has_labels):
+        return None
+    if not (inventory := take_inventory(path, options)).entries:
         raise InputError(f"{path}: holds no recordings")
-    return [file for file in files if sniff(file)] or files
+    return inventory
 
 
 def _read_labelled(
-    paths: Sequence[Path], options: DataOptions, known: tuple[InputSpec, int] | None
+    inventory: Inventory, options: DataOptions, known: tuple[InputSpec, int] | None
 ) -> Footage:
-    if len(paths) > 1:
-        raise InputError("labelled recordings are one folder; to teach without labels, name files")
-    dataset = load_dataset(paths[0], replace(options, window=_UNUSED_WINDOW), known and known[0])
+    dataset = load_inventory(inventory, replace(options, window=_UNUSED_WINDOW), known and known[0])
     footage = Footage(*known) if known else _fitted(fit_spec(dataset), dataset.recordings[0])
+    if inventory.layout == "folders" and footage.spec.rate_hz:
+        _refuse_shifts(dataset, footage.spec.rate_hz)
     for recording, labels in zip(dataset.recordings, dataset.labelled, strict=True):
         files = tuple(dict.fromkeys(stream.file for stream in recording.streams))
         footage.add(files, recording, labels)
     return footage
 
 
+def _refuse_shifts(dataset: Dataset, rate_hz: float) -> None:
+    """Folders with names that we do not know for days or places still show it by their takes."""
+    takes = [
+        Labelled(Entry((), label), recording, span)
+        for recording, labels in zip(dataset.recordings, dataset.labelled, strict=True)
+        for label, span in labels
+    ]
+    lengths = [length_in_packets(take.recording, take.span, rate_hz) for take in takes]
+    if show_lasting_activity(takes, lengths, rate_hz):
+        raise InputError(
+            f"{dataset.path}: its folders, such as {dataset.labels[0]}, would name the motions, "
+            "but their takes do not show one motion each; to teach without labels, name the files "
+            "or those folders, and if each take is one cycle, give --pattern '{label}/*'"
+        )
+
+
 def _read_unlabelled(
-    files: list[Path], options: DataOptions, known: tuple[InputSpec, int] | None
+    recordings: list[Files], options: DataOptions, known: tuple[InputSpec, int] | None
 ) -> Footage:
     if known:
-        return _filled(Footage(*known), read_recordings(files, known[0], options))
-    # The largest file is the likeliest to show all receivers, and movement.
-    largest = max(files, key=lambda file: file.stat().st_size if file.is_file() else 0)
+        return _filled(Footage(*known), read_recordings(recordings, known[0], options))
+    recordings = join_by_listening(recordings, options)
+    # The largest is the likeliest to show all receivers, and movement.
+    largest = max(
+        recordings, key=lambda fs: sum(f.path.stat().st_size for f in fs if f.path.is_file())
+    )
     own = next(read_recordings([largest], None, options))
     recording = own[1].recording
-    with blaming(largest):
+    with blaming(largest[0].path):
         receivers = tuple(stream.receiver for stream in recording.streams)
-        footage = _fitted(spec_of_recordings([recording], receivers, own[1].rate_hz), recording)
-    at = files.index(largest)
+        spec = spec_of_recordings([recording], receivers, own[1].rate_hz)
+        footage = _fitted(replace(spec, file_per_receiver=len(largest) > 1), recording)
+    at = recordings.index(largest)
     before, after = (
-        read_recordings(e, footage.spec, options) for e in (files[:at], files[at + 1 :])
+        read_recordings(each, footage.spec, options)
+        for each in (recordings[:at], recordings[at + 1 :])
     )
-    twins: list[Recording] = []
-    _filled(footage, _noting_twins(chain(before, [own], after), recording, twins))
-    if len(twins) < 2:
-        return footage
-    names = [stream.receiver for each in twins for stream in each.streams]
-    if len(set(names)) < len(names):  # every Pi calls itself 10.10.10.10
-        names = _differing_parts([each.name for each in twins])
-    spec = replace(footage.spec, receivers=tuple(names), file_per_receiver=True, rssi_dbm=())
-    return _filled(Footage(spec, footage.ticks_per_frame), read_recordings(files, spec, options))
+    return _filled(footage, chain(before, [own], after))
 
 
 def _filled(footage: Footage, found: Iterable[tuple[tuple[str, ...], Timeline]]) -> Footage:
     for files, timeline in found:
         footage.add(files, timeline.recording)
     return footage
-
-
-def _noting_twins(
-    found: Iterable[tuple[tuple[str, ...], Timeline]], own: Recording, twins: list[Recording]
-) -> Iterator[tuple[tuple[str, ...], Timeline]]:
-    """Files that were recorded at the same time as `own` are those of other receivers."""
-    start, stop = own.runs[0][0], own.runs[-1][1]
-    real_times = start > _UNIX_TIME_NS and own.streams[0].source.transmitter != TRANSMITTER
-    for files, timeline in found:
-        other = timeline.recording
-        shared = min(stop, other.runs[-1][1]) - max(start, other.start)
-        is_copy = np.array_equal(own.streams[0].sample(), other.streams[0].sample())
-        named_apart = other.streams[0].receiver != own.streams[0].receiver
-        together = shared > 0.8 * (stop - start) and (real_times or named_apart) and not is_copy
-        if other is own or (together and len(own.streams) == 1):
-            twins.append(other)
-        yield files, timeline
-
-
-def _differing_parts(names: list[str]) -> list[str]:
-    """Of pi1.pcap and pi2.pcap: pi1 and pi2."""
-    words = [re.split(r"[\W_]+", name) for name in names]
-    shared = set(words[0]).intersection(*words)
-    return ["_".join(word for word in each if word not in shared) or "_" for each in words]
 
 
 def _fitted(spec: InputSpec, recording: Recording) -> Footage:

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from csi_edge.atomic import holding
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.leakage import split_groups
-from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.loading import as_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.features.spec import InputSpec
@@ -64,22 +65,27 @@ def train(
     threads: int | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    **data_options: Any,
 ) -> run.Run:
     """Train one model, score it, and write the run folder `out`, as csi-train does.
 
     `model` is a name, or your own nn.Module class, built as Class(shape, classes). `settings` are
-    those of --set, `test_on` is "FIELD=VALUE", and `options` load `data` if it is a path.
+    those of --set, `test_on` is "FIELD=VALUE", and the other keywords, or `options`, load
+    `data` if it is a path.
     """
     folder = Path(out)
     changes = named_changes(
         settings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
     )
     origin = None if adapt_from is None else run.load_run(adapt_from, model)
+    if origin and not (options or isinstance(data, Dataset)):
+        options = remembered_options(origin)
+    options = (options or DataOptions()).with_keywords(data_options)
     if origin is None:
         configuration = configure(
             default_model(recipe) if model is None else model, recipe, changes, seed
         )
-    elif recipe != "default" or (options and (options.window or options.rate_hz)):
+    elif recipe != "default" or options.window or options.rate_hz:
         raise InputError("--from keeps the run's recipe, window and rate; leave those options out")
     else:
         configuration = replace(configure_adaptation(origin, changes, seed), own=origin.own)
@@ -92,7 +98,7 @@ def train(
     with holding(folder), using_threads(threads):
         if not overwrite:
             run.check_free(folder)
-        dataset = data if isinstance(data, Dataset) else _load(data, options, origin)
+        dataset = as_dataset(data, options, origin.description.spec if origin else None)
         with blaming(dataset.path):
             split = _split(dataset, configuration, test_on, test_share, origin)
         with Progress(shown=progress) as bar:
@@ -105,17 +111,8 @@ def train(
 
 
 def remembered_options(origin: run.Run) -> DataOptions:
-    """How the run's data was named and read. The rest selected it, or is in the run's input."""
     with blaming(origin.folder):
-        known = from_json(DataOptions, origin.description.data, "data")
-    chosen = {"manifest": None, "where": (), "receivers": (), "window": None, "rate_hz": None}
-    return replace(known, **chosen, transmitter=None, frame_type=None)  # type: ignore[arg-type]
-
-
-def _load(path: str | Path, options: DataOptions | None, origin: run.Run | None) -> Dataset:
-    if origin is None:
-        return load_dataset(path, options)
-    return load_dataset(path, options or remembered_options(origin), origin.description.spec)
+        return from_json(DataOptions, origin.description.data, "data").remembered()
 
 
 def _split(

@@ -1,13 +1,19 @@
 """The options that every command which reads recordings shares."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from csi_edge.cli.options.read import add_read_options, read_options
+from csi_edge.cli.options.read import add_read_options
 
 if TYPE_CHECKING:
     from csi_edge.datasets.options import DataOptions
+
+_OPTIONS = (
+    *("pattern", "manifest", "where", "window", "rate", "receivers", "transmitter", "frame_type"),
+    *("chip", "packet_rate", "axes", "variable", "values", "columns", "antennas"),
+)
 
 
 def add_data_options(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
@@ -71,30 +77,12 @@ def byte(text: str) -> int:
 def data_options(
     args: argparse.Namespace, remembered: "DataOptions | None" = None
 ) -> "DataOptions":
-    """What the user typed, over the way that a model's training data was named and read.
-
-    The rest of `remembered` selected that data, or has become part of the model's InputSpec.
-    """
+    """What the user typed, over the way that a model's training data was named and read."""
     from csi_edge.datasets.options import DataOptions
 
-    reading, known = read_options(args), remembered or DataOptions()
-    manifest = getattr(args, "manifest", None)
-    if manifest and Path(manifest).exists():
-        manifest = str(Path(manifest).absolute())
-    return DataOptions(
-        pattern=getattr(args, "pattern", None) or (None if manifest else known.pattern),
-        manifest=manifest,
-        where=tuple(getattr(args, "where", None) or ()),
-        receivers=args.receivers or (),
-        transmitter=args.transmitter,
-        frame_type=args.frame_type,
-        rate_hz=getattr(args, "rate", None),
-        window=getattr(args, "window", None),
-        chip=reading.chip or known.chip,
-        packet_rate_hz=reading.rate_hz or known.packet_rate_hz,
-        axes=reading.axes or known.axes,
-        variable=reading.variable or known.variable,
-        values=reading.values or known.values,
-        columns=reading.columns or known.columns,
-        antennas=reading.antennas or known.antennas,
-    )
+    known = remembered.remembered() if remembered else DataOptions()
+    typed = {name: getattr(args, name, None) for name in _OPTIONS}
+    if manifest := typed["manifest"]:
+        known = replace(known, pattern=None)
+        typed["manifest"] = Path(manifest).absolute() if Path(manifest).exists() else manifest
+    return known.with_keywords(typed)

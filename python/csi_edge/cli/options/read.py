@@ -24,13 +24,15 @@ def add_read_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--values",
         metavar="KIND",
-        help="what the numbers are: amplitude, db, or pairs: real-imag, imag-real, amplitude-phase",
+        help="what the numbers are: amplitude, db, or pairs: real-imag, imag-real, "
+        "amplitude-phase, amplitude-degrees",
     )
     group.add_argument(
         "--columns",
         metavar="ROLE=COLUMN",
         help="what a table's columns hold, by name or by number from 1, such as time=1,csi=2-91; "
-        "the other roles are phase, rssi, transmitter, receiver, subcarrier, label and skip",
+        "the other roles are phase, phase_deg, rssi, transmitter, receiver, subcarrier, label "
+        "and skip",
     )
     group.add_argument(
         "--antennas", type=int, metavar="N", help="how many antennas follow each other in a packet"

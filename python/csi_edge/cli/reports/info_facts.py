@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from csi_edge.datasets.manifest import is_manifest
+from csi_edge.datasets.inventory import Inventory, is_data_set, take_inventory
+from csi_edge.datasets.listing import list_files
+from csi_edge.datasets.manifest import spelt_example
 from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import File
 from csi_edge.errors import CsiWarning, InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.formats import read_chunks, sniff
 from csi_edge.formats.capture import StreamInfo
-from csi_edge.formats.signatures import ARRAY_FORMATS
 from csi_edge.formats.summary import CaptureSummary, StreamSummary
 from csi_edge.runtime.container import TAUGHT, is_model, read_model
 from csi_edge.streams.mask import live_columns
@@ -54,25 +56,13 @@ def examine(name: str, options: DataOptions, drawn: bool = False) -> Iterator[In
         yield _capture(name, options, drawn)
     elif is_model(path):
         yield _model(path)
-    elif options.manifest or _is_dataset(path, options):
-        yield _dataset(path, options)
+    elif is_data_set(path, options):
+        yield _dataset(take_inventory(path, options), options)
     else:
         yield _capture(name, options, drawn)
 
 
-def _is_dataset(file: Path, options: DataOptions) -> bool:
-    """A manifest, or a stack of examples with their labels."""
-    if (format := sniff(file)) not in ARRAY_FORMATS:
-        return not format and is_manifest(file)
-    from csi_edge.datasets.layouts import find_entries
-
-    with suppress(InputError), warnings.catch_warnings(action="ignore", category=CsiWarning):
-        return find_entries(file, options).entries[0].files[0].example is not None
-    return False
-
-
 def _examine_folder(folder: Path, options: DataOptions, drawn: bool) -> Iterator[InfoReport]:
-    from csi_edge.datasets.layouts import find_entries, list_files
     from csi_edge.training.run import is_run, load_run
 
     if is_run(folder):
@@ -80,18 +70,15 @@ def _examine_folder(folder: Path, options: DataOptions, drawn: bool) -> Iterator
         facts = {"path": str(folder), "kind": "run", **run.summary()}
         yield InfoReport(facts | _input_facts(run.description.spec))
         return
-    files = list_files(folder)
-    if not (options.pattern or options.manifest) and all(file.parent == folder for file in files):
-        try:
-            with warnings.catch_warnings(action="ignore", category=CsiWarning):
-                find_entries(folder, options)
-        except InputError:  # nothing labels these files, so each speaks for itself
-            known = [file for file in files if is_model(file) or sniff(file)]
-            if known and not any(map(is_manifest, files)):
-                for file in known:
-                    yield from examine(str(file), options, drawn)
-                return
-    yield _dataset(folder, options)
+    inventory = take_inventory(folder, options)
+    files = [] if inventory.layout else list_files(folder)
+    # Where nothing labels a plain folder's files, each speaks for itself.
+    is_plain = all(file.parent == folder for file in files)
+    known = [file for file in files if is_plain and (is_model(file) or sniff(file))]
+    for file in known:
+        yield from examine(str(file), options, drawn)
+    if not known:
+        yield _dataset(inventory, options)
 
 
 def _capture(name: str, options: DataOptions, drawn: bool) -> InfoReport:
@@ -122,9 +109,17 @@ def _capture(name: str, options: DataOptions, drawn: bool) -> InfoReport:
         "packets_in_unlisted_streams": summary.unlisted_packets,
         "skipped": dict(summary.skipped.most_common()),
         "repaired": dict(summary.repaired),
-        "problems": summary.problems,
+        "problems": summary.problems + _without_signal(streams),
+        "why": summary.why,
     }
     return InfoReport(facts, panels)
+
+
+def _without_signal(streams: Sequence[Facts]) -> list[str]:
+    """A radio or an antenna may send packets and measure nothing."""
+    if not (count := sum(not s["live_subcarriers"] and s["packets"] > 2 for s in streams)):
+        return []
+    return [f"{count} of {len(streams)} streams are frozen or dead: their amplitudes never change"]
 
 
 def _live(samples: Sequence[tuple[StreamInfo, Rows]]) -> Sequence[int]:
@@ -180,18 +175,19 @@ def _timing_facts(time_ns: Times | None) -> Facts | None:
     }
 
 
-def _dataset(path: Path, options: DataOptions) -> InfoReport:
-    from csi_edge.datasets.loading import load_dataset
+def _dataset(inventory: Inventory, options: DataOptions) -> InfoReport:
+    from csi_edge.datasets.loading import load_inventory
 
-    dataset = load_dataset(path, options)
+    dataset = load_inventory(inventory, options)
     leading = [recording.streams[0] for recording in dataset.recordings]
     live = _live(
         [(stored.info, stored.sample()) for stored in leading[:: len(leading) // _MASK_SAMPLES + 1]]
     )
     facts = {
-        "path": str(path),
+        "path": str(inventory.path),
         "kind": "data set",
         "labelled_by": dataset.layout,
+        "why": inventory.why | _why_read_so(inventory.entries[0].files[0], dataset.options),
         "simulated": dataset.simulated,
         "recordings": len(leading),
         "windows": len(dataset.examples),
@@ -208,6 +204,7 @@ def _dataset(path: Path, options: DataOptions) -> InfoReport:
         "fields": {name: _tally(dataset.field(name)) for name in dataset.field_names},
         "skipped": dataset.skipped,
         "left_out": list(dataset.left_out),
+        "inventory": list(_rows(inventory)),
     }
     firsts = {example.label: example for example in reversed(dataset.examples)}
     panels = [
@@ -216,6 +213,28 @@ def _dataset(path: Path, options: DataOptions) -> InfoReport:
         for example in [firsts[label]]
     ]
     return InfoReport(facts, panels)
+
+
+def _rows(inventory: Inventory) -> Iterator[Facts]:
+    numbers = {files: number for number, files in enumerate(inventory.recordings, 1)}
+    for entry in inventory.entries:
+        for file in entry.files:
+            yield {
+                "file": f"{file.path}{spelt_example(file.example)}",
+                "receiver": file.receiver,
+                "recording": numbers[entry.files],
+                "label": entry.label,
+                "segment": entry.segment.place if entry.segment else None,
+                "fields": entry.fields,
+                "why": inventory.why_of(entry),
+            }
+
+
+def _why_read_so(file: File, options: DataOptions) -> dict[str, str]:
+    """Of a set's first file, if it is a table. The others are read alike."""
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=CsiWarning):
+        return next(file.chunks(options.reading)).why
+    return {}
 
 
 def _span_panel(title: str, stream: StoredStream, span: tuple[int, int]) -> Panel:

@@ -23,6 +23,7 @@ _FRAME_NAMES = {
     0xD4: "ack",
 }
 _SHARED = ("chip", "header", "channel", "layout", "receiver")  # above the table, where all agree
+_ONE_A_LINE = ("skipped", "repaired", "problems", "left_out", "cautions", "motions", "why")
 _TITLES = {"live_subcarriers": "usable subcarriers", "rate_hz": "packet rate, Hz"}
 
 
@@ -31,6 +32,8 @@ def print_facts(facts: Facts, separate: bool) -> None:
         print()
     print(f"{printable(facts['path'])}: {facts['kind']}")
     rest = {name: value for name, value in facts.items() if name not in ("path", "kind")}
+    rest.pop("inventory", None)  # --json and --write-manifest list it
+    rest["why"] = [f"{topic}: {reason}" for topic, reason in rest.pop("why", {}).items()]
     for name in {"skipped", "repaired"} & rest.keys():
         rest[name] = [f"{count} {reason}" for reason, count in rest[name].items()]
     if facts["kind"] == "capture":
@@ -94,8 +97,7 @@ def _print_pairs(facts: Facts) -> None:
     told = {_TITLES.get(n, n): v for n, v in facts.items() if v not in (None, "", [], {})}
     width = max(map(len, told))
     for name, value in told.items():
-        one_a_line = name in ("skipped", "repaired", "problems", "left_out", "cautions", "motions")
-        first, *more = value if one_a_line else [value]
+        first, *more = value if name in _ONE_A_LINE else [value]
         print(f"  {printable(name.replace('_', ' ')):{width}}  {_text(first)}")
         for line in more:
             print(f"  {'':{width}}  {_text(line)}")

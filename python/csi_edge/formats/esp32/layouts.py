@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ABOVE, _BELOW = 1, 2  # the secondary channel
-_FIRST_WORD = 2  # columns that the hardware often fills with something else
+FIRST_WORD = 2  # columns that the hardware often fills with something else
 
 
 class RowTrait(IntEnum):
@@ -108,7 +108,7 @@ def usable_columns(layout: str | None, width: int) -> NDArray[np.bool_]:
     if fields := _fields(layout):
         keep[:] = [abs(tone - f.centre) in f.occupied for f in fields for tone in f.tones]
     if not (layout or "").startswith("c5"):
-        keep[:_FIRST_WORD] = False
+        keep[:FIRST_WORD] = False
     return keep
 
 
@@ -119,3 +119,11 @@ def field_numbers(layout: str | None, width: int) -> list[int]:
 
 def _fields(layout: str | None) -> list[_TrainingField]:
     return [_FIELDS[name] for name in layout.split("+")] if layout else []
+
+
+def layouts_of_width(width: int) -> list[str]:
+    """Those of the first chips, which all have the first word."""
+    found = (
+        find_layout(width, wide, side) for wide in (False, True) for side in (0, _ABOVE, _BELOW)
+    )
+    return list(dict.fromkeys(filter(None, found)))

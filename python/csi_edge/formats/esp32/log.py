@@ -1,11 +1,10 @@
-"""The CSV logs of ESP32-CSI-Tool and esp-csi, with the noise of the serial line between rows."""
+"""The CSV rows of ESP32-CSI-Tool and esp-csi, with the noise of the serial line between rows."""
 
 import binascii
 import codecs
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -17,8 +16,7 @@ from csi_edge._packets import Esp32Rows, parse_integers, row_traits
 from csi_edge.formats.capture import Capture, Stream
 from csi_edge.formats.esp32.layouts import RowTrait, centred_layout, find_layout, tones
 from csi_edge.formats.limits import MAX_SUBCARRIERS
-from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.source import HEAD_BYTES, Source
+from csi_edge.formats.source import HEAD_BYTES
 from csi_edge.formats.subcarriers import encode_chanspec
 from csi_edge.formats.tables import SEPARATORS, column_name
 from csi_edge.formats.values import rssi_column
@@ -47,24 +45,37 @@ _KNOWN_COUNTS = {104, 106, 114, 128, 228, 234, 256, 376, 380, 384, 468, 490, 512
 _MARK = re.compile(r'CSI_DATA"? ?([,;\t|])', re.IGNORECASE)
 _PREFIX = re.compile(r"^[^,;\t|]*(?=CSI_DATA)")  # a terminal's time stamp or colour code
 _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
+_BARE_LIST = re.compile(r'((?<=")-?\d+(?:[ ,]+-?\d+){11,} ?(?=")|-?\b\d+(?: +-?\d+){11,})')
 _TOOL = "ESP32-CSI-Tool"
 _PHASES = "rows of phases in whole radians (build the firmware with CSI_RAW)"
 _LONGEST_HEADER = 2000
+_ROWS_SAMPLED, _MOST_FORMS, _FEWEST_VALUES = 24, 256, 12
 _LONGEST_ROW = 1 << 16
 _CLOCK_PERIOD_US = 1 << 32
 _ABSENT = -1  # the index of an empty cell that every row is given
 
+_Form = tuple[str, int, str]  # the firmware, the count of a row's values, and its `len`
+
 
 class _Values(Enum):
     PAIRS = auto()  # imaginary part, real part
-    UNSIGNED_PAIRS = auto()  # the same bytes, as early ESP32-CSI-Tool prints them
+    BYTES = auto()  # such pairs, which early ESP32-CSI-Tool prints without their sign
+    REAL_FIRST = auto()
     TWELVE_BIT_PAIRS = auto()  # two bytes for each part, the low one first
     AMPLITUDES = auto()
     PHASES = auto()
 
 
+ENCODINGS = {
+    "imag-real": _Values.PAIRS,
+    "real-imag": _Values.REAL_FIRST,
+    "amplitude": _Values.AMPLITUDES,
+}
+
+
 class _RowColumns(NamedTuple):
     header: str
+    names: tuple[str, ...]
     centred: bool  # the form of the C5 and C6
     data: int
     rssi: int
@@ -81,23 +92,16 @@ class _RowKind(NamedTuple):
     chanspec: int | None
 
 
-def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
-    decoder, size = RowDecoder(source=source.name), 0
-    for text in source.paragraphs(int(min(chunk_bytes, HEAD_BYTES))):
-        decoder.feed_lines(text)
-        if (size := size + len(text)) >= chunk_bytes:
-            size = 0
-            yield decoder.take()
-    problems = ["is cut short; the rows before that are kept"] if source.cut else []
-    if decoder.refusal:
-        problems.append(decoder.refusal)
-    yield replace(decoder.take(), problems=tuple(problems))
+class Row(NamedTuple):
+    names: tuple[str, ...]  # empty for a cell that no header names
+    cells: Sequence[str]
 
 
 class RowDecoder:
     """Give it one board's output with `feed`, in pieces of any size, and collect with `take`."""
 
-    def __init__(self, receiver: str = "", source: str = "live") -> None:
+    def __init__(self, receiver: str = "", source: str = "live", values: str | None = None) -> None:
+        """`values` is one of ENCODINGS, where the user states it."""
         self._receiver, self._source = receiver, source
         self._text = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
@@ -107,6 +111,32 @@ class RowDecoder:
         self._rows = Esp32Rows()
         self._numbers: dict[_RowKind, int] = {}  # of the streams in `_rows`
         self._skipped: Counter[str] = Counter()
+        self._stated = ENCODINGS.get(values or "")
+        # What the rows of each firmware and length look like. See `_encoding`.
+        self._votes: dict[_Form, Counter[_Values]] = defaultdict(Counter)
+        self._settled: set[_Form] = set()
+        self._sampled: list[Row] | None = None
+        self._noted = _ABSENT
+        self._noted_times: Callable[[Sequence[str]], NDArray[np.int64]] | None = None
+
+    def settle(self, start: str) -> list[Row]:
+        """Decide from the start of a file how all its rows are encoded. Returns some of them."""
+        lines = start.replace("\r", "\n").split("\n")
+        lines = lines[: -1 if len(start) > HEAD_BYTES // 4 else None]
+        step = len(lines) // _ROWS_SAMPLED + 1
+        probe = RowDecoder()
+        probe._stated, probe._sampled = self._stated, []
+        for number, line in enumerate(lines):
+            if not number % step or "rssi" in line or "RSSI" in line:
+                probe._add(line)
+        self._votes, self._settled = probe._votes, set(probe._votes)
+        return probe._sampled
+
+    def take_times_from(
+        self, cell: int, parse: Callable[[Sequence[str]], NDArray[np.int64]]
+    ) -> None:
+        """In place of the board's clock."""
+        self._noted, self._noted_times = cell, parse
 
     @property
     def reboots(self) -> int:
@@ -131,8 +161,14 @@ class RowDecoder:
 
     def take(self) -> Capture:
         """Everything since the last call. Torn rows are `skipped["damaged rows"]`."""
-        kinds = list(self._numbers)
-        streams = [_stream(self._receiver, kinds[each[0]], *each[1:]) for each in self._rows.take()]
+        kinds, streams = list(self._numbers), []
+        for number, pairs, times_us, rssi, notes in self._rows.take():
+            time_ns = (
+                times_us * 1000 if times_us is not None and len(times_us) == len(pairs) else None
+            )
+            if self._noted_times:
+                time_ns = self._noted_times(notes.decode(errors="replace").split("\n")[:-1])
+            streams.append(_stream(self._receiver, kinds[number], pairs, time_ns, rssi))
         skipped = dict(self._skipped)
         self._numbers.clear()
         self._skipped.clear()
@@ -164,11 +200,13 @@ class RowDecoder:
 
     def _add_row(self, line: str, mark: re.Match[str] | None) -> None:
         separator = mark[1] if mark else self._separator
+        if "[" not in line:
+            line = _BARE_LIST.sub(r"[\1]", line, 1)
         before, bracket, rest = line.partition("[")
         listed, closed, after = rest.partition("]")
         list_at = (before if bracket else line.rstrip(f"{separator} \n")).count(separator)
-        cells = f"{before}{after}{separator}".replace('"', "").split(separator)
-        columns = self._header
+        cells = every = f"{before}{after}{separator}".replace('"', "").split(separator)
+        columns, type_at = self._header, 0
         if columns is None or columns.data != list_at:
             if mark is None:
                 raise ValueError("no row")
@@ -186,31 +224,55 @@ class RowDecoder:
         if not -256 < rssi < 256:
             raise ValueError(f"the RSSI is {rssi:g}")
         described = tuple(cells[index] for index in columns.describing)
-        kind = _kind(columns, len(samples) // 2, row_traits(samples), described)
+        count, traits = len(samples) // 2, row_traits(samples)
+        values = self._encoding((columns.header, count, described[1]), traits)
+        kind = _kind(columns, count, traits, described, values)
         if kind.values is _Values.PHASES:
             self._skipped[_PHASES] += 1
             return
         timed = columns.time != _ABSENT
         time_us = int(float(cells[columns.time])) % _CLOCK_PERIOD_US if timed else None
         number = self._numbers.setdefault(kind, len(self._numbers))
-        self._rows.add(number, samples, rssi, time_us)
+        note = None if self._noted == _ABSENT else "".join(every[self._noted :][:1]).strip()
+        self._rows.add(number, samples, rssi, time_us, note)
         self.refusal = None
-        if mark and not mark.start():
-            self._rows.learn(line, number, separator, *columns[2:])
+        if self._sampled is not None:
+            names = (*[""] * type_at, *columns.names, *[""] * len(every))
+            self._sampled.append(Row(names[: len(every) - 1], every))
+        elif mark and not mark.start():
+            self._rows.learn(line, number, separator, *columns[3:], self._noted)
+
+    def _encoding(self, form: _Form, traits: int) -> _Values:
+        """That is the firmware's choice, and one row may not show it: a channel's pairs can all
+        be positive. So the rows vote, and a tenth of them are enough for pairs."""
+        header, count, length = form
+        if self._stated:
+            is_bytes = self._stated is _Values.PAIRS and header == _TOOL
+            return _Values.BYTES if is_bytes else self._stated
+        looks = _looks(header, count, int(float(length)) if length else None, traits)
+        if form not in self._votes and len(self._votes) >= _MOST_FORMS:  # as on a noisy line
+            return looks
+        votes = self._votes[form]
+        votes[looks] += form not in self._settled
+        return (
+            _Values.BYTES
+            if 10 * votes[_Values.BYTES] >= votes.total()
+            else votes.most_common(1)[0][0]
+        )
 
 
 def _stream(
     receiver: str,
     kind: _RowKind,
     pairs: NDArray[np.complex64],
-    times_us: NDArray[np.int64] | None,
+    time_ns: NDArray[np.int64] | None,
     rssi: NDArray[np.float32],
 ) -> Stream:
     csi = _decoded(pairs, kind.values)
     return Stream(
         csi=csi,
         tones=tones(kind.layout, csi.shape[1]),
-        time_ns=None if times_us is None or len(times_us) < len(csi) else times_us * 1000,
+        time_ns=time_ns,
         rssi=rssi_column(rssi),
         receiver=receiver,
         transmitter=kind.transmitter,
@@ -225,6 +287,10 @@ def _stream(
 def _decoded(pairs: NDArray[np.complex64], values: _Values) -> NDArray[np.complex64]:
     """`pairs` has every second printed value as a real part, and the one before as imaginary."""
     if values is _Values.PAIRS:
+        return pairs
+    if values is _Values.REAL_FIRST:
+        return np.asarray(1j * pairs.conj(), np.complex64)
+    if values is _Values.BYTES and pairs.view(np.float32).max() < 128:
         return pairs
     printed = np.stack([pairs.imag, pairs.real], axis=-1).reshape(len(pairs), -1).astype(np.int16)
     if values is _Values.AMPLITUDES:
@@ -242,6 +308,7 @@ def _find_columns(names: list[str]) -> _RowColumns | None:
     describing = ("mac", "len", "channel", "bandwidth", "secondary_channel")
     return _RowColumns(
         _TOOL if "role" in index else "esp-csi",
+        tuple(names),
         "fft_gain" in index and "secondary_channel" not in index,
         index["data"],
         index["rssi"],
@@ -256,16 +323,19 @@ def _columns_by_list_place() -> dict[int, _RowColumns | None]:
 
 
 @lru_cache(maxsize=1024)
-def _kind(columns: _RowColumns, count: int, traits: int, cells: tuple[str, ...]) -> _RowKind:
+def _kind(
+    columns: _RowColumns, count: int, traits: int, cells: tuple[str, ...], values: _Values
+) -> _RowKind:
     mac = cells[0].strip().lower()
     length, channel, bandwidth, secondary = (
         int(float(cell)) if cell else None for cell in cells[1:]
     )
     if not _MAC.fullmatch(mac) or not 0 <= (channel or 0) < 200:
         raise ValueError("an impossible address or channel")
-    values = _values(columns.header, count, length, traits)
     printed = 2 * count if values in (_Values.AMPLITUDES, _Values.PHASES) else count
-    if count % 2 or printed > 2 * MAX_SUBCARRIERS or printed not in (*_KNOWN_COUNTS, length):
+    if count % 2 or count < _FEWEST_VALUES:
+        raise ValueError(f"a list of {count} values is too short, or is odd and so no I/Q pairs")
+    if printed > 2 * MAX_SUBCARRIERS or printed not in (*_KNOWN_COUNTS, length):
         raise ValueError(f"the list has {count} values, but `len` is {length}")
     width = count // 4 if values is _Values.TWELVE_BIT_PAIRS else printed // 2
     layout = None if secondary is None else find_layout(width, bandwidth == 1, secondary)
@@ -278,7 +348,8 @@ def _kind(columns: _RowColumns, count: int, traits: int, cells: tuple[str, ...])
     return _RowKind(columns.header, mac, values, width, layout, chanspec)
 
 
-def _values(header: str, count: int, length: int | None, traits: int) -> _Values:
+def _looks(header: str, count: int, length: int | None, traits: int) -> _Values:
+    """What one row's values look like."""
     if header != _TOOL:
         return _Values.TWELVE_BIT_PAIRS if traits & RowTrait.TWELVE_BIT_WORDS else _Values.PAIRS
     signed = traits & RowTrait.NEGATIVE
@@ -289,8 +360,7 @@ def _values(header: str, count: int, length: int | None, traits: int) -> _Values
             return _Values.PHASES
         if traits & RowTrait.PAST_RADIANS and not (signed or traits & RowTrait.PAST_AMPLITUDES):
             return _Values.AMPLITUDES
-    unsigned = traits & RowTrait.PAST_AMPLITUDES and not signed
-    return _Values.UNSIGNED_PAIRS if unsigned else _Values.PAIRS
+    return _Values.BYTES
 
 
 def _from_base64(text: str) -> bytes:

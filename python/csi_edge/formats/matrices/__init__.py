@@ -1,9 +1,9 @@
 """CSI that other programs have saved as tables and arrays.
 
 text, records, array_files   a file -> Variables: named arrays
-variables, columns           which of them is the CSI, and what the others are
-programs                     what the files of known programs imply
-axes, numbers, clocks        what an array's axes, values and times mean, where nothing says
-packets                      Variables -> streams
+describe                     Variables -> Description, by the list in `rules`
+read                         Variables, Description -> streams; it never guesses
 annotations                  Variables -> the labels that the file carries
+
+The rules' evidence is weighed in programs, columns, samples, axes, numbers and clocks.
 """

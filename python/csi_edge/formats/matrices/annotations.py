@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.errors import InputError
+from csi_edge.formats.advice import DoubtError, Reading, with_advice
 from csi_edge.formats.capture import Capture
 from csi_edge.formats.limits import MAX_TABLE_BYTES
 from csi_edge.formats.matrices import text
 from csi_edge.formats.matrices.axes import USUAL_WIDTHS
-from csi_edge.formats.matrices.packets import Matrix, open_variables, stack_size
+from csi_edge.formats.matrices.describe import find_samples, stack_size
+from csi_edge.formats.matrices.read import Matrix, open_variables
 from csi_edge.formats.matrices.variables import (
     LABEL_WORDS,
     Array,
@@ -29,7 +31,7 @@ from csi_edge.formats.matrices.variables import (
 )
 from csi_edge.formats.options import ReadOptions, StackPlace
 from csi_edge.formats.signatures import ARRAY_FORMATS, recognise
-from csi_edge.formats.source import head_text, open_source
+from csi_edge.formats.source import Source, head_text, open_source
 from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, decoded_text, read_table
 from csi_edge.formats.values import CaptureBuilder
 
@@ -63,69 +65,84 @@ def read_annotations(
 ) -> list[Annotation]:
     """Runs of rows also end where a column named in `dividing` changes."""
     labels = read_label_file(label_file) if label_file else None
-    with open_source(path) as source:
-        if (format := recognise(head := source.peek())) not in LABELLED_FORMATS:
-            return []
-        is_promised = labels is not None or "label=" in (options.columns or "")
-        if format in ("csv", "esp32") and not (
-            is_promised or text.may_hold_labels(head_text(head))
-        ):
-            return []
-        if format == "esp32":  # only its rows and times matter here
-            options = replace(options, values="imag-real")
+    is_promised = labels is not None or "label=" in (options.columns or "")
+
+    def read(source: Source, options: ReadOptions) -> list[Annotation]:
         try:
             variables = open_variables(source, options)
         except InputError:
-            if not is_promised:
-                return []  # decoding it will name the damage
-            raise
-        if labels is None and (pickled := next(filter(is_label_name, variables.pickled), None)):
-            raise InputError(f"its labels {pickled} are pickled objects; save them as .astype(str)")
-        own = [name for name in variables.shapes if _holds_labels(variables, name)]
-        if labels is None and is_promised and "label" not in own:
-            raise InputError(f"has no column of labels for --columns {options.columns}")
-        if labels is None and not own and "e" not in (options.axes or ""):
+            if is_promised:
+                raise
+            return []  # decoding it will name the damage
+        return _annotations(variables, options, labels, dividing)
+
+    with open_source(path) as source:
+        format = recognise(head := source.peek())
+        is_text = format in ("csv", "esp32")
+        if format not in LABELLED_FORMATS or (
+            is_text and not (is_promised or text.may_hold_labels(head_text(head)))
+        ):
             return []
-        return _annotations(variables, options, own, labels, dividing)
+        if format == "esp32":  # only its rows and times matter here
+            options = replace(options, values="imag-real", axes=None, variable=None)
+        return with_advice(source, options, read)
 
 
 def _annotations(
-    variables: Variables,
-    options: ReadOptions,
-    own: list[str],
-    labels: Array | None,
-    dividing: Collection[str],
+    variables: Variables, options: ReadOptions, labels: Array | None, dividing: Collection[str]
 ) -> list[Annotation]:
+    own = [name for name in variables.shapes if _holds_labels(variables, name)]
+    if labels is None:
+        if pickled := next(filter(is_label_name, variables.pickled), None):
+            raise InputError(f"its labels {pickled} are pickled objects; save them as .astype(str)")
+        if "label=" in (options.columns or "") and "label" not in own:
+            raise InputError(f"has no column of labels for --columns {options.columns}")
+        if not own and "e" not in (options.axes or ""):
+            return []
     # X_train and X_test may lie in one file.
     keys = set(map(pairing_key, own)) - {()}
     stacks = [
         n for n in variables.matrices() if pairing_key(n) in keys and stack_size(variables, n)
     ]
-    is_split = not options.variable and len(set(map(pairing_key, stacks))) == len(stacks) > 1
+    if options.variable or not len(set(map(pairing_key, stacks))) == len(stacks) > 1:
+        stacks = []
     found = []
-    for name in stacks if is_split else [variables.samples(options.variable).main]:
-        shape = variables.shapes[name]
+    for name in stacks or [find_samples(variables, options.variable).main]:
         values = _labels_of(variables, name, own) if labels is None else labels
-        count = dict(zip(options.axes or "", shape, strict=False)).get("e")
-        if values is not None and not options.axes and len(values) > 1:
-            count = stack_size(variables, name, len(values))
-        if values is not None and len(values) not in (1, *([count] if count else shape)):
-            raise InputError(f"holds an array of shape {shape}, but {len(values)} labels")
-        if count:
-            found += _examples(variables, values, count, name if is_split else options.variable)
-        elif values is not None and len(set(values)) == 1:
-            columns = _columns(variables, len(values)).items()
-            fields = {name: spelt(each[0]) for name, each in columns if (each == each[0]).all()}
-            found += [Annotation(values[0], fields)] if values[0] else []
-        elif values is not None:
-            is_wide = shape[1:] > (_WIDEST_ROW,) and shape[1] not in (*USUAL_WIDTHS, len(values))
-            if is_wide and not (options.axes or options.antennas):
-                raise InputError(
-                    f"its labelled rows of {shape[1]} values may be whole examples; save those as "
-                    "an array of (examples, packets, subcarriers), or give --axes ts for packets"
-                )
-            found += _runs(Matrix(variables, options, len(values)), values, dividing)
+        chosen = replace(options, variable=name) if stacks else options
+        found += _of_array(variables, name, values, chosen, dividing)
     return found
+
+
+def _of_array(
+    variables: Variables,
+    name: str,
+    labels: Array | None,
+    options: ReadOptions,
+    dividing: Collection[str],
+) -> list[Annotation]:
+    shape = variables.shapes[name]
+    count = dict(zip(options.axes or "", shape, strict=False)).get("e")
+    if labels is None:
+        return _examples(variables, None, count or 0, options.variable)
+    if not options.axes and len(labels) > 1:
+        count = stack_size(variables, name, len(labels))
+    if len(labels) not in (1, *([count] if count else shape)):
+        raise InputError(f"holds an array of shape {shape}, but {len(labels)} labels")
+    if count:
+        return _examples(variables, labels, count, options.variable)
+    if len(set(labels)) == 1:
+        columns = _columns(variables, len(labels)).items()
+        fields = {name: spelt(each[0]) for name, each in columns if (each == each[0]).all()}
+        return [Annotation(labels[0], fields)] if labels[0] else []
+    is_wide = shape[1:] > (_WIDEST_ROW,) and shape[1] not in (*USUAL_WIDTHS, len(labels))
+    if is_wide and not (options.axes or options.antennas):
+        raise DoubtError(
+            f"its labelled rows of {shape[1]} values may be whole examples, which must be saved "
+            "as an array of (examples, packets, subcarriers)",
+            Reading("if they are packets", axes="ts"),
+        )
+    return _runs(Matrix(variables, options, len(labels)), labels, dividing)
 
 
 def _labels_of(variables: Variables, samples: str, own: list[str]) -> Array | None:
@@ -142,7 +159,8 @@ def _labels_of(variables: Variables, samples: str, own: list[str]) -> Array | No
     preferred = [name for each in LABEL_NAMES for name in names if plain_name(name) == each]
     names = preferred[:1] or list(filter(role_of, names)) or names
     if len(names) > 1:
-        raise InputError(f"has the labels {names[0]} and {names[1]}; give --columns label=NAME")
+        readings = (Reading(columns=f"label={name}") for name in names)
+        raise DoubtError(f"has the labels {names[0]} and {names[1]}", *readings)
     return _as_labels(variables, names[0]) if names else None
 
 
@@ -202,7 +220,10 @@ def read_label_file(path: Path) -> Array:
             values = np.array([" ".join(row).split() for row in rows], float)
         except ValueError:
             if any(row[1:] for row in rows):
-                raise InputError("has several columns; keep one label a line") from None
+                raise InputError(
+                    "has several columns, and none is named label; keep one label a line, or write "
+                    "it as a manifest, with a header such as file,label or time,label"
+                ) from None
             values = np.array(rows, object)
         return _as_labels(Variables({"y": values}), "y")
 
@@ -229,7 +250,7 @@ def _examples(
 
 
 def _runs(matrix: Matrix, labels: Array, dividing: Collection[str]) -> list[Annotation]:
-    if len(labels) != (count := matrix.packets):
+    if len(labels) != (count := matrix.description.packets):
         raise InputError(f"holds {count} packets, but there are {len(labels)} labels")
     changes = np.diff(numbered(labels)) != 0
     if (changes.sum() + 1) * _SHORTEST_RUN > count and changes.sum() >= _SHORTEST_RUN:
@@ -268,7 +289,7 @@ def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
         format = recognise(head)
         if format in ARRAY_FORMATS or (format == "csv" and head.count(b"\n") < _MOST_ROWS_IF_WIDE):
             variables = open_variables(source, options)
-            shape = variables.shapes[variables.samples(options.variable).main]
+            shape = variables.shapes[find_samples(variables, options.variable).main]
             is_timed = any(variables.with_role("time", size) for size in shape)
             return None if variables.by_packet or is_timed else shape
     return None
@@ -277,14 +298,15 @@ def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
 def read_example(path: Path, options: ReadOptions, place: StackPlace) -> Capture:
     """The stack is read once for all its examples, and kept until `forget_stack`."""
     options, builder = replace(options, variable=place.variable), CaptureBuilder(str(path))
-    _stack(path, path.stat().st_mtime_ns, options, place.total).decode(builder, place.number)
-    return builder.build()
+    matrix = _stack(path, path.stat().st_mtime_ns, options, place.total)
+    matrix.decode(builder, place.number)
+    return replace(builder.build(), why=matrix.description.why)
 
 
 @lru_cache(maxsize=1)
 def _stack(path: Path, changed: int, options: ReadOptions, count: int) -> Matrix:
     with open_source(path) as source:
-        return Matrix(open_variables(source, options), options, count)
+        return with_advice(source, options, lambda s, o: Matrix(open_variables(s, o), o, count))
 
 
 forget_stack = _stack.cache_clear

@@ -4,21 +4,25 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from csi_edge.errors import InputError, brief
+from csi_edge.formats.advice import DoubtError, Reading
 from csi_edge.formats.matrices.axes import USUAL_WIDTHS
-from csi_edge.formats.matrices.variables import Array, Variables, role_of
+from csi_edge.formats.matrices.numbers import ends_in_phases, sampled
+from csi_edge.formats.matrices.variables import Array, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.tables import column_name
 from csi_edge.formats.times import parse_time
 
-_SERIES_ROLES = ("csi", "phase", "real", "imag")
+_SERIES_ROLES = ("csi", "phase", "phase_deg", "phase_rad", "real", "imag")
 
 _NUMBER, _NO_LETTERS = re.compile(r"\d{1,9}"), re.compile(r"[\W\d_]+")
 _MAC = re.compile(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{12}", re.IGNORECASE)
-_FEWEST_ROWS_FOR_A_TREND = 12
+_WORD = re.compile(r"[^\W\d][\w -]*")
+_FEWEST_ROWS_FOR_A_TREND, _FEWEST_TONES = 12, 12
 
 
 def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
@@ -27,7 +31,7 @@ def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
         return list(names)
     given = {}
     for role, which in roles:
-        for column in _column_numbers(which, names, role):
+        for column in column_numbers(which, names, role):
             given[column] = f"{role}_{column}" if role in _SERIES_ROLES else role
     taken = {role_of(role) for role, _ in roles} - {None}
     has_samples = any(role in ("csi", "real") for role, _ in roles)
@@ -36,30 +40,7 @@ def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
     return [given.get(column, name) for column, name in enumerate(others)]
 
 
-def stated_variables(variables: Variables, options: ReadOptions) -> Variables:
-    """`--columns` outside text: names are variables or fields, numbers count in the matrix."""
-    if not (roles := options.column_roles()):
-        return variables
-    taken = {role_of(role) for role, _ in roles} - {None} | {"skip"}
-    dropped = {which for _, which in roles}
-    if any(role in ("csi", "real") for role, _ in roles):
-        dropped.update(variables.matrices())
-    arrays = {
-        n: a for n, a in variables.arrays.items() if n not in dropped and role_of(n) not in taken
-    }
-    for role, which in roles:
-        if which in variables.arrays:
-            arrays[role] = variables.arrays[which]
-        elif role != "label" or which.isdigit():
-            matrix = variables.load(variables.samples(options.variable).main)
-            if not isinstance(matrix, np.ndarray) or matrix.ndim < 2 or not which[0].isdigit():
-                raise InputError(f"has no variable {which!r}, only {brief([*variables.arrays])}")
-            arrays[role] = matrix[..., _column_numbers(which, [""] * matrix.shape[-1], role)]
-    arrays.pop("skip", None)
-    return Variables(arrays, variables.by_packet, variables.skipped)
-
-
-def _column_numbers(which: str, names: Sequence[str], role: str) -> Sequence[int]:
+def column_numbers(which: str, names: Sequence[str], role: str) -> Sequence[int]:
     """From 0, of a number or range that counts from 1, a name, or a series' name."""
     if match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", which):
         found: Sequence[int] = range(int(match[1]) - 1, int(match[2] or match[1]))
@@ -98,47 +79,94 @@ def _families(names: tuple[str, ...]) -> dict[str, list[int]]:
     return {name: columns for name, columns in found.items() if len(columns) > 1}
 
 
-def name_by_content(cells: Sequence[str], is_at_an_end: bool) -> str:
-    """Of a column of text without a header."""
-    filled = [cell for cell in cells if cell]
-    if 2 * sum(bool(_MAC.fullmatch(cell)) for cell in filled) > len(filled):
-        return "mac"
-    if 2 * sum(parse_time(cell) is not None for cell in filled) > len(filled):
-        return "time"
-    is_word = all(re.fullmatch(r"[^\W\d][\w -]*", cell) for cell in filled)
-    return "label" if is_at_an_end and is_word and "CSI_DATA" not in filled else "skip"
+class UnnamedText(NamedTuple):
+    cells: Sequence[str]  # none of them empty
+    is_at_an_end: bool
 
 
-def name_by_trend(column: Array, neighbour: Array | None) -> str | None:
-    """Of numbers without a header. `neighbour` is a subcarrier's column, if they have columns."""
-    values = column[np.isfinite(column)]
-    if not len(values):
-        return None
-    if values.min() > 1e9:
-        return "time"
-    is_rssi = not (values % 1).any() and values.min() > -128 and values.max() < 0
-    if is_rssi and (neighbour is None or np.mean(neighbour < 0) < 0.75):
-        return "rssi"
-    steps = np.diff(values)
+def addresses(column: UnnamedText) -> str | None:
+    return (
+        "mac" if 2 * sum(map(bool, map(_MAC.fullmatch, column.cells))) > len(column.cells) else None
+    )
+
+
+def dates(column: UnnamedText) -> str | None:
+    return "time" if 2 * sum(map(bool, map(parse_time, column.cells))) > len(column.cells) else None
+
+
+def words(column: UnnamedText) -> str | None:
+    are_words = all(map(_WORD.fullmatch, column.cells)) and "CSI_DATA" not in column.cells
+    return "label" if column.is_at_an_end and are_words else None
+
+
+class UnnamedNumbers(NamedTuple):
+    values: Array  # the finite ones, of which there are some
+    subcarrier: Array | None  # a column of samples, if they have columns
+
+
+def unix_times(column: UnnamedNumbers) -> str | None:
+    return "time" if column.values.min() > 1e9 else None
+
+
+def signal_strengths(column: UnnamedNumbers) -> str | None:
+    values, subcarrier = column
+    are_dbm = not (values % 1).any() and values.min() > -128 and values.max() < 0
+    return "rssi" if are_dbm and (subcarrier is None or np.mean(subcarrier < 0) < 0.75) else None
+
+
+def counts_or_times(column: UnnamedNumbers) -> str | None:
+    steps = np.diff(column.values)
     is_even = len(steps) > 1 and np.ptp(steps) < 1e-6 * steps[0]
-    if not (is_even or (len(values) >= _FEWEST_ROWS_FOR_A_TREND and _rises(values))):
-        return None
-    if neighbour is not None and _rises(neighbour):
+    rises = is_even or (len(column.values) >= _FEWEST_ROWS_FOR_A_TREND and _rises(column.values))
+    if not rises or (column.subcarrier is not None and _rises(column.subcarrier)):
         return None
     return "index" if is_even and steps[0] == 1 else "time"
 
 
-def refuse_unnamed_labels(samples: Array, first: int) -> None:
-    """`first` is the number of the samples' first column, from 1."""
-    width, last = samples.shape[1], samples[:, -1].real
+class UnnamedSamples(NamedTuple):
+    values: Array
+    first: int  # the number of their first column, from 1
+
+
+def count_tone_numbers(values: Array) -> int:
+    """Leading columns that are the same in each row and mostly rise. Their count is each antenna's
+    width, so it divides that of the others."""
+    rows = values[:: len(values) // 8 + 1].real
+    tones = int(np.argmin((rows == rows[0]).all(axis=0) & (rows[0] == rows[0].round())))
+    if tones < _FEWEST_TONES or rows.shape[1] % tones:
+        return 0
+    return tones if np.mean(np.diff(rows[0, :tones]) > 0) >= 0.9 else 0
+
+
+def refuse_tone_numbers(samples: UnnamedSamples) -> None:
+    if not (tones := count_tone_numbers(samples.values)):
+        return
+    rows, first = sampled(samples.values), samples.first
+    blocks = rows.shape[1] // tones - 1
+    start, end, rows = first + tones, first + rows.shape[1] - 1, rows[:, tones:]
+    columns, antennas = f"csi={start}-{end}", blocks
+    if blocks % 2 == 0 and rows.min() < 0:
+        middle, antennas = start + rows.shape[1] // 2, blocks // 2
+        if ends_in_phases(rows):
+            columns = f"csi={start}-{middle - 1},phase={middle}-{end}"
+    raise DoubtError(
+        f"its first {tones} columns look like the subcarriers' numbers",
+        Reading("if they are", columns=columns, antennas=antennas if antennas > 1 else None),
+    )
+
+
+def refuse_labels(samples: UnnamedSamples) -> None:
+    values, first = samples
+    width, last = values.shape[1], values[:, -1].real
     if width in USUAL_WIDTHS or width - 1 not in USUAL_WIDTHS or not np.isfinite(last).all():
         return
     is_steady = np.count_nonzero(np.diff(last)) <= len(last) / _FEWEST_ROWS_FOR_A_TREND
-    if is_steady and not (last % 1).any() and last.max() < 100 and (samples[:, -2] != last).any():
+    if is_steady and not (last % 1).any() and last.max() < 100 and (values[:, -2] != last).any():
         end = first + width - 1
-        raise InputError(
-            f"its last column looks like labels; give --columns csi={first}-{end - 1},label={end}, "
-            f"or --columns csi={first}-{end} if it is a subcarrier"
+        raise DoubtError(
+            "its last column looks like labels",
+            Reading("if it is", columns=f"csi={first}-{end - 1},label={end}"),
+            Reading("if it is a subcarrier", columns=f"csi={first}-{end}"),
         )
 
 

@@ -1,93 +1,185 @@
-"""Whether real numbers are amplitudes, decibels or I/Q. Where two fit, the file is refused."""
+"""Whether real numbers are amplitudes, decibels or I/Q, and what unit phases have."""
+
+import math
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from csi_edge.errors import InputError
-from csi_edge.formats.matrices.axes import find_axes
-from csi_edge.formats.matrices.variables import Array
-from csi_edge.formats.values import MAX_NEGATIVE_SHARE, DecibelsError
+from csi_edge.formats.advice import DoubtError, Reading, ValuesError
+from csi_edge.formats.matrices.axes import LongAxes
+from csi_edge.formats.matrices.variables import Array, plain_name
+from csi_edge.formats.values import MAX_NEGATIVE_SHARE
 
 ESP32_LENGTHS = (128, 256, 384)  # of a packet's I/Q bytes
+DEGREE = math.pi / 180
 
 _SAMPLE_PACKETS = 256
 _MOST_OTHER_COLUMNS = 30  # before an ESP32's samples
 _FAINTEST_DB, _LOUDEST_DB = 10, 120  # of a file's largest value
-_SENSEFI_UT_HAR = (250, 90)  # cut from that set's columns of decibels
+_PI, _HALF_A_TURN = 3.15, 180.5  # with room for rounding
 
 
-def has_pairs(values: Array) -> bool:
-    """Whether a last axis of two holds real and imaginary parts."""
-    if values.ndim < 3 or values.shape[-1] != 2 or values.dtype.kind == "c":
-        return False
-    if values.dtype.kind == "f":
-        first, second = np.moveaxis(_sample(values), -1, 0)
-        if first.min() >= 0 and (_are_phases(second) or (second.min() >= 0 and (first % 1).any())):
-            axes = find_axes(values.shape, True, set())
-            remedy = (
-                f"--axes {axes} --values amplitude-phase"
-                if _are_phases(second)
-                else f"--axes {axes[:-1]}r for the amplitudes of two antennas"
-            )
-            raise InputError(
-                f"its last axis does not look like I/Q; give {remedy}, or --axes {axes} if it is"
-            )
-    return True
+def sampled(values: Array) -> Array:
+    """From all over the first axis, with 0 for what is not finite."""
+    sample = values[:: len(values) // _SAMPLE_PACKETS + 1].real.astype(float)
+    return np.asarray(np.where(np.abs(sample) < 1e15, sample, 0))
 
 
-def find_values(packets: Array, first_column: int) -> str:
-    """Of real (antennas, packets, subcarriers): one of `options.VALUES`."""
-    values = _sample(packets.swapaxes(0, 1))
-    rows, negative = values.reshape(-1, values.shape[-1]), _negative_share(values)
-    refuse_phases(rows)
-    # A filter's overshoot is rare, or slight.
-    is_slight = rows.max() > _LOUDEST_DB or -rows.min() < rows.max() / 10
-    is_positive = negative < 0.005 or (negative < MAX_NEGATIVE_SHARE and is_slight)
-    if packets.shape[1:] == _SENSEFI_UT_HAR and 0 < negative < MAX_NEGATIVE_SHARE:
-        return "db"
-    middle, last = first_column + rows.shape[1] // 2, first_column + rows.shape[1] - 1
-    left, right = f"{first_column}-{middle - 1}", f"{middle}-{last}"
-    polar = _polar_options(rows, left, right)
-    if is_positive and not polar:
-        if _are_unsigned_bytes(rows):
-            return "imag-real"
-        if _may_be_decibels(values):
-            raise DecibelsError(
-                "its values look like decibels; give --values db if they are, or "
-                "--values amplitude for linear amplitudes"
-            )
-        return "amplitude"
-    extra = min((rows.shape[1] - n for n in ESP32_LENGTHS if n <= rows.shape[1]), default=0)
-    extra *= extra <= _MOST_OTHER_COLUMNS and _are_bytes(rows[:, extra:])
-    if not polar and not extra and _are_iq(rows):
-        return "imag-real" if _are_bytes(rows) else "real-imag"
-    others = [
-        "--values real-imag for interleaved I/Q",
-        f"--columns real={left},imag={right} if all real parts come first",
-        "--values db for decibels",
-    ]
-    if extra and not polar:
-        others.insert(0, f"--columns csi={first_column + extra}-{last} for an ESP32's I/Q")
-    options = polar or (others[-1:] if negative > 0.85 else others)
-    raise InputError(
-        f"{negative:.0%} of its values are negative, so they are not amplitudes; give "
-        f"{', or '.join(options)}. Centred values cannot be read"
+class LastAxis(NamedTuple):
+    """A sample of a real array whose last axis has two values."""
+
+    first: Array
+    second: Array
+    axes: LongAxes  # with that axis taken for the parts of a complex number
+
+
+def refuse_polar_axis(last: LastAxis) -> None:
+    if last.first.min() >= 0 and _are_angles(last.second):
+        polar = Reading("for amplitudes and phases", values="amplitude-phase")
+        _refuse_axis(last, polar)
+
+
+def refuse_positive_axis(last: LastAxis) -> None:
+    if min(last.first.min(), last.second.min()) >= 0:
+        antennas = f"{last.axes.usual[:-1]}r"
+        _refuse_axis(last, Reading("for the amplitudes of two antennas", axes=antennas))
+
+
+def _refuse_axis(last: LastAxis, likelier: Reading) -> NoReturn:
+    raise DoubtError(
+        "its last axis does not look like I/Q", likelier, Reading("if it is", values="real-imag")
     )
 
 
-def refuse_phases(values: Array) -> None:
-    if _are_phases(_sample(values.reshape(-1, values.shape[-1]))):
+def parts_axis(last: LastAxis) -> bool:
+    return True
+
+
+class Numbers:
+    """A sample of real (antennas, packets, subcarriers), whose columns count from `first`."""
+
+    def __init__(self, packets: Array, first: int) -> None:
+        self.packets = sampled(packets.swapaxes(0, 1))
+        self.rows = self.packets.reshape(-1, packets.shape[-1])
+        self.negative = _negative_share(self.rows)
+        self.first, self.last = first, first + packets.shape[-1] - 1
+        middle = first + packets.shape[-1] // 2
+        self.left, self.right = f"{first}-{middle - 1}", f"{middle}-{self.last}"
+
+    @property
+    def are_positive(self) -> bool:
+        """A filter's overshoot is rare, or slight."""
+        is_slight = self.rows.max() > _LOUDEST_DB or -self.rows.min() < self.rows.max() / 10
+        return self.negative < 0.005 or (self.negative < MAX_NEGATIVE_SHARE and is_slight)
+
+    def doubt(self, *readings: Reading) -> ValuesError:
+        cause = f"{self.negative:.0%} of its values are negative, so they are not amplitudes"
+        return ValuesError(f"{cause} (centred values cannot be read)", *readings)
+
+
+def refuse_phases(numbers: Numbers) -> None:
+    if _are_angles(numbers.rows, _PI):
         raise InputError("holds phases alone, or centred values; export amplitudes or complex CSI")
 
 
-def _polar_options(rows: Array, left: str, right: str) -> list[str]:
-    if rows.shape[1] % 2 or rows.min() >= 0:
-        return []
-    if _negative_share(rows[:, ::2]) < 0.02 and _are_phases(rows[:, 1::2]):
-        return ["--values amplitude-phase for amplitudes and phases in turn"]
+def refuse_polar(numbers: Numbers) -> None:
+    rows = numbers.rows
+    if rows.shape[1] % 2 or not numbers.negative:
+        return
+    if _negative_share(rows[:, ::2]) < 0.02 and _are_angles(rows[:, 1::2]):
+        raise numbers.doubt(Reading("for amplitudes and phases in turn", values="amplitude-phase"))
+    if ends_in_phases(rows):
+        halves = f"csi={numbers.left},phase={numbers.right}"
+        raise numbers.doubt(Reading("for amplitudes and then phases", columns=halves))
+
+
+def ends_in_phases(rows: Array) -> bool:
     first, second = np.hsplit(rows, 2)
-    if _negative_share(first) < 0.02 and (_are_phases(second) or _negative_share(second) > 0.3):
-        return [f"--columns csi={left},phase={right} (and --values db for decibels)"]
-    return []
+    are_phases = _are_angles(second, _PI) or _negative_share(second) > 0.3
+    return _negative_share(first) < 0.02 and are_phases
+
+
+def unsigned_bytes(numbers: Numbers) -> str | None:
+    """Small signed bytes, stored without their sign, lie near 0 and near 255."""
+    rows = numbers.rows
+    if rows.shape[1] not in ESP32_LENGTHS or not 240 < rows.max() < 256 or (rows % 1).any():
+        return None
+    are_wrapped = np.mean(rows > 192) > 0.15 and np.mean(np.abs(rows - 128) < 32) < 0.02
+    return "imag-real" if are_wrapped else None
+
+
+def refuse_decibels(numbers: Numbers) -> None:
+    if numbers.are_positive and _may_be_decibels(numbers.packets):
+        raise ValuesError(
+            "its values look like decibels",
+            Reading("for decibels", values="db"),
+            Reading("for linear amplitudes", values="amplitude"),
+        )
+
+
+def amplitudes(numbers: Numbers) -> str | None:
+    return "amplitude" if numbers.are_positive else None
+
+
+def refuse_leading_fields(numbers: Numbers) -> None:
+    width = numbers.rows.shape[1]
+    extra = min((width - length for length in ESP32_LENGTHS if length <= width), default=0)
+    if 0 < extra <= _MOST_OTHER_COLUMNS and _are_bytes(numbers.rows[:, extra:]):
+        later = f"csi={numbers.first + extra}-{numbers.last}"
+        refuse_signed(numbers, Reading("for an ESP32's I/Q", columns=later))
+
+
+def esp32_bytes(numbers: Numbers) -> str | None:
+    """In a row of an ESP32's own length, the parts need only be about as alike as neighbours."""
+    likeness = 1.1 if numbers.rows.shape[1] in ESP32_LENGTHS else 0.85
+    return "imag-real" if _are_bytes(numbers.rows) and _alternate(numbers, likeness) else None
+
+
+def interleaved(numbers: Numbers) -> str | None:
+    return "real-imag" if _alternate(numbers, 0.85) else None
+
+
+def refuse_signed(numbers: Numbers, *likelier: Reading) -> NoReturn:
+    """Each part of I/Q is negative about half of the time, and decibels seldom or mostly."""
+    halves = f"real={numbers.left},imag={numbers.right}"
+    parts = (
+        Reading("for interleaved I/Q", values="real-imag"),
+        Reading("if all real parts come first", columns=halves),
+    )
+    may_be_parts = MAX_NEGATIVE_SHARE < numbers.negative < 0.85 and not numbers.rows.shape[1] % 2
+    raise numbers.doubt(*likelier, *parts * may_be_parts, Reading("for decibels", values="db"))
+
+
+class Phases(NamedTuple):
+    name: str  # of their variable or columns; "" where they alternate with the amplitudes
+    stated: str  # how --columns names them
+    sample: Array
+
+
+def unit_in_name(phases: Phases) -> float | None:
+    words = set(plain_name(phases.name).split("_"))
+    if words & {"deg", "degree", "degrees"}:
+        return DEGREE
+    return 1.0 if words & {"rad", "radian", "radians"} else None
+
+
+def radians(phases: Phases) -> float | None:
+    return 1.0 if np.abs(phases.sample).max() <= 2 * _PI else None
+
+
+def refuse_large_angles(phases: Phases) -> NoReturn:
+    largest = np.abs(phases.sample).max()
+    cause = f"its phases reach {largest:.0f}, which is more than a turn in radians"
+    may_be_degrees = bool(largest <= 2 * _HALF_A_TURN)
+    if not phases.name:
+        raise DoubtError(cause, Reading("for degrees", values="amplitude-degrees"))
+    raise DoubtError(
+        cause,
+        *[Reading("for degrees", columns=f"phase_deg={phases.stated}")] * may_be_degrees,
+        Reading("for unwrapped radians", columns=f"phase_rad={phases.stated}"),
+        Reading("to do without the phases", columns=f"skip={phases.stated}"),
+    )
 
 
 def _may_be_decibels(values: Array) -> bool:
@@ -122,41 +214,31 @@ def _are_whole(powers: Array) -> bool:
     return bool(np.mean(np.abs(powers - powers.round()) < 0.02) > 0.9)
 
 
-def _are_iq(rows: Array) -> bool:
+def _alternate(numbers: Numbers, likeness: float) -> bool:
     """Neighbouring subcarriers are alike, and in interleaved I/Q they are two places apart."""
-    if rows.shape[1] % 2 or rows.shape[1] < 4 or not 0.15 < _negative_share(rows) < 0.85:
+    rows = numbers.rows
+    if rows.shape[1] % 2 or rows.shape[1] < 4 or not 0.15 < numbers.negative < 0.85:
         return False
-    is_esp32 = _are_bytes(rows) and rows.shape[1] in ESP32_LENGTHS
     is_signed = min(_negative_share(rows[:, at::2]) for at in (0, 1)) >= 0.02
-    return is_signed and _roughness(rows, 2) < (1.1 if is_esp32 else 0.85) * _roughness(rows, 1)
+    return is_signed and _roughness(rows, 2) < likeness * _roughness(rows, 1)
 
 
 def _roughness(rows: Array, lag: int) -> float:
     """Of the usual column: firmware leaves huge numbers in a few, and zeros in the null tones."""
-    steps = np.abs(rows[:, lag:] - rows[:, :-lag]).mean(axis=0) if rows.shape[1] > lag else []
+    steps = np.abs(rows[:, lag:] - rows[:, :-lag]).mean(axis=0)
     return float(np.median([step for step in steps if step] or [0]))
-
-
-def _are_unsigned_bytes(rows: Array) -> bool:
-    """Small signed bytes, stored without their sign, lie near 0 and near 255."""
-    if rows.shape[1] not in ESP32_LENGTHS or not 240 < rows.max() < 256 or (rows % 1).any():
-        return False
-    return bool(np.mean(rows > 192) > 0.15 and np.mean(np.abs(rows - 128) < 32) < 0.02)
 
 
 def _are_bytes(rows: Array) -> bool:
     return bool(not (rows % 1).any() and rows.min() >= -128 and rows.max() < 128)
 
 
-def _are_phases(values: Array) -> bool:
-    return bool(values.min() < 0 and np.abs(values).max() < 3.15 and (values % 1).any())
+def _are_angles(values: Array, most: float = _HALF_A_TURN) -> bool:
+    """Small whole numbers are likelier to be the parts of I/Q."""
+    largest = np.abs(values).max()
+    is_signed = values.min() < 0 if largest < _PI else _negative_share(values) > MAX_NEGATIVE_SHARE
+    return bool(is_signed and largest < most and ((values % 1).any() or largest > 127))
 
 
 def _negative_share(values: Array) -> float:
     return int(np.count_nonzero(values < 0)) / max(int(np.count_nonzero(values)), 1)
-
-
-def _sample(values: Array) -> Array:
-    """Packets from all over the file, with 0 for what is not finite."""
-    sample = values[:: len(values) // _SAMPLE_PACKETS + 1].astype(float)
-    return np.asarray(np.where(np.abs(sample) < 1e15, sample, 0))

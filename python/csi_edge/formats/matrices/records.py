@@ -20,6 +20,7 @@ from csi_edge.formats.limits import (
     MAX_VARIABLES,
     check_values,
 )
+from csi_edge.formats.matrices.describe import find_samples
 from csi_edge.formats.matrices.variables import (
     Array,
     Ragged,
@@ -102,12 +103,14 @@ def from_tree(tree: object, wanted: str | None) -> Variables:
     arrays = {name: leaves[name] for name in names if name not in lists}
     # A list of records takes part in the choice with its largest field.
     largest = {
-        name: max(each.arrays.values(), key=lambda array: math.prod(array.shape))
-        for name, each in lists.items()
+        max(each.shapes, key=lambda name: math.prod(each.shapes[name])): each
+        for each in lists.values()
     }
-    inside = [name for name in lists if wanted and wanted.startswith(f"{name}.")]
-    chosen = inside[0] if inside else lists and Variables(arrays | largest).samples(wanted).main
-    return lists.get(chosen or "") or Variables(arrays)
+    inside = [each for name, each in lists.items() if f"{wanted}.".startswith(f"{name}.")]
+    if inside or not lists:
+        return inside[0] if inside else Variables(arrays)
+    rivals = Variables(arrays | {name: each.arrays[name] for name, each in largest.items()})
+    return largest.get(find_samples(rivals, wanted).main) or Variables(arrays)
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:

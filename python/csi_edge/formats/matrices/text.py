@@ -5,16 +5,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, takewhile
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
 from csi_edge._packets import parse_table
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, brief
+from csi_edge.formats.advice import DoubtError, Reading
 from csi_edge.formats.limits import MAX_LINE_CHARACTERS, MAX_TABLE_COLUMNS, check_values
-from csi_edge.formats.matrices import columns, programs
+from csi_edge.formats.matrices import columns, rules
+from csi_edge.formats.matrices.programs import Header, Known
 from csi_edge.formats.matrices.variables import Array, Ragged, Variables, divided, role_of
 from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.questions import Question
 from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import (
     TableRow,
@@ -25,6 +29,8 @@ from csi_edge.formats.tables import (
     rows_of,
 )
 
+T = TypeVar("T")
+
 _SAMPLE, _NUMBER, _TEXT, _LIST = 1, 2, 4, 8  # what to keep of a column; see csrc/formats/table.h
 _PARAGRAPH_CHARACTERS = 1 << 18
 _HEAD_ROWS = 16, 400  # most tables start at once, but a board prints its boot log first
@@ -32,11 +38,14 @@ _FEWEST_HEAD_LINES = 6
 _SAMPLE_CELLS = 64
 _MOST_FOOTERS = 4
 _FEWEST_LIKELY_VALUES = 12  # a robot's log of time and joints has fewer
+_FEWEST_NAMED_SAMPLES = 4
 _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
 _ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]")
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
 _NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|complex)\d+\(")  # as NumPy 2 prints one in a list
+_MOST_TITLES, _MOST_QUOTED_ROWS = 4, 24
+_SEVERAL_NUMBERS, _WORD = re.compile(r"(\D*+\d++){6}"), re.compile(r"[^\W\d_]{3}")
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
 
 
@@ -57,9 +66,19 @@ def is_table(text: str, likely_csi: bool = False) -> bool:
     return not likely_csi or is_long or max(map(_count, head.body)) >= _FEWEST_LIKELY_VALUES
 
 
+def only_quotes_rows(text: str) -> bool:
+    """Whether it is a report or a note: a few rows of numbers among lines of words."""
+    if text.count("\n") > 4 * _MOST_QUOTED_ROWS:
+        return False
+    lines = text.splitlines()
+    others = [line for line in lines if not _SEVERAL_NUMBERS.match(line)]
+    rows, words = len(lines) - len(others), len(list(filter(_WORD.search, others)))
+    return words > _MOST_TITLES and 0 < rows <= min(3 * words, _MOST_QUOTED_ROWS)
+
+
 def may_hold_labels(text: str) -> bool:
     head = _find_head(_whole_lines(text))
-    return head is not None and "label" in map(role_of, _names(head))
+    return head is not None and "label" in map(role_of, _names(head, {}))
 
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
@@ -72,11 +91,15 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
         raise InputError("holds no rows of numbers")
     if len(head.kinds) > MAX_TABLE_COLUMNS:
         raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
-    names, signature = programs.of_table(source.name, _names(head), options)
+    if only_quotes_rows(start):
+        raise InputError("holds no CSI: it is a text that quotes a few rows of numbers")
+    why: dict[str, str] = {}
+    header = Header(source.name, _names(head, why), options)
+    names, signature = rules.PROGRAM_OF_TABLE.ask(header, why) or Known(header.names)
     names = columns.stated(names, options if options.columns else signature)
     body = start.split("\n", head.body[0].line - 1)[-1]
     variables = _read(_without_totals(chain([body], paragraphs)), head, names)
-    variables.signature = signature
+    variables.signature, variables.why = signature, why | variables.why
     return variables
 
 
@@ -179,7 +202,7 @@ def _find_header(above: list[TableRow], body: list[TableRow], width: int) -> tup
     return max(headers, key=lambda names: len(set(names)), default=())
 
 
-def _names(head: _Head) -> list[str]:
+def _names(head: _Head, why: dict[str, str]) -> list[str]:
     if head.header:
         return list(head.header)
     first, last = len(head.kinds) - len(head.kinds.lstrip()), len(head.kinds) - 1
@@ -187,10 +210,17 @@ def _names(head: _Head) -> list[str]:
     for column, kind in enumerate(head.kinds):
         if kind == "t":
             cells = [row.cells[column] for row in head.body if column < len(row.cells)]
-            names[column] = columns.name_by_content(cells, column in (first, last))
+            text = columns.UnnamedText(list(filter(None, cells)), column in (first, last))
+            names[column] = _role(rules.UNNAMED_TEXT, text, column, why) or "skip"
         elif "l" in head.kinds:
             names[column] = f"column {column + 1}"
     return names
+
+
+def _role(question: Question[T, str], evidence: T, column: int, why: dict[str, str]) -> str | None:
+    if role := question.ask(evidence, why):
+        why[f"column {column + 1}"] = why.pop(question.topic)
+    return role
 
 
 def _without_totals(paragraphs: Iterator[str]) -> Iterator[tuple[str, bool]]:
@@ -210,34 +240,10 @@ def _without_totals(paragraphs: Iterator[str]) -> Iterator[tuple[str, bool]]:
 
 
 def _read(paragraphs: Iterator[tuple[str, bool]], head: _Head, names: list[str]) -> Variables:
-    kinds = head.kinds
-    usable = [n if kinds[at] in "ng " and n != "skip" else "" for at, n in enumerate(names)]
-    series = {} if "l" in kinds and not head.header else columns.families(usable)
-    in_series = {column for each in series.values() for column in each}
-    singles = {
-        name: at
-        for at, name in enumerate(names)
-        if at not in in_series and name not in ("", "skip")
-    }
-    is_long = not series and "l" not in kinds and "subcarrier" in map(role_of, singles)
-    if is_long:
-        series = {n: [at] for n, at in singles.items() if kinds[at] == "n" and not role_of(n)}
-        singles = {name: at for name, at in singles.items() if name not in series}
-    if not series and "l" not in (kinds[at] for at in singles.values()):
-        free = [at + 1 for name, at in singles.items() if kinds[at] == "n" and not role_of(name)]
-        numeric = ", ".join(name for name, at in singles.items() if kinds[at] != "t")
-        raise InputError(
-            f"is a table of {numeric:.100}, where no numbered series of columns is the "
-            f"CSI; name it with --columns csi={f'{free[0]}-{free[-1]}' if free else 'FIRST-LAST'}"
-        )
-    uses = bytearray(len(names))
-    for at in chain(*series.values()):
-        uses[at] = _SAMPLE
-    for name, at in singles.items():
-        is_text = kinds[at] in "tg" or role_of(name) in _NAMING
-        uses[at] = _LIST if kinds[at] == "l" else _TEXT if is_text else _NUMBER
-    width = 0 if head.header else len(series.get("", []))
-    leading = series.get("", [])[: _LEADING_COLUMNS if width > 6 else width > 2]
+    series, singles, is_long = _series_and_singles(head, names)
+    unnamed = [] if head.header else series.get("", [])
+    leading = unnamed[: _LEADING_COLUMNS if len(unnamed) > 6 else len(unnamed) > 2]
+    uses = _uses(head.kinds, series, singles)
     for at in leading:
         uses[at] |= _NUMBER  # a time needs more digits than a sample has
     samples, others, skipped = _parse(paragraphs, head, uses)
@@ -247,26 +253,79 @@ def _read(paragraphs: Iterator[tuple[str, bool]], head: _Head, names: list[str])
         in_order = (np.diff(places[of]) == 1).all()
         return samples[:, slice(places[of[0]], places[of[-1]] + 1) if in_order else places[of]]
 
-    arrays = {name: others[at] for name, at in singles.items()}
-    unnamed = series.get("", [])
-    beside_a_list = [at for name, at in singles.items() if name.startswith("column ")]
-    for at in () if head.header else beside_a_list + leading:
-        neighbour = matrix(unnamed[-2:-1])[:, 0].real if unnamed else None
-        is_numeric = isinstance(column := others[at], np.ndarray) and column.dtype == float
-        if role := is_numeric and columns.name_by_trend(np.asarray(column), neighbour):
-            # A time keeps its column's number, for the option that gives its unit.
-            arrays.setdefault(f"time in column {at + 1}" if role == "time" else role, column)
-            del unnamed[:1]
-        elif unnamed:
-            break
-    if unnamed and not head.header:
-        columns.refuse_unnamed_labels(matrix(unnamed), unnamed[0] + 1)
+    arrays, why = {name: others[at] for name, at in singles.items()}, dict[str, str]()
+    if not head.header:
+        beside_a_list = [at for name, at in singles.items() if name.startswith("column ")]
+        subcarrier = matrix(unnamed[-2:-1] or unnamed)[:, 0].real if unnamed else None
+        # Negative tone numbers would pass for an RSSI.
+        before_tones = takewhile(
+            lambda at: not columns.count_tone_numbers(matrix(unnamed[unnamed.index(at) :])), leading
+        )
+        found = _by_trend(
+            {at: others[at] for at in (*beside_a_list, *before_tones)}, subcarrier, why
+        )
+        arrays = found | arrays
+        del unnamed[: len(why)]
+    if unnamed:
+        rules.UNNAMED_SAMPLES.ask(columns.UnnamedSamples(matrix(unnamed), unnamed[0] + 1))
     arrays |= {name or "columns": matrix(each) for name, each in series.items()}
     if is_long:
         arrays = _by_packet(arrays, list(series))
     by_packet = list(series) != [""] or any(map(role_of, arrays))
     first = min(chain(*series.values()), default=0) + 1
-    return Variables({**arrays}, by_packet, skipped, first)
+    return Variables({**arrays}, by_packet, skipped, first, why=why)
+
+
+def _series_and_singles(
+    head: _Head, names: list[str]
+) -> tuple[dict[str, list[int]], dict[str, int], bool]:
+    """The columns by name, and whether the table has a row for each subcarrier."""
+    kinds, has_list = head.kinds, "l" in head.kinds
+    usable = [n if kinds[at] in "ng " and n != "skip" else "" for at, n in enumerate(names)]
+    series = {} if has_list and not head.header else columns.families(usable)
+    in_series = set(chain(*series.values()))
+    singles = {n: at for at, n in enumerate(names) if at not in in_series and n not in ("", "skip")}
+    if series or "l" in map(kinds.__getitem__, singles.values()):
+        return series, singles, False
+    free = {name: [at] for name, at in singles.items() if kinds[at] == "n" and not role_of(name)}
+    if not free or "subcarrier" not in map(role_of, singles):
+        _refuse_without_series(singles, [at + 1 for (at,) in free.values()])
+    return free, {name: at for name, at in singles.items() if name not in free}, True
+
+
+def _refuse_without_series(names: Iterable[str], free: list[int]) -> NoReturn:
+    """`free` holds the numbers of the columns of numbers that have no role."""
+    cause = f"is a table of {brief(names, 12)}, with no numbered series of columns"
+    if len(free) < _FEWEST_NAMED_SAMPLES:
+        raise InputError(f"holds no CSI: it {cause}")
+    raise DoubtError(cause, Reading("if those are the CSI", columns=f"csi={free[0]}-{free[-1]}"))
+
+
+def _uses(kinds: str, series: dict[str, list[int]], singles: dict[str, int]) -> bytearray:
+    uses = bytearray(len(kinds))
+    for at in chain(*series.values()):
+        uses[at] = _SAMPLE
+    for name, at in singles.items():
+        is_text = kinds[at] in "tg" or role_of(name) in _NAMING
+        uses[at] = _LIST if kinds[at] == "l" else _TEXT if is_text else _NUMBER
+    return uses
+
+
+def _by_trend(
+    unnamed: dict[int, Array | Ragged], subcarrier: Array | None, why: dict[str, str]
+) -> dict[str, Array | Ragged]:
+    """Those that have a role, under it. In front of samples, the first without one is a sample."""
+    named: dict[str, Array | Ragged] = {}
+    for at, column in unnamed.items():
+        role = None
+        if isinstance(column, np.ndarray) and column.dtype == float and np.isfinite(column).any():
+            numbers = columns.UnnamedNumbers(column[np.isfinite(column)], subcarrier)
+            role = _role(rules.UNNAMED_NUMBERS, numbers, at, why)
+        if role:  # a time keeps its column's number, for the option that gives its unit
+            named.setdefault(f"time in column {at + 1}" if role == "time" else role, column)
+        elif subcarrier is not None:
+            break
+    return named
 
 
 def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str, Array | Ragged]:

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import pairwise, permutations
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.errors import InputError
 from csi_edge.formats.limits import check_values
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import reporting_damage
@@ -38,13 +37,6 @@ _ROLES = {
 }
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 LABEL_WORDS = {"y", "label", "labels", "target", "targets", "annotation", "annotations", "lbl"}
-_CSI_NAMES = [  # the likeliest first
-    re.compile(r"iq|complex|raw|^csi$"),
-    re.compile(r"amp|mag|abs"),
-    re.compile(r"csi|^h$|^x(_|$)|^data"),
-]
-_PHASE_NAME = re.compile(r"phase|angle|(^|_)(p|ph|pha|arg)s?$")
-_PART_NAMES = [("real", "imag"), ("real", "imaginary"), ("re", "im"), ("i", "q")]
 
 
 class Ragged(list[Array]):
@@ -57,7 +49,9 @@ class Ragged(list[Array]):
         return len(self), *Counter(item.shape for item in self).most_common(1)[0][0]
 
     def usual(self) -> Array:
-        return np.array([item for item in self if item.shape == self.shape[1:]])
+        """Some hundreds of those that have the commonest shape."""
+        items = [item for item in self if item.shape == self.shape[1:]]
+        return np.array(items[:: len(items) // 256 + 1])
 
 
 def stacked(items: Sequence[Array]) -> Array | Ragged:
@@ -105,14 +99,6 @@ def is_label_name(name: str) -> bool:
     return role_of(name) == "label" or bool(LABEL_WORDS & set(plain_name(name).split("_")))
 
 
-class CsiNames(NamedTuple):
-    """The names of the variables that hold the CSI."""
-
-    main: str
-    imaginary: str | None = None
-    phase: str | None = None
-
-
 class Unloaded(NamedTuple):
     """An array that is read only if it is needed, and only while its file is open."""
 
@@ -129,6 +115,7 @@ class Variables:
     first_column: int | None = None  # in a table, the number of the samples' first column, from 1
     signature: ReadOptions = field(default_factory=ReadOptions)  # what the writing program implies
     pickled: Sequence[str] = ()  # the names of those that are not read
+    why: dict[str, str] = field(default_factory=dict)  # the reasons for the columns' names
 
     def __post_init__(self) -> None:
         self.shapes = {name: array.shape for name, array in self.arrays.items()}
@@ -168,48 +155,3 @@ class Variables:
 
     def with_role(self, role: str, length: int) -> list[str]:
         return [name for name in self.vectors(length) if role_of(name) == role]
-
-    def samples(self, wanted: str | None) -> CsiNames:
-        """By `--variable`; or the only matrix, or the only one with a name for CSI."""
-        numeric = [name for name in self.shapes if name not in self.texts]
-        if not numeric:
-            raise InputError("holds no array of numbers (pickled objects are not read)")
-        listing = ", ".join(f"{name} {self.shapes[name]}" for name in numeric[:10])
-        names = self.matrices() or ([] if self.by_packet else numeric)
-        if wanted is not None and numeric != [""]:
-            prefix = re.sub(r"[\W\d_]", "", wanted.lower())
-            alike = [n for n in names if re.sub(r"[\W\d_]", "", n.lower()).startswith(prefix)]
-            inside = [name for name in names if name.startswith(f"{wanted}.")]
-            names = [wanted] if wanted in numeric else alike if self.first_column else inside
-            if not names:
-                raise InputError(f"has no numeric variable {wanted!r}, only {listing}")
-        elif len(names) > 1:
-            names = [name for name in names if not is_label_name(name)] or names
-        for real, imaginary in permutations(names[:20], 2):
-            if _are_parts(real, imaginary) and self.shapes[real] == self.shapes[imaginary]:
-                return CsiNames(real, imaginary)
-        phases = [name for name in names if _PHASE_NAME.search(plain_name(name))]
-        names = [name for name in names if name not in phases] or names
-        if self.first_column and names:
-            widest = max(self.shapes[name][1:] for name in names)
-            names = [name for name in names if self.shapes[name][1:] == widest]
-        for likely in _CSI_NAMES if len(names) > 1 else ():
-            if found := [name for name in names if likely.search(plain_name(name))]:
-                names = found
-                break
-        if len(names) != 1:
-            option = f"--variable {names[0]}" if names else "--columns csi=FIRST-LAST"
-            raise InputError(f"holds {listing}; name the CSI among them, as with {option}")
-        if not wanted and "phase" in plain_name(names[0]) and "amp" not in plain_name(names[0]):
-            raise InputError(f"holds phases alone, in {names[0]}; export the amplitudes too")
-        beside = (p for p in phases if p != names[0] and self.shapes[p] == self.shapes[names[0]])
-        return CsiNames(names[0], phase=next(beside, None))
-
-
-def _are_parts(real: str, imaginary: str) -> bool:
-    real, imaginary = plain_name(real), plain_name(imaginary)
-    return any(
-        imaginary in (real.replace(one, other, 1), real.removesuffix(one) + other)
-        for one, other in _PART_NAMES
-        if one in real
-    )

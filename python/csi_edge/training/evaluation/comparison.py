@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cache as remembered
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from csi_edge.atomic import holding
 from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.entries import field_name
 from csi_edge.datasets.fitting import fit_spec
-from csi_edge.datasets.loading import load_dataset
+from csi_edge.datasets.loading import as_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.training.cautions import find_cautions
@@ -90,6 +91,7 @@ def evaluate(
     cache: str | Path | None = None,
     fresh: bool = False,
     progress: bool = True,
+    **data_options: Any,
 ) -> Evaluation:
     """Train and test each model on the same splits, as csi-eval does.
 
@@ -114,7 +116,7 @@ def evaluate(
             if not report.is_page(Path(out)):
                 stack.enter_context(holding(Path(out)))
             report.check_free(Path(out), overwrite)
-        dataset = data if isinstance(data, Dataset) else load_dataset(data, options)
+        dataset = as_dataset(data, (options or DataOptions()).with_keywords(data_options))
         with blaming(dataset.path):
             field, values = (leave_out, []) if test_on is None else field_values(test_on)
             if field is not None:

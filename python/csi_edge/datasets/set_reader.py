@@ -1,0 +1,93 @@
+"""Reading a data set's files so that one description holds for all its tables and arrays."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import takewhile
+from statistics import mode
+
+from csi_edge.datasets.entries import Entry
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.recordings import Files, read_streams
+from csi_edge.errors import InputError
+from csi_edge.formats import Capture
+from csi_edge.formats.advice import AxesError, ValuesError
+from csi_edge.formats.matrices.annotations import matrix_shape
+from csi_edge.formats.matrices.describe import axes_of_set, axes_of_width
+from csi_edge.formats.subcarriers import knows_tones
+from csi_edge.streams.store import Store, StoredStream
+
+_MOST_IN_DOUBT = 0.2  # of a set's files; a few linear ones look like decibels by chance
+_SHAPES_SEEN = 16
+
+
+def with_settled_axes(options: DataOptions, entries: Sequence[Entry]) -> DataOptions:
+    """Recordings differ in length, never in width, which may settle what one file leaves open."""
+    if options.axes:
+        return options
+    paths = list(dict.fromkeys(e.files[0].path for e in entries if not e.files[0].example))
+    some = (
+        matrix_shape(path, options.reading) for path in paths[:: len(paths) // _SHAPES_SEEN + 1]
+    )
+    return replace(options, axes=axes_of_set([shape for shape in takewhile(bool, some) if shape]))
+
+
+class SetReader:
+    """Each file is first read by itself. The few that differ are then read as the others were."""
+
+    def __init__(self, options: DataOptions, total: int) -> None:
+        self._options, self._total, self._store = options, total, Store(memory_bytes=0)
+        self.skipped: dict[Files, Counter[str]] = defaultdict(Counter)
+        self._guessed: dict[Files, str] = {}
+        self._doubts: dict[Files, InputError] = {}
+        self._widths: Counter[int] = Counter()
+        self._has_captures = False  # then its tables may be a robot's logs
+
+    def read(self, files: Files) -> list[StoredStream]:
+        """No streams where it is in doubt."""
+        try:
+            streams = self._read(files, self._options)
+        except (AxesError, ValuesError) as error:
+            if files[0].example:
+                raise
+            self._doubts[files] = error
+            return []
+        for stream in streams[:1]:
+            self._widths[stream.subcarriers] += 1
+            self._has_captures |= knows_tones(stream.info)
+        return streams
+
+    def check_doubts(self) -> None:
+        if len(self._doubts) > _MOST_IN_DOUBT * self._total and not self._has_captures:
+            raise next(iter(self._doubts.values()))
+
+    def outliers(self) -> list[Files]:
+        """Those in doubt, and those whose I/Q was taken in the other order than most."""
+        orders = {"real-imag", "imag-real"}
+        swapped = (files for files, kind in self._guessed.items() if {kind, self._usual} == orders)
+        return list(dict.fromkeys([*self._doubts, *swapped]))
+
+    def read_as_the_others(self, files: Files) -> list[StoredStream]:
+        self.skipped.pop(files, None)
+        if isinstance(self._doubts.get(files), AxesError):
+            shape = matrix_shape(files[0].path, self._options.reading)
+            axes = shape and self._widths and axes_of_width(shape, mode(self._widths.elements()))
+            if axes:
+                return self._read(files, replace(self._options, axes=str(axes)))
+        elif self._usual:
+            return self._read(files, replace(self._options, values=self._usual))
+        raise self._doubts[files]
+
+    @cached_property
+    def _usual(self) -> str | None:
+        return mode(self._guessed.values()) if self._guessed else None
+
+    def _read(self, files: Files, options: DataOptions) -> list[StoredStream]:
+        def note(chunk: Capture) -> None:
+            if chunk.skipped:
+                self.skipped[files].update(chunk.skipped)
+            if chunk.guessed_values:
+                self._guessed[files] = chunk.guessed_values
+
+        return read_streams(files, options, self._store, note)

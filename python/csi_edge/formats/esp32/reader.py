@@ -1,0 +1,143 @@
+"""Reading an ESP32's log. What its rows leave open is settled once, from the start of the file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from csi_edge.formats.capture import Capture
+from csi_edge.formats.esp32.log import ENCODINGS, Row, RowDecoder
+from csi_edge.formats.matrices import clocks, columns
+from csi_edge.formats.matrices import read as tables
+from csi_edge.formats.matrices.describe import find_clock
+from csi_edge.formats.matrices.variables import Array, Variables, role_of
+from csi_edge.formats.options import ReadOptions
+from csi_edge.formats.source import HEAD_BYTES, Source, head_text
+from csi_edge.formats.times import SECOND, YEAR_2000
+from csi_edge.formats.values import nanoseconds
+
+_BOARDS_CLOCK = "local_timestamp"
+
+
+class _OtherClock(NamedTuple):
+    """A column of times beside the board's own, usually the computer's."""
+
+    cell: int
+    clock: clocks.Clock
+
+    def times(self, cells: Sequence[str]) -> NDArray[np.int64]:
+        column = _as_column(cells) if self.clock.unit_ns else np.array(cells, object)
+        return self.clock.times(Variables({self.clock.columns[0]: column}))
+
+
+def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
+    why: dict[str, str] = {}
+    decoder = RowDecoder(source=source.name, values=options.values)
+    rows = decoder.settle(head_text(source.peek()))
+    other = _find_other_clock(rows, options, why) if rows else None
+    if _needs_a_table(options, has_other_clock=bool(other)):
+        yield from tables.read(source, replace(options, axes=None, variable=None), chunk_bytes)
+        return
+    if other:
+        decoder.take_times_from(other.cell, other.times)
+    size, counts = 0, dict[object, int]()
+    for text in source.paragraphs(int(min(chunk_bytes, HEAD_BYTES))):
+        decoder.feed_lines(text)
+        if (size := size + len(text)) >= chunk_bytes:
+            size = 0
+            yield _timed(decoder.take(), bool(other), options.rate_hz, counts)
+    problems = ["is cut short; the rows before that are kept"] if source.cut else []
+    if decoder.refusal:
+        problems.append(decoder.refusal)
+    last = _timed(decoder.take(), bool(other), options.rate_hz, counts)
+    yield replace(last, problems=tuple(problems), why=why)
+
+
+def _needs_a_table(options: ReadOptions, has_other_clock: bool) -> bool:
+    """Options that say more than a firmware's rows can are for the reader of any table."""
+    roles = {
+        role_of(role) or role for role, which in options.column_roles() if which != _BOARDS_CLOCK
+    }
+    own = {"label", "skip", "time"} if has_other_clock else {"label", "skip"}
+    skips_more = any(
+        role == "skip" and which in ("mac", "rssi") for role, which in options.column_roles()
+    )
+    return bool(
+        roles - own or skips_more or options.antennas or options.values not in (None, *ENCODINGS)
+    )
+
+
+def _find_other_clock(
+    rows: Sequence[Row], options: ReadOptions, why: dict[str, str]
+) -> _OtherClock | None:
+    """The one that --columns names; or else Unix time, or any clock where the board has none."""
+    names = rows[0].names
+    rows = [row for row in rows if row.names == names]
+    stated = {which for role, which in options.column_roles() if role_of(role) == "time"}
+    if _BOARDS_CLOCK in stated:
+        return None
+    unnamed = [name or f"time in column {at + 1}" for at, name in enumerate(names)]
+    cells = {
+        name: at
+        for at, name in enumerate(columns.stated(unnamed, options))
+        if role_of(name) == "time" and name != _BOARDS_CLOCK
+    }
+    found = []
+    for name, at in cells.items():
+        texts = [row.cells[at].strip() for row in rows]
+        is_date = any(":" in text for text in texts)
+        variables = Variables({name: np.array(texts, object) if is_date else _as_column(texts)})
+        reason: dict[str, str] = {}
+        if clock := find_clock(variables, np.zeros(len(rows), np.intp), reason):
+            times = clock.times(variables)
+            # Dates that give no Unix time count from the first that is read, in each piece anew.
+            if times.max() > YEAR_2000 or (not is_date and (stated or _BOARDS_CLOCK not in names)):
+                rank = times.max() > YEAR_2000, not clocks.is_coarse(times)
+                found.append((rank, _OtherClock(at, clock), reason["time"]))
+    if not found:
+        return None
+    _, other, why["time"] = max(found, key=lambda each: each[0])
+    return other
+
+
+def _as_column(cells: Sequence[str]) -> Array:
+    """Whole numbers where they all are, since nanoseconds have more digits than a float."""
+    for kind in (int, float):
+        with suppress(ValueError, OverflowError):
+            return np.array(list(map(kind, cells)), np.int64 if kind is int else float)
+    return np.array(list(map(_number, cells)))
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return float("nan")
+
+
+def _timed(
+    capture: Capture, has_other_clock: bool, rate_hz: float | None, counts: dict[object, int]
+) -> Capture:
+    """With times as a table's get them. `counts` holds each stream's packets so far."""
+    streams, skipped = [], dict(capture.skipped)
+    for stream in capture.streams:
+        first = counts.get(stream.key, 0)
+        counts[stream.key] = first + len(stream)
+        if stream.time_ns is None and rate_hz:
+            ticks = np.arange(first, first + len(stream))
+            streams.append(replace(stream, time_ns=nanoseconds(ticks * (SECOND / rate_hz))))
+        elif has_other_clock and stream.time_ns is not None and stream.rssi is not None:
+            known = stream.time_ns != clocks.MISSING
+            if lost := int(np.sum(~known)):
+                skipped["without a time"] = skipped.get("without a time", 0) + lost
+            time_ns, csi = (
+                clocks.running(stream.time_ns[known]),
+                stream.csi[known] if lost else stream.csi,
+            )
+            streams.append(replace(stream, csi=csi, time_ns=time_ns, rssi=stream.rssi[known]))
+        else:
+            streams.append(stream)
+    return replace(capture, streams=tuple(filter(len, streams)), skipped=skipped)

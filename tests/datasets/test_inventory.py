@@ -1,0 +1,240 @@
+"""What the inventory refuses to guess, and its way through a manifest and back."""
+
+import csv
+import json
+import re
+import shlex
+
+import numpy as np
+import pytest
+
+import csi_edge
+from csi_edge.datasets import rules
+from csi_edge.datasets.inventory import check_classes, join_by_listening, take_inventory
+from csi_edge.datasets.options import DataOptions
+from csi_edge.datasets.unlabelled import recordings_in
+from csi_edge.errors import CsiWarning, InputError
+from csi_edge.formats.matrices import rules as table_rules
+from csi_edge.formats.questions import Question
+from tests.datasets.captures import START_NS, stream, write, write_all
+from tests.datasets.test_own_labels import CLASSES, STACK, save, write_log
+
+pytestmark = pytest.mark.filterwarnings("error::csi_edge.errors.CsiWarning")
+
+
+def test_the_rules_stay_few():
+    lists = (*vars(rules).values(), *vars(table_rules).values())
+    assert 50 < sum(len(each.rules) for each in lists if isinstance(each, Question)) <= 140
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ("monday", "tuesday"),
+        ("Mon", "Tue"),
+        ("2025-03-01", "2025-03-02_0800"),
+        ("morning", "night_shift"),
+        ("shift1", "shift2"),
+        ("room_A", "room_B"),
+        ("siteA", "siteB"),
+        ("rx1", "rx2"),
+    ],
+)
+def test_folders_of_days_and_places_are_no_classes(tmp_path, load, folders):
+    write_all(tmp_path, *(f"{folder}/{n}.pcap" for n, folder in enumerate(folders)))
+    inventory = take_inventory(tmp_path, DataOptions())
+    assert (inventory.layout, len(inventory.recordings)) == (None, 2)
+    with pytest.raises(InputError, match=r"no labels.*--pattern '\{label}/\*'.*--write-manifest"):
+        load(tmp_path)
+    assert set(load(tmp_path, pattern="{label}/*").labels) == set(folders)
+
+
+@pytest.mark.parametrize("sites", [["kitchen"], ["domain_A"], ["kitchen", "garage"]])
+@pytest.mark.parametrize("form", ["{}", "{}_{}", "{}{}", "0{1}-{0}", "csi_{}_{}"])
+@pytest.mark.parametrize("classes", [("sit", "walk"), ("drill", "weld")])
+def test_classes_in_the_names_below_a_site(tmp_path, load, sites, form, classes):
+    names = {f"{s}/{form.format(c, n)}.pcap" for s in sites for c in classes for n in (1, 2)}
+    with pytest.raises(InputError) as refusal:
+        load(write_all(tmp_path, *names))
+    (pattern,) = re.findall("names give --pattern '(.*?)'", str(refusal.value))
+    assert load(tmp_path, pattern=pattern).labels == classes
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "walk/alice_1 walk/bob_1 sit/alice_1 sit/bob_1",
+        "weld/weld_fast weld/weld_slow drill/drill_fast drill/drill_slow",
+        "weld/3fa9c1 weld/b7e0d2 drill/0ab3cd drill/f1e2a3",
+        "weld/take_1 weld/take_2 drill/train_1 drill/test_1",
+        "part1/part1_000 part2/part2_000",
+    ],
+)
+def test_class_folders_that_the_names_bear_out(tmp_path, load, names):
+    dataset = load(write_all(tmp_path, *(f"{name}.pcap" for name in names.split())))
+    assert set(dataset.labels) == {name.partition("/")[0] for name in names.split()}
+
+
+def test_csi_record_takes_no_label_that_would_be_a_day():
+    check_classes(["part1", "part2"], [])
+    with pytest.raises(InputError, match="for a day"):
+        check_classes(["tuesday"], ["monday"])
+
+
+def by_receivers(folder):
+    write_all(folder, *(f"user{n}/{c}/x_rx{r}.pcap" for n in (1, 2) for c in "ab" for r in (1, 2)))
+
+
+def by_a_log(folder):
+    write(folder / "1.pcap", packets=100)
+    write(folder / "2.pcap", packets=100, start_s=10.5, mark=1)
+    rows = [f"{'=a' if at % 8 else 'b'},{START_NS // 10**9 + at}" for at in range(0, 20, 4)]
+    (folder / "log.csv").write_text("\n".join(["label,time", *rows]))
+
+
+def by_a_column(folder):
+    write_log(folder / "log.csv", np.repeat(["a", "", "b"], 40), day=[1] * 120)
+
+
+def by_stacks(folder):
+    folder.mkdir()
+    parts = {
+        "X_train": STACK[:9],
+        "y_train": CLASSES[:9],
+        "X_test": STACK[9:],
+        "y_test": CLASSES[9:],
+    }
+    np.savez(folder / "a.npz", **parts)
+    save(folder / "b_X.npy", STACK + 1)
+    save(folder / "b_y.npy", CLASSES)
+
+
+@pytest.mark.parametrize("make", [by_receivers, by_a_log, by_a_column, by_stacks])
+@pytest.mark.parametrize("place", ["data/mine.csv", "elsewhere/mine.csv"])
+def test_a_written_manifest_gives_the_same_data_set(tmp_path, load, cli, make, place):
+    def content(dataset):
+        fields = ({n: v for n, v in e.fields.items() if n != "recording"} for e in dataset.examples)
+        found = zip(dataset.examples, fields, strict=True)
+        return dataset.receivers, [(e.recording, e.label, e.span, each) for e, each in found]
+
+    make(data := tmp_path / "data")
+    before = content(load(data))
+    assert cli("info", data, "--write-manifest", tmp_path / place).status == 0
+    assert '"=' not in (tmp_path / place).read_text()
+    assert content(load(data, manifest=str(tmp_path / place))) == before
+    assert content(load(tmp_path / place)) == before
+    assert "--overwrite" in cli("info", data, "--write-manifest", tmp_path / place).err
+
+
+def test_a_refusal_leads_to_a_manifest_that_settles_it(tmp_path, load, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for mark, name in enumerate(f"{who}/{what}" for who in ("al", "bo") for what in ("x", "y")):
+        for place, side in enumerate(("door", "desk")):
+            write(tmp_path / f"my data/{name}/{side}.pcap", mark=2 * mark + place, start_s=9 * mark)
+    command = re.search(r"csi-info (.* labels\.csv)", cli("info", "my data").err)[1]
+    assert cli("info", *shlex.split(command)).status == 0
+    with pytest.raises(InputError, match="line 2: the label is empty"):
+        load("my data", manifest="labels.csv")
+    assert list(map(len, recordings_in([tmp_path / "labels.csv"], DataOptions()))) == [2] * 4
+
+    rows = list(csv.DictReader((tmp_path / "labels.csv").read_text("utf-8-sig").splitlines()))
+    assert "at the same time" in rows[0]["why"]
+    with (tmp_path / "labels.csv").open("w") as file:
+        (writer := csv.DictWriter(file, rows[0], delimiter=";")).writeheader()
+        writer.writerows(row | {"label": row["file"].split("/")[2]} for row in rows)
+    dataset = load("my data", manifest="labels.csv")
+    assert (dataset.field("label"), dataset.receivers) == ([*"xyxy"], ("desk", "door"))
+
+
+def test_csi_info_gives_each_file_and_the_reasons(tmp_path, cli):
+    by_receivers(tmp_path)
+    (facts,) = json.loads(cli("info", tmp_path, "--json").out)["items"]
+    rows = [(r["receiver"], r["recording"], r["label"], r["fields"]) for r in facts["inventory"]]
+    assert rows[2:4] == [(name, 2, "b", {"user": "user1"}) for name in ("rx1", "rx2")]
+    assert "receiver: the paths differ only in a name such as rx1" in cli("info", tmp_path).out
+
+
+def test_without_a_model_the_clock_joins_receivers_but_not_copies(tmp_path):
+    def joined():
+        found = take_inventory(tmp_path, DataOptions()).recordings
+        return [
+            [file.receiver for file in each] for each in join_by_listening(found, DataOptions())
+        ]
+
+    write_all(tmp_path, "take_pi1.pcap", "take_pi2.pcap")
+    write(tmp_path / "later.pcap", start_s=60, mark=2)
+    assert joined() == [[None], ["pi1", "pi2"]]
+    write(tmp_path / "take_pi2.pcap", mark=0)
+    assert joined() == [[None]] * 3
+
+
+def test_a_manifest_with_a_column_for_each_receiver(tmp_path, load):
+    write_all(tmp_path, *(f"raw/{take}{side}.pcap" for take in "123" for side in "LR"))
+    rows = [f"raw/{take}L.pcap,{'aab'[take - 1]},raw/{take}R.pcap" for take in (1, 2, 3)]
+    (tmp_path / "manifest.csv").write_text("\n".join(["left_csv,label,right_csv", *rows]))
+    dataset = load(tmp_path)
+    assert (dataset.field("label"), dataset.receivers) == ([*"aab"], ("left", "right"))
+
+
+def test_a_report_beside_the_recordings_is_none(tmp_path, load):
+    write_log(tmp_path / "a/1.csv", [""] * 40)
+    quoted = "".join(f"Row {n}: {', '.join(map(str, STACK[0, n]))}\n" for n in range(5))
+    (tmp_path / "a/summary.txt").write_text("Packets: 40\nTones: 30\n" * 3 + quoted)
+    with pytest.raises(InputError, match="quotes a few rows"):
+        csi_edge.read(tmp_path / "a/summary.txt")
+    assert len(take_inventory(tmp_path, DataOptions()).entries) == 1
+
+
+def test_bursts_are_refused_with_a_rate_that_works(tmp_path, load):
+    times_s = (5 * np.arange(20)[:, None] + np.arange(9) / 100).ravel()
+    with pytest.raises(InputError, match="in bursts") as refusal:
+        load(write_all(tmp_path, "a/1.pcap", "b/1.pcap", times_s=times_s), window="20s")
+    rate_hz = float(re.search(r"--rate ([\d.]+)", str(refusal.value))[1])
+    assert load(tmp_path, window="20s", rate_hz=rate_hz).labels == ("a", "b")
+
+
+def frozen(**header):
+    packets = stream(sequence=0, **header)
+    return [(time_ns, packets[0][1]) for time_ns, _ in packets]
+
+
+def test_dead_antennas_and_frozen_takes_are_left_out(tmp_path, load):
+    for mark in range(3):
+        write(tmp_path / f"a/{mark}.pcap", stream(mark=mark), frozen(core=1))
+    write(tmp_path / "a/3.pcap", frozen())
+    with pytest.warns(CsiWarning, match="is frozen"):
+        dataset = load(tmp_path)
+    assert (len(dataset), dataset.receivers, len(dataset.left_out)) == (3, ("10.10.10.10",), 1)
+
+
+def test_one_order_of_parts_holds_for_a_set(tmp_path, load):
+    turns = np.random.default_rng(0).random((40, 1)) + np.arange(52) / 50
+    takes = [np.round(level * np.exp(2j * np.pi * turns)) for level in (900, 700, 100)]
+    for number, csi in enumerate(takes):  # the last would pass for an ESP32's bytes
+        save(tmp_path / f"a/{number}.npy", csi.view(float))
+    weakest = load(tmp_path).recordings[2].streams[0].take(np.arange(40))
+    np.testing.assert_array_equal(weakest @ [1, 1j], takes[2])
+
+
+def test_folders_as_users_bring_them(real_data, cli):
+    folder = real_data / "more_cases"
+    for name, case in json.loads((folder / "expected.json").read_text()).items():
+        expected, target = case.get("set", case), case.get("set", {}).get("path", name)
+        status, out, err = cli("info", folder / target, "--json")
+        if status:
+            assert case["may_refuse"] or expected.get("may_refuse"), err
+            advice = expected.get("advice_must_name") or case.get("advice_must_name", "")
+            assert advice in err and re.search(case.get("refusal_must_match", ""), err)
+            if not advice.startswith("--columns"):
+                continue
+            status, out, err = cli("info", folder / target, "--json", *advice.split())
+        (facts,) = json.loads(out)["items"]
+        assert re.search(expected.get("must_warn", ""), err), name
+        assert list(facts.get("classes", ())) == expected.get(
+            "classes", list(facts.get("classes", ()))
+        )
+        if "set" in case:
+            found = facts | {"receivers": len(facts["receivers"])}
+            found["usable_subcarriers"] = facts["live_subcarriers"]
+            for key in {"recordings", "receivers", "usable_subcarriers"} & expected.keys():
+                assert found[key] == expected[key], name
