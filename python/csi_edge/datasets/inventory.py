@@ -163,9 +163,10 @@ def check_new_root(root: Path) -> None:
         cause = str(error).removesuffix(_way_out(root))
         raise InputError(f"{cause}; record into another folder") from error
     if found.layout not in ("folders", None) or any(entry.listed_at for entry in found.entries):
+        verb = "list" if found.entries[0].listed_at else "label"
         raise InputError(
-            f"{root}: training does not take its labels from its folders, but from "
-            f"{found.why['label']}, which would not list the new takes; record into another folder"
+            f"{root}: training takes its labels from {found.why['label']}, which would not {verb} "
+            "the new takes; record into another folder"
         )
     for entry in found.entries:
         top, *below = (path := entry.files[0].path).relative_to(root).parts
