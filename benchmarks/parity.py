@@ -23,7 +23,6 @@ from csi_edge.cli.options.limit import SCORE_HEADER, score_cells
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.loading import load_dataset
-from csi_edge.export import native
 from csi_edge.export.pipeline import export_model, torch_logits
 from csi_edge.training.configuration import configure
 from csi_edge.training.new_run import train_run
@@ -57,9 +56,8 @@ def compare(dataset: Dataset, trials: Iterator[Trial], formats: Sequence[str]) -
         windows = dataset.windows(examples, spec)
         labels.append(dataset.targets(examples, spec))
         references.append(torch_logits(network, spec, windows))
-        usable = [kind for kind in formats if kind != "native" or native.supports(network)]
         with tempfile.TemporaryDirectory() as folder:
-            for file in export_model(run, folder, format=usable).files:
+            for file in export_model(run, folder, format=formats).files:
                 model, name = load(file.path), file.path.name
                 logits[name].append(model.logits(windows))
                 milliseconds[name] += [1e3 * sum(model.backend.stage_seconds(w)) for w in windows]

@@ -27,13 +27,13 @@ def converting(target: str) -> Iterator[None]:
     except (InputError, MissingExtraError, MemoryError, OSError):
         raise
     except Exception as error:
-        message = f"the {target} converter cannot take this model: {_root_cause(error)}"
+        message = f"the {target} converter cannot take this model: {root_cause(error)}"
         raise InputError(message) from error
     finally:
         logging.disable(level)
 
 
-def _root_cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     # After the cause and the operator, PyTorch appends a traceback.

@@ -29,7 +29,7 @@ with needs_extra("export-onnx"):
 
 OPSET = 20  # the first with GELU; ONNX Runtime reads it from 1.17
 _OUTPUT_NAMES = ["logits", "embedding"]
-_WITH_WEIGHTS = ("Conv", "MatMul", "Gemm", "LSTM")
+_WITH_WEIGHTS = ("Conv", "MatMul", "Gemm", "LSTM", "GRU")
 _FLOAT16_ERROR = 1e-3  # more than its rounding, so values are out of its range
 _FOLDING_LIMIT = 1 << 28  # elements
 # x86 without VNNI adds pairs of products in 16 bits, which 8-bit weights overflow.
@@ -99,7 +99,7 @@ def _layer(node: Any) -> Layer:
     shape, weights = node.inputs[0].shape, node.inputs[1].const_value.size
     if node.op_type == "Conv":
         return Layer(node.name, weights, math.prod(node.outputs[0].shape[2:]), shape[1])
-    return Layer(node.name, weights, math.prod(shape[:-1]), None)
+    return Layer(node.name, weights, math.prod(shape[:-1]), None, node.op_type != "GRU")
 
 
 def _forget_source(model: onnx.ModelProto) -> None:
@@ -165,7 +165,7 @@ def _store_in_int8(graph: onnx.GraphProto, names: set[str]) -> None:
         if (tensor := tensors.pop(node.input[1], None)) is None:
             continue  # shared with an earlier layer
         name, weights = tensor.name, onnx.numpy_helper.to_array(tensor)
-        channel_axis = {"MatMul": weights.ndim - 1, "LSTM": 1}.get(node.op_type, 0)
+        channel_axis = {"MatMul": weights.ndim - 1, "LSTM": 1, "GRU": 1}.get(node.op_type, 0)
         others = tuple(axis for axis in range(weights.ndim) if axis != channel_axis)
         scale = np.abs(weights).max(others, keepdims=True, initial=1e-30) / np.float32(127)
         levels = np.rint(weights / scale).astype(np.int8)

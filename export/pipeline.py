@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,10 +41,25 @@ with needs_extra("train"):
     import torch
     from torch import nn
 
-    from csi_edge.export import native
+    from csi_edge.export.native.graph.program import UnsupportedError
+    from csi_edge.models.layers import with_folded_heads
 
-GRAPHS = {"onnx": "csi_edge.export.onnx:OnnxGraph", "tflite": "csi_edge.export.tflite:TfliteGraph"}
+GRAPHS = {
+    "native": "csi_edge.export.native:NativeGraph",
+    "onnx": "csi_edge.export.onnx:OnnxGraph",
+    "tflite": "csi_edge.export.tflite:TfliteGraph",
+}
 FAILED = "failed"  # the subfolder for files that failed their check and would replace others
+_UNROLLING = (
+    "TFLite gets a recurrent layer unrolled, step by step: hundreds of packets take minutes and a "
+    "gigabyte to convert, and run several times slower than in the native format or ONNX"
+)
+
+
+class Graph(Protocol):
+    """A network converted once, from which the float and the int8 file are both made."""
+
+    def to_file(self, description: ModelDescription, calibration: Features | None) -> bytes: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,9 +72,7 @@ class ExportedFile:
     failures: list[str]
 
     def __repr__(self) -> str:
-        return (
-            f"<{self.path}: {self.description.precision}, {'; '.join(self.failures) or 'passed'}>"
-        )
+        return f"<{self.path}: {self.description.kind}, {'; '.join(self.failures) or 'passed'}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,7 +124,7 @@ def export_model(
         raise InputError(f"quantize is int8 or none, not {quantize!r}")
     network, description = trained.load_network(), describe(trained)
     with blaming(trained.folder):
-        formats = _usable_formats(network, description.model, format)
+        formats = _usable_formats(network, description.spec, format)
     names, int8 = {kind: f"model{SUFFIXES[kind]}" for kind in formats}, quantize == "int8"
     typed = Limits(min_accuracy, None, min_agreement, max_accuracy_loss, max_logit_error)
     # Converting takes long. It is done elsewhere, so that a kill leaves nothing in the folder.
@@ -127,7 +140,8 @@ def export_model(
         for kind in tqdm(formats, "exporting", unit="format", leave=False, disable=None):
             with blaming(trained.folder):
                 path = Path(workshop, names[kind])
-                written = write_models(path, kind, network, description, calibration)
+                graph = formats[kind] or _open_graph(kind, network, description.spec)
+                written = _write_graph(path, kind, graph, description, calibration)
             for loaded in map(load, written):
                 about, path = loaded.description, folder / loaded.path.name
                 scores = score(loaded.logits(checks.windows), checks.labels, checks.logits, trials)
@@ -198,17 +212,31 @@ def write_models(
     calibration: Features | None,
 ) -> list[Path]:
     """Write `path` in float32, or, given training features, in int8 with its float twin."""
+    graph = _open_graph(kind, network, description.spec)
+    return _write_graph(path, kind, graph, description, calibration)
+
+
+def _open_graph(kind: Format, network: nn.Module, spec: InputSpec) -> Graph:
+    if kind == "tflite" and any(isinstance(layer, nn.RNNBase) for layer in network.modules()):
+        warnings.warn(_UNROLLING, CsiWarning, 3)
+    with converting(kind):
+        graph: Graph = resolve_name(GRAPHS[kind])(with_folded_heads(network), spec.feature_shape)
+    return graph
+
+
+def _write_graph(
+    path: Path,
+    kind: Format,
+    graph: Graph,
+    description: ModelDescription,
+    calibration: Features | None,
+) -> list[Path]:
     as_float = replace(description, precision="float32")
     as_int8 = replace(description, precision="int8")
     files: dict[Path, tuple[ModelDescription, Features | None]] = {path: (as_float, None)}
     if calibration is not None:
         files = {path: (as_int8, calibration), float_twin(path): (as_float, None)}
-    if kind == "native":
-        for file, (about, features) in files.items():
-            native.write_native(file, network, about.to_json(), features)
-        return list(files)
     with converting(kind):
-        graph = resolve_name(GRAPHS[kind])(network, description.spec.feature_shape)
         contents = [graph.to_file(about, features) for about, features in files.values()]
     for file, content in zip(files, contents, strict=True):
         write_atomically(file, content)
@@ -222,23 +250,30 @@ def torch_logits(network: nn.Module, spec: InputSpec, windows: NDArray[Any]) -> 
 
 
 def _usable_formats(
-    network: nn.Module, name: str, asked: str | Sequence[str] | None
-) -> Sequence[Format]:
-    supported = native.supports(network)
-    if not asked:
-        return ["native" if supported else "onnx"]
+    network: nn.Module, spec: InputSpec, asked: str | Sequence[str] | None
+) -> dict[Format, Graph | None]:
+    """With the native graph, which had to be made to know that it can be."""
+    formats: dict[Format, Graph | None] = dict.fromkeys(_parse_formats(asked or "native"))
+    try:
+        if "native" in formats:
+            formats["native"] = _open_graph("native", network, spec)
+    except UnsupportedError as error:
+        problem = f"the native engine has no stage for {error}"
+        if asked:
+            raise InputError(f"{problem}; use --format onnx,tflite") from error
+        warnings.warn(f"{problem}, so the model is written as ONNX", CsiWarning, 3)
+        return {"onnx": None}
+    return formats
+
+
+def _parse_formats(asked: str | Sequence[str]) -> list[Format]:
     known = {str(kind): kind for kind in SUFFIXES}
     names = [
         each.strip().lower() for each in (asked.split(",") if isinstance(asked, str) else asked)
     ]
     if not set(names) <= set(known):
         raise InputError(f"--format takes any of {','.join(known)}, not {asked!r}")
-    formats = [known[each] for each in dict.fromkeys(names)]
-    if "native" in formats and not supported:
-        raise InputError(
-            f"the native engine has no stages for this {name} network; use --format onnx,tflite"
-        )
-    return formats
+    return [known[each] for each in names]
 
 
 def _replaced(

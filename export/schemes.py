@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.bench.parity import logit_error
+from csi_edge.runtime.description import NOT_QUANTIZED, ONLY_STORED
 
 Features = NDArray[np.float32]
 Forward = Callable[[Features], NDArray[np.float32]]  # (1, C, T, F) -> (1, classes)
@@ -23,6 +24,7 @@ class Layer(NamedTuple):
     weights: int
     positions: int  # the pixels or rows at which it applies them
     channels: int | None  # of a convolution's input
+    has_int8_kernel: bool = True
 
     @property
     def work(self) -> int:
@@ -31,7 +33,8 @@ class Layer(NamedTuple):
     @property
     def gains_from_int8(self) -> bool:
         """Over few channels int8 kernels mostly multiply padding, and one row is no work."""
-        return self.positions > 1 and (self.channels is None or self.channels >= 8)
+        wide = self.channels is None or self.channels >= 8
+        return self.has_int8_kernel and self.positions > 1 and wide
 
 
 def choose(
@@ -62,6 +65,10 @@ def choose(
             break
     else:
         computed, content = (), quantize([], layers)
+    if not layers:
+        return content, f"{NOT_QUANTIZED}, since all {total} are too small to gain"
+    if not computed:
+        return content, f"{ONLY_STORED}; {len(layers)} of {total} only store their weights so"
     return content, (
         f"of {total} layers, {len(layers)} store their weights in int8 "
         f"and {len(computed)} compute in int8"

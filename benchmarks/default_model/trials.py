@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from csi_edge.datasets.dataset import Dataset, Example
-from csi_edge.export import native
+from csi_edge.export.native import NativeGraph
 from csi_edge.export.pipeline import describe
 from csi_edge.features.extract import extract
 from csi_edge.runtime import Model, load
@@ -70,7 +70,8 @@ class Trial:
             calibration = None
             if precision == "int8":
                 calibration = extract(self.run.samples("calibration").windows, about.spec.features)
-            native.write_native(path, self.run.load_network(), about.to_json(), calibration)
+            graph = NativeGraph(self.run.load_network(), about.spec.feature_shape)
+            path.write_bytes(graph.to_file(about, calibration))
         return load(path)
 
     @property

@@ -15,7 +15,9 @@ from csi_edge.export.converters import converting
 from csi_edge.export.pipeline import write_models
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.registry import MODELS, build_network
+from csi_edge.models.layers import with_folded_heads
+from csi_edge.models.network import Network
+from csi_edge.models.registry import build_network, find_model, import_own
 from csi_edge.runtime.description import ModelDescription
 
 CACHE = Path("build/benchmarks")
@@ -34,10 +36,17 @@ def random_windows(shape: tuple[int, ...]) -> NDArray[np.complex64]:
     return pairs.view(np.complex64)[..., 0]
 
 
-def prepare(model: str, shape: Shape) -> Files:
-    """With the paper's preprocessing where the model has a paper, and all subcarriers kept."""
-    recipes = MODELS[model].recipes
-    settings = recipes.get("paper", recipes["default"]).features
+class Subject(NamedTuple):
+    network: Network
+    spec: InputSpec
+    features: peers.Floats  # to calibrate on
+    folder: Path
+
+
+def make_subject(model: str, shape: Shape, recipe: str) -> Subject:
+    """`model` is in the registry, or is package.module:Class. All subcarriers are kept."""
+    recipes = find_model(model).recipes
+    settings = recipes.get(recipe, recipes["default"]).features
     spec = InputSpec(
         labels=tuple(map(str, range(CLASSES))),
         receivers=tuple(map(str, range(shape[0]))),
@@ -47,25 +56,34 @@ def prepare(model: str, shape: Shape) -> Files:
         features=replace(settings, columns=tuple(range(shape[2]))),
     )
     torch.manual_seed(0)
-    network = build_network(model, spec).eval()
+    network = build_network(model, spec, own=import_own(model) if ":" in model else None).eval()
     features = extract(random_windows((4, *shape)), spec.features)
-    folder = CACHE / f"{model}-{'x'.join(map(str, shape))}"
+    folder = CACHE / f"{model.replace(':', '.')}-{'x'.join(map(str, shape))}-{recipe}"
+    return Subject(network, spec, features, folder)
+
+
+def stock_files(subject: Subject, tflite: bool = True) -> list[Path]:
+    """In float32, in int8 with calibrated ranges, and in int8 with ranges found on each call.
+    The peers get the folded attention heads too."""
+    network, features = with_folded_heads(subject.network), subject.features
+    # So that a changed network is converted again.
+    stamp = zlib.crc32(repr((network, subject.spec.features)).encode())
+    folder, files = subject.folder / f"{stamp:08x}", []
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, write in [("onnx", _write_onnx), ("tflite", _write_tflite)][: 1 + tflite]:
+        paths = [folder / f"stock_{name}.{kind}" for name in ("f32", "int8", "dynamic_int8")]
+        if not all(path.exists() for path in paths):
+            with converting(kind):
+                write(network, features, *paths)
+        files += paths
+    return files
+
+
+def prepare(model: str, shape: Shape, recipe: str = "paper", tflite: bool = True) -> Files:
+    network, spec, features, folder = subject = make_subject(model, shape, recipe)
     about = ModelDescription(model, "int8", spec)
     int8, float32 = write_models(folder / "model.csi", "native", network, about, features)
-    stamp = zlib.crc32(
-        repr((network, settings)).encode()
-    )  # so that a changed network is converted again
-    stock = [
-        folder / f"{stamp:08x}" / f"stock_{kind}{suffix}"
-        for suffix in (".onnx", ".tflite")
-        for kind in ("f32", "int8")
-    ]
-    stock[0].parent.mkdir(exist_ok=True)
-    if not all(path.exists() for path in stock):
-        with converting("onnx"):
-            _write_onnx(network, features, *stock[:2])
-        with converting("tflite"):
-            _write_tflite(network, features, *stock[2:])
+    stock = stock_files(subject, tflite)
     if model == "mspoolnet":  # ncnn has no layers for much of MotionNet's front end
         stock.append(stock[0].with_name("stock_f32.ncnn.param"))
         if not stock[-1].exists():
@@ -84,7 +102,10 @@ def _write_ncnn(network: torch.nn.Module, features: peers.Floats, script: Path) 
     subprocess.run(command, cwd=script.parent, capture_output=True, check=True)
 
 
-def _write_onnx(network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path) -> None:
+def _write_onnx(
+    network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path, dynamic: Path
+) -> None:
+    import onnx
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
@@ -97,10 +118,14 @@ def _write_onnx(network: torch.nn.Module, features: peers.Floats, plain: Path, i
     torch.onnx.export(network, example, plain, input_names=["x"], external_data=False)
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(plain, int8, Reader(), per_channel=True, activation_type=unsigned)
+    # Its shape inference trips over the shapes that the exporter records for weights.
+    graph = onnx.load(plain)
+    graph.graph.ClearField("value_info")
+    quantization.quantize_dynamic(graph, dynamic, ["MatMul", "LSTM"])
 
 
 def _write_tflite(
-    network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path
+    network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path, dynamic: Path
 ) -> None:
     import litert_torch
     from ai_edge_quantizer import quantizer, recipe
@@ -111,3 +136,5 @@ def _write_tflite(
         job.update_quantization_recipe(".*", edge, algorithm_key="no_quantize")
     ranges = job.calibrate({"serving_default": [{"args_0": one[None]} for one in features]})
     int8.write_bytes(job.quantize(ranges).quantized_model)
+    job = quantizer.Quantizer(str(plain), recipe.dynamic_wi8_afp32())
+    dynamic.write_bytes(job.quantize().quantized_model)

@@ -14,8 +14,11 @@ using PythonStage =
 
 Array to_array(const py::array& array) {
   const bool is_int8 = py::isinstance<py::array_t<int8_t, py::array::c_style>>(array);
-  require(is_int8 || py::isinstance<Floats>(array), "weights must be int8 or float32");
-  return {array.data(), is_int8, {array.shape(), array.shape() + array.ndim()}};
+  const bool is_int32 = py::isinstance<py::array_t<int32_t, py::array::c_style>>(array);
+  require(is_int8 || is_int32 || py::isinstance<Floats>(array),
+          "arrays must be int8, int32 or float32");
+  const Array::Type type = is_int8 ? Array::kInt8 : is_int32 ? Array::kInt32 : Array::kFloat;
+  return {array.data(), type, {array.shape(), array.shape() + array.ndim()}};
 }
 
 std::unique_ptr<Engine> build(const std::vector<PythonStage>& stages, int threads,
@@ -62,7 +65,7 @@ std::vector<double> stage_seconds(Engine& engine, const py::array& windows) {
   std::vector<double> seconds;
   const Window window = only_window(windows);
   Clock::time_point start = Clock::now();
-  engine.observe(window, [&](const Tensor&, char*) {
+  engine.observe(window, [&](const Stage&, char*) {
     seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
     start = Clock::now();
   });
@@ -72,12 +75,11 @@ std::vector<double> stage_seconds(Engine& engine, const py::array& windows) {
 std::vector<Floats> stage_outputs(Engine& engine, const py::array& windows,
                                   const std::vector<bool>& wanted) {
   std::vector<Floats> outputs;
-  size_t stage = 0;
-  engine.observe(only_window(windows), [&](const Tensor& tensor, char* arena) {
-    if (stage >= wanted.size() || !wanted[stage++]) return;
-    const std::vector<py::ssize_t> shape{tensor.planes * tensor.channels, tensor.rows,
-                                         tensor.columns};
-    outputs.emplace_back(shape, tensor.values(arena).data());
+  size_t index = 0;
+  engine.observe(only_window(windows), [&](const Stage& stage, char* arena) {
+    if (index >= wanted.size() || !wanted[index++]) return;
+    const Values found = stage.values(arena);
+    outputs.emplace_back(found.shape, found.values.data());
   });
   return outputs;
 }
@@ -109,6 +111,7 @@ void bind_engine(py::module_& module) {
   module.attr("TOP_ACTIVATION") = kTopActivation;
   module.attr("WEIGHT_SUM_BOUND") = kWeightSumBound;
   module.attr("GROUP") = kGroup;
+  module.attr("MOST_TARGETS") = Output::kMostTargets;
   module.attr("PANEL") = kPanel;
   module.attr("PHASE_STEP_LAG") = kPhaseStepLag;
 }

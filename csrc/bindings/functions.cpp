@@ -184,10 +184,11 @@ Floats wavelet_denoise(const Floats& matrices, std::vector<float> low_pass, int 
   float* out = denoised.mutable_data();
   {
     py::gil_scoped_release released;
-    WaveletDenoiser denoiser(select_kernels(""), std::move(low_pass), levels, ThresholdRule(rule),
-                             rows, columns);
+    const WaveletDenoiser denoiser(select_kernels(""), std::move(low_pass), levels,
+                                   ThresholdRule(rule), rows, columns);
+    const std::unique_ptr<char[]> room(new char[size_t(denoiser.room_bytes())]);
     for (py::ssize_t at = 0; at < matrices.size(); at += py::ssize_t{rows} * columns) {
-      denoiser.run(matrices.data() + at, out + at);
+      denoiser.run(matrices.data() + at, out + at, room.get());
     }
   }
   return denoised;

@@ -23,6 +23,14 @@ StageFactory* find_factory(const std::string& type) {
       {"motion_frames", make_motion_frames},
       {"towers", make_towers},
       {"site_vote", make_site_vote},
+      {"buffers", make_buffers},
+      {"elementwise", make_elementwise},
+      {"product", make_product},
+      {"window", make_window},
+      {"norm", make_norm},
+      {"attention", make_attention},
+      {"recurrent", make_recurrent},
+      {"outputs", make_outputs},
   };
   const auto entry = kFactories.find(type);
   require(entry != kFactories.end(), "this csi-edge has no such stage");
@@ -40,7 +48,10 @@ class Engine::Lease {
  public:
   explicit Lease(Engine& engine) : engine_(engine) {
     std::lock_guard lock(engine.arenas_mutex_);
-    if (engine.idle_arenas_.empty()) engine.idle_arenas_.emplace_back(engine.arena_bytes());
+    if (engine.idle_arenas_.empty()) {
+      char* fresh = engine.idle_arenas_.emplace_back(engine.arena_bytes()).data();
+      for (const auto& stage : engine.stages_) stage->prepare(fresh);
+    }
     arena_ = std::move(engine.idle_arenas_.back());
     engine.idle_arenas_.pop_back();
   }
@@ -92,7 +103,7 @@ const char* Engine::run_stages(const Window& window, char* arena, Team& team, fl
   for (const auto& stage : stages_) {
     stage->run(call);
     if (call.invalid_samples) return kInvalidSamples;
-    if (observer) observer(stage->output(), arena);
+    if (observer) observer(*stage, arena);
   }
   std::copy_n(pipeline_.current.at<float>(arena), classes(), logits);
   const bool finite =

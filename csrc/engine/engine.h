@@ -24,8 +24,8 @@ struct Batch {
 class Engine {
  public:
   static constexpr int kMostThreads = 256;
-  // Called after each stage with its output and the arena that holds it.
-  using Observer = std::function<void(const Tensor&, char*)>;
+  // Called after each stage with the arena that holds its output.
+  using Observer = std::function<void(const Stage&, char*)>;
 
   Engine(const std::vector<StageSpec>& specs, const Kernels& kernels, int threads);
 

@@ -8,7 +8,11 @@
 
 namespace csi {
 
-inline AmplitudeExtractor open_input(const StageSpec& spec, Pipeline& pipeline) {
+inline Scaling read_scaling(const StageSpec& spec) {
+  return Scaling(spec.integer("scaling", 0, int(Scaling::kGiven)));
+}
+
+inline AmplitudeExtractor open_input(const StageSpec& spec, Pipeline& pipeline, Scaling scaling) {
   pipeline.window = {spec.integer("receivers"), spec.integer("packets"),
                      spec.integer("subcarriers"), 1};
   const Aligned<float> columns = spec.floats("columns", {StageSpec::kAny});
@@ -18,7 +22,7 @@ inline AmplitudeExtractor open_input(const StageSpec& spec, Pipeline& pipeline) 
           {columns.begin(), columns.end()},
           pipeline.window.columns,
           spec.integer("remove_gain", 0, 1) == 1,
-          Scaling(spec.integer("scaling", 0, int(Scaling::kGiven)))};
+          scaling};
 }
 
 }  // namespace csi

@@ -21,6 +21,28 @@ struct WeightSums {
   int positive = 0, negative = 0;  // magnitudes
 };
 
+// From (outputs, runs, length) to the layout of Product::weights, each run padded with zeros.
+template <class T>
+Aligned<T> pack(const Array& array, int padded_length, int step) {
+  const size_t outputs = array.shape[0], runs = array.shape[1], length = array.shape[2];
+  const size_t inputs = runs * padded_length;
+  Aligned<T> packed(round_up<size_t>(outputs, kPanel) * inputs);
+  const T* weight = static_cast<const T*>(array.data);
+  for (size_t output = 0; output < outputs; ++output) {
+    T* channel = &packed[output / kPanel * kPanel * inputs + output % kPanel * step];
+    for (size_t run = 0; run < runs; ++run) {
+      for (size_t k = run * padded_length, stop = k + length; k < stop; ++k) {
+        const size_t within_step = k & (step - 1);
+        channel[(k - within_step) * kPanel + within_step] = *weight++;
+      }
+    }
+  }
+  return packed;
+}
+
+// Adds one run's weights to `total`, after checking them against kWeightSumBound.
+void add_checked(const int8_t* weights, int length, WeightSums& total);
+
 // Reads `name`.weight (outputs, runs, run length) and, if there is one, `name`.bias (outputs).
 // With a quantised input the weights are int8, in steps of `name`.weight_scale (outputs).
 class Linear {

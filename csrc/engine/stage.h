@@ -2,6 +2,7 @@
 // then needs no check and no allocation, and changes nothing but the arena.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 
@@ -36,6 +37,15 @@ struct Call {
   }
 };
 
+// A flat run of memory, through which general stages hand on their values.
+struct Buffer {
+  Element element;
+  size_t origin;  // in bytes
+  int size;
+  bool writable;
+  float unit;  // of int16
+};
+
 // What the stages built so far hand to the next one.
 struct Pipeline {
   const Kernels& kernels;
@@ -46,6 +56,12 @@ struct Pipeline {
   std::optional<Tensor> gate{};         // a weight per row of `current`, still to be applied
   Tensor bands{}, profile{}, frames{};  // earlier outputs that site_vote reads
   Tensor embedding{};                   // what the last linear layers are given, one float a row
+  std::vector<Buffer> buffers{};
+  ArenaPlan tables{};  // only counts: tables of offsets are larger than their form in the file
+
+  const Buffer& buffer(const StageSpec& spec, const std::string& name) const {
+    return buffers[spec.integer(name, 0, int(buffers.size()) - 1)];
+  }
 
   const Tensor& features() const {
     require(current.is_features() && current.element != Element::kInt8 && !gate,
@@ -65,11 +81,22 @@ struct Pipeline {
   }
 };
 
+struct Values {
+  std::array<int, 3> shape;
+  std::vector<float> values;
+};
+
 class Stage {
  public:
   virtual ~Stage() = default;
   virtual void run(Call& call) const = 0;
-  const Tensor& output() const { return output_; }
+  // Once for each new arena, which is all zeros.
+  virtual void prepare(char* /*arena*/) const {}
+  // Its output, just after it has run.
+  virtual Values values(char* arena) const {
+    return {{output_.planes * output_.channels, output_.rows, output_.columns},
+            output_.values(arena)};
+  }
 
  protected:
   explicit Stage(const Pipeline& pipeline) : kernels_(pipeline.kernels) {}
@@ -82,6 +109,7 @@ using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
 
 StageFactory make_features, make_stem, make_quantize_rows, make_temporal_gate, make_patch_embedding,
     make_pool_mixer, make_channel_mlp, make_head, make_band_features, make_motion_frames,
-    make_towers, make_site_vote;
+    make_towers, make_site_vote, make_buffers, make_elementwise, make_product, make_window,
+    make_norm, make_attention, make_recurrent, make_outputs;
 
 }  // namespace csi

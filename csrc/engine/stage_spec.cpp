@@ -13,6 +13,18 @@ const Value& find(const std::map<std::string, Value>& entries, const std::string
   return entry->second;
 }
 
+const Array& find_shaped(const std::map<std::string, Array>& arrays, const std::string& name,
+                         const std::vector<int>& shape) {
+  const Array& array = find(arrays, name);
+  const auto fits = [](int wanted, int64_t found) {
+    return found > 0 &&
+           (wanted == StageSpec::kAny ? found <= StageSpec::kLargestSize : wanted == found);
+  };
+  require(std::equal(shape.begin(), shape.end(), array.shape.begin(), array.shape.end(), fits),
+          name + " has a shape that does not fit the stage's input");
+  return array;
+}
+
 size_t element_count(const Array& array) {
   size_t count = 1;
   for (const int64_t length : array.shape) count *= length;
@@ -48,13 +60,9 @@ std::optional<Quantization> StageSpec::quantization(const std::string& name) con
 
 const Array& StageSpec::array(const std::string& name, bool is_int8,
                               const std::vector<int>& shape) const {
-  const Array& array = find(arrays, name);
-  require(array.is_int8 == is_int8, name + (is_int8 ? " must be int8" : " must be float32"));
-  const auto fits = [](int wanted, int64_t found) {
-    return found > 0 && found <= kLargestSize && (wanted == kAny || wanted == found);
-  };
-  require(std::equal(shape.begin(), shape.end(), array.shape.begin(), array.shape.end(), fits),
-          name + " has a shape that does not fit the stage's input");
+  const Array& array = find_shaped(arrays, name, shape);
+  require(array.type == (is_int8 ? Array::kInt8 : Array::kFloat),
+          name + (is_int8 ? " must be int8" : " must be float32"));
   if (!is_int8) {
     const float* values = static_cast<const float*>(array.data);
     const auto finite = [](float value) { return std::isfinite(value); };
@@ -72,6 +80,14 @@ Aligned<float> StageSpec::floats(const std::string& name, const std::vector<int>
     std::copy_n(static_cast<const float*>(source.data) + row * length, length, &copy[row * pitch]);
   }
   return copy;
+}
+
+std::vector<int32_t> StageSpec::integers(const std::string& name,
+                                         const std::vector<int>& shape) const {
+  const Array& array = find_shaped(arrays, name, shape);
+  require(array.type == Array::kInt32, name + " must be int32");
+  const int32_t* values = static_cast<const int32_t*>(array.data);
+  return {values, values + element_count(array)};
 }
 
 int StageSpec::length(const std::string& name) const {

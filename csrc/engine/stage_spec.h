@@ -13,7 +13,7 @@ namespace csi {
 // Borrowed, contiguous, and only valid while the engine is being built.
 struct Array {
   const void* data;
-  bool is_int8;  // else float32
+  enum Type { kInt8, kInt32, kFloat } type;
   std::vector<int64_t> shape;
 };
 
@@ -24,6 +24,8 @@ struct StageSpec {
   std::string type;
   std::map<std::string, double> numbers;
   std::map<std::string, Array> arrays;
+
+  bool has(const std::string& name) const { return numbers.count(name); }
 
   int integer(const std::string& name, int lowest = 1, int highest = kLargestSize) const;
 
@@ -37,6 +39,8 @@ struct StageSpec {
 
   // A copy in which the last axis is padded with zeros to a multiple of `step`.
   Aligned<float> floats(const std::string& name, const std::vector<int>& shape, int step = 1) const;
+
+  std::vector<int32_t> integers(const std::string& name, const std::vector<int>& shape) const;
 
   // The length of an array's first axis.
   int length(const std::string& name) const;

@@ -12,6 +12,7 @@ Tensor reserve(ArenaPlan& arena, Shape shape, Element element, int pixel_pitch, 
   const double plane = (shape.rows + 2.0 * border) * row;
   tensor.origin = arena.reserve(plane * shape.planes * tensor.element_bytes());
   if (element == Element::kInt8) tensor.row_scales = arena.reserve(shape.rows * sizeof(float));
+  tensor.has_border = border;
   tensor.row_pitch = row;
   tensor.plane_pitch = plane;
   tensor.origin += border * (tensor.row_pitch + pixel_pitch) * tensor.element_bytes();
@@ -22,6 +23,10 @@ Tensor reserve(ArenaPlan& arena, Shape shape, Element element, int pixel_pitch, 
 
 Tensor Tensor::reserve_features(ArenaPlan& arena, Shape shape, Element element, int row_slack) {
   return reserve(arena, shape, element, 1, 1, row_slack);
+}
+
+Tensor Tensor::reserve_planes(ArenaPlan& arena, Shape shape, Element element, int row_slack) {
+  return reserve(arena, shape, element, 1, 0, row_slack);
 }
 
 Tensor Tensor::reserve_channels(ArenaPlan& arena, Shape shape, Element element, int border) {

@@ -14,8 +14,6 @@ struct Shape {
   int planes, rows, columns, channels;
 };
 
-enum class Element { kInt8 = 1, kInt16 = 2, kFloat = 4 };  // numbered by their bytes
-
 struct Tensor : Shape {
   Element element;
   int pixel_pitch, row_pitch, plane_pitch;  // in elements
@@ -23,14 +21,17 @@ struct Tensor : Shape {
   float unit = 0;                           // int16: value = unit * stored
   int zero_point = 0;                       // int8: value = row_scale * (stored - zero_point)
   size_t row_scales = 0;
+  bool has_border = false;
 
   // Each plane inside a border of zeros, one pixel wide. `row_slack` more zeros follow each row.
   static Tensor reserve_features(ArenaPlan& arena, Shape shape, Element element, int row_slack);
+  // The same without the border.
+  static Tensor reserve_planes(ArenaPlan& arena, Shape shape, Element element, int row_slack);
   static Tensor reserve_channels(ArenaPlan& arena, Shape shape, Element element, int border = 0);
   // One float a row.
   static Tensor reserve_rows(ArenaPlan& arena, int rows);
 
-  bool is_features() const { return pixel_pitch == 1 && row_pitch > columns; }
+  bool is_features() const { return has_border && pixel_pitch == 1; }
   int row_slack() const { return row_pitch - columns - 2; }  // of features
   int element_bytes() const { return int(element); }
   float& row_scale(char* arena, int row) const {

@@ -1,6 +1,7 @@
 // Denoising by a two-dimensional wavelet transform (ViT-DWT equations 1-8).
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "kernels/api.h"
@@ -18,34 +19,26 @@ class WaveletDenoiser {
   WaveletDenoiser(const Kernels& kernels, std::vector<float> low_pass, int levels,
                   ThresholdRule rule, int rows, int columns);
 
-  // Both are contiguous (rows, columns).
-  void run(const float* input, float* out);
+  double room_bytes() const { return taps_ * sizeof(float*) + room_floats_ * sizeof(float); }
+
+  // Both are contiguous (rows, columns), and may be the same. No result is below `floor`.
+  void run(const float* input, float* out, char* room, float floor = -INFINITY) const;
 
  private:
-  enum Band { kSmooth, kRowDetail, kColumnDetail, kDiagonal };
+  class Pass;
   struct Level {
     int rows, columns;
-    std::vector<float> bands;
-    float* row(int band, int index) { return &bands[(size_t(band) * rows + index) * columns]; }
+    size_t start;  // of its four bands, in the room's floats
   };
-
-  void analyze(const float* input, int rows, int columns, Level& level);
-  void analyze_row(const float* row, int columns, int length, float* low, float* high);
-  void synthesize(Level& level, int rows, int columns, float* out);
-  void synthesize_row(const float* low, const float* high, int columns, float* out);
-  float threshold();
-  void shrink(Level& level, float threshold) const;
-  void filter(const std::vector<float> (&taps)[2], int length, float* first, float* second) const;
 
   const Kernels& kernels_;
   const ThresholdRule rule_;
-  const int rows_, columns_, taps_;
+  const int rows_, columns_, taps_, line_pitch_;
   std::vector<float> analysis_[2];   // low and high pass
   std::vector<float> synthesis_[2];  // even and odd outputs, from low and then high sources
   std::vector<Level> levels_;
-  std::vector<const float*> sources_;
-  int line_pitch_;
-  std::vector<float> lines_, magnitudes_;
+  size_t magnitudes_start_;
+  double room_floats_;
 };
 
 }  // namespace csi

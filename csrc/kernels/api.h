@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "cycles/warp_args.h"
+#include "kernels/layer_args.h"
 
 namespace csi {
 
@@ -26,11 +27,6 @@ enum class Scaling { kStandardized, kCentered, kLog, kLinear, kGiven };  // kGiv
 
 struct ColumnRun {
   int first, count;
-};
-
-struct Quantization {
-  float scale;  // value = scale * (stored - zero_point)
-  int zero_point;
 };
 
 // One receiver's packets, as the caller holds them.
@@ -206,6 +202,14 @@ struct Kernels {
   void (*depthwise_hardswish)(const DepthwiseArgs&);
   void (*average_pool)(const PoolArgs&);
   void (*filter_pair)(const FilterPair&);
+  // These take the pixels from `first` up to `stop`.
+  void (*layer_product)(const LayerProduct&, const Output&, int first, int stop);
+  void (*elementwise)(const ElementwiseArgs&, const Output&, int first, int stop);
+  void (*reduce_windows)(const WindowArgs&, const Output&, int first, int stop);
+  void (*normalize_rows)(const RowNormArgs&, const Output&, int first, int stop);
+  void (*pack_activations)(const PackArgs&);
+  void (*softmax_rows)(const SoftmaxArgs&);
+  void (*recur)(const RecurrentArgs&);
   BestPath (*warp_step)(const WarpArgs&);
 };
 

@@ -7,6 +7,8 @@
 
 namespace csi::CSI_ISA {
 
+constexpr int kPanelVectors = kPanel / kLanes;
+
 CSI_INLINE int round_up(int value, int step) { return (value + step - 1) / step * step; }
 
 template <int N, int Terms>

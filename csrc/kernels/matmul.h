@@ -6,7 +6,27 @@
 
 namespace csi::CSI_ISA {
 
-constexpr int kPanelVectors = kPanel / kLanes;
+// How the inputs of a group lie. Quads each have an offset of their own, and unbounded ones meet
+// weights that have 7 bits in place of kWeightSumBound.
+enum class Groups { kRuns, kWindows, kQuads, kUnboundedQuads };
+
+template <Groups Kind>
+struct GroupPlace {
+  static constexpr int kQuads = Kind == Groups::kWindows ? 3 : 4;
+  static constexpr bool kListed = Kind != Groups::kRuns && Kind != Groups::kWindows;
+
+  CSI_INLINE GroupPlace(const int32_t* offsets, int group, ptrdiff_t window_pitch)
+      : list(offsets + (kListed ? 4 : 1) * group),
+        offset(*list),
+        pitch(Kind == Groups::kWindows ? window_pitch : 4) {}
+
+  CSI_INLINE ptrdiff_t operator()(int quad) const {
+    return kListed ? list[quad] : offset + quad * pitch;
+  }
+
+  const int32_t* list;
+  ptrdiff_t offset, pitch;
+};
 
 template <class Element>
 struct Arithmetic;
@@ -16,13 +36,16 @@ struct Arithmetic<int8_t> {
   using Sum = I32;
   static constexpr int kRows = kByteTileRows;
 
-  template <bool Window, int Vectors>
-  static CSI_INLINE void add_group(I32 (&sums)[kRows][Vectors],
-                                   const int8_t* const (&inputs)[kRows], ptrdiff_t offset,
-                                   ptrdiff_t window_pitch, const int8_t* weights,
+  template <Groups Kind, int Rows, int Vectors>
+  static CSI_INLINE void add_group(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
+                                   GroupPlace<Kind> place, const int8_t* weights,
                                    ptrdiff_t panel_pitch) {
-    accumulate_quads<Window ? 3 : 4>(sums, inputs, offset, Window ? window_pitch : 4, weights,
-                                     panel_pitch);
+    constexpr int kQuads = GroupPlace<Kind>::kQuads;
+    constexpr int kAtOnce = Kind == Groups::kUnboundedQuads ? kUnboundedQuads : kQuads;
+    CSI_EACH(part, kQuads / kAtOnce) {
+      accumulate_quads<kAtOnce>(sums, inputs, place, weights, panel_pitch);
+      place.list += kAtOnce, weights += kAtOnce * 4 * kPanel;
+    }
   }
 };
 
@@ -31,14 +54,15 @@ struct Arithmetic<float> {
   using Sum = F32;
   static constexpr int kRows = kFloatTileRows;
 
-  template <bool Window, int Vectors>
-  static CSI_INLINE void add_group(F32 (&sums)[kRows][Vectors], const float* const (&inputs)[kRows],
-                                   ptrdiff_t offset, ptrdiff_t window_pitch, const float* weights,
+  template <Groups Kind, int Rows, int Vectors>
+  static CSI_INLINE void add_group(F32 (&sums)[Rows][Vectors], const float* const (&inputs)[Rows],
+                                   const GroupPlace<Kind> place, const float* weights,
                                    ptrdiff_t panel_pitch) {
-    constexpr int kSide = Window ? 3 : 4;
+    constexpr int kSide = GroupPlace<Kind>::kQuads;
     _Pragma("GCC unroll 1") for (int line = 0; line < kSide; ++line) {
+      const ptrdiff_t offset = place(line);
       CSI_EACH(k, kSide) {
-        CSI_EACH(row, kRows) {
+        CSI_EACH(row, Rows) {
           const float input = inputs[row][offset + k];
           CSI_EACH(v, Vectors) {
             const float* panel = weights + v / kPanelVectors * panel_pitch;
@@ -48,7 +72,6 @@ struct Arithmetic<float> {
           }
         }
       }
-      offset += Window ? window_pitch : 4;
       weights += 4 * kPanel;
     }
   }
@@ -61,12 +84,12 @@ struct Tile {
 };
 
 // `Finish<Vectors>(parameters, output, channel)` is called with each tile and its sums.
-template <class Element, bool Window, int Panels, class Finish>
+template <class Element, Groups Kind, int Panels, class Finish>
 CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish& finish) {
   using Math = Arithmetic<Element>;
   using Sum = typename Math::Sum;
   constexpr int kRows = Math::kRows, kVectors = Panels * kPanelVectors;
-  constexpr int kGroupWeights = (Window ? kWindowGroup : kGroup) * kPanel;
+  constexpr int kGroupWeights = (Kind == Groups::kWindows ? kWindowGroup : kGroup) * kPanel;
   const Product p = product;
   const ptrdiff_t panel_pitch = ptrdiff_t{p.groups} * kGroupWeights;
   const Sum* bias = static_cast<const Sum*>(p.bias) + panel * kPanelVectors;
@@ -90,34 +113,34 @@ CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish&
     const Element* weights = static_cast<const Element*>(p.weights) + panel * panel_pitch;
     int group = 0;
     do {
-      Math::template add_group<Window>(sums, inputs, p.group_offsets[group], p.window_pitch,
-                                       weights, panel_pitch);
+      Math::add_group(sums, inputs, GroupPlace<Kind>(p.group_offsets, group, p.window_pitch),
+                      weights, panel_pitch);
       weights += kGroupWeights;
     } while (++group < p.groups);
     finish(tile, sums);
   }
 }
 
-template <class Element, bool Window, template <int> class Finish, class... Parameters>
+template <class Element, Groups Kind, template <int> class Finish, class... Parameters>
 __attribute__((noinline)) void multiply_groups(const Product& product,
                                                const Parameters&... parameters) {
   int panel = 0;
   for (; panel + kTilePanels <= product.panels; panel += kTilePanels) {
     const Finish<kTilePanels * kPanelVectors> finish(parameters..., product.output, panel * kPanel);
-    multiply_panels<Element, Window, kTilePanels>(product, panel, finish);
+    multiply_panels<Element, Kind, kTilePanels>(product, panel, finish);
   }
   for (; kTilePanels > 1 && panel < product.panels; ++panel) {
     const Finish<kPanelVectors> finish(parameters..., product.output, panel * kPanel);
-    multiply_panels<Element, Window, 1>(product, panel, finish);
+    multiply_panels<Element, Kind, 1>(product, panel, finish);
   }
 }
 
 template <class Element, template <int> class Finish, class... Parameters>
 void multiply(const Product& product, const Parameters&... parameters) {
   if (product.window_pitch) {
-    multiply_groups<Element, true, Finish>(product, parameters...);
+    multiply_groups<Element, Groups::kWindows, Finish>(product, parameters...);
   } else {
-    multiply_groups<Element, false, Finish>(product, parameters...);
+    multiply_groups<Element, Groups::kRuns, Finish>(product, parameters...);
   }
 }
 

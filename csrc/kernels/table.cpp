@@ -1,11 +1,15 @@
 // Compiled once per ISA, with CSI_ISA, CSI_SIMD_HEADER and that ISA's compiler flags.
 #include "kernels/amplitude.h"
 #include "kernels/antenna_ratios.h"
+#include "kernels/attention.h"
 #include "kernels/bands.h"
 #include "kernels/haar.h"
+#include "kernels/layer_product.h"
 #include "kernels/matmul_outputs.h"
 #include "kernels/phase_steps.h"
 #include "kernels/quantize.h"
+#include "kernels/recurrent.h"
+#include "kernels/reductions.h"
 #include "kernels/tokens.h"
 #include "kernels/vectors.h"
 #include "kernels/warping.h"
@@ -41,6 +45,13 @@ extern const Kernels kKernels = {
     depthwise_hardswish,
     average_pool,
     filter_pair,
+    layer_product,
+    elementwise,
+    reduce_windows,
+    normalize_rows,
+    pack_activations,
+    softmax_rows,
+    recur,
     warp_step,
 };
 

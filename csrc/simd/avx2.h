@@ -12,6 +12,7 @@ constexpr int kWeightStep = 4;
 constexpr int kByteTileRows = 6;
 constexpr int kFloatTileRows = 6;
 constexpr int kTilePanels = 1;
+constexpr int kUnboundedQuads = 2;
 
 CSI_INLINE F32 min(F32 a, F32 b) { return _mm256_min_ps(a, b); }
 CSI_INLINE F32 max(F32 a, F32 b) { return _mm256_max_ps(a, b); }
@@ -62,6 +63,19 @@ CSI_INLINE I16 narrow(I32 a, I32 b) {
 }
 CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)join(_mm256_packs_epi16((__m256i)a, (__m256i)b)); }
 
+CSI_INLINE PanelBytes narrow_panel(const I32 (&x)[2]) {
+  const auto halves = (__m256i)narrow(x[0], x[1]);
+  return (PanelBytes)_mm_packs_epi16(_mm256_castsi256_si128(halves),
+                                     _mm256_extracti128_si256(halves, 1));
+}
+
+CSI_INLINE I32 load_widened(const int8_t* source) {
+  return (I32)_mm256_cvtepi8_epi32(__m128i{load<long long>(source)});
+}
+CSI_INLINE I32 load_widened(const int16_t* source) {
+  return (I32)_mm256_cvtepi16_epi32(load<__m128i>(source));
+}
+
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
   return (I16)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
 }
@@ -72,15 +86,14 @@ CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) {
 
 // Sums stay in int16 for the whole group and are widened once, which the bound on the weights
 // (kernels/api.h) makes exact.
-template <int Quads, int Rows, int Vectors>
+template <int Quads, int Rows, int Vectors, class Place>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
-                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
+                                 const Place place, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
   I16 partial[Rows][Vectors];
   CSI_EACH(quad, Quads) {
     CSI_EACH(row, Rows) {
-      const auto input =
-          (__m256i)_mm256_set1_ps(load<float>(inputs[row] + offset + quad * quad_pitch));
+      const auto input = (__m256i)_mm256_set1_ps(load<float>(inputs[row] + place(quad)));
       CSI_EACH(v, Vectors) {
         const auto weight = load<__m256i>(weights + 64 * quad + kBytes * v);
         I16 pairs = (I16)_mm256_maddubs_epi16(input, weight);

@@ -17,6 +17,7 @@ constexpr int kWeightStep = 4;
 constexpr int kByteTileRows = 8;
 constexpr int kFloatTileRows = 8;
 constexpr int kTilePanels = 2;
+constexpr int kUnboundedQuads = 4;
 
 CSI_INLINE F32 min(F32 a, F32 b) { return _mm512_min_ps(a, b); }
 CSI_INLINE F32 max(F32 a, F32 b) { return _mm512_max_ps(a, b); }
@@ -25,6 +26,13 @@ CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 #ifndef CSI_EMULATE_AVX512
 CSI_INLINE void stream(float* target, F32 value) { _mm512_stream_ps(target, value); }
 CSI_INLINE void end_streaming() { _mm_sfence(); }
+
+CSI_INLINE I32 load_widened(const int8_t* source) {
+  return (I32)_mm512_cvtepi8_epi32(load<__m128i>(source));
+}
+CSI_INLINE I32 load_widened(const int16_t* source) {
+  return (I32)_mm512_cvtepi16_epi32(load<__m256i>(source));
+}
 #endif
 
 CSI_INLINE Complex split_pairs(F32 a, F32 b) {
@@ -53,6 +61,10 @@ CSI_INLINE I16 narrow(I32 a, I32 b) {
 }
 CSI_INLINE I8 narrow(I16 a, I16 b) { return (I8)join(_mm512_packs_epi16((__m512i)a, (__m512i)b)); }
 
+CSI_INLINE PanelBytes narrow_panel(const I32 (&x)[1]) {
+  return (PanelBytes)_mm512_cvtsepi32_epi8((__m512i)x[0]);
+}
+
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
   return (I16)_mm512_mulhrs_epi16((__m512i)a, (__m512i)b);
 }
@@ -61,13 +73,12 @@ CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) {
   return (U16)_mm512_subs_epu16((__m512i)a, (__m512i)b);
 }
 
-template <int Quads, int Rows, int Vectors>
+template <int Quads, int Rows, int Vectors, class Place>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
-                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
-                                 ptrdiff_t panel_pitch) {
+                                 const Place place, const int8_t* weights, ptrdiff_t panel_pitch) {
   CSI_EACH(quad, Quads) {
     CSI_EACH(row, Rows) {
-      const auto input = _mm512_set1_epi32(load<int32_t>(inputs[row] + offset + quad * quad_pitch));
+      const auto input = _mm512_set1_epi32(load<int32_t>(inputs[row] + place(quad)));
       CSI_EACH(v, Vectors) {
         const auto weight = load<__m512i>(weights + 64 * quad + panel_pitch * v);
 #ifdef CSI_EMULATE_AVX512

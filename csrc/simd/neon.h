@@ -14,6 +14,7 @@ CSI_INLINE Complex split_pairs(F32 a, F32 b) {
 }
 
 constexpr int kTilePanels = 1;
+constexpr int kUnboundedQuads = 4;
 
 #ifdef __aarch64__
 
@@ -61,6 +62,12 @@ CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 
 CSI_INLINE I16 multiply_q15(I16 a, I16 b) { return (I16)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b); }
 
+CSI_INLINE I32 load_widened(const int8_t* source) {
+  const int8x8_t bytes = vreinterpret_s8_s32(vdup_n_s32(load<int32_t>(source)));
+  return (I32)vmovl_s16(vget_low_s16(vmovl_s8(bytes)));
+}
+CSI_INLINE I32 load_widened(const int16_t* source) { return (I32)vmovl_s16(vld1_s16(source)); }
+
 CSI_INLINE U16 add_byte_pairs(U16 sums, U8 x) {
   return (U16)vpadalq_u8((uint16x8_t)sums, (uint8x16_t)x);
 }
@@ -74,14 +81,14 @@ CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) {
 constexpr int kWeightStep = 4;
 constexpr int kByteTileRows = 4;
 
-template <int Quads, int Rows, int Vectors>
+template <int Quads, int Rows, int Vectors, class Place>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
-                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
+                                 const Place place, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
   CSI_EACH(quad, Quads) {
     CSI_EACH(row, Rows) {
       // A float only so that it is loaded straight into a vector register.
-      const float input = load<float>(inputs[row] + offset + quad * quad_pitch);
+      const float input = load<float>(inputs[row] + place(quad));
       CSI_EACH(v, Vectors) {
         const I8 weight = load<I8>(weights + 64 * quad + kBytes * v);
         I32 sum = sums[row][v];
@@ -111,16 +118,16 @@ CSI_INLINE void multiply_bytes(bool first, int8x16_t weights, int8x16_t input, i
 }
 
 // A window's lines have no fourth input, so the third goes alone, to sixteen channels at once.
-template <int Rows, int Vectors>
+template <int Rows, int Vectors, class Place>
 CSI_INLINE void accumulate_third_inputs(I32 (&sums)[Rows][Vectors],
-                                        const int8_t* const (&inputs)[Rows], ptrdiff_t offset,
-                                        ptrdiff_t line_pitch, const int8_t* weights) {
+                                        const int8_t* const (&inputs)[Rows], const Place place,
+                                        const int8_t* weights) {
   int8x16_t third[3];
   CSI_EACH(line, 3) third[line] = vld2q_s8(weights + 64 * line + 32).val[0];
   CSI_EACH(row, Rows) {
     int16x8_t partial[2] = {};
     CSI_EACH(line, 3) {
-      int8x16_t input = vld1q_dup_s8(inputs[row] + offset + line * line_pitch + 2);
+      int8x16_t input = vld1q_dup_s8(inputs[row] + place(line) + 2);
       asm volatile("" : "+w"(input));
       multiply_bytes(line == 0, third[line], input, partial[0], partial[1]);
     }
@@ -135,16 +142,16 @@ CSI_INLINE void accumulate_third_inputs(I32 (&sums)[Rows][Vectors],
 
 // Sums stay in int16 across the quads and are widened once, which the bound on the weights
 // (kernels/api.h) makes exact.
-template <int Quads, int Rows, int Vectors>
+template <int Quads, int Rows, int Vectors, class Place>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
-                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
+                                 const Place place, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
   constexpr bool kWindow = Quads == 3;
   CSI_EACH(pair, kWindow ? 1 : 2) {
     CSI_EACH(row, Rows) {
       int16x8_t partial[Vectors] = {};
       CSI_EACH(quad, Quads) {
-        const int8_t* source = inputs[row] + offset + quad * quad_pitch + 2 * pair;
+        const int8_t* source = inputs[row] + place(quad) + 2 * pair;
         int8x16_t input = vreinterpretq_s8_s16(vdupq_n_s16(load<int16_t>(source)));
         asm volatile("" : "+w"(input));  // one broadcast for both halves, and in this order
         CSI_EACH(half, 2) {
@@ -159,7 +166,7 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
       }
     }
   }
-  if constexpr (kWindow) accumulate_third_inputs(sums, inputs, offset, quad_pitch, weights);
+  if constexpr (kWindow) accumulate_third_inputs(sums, inputs, place, weights);
 }
 
 #endif

@@ -10,6 +10,7 @@ constexpr int kWeightStep = 2;
 constexpr int kByteTileRows = 2;
 constexpr int kFloatTileRows = 2;
 constexpr int kTilePanels = 1;
+constexpr int kUnboundedQuads = 2;
 
 CSI_INLINE void multiply_add(F32& sum, F32 a, float b) { sum += a * b; }
 
@@ -44,9 +45,9 @@ CSI_INLINE I16 multiply_q15(I16 a, I16 b) {
 
 CSI_INLINE U16 subtract_to_zero(U16 a, U16 b) { return max(a, b) - b; }
 
-template <int Quads, int Rows, int Vectors>
+template <int Quads, int Rows, int Vectors, class Place>
 CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const (&inputs)[Rows],
-                                 ptrdiff_t offset, ptrdiff_t quad_pitch, const int8_t* weights,
+                                 const Place place, const int8_t* weights,
                                  ptrdiff_t /*panel_pitch*/) {
   CSI_EACH(pair, 2) {
     CSI_EACH(half, 2) {
@@ -56,7 +57,7 @@ CSI_INLINE void accumulate_quads(I32 (&sums)[Rows][Vectors], const int8_t* const
         const U16 both = load<U16>(weights + 64 * quad + 32 * pair + kBytes * half);
         const I16 first = (I16)(both << 8) >> 8, second = (I16)both >> 8;
         CSI_EACH(row, Rows) {
-          const int8_t* input = inputs[row] + offset + quad * quad_pitch + 2 * pair;
+          const int8_t* input = inputs[row] + place(quad) + 2 * pair;
           partial[row] += first * int16_t{input[0]} + second * int16_t{input[1]};
         }
       }

@@ -8,6 +8,7 @@
 //   multiply_q15(a, b)         (a * b + 2^14) >> 15
 //   subtract_to_zero(a, b)     max(a - b, 0), unsigned
 //   accumulate_quads(...)      the inner loop of the int8 matrix product (kernels/matmul.h)
+//   kUnboundedQuads            how many quads it may take at once of weights that have 7 bits
 //   kWeightStep                how many consecutive int8 weights of one channel lie together
 //   kByteTileRows, kFloatTileRows, kTilePanels   the tile that fills the registers
 //

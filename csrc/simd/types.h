@@ -25,6 +25,8 @@ typedef uint16_t U16 __attribute__((vector_size(kBytes)));
 typedef int8_t I8 __attribute__((vector_size(kBytes)));
 typedef uint8_t U8 __attribute__((vector_size(kBytes)));
 
+typedef int8_t PanelBytes __attribute__((vector_size(16)));
+
 struct Complex {
   F32 real, imaginary;
   CSI_INLINE F32 sum() const { return real + imaginary; }
@@ -105,7 +107,21 @@ CSI_INLINE auto pack(Wide a, Wide b) {
   return narrow(a, b);
 }
 
-// The same for floats that are rounded by adding kRounder, which leaves the integer in the low
+// Sixteen values, saturated.
+template <class Wide>
+CSI_INLINE PanelBytes narrow_panel(const Wide (&x)[4]) {
+  return narrow(narrow(x[0], x[1]), narrow(x[2], x[3]));
+}
+
+// A vector's worth of smaller integers.
+template <class Small>
+CSI_INLINE I32 load_widened(const Small* source) {
+  I32 x;
+  CSI_EACH(i, kLanes) x[i] = source[i];
+  return x;
+}
+
+// pack() for floats that are rounded by adding kRounder, which leaves the integer in the low
 // bits.
 constexpr float kRounder = 0x1.8p23f;
 template <class Floats>

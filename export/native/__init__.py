@@ -1,44 +1,53 @@
 """Writing a trained network as a `.csi` file."""
 
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-from torch import nn
-
-from csi_edge.errors import InputError
+from csi_edge.export.native.graph.precision import choose_rounding
+from csi_edge.export.native.graph.stages import Rounding, to_stages
+from csi_edge.export.native.graph.tracing import lower
 from csi_edge.export.native.layers import LayerWriter
 from csi_edge.export.native.motionnet import motionnet_stages
 from csi_edge.export.native.mspoolnet import mspoolnet_stages
+from csi_edge.export.native.quantize import Floats
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
-from csi_edge.runtime.native_file import NativeFile, write_native_file
+from csi_edge.models.network import Network
+from csi_edge.runtime.description import ModelDescription
+from csi_edge.runtime.native_file import NativeFile, Stage, to_bytes
 
 
-def supports(network: nn.Module) -> bool:
-    pools = isinstance(network, MSPoolNet) and network.settings.mixer == "pool"
-    return pools or isinstance(network, MotionNet)
+class NativeGraph:
+    """Raises `UnsupportedError`, which names what the engine lacks."""
+
+    def __init__(self, network: Network, shape: tuple[int, int, int]) -> None:
+        self._network = network.eval()
+        self._special = _special_stages(network)
+        self._program = None if self._special else lower(network, shape)
+
+    def to_file(self, description: ModelDescription, calibration: Floats | None) -> bytes:
+        return to_bytes(self.to_native(description, calibration))
+
+    def to_native(self, description: ModelDescription, calibration: Floats | None) -> NativeFile:
+        """int8, calibrated on training windows' features (N, C, T, F), or float32 without them."""
+        about = replace(description, precision="float32" if calibration is None else "int8")
+        if self._special:
+            stages = self._special(LayerWriter(self._network, calibration))
+            return NativeFile(about.to_json(), about.precision, stages)
+        assert self._program is not None
+        rounding = Rounding()
+        if calibration is not None:
+            rounding, scheme = choose_rounding(self._program, calibration)
+            about = replace(about, quantization=scheme)
+        layers = "", "", *(step.layer for step in self._program.steps), ""
+        stages = to_stages(self._program, rounding)
+        return NativeFile(about.to_json(), about.precision, stages, layers)
 
 
-def to_native(
-    network: nn.Module, description: str, calibration: NDArray[np.float32] | None
-) -> NativeFile:
-    """int8, calibrated on training windows' features (N, C, T, F), or float32 without them."""
-    if not supports(network):
-        raise InputError("the native engine cannot run this model; export it as onnx or tflite")
-    writer = LayerWriter(network.eval(), calibration)
-    if isinstance(network, MSPoolNet):
-        stages = mspoolnet_stages(network, writer)
-    else:
-        assert isinstance(network, MotionNet)
-        stages = motionnet_stages(network, writer)
-    return NativeFile(description, "float32" if calibration is None else "int8", stages)
-
-
-def write_native(
-    path: Path,
-    network: nn.Module,
-    description: str,
-    calibration: NDArray[np.float32] | None,
-) -> None:
-    write_native_file(path, to_native(network, description, calibration))
+def _special_stages(network: Network) -> Callable[[LayerWriter], list[Stage]] | None:
+    """Our own two networks have stages that fuse more than the general ones can."""
+    if isinstance(network, MSPoolNet) and network.settings.mixer == "pool":
+        return lambda writer: mspoolnet_stages(network, writer)
+    if isinstance(network, MotionNet):
+        return lambda writer: motionnet_stages(network, writer)
+    return None

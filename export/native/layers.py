@@ -30,6 +30,12 @@ def floats(tensor: Tensor) -> Floats:
     return np.ascontiguousarray(tensor.detach().cpu().numpy(), np.float32)
 
 
+def feature_unit(calibration: Floats) -> float:
+    """The step of int16 features."""
+    largest = max(float(calibration.max()), -float(calibration.min()), 1e-3)
+    return _FEATURE_HEADROOM * largest / np.iinfo(np.int16).max
+
+
 def add_floats(stage: Stage, name: str, layer: nn.Linear | nn.LayerNorm) -> None:
     stage.arrays[f"{name}.weight"] = floats(layer.weight)
     stage.arrays[f"{name}.bias"] = floats(layer.bias)
@@ -62,8 +68,7 @@ class LayerWriter:
         """An int8 model's features are int16, from which later stages take their own ranges."""
         numbers: dict[str, float] = {"padding": padding}
         if self._calibration is not None:
-            largest = max(float(self._calibration.max()), -float(self._calibration.min()), 1e-3)
-            numbers["unit"] = _FEATURE_HEADROOM * largest / np.iinfo(np.int16).max
+            numbers["unit"] = feature_unit(self._calibration)
         return Stage("features", numbers, {})
 
     def add_input_grid(self, stage: Stage, name: str, layer: nn.Conv2d) -> None:

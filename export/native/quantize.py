@@ -11,6 +11,7 @@ Floats = NDArray[np.float32]
 
 _LARGEST_WEIGHT = 127
 _NARROWEST_RANGE = 1e-3
+_BLOCK = 512  # inputs among which errors are carried; the time grows with its square
 _DAMPING = 0.02  # of the mean input variance
 
 
@@ -52,12 +53,16 @@ def quantize_weights(
         np.abs(weights).max((1, 2)) / _LARGEST_WEIGHT, largest_sums(weights) / WEIGHT_SUM_BOUND
     )
     scales = np.maximum(needed * np.float32(1.01), smallest_scale)
-    carry = _error_carry(inputs.reshape(len(inputs), -1))
+    samples = inputs.reshape(len(inputs), -1)
+    blocks = [slice(at, at + _BLOCK) for at in range(0, samples.shape[1], _BLOCK)]
+    carries = [(block, _error_carry(samples[:, block])) for block in blocks]
     steps = np.empty_like(weights)
     pending = np.arange(len(weights))
     while len(pending):
         exact = weights[pending] / scales[pending, None, None]
-        steps[pending] = _round(exact.reshape(len(pending), -1), carry).reshape(exact.shape)
+        flat = exact.reshape(len(pending), -1)
+        rounded = np.hstack([_round(flat[:, block], carry) for block, carry in carries])
+        steps[pending] = rounded.reshape(exact.shape)
         pending = np.flatnonzero(largest_sums(steps) > WEIGHT_SUM_BOUND)
         scales[pending] *= 1.02
     return steps.astype(np.int8), scales
@@ -84,8 +89,9 @@ def _error_carry(inputs: Floats) -> Floats:
 
 def _round(exact: Floats, carry: Floats) -> Floats:
     columns = exact.T.copy()
+    errors, taken = np.empty_like(columns), carry.T.copy()
     for k, column in enumerate(columns):
-        rounded = np.rint(column).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
-        columns[k + 1 :] -= np.outer(carry[k, k + 1 :], column - rounded)
-        columns[k] = rounded
+        wanted = column - taken[k, :k] @ errors[:k]
+        columns[k] = np.rint(wanted).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+        errors[k] = wanted - columns[k]
     return columns.T

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 TOP_ACTIVATION: int
 WEIGHT_SUM_BOUND: int
 GROUP: int
+MOST_TARGETS: int
 PANEL: int
 PHASE_STEP_LAG: int
 TRANSPOSED_ROWS: int

@@ -9,6 +9,7 @@ import pytest
 from csi_edge import InputError
 from csi_edge._engine import Engine, available_isas
 from csi_edge.runtime.native_file import Stage
+from tests.engine.random_general_stages import random_general_stages
 from tests.engine.random_stages import (
     EMULATED_ISA,
     ISAS,
@@ -126,14 +127,27 @@ def damage(stages, rng):
     if kind > 1 and fields is stage.numbers:
         fields[name] = rng.choice([0, -1, old + 1, old - 1, 2 * old, 1e-9, 1e9, 1e300, np.nan])
     elif kind > 1:
-        extreme = np.full_like(old, 127 if old.dtype == np.int8 else rng.choice([1e30, 1e-30, 0]))
-        variants = [old[1:], old[..., 1:], old.ravel(), old.astype(np.float32), -old, extreme]
+        extremes = {"int8": [127], "int32": [1, 2**31 - 1, -(2**31)]}.get(
+            old.dtype.name, [1e30, 1e-30, 0]
+        )
+        extreme = np.full_like(old, rng.choice(extremes))
+        variants = [
+            old[1:],
+            old[..., 1:],
+            old.ravel(),
+            old.astype(np.float32),
+            -old,
+            old + 1,
+            extreme,
+        ]
         fields[name] = np.ascontiguousarray(variants[rng.integers(len(variants))])
 
 
 def random_model(rng):
     layout, int8 = random_layout(rng), rng.random() < 0.5
-    if rng.random() < 0.4:
+    if (draw := rng.random()) < 0.4:
+        stages, shape = random_general_stages(rng, int8)
+    elif draw < 0.65:
         stages, shape = random_motion_stages(rng, int8)
     else:
         stages, shape = random_stages(layout, rng, int8), layout.window_shape
@@ -141,7 +155,7 @@ def random_model(rng):
 
 
 def test_damaged_stages_are_refused_or_run_to_finite_logits():
-    rounds = int(os.environ.get("CSI_EDGE_FUZZ_ROUNDS", 300))
+    rounds = int(os.environ.get("CSI_EDGE_FUZZ_ROUNDS", 600))
     rng, refused = np.random.default_rng(0), 0
     for seed in range(rounds):
         if seed % (1 + rounds // 2000) == 0:  # making a model takes longer than trying one

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from csi_edge.datasets.simulator import SMALL, write_dataset
+from csi_edge.runtime.native_file import read_native, write_native_file
 from csi_edge.training.run import load_run
 
 QUICK = "--runs", 20
@@ -48,6 +49,20 @@ def test_a_folder_is_one_table_and_each_model_has_its_own_memory(cli, exported):
     assert "simulated" in out
     native, onnx = (int(rows[f"{exported.folder}/model.{kind}"][7]) for kind in ("csi", "onnx"))
     assert native < onnx < 200
+
+
+def test_a_folder_ends_with_the_fastest_file_that_passed(cli, folder):
+    for path in [*folder.glob("*.tflite"), folder / "model.onnx"]:
+        path.unlink()
+    found = json.loads(cli("bench", folder, *QUICK, "--json").out)
+    assert found["fastest"] == min(found["models"], key=lambda m: m["latency_ms"]["p50"])["file"]
+    file = read_native(folder / "model.csi")
+    file.stages[-1].arrays["linear.weight"] = -file.stages[-1].arrays["linear.weight"]
+    write_native_file(folder / "model.csi", file)
+    last = cli("bench", folder, *QUICK).out.splitlines()[-1]
+    assert last.startswith(f"The fastest file that passed on this device is {folder}/model.float.")
+    (folder / "check.safetensors").unlink()
+    assert "No file was checked" in cli("bench", folder, *QUICK).out
 
 
 def test_recordings_that_the_model_saw_are_scored_apart(cli, exported, tmp_path):

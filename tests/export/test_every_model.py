@@ -1,6 +1,7 @@
 import logging
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import onnx
@@ -19,6 +20,11 @@ from csi_edge.runtime.description import ModelDescription
 
 # Recurrent layers are unrolled for TFLite, at a cost for each packet.
 PACKETS = {"lstm": 5, "bilstm": 4}
+# The two networks with stages of their own have their native files tested in test_native.py.
+EXPORTS = [
+    *product(MODELS, ["onnx", "tflite"]),
+    *((name, "native") for name in MODELS if name not in ("motionnet", "mspoolnet")),
+]
 
 
 def small_model(name):
@@ -51,8 +57,8 @@ def export_small(tmp_path_factory):
     return export
 
 
-@pytest.mark.parametrize("kind", ["onnx", "tflite"])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.filterwarnings("ignore:TFLite gets a recurrent layer unrolled")
+@pytest.mark.parametrize(("name", "kind"), EXPORTS)
 def test_every_model_exports_quietly_and_answers_as_pytorch_does(name, kind, export_small, capfd):
     int8, twin, windows, expected = export_small(name, kind)
     assert capfd.readouterr() == ("", "")
@@ -65,7 +71,7 @@ def test_every_model_exports_quietly_and_answers_as_pytorch_does(name, kind, exp
 @pytest.mark.parametrize("name", ["mspoolnet", "vit-dwt"])
 def test_tflite_runtime_2_14_gives_the_same_answers(name, old_runtime_logits, export_small):
     int8, twin, windows, expected = export_small(name, "tflite")
-    assert "and 0 compute" not in int8.description.quantization
+    assert int8.description.kind == "int8"
     np.testing.assert_allclose(old_runtime_logits(twin.path, windows), expected, atol=1e-4)
     assert logit_error(old_runtime_logits(int8.path, windows), expected) < 0.06
 
@@ -91,7 +97,7 @@ def test_the_default_models_onnx_file_computes_in_int8_and_is_always_the_same(
     export_small, tmp_path
 ):
     int8, _, _, _ = export_small(DEFAULT_MODEL, "onnx")
-    assert "and 0 compute" not in int8.description.quantization
+    assert int8.description.kind == "int8"
     network, description, windows = small_model(DEFAULT_MODEL)
     calibration = extract(windows[:16], description.spec.features)
     write_models(tmp_path / "model.onnx", "onnx", network, description, calibration)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError, export_model, load
-from csi_edge.export import native
+from csi_edge.export.native import NativeGraph
 from csi_edge.features.extract import extract
 from csi_edge.training.run import load_run
 
@@ -39,13 +39,13 @@ def test_float_alone_states_its_tolerance_and_that_the_data_is_simulated(cli, ex
 def test_only_training_windows_calibrate_and_a_broken_model_fails(
     cli, exported, tmp_path, monkeypatch
 ):
-    run, write, given = load_run(exported.run), native.write_native, []
+    run, write, given = load_run(exported.run), NativeGraph.to_file, []
 
-    def miscalibrated(path, network, description, calibration):
+    def miscalibrated(graph, description, calibration):
         given.append(calibration)
-        write(path, network, description, None if calibration is None else calibration / 50)
+        return write(graph, description, None if calibration is None else calibration / 50)
 
-    monkeypatch.setattr(native, "write_native", miscalibrated)
+    monkeypatch.setattr(NativeGraph, "to_file", miscalibrated)
     status, out, _ = cli("export", exported.run, "-o", tmp_path)
     assert status == 1
     assert "FAILED" in out
@@ -123,27 +123,33 @@ def test_a_full_disk_leaves_the_earlier_export_whole(cli, exported, folder, monk
 def test_while_converting_the_folder_is_held_and_has_nothing_partial(
     cli, exported, tmp_path, monkeypatch
 ):
-    write, seen = native.write_native, []
+    write, seen = NativeGraph.to_file, []
 
     def watched(*arguments):
-        write(*arguments)
+        content = write(*arguments)
         seen.append(names(tmp_path))
         with pytest.raises(InputError, match="another command"):
             export_model(exported.run, tmp_path, overwrite=True)
+        return content
 
-    monkeypatch.setattr(native, "write_native", watched)
+    monkeypatch.setattr(NativeGraph, "to_file", watched)
     assert cli("export", exported.run, "-o", tmp_path).status == 0
     assert seen == [[], []]
 
 
 def test_a_model_without_native_stages_goes_to_onnx(cli, exported, tmp_path):
     run, out = tmp_path / "run", tmp_path / "out"
-    assert cli("train", exported.data, "-o", run, "--model", "cnn", "--epochs", 1).status == 0
-    status, _, err = cli("export", run, "-o", out, "--format", "onnx,native")
+    own = "--model", "tests.export.user_networks:Cumulative"
+    assert cli("train", exported.data, "-o", run, *own, "--epochs", 1).status == 0
+    status, _, err = cli("export", run, "-o", out, *own, "--format", "onnx,native")
     assert (status, out.exists()) == (2, False)
     assert "--format onnx,tflite" in err
-    assert cli("export", run, "-o", out, "--quantize", "none", "--min-accuracy", 0).status == 0
-    assert names(out) == ["check.safetensors", "model.onnx"]
+    status, table, err = cli("export", run, "-o", out, *own, "--min-accuracy", 0)
+    assert status == 0
+    assert "no stage for the operation cumsum, so the model is written as ONNX" in err
+    assert names(out) == ["check.safetensors", "model.float.onnx", "model.onnx"]
+    assert "int8 storage" in table  # ONNX Runtime has no GRU in int8
+    assert (out / "model.onnx").stat().st_size < 0.6 * (out / "model.float.onnx").stat().st_size
 
 
 def test_bad_input_gets_one_line(cli, exported, tmp_path):

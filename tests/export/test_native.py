@@ -9,15 +9,16 @@ import torch
 
 from csi_edge import InputError
 from csi_edge._engine import WEIGHT_SUM_BOUND, available_isas
-from csi_edge.export.native import supports, to_native
+from csi_edge.export.native import NativeGraph
 from csi_edge.export.native.quantize import fit_activations, largest_sums, quantize_weights
 from csi_edge.features.extract import extract
 from csi_edge.features.settings import Denoising, FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motionnet import MotionNet
 from csi_edge.models.mspoolnet import MSPoolNet
-from csi_edge.models.network import logits_and_embedding, spec_of_shape, training_windows
+from csi_edge.models.network import logits_and_embedding, training_windows
 from csi_edge.models.settings import MotionNetSettings, MSPoolNetSettings
+from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.native import NativeBackend
 from csi_edge.runtime.native_file import read_native, write_native_file
 from tests.engine.random_stages import random_csi
@@ -26,6 +27,7 @@ CASES = {
     "paper": ((2, 450, 256), {}, {}),
     "odd": ((3, 51, 53), {"width": 50, "stem_channels": (10, 20)}, {"remove_gain": True}),
     "no gate": ((1, 40, 64), {"gate": False, "depth": 1}, {}),
+    "attention mixer": ((1, 40, 64), {"mixer": "attention", "patch": (3, 2)}, {}),
     "no stem": ((2, 40, 130), {"stem": False}, {}),
     "stride 1": ((1, 30, 40), {"first_stride": (1, 2), "mixer_kernel": 5, "patch": (3, 2)}, {}),
     "denoised": ((1, 40, 64), {}, {"denoising": Denoising(level=1)}),
@@ -55,6 +57,11 @@ CASES |= {
     "site vote unfused steps": ((2, 50, 56), SITE, {"scaling": "log"} | STEPS),
     "site vote unfused ratios": ((3, 20, 3), SITE, {"scaling": "log"} | RATIOS),
 }
+
+
+def to_native(network, spec, calibration):
+    about = ModelDescription("", "int8", spec)
+    return NativeGraph(network, spec.feature_shape).to_native(about, calibration)
 
 
 def random_training(network, spec):
@@ -91,7 +98,7 @@ def prepare(shape, settings, features):
 @pytest.mark.parametrize("case", CASES)
 def test_the_engine_gives_pytorchs_logits(case):
     network, spec, windows, inputs, wanted = prepare(*CASES[case])
-    exact, quantized = to_native(network, "", None), to_native(network, "", inputs[:4])
+    exact, quantized = to_native(network, spec, None), to_native(network, spec, inputs[:4])
     for isa in available_isas():
         found = NativeBackend(exact, spec, isa=isa).logits(windows)
         np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=isa)
@@ -105,7 +112,7 @@ def test_the_engine_gives_pytorchs_logits(case):
 @pytest.mark.parametrize("case", ["odd", "site vote on ratios"])
 def test_the_engine_gives_pytorchs_embedding(case):
     network, spec, windows, inputs, _ = prepare(*CASES[case])
-    _, found = NativeBackend(to_native(network, "", None), spec, 2).logits_and_embeddings(windows)
+    _, found = NativeBackend(to_native(network, spec, None), spec, 2).logits_and_embeddings(windows)
     _, wanted = logits_and_embedding(network, torch.tensor(inputs))
     assert found.shape[1] > len(spec.labels)
     np.testing.assert_allclose(found, wanted.detach(), atol=1e-4)
@@ -115,24 +122,17 @@ def test_the_site_vote_is_as_exact_on_its_own_exemplars():
     network, spec, windows, inputs, _ = prepare(*CASES["site vote"])
     own, rows = torch.tensor(inputs), torch.arange(18) % 6
     network.fit_without_gradients(training_windows(network, own[rows], rows % 4, rows))
-    found = NativeBackend(to_native(network, "", None), spec).logits(windows)
+    found = NativeBackend(to_native(network, spec, None), spec).logits(windows)
     np.testing.assert_allclose(found, network(own).detach(), atol=2e-4)
 
 
 def test_a_model_of_phase_steps_refuses_amplitudes_but_not_silence():
     network, spec, windows, *_ = prepare(*CASES["motionnet two bands"])
-    backend = NativeBackend(to_native(network, "", None), spec)
+    backend = NativeBackend(to_native(network, spec, None), spec)
     for amplitudes in (np.abs(windows), np.abs(windows).astype(np.complex64)):
         with pytest.raises(InputError, match="amplitudes only"):
             backend.logits(amplitudes)
     assert np.isfinite(backend.logits(np.zeros_like(windows))).all()
-
-
-def test_the_attention_mixer_is_left_to_other_formats():
-    network = MSPoolNet(spec_of_shape((1, 40, 64), 4), MSPoolNetSettings(mixer="attention"))
-    assert not supports(network)
-    with pytest.raises(InputError, match="onnx"):
-        to_native(network, "", None)
 
 
 def test_weights_keep_the_bound_even_when_all_have_one_sign():
@@ -158,7 +158,7 @@ def test_activation_ranges_clip_rare_values_and_keep_zero_exact():
 def model_file(tmp_path_factory):
     network, spec, windows, inputs, _ = prepare((1, 8, 8), {"width": 4, "depth": 1}, {})
     path = tmp_path_factory.mktemp("native") / "model.csi"
-    file = to_native(network, "déjà", inputs)
+    file = to_native(network, spec, inputs)._replace(description="déjà")
     write_native_file(path, file)
     return path, spec, windows, NativeBackend(file, spec).logits(windows)
 
@@ -184,7 +184,7 @@ def test_a_newer_file_is_refused_with_both_versions(model_file, tmp_path):
     content = bytearray(model_file[0].read_bytes())
     content[8] = 7
     (tmp_path / "new.csi").write_bytes(content)
-    with pytest.raises(InputError, match=r"version 7.*version 1"):
+    with pytest.raises(InputError, match=r"version 7.*version 2"):
         read_native(tmp_path / "new.csi")
 
 

@@ -101,7 +101,7 @@ def test_the_commands_import_only_the_class_that_is_typed(cli, data, tmp_path, m
     assert cli("info", "run").status == 0
     assert "my_nets" not in sys.modules
     assert cli("export", "run", "-o", "out", "--model", "my_nets:Net").status == 0
-    assert "\tfast\t" in cli("predict", "out/model.onnx", data[0] / "fast_bo_1.npy").out
+    assert "\tfast\t" in cli("predict", "out/model.csi", data[0] / "fast_bo_1.npy").out
     del sys.modules["my_nets"]
 
 

@@ -69,7 +69,7 @@ class BandFeatures : public Stage {
  public:
   BandFeatures(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
-        extractor_(open_input(spec, pipeline)),
+        extractor_(open_input(spec, pipeline, read_scaling(spec))),
         bands_(spec, "", extractor_.kept()),
         receivers_(pipeline.window.planes),
         phase_steps_(spec.integer("phase_steps", 0, 1)),

@@ -44,4 +44,5 @@ def _layer_outputs(model: Model, window: NDArray[Any]) -> dict[str, NDArray[np.f
     backend: Any = model.backend
     if isinstance(backend, StockBackend):
         return backend.layer_outputs(window)
-    return dict(zip(unique_names(backend.stage_names), backend.stage_outputs(window), strict=True))
+    named = zip(unique_names(backend.stage_names), backend.stage_outputs(window), strict=True)
+    return {name: output for name, output in named if output.size}

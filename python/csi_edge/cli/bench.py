@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from csi_edge.bench.device import read_device, spoilers
     from csi_edge.bench.latency import time_models
     from csi_edge.bench.report import DatasetCache, model_paths
-    from csi_edge.cli.reports.bench_table import print_reports
+    from csi_edge.cli.reports.bench_table import print_fastest, print_reports
 
     paths = list(model_paths(args.models))
     before = read_device()
@@ -57,13 +57,33 @@ def run(args: argparse.Namespace) -> int:
     data = args.data and DatasetCache(args.data)
     reports = [_report(*timed, data, args) for timed in zip(paths, timings, strict=True)]
     passed = not any(report.failures for report in reports)
+    fastest = min(
+        (report for report in reports if not report.failures and _is_within_tolerance(report)),
+        key=lambda report: report.timing.latency_ms["p50"],
+        default=None,
+    )
     if args.json:
         settings = {"threads": args.threads, "runs": args.runs, "spoiled_by": spoiled}
         models = [_fields(report) for report in reports]
-        print_json({"device": asdict(device), **settings, "models": models, "passed": passed})
+        outcome = {"passed": passed, "fastest": fastest and str(fastest.path)}
+        print_json({"device": asdict(device), **settings, "models": models, **outcome})
     else:
         print_reports(device, reports, args.threads)
+        if len(reports) > 1 or args.models[0].is_dir():
+            print_fastest(fastest, any(report.quality.scores for report in reports))
     return 0 if passed else 1
+
+
+def _is_within_tolerance(report: "ModelReport") -> bool:
+    """Of the float model, by csi-export's defaults. No file is recommended without that check."""
+    from csi_edge.bench.parity import default_limits, failures
+
+    if not (scores := next(iter(report.quality.scores.values()), None)):
+        return False
+    if report.description.precision == "float32" and scores.agreement is None:
+        return True  # it is its own reference
+    limits = default_limits(report.description.precision, scores)
+    return not failures(scores, replace(limits, min_mean_recall=None))
 
 
 def _report(
@@ -112,6 +132,7 @@ def _fields(report: "ModelReport") -> dict[str, object]:
         "format": report.format,
         "model": about.model,
         "precision": about.precision,
+        "kind": about.kind,
         "quantization": about.quantization,
         "simulated": about.simulated,
         "input_shape": about.spec.input_shape,

@@ -79,6 +79,7 @@ def _fields(file: "ExportedFile") -> dict[str, object]:
         "file": str(file.path),
         "format": file.format,
         "precision": file.description.precision,
+        "kind": file.description.kind,
         "quantization": file.description.quantization,
         "size_bytes": file.path.stat().st_size,
         **score_fields(file.scores),
@@ -102,7 +103,7 @@ def _print_table(export: "Export") -> None:
     rows = [
         (
             file.path,
-            file.description.precision,
+            file.description.kind,
             size_cell(file.path.stat().st_size),
             *score_cells(file.scores),
             "FAILED" if file.failures else "passed",

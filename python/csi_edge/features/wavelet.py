@@ -12,7 +12,7 @@ from csi_edge import _engine
 from csi_edge.errors import InputError
 from csi_edge.features.settings import ThresholdRule
 
-_RULES = get_args(ThresholdRule)
+RULES = get_args(ThresholdRule)
 
 
 @cache
@@ -22,6 +22,14 @@ def low_pass_filters() -> dict[str, list[float]]:
         Path(__file__).with_name("wavelet_filters.json").read_bytes()
     )
     return filters
+
+
+def low_pass_filter(wavelet: str) -> list[float]:
+    if (taps := low_pass_filters().get(wavelet.lower())) is None:
+        raise InputError(
+            f"no wavelet {wavelet!r}; choose from haar, db1-db38, sym2-sym20 and coif1-coif17"
+        )
+    return taps
 
 
 def dwt_denoise(
@@ -38,14 +46,11 @@ def dwt_denoise(
         raise InputError(
             f"dwt_denoise takes real matrices, not {matrices.dtype} of shape {matrices.shape}"
         )
-    if (taps := low_pass_filters().get(wavelet.lower())) is None:
-        raise InputError(
-            f"no wavelet {wavelet!r}; choose from haar, db1-db38, sym2-sym20 and coif1-coif17"
-        )
-    if rule not in _RULES:
-        raise InputError(f"no threshold rule {rule!r}; choose from {', '.join(_RULES)}")
+    taps = low_pass_filter(wavelet)
+    if rule not in RULES:
+        raise InputError(f"no threshold rule {rule!r}; choose from {', '.join(RULES)}")
     stack = matrices.reshape(-1, *matrices.shape[-2:])
-    denoised = _engine.wavelet_denoise(stack, taps, level, _RULES.index(rule))
+    denoised = _engine.wavelet_denoise(stack, taps, level, RULES.index(rule))
     if not np.isfinite(denoised).all():
         raise InputError("the amplitudes hold NaN or infinity")
     return denoised.reshape(matrices.shape)

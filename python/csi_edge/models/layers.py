@@ -1,7 +1,13 @@
 """Layers that several networks share, written with operations that ONNX and TFLite both have."""
 
+from copy import deepcopy
+from typing import TypeVar
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 def pad_to(x: Tensor, rows: int, columns: int) -> Tensor:
@@ -89,3 +95,48 @@ class SelfAttention(nn.Module):
         mixed = functional.scaled_dot_product_attention(query, key, value)
         output: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
         return output
+
+
+class FoldedAttention(nn.Module):
+    """The same function as a `SelfAttention` whose heads each have the full width, in fewer steps.
+
+    A head's key matrix moves into its query, and its value matrix into the output. The tokens are
+    then every head's keys and values. The key's bias adds the same to all of a query's scores.
+    """
+
+    @torch.no_grad()
+    def __init__(self, wide: SelfAttention) -> None:
+        super().__init__()
+        width, inner = wide.query.in_features, wide.query.out_features
+        query, key, value = (
+            layer.weight.view(-1, width, width) for layer in (wide.query, wide.key, wide.value)
+        )
+        output = wide.output.weight.view(width, -1, width)
+        self.query, self.output = deepcopy(wide.query), deepcopy(wide.output)
+        self.query.weight.copy_((key.mT @ query).view(inner, width))
+        self.query.bias.copy_((key.mT @ wide.query.bias.view(-1, width, 1)).flatten())
+        self.output.weight.copy_(torch.einsum("ohv,hvi->ohi", output, value).flatten(1))
+        self.output.bias.copy_(wide.output(wide.value.bias))
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, tokens, width = x.shape
+        queries = self.query(x).reshape(batch, 1, -1, width)
+        mixed = functional.scaled_dot_product_attention(queries, x[:, None], x[:, None])
+        output: Tensor = self.output(mixed.reshape(batch, tokens, -1))
+        return output
+
+
+def with_folded_heads(network: AnyModule) -> AnyModule:
+    """A copy for export if any attention can be folded, and else the network itself."""
+    names = [
+        name
+        for name, layer in network.named_modules()
+        if type(layer) is SelfAttention
+        and layer.query.out_features == layer.heads * layer.query.in_features
+    ]
+    folded = deepcopy(network) if names else network
+    for name in names:
+        wide = folded.get_submodule(name)
+        assert isinstance(wide, SelfAttention)
+        folded.set_submodule(name, FoldedAttention(wide).eval())
+    return folded

@@ -11,6 +11,9 @@ from csi_edge.runtime.native_file import Precision
 from csi_edge.schema import check_version, from_json
 
 FORMAT_VERSION = 3
+# How `quantization` starts where int8 was asked for, and the file has less of it than that implies.
+ONLY_STORED = "no layer computes in int8"
+NOT_QUANTIZED = "no layer is int8"
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +25,7 @@ class ModelDescription:
     training_hashes: tuple[str, ...] = ()  # of recordings that were trained or early-stopped on
     simulated: bool = False
     weights_hash: str = ""  # the same in all exports of one trained network
-    quantization: str = ""  # in words, what ONNX or TFLite computes in int8
+    quantization: str = ""  # in words, which layers are int8
     confidence: Confidence = field(default_factory=Confidence)
     version: int = FORMAT_VERSION
 
@@ -34,6 +37,13 @@ class ModelDescription:
 
     def __repr__(self) -> str:
         return f"<ModelDescription of {self.model} in {self.precision}, {self.spec.input_shape}>"
+
+    @property
+    def kind(self) -> str:
+        """What the file truly is, for a table."""
+        if self.quantization.startswith(ONLY_STORED):
+            return "int8 storage"
+        return "float32" if self.quantization.startswith(NOT_QUANTIZED) else self.precision
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), separators=(",", ":"), allow_nan=False)

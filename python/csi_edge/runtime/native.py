@@ -1,5 +1,6 @@
 """Running a `.csi` file on the C++ engine."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from csi_edge.features.extract import extract
 from csi_edge.features.samples import as_samples, require_phase
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec
+from csi_edge.features.wavelet import RULES, low_pass_filter
 from csi_edge.runtime.native_file import NativeFile, Stage
 
 
@@ -29,8 +31,12 @@ class NativeBackend:
         if not file.stages:
             raise InputError("the model has no stages")
         self._settings = spec.features
-        self._fused = _is_fused(file.stages[0], spec.features)
-        stages = [self._first_stage(file.stages[0], spec), *file.stages[1:]]
+        stages = list(file.stages)
+        self._fused = _is_fused(stages[0], spec.features)
+        if self._fused:
+            stages[0] = _for_samples(stages[0], spec)
+        else:
+            stages[0] = for_given_features(stages[0], spec.feature_shape)
         if remembers:
             stages[0].numbers["remembers"] = 1
         self._engine = Engine(stages, threads, isa or "")
@@ -39,7 +45,10 @@ class NativeBackend:
                 f"the model has {self._engine.classes} outputs but {len(spec.labels)} labels"
             )
         self.isa = self._engine.isa
-        self.stage_names = [stage.type for stage in stages]
+        self.stage_names = [
+            f"{layer} ({stage.type})" if layer else stage.type
+            for stage, layer in zip(stages, file.layers or [""] * len(stages), strict=True)
+        ]
 
     def logits(self, windows: NDArray[Any]) -> NDArray[np.float32]:
         """Raw (N, receivers, packets, subcarriers) -> (N, classes)."""
@@ -56,7 +65,8 @@ class NativeBackend:
     def stage_outputs(
         self, window: NDArray[Any], only: str | None = None
     ) -> list[NDArray[np.float32]]:
-        """Each stage's output as (channels, rows, columns), or `only` those of one type."""
+        """Each stage's output as (channels, rows, columns), or `only` those of one type.
+        A general stage's is (1, pixels, channels)."""
         wanted = [only in (None, name) for name in self.stage_names]
         return self._engine.stage_outputs(self._input(window[None]), wanted)
 
@@ -68,31 +78,43 @@ class NativeBackend:
             require_phase(samples, self._settings.columns[0])
         return samples
 
-    def _first_stage(self, stored: Stage, spec: InputSpec) -> Stage:
-        """What shapes the input is stored once, in the spec, and joins the stage here."""
-        settings = spec.features
-        receivers, packets, subcarriers = spec.input_shape if self._fused else spec.feature_shape
-        numbers = {
-            "receivers": receivers,
-            "packets": packets,
-            "subcarriers": subcarriers,
-            "remove_gain": self._fused and settings.remove_gain,
-            "phase_steps": self._fused and settings.has_phase_steps,
-            "scaling": SCALING_CODES[settings.scaling if self._fused else "given"],
-        }
-        columns = np.array(settings.columns if self._fused else range(subcarriers), np.float32)
-        arrays = {"columns": columns}
-        if self._fused and settings.has_antenna_ratios:
-            arrays["partners"] = np.array(settings.partners, np.float32)
-        return Stage(stored.type, stored.numbers | numbers, arrays)
+
+def for_given_features(stored: Stage, shape: tuple[int, int, int]) -> Stage:
+    """The first stage, for features of that shape which were made before it."""
+    return _for_input(stored, shape, range(shape[2]), scaling=SCALING_CODES["given"])
+
+
+def _for_samples(stored: Stage, spec: InputSpec) -> Stage:
+    """What shapes the input is stored once, in the spec, and joins the stage here."""
+    settings = spec.features
+    stage = _for_input(
+        stored,
+        spec.input_shape,
+        settings.columns,
+        scaling=SCALING_CODES[settings.scaling],
+        remove_gain=settings.remove_gain,
+        phase_steps=settings.has_phase_steps,
+    )
+    if settings.has_antenna_ratios:
+        stage.arrays["partners"] = np.array(settings.partners, np.float32)
+    if denoising := settings.denoising:
+        stage.arrays["wavelet"] = np.array(low_pass_filter(denoising.wavelet), np.float32)
+        stage.numbers.update(levels=denoising.level, rule=RULES.index(denoising.rule))
+    return stage
+
+
+def _for_input(stored: Stage, shape: Sequence[int], columns: Sequence[int], **given: int) -> Stage:
+    sizes = dict(zip(("receivers", "packets", "subcarriers"), shape, strict=True))
+    numbers = {**stored.numbers, **sizes, "remove_gain": 0, "phase_steps": 0, **given}
+    return Stage(stored.type, numbers, {"columns": np.array(columns, np.float32)})
 
 
 def _is_fused(first: Stage, settings: FeatureSettings) -> bool:
     """Whether the first stage takes raw samples. Otherwise it is given features made before it."""
-    if settings.denoising is not None:
-        return False
     if first.type != "band_features":
         return not settings.needs_phase
+    if settings.denoising is not None:
+        return False
     takes_signal = (
         not settings.needs_phase or settings.has_phase_steps or settings.has_antenna_ratios
     )

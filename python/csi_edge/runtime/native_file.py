@@ -4,6 +4,9 @@ bytes 0-7    magic
 bytes 8-11   format version, uint32, little-endian
 bytes 12-15  CRC-32 of the rest
 the rest     safetensors: "STAGE/NAME" for each array, and "manifest", UTF-8 JSON as uint8
+
+Version 2 adds the general stages, int32 arrays and the manifest's `layers`. A file that needs none
+of them is still written as version 1, so that devices with an earlier release can run it.
 """
 
 import json
@@ -22,7 +25,7 @@ from csi_edge.errors import InputError, blaming
 from csi_edge.schema import check_version, from_json
 
 MAGIC = b"\x89CSIEDGE"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_FILE_BYTES = 1 << 30
 _HEADER = struct.Struct("<8sII")
 
@@ -41,6 +44,7 @@ class NativeFile(NamedTuple):
     description: str
     precision: Precision
     stages: list[Stage]
+    layers: tuple[str, ...] = ()  # with general stages: the PyTorch module of each stage, or ""
 
 
 @dataclass(frozen=True)
@@ -48,18 +52,26 @@ class _Manifest:
     description: str
     precision: Precision
     stages: list[tuple[str, dict[str, float]]]
+    layers: tuple[str, ...] = ()
 
 
 def write_native_file(path: Path, file: NativeFile) -> None:
+    write_atomically(path, to_bytes(file))
+
+
+def to_bytes(file: NativeFile) -> bytes:
     tensors = {
         f"{index}/{name}": np.ascontiguousarray(array)
         for index, stage in enumerate(file.stages)
         for name, array in stage.arrays.items()
     }
-    manifest = _Manifest(file.description, file.precision, [stage[:2] for stage in file.stages])
-    tensors["manifest"] = np.frombuffer(json.dumps(asdict(manifest)).encode(), np.uint8)
+    stages, version = [stage[:2] for stage in file.stages], 2 if file.layers else 1
+    manifest = asdict(_Manifest(file.description, file.precision, stages, file.layers))
+    if version == 1:
+        del manifest["layers"]
+    tensors["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     body = safetensors.numpy.save(tensors)
-    write_atomically(path, _HEADER.pack(MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body)
+    return _HEADER.pack(MAGIC, version, zlib.crc32(body)) + body
 
 
 def read_native(path: Path) -> NativeFile:
@@ -90,4 +102,6 @@ def _parse(body: bytes) -> NativeFile:
         if index not in stages:
             raise InputError(f"the array {key!r} belongs to no stage")
         stages[index].arrays[name] = array
-    return NativeFile(manifest.description, manifest.precision, list(stages.values()))
+    if len(manifest.layers) not in (0, len(stages)):
+        raise InputError("the manifest does not name a layer for each stage")
+    return NativeFile(manifest.description, manifest.precision, [*stages.values()], manifest.layers)

@@ -27,6 +27,17 @@ def print_reports(device: Device, reports: Sequence[ModelReport], threads: int) 
         _print_stages(reports[0])
 
 
+def print_fastest(fastest: ModelReport | None, checked: bool) -> None:
+    if fastest:
+        found = f"{fastest.path}, at {fastest.timing.latency_ms['p50']:.3f} ms"
+        line = f"The fastest file that passed on this device is {found}."
+    elif checked:
+        line = "No file passed on this device; --check says why."
+    else:
+        line = "No file was checked on this device; pass --data, or copy check.safetensors too."
+    print(f"\n{printable(line)}")
+
+
 def _board_facts(device: Device) -> Iterator[str]:
     yield str(device.board)
     if device.governor:
@@ -46,7 +57,7 @@ def _board_facts(device: Device) -> Iterator[str]:
 def _rows(report: ModelReport) -> Iterator[list[str]]:
     cells = [
         str(report.path),
-        report.description.precision,
+        report.description.kind,
         size_cell(report.size_bytes),
         *(f"{milliseconds:.3f}" for milliseconds in report.timing.latency_ms.values()),
         f"{report.timing.peak_memory_mb:.0f}",
@@ -81,11 +92,11 @@ def _print_stages(report: ModelReport) -> None:
     stages = report.timing.stages_ms
     total = sum(stages.values())
     print()
-    rows = [(name, f"{ms:.3f}", f"{ms / total:.0%}") for name, ms in stages.items()]
+    rows = [(printable(name), f"{ms:.3f}", f"{ms / total:.0%}") for name, ms in stages.items()]
     print_table(("stage", "ms", "share"), rows)
     if report.quality.layers:
         print()
         worst = sorted(report.quality.layers, key=lambda loss: -loss.added)[:_LAYERS_SHOWN]
         shown = [loss for loss in report.quality.layers if loss in worst]
-        rows = [(name, f"{error:.2%}", f"{added:+.2%}") for name, error, added in shown]
+        rows = [(printable(name), f"{error:.2%}", f"{added:+.2%}") for name, error, added in shown]
         print_table(("layer", "int8 error", "added"), rows)
