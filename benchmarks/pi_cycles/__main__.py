@@ -18,10 +18,14 @@ from pi_wheels.emulate import EmulatedPi
 BOARDS = {"Pi 4": (PI_4, 3.2), "Pi 5": (PI_5, 3.5)}  # with the target
 
 
-def measure(pi: EmulatedPi, board: Board, files: list[Path]) -> list[tuple[float, list[Cost]]]:
+def measure(
+    pi: EmulatedPi, board: Board, files: list[Path], preprocessing: str = "numpy"
+) -> list[tuple[float, list[Cost]]]:
     with tempfile.NamedTemporaryFile(suffix=".npy") as window:
         np.save(window.name, random_windows(PAPER_SHAPE))
-        sections = count_blocks(pi, board, "benchmarks.pi_cycles.workload", window.name, *files)
+        sections = count_blocks(
+            pi, board, "benchmarks.pi_cycles.workload", preprocessing, window.name, *files
+        )
     return [estimate(runs, board.model) for runs in sections]
 
 

@@ -1,6 +1,6 @@
 """Runs under qemu: one counted call for each of WINDOW.npy's contenders, named by their files.
 
-python -m benchmarks.pi_cycles.workload WINDOW.npy MODEL.csi [FILE...]
+python -m benchmarks.pi_cycles.workload numpy|ours WINDOW.npy MODEL.csi [FILE...]
 """
 
 import os
@@ -13,6 +13,7 @@ import numpy as np
 
 import csi_edge
 from benchmarks.speed import peers
+from csi_edge.features.extract import extract
 
 
 def count(call: Callable[[], object]) -> None:
@@ -22,10 +23,12 @@ def count(call: Callable[[], object]) -> None:
     os.getppid()
 
 
-def main(window_file: Path, *files: Path) -> None:
-    """The first section is NumPy's preprocessing, which the stock runtimes' sections leave out."""
+def main(preprocessing: str, window_file: Path, *files: Path) -> None:
+    """The first section is the preprocessing, which the stock runtimes' sections leave out."""
     window, settings = np.load(window_file), csi_edge.load(files[0]).spec.features
-    preprocess = partial(peers.numpy_input, window, settings)
+    preprocess = partial(
+        extract if preprocessing == "ours" else peers.numpy_input, window, settings
+    )
     count(preprocess)
     for path in files:
         if path.suffix == ".csi":
@@ -36,4 +39,4 @@ def main(window_file: Path, *files: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(sys.argv[1], *map(Path, sys.argv[2:]))

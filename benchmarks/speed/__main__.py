@@ -5,14 +5,16 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import functions, models, timing
+from benchmarks.speed import functions, models, networks, timing
 from csi_edge.cli.output import print_table
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help="headline, default, shapes, threads, preprocess, denoise, kernels"
+        "parts",
+        nargs="*",
+        help="headline, default, networks, shapes, threads, preprocess, denoise, kernels",
     )
     parser.add_argument(
         "--stock",
@@ -22,6 +24,12 @@ def main() -> int:
         help="more conversions of MSPoolNet at 2x450x256 to race, with int8 or f32 in their names",
     )
     parser.add_argument(
+        "--networks",
+        nargs="+",
+        default=networks.USUAL,
+        help="for that part: models of the registry, or package.module:Class",
+    )
+    parser.add_argument(
         "--busy", action="store_true", help="use the least CPU time, on a machine that is not idle"
     )
     args = parser.parse_args()
@@ -29,6 +37,7 @@ def main() -> int:
     parts = {
         "headline": partial(models.headline, args.stock),
         "default": models.default_model,
+        "networks": partial(networks.any_network, args.networks),
         "shapes": models.other_shapes,
         "threads": models.threads,
         "preprocess": functions.preprocess,

@@ -1,6 +1,7 @@
 """A network with random weights, as we export it and as the stock converters do. Cached."""
 
 import subprocess
+import sys
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.speed import peers
+from csi_edge.errors import InputError
 from csi_edge.export.converters import converting
 from csi_edge.export.pipeline import write_models
 from csi_edge.features.extract import extract
@@ -62,28 +64,34 @@ def make_subject(model: str, shape: Shape, recipe: str) -> Subject:
     return Subject(network, spec, features, folder)
 
 
-def stock_files(subject: Subject, tflite: bool = True) -> list[Path]:
+def stock_files(subject: Subject) -> list[Path]:
     """In float32, in int8 with calibrated ranges, and in int8 with ranges found on each call.
-    The peers get the folded attention heads too."""
+    The peers get the folded attention heads too. TFLite unrolls a layer that recurs over the
+    packets, which takes minutes and then loses to ONNX Runtime, so that is left out."""
     network, features = with_folded_heads(subject.network), subject.features
     # So that a changed network is converted again.
     stamp = zlib.crc32(repr((network, subject.spec.features)).encode())
     folder, files = subject.folder / f"{stamp:08x}", []
     folder.mkdir(parents=True, exist_ok=True)
+    recurrent = any(isinstance(layer, torch.nn.RNNBase) for layer in network.modules())
+    tflite = not recurrent or any(isinstance(layer, torch.nn.Conv2d) for layer in network.modules())
     for kind, write in [("onnx", _write_onnx), ("tflite", _write_tflite)][: 1 + tflite]:
         paths = [folder / f"stock_{name}.{kind}" for name in ("f32", "int8", "dynamic_int8")]
         if not all(path.exists() for path in paths):
-            with converting(kind):
-                write(network, features, *paths)
-        files += paths
+            try:
+                with converting(kind):
+                    write(network, features, *paths)
+            except InputError as error:
+                print(f"{folder.parent.name}: {error}", file=sys.stderr)
+        files += [path for path in paths if path.exists()]
     return files
 
 
-def prepare(model: str, shape: Shape, recipe: str = "paper", tflite: bool = True) -> Files:
+def prepare(model: str, shape: Shape, recipe: str = "paper") -> Files:
     network, spec, features, folder = subject = make_subject(model, shape, recipe)
     about = ModelDescription(model, "int8", spec)
     int8, float32 = write_models(folder / "model.csi", "native", network, about, features)
-    stock = stock_files(subject, tflite)
+    stock = stock_files(subject)
     if model == "mspoolnet":  # ncnn has no layers for much of MotionNet's front end
         stock.append(stock[0].with_name("stock_f32.ncnn.param"))
         if not stock[-1].exists():

@@ -20,7 +20,7 @@ from csi_edge.models.registry import MODELS, build_network, count_parameters
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.native import NativeBackend
 from tests.engine.random_stages import random_csi
-from tests.export.user_networks import NETWORKS, Mobile, sequence
+from tests.export.user_networks import NETWORKS, HandWrittenAttention, Mobile, sequence
 
 SPEC = spec_of_shape((2, 48, 52), 4)
 
@@ -90,7 +90,7 @@ def test_batch_norm_activations_residuals_and_padding_cost_no_stage():
 
 
 def test_attention_is_one_stage_however_it_is_written():
-    assert stage_types(NETWORKS[6]).count("attention") == 4
+    assert stage_types(HandWrittenAttention).count("attention") == 4
 
 
 @pytest.mark.parametrize(

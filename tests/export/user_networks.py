@@ -48,6 +48,31 @@ class Mobile(nn.Sequential):
         )
 
 
+class Residual(nn.Module):
+    """Blocks of two convolutions, each beside a shortcut."""
+
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.stem = nn.Sequential(*self.unit(shape[0], 16, 5, 2), nn.ReLU(), nn.MaxPool2d(2))
+        steps = [(16, 32), (32, 64)]
+        self.blocks = nn.ModuleList(
+            nn.Sequential(*self.unit(a, b, 3, 2), nn.ReLU(), *self.unit(b, b, 3, 1))
+            for a, b in steps
+        )
+        self.shortcuts = nn.ModuleList(nn.Sequential(*self.unit(a, b, 1, 2)) for a, b in steps)
+        self.head = nn.Linear(64, classes)
+
+    @staticmethod
+    def unit(inputs, outputs, size, stride):
+        return nn.Conv2d(inputs, outputs, size, stride, size // 2), nn.BatchNorm2d(outputs)
+
+    def forward(self, x):
+        x = self.stem(x)
+        for block, shortcut in zip(self.blocks, self.shortcuts, strict=True):
+            x = functional.relu(block(x) + shortcut(x))
+        return self.head(x.mean((2, 3)))
+
+
 class Temporal(nn.Module):
     """Causal and dilated convolutions along time, with weight norm."""
 
@@ -212,6 +237,6 @@ class Cumulative(nn.Module):
 
 
 NETWORKS = (
-    *(Mobile, Temporal, Inception, Bidirectional, EachReceiver),
+    *(Residual, Mobile, Temporal, Inception, Bidirectional, EachReceiver),
     *(StockEncoder, HandWrittenAttention, Perceptron),
 )

@@ -38,6 +38,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help=f"{', '.join(MODELS)}, or your own as package.module:Class (default: {DEFAULT_MODEL})",
     )
+    elsewhere = parser.add_argument_group("a network that was trained elsewhere")
+    elsewhere.add_argument(
+        "--weights",
+        type=Path,
+        metavar="FILE",
+        help="a state dict or safetensors file to start from; --epochs 0 leaves it as it is",
+    )
+    elsewhere.add_argument(
+        "--labels", metavar="A,B,...", help="the classes, in the order of the network's outputs"
+    )
+    elsewhere.add_argument(
+        "--raw",
+        action="store_true",
+        help="give it the plain amplitudes of all subcarriers, in the radio's order",
+    )
     test = parser.add_mutually_exclusive_group()
     test.add_argument(
         "--test-share",
@@ -64,6 +79,9 @@ def run(args: argparse.Namespace) -> int:
         test_share=args.test_share,
         test_on=args.test_on,
         adapt_from=origin,
+        weights=args.weights,
+        labels=args.labels,
+        raw=args.raw,
         options=data_options(args, remembered_options(origin) if origin else None),
         overwrite=args.overwrite,
         **training_keywords(args),
@@ -83,8 +101,9 @@ def _print_outcome(finished: "Run", origin: "Run | None") -> None:
     summary, about = finished.summary(), finished.description
     kept, epochs = summary["best_epoch"], summary["epochs"]
     course = f"{epochs} epochs" if kept == epochs else f"kept epoch {kept} of {epochs}"
+    action, course = ("trained", course) if epochs else ("calibrated", "no weight was changed")
     print(
-        f"{printable(about.model)}, {about.parameters:,} parameters, trained on "
+        f"{printable(about.model)}, {about.parameters:,} parameters, {action} on "
         f"{len(about.split.train)} {'simulated ' * about.simulated}windows of "
         f"{about.spec.window}; {course}"
     )
@@ -109,7 +128,8 @@ def _print_outcome(finished: "Run", origin: "Run | None") -> None:
     )
     print()
     if about.confidence.threshold == 1:
-        print("it is no better than guessing, so it answers unknown; check the labels")
+        causes = "the labels" if epochs else "--labels, --raw and the window"
+        print(f"it is no better than guessing, so it answers unknown; check {causes}")
     elif about.confidence.threshold:
         print(f"answers unknown below a confidence of {about.confidence.threshold:.2f}")
     if origin and (added := about.spec.labels[len(origin.description.spec.labels) :]):

@@ -33,7 +33,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         limits = {
-            "epochs": (1, 100_000),
+            "epochs": (0, 100_000),
             "batch_size": (1, 65_536),
             "learning_rate": (1e-9, 1),
             "weight_decay": (0, 10),

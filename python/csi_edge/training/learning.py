@@ -29,11 +29,12 @@ from csi_edge.training.adaptation import (
 from csi_edge.training.calibration import Observed, calibrate
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
+from csi_edge.training.imported import Imported
 from csi_edge.training.metrics import Epoch, Scores, score
 from csi_edge.training.overlap import as_met_live, overlapped
 from csi_edge.training.predictions import ScoredWindow, scored_windows
 from csi_edge.training.progress import Progress
-from csi_edge.training.run import Run
+from csi_edge.training.run import RawWindows, Run
 from csi_edge.training.splits import Split
 from csi_edge.training.trainer import TensorSet, Trainer
 
@@ -74,16 +75,22 @@ def learn(
     checkpoint: Checkpoint | None = None,
     progress: Progress | None = None,
     origin: Run | None = None,
+    imported: Imported | None = None,
 ) -> FittedModel:
     """Nothing here sees `split.test`, and the input description comes from `split.train` alone.
 
     What is fitted without gradients also learns from the validation windows, once they have been
     scored and have set the confidence. With `origin`, training goes on from that run's weights.
     """
-    network, spec = _starting_point(dataset, split.train, configuration, origin)
+    imported = imported or Imported()
+    if not configuration.recipe.schedule.epochs and imported.weights is None:
+        raise InputError("epochs must be from 1 to 100000; 0 is for csi-train --weights")
+    network, spec = _starting_point(dataset, split.train, configuration, origin, imported)
     spec = _with_events(spec, dataset, split.train, network, origin)
     schedule, seed = configuration.recipe.schedule, configuration.seed
     examples = overlapped(dataset, split.train, spec) if schedule.overlap else split.train
+    if not schedule.epochs:
+        return _calibrated(network.eval(), spec, dataset, split, examples, configuration)
     kept, repeats, rehearsals = None, 1, 0
     if origin:
         kept = windows_to_rehearse(origin, targets := dataset.targets(examples, spec))
@@ -119,6 +126,23 @@ def learn(
         network.eval().fit_without_gradients(train)
     except torch.OutOfMemoryError as error:
         raise InputError(f"the {device} device is out of memory; lower --batch-size") from error
+    fitted = _calibrated(network, spec, dataset, split, examples, configuration, origin, kept)
+    if later:
+        network.fit_without_gradients(every)
+    return replace(fitted, history=history)
+
+
+def _calibrated(
+    network: Network,
+    spec: InputSpec,
+    dataset: Dataset,
+    split: Split,
+    examples: Sequence[Example],
+    configuration: Configuration,
+    origin: Run | None = None,
+    kept: RawWindows | None = None,
+) -> FittedModel:
+    """With its confidence and validation scores. The network only runs, and does not change."""
     usual = batches.known_windows(dataset, examples, spec, kept)
     known = batches.observe(network, spec, batches.also_degraded(usual, network.spare_radios))
     held_out = validation = None
@@ -133,9 +157,7 @@ def learn(
     if origin:
         inherited = inherited_confidence(origin, known.logits, dataset.targets(split.train, spec))
     confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
-    if later:
-        network.fit_without_gradients(every)
-    return FittedModel(network, spec, history, confidence, validation)
+    return FittedModel(network, spec, [], confidence, validation)
 
 
 def _with_events(
@@ -175,7 +197,11 @@ def _observe(
 
 
 def _starting_point(
-    dataset: Dataset, examples: Sequence[Example], configuration: Configuration, origin: Run | None
+    dataset: Dataset,
+    examples: Sequence[Example],
+    configuration: Configuration,
+    origin: Run | None,
+    imported: Imported,
 ) -> tuple[Network, InputSpec]:
     if origin:
         spec = adapt_spec(origin, dataset, examples)
@@ -194,10 +220,13 @@ def _starting_point(
             features = replace(features, signal="amplitude_antenna_ratios", partners=partners)
         elif features.has_antenna_ratios:
             raise InputError(f"{dataset.path}: antenna ratios need two antennas on each radio")
-    spec = replace(spec, features=features)
+    spec = imported.fit(replace(spec, features=features))
     torch.manual_seed(configuration.seed)
     network = build_network(configuration.model, spec, configuration.settings, configuration.own)
-    network.load_starting_weights()
+    if imported.weights is None:
+        network.load_starting_weights()
+    else:
+        imported.load_into(network)
     return network, spec
 
 

@@ -39,10 +39,14 @@ with needs_extra("train"):
 
     from csi_edge.training.checkpoint import Checkpoint, data_digest, fingerprint
     from csi_edge.training.devices import choose_device, using_threads
+    from csi_edge.training.imported import Imported
     from csi_edge.training.learning import learn
 
 HELD_OUT_BYTES = 128 << 20
 ENOUGH_TO_CONDEMN = 20  # validation windows
+IMPORTED_CAUTION = (
+    "the weights were trained elsewhere; if that was on these recordings, the scores flatter them"
+)
 ALWAYS_UNKNOWN = Confidence(temperature=100, threshold=1)
 
 
@@ -59,6 +63,9 @@ def train(
     test_share: float | None = None,
     test_on: str | None = None,
     adapt_from: run.Run | str | Path | None = None,
+    weights: str | Path | None = None,
+    labels: str | Sequence[str] | None = None,
+    raw: bool = False,
     options: DataOptions | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -72,11 +79,18 @@ def train(
     `model` is a name, or your own nn.Module class, built as Class(shape, classes). `settings` are
     those of --set, `test_on` is "FIELD=VALUE", and the other keywords, or `options`, load
     `data` if it is a path.
+    `weights` is a file to start from, which `epochs=0` leaves as it is. `labels` gives the order of
+    the network's outputs, and `raw` feeds it the plain amplitudes of all subcarriers.
     """
     folder = Path(out)
     changes = named_changes(
         settings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
     )
+    imported = _imported(weights, labels, raw)
+    if adapt_from is not None and imported != Imported():
+        raise InputError(
+            "--from keeps the run's weights, labels and input; leave those options out"
+        )
     origin = None if adapt_from is None else run.load_run(adapt_from, model)
     if origin and not (options or isinstance(data, Dataset)):
         options = remembered_options(origin)
@@ -103,11 +117,30 @@ def train(
             split = _split(dataset, configuration, test_on, test_share, origin)
         with Progress(shown=progress) as bar:
             finished = train_run(
-                folder, dataset, split, configuration, choose_device(device), overwrite, bar, origin
+                folder,
+                dataset,
+                split,
+                configuration,
+                choose_device(device),
+                overwrite,
+                bar,
+                origin,
+                imported,
             )
     for caution in finished.cautions:
         warnings.warn(caution, CsiWarning, stacklevel=2)
     return finished
+
+
+def _imported(
+    weights: str | Path | None, labels: str | Sequence[str] | None, raw: bool
+) -> Imported:
+    if weights is not None and not Path(weights).is_file():
+        raise InputError(f"{weights}: no such file")
+    listed = labels.split(",") if isinstance(labels, str) else labels
+    return Imported(
+        None if weights is None else Path(weights), None if listed is None else tuple(listed), raw
+    )
 
 
 def remembered_options(origin: run.Run) -> DataOptions:
@@ -143,9 +176,12 @@ def train_run(
     overwrite: bool = False,
     progress: Progress | None = None,
     origin: run.Run | None = None,
+    imported: Imported | None = None,
 ) -> run.Run:
     """With `overwrite`, the folder's old run stays whole until the new one has been written."""
-    inherited = origin.description.checksums.values() if origin else ()
+    inherited = [*origin.description.checksums.values()] if origin else []
+    if imported and imported != Imported():
+        inherited.append(imported.digest)
     key = fingerprint(split, configuration, data_digest(dataset), *inherited)
     checkpoint = Checkpoint(folder / run.CHECKPOINT, key)
     if checkpoint.is_foreign() and not overwrite:
@@ -153,7 +189,7 @@ def train_run(
             f"{folder}: holds an unfinished training with other data or settings; "
             f"repeat its command to resume it, or pass --overwrite"
         )
-    fitted = learn(dataset, split, configuration, device, checkpoint, progress, origin)
+    fitted = learn(dataset, split, configuration, device, checkpoint, progress, origin, imported)
     metrics = {"validation": fitted.validation} if fitted.validation else {}
     predictions: tuple[ScoredWindow, ...] = ()
     if split.test:
@@ -161,6 +197,8 @@ def train_run(
     cautions = find_cautions([split], dataset)
     if origin and not covers_all(dataset, split.validation, fitted.spec):
         cautions.append("the confidence is still calibrated for the old site")
+    if imported and imported.weights:
+        cautions.append(IMPORTED_CAUTION)
     only_guesses = (
         configuration.recipe_name != "paper"
         and len(split.validation) >= ENOUGH_TO_CONDEMN

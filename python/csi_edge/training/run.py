@@ -209,7 +209,7 @@ class Run:
             "simulated": run.simulated,
             "seed": run.seed,
             "epochs": len(run.history),
-            "best_epoch": kept_epoch(run.history, run.schedule).number,
+            "best_epoch": kept_epoch(run.history, run.schedule).number if run.history else 0,
             "windows": {part: len(members) for part, members in vars(run.split).items()},
             "accuracy": {part: scores.accuracy for part, scores in run.metrics.items()},
             "macro_f1": {part: scores.macro_f1 for part, scores in run.metrics.items()},
@@ -298,7 +298,7 @@ def _read_run(folder: Path) -> Run:
             "the run", document.get("version") if isinstance(document, dict) else None, VERSION
         )
         description = from_json(RunDescription, document, "run")
-        if not description.history:
+        if description.schedule.epochs and not description.history:
             raise InputError("the run has no epochs")
     return Run(folder, description)
 
