@@ -4,6 +4,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <cstring>
+
 #include "streams/motion_meter.h"
 #include "streams/resampler.h"
 #include "streams/socket_reader.h"
@@ -62,6 +64,24 @@ py::tuple steady_times(const Column<int64_t>& given) {
     was_set_back |= reading.set_back;
   }
   return py::make_tuple(steady, was_set_back);
+}
+
+// The values as int16, or None if that would change any.
+py::object as_int16(const Column<float>& values) {
+  Column<int16_t> whole(Shape(values.shape(), values.shape() + values.ndim()));
+  const float* in = values.data();
+  int16_t* out = whole.mutable_data();
+  int changed = 0;
+  for (py::ssize_t n = 0, count = values.size(); n < count; ++n) {
+    // Adding 1.5 * 2^23 leaves a small whole number in the low bits, with no cast that may
+    // overflow.
+    const float shifted = in[n] + 12582912.f;
+    int32_t bits;
+    std::memcpy(&bits, &shifted, sizeof bits);
+    out[n] = static_cast<int16_t>(bits);
+    changed |= static_cast<float>(out[n]) != in[n];
+  }
+  return changed ? py::object(py::none()) : whole;
 }
 
 py::tuple nearest_packets(const Grid& grid, const Column<int64_t>& times, int64_t first,
@@ -284,6 +304,7 @@ PYBIND11_MODULE(_streams, module) {
       {"UNROUTED", Due::kUnrouted}, {"GAP", Due::kGap},     {"SET_BACK", Due::kSetBack}};
   for (const auto& [name, due] : dues) module.attr(name) = int(due);
 
+  module.def("as_int16", &as_int16, "values"_a);
   module.def("steady_times", &steady_times, "time_ns"_a);
   py::class_<Grid>(module, "Grid")
       .def(py::init<int64_t, double>(), "origin_ns"_a, "rate_hz"_a)

@@ -18,6 +18,9 @@ UNROUTED: Final[int]
 GAP: Final[int]
 SET_BACK: Final[int]
 
+def as_int16(values: NDArray[np.float32]) -> NDArray[np.int16] | None:
+    """None if that would change any value."""
+
 def steady_times(time_ns: _Times) -> tuple[_Times, bool]:
     """Times that never decrease, and whether the clock was set back."""
 

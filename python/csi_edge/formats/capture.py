@@ -3,9 +3,12 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+
+_DIGITS = re.compile("[0-9]+")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,6 +101,7 @@ class Capture:
         return f"<Capture {self.source}: {self.format}, {packets} packets in {streams}>"
 
 
+@lru_cache(maxsize=256)
 def channel_name(chanspec: int) -> str:
     """Primary channel and width in MHz, such as "36/80"."""
     centre, primary_index, width_code = chanspec & 0xFF, chanspec >> 8 & 7, chanspec >> 11 & 7
@@ -107,7 +111,6 @@ def channel_name(chanspec: int) -> str:
     return f"{centre - 2 * (sub_channels - 1) + 4 * primary_index}/{20 * sub_channels}"
 
 
-def receiver_order(receiver: str) -> list[tuple[int, str]]:
+def receiver_order(receiver: str) -> str:
     """A sort key that puts module 2 before module 10, and 10.0.0.9 before 10.0.0.10."""
-    parts = re.split(r"([0-9]+)", receiver)
-    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(parts)]
+    return _DIGITS.sub(lambda number: f"\0{chr(len(number[0]))}{number[0]}", receiver)

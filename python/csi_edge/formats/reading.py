@@ -17,7 +17,7 @@ from csi_edge.errors import CsiWarning, InputError
 from csi_edge.formats.capture import Capture, Stream, receiver_order
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.signatures import ARRAY_FORMATS, describe_foreign, is_likely_csi, recognise
-from csi_edge.formats.source import SourceLike, open_source
+from csi_edge.formats.source import SourceLike, head_of, open_source
 
 CHUNK_BYTES = 4 << 20
 
@@ -75,8 +75,7 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     if os.fspath(path).lower().endswith(_DOCUMENTS):  # these may quote a capture
         return None
     try:
-        with open_source(path) as source:
-            head = source.peek()
+        head = head_of(path)
     except InputError as error:  # unreadable, or a damaged archive
         if isinstance(error.__cause__, PermissionError):
             warnings.warn(f"{error}; passed over", CsiWarning, stacklevel=2)
@@ -85,8 +84,8 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     return format if format and is_likely_csi(format, head, path) else None
 
 
-def _stream_order(stream: Stream) -> tuple[list[tuple[int, str]], int]:
-    return receiver_order(stream.receiver) if stream.receiver else [], -len(stream)
+def _stream_order(stream: Stream) -> tuple[str, int]:
+    return stream.receiver and receiver_order(stream.receiver), -len(stream)
 
 
 def _counted(counts: dict[str, int]) -> str:

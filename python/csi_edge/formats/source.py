@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import IO, Any, TypeAlias
 
@@ -136,6 +136,15 @@ def open_source(source: SourceLike) -> Iterator[Source]:
         raise InputError(f"{name}: {error.strerror or error}") from error
     except InputError as error:
         raise type(error)(f"{name}: {error}") from error
+
+
+def head_of(path: str | os.PathLike[str]) -> bytes:
+    """What `peek` gives, sooner: a data set asks it of every file."""
+    with suppress(OSError), io.FileIO(path) as file:
+        if not (head := file.read(HEAD_BYTES) or b"").startswith(_GZIP_MAGIC):
+            return head
+    with open_source(path) as source:
+        return source.peek()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,9 +133,9 @@ class Recording:
         ]
 
     def _runs(self, times: Times) -> list[Span]:
-        breaks = np.flatnonzero(np.diff(times) > longest_gap(self.rate_hz))
-        starts, stops = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]] + self.period
-        return list(zip(starts.tolist(), stops.tolist(), strict=True))
+        (breaks,) = (times[1:] - times[:-1] > longest_gap(self.rate_hz)).nonzero()
+        lasts = [*breaks.tolist(), len(times) - 1]
+        return [(int(times[a + 1]), int(times[b]) + self.period) for a, b in pairwise([-1, *lasts])]
 
 
 class Timeline:
@@ -193,7 +194,7 @@ class Timeline:
     def coverage(self, first: int, packets: int, spec: InputSpec | None = None) -> float:
         """The share of the ticks that were measured, at the worst receiver of those that the
         model cannot do without."""
-        return int(self._needed(first, packets, spec).sum(1).min()) / packets
+        return int(min(map(np.count_nonzero, self._needed(first, packets, spec)))) / packets
 
     def _needed(self, first: int, packets: int, spec: InputSpec | None) -> NDArray[np.bool_]:
         measured, dead = self.measured(first, packets), self.dead(first, packets, spec)

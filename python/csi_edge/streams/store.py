@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 import weakref
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge._streams import repeated_packets, steady_times
+from csi_edge._streams import as_int16, repeated_packets, steady_times
 from csi_edge.errors import CsiWarning
 from csi_edge.features.samples import as_complex
 from csi_edge.features.spec import FrameSource
@@ -40,10 +40,8 @@ def compact(csi: NDArray[np.complex64], has_phase: bool = True) -> Rows:
     if not has_phase:
         return np.ascontiguousarray(csi.real)
     csi = np.ascontiguousarray(csi)
-    parts = csi.view(np.float32).reshape(*csi.shape, 2)
-    with np.errstate(invalid="ignore"):
-        pairs = parts.astype(np.int16)
-    return pairs if np.array_equal(pairs, parts) else csi
+    pairs = as_int16(csi.view(np.float32).reshape(*csi.shape, 2))
+    return csi if pairs is None else pairs
 
 
 def of_one_type(arrays: list[Rows]) -> list[Rows]:
@@ -55,7 +53,7 @@ class SpillFile:
     """A temporary file without a name, so that not even a kill leaves it behind."""
 
     def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+        self.descriptor, self._size = descriptor, 0  # only a new file is appended to
         weakref.finalize(self, os.close, descriptor)
 
     @classmethod
@@ -77,13 +75,14 @@ class SpillFile:
 
     def append(self, content: bytes | memoryview) -> int:
         """Returns the offset of the content."""
-        with open(self.descriptor, "ab", closefd=False) as file:
-            offset = file.tell()
-            try:
-                file.write(content)
-            except OSError as error:
-                error.filename = "the temporary file of decoded packets (TMPDIR moves it)"
-                raise
+        offset, rest = self._size, memoryview(content).cast("B")
+        try:
+            while rest:
+                written = os.pwrite(self.descriptor, rest, self._size)
+                self._size, rest = self._size + written, rest[written:]
+        except OSError as error:
+            error.filename = "the temporary file of decoded packets (TMPDIR moves it)"
+            raise
         return offset
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -216,10 +215,10 @@ def store_streams(chunks: Iterable[Capture], store: Store) -> list[StoredStream]
 
 def _interleaved(parts: list[Stream]) -> tuple[Stream, NDArray[np.int32]]:
     """Readers give a stream's packets on each channel apart. Also returns each one's chanspec."""
-    own = np.array([-1 if part.chanspec is None else part.chanspec for part in parts], np.int32)
-    chanspecs = own.repeat([len(part) for part in parts])
+    own = [-1 if part.chanspec is None else part.chanspec for part in parts]
     if len(parts) == 1:
-        return parts[0], chanspecs
+        return parts[0], np.full(len(parts[0].csi), own[0], np.int32)
+    chanspecs = np.array(own, np.int32).repeat([len(part) for part in parts])
     columns = {
         name: np.concatenate(found) if all(each is not None for each in found) else None
         for name in ("csi", "time_ns", "rssi", "sequence")
@@ -234,14 +233,19 @@ def _interleaved(parts: list[Stream]) -> tuple[Stream, NDArray[np.int32]]:
     return replace(parts[0], **columns), chanspecs  # type: ignore[arg-type]
 
 
+def _joined(parts: list[NDArray[Any]], kind: type[np.generic]) -> NDArray[Any]:
+    """Most files have one part, and a data set may have a million files."""
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, kind), *parts])
+
+
 class _GrowingStream:
     def __init__(self, file: str, info: StreamInfo) -> None:
         self.file, self.info = file, info
         self.blocks: list[Block] = []
         self.times: list[Times] = []
-        self.rssi = [np.empty(0, np.float32)]
-        self.sequence = [np.empty(0, np.uint16)]
-        self.channels: Counter[str] = Counter()
+        self.rssi: list[NDArray[np.float32]] = []
+        self.sequence: list[NDArray[np.uint16]] = []
+        self.channels: dict[str, int] = defaultdict(int)
         self.chanspecs: list[NDArray[np.int32]] = []
         self.repeats: list[NDArray[np.bool_]] = []
         self.last_row: Rows | None = None
@@ -255,8 +259,9 @@ class _GrowingStream:
             part = stream.csi[first : first + _BLOCK_ROWS]
             self.blocks.append(store.put(rows := compact(part, stream.has_phase)))
             self.repeats.append(repeated_packets(rows))
-            self.repeats[-1][0] = self.last_row is not None and (part[0] == self.last_row).all()
-            self.last_row = part[-1].copy()
+            if self.last_row is not None:
+                self.repeats[-1][0] = np.array_equal(rows[0], self.last_row)
+            self.last_row = rows[-1].copy()
         if stream.time_ns is not None:
             self.times.append(stream.time_ns)
         if stream.rssi is not None:
@@ -266,7 +271,7 @@ class _GrowingStream:
 
     def finish(self) -> StoredStream:
         packets, (time_ns, given_ns) = sum(map(len, self.blocks)), self._steady_times()
-        rssi, sequence = np.concatenate(self.rssi), np.concatenate(self.sequence)
+        rssi, sequence = _joined(self.rssi, np.float32), _joined(self.sequence, np.uint16)
         counted_ns = np.arange(packets, dtype=np.int64) if time_ns is None else time_ns
         return StoredStream(
             self.file,
@@ -284,15 +289,15 @@ class _GrowingStream:
         )
 
     def _frozen_for(self, time_ns: Times) -> Times | None:
-        if not (repeats := np.concatenate(self.repeats)).any():
+        if not np.count_nonzero(repeats := _joined(self.repeats, np.bool_)):
             return None
         return time_ns - np.maximum.accumulate(np.where(repeats, time_ns[0], time_ns))
 
     def _steady_times(self) -> tuple[Times | None, Times | None]:
         if not self.times:
             return None, None
-        time_ns, was_set_back = steady_times(given_ns := np.concatenate(self.times))
-        if 1 + np.count_nonzero(np.diff(time_ns)) < MIN_SHARE_OF_NEW_TIMES * len(time_ns):
+        time_ns, was_set_back = steady_times(given_ns := _joined(self.times, np.int64))
+        if 1 + np.count_nonzero(time_ns[1:] - time_ns[:-1]) < MIN_SHARE_OF_NEW_TIMES * len(time_ns):
             self._warn("most packets' times do not advance, so the times are not used")
             return None, None
         if was_set_back:

@@ -40,7 +40,7 @@ class Arrivals(NamedTuple):
 
 def packet_rate(time_ns: Times) -> float | None:
     """The pace at which packets are sent, in Hz: losses and pauses do not lower it."""
-    intervals = np.diff(time_ns)
+    intervals = time_ns[1:] - time_ns[:-1]
     intervals = intervals[intervals > 0]
     if not len(intervals):
         return None
@@ -49,7 +49,7 @@ def packet_rate(time_ns: Times) -> float | None:
     if len(regular) < 0.8 * len(intervals):
         # Bursts: the usual interval says little, so average over everything but the pauses.
         regular = intervals[intervals <= max(_PAUSE, 10 * usual)]
-    return SECOND / float(regular.mean())
+    return SECOND / (int(regular.sum()) / len(regular))
 
 
 def longest_silence(rate_hz: float | None, least_s: float = SILENCE_S) -> int:
@@ -105,4 +105,5 @@ def _by_shared_frames(reference: Arrivals, other: Arrivals) -> int | None:
 
 def middle(values: NDArray[Any]) -> float:
     """The upper median. The first call of `np.median` imports more than a prediction takes."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    (copy := values.copy()).partition(len(values) // 2)
+    return float(copy[len(values) // 2])
