@@ -15,7 +15,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # ninja cannot use the job server of make before 4.4, and says so on every build.
 unexport MAKEFLAGS
 
-.PHONY: demo test test-clang lint format sanitize wheels test-wheels test-install bench clean
+.PHONY: demo test test-clang lint format sanitize wheels test-wheels test-install test-system bench clean
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/has-train
@@ -57,6 +57,11 @@ test-wheels: wheels $(VENV)/has-dev
 
 test-install: $(VENV)/has-dev
 	pytest -q -m wheels tests/wheels/test_install_routes.py
+
+# Needs Debian's qemu-system-arm.
+test-system: PI = aarch64-cp311
+test-system: wheels $(VENV)/has-dev
+	pytest -v -x -m wheels tests/system
 
 bench: PI = aarch64-cp311
 bench: $(VENV)/has-bench wheels

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from pi_wheels.targets import ARMV7, Target
@@ -14,20 +15,31 @@ def ensure_sysroot(target: Target, work: Path) -> Path:
     if root.exists():
         return root
     root.parent.mkdir(parents=True, exist_ok=True)
+    names = [f"python{target.python}", f"libpython{target.python}-dev", "libstdc++6"]
+    if target.architecture == ARMV7:
+        names.append("python3-numpy")  # PyPI has no 32-bit wheel, so a Pi takes the system's
     with tempfile.TemporaryDirectory(dir=root.parent) as folder:
         unpacked = Path(folder, "root")
-        (unpacked / "usr/lib").mkdir(parents=True)
-        (unpacked / "lib").symlink_to("usr/lib")
-        for package in _download(target, Path(folder, "apt")):
-            archive = subprocess.check_output(["dpkg-deb", "--fsys-tarfile", package])
-            extract = ["tar", "-x", "--keep-directory-symlink", "-C", str(unpacked)]
-            subprocess.run(extract, input=archive, check=True)
+        for package in download(target, names, Path(folder, "apt")):
+            unpack(package, unpacked)
         _keep_links_inside(unpacked)
         unpacked.rename(root)
     return root
 
 
-def _download(target: Target, state: Path) -> list[Path]:
+def unpack(package: Path, root: Path) -> list[str]:
+    """Returns the paths that it held. None of the package's scripts is run."""
+    if not root.exists():
+        for name in ("bin", "lib", "sbin"):
+            (root / "usr" / name).mkdir(parents=True)
+            (root / name).symlink_to(f"usr/{name}")
+    archive = subprocess.check_output(["dpkg-deb", "--fsys-tarfile", package])
+    extract = ["tar", "-xv", "--quoting-style=literal", "--keep-directory-symlink", "-C", str(root)]
+    return subprocess.check_output(extract, input=archive).decode().splitlines()
+
+
+def download(target: Target, names: Sequence[str], state: Path) -> list[Path]:
+    """These packages and all that they need, from the Debian mirror that the host's apt uses."""
     for folder in ("lists", "archives"):
         (state / folder / "partial").mkdir(parents=True)
     (state / "status").touch()
@@ -49,14 +61,11 @@ def _download(target: Target, state: Path) -> list[Path]:
         Dir::Etc::SourceList "{state}/sources";
         Dir::Etc::SourceParts "-";
     """)
-    packages = [f"python{target.python}", f"libpython{target.python}-dev", "libstdc++6"]
-    if target.architecture == ARMV7:
-        packages.append("python3-numpy")  # PyPI has no 32-bit wheel, so a Pi takes the system's
     apt = ["apt-get", "-qq", "-c", str(state / "conf")]
     apt += ["-o", f"APT::Architectures={target.architecture.debian}"]
     subprocess.run([*apt, "update"], check=True)
-    download = ["install", "-y", "--download-only", "--no-install-recommends", *packages]
-    subprocess.run([*apt, *download], check=True)
+    fetch = ["install", "-y", "--download-only", "--no-install-recommends", *names]
+    subprocess.run([*apt, *fetch], check=True)
     return sorted((state / "archives").glob("*.deb"))
 
 
