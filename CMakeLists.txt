@@ -24,6 +24,18 @@ if(CSI_SANITIZE)
   add_link_options(-fsanitize=${CSI_SANITIZE})
 endif()
 
+# Compiling one file of bindings takes 700 MB, and Ninja would start six at once on a Pi.
+cmake_host_system_information(RESULT memory QUERY TOTAL_PHYSICAL_MEMORY)
+set(CSI_BUILD_MEMORY ${memory} CACHE STRING "The memory of the machine that compiles, in MiB")
+math(EXPR jobs "${CSI_BUILD_MEMORY} / 900")
+if(jobs LESS 2)
+  set(jobs 1)
+  # GCC then collects its garbage sooner, which takes longer and gives the same code.
+  add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-expand=10>")
+endif()
+set_property(GLOBAL PROPERTY JOB_POOLS compilers=${jobs})
+set(CMAKE_JOB_POOL_COMPILE compilers)
+
 if(CSI_TARGET_PYTHON_INCLUDE)
   # FindPython would describe the host's interpreter.
   find_path(PYBIND11_INCLUDE pybind11/pybind11.h PATH_SUFFIXES pybind11/include

@@ -14,6 +14,7 @@ benchmarks=(
   "startup"
   "read --large"
   "dataset_memory"
+  "compile_memory"
   "training"
   "simulator"
   "sources"
