@@ -132,6 +132,18 @@ def test_the_gate_is_shown_for_a_model_that_has_one(gated_model_path, first_moti
     assert len(gate) > 10 and 0 <= min(gate) < max(gate) <= 1
 
 
+def test_chromium_shows_a_notice_until_the_clock_is_set(model, tmp_path, program, monkeypatch):
+    is_set = [False]
+    monkeypatch.setattr("csi_edge.live.web.dashboard.is_synchronised", lambda: is_set[0])
+    is_shown = "document.getElementById('notices')?.innerText.includes('No time server')"
+    with chromium(program("chromium"), tmp_path) as page, serving(model, []) as address:
+        page.call("Page.navigate", url=f"http://{address}/")
+        page.wait_for(is_shown)
+        is_set[0] = True
+        page.wait_for(f"!{is_shown}")
+        assert page.happened("Runtime.exceptionThrown") == []
+
+
 def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion, tmp_path, program):
     model = csi_edge.load(model_path)
     model.labels = tuple(MARKUP if label == LABELS[0] else label for label in model.labels)
