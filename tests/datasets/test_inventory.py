@@ -7,10 +7,17 @@ import shlex
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import csi_edge
 from csi_edge.datasets import rules
-from csi_edge.datasets.inventory import check_classes, join_by_listening, take_inventory
+from csi_edge.datasets.inventory import (
+    check_classes,
+    inventory_to_correct,
+    join_by_listening,
+    take_inventory,
+)
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.unlabelled import recordings_in
 from csi_edge.errors import CsiWarning, InputError
@@ -146,6 +153,15 @@ def test_a_refusal_leads_to_a_manifest_that_settles_it(tmp_path, load, cli, monk
     assert (dataset.field("label"), dataset.receivers) == ([*"xyxy"], ("desk", "door"))
 
 
+def test_a_written_manifest_has_the_recordings_that_nothing_labels(tmp_path, load, cli):
+    write_all(tmp_path, "a/1.pcap", "b/1.pcap", "stray.pcap")
+    cli("info", tmp_path, "--write-manifest", manifest := tmp_path / "labels.csv")
+    with pytest.warns(CsiWarning, match="1 of 3 recordings are not listed"):
+        assert load(manifest).labels == ("a", "b")
+    manifest.write_text(manifest.read_text().replace('"stray.pcap",""', "stray.pcap,c"))
+    assert load(tmp_path).labels == ("a", "b", "c")
+
+
 def test_csi_info_gives_each_file_and_the_reasons(tmp_path, cli):
     by_receivers(tmp_path)
     (facts,) = json.loads(cli("info", tmp_path, "--json").out)["items"]
@@ -238,3 +254,41 @@ def test_folders_as_users_bring_them(real_data, cli):
             found["usable_subcarriers"] = facts["live_subcarriers"]
             for key in {"recordings", "receivers", "usable_subcarriers"} & expected.keys():
                 assert found[key] == expected[key], name
+
+
+folder_names = st.sampled_from(
+    [
+        "walk",
+        "sit",
+        "a",
+        "b",
+        "train",
+        "test",
+        "user1",
+        "user2",
+        "monday",
+        "rx1",
+        "rx2",
+        "1",
+        "x[",
+        "{a}",
+    ]
+)
+file_names = st.sampled_from(
+    ["1", "2", "walk_1", "sit_1", "a-rx1", "a-rx2", "rx1", "al", "bo", "y"]
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.lists(folder_names, max_size=3), file_names), min_size=1, max_size=8))
+def test_any_tree_is_listed_whole_or_refused_with_patterns_that_work(tmp_path_factory, paths):
+    root = tmp_path_factory.mktemp("tree")
+    files = {write(root.joinpath(*folders, f"{name}.pcap"), packets=2) for folders, name in paths}
+    try:
+        refusal = take_inventory(root, DataOptions()).why_no_labels
+    except InputError as error:
+        refusal = str(error)
+    for pattern in re.findall("give --pattern '(.*?)'", refusal):
+        assert take_inventory(root, DataOptions(pattern)).layout == "pattern"
+    found = inventory_to_correct(root, DataOptions())
+    assert {file.path for each in found.recordings for file in each} == files

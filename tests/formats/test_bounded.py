@@ -8,10 +8,12 @@ import signal
 
 import numpy as np
 import pytest
+from scipy.io import savemat
 
 from csi_edge import InputError
 from csi_edge.formats import bounded as limits
 from csi_edge.formats.bounded import bounded
+from tests.formats.test_matrices import saved
 
 h5py = pytest.importorskip("h5py")
 
@@ -47,8 +49,21 @@ def test_memory_is_limited_by_the_size_of_the_file():
 
 def test_a_parser_that_spins_is_stopped(monkeypatch):
     monkeypatch.setattr(limits, "_SECONDS", 1)
-    with pytest.raises(InputError, match="stopped at the limit of 1 s"):
+    with pytest.raises(InputError, match="taking too long"):
         bounded(lambda: sum(range(10**15)), 0)
+    with pytest.raises(InputError, match="taking too long"):
+        bounded(lambda: limits.next_step() or sum(range(10**15)), 1 << 30)
+
+
+def test_arrays_that_hold_next_to_nothing(read_bytes):
+    zeros = np.zeros((100_000, 52), np.float32)
+    for content in (
+        hdf5(lambda root: root.create_dataset("csi", zeros.shape, "f4", chunks=(1, 1))),
+        saved(np.savez_compressed, csi=zeros),
+        saved(savemat, {"csi": zeros}, do_compression=True),
+    ):
+        with pytest.raises(InputError, match="unpacks to over 100 times"):
+            read_bytes(content)
 
 
 @pytest.mark.parametrize("chunks", [(1, 52), (7, 1), (3000, 52)])

@@ -49,7 +49,6 @@ def lines(form, values=BYTES, joint=","):
 
 COMPLEX_FILES = {
     "int8 array": saved(np.save, BYTES),
-    "unsigned bytes": saved(np.save, BYTES.view(np.uint8)),
     "NumPy's scalars": "n,csi\n" + "".join(f'0,"{list(row)}"\n' for row in BYTES),
     "a row for each tone, in FFT order": "tone,re,im\n"
     + table(np.c_[np.tile(np.r_[:32, -32:0], 40), CSI.real.ravel(), CSI.imag.ravel()]),
@@ -205,6 +204,13 @@ IN_DOUBT = {
         ),
         [CSI],
     ),
+    "unsigned bytes": (saved(np.save, BYTES.view(np.uint8)), [CSI]),
+    "2 x 2 x 56 x 30": (
+        saved(np.save, np.broadcast_to(LONG[:30, :56].T, (2, 2, 56, 30))),
+        [LONG[:30, :56]] * 4,
+    ),
+    "2 x 1 x 53 x 200": (saved(np.save, np.stack([LONG[:, :53].T[None]] * 2)), [LONG[:, :53]] * 2),
+    "halves from 0 to 360": (table(np.c_[AMPLITUDE, np.degrees(PHASE) % 360]), [CSI]),
     "halves in degrees": (table(np.c_[AMPLITUDE, np.degrees(PHASE)]), [CSI]),
     "degrees in turn": (table(np.stack([AMPLITUDE, np.degrees(PHASE)], -1).reshape(40, -1)), [CSI]),
     "unwrapped phases": (saved(np.savez, amp=AMPLITUDE, phase=PHASE + 200 * np.pi), [CSI]),
@@ -277,7 +283,8 @@ def test_every_option_that_is_advised_works(read_bytes, name):
 
 def test_an_esp32s_first_word_is_no_subcarrier_in_a_table(read_bytes):
     amplitudes = SCALED * ((abs(np.arange(64) - 32) <= 26) & (np.arange(64) != 32))
-    amplitudes[:, :2] = np.random.default_rng(0).integers(2, 130, (40, 2))
+    amplitudes[:, :2] = np.c_[np.random.default_rng(0).integers(2, 130, 40), [2, 8, 8, 8] * 10]
+    amplitudes[:, [5, 32, 59]] = SCALED[:, :3] / 4  # as some chips leak into them
     (stream,) = read_bytes(table(amplitudes), values="amplitude").streams
     assert live_columns([(stream, stream.csi)]) == (*range(6, 32), *range(33, 59))
 

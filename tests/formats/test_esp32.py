@@ -298,11 +298,11 @@ DATES = ["2023-11-14T22:13:20.25Z", "2023-11-14T22:13:20.5Z", "2023-11-14T22:13:
 
 
 @pytest.mark.parametrize("header", [False, True])
-@pytest.mark.parametrize("form", ["{row},{time}", "{time},{row}"])
+@pytest.mark.parametrize("form", ["{row},{time}", "{time},{row}", "[{time}] {row}"])
 @pytest.mark.parametrize("times", [UNIX, [round(time * 100) * 10**7 for time in UNIX], DATES])
 def test_the_computers_time_is_kept(read_bytes, header, form, times):
     lines = [form.format(row=row, time=time) for row, time in zip(rows(), times, strict=True)]
-    content = "\n".join([form.format(row=HEADER, time="host_time")] * header + lines) + "\n"
+    content = "\n".join([form.format(row=HEADER, time="received")] * header + lines) + "\n"
     (stream,) = read_bytes(content).streams
     assert (stream.chip, (stream.time_ns // 10**6 / 1e3).tolist()) == ("esp32", UNIX)
     assert_right(read_bytes(content, columns="time_us=local_timestamp"))

@@ -51,13 +51,15 @@ def run(args: argparse.Namespace) -> int:
     if info_history.is_asked(args):  # before NumPy is imported, which a history does without
         return info_history.report(args)
 
+    return (_write_manifest if args.write_manifest else _describe)(args, data_options(args))
+
+
+def _describe(args: argparse.Namespace, options: "DataOptions") -> int:
+    from csi_edge.cli.reports import info_history
     from csi_edge.cli.reports.info_facts import examine
     from csi_edge.cli.reports.info_text import print_facts
     from csi_edge.history.schema import is_database
 
-    options = data_options(args)
-    if args.write_manifest:
-        return _write_manifest(args, options)
     if args.plot:
         from csi_edge.cli.reports import info_plot
 

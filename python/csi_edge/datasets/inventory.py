@@ -45,6 +45,8 @@ class Inventory:
         return list(dict.fromkeys(entry.files for entry in self.entries))
 
     def why_of(self, entry: Entry) -> dict[str, str]:
+        if self.layout and not entry.label:
+            return {"label": "none; fill it in, or this row is left out"}
         return self.why | ({"label": entry.listed_at} if entry.listed_at else {})
 
 
@@ -80,7 +82,7 @@ def take_inventory(path: Path, options: DataOptions, with_labels: bool = True) -
 
 
 def inventory_to_correct(path: Path, options: DataOptions) -> Inventory:
-    """Where the labels are in doubt or cannot be read, it lists the recordings without them."""
+    """With every recording. One whose label is missing or in doubt has an empty one."""
     try:
         found = take_inventory(path, options)
     except InputError as error:
@@ -90,6 +92,11 @@ def inventory_to_correct(path: Path, options: DataOptions) -> Inventory:
         found = replace(found, why={"label": "none: the folder leaves them in doubt"})
     if not found.entries:
         raise InputError(f"{path}: holds no recording")
+    if found.layout and found.left_out and path.is_dir() and not options.where:
+        labelled = {file.path for files in found.recordings for file in files}
+        every = take_inventory(path, replace(options, manifest=None), with_labels=False).entries
+        others = [entry for entry in every if entry.files[0].path not in labelled]
+        return replace(found, entries=found.entries + others)
     if found.layout:
         return found
     fields = {entry.files[0].path: entry.fields for entry in found.entries}

@@ -15,7 +15,7 @@ from csi_edge.datasets.segments import Moment, Segment, Unit
 from csi_edge.errors import InputError, blaming
 from csi_edge.formats import ReadOptions
 from csi_edge.formats.options import StackPlace
-from csi_edge.formats.tables import LABEL_NAMES, Table, read_table
+from csi_edge.formats.tables import LABEL_NAMES, Table, TableRow, read_table
 from csi_edge.formats.times import SECOND, UNITS_NS, WrittenTime, parse_time
 from csi_edge.spreadsheet import as_written
 
@@ -76,7 +76,7 @@ def read_manifest(
     # In a log, several rows share a recording.
     columns = _Columns(table, not places or len(keys) < len(table.rows), named)
     rows = []
-    for row in table.rows:
+    for row in columns.used_rows():
         place = f"{path} line {row.line}"
         cells = dict(zip(table.header, map(as_written, row.cells), strict=False))
         with blaming(place):
@@ -226,6 +226,14 @@ class _Columns:
             *(bound.column for bound in self._bounds.values()),
         }
         self.descriptive = [name for name in table.header if name not in special]
+
+    def used_rows(self) -> list[TableRow]:
+        """Less those that csi-info wrote without a label, unless none has one."""
+        rows, header = self._table.rows, self._table.header
+        if "why" not in header:
+            return rows
+        label, why = header.index(self._label), header.index("why")
+        return [row for row in rows if row.cells[label] or not row.cells[why]] or rows
 
     def values(self, cells: dict[str, str]) -> dict[str, str]:
         if _NO_VALUE.fullmatch(cells[self._label]):

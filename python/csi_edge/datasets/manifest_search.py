@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -30,25 +31,26 @@ def find_manifests(root: Path, files: list[Path]) -> list[Path]:
     found: dict[Path, list[Path]] = {}
     names = cache(lambda: _Names(root, files))
     for folder in sorted(tables):
-        if found.keys() & folder.parents:
-            continue
-        others = [path for path in tables[folder] if not sniff(path)]
-        exact = [path for path in tables[folder] if path.stem.lower() == "manifest"]
-        named_so = [path for path in others if _LABELS_NAME.search(path.stem)]
-        likely = (
-            [path for path in exact if path.suffix.lower() in _SHEETS]
-            or list(filter(is_manifest, named_so))
-            or [path for path in named_so if names().may_be_labelled_by(path)]
-            or [path for path in others if is_manifest(path)]
-        )
-        if len(likely) > max(len({split_name(path.stem) for path in likely} - {None}), 1):
-            raise InputError(
-                f"{folder}: choose {likely[0].name} or {likely[1].name} with --manifest, or give "
-                "--pattern '{label}/*' to label by folders"
-            )
-        if likely:
+        if not found.keys() & folder.parents and (likely := _likeliest(tables[folder], names)):
             found[folder] = likely
+            if len(likely) > max(len({split_name(path.stem) for path in likely} - {None}), 1):
+                raise InputError(
+                    f"{folder}: choose {likely[0].name} or {likely[1].name} with --manifest, or "
+                    "give --pattern '{label}/*' to label by folders"
+                )
     return [path for paths in found.values() for path in paths]
+
+
+def _likeliest(tables: list[Path], names: Callable[[], "_Names"]) -> list[Path]:
+    """Of one folder's tables."""
+    others = [path for path in tables if not sniff(path)]
+    named_so = [path for path in others if _LABELS_NAME.search(path.stem)]
+    return (
+        [p for p in tables if p.stem.lower() == "manifest" and p.suffix.lower() in _SHEETS]
+        or list(filter(is_manifest, named_so))
+        or [path for path in named_so if names().may_be_labelled_by(path)]
+        or list(filter(is_manifest, others))
+    )
 
 
 class _Names:

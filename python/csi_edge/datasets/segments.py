@@ -109,24 +109,10 @@ def _unit_of_bare_numbers(segments: Sequence[tuple[Segment, Recording]]) -> Unit
 def _readings(
     segment: Segment, recording: Recording, unit: Unit
 ) -> dict[str, tuple[Span, list[Span]]]:
-    start, end, until = segment.start, segment.end, recording.runs[-1][1]
-    unit = segment.unit or ("seconds" if _is_clock_time(start) else unit)
-    stops: dict[str, tuple[int, int | None]]
+    until = recording.runs[-1][1]
+    unit = segment.unit or ("seconds" if _is_clock_time(segment.start) else unit)
     with blaming(segment.place):
-        if unit == "seconds" or (segment.unit is None and isinstance(start, WrittenTime)):
-            if not recording.timed:
-                raise InputError(
-                    f"{recording.name} has no packet times; give --packet-rate, or count packets"
-                )
-            starts = _times(start, recording.start, (recording.start + until) // 2).items()
-            stops = {name: (at, segment.stop(at, name, recording.start)) for name, at in starts}
-        elif isinstance(start, WrittenTime) or isinstance(end, WrittenTime):
-            raise InputError("holds a clock time, but its column counts packets")
-        elif unit == "packets":
-            stop = None if end is None else round(end + start * (segment.end_is == "duration"))
-            stops = {unit: _packet_span(recording, round(start), stop)}
-        else:
-            stops = {unit: (int(start), None if end is None else int(end))}
+        stops = _bounds(segment, recording, unit)
         spans = {
             name: (at, max(until, at + 1) if stop is None else stop)
             for name, (at, stop) in stops.items()
@@ -150,6 +136,26 @@ def _readings(
         )
         for name, span in spans.items()
     }
+
+
+def _bounds(
+    segment: Segment, recording: Recording, unit: Unit
+) -> dict[str, tuple[int, int | None]]:
+    """The start and the stop under each reading."""
+    start, end = segment.start, segment.end
+    if unit == "seconds" or (segment.unit is None and isinstance(start, WrittenTime)):
+        if not recording.timed:
+            raise InputError(
+                f"{recording.name} has no packet times; give --packet-rate, or count packets"
+            )
+        starts = _times(start, recording.start, (recording.start + recording.runs[-1][1]) // 2)
+        return {name: (at, segment.stop(at, name, recording.start)) for name, at in starts.items()}
+    if isinstance(start, WrittenTime) or isinstance(end, WrittenTime):
+        raise InputError("holds a clock time, but its column counts packets")
+    if unit == "packets":
+        stop = None if end is None else round(end + start * (segment.end_is == "duration"))
+        return {unit: _packet_span(recording, round(start), stop)}
+    return {unit: (int(start), None if end is None else int(end))}
 
 
 def _packet_span(recording: Recording, start: int, stop: int | None) -> tuple[int, int | None]:

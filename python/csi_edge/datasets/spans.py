@@ -62,33 +62,43 @@ def cut_into_windows(
     lengths = [length_in_packets(item.recording, item.span, rate_hz) for item in labelled]
     packets = spec.packets if spec else options.window_packets(rate_hz)
     packets = packets or default_window(labelled, lengths, rate_hz)
-    longest = max(Timeline(item.recording, rate_hz).length for item in labelled)
-    if longest < MIN_SHARE_OF_WINDOW * min(packets, (spec and spec.shortest) or packets):
-        raise InputError(
-            f"the window is {packets:,} packets, but no recording has over {longest:,}"
-        )
-    by_class = defaultdict(list)
-    for item, length in zip(labelled, lengths, strict=True):
-        by_class[item.entry.label].append(length)
-    # Classes may differ in length by nature, so each is measured against its own.
-    usual = {label: min(packets, statistics.median_high(each)) for label, each in by_class.items()}
+    _check_window(labelled, rate_hz, packets, spec.shortest if spec else None)
+    usual = _usual_lengths(labelled, lengths)
     windows, bursty = [], []
     for (entry, recording, span), length in zip(labelled, lengths, strict=True):
         place = entry.segment.place if entry.segment else recording.name
         is_meant = entry.segment and entry.listed_at  # someone wrote its length down
-        expected = usual[entry.label]
+        expected = min(packets, usual[entry.label])
         if length < 2 or (not is_meant and length < MIN_SHARE_OF_WINDOW * expected):
             left_out.append(f"{place}: lasts {length} packets, where {expected} are usual")
-        elif not spec and all(stream.is_frozen for stream in recording.streams):
+        elif not spec and recording.streams[0].is_frozen:
             windows.append(Labelled(entry, recording, span))  # see `Decoder._without_frozen`
         elif tiles := Timeline(recording, rate_hz).tile(span, packets):
             windows += [Labelled(entry, recording, tile) for tile in tiles]
         else:
             left_out.append(f"{place}: is mostly gaps between packets")
             bursty.append(Labelled(entry, recording, span))
-    if 2 * len(bursty) > len(labelled) and rate_hz and not spec:
-        _advise_a_rate(bursty, rate_hz)
+    if 2 * len(bursty) > len(labelled) and not spec:
+        _advise_a_rate(bursty, rate_hz or 0)
     return windows
+
+
+def _usual_lengths(takes: Sequence[Labelled], lengths: Sequence[int]) -> dict[str, int]:
+    """Classes may differ in length by nature, so each is measured against its own."""
+    by_class = defaultdict(list)
+    for take, length in zip(takes, lengths, strict=True):
+        by_class[take.entry.label].append(length)
+    return {label: statistics.median_high(each) for label, each in by_class.items()}
+
+
+def _check_window(
+    takes: Sequence[Labelled], rate_hz: float | None, packets: int, shortest: int | None
+) -> None:
+    longest = max(Timeline(take.recording, rate_hz).length for take in takes)
+    if longest < MIN_SHARE_OF_WINDOW * min(packets, shortest or packets):
+        raise InputError(
+            f"the window is {packets:,} packets, but no recording has over {longest:,}"
+        )
 
 
 def _advise_a_rate(takes: Sequence[Labelled], rate_hz: float) -> None:

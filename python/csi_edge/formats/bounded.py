@@ -21,17 +21,19 @@ from csi_edge.errors import InputError
 T = TypeVar("T")
 
 _SECONDS, _BYTES = 3, 256 << 20  # of CPU time and of memory, for any file
-_STORED_BYTES_A_SECOND = 1 << 20  # a Pi parses the slowest format several times as fast
-_RESULT_BYTES_A_SECOND = 50 << 20
+_BYTES_A_SECOND = 100_000  # a Pi parses the slowest formats, of many small cells, a little faster
 _BYTES_A_STORED_BYTE = 64  # gzipped JSON becomes about 40 bytes of Python objects
 _MOST_BYTES = 4 << 30
 
 
+def next_step(result_bytes: int = 0) -> None:
+    """In a parser that may spin: what follows is stopped after seconds, however large the file."""
+    signal.setitimer(signal.ITIMER_PROF, _SECONDS + result_bytes / (100 * _BYTES_A_SECOND))
+
+
 def bounded(parse: Callable[[], T], stored_bytes: int, result_bytes: int = 0) -> T:
     """What `parse` returns or raises. `result_bytes` is the size of an array that it will load."""
-    seconds = _SECONDS + round(
-        stored_bytes / _STORED_BYTES_A_SECOND + result_bytes / _RESULT_BYTES_A_SECOND
-    )
+    seconds = _SECONDS + stored_bytes // _BYTES_A_SECOND
     memory = min(_BYTES + _BYTES_A_STORED_BYTE * stored_bytes, _MOST_BYTES) + 2 * result_bytes
     ours, theirs = os.pipe()
     # Python warns of a fork beside threads, whose locks the child does not use.
@@ -46,9 +48,7 @@ def bounded(parse: Callable[[], T], stored_bytes: int, result_bytes: int = 0) ->
         with os.fdopen(ours, "rb") as pipe:
             result, error = pickle.load(pipe)  # written by our own child, not taken from the file
     except (EOFError, pickle.UnpicklingError):
-        error = InputError(
-            f"is damaged: its reader crashed, or was stopped at the limit of {seconds} s"
-        )
+        error = InputError("is damaged: its reader crashed, or was stopped for taking too long")
     finally:
         with suppress(ProcessLookupError, ChildProcessError):  # SIGCHLD may be ignored
             os.kill(child, signal.SIGKILL)
@@ -64,6 +64,7 @@ def _answer(parse: Callable[[], object], descriptor: int, seconds: int, memory: 
     """In the child, which must never return into its parent's program."""
     try:
         faulthandler.disable()
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)  # which ends the process
         _limit(resource.RLIMIT_CORE, 0)
         _limit(resource.RLIMIT_CPU, seconds)
         with suppress(FileNotFoundError):  # only Linux tells its size, and enforces this limit
@@ -74,6 +75,7 @@ def _answer(parse: Callable[[], object], descriptor: int, seconds: int, memory: 
             answer = parse(), None
         except Exception as error:
             answer = None, error.with_traceback(None)
+        signal.setitimer(signal.ITIMER_PROF, 0)
         with os.fdopen(descriptor, "wb") as pipe:
             pickle.dump(answer, pipe, protocol=5)
     finally:

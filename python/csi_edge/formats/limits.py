@@ -13,10 +13,18 @@ MAX_PICKLE_OPCODES = 1 << 21
 MAX_JSON_BYTES = 256 << 20
 MAX_VARIABLES = 10_000  # of an npz or mat file; fields of JSON records
 MAX_NESTED_ITEMS = 1 << 23  # cells and fields of a mat file
-MAX_EXPANSION = 100  # of gzipped text past its first 16 MiB; real samples shrink 3 to 20 times
+MAX_EXPANSION, FREE_BYTES = 100, 16 << 20  # past that many bytes; real samples shrink 3 to 20 times
 MAX_STREAMS = 1 << 14  # of one table
 MAX_TABLE_COLUMNS = 1 << 20
 MAX_TABLE_BYTES = 64 << 20  # of a manifest
+
+
+def check_expansion(unpacked_bytes: int, stored_bytes: int) -> None:
+    if unpacked_bytes > FREE_BYTES + MAX_EXPANSION * stored_bytes:
+        raise InputError(
+            f"unpacks to over {MAX_EXPANSION} times its size, which no measurements do; "
+            "to read it anyway, save it without compression"
+        )
 
 
 def check_values(shape: tuple[int, ...]) -> None:

@@ -55,7 +55,7 @@ def recognise(head: bytes) -> str | None:
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
     """The general formats also hold labels, poses and logs, which sit beside captures."""
     if format in ("csv", "esp32"):
-        from csi_edge.formats.matrices.text import is_table, only_quotes_rows
+        from csi_edge.formats.matrices.text_head import is_table, only_quotes_rows
 
         text = head_text(head)
         return (format == "esp32" or is_table(text, likely_csi=True)) and not only_quotes_rows(text)
@@ -87,7 +87,7 @@ def _is_tar(head: bytes) -> bool:
 def _is_esp32(line: str) -> bool:
     """A row or a header of a known firmware. Home-made ones are tables with a list in a cell."""
     if "csi_data" in line and re.search(r"[,;\t|][\" ]*(\w\w:){5}", line):
-        return len(re.findall("[,;\t|]", line.partition("[")[0])) >= _FEWEST_ESP32_CELLS
+        return len(re.findall("[,;\t|]", line.lstrip("[").partition("[")[0])) >= _FEWEST_ESP32_CELLS
     if "rssi" not in line or ("time" in line and "local_timestamp" not in line):
         return False
     return {"mac", "rssi", "data"} <= set(re.split(r"[,;\t|\" ]+", line))
@@ -106,6 +106,6 @@ def _recognise_text(text: str) -> str | None:
     lowered = text.lower()
     if ("csi_data" in lowered or "rssi" in lowered) and any(map(_is_esp32, lowered.splitlines())):
         return "esp32"
-    from csi_edge.formats.matrices.text import is_table
+    from csi_edge.formats.matrices.text_head import is_table
 
     return "csv" if "\0" not in text.rstrip("\0") and is_table(text) else None

@@ -11,13 +11,12 @@ from itertools import chain
 from typing import IO, Any, TypeAlias
 
 from csi_edge.errors import InputError, MissingExtraError
-from csi_edge.formats.limits import MAX_EXPANSION, MAX_FILE_BYTES, MAX_LINE_CHARACTERS
+from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_LINE_CHARACTERS, check_expansion
 
 SourceLike: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 HEAD_BYTES = 64 << 10
 _BLOCK_BYTES = 256 << 10  # stays in cache between reading and decoding
-_ALWAYS_UNPACKED_BYTES = 16 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -43,9 +42,13 @@ class Source:
         self._blocks = chain([head] if head else [], self._blocks)
         return head[:size]
 
+    @property
+    def is_seekable(self) -> bool:
+        return self._start is not None
+
     def repeatable(self) -> "Source":
         """One that can be read `again`. What comes through a pipe is kept in memory for that."""
-        return self if self._start is not None else Source(self.name, io.BytesIO(self.whole()))
+        return self if self.is_seekable else Source(self.name, io.BytesIO(self.whole()))
 
     def again(self) -> "Source":
         self._file.seek(self._start or 0)
@@ -77,7 +80,7 @@ class Source:
         content = io.BytesIO()
         for block in self._blocks:
             _check_size(content.tell() + len(block), limit)
-            self._check_expansion(content.tell())
+            check_expansion(content.tell(), self.stored_bytes)
             content.write(block)
         if self.cut:
             raise InputError("the gzip stream is cut short")
@@ -91,15 +94,8 @@ class Source:
         while lines := text.read(size) + text.readline(MAX_LINE_CHARACTERS):
             if len(lines) == size + MAX_LINE_CHARACTERS:
                 raise InputError(f"a line is past the limit of {MAX_LINE_CHARACTERS} characters")
-            self._check_expansion(characters := characters + len(lines))
+            check_expansion(characters := characters + len(lines), self.stored_bytes)
             yield lines
-
-    def _check_expansion(self, unpacked_bytes: int) -> None:
-        if unpacked_bytes > _ALWAYS_UNPACKED_BYTES + MAX_EXPANSION * self.stored_bytes:
-            raise InputError(
-                f"unpacks to over {MAX_EXPANSION} times its size, which no measurements do; "
-                "to read it anyway, gunzip it"
-            )
 
     def _counted(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         for block in blocks:

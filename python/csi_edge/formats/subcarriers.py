@@ -56,7 +56,8 @@ _FFT_PLANS = {64: _PLANS["ht20"], 128: _PLANS["ht40"], 256: _VHT80}
 # The one occupied tone among the three that Nexmon overwrites with PHY status.
 _OVERWRITTEN = {64: 28, 128: 2, 256: 2}
 _NEXMON = (*CHIPS, "4339 or 43455c0")
-_ESP32_EMPTY, _ESP32_LARGEST = 1.5, 182  # its empty tones hold 0 or -1, and its parts are bytes
+_ESP32_LARGEST = 182  # the amplitude of two bytes
+_EMPTY_SHARE, _LEAST_FIT = 0.35, 0.88  # of the usual amplitude; of a matrix's columns
 _WITHOUT_PILOTS = ("ax200", "ax210", "ax2xx")  # they report zero or noise there
 
 
@@ -114,14 +115,16 @@ def as_fft(stream: _Info, tones: Tones) -> _Info:
 
 def as_esp32(stream: _Info, levels: NDArray[np.float64]) -> _Info | None:
     """A matrix with these usual amplitudes, if it has an ESP32's first word and its empty tones."""
-    width, is_empty = len(levels), levels < _ESP32_EMPTY
-    if is_empty[0] or not _ESP32_EMPTY < np.median(levels) < _ESP32_LARGEST:
+    width, usual = len(levels), np.median(levels)
+    if not (layouts := esp32.layouts_of_width(width)) or not 1 < usual < _ESP32_LARGEST:
         return None
-    for layout in esp32.layouts_of_width(width):
-        keep = esp32.usable_columns(layout, width)
-        if not is_empty[keep].any() and is_empty[~keep][esp32.FIRST_WORD :].all():
-            return replace(stream, chip="esp32", layout=layout, tones=esp32.tones(layout, width))
-    return None
+    if not levels[0] or levels[1] not in range(16):  # the first word's second pair is four bits
+        return None
+    is_filled = levels > _EMPTY_SHARE * usual
+    fits = {each: np.mean(esp32.usable_columns(each, width) == is_filled) for each in layouts}
+    if fits[layout := max(fits, key=fits.__getitem__)] < _LEAST_FIT:
+        return None
+    return replace(stream, chip="esp32", layout=layout, tones=esp32.tones(layout, width))
 
 
 def usable(stream: StreamInfo, pilots: bool = False) -> NDArray[np.bool_]:

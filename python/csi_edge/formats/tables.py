@@ -156,20 +156,19 @@ def _parse(text: str, is_header: HeaderTest) -> Table:
     everything = rows_of(text, separator, _MAX_ROWS)
     if len(everything) == _MAX_ROWS or len(everything) * len(kept) > MAX_TABLE_BYTES:
         raise InputError("is past the limit of 1,000,000 rows, or of 64 Mi cells")
+    body = [row for row in everything if row.line > header.line and row.cells != header.cells]
+    rows = (_named_cells(row, kept, len(names), separator) for row in body)
+    return Table(tuple(names[at] for at in kept), [r for r in rows if any(r.cells)], separator)
 
-    rows = []
-    for line, cells, kinds, quote_is_open in everything:
-        if line <= header.line or cells == header.cells:
-            continue
-        last = cells[-1]
-        if quote_is_open or (separator in last and last.count("[") > last.count("]")):
-            raise InputError(f"line {line} opens a quote or bracket that is never closed")
-        if any(cells[len(names) :]):
-            raise InputError(
-                f"line {line} has {len(cells)} cells, but the header has {len(names)}; "
-                f"put quotes round cells that hold {separator!r}"
-            )
-        named = tuple(cells[at].strip() if at < len(cells) else "" for at in kept)
-        if any(named):
-            rows.append(TableRow(line, named, "".join(kinds[at : at + 1] or " " for at in kept)))
-    return Table(tuple(names[index] for index in kept), rows, separator)
+
+def _named_cells(row: TableRow, kept: list[int], width: int, separator: str) -> TableRow:
+    line, cells, kinds, quote_is_open = row
+    if quote_is_open or (separator in cells[-1] and cells[-1].count("[") > cells[-1].count("]")):
+        raise InputError(f"line {line} opens a quote or bracket that is never closed")
+    if any(cells[width:]):
+        raise InputError(
+            f"line {line} has {len(cells)} cells, but the header has {width}; "
+            f"put quotes round cells that hold {separator!r}"
+        )
+    named = tuple(cells[at].strip() if at < len(cells) else "" for at in kept)
+    return TableRow(line, named, "".join(kinds[at : at + 1] or " " for at in kept))

@@ -17,8 +17,7 @@ def sheets_as_text(content: bytes) -> dict[str, str]:
     """The visible ones by name. A formula gives the value that was saved with it."""
     with needs_extra("tables"):
         from openpyxl import load_workbook
-    # Zipped cells are small, and openpyxl takes as long for them as others for ten times as much.
-    return bounded(lambda: _sheets(content, load_workbook), 10 * len(content))
+    return bounded(lambda: _sheets(content, load_workbook), len(content))
 
 
 def _sheets(content: bytes, load_workbook: Callable[..., Any]) -> dict[str, str]:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ABOVE, _BELOW = 1, 2  # the secondary channel
-FIRST_WORD = 2  # columns that the hardware often fills with something else
+_FIRST_WORD = 2  # columns that the hardware often fills with something else
 
 
 class RowTrait(IntEnum):
@@ -108,7 +108,7 @@ def usable_columns(layout: str | None, width: int) -> NDArray[np.bool_]:
     if fields := _fields(layout):
         keep[:] = [abs(tone - f.centre) in f.occupied for f in fields for tone in f.tones]
     if not (layout or "").startswith("c5"):
-        keep[:FIRST_WORD] = False
+        keep[:_FIRST_WORD] = False
     return keep
 
 

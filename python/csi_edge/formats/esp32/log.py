@@ -33,6 +33,7 @@ _KNOWN_HEADERS = (
     f"type seq timestamp target_seq target mac {_RADIO} len first_word data",
     f"type seq timestamp target_seq target mac {_RADIO} agc_gain fft_gain len first_word data",
 )
+FIRMWARE_NAMES = frozenset(" ".join(_KNOWN_HEADERS).split()) | {"id", "csi_data"}
 _ALIASES = {
     "cwb": "bandwidth",
     "channel_primary": "channel",
@@ -43,7 +44,9 @@ _ALIASES = {
 # only a count that matches neither means that the serial line lost some.
 _KNOWN_COUNTS = {104, 106, 114, 128, 228, 234, 256, 376, 380, 384, 468, 490, 512, 612}
 _MARK = re.compile(r'CSI_DATA"? ?([,;\t|])', re.IGNORECASE)
-_PREFIX = re.compile(r"^[^,;\t|]*(?=CSI_DATA)")  # a terminal's time stamp or colour code
+_PREFIX = re.compile(
+    r"[^,;|]*(?=CSI_DATA,)|[^,;\t|]*(?=CSI_DATA)"
+)  # a terminal's time stamp or colour code
 _MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 _BARE_LIST = re.compile(r'((?<=")-?\d+(?:[ ,]+-?\d+){11,} ?(?=")|-?\b\d+(?: +-?\d+){11,})')
 _TOOL = "ESP32-CSI-Tool"
@@ -121,13 +124,13 @@ class RowDecoder:
 
     def settle(self, start: str) -> list[Row]:
         """Decide from the start of a file how all its rows are encoded. Returns some of them."""
-        lines = start.replace("\r", "\n").split("\n")
+        lines = start.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         lines = lines[: -1 if len(start) > HEAD_BYTES // 4 else None]
         step = len(lines) // _ROWS_SAMPLED + 1
         probe = RowDecoder()
         probe._stated, probe._sampled = self._stated, []
         for number, line in enumerate(lines):
-            if not number % step or "rssi" in line or "RSSI" in line:
+            if not number % step or (not line.startswith("CSI_DATA") and "rssi" in line.lower()):
                 probe._add(line)
         self._votes, self._settled = probe._votes, set(probe._votes)
         return probe._sampled
@@ -180,11 +183,12 @@ class RowDecoder:
             for row in (first + others[0], *others[1:]):
                 self._add(row)
             return
-        if (mark := _MARK.search(line)) and mark.start():
-            line = _PREFIX.sub("", line)
+        prefix = ""
+        if (mark := _MARK.search(line)) and mark.start() and (found := _PREFIX.match(line)):
+            prefix, line = found[0].strip("[]->: \t"), line[found.end() :]
             mark = _MARK.search(line)
         try:
-            self._add_row(line, mark)
+            self._add_row(line, mark, prefix)
         except (ValueError, IndexError, OverflowError) as error:
             if mark and self.refusal is not None:
                 self.refusal = f"in the last of them: {error!s:.200}"
@@ -198,7 +202,7 @@ class RowDecoder:
         elif line.strip(' ,;\t|"\n'):
             self._skipped["damaged rows" if damaged else "log lines"] += 1
 
-    def _add_row(self, line: str, mark: re.Match[str] | None) -> None:
+    def _add_row(self, line: str, mark: re.Match[str] | None, prefix: str) -> None:
         separator = mark[1] if mark else self._separator
         if "[" not in line:
             line = _BARE_LIST.sub(r"[\1]", line, 1)
@@ -233,12 +237,13 @@ class RowDecoder:
         timed = columns.time != _ABSENT
         time_us = int(float(cells[columns.time])) % _CLOCK_PERIOD_US if timed else None
         number = self._numbers.setdefault(kind, len(self._numbers))
+        every = [*every[:-1], prefix]
         note = None if self._noted == _ABSENT else "".join(every[self._noted :][:1]).strip()
         self._rows.add(number, samples, rssi, time_us, note)
         self.refusal = None
         if self._sampled is not None:
             names = (*[""] * type_at, *columns.names, *[""] * len(every))
-            self._sampled.append(Row(names[: len(every) - 1], every))
+            self._sampled.append(Row(names[: len(every)], every))
         elif mark and not mark.start():
             self._rows.learn(line, number, separator, *columns[3:], self._noted)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.formats.capture import Capture
-from csi_edge.formats.esp32.log import ENCODINGS, Row, RowDecoder
+from csi_edge.formats.esp32.log import ENCODINGS, FIRMWARE_NAMES, Row, RowDecoder
 from csi_edge.formats.matrices import clocks, columns
 from csi_edge.formats.matrices import read as tables
 from csi_edge.formats.matrices.describe import find_clock
@@ -20,6 +20,7 @@ from csi_edge.formats.times import SECOND, YEAR_2000
 from csi_edge.formats.values import nanoseconds
 
 _BOARDS_CLOCK = "local_timestamp"
+_START_BYTES = 512 << 10  # some seconds, in which even a coarse clock ticks
 
 
 class _OtherClock(NamedTuple):
@@ -36,9 +37,10 @@ class _OtherClock(NamedTuple):
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     why: dict[str, str] = {}
     decoder = RowDecoder(source=source.name, values=options.values)
-    rows = decoder.settle(head_text(source.peek()))
+    start = head_text(source.peek(_START_BYTES if source.is_seekable else HEAD_BYTES))
+    rows = decoder.settle(start)
     other = _find_other_clock(rows, options, why) if rows else None
-    if _needs_a_table(options, has_other_clock=bool(other)):
+    if _needs_a_table(options, has_other_clock=bool(other)) or not (rows or "[" in start):
         yield from tables.read(source, replace(options, axes=None, variable=None), chunk_bytes)
         return
     if other:
@@ -79,28 +81,32 @@ def _find_other_clock(
     stated = {which for role, which in options.column_roles() if role_of(role) == "time"}
     if _BOARDS_CLOCK in stated:
         return None
-    unnamed = [name or f"time in column {at + 1}" for at, name in enumerate(names)]
-    cells = {
-        name: at
-        for at, name in enumerate(columns.stated(unnamed, options))
-        if role_of(name) == "time" and name != _BOARDS_CLOCK
-    }
     found = []
-    for name, at in cells.items():
-        texts = [row.cells[at].strip() for row in rows]
-        is_date = any(":" in text for text in texts)
-        variables = Variables({name: np.array(texts, object) if is_date else _as_column(texts)})
-        reason: dict[str, str] = {}
-        if clock := find_clock(variables, np.zeros(len(rows), np.intp), reason):
-            times = clock.times(variables)
-            # Dates that give no Unix time count from the first that is read, in each piece anew.
-            if times.max() > YEAR_2000 or (not is_date and (stated or _BOARDS_CLOCK not in names)):
-                rank = times.max() > YEAR_2000, not clocks.is_coarse(times)
-                found.append((rank, _OtherClock(at, clock), reason["time"]))
+    for at, name in enumerate(columns.stated(names, options)):
+        is_named = role_of(name) == "time" and name != _BOARDS_CLOCK
+        if is_named or not (stated or role_of(name) or name in (*FIRMWARE_NAMES, "skip")):
+            may_count = is_named and bool(stated or _BOARDS_CLOCK not in names)
+            name = name if is_named else f"time in column {at + 1}"
+            found += _as_clock(name, at, [row.cells[at].strip() for row in rows], may_count)
     if not found:
         return None
     _, other, why["time"] = max(found, key=lambda each: each[0])
     return other
+
+
+def _as_clock(
+    name: str, cell: int, texts: list[str], may_count: bool
+) -> list[tuple[tuple[bool, bool], _OtherClock, str]]:
+    """Its rank, itself and the reason, if it gives Unix time or `may_count` from any start."""
+    is_date, why = any(":" in text for text in texts), dict[str, str]()
+    variables = Variables({name: np.array(texts, object) if is_date else _as_column(texts)})
+    if not (any(texts) and (clock := find_clock(variables, np.zeros(len(texts), np.intp), why))):
+        return []
+    is_unix = (times := clock.times(variables)).max() > YEAR_2000
+    # Dates that give no Unix time count from the first that is read, in each piece anew.
+    if not (is_unix or (may_count and not is_date)):
+        return []
+    return [((is_unix, not clocks.is_coarse(times)), _OtherClock(cell, clock), why["time"])]
 
 
 def _as_column(cells: Sequence[str]) -> Array:

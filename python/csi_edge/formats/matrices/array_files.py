@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from csi_edge.errors import InputError, MissingExtraError
-from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_VARIABLES
+from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_VARIABLES, check_expansion
 from csi_edge.formats.matrices.matlab import read_mat
 from csi_edge.formats.matrices.records import from_tree
 from csi_edge.formats.matrices.variables import Unloaded, Variables
@@ -33,6 +33,8 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
             from zipfile import ZipFile
 
             archive = ZipFile(file)
+            parts = archive.infolist()
+            check_expansion(sum(p.file_size for p in parts), sum(p.compress_size for p in parts))
             names = [name for name in archive.namelist() if name.endswith(".npy")]
             return _open_npy({name[:-4]: partial(archive.open, name) for name in names})
         if head.startswith((b"MATLAB 7.3", b"\x89HDF")):

@@ -10,6 +10,7 @@ USUAL_WIDTHS = {30, 48, 52, 56, 64, 90, 108, 114, 128, 180, 192, 232, 234, 242, 
 USUAL_WIDTHS |= {270, 342, 384, 484, 996, 1992}
 MOST_ANTENNAS = 9  # 3 x 3; a longer axis may as well count examples
 
+_CARD_WIDTHS = {30, 56, 114}  # of the cards that have several antennas
 _WIDEST_USUAL = 256  # few radios are wider
 
 
@@ -75,14 +76,19 @@ def refuse_width_first(axes: LongAxes) -> None:
 
 def _may_be_transposed(axes: LongAxes) -> bool:
     """Not where the second is a narrower radio's width, or is too short for a recording."""
+    has_antennas = axes.third > 1
     is_odd = axes.columns not in USUAL_WIDTHS and (
-        axes.columns >= min(USUAL_WIDTHS) or axes.third > 1
+        axes.columns >= min(USUAL_WIDTHS) or has_antennas
     )
-    return axes.rows in USUAL_WIDTHS and (axes.columns > axes.rows or is_odd)
+    is_a_card = has_antennas and axes.rows in _CARD_WIDTHS
+    return is_a_card or (axes.rows in USUAL_WIDTHS and (axes.columns > axes.rows or is_odd))
 
 
 def refuse_long_last(axes: LongAxes) -> None:
-    if axes.columns not in USUAL_WIDTHS and axes.columns > max(axes.rows, _WIDEST_USUAL):
+    """Two axes of antennas come from a radio's own tool, which keeps all its subcarriers."""
+    has_two_short_axes = axes.usual.count("r") > 1
+    widest = axes.rows if has_two_short_axes else max(axes.rows, _WIDEST_USUAL)
+    if axes.columns not in USUAL_WIDTHS and axes.columns > widest:
         raise axes.doubt()
 
 

@@ -1,7 +1,6 @@
 """Packet times from a table's columns or an array's neighbours."""
 
 import re
-from collections.abc import Collection
 from datetime import date
 from typing import NamedTuple
 
@@ -40,8 +39,8 @@ class Clock(NamedTuple):
 class Ticks:
     """A column of numbers that is named as a time, in the rows of one stream."""
 
-    def __init__(self, name: str, values: Array, beside: Collection[str]) -> None:
-        self.name, self.beside = plain_name(name), beside
+    def __init__(self, name: str, values: Array) -> None:
+        self.name = plain_name(name)
         with np.errstate(all="ignore"):
             self.values = values[np.abs(values.astype(float)) < 2**62].astype(float)
         steps = np.diff(self.values)
@@ -50,9 +49,8 @@ class Ticks:
 
 
 def radios_counter(ticks: Ticks) -> int | None:
-    """Of an Intel 5300, an ESP32 and an Atheros card."""
-    is_atheros = ticks.name == "timestamp" and "num_tones" in map(plain_name, ticks.beside)
-    return 1000 if is_atheros or ticks.name in ("timestamp_low", "local_timestamp") else None
+    """Of an Intel 5300 and an ESP32."""
+    return 1000 if ticks.name in ("timestamp_low", "local_timestamp") else None
 
 
 def unit_in_name(ticks: Ticks) -> int | None:

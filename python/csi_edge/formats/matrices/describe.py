@@ -65,24 +65,12 @@ def describe(variables: Variables, options: ReadOptions, labels: int | None = No
     stated = replace(implied, **{name: each for name, each in vars(options).items() if each})
     array = _usual(variables.load(names.main))
     axes = stated.axes or _find_axes(variables, names.main, array, stated, labels, why)
-    sizes, is_complex = dict(zip(axes, shape, strict=False)), array.dtype.kind == "c"
-    if len(axes) != len(shape) or ("c" in sizes and (sizes["c"] != 2 or is_complex)):
-        raise InputError(f"holds an array of shape {shape}, not axes {axes}")
-
-    values = _stated_values(stated.values, axes, is_complex or bool(names.imaginary))
-    is_guessed = values is None
-    if values in (None, "db"):
-        sample = numbers.Numbers(_some_packets(array, axes), variables.first_column or 1)
-        numbers.refuse_phases(sample)
-        values = values or rules.VALUES.settle(sample, why)
-    assert values
+    sizes, is_complex = _sizes(shape, axes, array), array.dtype.kind == "c"
+    said = _stated_values(stated.values, axes, is_complex or bool(names.imaginary))
+    values = _find_values(said, array, axes, variables.first_column or 1, why)
     # Where they are as many as the examples, the other arrays describe those and not the packets.
     beside = Variables({}) if sizes["t"] == sizes.get("e") else variables
-    links = {
-        role: found[: 2 if role == "receiver" else 1]
-        for role in _LINK_ROLES
-        if (found := beside.with_role(role, sizes["t"]))
-    }
+    links = _find_links(beside, sizes["t"])
     clock = find_clock(beside, link_numbers(beside, links, sizes["t"]), why)
     levels = (name for name in beside.with_role("rssi", sizes["t"]) if name not in beside.texts)
     return Description(
@@ -91,7 +79,7 @@ def describe(variables: Variables, options: ReadOptions, labels: int | None = No
         sizes["t"],
         sizes.get("e", 0),
         values,
-        is_guessed,
+        said is None,
         1.0 if is_complex else _phase_unit(variables, names, axes, values, stated, why),
         stated.antennas or 1,
         links,
@@ -218,6 +206,31 @@ def _stated_values(values: str | None, axes: str, is_complex: bool) -> str | Non
     return "real-imag" if is_complex or ("c" in axes and values not in PAIRS) else values
 
 
+def _sizes(shape: Shape, axes: str, array: Array) -> dict[str, int]:
+    sizes = dict(zip(axes, shape, strict=False))
+    if len(axes) != len(shape) or ("c" in sizes and (sizes["c"] != 2 or array.dtype.kind == "c")):
+        raise InputError(f"holds an array of shape {shape}, not axes {axes}")
+    return sizes
+
+
+def _find_values(
+    said: str | None, array: Array, axes: str, first_column: int, why: dict[str, str]
+) -> str:
+    if said is not None and said != "db":
+        return said
+    sample = numbers.Numbers(_some_packets(array, axes), first_column)
+    if said is None:
+        return rules.VALUES.settle(sample, why)
+    numbers.refuse_phases(sample)  # CSIKit heads its phases as it does its decibels
+    return said
+
+
+def _find_links(variables: Variables, rows: int) -> dict[str, list[str]]:
+    """A receiver may be named by a node and an antenna."""
+    found = {role: variables.with_role(role, rows) for role in _LINK_ROLES}
+    return {role: names[: 1 + (role == "receiver")] for role, names in found.items() if names}
+
+
 def _phase_unit(
     variables: Variables,
     names: CsiNames,
@@ -260,7 +273,7 @@ def find_clock(variables: Variables, links: NDArray[np.intp], why: dict[str, str
         days = [other for other in names if plain_name(other) == "date" and other != name]
         clock = Clock((*days[:1], name), None)
         if name not in variables.texts:
-            ticks = clocks.Ticks(name, variables.vector(name)[busiest], variables.shapes)
+            ticks = clocks.Ticks(name, variables.vector(name)[busiest])
             if not (unit_ns := rules.TIME_UNIT.ask(ticks, reason)):
                 continue
             clock, rows = Clock((name,), unit_ns), slice(None)

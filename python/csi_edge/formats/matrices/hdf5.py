@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 
 from csi_edge.errors import InputError, needs_extra
-from csi_edge.formats.bounded import bounded
-from csi_edge.formats.limits import check_values
+from csi_edge.formats.bounded import bounded, next_step
+from csi_edge.formats.limits import check_expansion, check_values
 from csi_edge.formats.matrices.records import DEEPEST
 from csi_edge.formats.matrices.variables import Array, Unloaded, spelt
 
@@ -19,6 +19,7 @@ with needs_extra("tables"):
     import h5py
 
 _SMALL_VALUES = 1 << 20  # arrays come with the file's tree until they add up to this many
+_TEXT_BYTES = 200  # of numbers, that take as long to read as one string
 _CHUNKS_A_READ = 1024  # libhdf5 takes some kilobytes for each chunk that one read touches
 # A file is opened to recognise, to label and to read it, and a refusal may have taken seconds.
 _refusals: dict[tuple[int, ...], str] = {}
@@ -30,8 +31,9 @@ def read_hdf5(file: IO[bytes], is_matlab: bool) -> object:
 
     def load(later: _Later) -> Array:
         def parse() -> Array:
-            return _values(h5py.File(file, "r")[later.path], is_matlab)
+            return _values(_opened(file)[later.path], is_matlab)
 
+        check_expansion(later.bytes, size)
         return bounded(parse, size, later.bytes)
 
     def loadable(value: object) -> object:
@@ -44,11 +46,16 @@ def read_hdf5(file: IO[bytes], is_matlab: bool) -> object:
     if (identity := _identity(file)) in _refusals:
         raise InputError(_refusals[identity])
     try:
-        return loadable(bounded(lambda: _Tree(h5py.File(file, "r"), is_matlab).whole(), size))
+        return loadable(bounded(lambda: _Tree(_opened(file), is_matlab).whole(), size))
     except InputError as error:
         if identity:
             _refusals[identity] = str(error)
         raise
+
+
+def _opened(file: IO[bytes]) -> Any:
+    next_step()
+    return h5py.File(file, "r")
 
 
 def _identity(file: IO[bytes]) -> tuple[int, ...]:
@@ -79,6 +86,7 @@ class _Tree:
         return self._value(self._root["/"], 0, may_wait=True)
 
     def _value(self, node: Any, depth: int, may_wait: bool = False) -> object:
+        next_step()
         if depth > DEEPEST or "MATLAB_empty" in node.attrs:
             return None
         if isinstance(node, h5py.Group):
@@ -111,7 +119,11 @@ class _Tree:
         links = (
             (name, group.get(name, getlink=True)) for name in group if not name.startswith("#")
         )
-        nodes = {name: group[name] for name, link in links if isinstance(link, h5py.HardLink)}
+        nodes = {}
+        for name, link in links:
+            next_step()
+            if isinstance(link, h5py.HardLink):
+                nodes[name] = group[name]
         fields: dict[str, Any] = {
             name: self._value(node, depth + 1, may_wait) for name, node in nodes.items()
         }
@@ -128,6 +140,8 @@ class _Tree:
 
 def _values(node: Any, is_matlab: bool) -> Array:
     check_values(node.shape)
+    is_text = bool(h5py.check_string_dtype(node.dtype))
+    next_step(node.size * (_TEXT_BYTES if is_text else node.dtype.itemsize))
     if node.chunks and node.size:
         values = np.empty(node.shape, node.dtype)
         counts = [-(-size // chunk) for size, chunk in zip(node.shape, node.chunks, strict=True)]
@@ -135,10 +149,12 @@ def _values(node: Any, is_matlab: bool) -> Array:
         step = node.chunks[axis] * max(1, _CHUNKS_A_READ * counts[axis] // math.prod(counts))
         for first in range(0, node.shape[axis], step):
             slab = (*[slice(None)] * axis, slice(first, first + step))
+            next_step(values[slab].size * (_TEXT_BYTES if is_text else node.dtype.itemsize))
             values[slab] = node[slab]
     else:
         values = np.asarray(node[()])
-    if h5py.check_string_dtype(node.dtype):
+    if is_text:
+        next_step(node.size * _TEXT_BYTES)
         values = np.array(list(map(spelt, values.ravel().tolist())), object).reshape(values.shape)
     elif values.dtype.names:
         parts, values = values, values["real"].astype(np.complex64)

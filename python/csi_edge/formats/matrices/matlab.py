@@ -14,7 +14,14 @@ from typing import IO, Any
 import numpy as np
 
 from csi_edge.errors import InputError
-from csi_edge.formats.limits import MAX_FILE_BYTES, MAX_NESTED_ITEMS, MAX_VARIABLES
+from csi_edge.formats.limits import (
+    FREE_BYTES,
+    MAX_EXPANSION,
+    MAX_FILE_BYTES,
+    MAX_NESTED_ITEMS,
+    MAX_VARIABLES,
+    check_expansion,
+)
 from csi_edge.formats.matrices.records import DEEPEST
 from csi_edge.formats.matrices.variables import Array, Unloaded
 
@@ -48,7 +55,8 @@ def read_mat(file: IO[bytes]) -> dict[str, object]:
 class _MatReader:
     def __init__(self, file: IO[bytes], order: str) -> None:
         self._file, self.order = file, order
-        self._items_left = min(MAX_NESTED_ITEMS, _FREE_ITEMS + file.seek(0, os.SEEK_END))
+        self._size = file.seek(0, os.SEEK_END)
+        self._items_left = min(MAX_NESTED_ITEMS, _FREE_ITEMS + self._size)
         file.seek(_FILE_HEADER_BYTES)
         self._types = {code: np.dtype(order + letter) for code, letter in _TYPES.items()}
         self._tag = struct.Struct(f"{order}2I").unpack_from
@@ -83,7 +91,9 @@ class _MatReader:
         self._file.seek(start)
         if kind == _COMPRESSED:
             packed = self._file.read(min(size, 2 * limit, MAX_FILE_BYTES))
-            return memoryview(zlib.decompressobj().decompress(packed, limit))[8:]
+            most = min(limit, FREE_BYTES + MAX_EXPANSION * self._size + 1)
+            check_expansion(len(body := zlib.decompressobj().decompress(packed, most)), self._size)
+            return memoryview(body)[8:]
         if kind != _MATRIX:
             raise ValueError(f"an element of type {kind}")
         return memoryview(self._file.read(min(size, limit)))

@@ -73,10 +73,6 @@ class Numbers:
         is_slight = self.rows.max() > _LOUDEST_DB or -self.rows.min() < self.rows.max() / 10
         return self.negative < 0.005 or (self.negative < MAX_NEGATIVE_SHARE and is_slight)
 
-    def doubt(self, *readings: Reading) -> ValuesError:
-        cause = f"{self.negative:.0%} of its values are negative, so they are not amplitudes"
-        return ValuesError(f"{cause} (centred values cannot be read)", *readings)
-
 
 def refuse_phases(numbers: Numbers) -> None:
     if _are_angles(numbers.rows, _PI):
@@ -84,29 +80,35 @@ def refuse_phases(numbers: Numbers) -> None:
 
 
 def refuse_polar(numbers: Numbers) -> None:
-    rows = numbers.rows
-    if rows.shape[1] % 2 or not numbers.negative:
+    rows, cause = numbers.rows, "half of its values look like phases"
+    if rows.shape[1] % 2:
         return
     if _negative_share(rows[:, ::2]) < 0.02 and _are_angles(rows[:, 1::2]):
-        raise numbers.doubt(Reading("for amplitudes and phases in turn", values="amplitude-phase"))
+        raise ValuesError(
+            cause, Reading("for amplitudes and phases in turn", values="amplitude-phase")
+        )
     if ends_in_phases(rows):
         halves = f"csi={numbers.left},phase={numbers.right}"
-        raise numbers.doubt(Reading("for amplitudes and then phases", columns=halves))
+        raise ValuesError(cause, Reading("for amplitudes and then phases", columns=halves))
 
 
 def ends_in_phases(rows: Array) -> bool:
     first, second = np.hsplit(rows, 2)
-    are_phases = _are_angles(second, _PI) or _negative_share(second) > 0.3
+    are_phases = _are_angles(second) or _negative_share(second) > 0.3
     return _negative_share(first) < 0.02 and are_phases
 
 
-def unsigned_bytes(numbers: Numbers) -> str | None:
+def refuse_unsigned_bytes(numbers: Numbers) -> None:
     """Small signed bytes, stored without their sign, lie near 0 and near 255."""
     rows = numbers.rows
     if rows.shape[1] not in ESP32_LENGTHS or not 240 < rows.max() < 256 or (rows % 1).any():
-        return None
-    are_wrapped = np.mean(rows > 192) > 0.15 and np.mean(np.abs(rows - 128) < 32) < 0.02
-    return "imag-real" if are_wrapped else None
+        return
+    if np.mean(rows > 192) > 0.15 and np.mean(np.abs(rows - 128) < 32) < 0.02:
+        raise ValuesError(
+            "its values look like an ESP32's I/Q bytes without their sign",
+            Reading("if they are", values="imag-real"),
+            Reading("for linear amplitudes", values="amplitude"),
+        )
 
 
 def refuse_decibels(numbers: Numbers) -> None:
@@ -148,7 +150,11 @@ def refuse_signed(numbers: Numbers, *likelier: Reading) -> NoReturn:
         Reading("if all real parts come first", columns=halves),
     )
     may_be_parts = MAX_NEGATIVE_SHARE < numbers.negative < 0.85 and not numbers.rows.shape[1] % 2
-    raise numbers.doubt(*likelier, *parts * may_be_parts, Reading("for decibels", values="db"))
+    cause = (
+        f"{numbers.negative:.0%} of its values are negative, so they are not amplitudes "
+        "(centred values cannot be read)"
+    )
+    raise ValuesError(cause, *likelier, *parts * may_be_parts, Reading("for decibels", values="db"))
 
 
 class Phases(NamedTuple):
@@ -236,6 +242,9 @@ def _are_bytes(rows: Array) -> bool:
 def _are_angles(values: Array, most: float = _HALF_A_TURN) -> bool:
     """Small whole numbers are likelier to be the parts of I/Q."""
     largest = np.abs(values).max()
+    for turn in (2 * math.pi, 360):  # from 0, a radio's phases fill the turn in every column
+        if 0.98 * turn < largest <= 1.001 * turn and most > _PI and values.min() >= 0:
+            return bool(np.median(np.ptp(values, axis=0)) > 0.9 * turn)
     is_signed = values.min() < 0 if largest < _PI else _negative_share(values) > MAX_NEGATIVE_SHARE
     return bool(is_signed and largest < most and ((values % 1).any() or largest > 127))
 

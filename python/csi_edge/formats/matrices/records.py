@@ -124,15 +124,20 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         items = [item for item in value if item is not None and getattr(item, "size", 1) != 0]
         if len(items) == 1 and not isinstance(items[0], dict):
             yield from _leaves(items[0], name)
-        elif items and all(isinstance(item, dict) for item in items):
-            if any(_is_packet(_fields(item)) for item in items):
-                yield name, _from_records(items, Counter(), f"{name}.")
-        elif items and all(isinstance(item, str) for item in items):
-            yield name, np.array(items, object)
-        elif items and all(isinstance(item, np.ndarray) for item in items):
-            yield name, stacked([i.squeeze() if i.ndim == 2 else i for i in items])
+        elif (joined := _joined(items, name)) is not None:
+            yield name, joined
     elif value is not None:
         yield name, value
+
+
+def _joined(items: list[Any], name: str) -> Variables | Array | Ragged | None:
+    """Of a list whose items are of one kind."""
+    kinds = set(map(type, items))
+    if kinds == {dict} and any(_is_packet(_fields(item)) for item in items):
+        return _from_records(items, Counter(), f"{name}.")
+    if kinds == {np.ndarray}:
+        return stacked([item.squeeze() if item.ndim == 2 else item for item in items])
+    return np.array(items, object) if kinds == {str} else None
 
 
 def _from_records(records: Iterable[object], skipped: Counter[str], prefix: str = "") -> Variables:

@@ -60,14 +60,14 @@ AXES = Question(
     (axes.by_times, "time is the axis that is as long as the times or labels"),
     (axes.refuse_stack, "refused: a third long axis may count examples or antennas"),
     (axes.refuse_width_first, "refused: the first long axis is as long as a radio is wide"),
-    (axes.refuse_long_last, "refused: the last long axis is longer than radios are wide"),
+    (axes.refuse_long_last, "refused: the last long axis is long, and no radio's width"),
     (axes.time_first, "the two longest are time and subcarriers, in that order"),
 )
 VALUES = Question(
     "values",
     (numbers.refuse_phases, "refused: they lie within -pi and pi"),
     (numbers.refuse_polar, "refused: they look like amplitudes and phases"),
-    (numbers.unsigned_bytes, "an ESP32's I/Q bytes without their sign, since they shun 128"),
+    (numbers.refuse_unsigned_bytes, "refused: they lie near 0 and 255, as signed bytes would"),
     (numbers.refuse_decibels, "refused: the weak subcarriers are the noisier"),
     (numbers.amplitudes, "linear amplitudes, since they are positive"),
     (numbers.refuse_leading_fields, "refused: an ESP32's bytes seem to follow other columns"),

@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
 from itertools import chain, takewhile
 from typing import NoReturn, TypeVar
 
@@ -16,78 +14,47 @@ from csi_edge.formats.advice import DoubtError, Reading
 from csi_edge.formats.limits import MAX_LINE_CHARACTERS, MAX_TABLE_COLUMNS, check_values
 from csi_edge.formats.matrices import columns, rules
 from csi_edge.formats.matrices.programs import Header, Known
+from csi_edge.formats.matrices.text_head import (
+    FEWEST_LIKELY_VALUES,
+    Head,
+    find_head,
+    only_quotes_rows,
+    plain,
+    whole_lines,
+)
 from csi_edge.formats.matrices.variables import Array, Ragged, Variables, divided, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.questions import Question
 from csi_edge.formats.source import HEAD_BYTES, Source
 from csi_edge.formats.tables import (
-    TableRow,
-    column_name,
     find_decimal_mark,
-    find_separator,
     refuse_thousands,
-    rows_of,
 )
 
 T = TypeVar("T")
 
 _SAMPLE, _NUMBER, _TEXT, _LIST = 1, 2, 4, 8  # what to keep of a column; see csrc/formats/table.h
 _PARAGRAPH_CHARACTERS = 1 << 18
-_HEAD_ROWS = 16, 400  # most tables start at once, but a board prints its boot log first
 _FEWEST_HEAD_LINES = 6
-_SAMPLE_CELLS = 64
 _MOST_FOOTERS = 4
-_FEWEST_LIKELY_VALUES = 12  # a robot's log of time and joints has fewer
-_FEWEST_NAMED_SAMPLES = 4
 _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
-_ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]")
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
-_NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|complex)\d+\(")  # as NumPy 2 prints one in a list
-_MOST_TITLES, _MOST_QUOTED_ROWS = 4, 24
-_SEVERAL_NUMBERS, _WORD = re.compile(r"(\D*+\d++){6}"), re.compile(r"[^\W\d_]{3}")
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
 
 
-@dataclass(frozen=True)
-class _Head:
-    separator: str
-    header: tuple[str, ...]  # as wide as `kinds`; empty where there is none
-    kinds: str  # what most rows hold in each column
-    body: list[TableRow]  # the first rows of data
-    fewest_cells: int
-
-
-def is_table(text: str, likely_csi: bool = False) -> bool:
-    """Whether the start of a file holds rows of numbers, or even enough for CSI."""
-    if not (head := _find_head(_whole_lines(text))):
-        return False
-    is_long = "subcarrier" in map(role_of, head.header[:_FEWEST_LIKELY_VALUES])
-    return not likely_csi or is_long or max(map(_count, head.body)) >= _FEWEST_LIKELY_VALUES
-
-
-def only_quotes_rows(text: str) -> bool:
-    """Whether it is a report or a note: a few rows of numbers among lines of words."""
-    if text.count("\n") > 4 * _MOST_QUOTED_ROWS:
-        return False
-    lines = text.splitlines()
-    others = [line for line in lines if not _SEVERAL_NUMBERS.match(line)]
-    rows, words = len(lines) - len(others), len(list(filter(_WORD.search, others)))
-    return words > _MOST_TITLES and 0 < rows <= min(3 * words, _MOST_QUOTED_ROWS)
-
-
 def may_hold_labels(text: str) -> bool:
-    head = _find_head(_whole_lines(text))
+    head = find_head(whole_lines(text))
     return head is not None and "label" in map(role_of, _names(head, {}))
 
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
-    paragraphs = map(_plain, source.paragraphs(_PARAGRAPH_CHARACTERS))
+    paragraphs = map(plain, source.paragraphs(_PARAGRAPH_CHARACTERS))
     start = next(paragraphs, "")
     while start.count("\n", 0, 1 << 24) < _FEWEST_HEAD_LINES and (more := next(paragraphs, "")):
         start += more
     is_wide = start.count("\n", 0, HEAD_BYTES) < _FEWEST_HEAD_LINES
-    if not (head := _find_head(start if is_wide else _whole_lines(start[:HEAD_BYTES]))):
+    if not (head := find_head(start if is_wide else whole_lines(start[:HEAD_BYTES]))):
         raise InputError("holds no rows of numbers")
     if len(head.kinds) > MAX_TABLE_COLUMNS:
         raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
@@ -103,106 +70,7 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
     return variables
 
 
-def _plain(text: str) -> str:
-    if "np." in text:
-        text = _NUMPY_SCALAR.sub("(", text)
-    return text if text.isascii() else _ODD_SPACE.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
-
-
-def _whole_lines(text: str) -> str:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    may_be_cut = len(text) > HEAD_BYTES // 4 and text.count("\n") > 1
-    return _plain(text[: text.rfind("\n") + 1] if may_be_cut else text)
-
-
-def _count(row: TableRow) -> float:
-    """How many numbers a row of data holds; 0 for a row of words."""
-    kinds = row.kinds
-    if "l" in kinds and (len(kinds) > 1 or row.cells[0].startswith("[")):
-        listed = row.cells[kinds.index("l")]
-        # Less one, so that the list's own separator wins where it divides the whole row.
-        return max(listed.count(","), len(listed.split()) - 1) + kinds.count("n") - 0.5
-    numbers = kinds.count("n") + kinds.count("g") / 2
-    return numbers if numbers >= 2 and numbers >= kinds.count("t") else 0
-
-
-def _fitness(rows: list[TableRow]) -> float:
-    counts = sorted(_count(row) - row.kinds.count("t") / 1000 for row in rows[-5:])
-    return counts[len(counts) // 2] if len(rows) > 8 else max(counts, default=0)
-
-
-@lru_cache(maxsize=2)  # recognising, sniffing and reading a file all start here
-def _find_head(text: str) -> _Head | None:
-    for most in _HEAD_ROWS:
-        if separator := find_separator(text, _fitness, most):
-            rows = rows_of(text, separator, most)
-            wide = sum(_count(row) >= _FEWEST_LIKELY_VALUES for row in rows)
-            if len(rows) < most or 2 * wide > most:
-                break
-    data = [row for row in rows if _count(row) and not row.quote_is_open] if separator else []
-    if not separator or not data:
-        return None
-    width = _commonest(len(row.kinds.rstrip()) for row in data)
-    # A boot log or a title may hold a few numbers too.
-    usual = sorted(map(_count, data))[len(data) // 2]
-    data = [row for row in data if 2 * _count(row) > usual and 2 * len(row.kinds.rstrip()) > width]
-    if len(data) > 1 and _numbers_columns(data[0]) and not _numbers_columns(data[1]):
-        del data[0]
-    if not data:
-        return None
-    cells = _commonest(len(row.kinds) for row in data)
-    body = [row for row in data if len(row.kinds) == cells]
-    header = _find_header([row for row in rows if row.line < data[0].line], body, width)
-    width = max(width, len(header))
-    patterns = {row.kinds.ljust(width)[:width] for row in body}
-    kinds = (
-        "".join(map(_column_kind, zip(*patterns, strict=True)))
-        if len(patterns) > 1
-        else patterns.pop()
-    )
-    return _Head(separator, header, kinds, data, min(cells, width))
-
-
-def _commonest(sizes: Iterable[int]) -> int:
-    counts = Counter(sizes)
-    return max(counts, key=lambda size: (counts[size], size))
-
-
-def _column_kind(kinds: tuple[str, ...]) -> str:
-    return next(kind for kind in "lngt " if kind in kinds)
-
-
-def _numbers_columns(row: TableRow) -> bool:
-    """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
-    first = zip(row.cells[:_SAMPLE_CELLS], row.kinds, strict=False)
-    numbers = [cell for cell, kind in first if kind == "n"]
-    if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}(\.0+)?", cell) for cell in numbers):
-        return False
-    return bool(np.mean(np.diff(list(map(float, numbers))) == 1) >= 0.75)
-
-
-def _find_header(above: list[TableRow], body: list[TableRow], width: int) -> tuple[str, ...]:
-    """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
-    headers = []
-    for row in reversed(above):
-        cells = row.cells[row.cells[0] == "#" : len(row.kinds.rstrip())]
-        names = tuple(map(column_name, cells))
-        missing = width - len(names)
-        if sum(map(bool, names)) < 2 or "l" in row.kinds:
-            continue
-        if missing > 1 and any(map(role_of, names)) and re.search("csi|data|amp", names[-1]):
-            headers.append((*names[:-1], *(f"{names[-1]}_{n}" for n in range(missing + 1))))
-        elif missing == 1 and body[0].kinds[width - 1 : width] != "t" and width > 2:
-            headers.append(("", *names))  # R leaves out its index's name
-        elif missing == 1 and width > 2:
-            headers.append((*names, ""))
-        elif missing == 0 or (missing < 0 and 2 * width > len(names)):
-            headers.append(names)
-    return max(headers, key=lambda names: len(set(names)), default=())
-
-
-def _names(head: _Head, why: dict[str, str]) -> list[str]:
+def _names(head: Head, why: dict[str, str]) -> list[str]:
     if head.header:
         return list(head.header)
     first, last = len(head.kinds) - len(head.kinds.lstrip()), len(head.kinds) - 1
@@ -239,7 +107,7 @@ def _without_totals(paragraphs: Iterator[str]) -> Iterator[tuple[str, bool]]:
     yield text, True
 
 
-def _read(paragraphs: Iterator[tuple[str, bool]], head: _Head, names: list[str]) -> Variables:
+def _read(paragraphs: Iterator[tuple[str, bool]], head: Head, names: list[str]) -> Variables:
     series, singles, is_long = _series_and_singles(head, names)
     unnamed = [] if head.header else series.get("", [])
     leading = unnamed[: _LEADING_COLUMNS if len(unnamed) > 6 else len(unnamed) > 2]
@@ -277,11 +145,14 @@ def _read(paragraphs: Iterator[tuple[str, bool]], head: _Head, names: list[str])
 
 
 def _series_and_singles(
-    head: _Head, names: list[str]
+    head: Head, names: list[str]
 ) -> tuple[dict[str, list[int]], dict[str, int], bool]:
     """The columns by name, and whether the table has a row for each subcarrier."""
     kinds, has_list = head.kinds, "l" in head.kinds
-    usable = [n if kinds[at] in "ng " and n != "skip" else "" for at, n in enumerate(names)]
+    usable = [
+        n if kinds[at] in "ng " and not re.match("skip$|rssi", n) else ""
+        for at, n in enumerate(names)
+    ]
     series = {} if has_list and not head.header else columns.families(usable)
     in_series = set(chain(*series.values()))
     singles = {n: at for at, n in enumerate(names) if at not in in_series and n not in ("", "skip")}
@@ -296,7 +167,7 @@ def _series_and_singles(
 def _refuse_without_series(names: Iterable[str], free: list[int]) -> NoReturn:
     """`free` holds the numbers of the columns of numbers that have no role."""
     cause = f"is a table of {brief(names, 12)}, with no numbered series of columns"
-    if len(free) < _FEWEST_NAMED_SAMPLES:
+    if len(free) < FEWEST_LIKELY_VALUES:
         raise InputError(f"holds no CSI: it {cause}")
     raise DoubtError(cause, Reading("if those are the CSI", columns=f"csi={free[0]}-{free[-1]}"))
 
@@ -347,7 +218,7 @@ def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str
 
 
 def _parse(
-    paragraphs: Iterator[tuple[str, bool]], head: _Head, uses: bytearray
+    paragraphs: Iterator[tuple[str, bool]], head: Head, uses: bytearray
 ) -> tuple[Array, dict[int, Array | Ragged], Counter[str]]:
     """The samples, the other columns by number, and the counts of the rows that are left out."""
     mark = find_decimal_mark(head.body, head.separator)
@@ -386,7 +257,7 @@ def _parse(
     return np.concatenate(samples).reshape(rows, -1), others, skipped
 
 
-def _refuse_odd_numbers(head: _Head, uses: bytearray, decimal_mark: str) -> None:
+def _refuse_odd_numbers(head: Head, uses: bytearray, decimal_mark: str) -> None:
     """They would count as missing values, or turn a column of samples into one of text."""
     other_mark = "." if decimal_mark == "," else ","
     is_numeric = [

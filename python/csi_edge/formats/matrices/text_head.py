@@ -1,0 +1,160 @@
+"""The start of a table of packets: its separator, its header, and what its columns hold."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from csi_edge.formats.matrices.variables import role_of
+from csi_edge.formats.source import HEAD_BYTES
+from csi_edge.formats.tables import TableRow, column_name, find_separator, rows_of
+
+FEWEST_LIKELY_VALUES = 12  # a robot's log of time and joints has fewer
+
+_HEAD_ROWS = 16, 400  # most tables start at once, but a board prints its boot log first
+_SAMPLE_CELLS = 64
+_MOST_TITLES, _MOST_QUOTED_ROWS = 4, 24
+_SEVERAL_NUMBERS, _WORD = re.compile(r"(\D*+\d++){6}"), re.compile(r"[^\W\d_]{3}")
+_BOOT_MESSAGE = re.compile(r"[IWE] \(\d+\) ")
+_ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]")
+_NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|complex)\d+\(")  # as NumPy 2 prints one in a list
+
+
+@dataclass(frozen=True)
+class Head:
+    separator: str
+    header: tuple[str, ...]  # as wide as `kinds`; empty where there is none
+    kinds: str  # what most rows hold in each column
+    body: list[TableRow]  # the first rows of data
+    fewest_cells: int
+
+
+def is_table(text: str, likely_csi: bool = False) -> bool:
+    """Whether the start of a file holds rows of numbers, or even enough for CSI."""
+    if not (head := find_head(whole_lines(text))):
+        return False
+    is_long = "subcarrier" in map(role_of, head.header[:FEWEST_LIKELY_VALUES])
+    return not likely_csi or is_long or max(map(_count, head.body)) >= FEWEST_LIKELY_VALUES
+
+
+def only_quotes_rows(text: str) -> bool:
+    """Whether a whole file is a report or a note: a few rows of numbers among lines of words."""
+    if len(text) > HEAD_BYTES // 2 or _BOOT_MESSAGE.search(text):
+        return False
+    kinds = "".join(
+        "r" if _SEVERAL_NUMBERS.match(line) else "w" * bool(_WORD.search(line))
+        for line in text.splitlines()
+    )
+    rows, words = kinds.count("r"), kinds.count("w")
+    is_prose = words > _MOST_TITLES or (words > 2 and kinds[0] == kinds[-1] == "w")
+    return is_prose and 0 < rows <= min(3 * words, _MOST_QUOTED_ROWS)
+
+
+def plain(text: str) -> str:
+    if "np." in text:
+        text = _NUMPY_SCALAR.sub("(", text)
+    return text if text.isascii() else _ODD_SPACE.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
+
+
+def whole_lines(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    may_be_cut = len(text) > HEAD_BYTES // 4 and text.count("\n") > 1
+    return plain(text[: text.rfind("\n") + 1] if may_be_cut else text)
+
+
+def _count(row: TableRow) -> float:
+    """How many numbers a row of data holds; 0 for a row of words."""
+    kinds = row.kinds
+    if "l" in kinds and (len(kinds) > 1 or row.cells[0].startswith("[")):
+        listed = row.cells[kinds.index("l")]
+        # Less one, so that the list's own separator wins where it divides the whole row.
+        return max(listed.count(","), len(listed.split()) - 1) + kinds.count("n") - 0.5
+    numbers = kinds.count("n") + kinds.count("g") / 2
+    return numbers if numbers >= 2 and numbers >= kinds.count("t") else 0
+
+
+def _fitness(rows: list[TableRow]) -> float:
+    counts = sorted(_count(row) - row.kinds.count("t") / 1000 for row in rows[-5:])
+    return counts[len(counts) // 2] if len(rows) > 8 else max(counts, default=0)
+
+
+@lru_cache(maxsize=2)  # recognising, sniffing and reading a file all start here
+def find_head(text: str) -> Head | None:
+    rows, separator = _first_rows(text)
+    if not (data := [row for row in rows if _count(row) and not row.quote_is_open]):
+        return None
+    width = _commonest(len(row.kinds.rstrip()) for row in data)
+    if not (data := _without_titles(data, width)):
+        return None
+    cells = _commonest(len(row.kinds) for row in data)
+    body = [row for row in data if len(row.kinds) == cells]
+    header = _find_header([row for row in rows if row.line < data[0].line], body, width)
+    width = max(width, len(header))
+    patterns = {row.kinds.ljust(width)[:width] for row in body}
+    kinds = (
+        "".join(map(_column_kind, zip(*patterns, strict=True)))
+        if len(patterns) > 1
+        else patterns.pop()
+    )
+    return Head(separator, header, kinds, data, min(cells, width))
+
+
+def _first_rows(text: str) -> tuple[list[TableRow], str]:
+    rows, separator = [], None
+    for most in _HEAD_ROWS:
+        if separator := find_separator(text, _fitness, most):
+            rows = rows_of(text, separator, most)
+            wide = sum(_count(row) >= FEWEST_LIKELY_VALUES for row in rows)
+            if len(rows) < most or 2 * wide > most:
+                break
+    return (rows, separator) if separator else ([], "")
+
+
+def _without_titles(data: list[TableRow], width: int) -> list[TableRow]:
+    """A boot log, a title or a header may hold a few numbers too."""
+    usual = sorted(map(_count, data))[len(data) // 2]
+    data = [row for row in data if 2 * _count(row) > usual and 2 * len(row.kinds.rstrip()) > width]
+    is_headed = len(data) > 1 and _numbers_columns(data[0]) and not _numbers_columns(data[1])
+    return data[is_headed:]
+
+
+def _commonest(sizes: Iterable[int]) -> int:
+    counts = Counter(sizes)
+    return max(counts, key=lambda size: (counts[size], size))
+
+
+def _column_kind(kinds: tuple[str, ...]) -> str:
+    return next(kind for kind in "lngt " if kind in kinds)
+
+
+def _numbers_columns(row: TableRow) -> bool:
+    """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
+    first = zip(row.cells[:_SAMPLE_CELLS], row.kinds, strict=False)
+    numbers = [cell for cell, kind in first if kind == "n"]
+    if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}(\.0+)?", cell) for cell in numbers):
+        return False
+    return bool(np.mean(np.diff(list(map(float, numbers))) == 1) >= 0.75)
+
+
+def _find_header(above: list[TableRow], body: list[TableRow], width: int) -> tuple[str, ...]:
+    """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
+    headers = []
+    for row in reversed(above):
+        cells = row.cells[row.cells[0] == "#" : len(row.kinds.rstrip())]
+        names = tuple(map(column_name, cells))
+        missing = width - len(names)
+        if sum(map(bool, names)) < 2 or "l" in row.kinds:
+            continue
+        if missing > 1 and any(map(role_of, names)) and re.search("csi|data|amp", names[-1]):
+            headers.append((*names[:-1], *(f"{names[-1]}_{n}" for n in range(missing + 1))))
+        elif missing == 1 and body[0].kinds[width - 1 : width] != "t" and width > 2:
+            headers.append(("", *names))  # R leaves out its index's name
+        elif missing == 1 and width > 2:
+            headers.append((*names, ""))
+        elif missing == 0 or (missing < 0 and 2 * width > len(names)):
+            headers.append(names)
+    return max(headers, key=lambda names: len(set(names)), default=())
