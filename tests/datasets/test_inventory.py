@@ -100,7 +100,7 @@ def by_a_log(folder):
 
 
 def by_a_column(folder):
-    write_log(folder / "log.csv", np.repeat(["a", "", "b"], 40), day=[1] * 120)
+    write_log(folder / "log.csv", np.repeat(["a", "", "b", "a"], [40, 40, 40, 40]), day=[1] * 160)
 
 
 def by_stacks(folder):
@@ -160,6 +160,19 @@ def test_a_written_manifest_has_the_recordings_that_nothing_labels(tmp_path, loa
         assert load(manifest).labels == ("a", "b")
     manifest.write_text(manifest.read_text().replace('"stray.pcap",""', "stray.pcap,c"))
     assert load(tmp_path).labels == ("a", "b", "c")
+
+
+def test_the_rows_of_a_recording_share_their_label(tmp_path, load):
+    write_all(tmp_path, "1.pcap", "2.pcap")
+    (tmp_path / "labels.csv").write_text("file,label,receiver,recording\n1,a,left,7\n2,b,right,7")
+    with pytest.raises(InputError, match=r"line 3 labels recording 7 'b', but .*line 2"):
+        load(tmp_path)
+
+
+def test_shifts_in_folders_of_any_name_teach_no_motions(tmp_path):
+    write_all(tmp_path, "montag/1.pcap", "dienstag/1.pcap", packets=600)
+    with pytest.raises(InputError, match="such as dienstag, would name the motions"):
+        csi_edge.teach(tmp_path)
 
 
 def test_csi_info_gives_each_file_and_the_reasons(tmp_path, cli):

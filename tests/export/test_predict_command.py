@@ -70,3 +70,12 @@ def test_a_bad_file_does_not_cost_the_others_their_answers(cli, exported, tmp_pa
     assert [item["file"] for item in document["predictions"]] == [str(first), str(last)]
     assert (status, err) == (2, f"csi-predict: {document['errors'][0]}\n")
     assert str(bad) in err
+
+
+def test_predict_file_takes_the_options_as_the_command_does(exported):
+    model, take = load(exported.folder / "model.csi"), min(exported.data.rglob("*.pcap"))
+    typed = {"receivers": ", ".join(model.spec.receivers), "packet_rate": 30}
+    assert model.predict_file(take, **typed) == model.predict_file(take)
+    for keyword in ("window", "recievers"):
+        with pytest.raises(InputError, match=f"no data option '{keyword}'"):
+            model.predict_file(take, **{keyword: "1"})

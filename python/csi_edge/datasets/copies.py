@@ -21,7 +21,7 @@ _MOST_FINGERPRINTS = 4_000_000
 _FEWEST_MATCHES = 2
 _NOISE_PACKETS, _NOISE_COLUMNS = 128, 64
 # The sum of the products of two unrelated noises' signs spreads by twice the root of their count.
-# Among the 370,000 pairs of eight real data sets it stayed within 7 such spreads.
+# Among 390,000 pairs of takes from ten real data sets it stayed within 6.1 such spreads.
 _SPREADS_OF_A_COPY = 9
 _COMPARED_AT_ONCE = 2048
 

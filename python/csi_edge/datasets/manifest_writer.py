@@ -2,7 +2,9 @@
 
 import io
 import os
+import warnings
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from csi_edge.atomic import write_atomically
@@ -12,7 +14,8 @@ from csi_edge.datasets.inventory import Inventory
 from csi_edge.datasets.manifest import spelt_example
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.set_reader import with_settled_axes
-from csi_edge.datasets.spans import place_entries
+from csi_edge.datasets.spans import cut_into_windows, place_entries
+from csi_edge.errors import CsiWarning
 from csi_edge.formats.times import SECOND
 from csi_edge.spreadsheet import ENCODING, write_csv
 
@@ -50,10 +53,13 @@ def _with_bounds(inventory: Inventory, options: DataOptions) -> list[tuple[Entry
     placed = place_entries(
         [entry for entry in entries if entry.files in recordings], recordings, []
     )
+    # A run of rows may be too short to use. Once it is in a manifest, its length counts as meant.
+    with warnings.catch_warnings(action="ignore", category=CsiWarning):
+        usable = {id(each.entry) for each in cut_into_windows(placed, options, None, [])}
     for entry, recording, span in placed:
         bounds: Cells = {"start_packet": span[0], "stop_packet": span[1]}
         if recording.timed:
             start, stop = ((time - recording.start) / SECOND for time in span)
             bounds = {"start_s": start, "stop_s": stop}
-        found.append((entry, bounds))
+        found.append((entry if id(entry) in usable else replace(entry, label=""), bounds))
     return found

@@ -203,6 +203,7 @@ def join_entries(entries: Sequence[Entry]) -> list[Entry]:
     """Make one entry of those that differ only in their file and its receiver."""
     parts = [e for e in entries if len(e.files) == 1 and e.files[0].receiver is not None]
     whole = [e for e in entries if len(e.files) > 1 or e.files[0].receiver is None]
+    _refuse_two_labels(parts)
     # A manifest's recording column, or else the fields, or else the paths tell recordings apart.
     keys: tuple[Callable[[Entry], Hashable], ...] = (
         lambda entry: entry.fields.get("recording") or tuple(entry.fields.items()),
@@ -221,6 +222,19 @@ def join_entries(entries: Sequence[Entry]) -> list[Entry]:
         f"cannot tell which of {brief((file.path for file in repeated[0].files), 4)} are one "
         "recording; add a field that numbers them, such as a manifest's column recording"
     )
+
+
+def _refuse_two_labels(parts: Sequence[Entry]) -> None:
+    """Whoever corrects a manifest may change the label of only one of a recording's rows."""
+    firsts: dict[Hashable, Entry] = {}
+    counts = Counter((e.fields.get("recording"), e.segment, e.files[0].receiver) for e in parts)
+    for entry in parts if counts and max(counts.values()) == 1 else ():
+        first = firsts.setdefault((number := entry.fields.get("recording"), entry.segment), entry)
+        if number and entry.listed_at and first.label != entry.label:
+            raise InputError(
+                f"{entry.listed_at} labels recording {number} {entry.label!r}, but "
+                f"{first.listed_at} labels it {first.label!r}"
+            )
 
 
 def _differ(files: Sequence[File]) -> bool:
