@@ -308,6 +308,14 @@ def test_the_computers_time_is_kept(read_bytes, header, form, times):
     assert_right(read_bytes(content, columns="time_us=local_timestamp"))
 
 
+@pytest.mark.parametrize("arrival_ms", [lambda n: n // 8 * 80 + 70, lambda n: n // 100 * 1000])
+def test_the_board_gives_the_intervals_of_rows_that_came_in_bunches(read_bytes, arrival_ms):
+    lines = rows(values=[VALUES[0]] * 240, times=range(0, 2_400_000, 10_000))
+    stamped = (f"{row},{1_700_000_000_000 + arrival_ms(n)}" for n, row in enumerate(lines))
+    (stream,) = read_bytes("\n".join(stamped)).streams
+    np.testing.assert_array_equal(stream.time_ns, 17 * 10**17 + np.arange(240) * 10**7)
+
+
 def test_a_log_takes_the_options_of_a_table(read_bytes):
     lines = [f"{row},{n * 5},{n % 2}" for n, row in enumerate(rows())]
     content = "\n".join([f"{HEADER},clock,board", *lines])

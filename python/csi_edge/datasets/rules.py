@@ -1,7 +1,10 @@
-"""Every rule by which files become recordings with labels, in the order in which they are tried.
+"""The rules by which files become recordings with labels, in the order in which they are tried.
 
 A rule answers, or refuses with the option that settles the question. `csi-info` prints the reasons,
 and writes them as a manifest, which overrules them all.
+
+Not here: which files count at all (`listing`), how a manifest is found and spelt
+(`manifest_search`, `manifest`, `segments`), and which takes are unusable (`decoding`, `spans`).
 """
 
 from csi_edge.datasets import labels, receivers

@@ -58,6 +58,8 @@ _CLOCK_PERIOD_US = 1 << 32
 _ABSENT = -1  # the index of an empty cell that every row is given
 
 _Form = tuple[str, int, str]  # the firmware, the count of a row's values, and its `len`
+# From a cell of each row and the board's own times, the rows' times.
+_Timer = Callable[[Sequence[str], NDArray[np.int64] | None], NDArray[np.int64]]
 
 
 class _Values(Enum):
@@ -120,7 +122,7 @@ class RowDecoder:
         self._settled: set[_Form] = set()
         self._sampled: list[Row] | None = None
         self._noted = _ABSENT
-        self._noted_times: Callable[[Sequence[str]], NDArray[np.int64]] | None = None
+        self._noted_times: _Timer | None = None
 
     def settle(self, start: str) -> list[Row]:
         """Decide from the start of a file how all its rows are encoded. Returns some of them."""
@@ -135,9 +137,7 @@ class RowDecoder:
         self._votes, self._settled = probe._votes, set(probe._votes)
         return probe._sampled
 
-    def take_times_from(
-        self, cell: int, parse: Callable[[Sequence[str]], NDArray[np.int64]]
-    ) -> None:
+    def take_times_from(self, cell: int, parse: _Timer) -> None:
         """In place of the board's clock."""
         self._noted, self._noted_times = cell, parse
 
@@ -166,11 +166,10 @@ class RowDecoder:
         """Everything since the last call. Torn rows are `skipped["damaged rows"]`."""
         kinds, streams = list(self._numbers), []
         for number, pairs, times_us, rssi, notes in self._rows.take():
-            time_ns = (
-                times_us * 1000 if times_us is not None and len(times_us) == len(pairs) else None
-            )
+            time_ns = None if times_us is None or len(times_us) < len(pairs) else times_us * 1000
             if self._noted_times:
-                time_ns = self._noted_times(notes.decode(errors="replace").split("\n")[:-1])
+                cells = notes.decode(errors="replace").split("\n")[:-1]
+                time_ns = self._noted_times(cells, time_ns)
             streams.append(_stream(self._receiver, kinds[number], pairs, time_ns, rssi))
         skipped = dict(self._skipped)
         self._numbers.clear()
@@ -259,11 +258,9 @@ class RowDecoder:
             return looks
         votes = self._votes[form]
         votes[looks] += form not in self._settled
-        return (
-            _Values.BYTES
-            if 10 * votes[_Values.BYTES] >= votes.total()
-            else votes.most_common(1)[0][0]
-        )
+        if 10 * votes[_Values.BYTES] >= votes.total():
+            return _Values.BYTES
+        return votes.most_common(1)[0][0]
 
 
 def _stream(

@@ -20,6 +20,7 @@ from csi_edge.formats.times import SECOND, YEAR_2000
 from csi_edge.formats.values import nanoseconds
 
 _BOARDS_CLOCK = "local_timestamp"
+_BUNCHED_SHARE, _LONGEST_DELAY = 0.25, 2 * SECOND
 _START_BYTES = 512 << 10  # some seconds, in which even a coarse clock ticks
 
 
@@ -29,9 +30,19 @@ class _OtherClock(NamedTuple):
     cell: int
     clock: clocks.Clock
 
-    def times(self, cells: Sequence[str]) -> NDArray[np.int64]:
+    def times(self, cells: Sequence[str], boards: NDArray[np.int64] | None) -> NDArray[np.int64]:
+        """A serial port may hand its rows over in bunches. Then the board's times give the
+        intervals, and the row that was least delayed gives the start."""
         column = _as_column(cells) if self.clock.unit_ns else np.array(cells, object)
-        return self.clock.times(Variables({self.clock.columns[0]: column}))
+        times = self.clock.times(Variables({self.clock.columns[0]: column}))
+        if boards is None or (known := times != clocks.MISSING).sum() < 2:
+            return times
+        delays = times[known] - boards[known]
+        are_bunched = np.mean(4 * np.diff(times[known]) < np.diff(boards[known])) > _BUNCHED_SHARE
+        is_whole = not (times[known] % SECOND).any()  # such a clock lags by up to a second itself
+        if not are_bunched or np.ptp(delays) > _LONGEST_DELAY:
+            return times
+        return boards + int(delays.max() if is_whole else delays.min())
 
 
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
@@ -139,10 +150,8 @@ def _timed(
             known = stream.time_ns != clocks.MISSING
             if lost := int(np.sum(~known)):
                 skipped["without a time"] = skipped.get("without a time", 0) + lost
-            time_ns, csi = (
-                clocks.running(stream.time_ns[known]),
-                stream.csi[known] if lost else stream.csi,
-            )
+            time_ns = clocks.running(stream.time_ns[known])
+            csi = stream.csi[known] if lost else stream.csi
             streams.append(replace(stream, csi=csi, time_ns=time_ns, rssi=stream.rssi[known]))
         else:
             streams.append(stream)

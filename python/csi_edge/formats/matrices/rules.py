@@ -1,7 +1,10 @@
-"""Every rule by which a table or array is described, in the order in which they are tried.
+"""The rules by which a table or array is described, in the order in which they are tried.
 
 An option comes before them all. A rule either reads the file in a way that the file bears out, or
 refuses it with the options for each reading. `csi-info` prints the reasons.
+
+Not here: how text divides into a header and cells (`text_head`), and the names that give a column
+its role (`variables`).
 """
 
 from csi_edge.formats.matrices import axes, clocks, columns, numbers, programs, samples
