@@ -18,7 +18,7 @@ from csi_edge.features.extract import extract
 from csi_edge.runtime.model import Model
 
 SMALL_SHAPE = (1, 200, 52)
-OF_USERS = "Residual", "Mobile", "Temporal", "Bidirectional", "StockEncoder"
+OF_USERS = "Residual", "Separable", "Mobile", "Dilated", "Bidirectional", "StockEncoder"
 USUAL = [
     *("cnn", "cnn-plain", "cnn-lstm", "lstm", "bilstm", "convlstm", "robodstan"),
     *("transformer", "transformer-flat", "vit", "bivtc", "vit-dwt", "vit-nodwt"),

@@ -74,7 +74,7 @@ class FinishTile {
 
   template <int Rows>
   CSI_INLINE void finish_as_block(int first, int pixels, const F32 (&x)[Rows][Vectors]) const {
-    alignas(kBytes) float values[Rows * kWidth];
+    alignas(kBytes) float values[(Rows + Rows % 2) * kWidth];  // for kTogether vectors at a time
     CSI_EACH(row, Rows) {
       CSI_EACH(v, Vectors) store(values + row * kWidth + v * kLanes, x[row][v]);
     }
@@ -143,12 +143,10 @@ CSI_INLINE void multiply_pixel(const LayerProduct& product, const Output& output
   });
 }
 
-inline void layer_product(const LayerProduct& product, const Output& output, int first, int stop) {
+template <class Element, Groups Kind, int Rows = Arithmetic<Element>::kRows>
+CSI_INLINE void multiply_pixels(const LayerProduct& product, const Output& output, int first,
+                                int stop) {
   const Matrix& matrix = product.matrix;
-  if (stop - first == 1 && matrix.bounded && !product.gains) {
-    return matrix.is_int8 ? multiply_pixel<int8_t>(product, output, first)
-                          : multiply_pixel<float>(product, output, first);
-  }
   const int32_t* offsets = product.offsets + first;
   const Product tiles{{product.input, offsets, nullptr, offsets, stop - first},
                       matrix.quads,
@@ -157,14 +155,28 @@ inline void layer_product(const LayerProduct& product, const Output& output, int
                       matrix.weights,
                       matrix.panels,
                       matrix.first_sums};
-  constexpr Groups kUnbounded = kUnboundedQuads < 4 ? Groups::kUnboundedQuads : Groups::kQuads;
-  if (!matrix.is_int8) {
-    multiply_groups<float, Groups::kQuads, FinishTile>(tiles, product, output, first);
-  } else if (matrix.bounded) {
-    multiply_groups<int8_t, Groups::kQuads, FinishTile>(tiles, product, output, first);
-  } else {
-    multiply_groups<int8_t, kUnbounded, FinishTile>(tiles, product, output, first);
+  if (first < stop) multiply_groups<Element, Kind, FinishTile, Rows>(tiles, product, output, first);
+}
+
+inline void layer_product(const LayerProduct& product, const Output& output, int first, int stop) {
+  const Matrix& matrix = product.matrix;
+  if (stop - first == 1 && matrix.bounded && !product.gains) {
+    return matrix.is_int8 ? multiply_pixel<int8_t>(product, output, first)
+                          : multiply_pixel<float>(product, output, first);
   }
+  if (!matrix.is_int8) return multiply_pixels<float, Groups::kQuads>(product, output, first, stop);
+  if constexpr (kUnboundedQuads < 4) {
+    if (!matrix.bounded)
+      return multiply_pixels<int8_t, Groups::kUnboundedQuads>(product, output, first, stop);
+  }
+  // Small windows have few pixels, and a tall tile would be mostly repeats at their end.
+  if constexpr (constexpr int kHalf = kByteTileRows / 2; kHalf > 2) {
+    if (const int rest = (stop - first) % kByteTileRows; rest <= kHalf) {
+      multiply_pixels<int8_t, Groups::kQuads, kHalf>(product, output, stop - rest, stop);
+      stop -= rest;
+    }
+  }
+  multiply_pixels<int8_t, Groups::kQuads>(product, output, first, stop);
 }
 
 }  // namespace csi::CSI_ISA

@@ -84,11 +84,11 @@ struct Tile {
 };
 
 // `Finish<Vectors>(parameters, output, channel)` is called with each tile and its sums.
-template <class Element, Groups Kind, int Panels, class Finish>
+template <class Element, Groups Kind, int Rows, int Panels, class Finish>
 CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish& finish) {
   using Math = Arithmetic<Element>;
   using Sum = typename Math::Sum;
-  constexpr int kRows = Math::kRows, kVectors = Panels * kPanelVectors;
+  constexpr int kRows = Rows, kVectors = Panels * kPanelVectors;
   constexpr int kGroupWeights = (Kind == Groups::kWindows ? kWindowGroup : kGroup) * kPanel;
   const Product p = product;
   const ptrdiff_t panel_pitch = ptrdiff_t{p.groups} * kGroupWeights;
@@ -121,17 +121,18 @@ CSI_INLINE void multiply_panels(const Product& product, int panel, const Finish&
   }
 }
 
-template <class Element, Groups Kind, template <int> class Finish, class... Parameters>
+template <class Element, Groups Kind, template <int> class Finish,
+          int Rows = Arithmetic<Element>::kRows, class... Parameters>
 __attribute__((noinline)) void multiply_groups(const Product& product,
                                                const Parameters&... parameters) {
   int panel = 0;
   for (; panel + kTilePanels <= product.panels; panel += kTilePanels) {
     const Finish<kTilePanels * kPanelVectors> finish(parameters..., product.output, panel * kPanel);
-    multiply_panels<Element, Kind, kTilePanels>(product, panel, finish);
+    multiply_panels<Element, Kind, Rows, kTilePanels>(product, panel, finish);
   }
   for (; kTilePanels > 1 && panel < product.panels; ++panel) {
     const Finish<kPanelVectors> finish(parameters..., product.output, panel * kPanel);
-    multiply_panels<Element, Kind, 1>(product, panel, finish);
+    multiply_panels<Element, Kind, Rows, 1>(product, panel, finish);
   }
 }
 

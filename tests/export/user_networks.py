@@ -73,6 +73,39 @@ class Residual(nn.Module):
         return self.head(x.mean((2, 3)))
 
 
+class Separable(nn.Sequential):
+    def __init__(self, shape, classes):
+        layers = [nn.Conv2d(shape[0], 32, 3, 2, 1), nn.ReLU6()]
+        for inputs, outputs, stride in ((32, 64, 2), (64, 64, 1), (64, 128, 2), (128, 128, 1)):
+            layers += [
+                nn.Conv2d(inputs, inputs, 3, stride, 1, groups=inputs),
+                nn.BatchNorm2d(inputs),
+            ]
+            layers += [
+                nn.ReLU6(),
+                nn.Conv2d(inputs, outputs, 1),
+                nn.BatchNorm2d(outputs),
+                nn.ReLU6(),
+            ]
+        super().__init__(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, classes))
+
+
+class Dilated(nn.Module):
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.first = nn.Conv1d(shape[0] * shape[2], 64, 1)
+        self.layers = nn.ModuleList(
+            nn.Conv1d(64, 64, 3, padding=d, dilation=d) for d in (1, 2, 4, 8)
+        )
+        self.head = nn.Linear(64, classes)
+
+    def forward(self, x):
+        x = self.first(x.transpose(2, 3).flatten(1, 2))
+        for layer in self.layers:
+            x = x + functional.gelu(layer(x))
+        return self.head(x.amax(2))
+
+
 class Temporal(nn.Module):
     """Causal and dilated convolutions along time, with weight norm."""
 
@@ -237,6 +270,6 @@ class Cumulative(nn.Module):
 
 
 NETWORKS = (
-    *(Residual, Mobile, Temporal, Inception, Bidirectional, EachReceiver),
+    *(Residual, Separable, Dilated, Mobile, Temporal, Inception, Bidirectional, EachReceiver),
     *(StockEncoder, HandWrittenAttention, Perceptron),
 )

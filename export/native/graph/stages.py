@@ -21,6 +21,7 @@ from csi_edge.export.native.graph.program import (
 from csi_edge.export.native.quantize import ActivationGrid
 from csi_edge.runtime.native_file import Stage
 
+_FEW_RESULTS = 4096
 _WIDEST_RUN = 256  # channels that the engine takes at once
 
 
@@ -91,6 +92,8 @@ def _float_weights(step: Step) -> dict[str, NDArray[np.generic]]:
 def _channels(step: Step) -> int:
     """Long runs are cut into pixels of whole panels, which threads can share."""
     run = step.run_length()
+    if step.kind == "window" and run % PANEL == 0 and len(step.targets[0].index) <= _FEW_RESULTS:
+        return PANEL  # so that there are pixels enough to fill its tiles
     cuts = (size for size in range(_WIDEST_RUN, 3 * PANEL, -PANEL) if run % size == 0)
     return run if run <= _WIDEST_RUN else next(cuts, run)
 
