@@ -1,5 +1,6 @@
 """A network with random weights, as we export it and as the stock converters do. Cached."""
 
+import math
 import subprocess
 import sys
 import zlib
@@ -14,13 +15,14 @@ from numpy.typing import NDArray
 from benchmarks.speed import peers
 from csi_edge.errors import InputError
 from csi_edge.export.converters import converting
-from csi_edge.export.pipeline import write_models
+from csi_edge.export.native import NativeGraph
 from csi_edge.features.extract import extract
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import with_folded_heads
 from csi_edge.models.network import Network
 from csi_edge.models.registry import build_network, find_model, import_own
 from csi_edge.runtime.description import ModelDescription
+from csi_edge.runtime.native_file import write_native_file
 
 CACHE = Path("build/benchmarks")
 CLASSES = 10
@@ -90,7 +92,11 @@ def stock_files(subject: Subject) -> list[Path]:
 def prepare(model: str, shape: Shape, recipe: str = "paper") -> Files:
     network, spec, features, folder = subject = make_subject(model, shape, recipe)
     about = ModelDescription(model, "int8", spec)
-    int8, float32 = write_models(folder / "model.csi", "native", network, about, features)
+    graph = NativeGraph(with_folded_heads(network), spec.feature_shape)
+    int8, float32 = folder / "model.csi", folder / "model.float.csi"
+    # Nothing goes back to float for its error, which is not held against the peers either.
+    write_native_file(int8, graph.to_native(about, features, most_error=math.inf))
+    write_native_file(float32, graph.to_native(about, None))
     stock = stock_files(subject)
     if model == "mspoolnet":  # ncnn has no layers for much of MotionNet's front end
         stock.append(stock[0].with_name("stock_f32.ncnn.param"))
@@ -114,6 +120,7 @@ def _write_onnx(
     network: torch.nn.Module, features: peers.Floats, plain: Path, int8: Path, dynamic: Path
 ) -> None:
     import onnx
+    import onnxscript.optimizer
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
@@ -123,7 +130,10 @@ def _write_onnx(
             return next(self.feeds, None)
 
     example = (torch.tensor(features[:1]),)
-    torch.onnx.export(network, example, plain, input_names=["x"], external_data=False)
+    program: Any = torch.onnx.export(network, example, input_names=["x"])
+    # By default large weights keep the slices that hide them from the quantiser.
+    onnxscript.optimizer.optimize(program.model, input_size_limit=1 << 28, output_size_limit=1 << 28)
+    program.save(plain, external_data=False)
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(plain, int8, Reader(), per_channel=True, activation_type=unsigned)
     # Its shape inference trips over the shapes that the exporter records for weights.

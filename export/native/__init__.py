@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from csi_edge.export.native.graph.precision import choose_rounding
+from csi_edge.export.native.graph.precision import MOST_LOGIT_ERROR, choose_rounding
 from csi_edge.export.native.graph.stages import Rounding, to_stages
 from csi_edge.export.native.graph.tracing import lower
 from csi_edge.export.native.layers import LayerWriter
@@ -28,7 +28,7 @@ class NativeGraph:
     def to_file(self, description: ModelDescription, calibration: Floats | None) -> bytes:
         return to_bytes(self.to_native(description, calibration))
 
-    def to_native(self, description: ModelDescription, calibration: Floats | None) -> NativeFile:
+    def to_native(self, description: ModelDescription, calibration: Floats | None, most_error: float = MOST_LOGIT_ERROR) -> NativeFile:
         """int8, calibrated on training windows' features (N, C, T, F), or float32 without them."""
         about = replace(description, precision="float32" if calibration is None else "int8")
         if self._special:
@@ -37,7 +37,7 @@ class NativeGraph:
         assert self._program is not None
         rounding = Rounding()
         if calibration is not None:
-            rounding, scheme = choose_rounding(self._program, calibration)
+            rounding, scheme = choose_rounding(self._program, calibration, most_error)
             about = replace(about, quantization=scheme)
         layers = "", "", *(step.layer for step in self._program.steps), ""
         stages = to_stages(self._program, rounding)

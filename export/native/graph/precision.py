@@ -15,7 +15,7 @@ from csi_edge.export.native.quantize import ActivationGrid, fit_activations, qua
 from csi_edge.runtime.description import NOT_QUANTIZED
 from csi_edge.runtime.native import for_given_features
 
-_MOST_LOGIT_ERROR = INT8_LOGIT_ERROR / 2  # leaves the check room for unseen windows
+MOST_LOGIT_ERROR = INT8_LOGIT_ERROR / 2  # leaves the check room for unseen windows
 _MOST_WINDOWS = 64
 _SAMPLED_VALUES = 200_000  # to which a grid is fitted
 _SAMPLED_PIXELS = 2048  # whose inputs tell how a layer's inputs are correlated
@@ -50,7 +50,7 @@ def work_of(step: Step) -> int:
     return 0
 
 
-def choose_rounding(program: Program, calibration: Floats) -> tuple[Rounding, str]:
+def choose_rounding(program: Program, calibration: Floats, most_error: float) -> tuple[Rounding, str]:
     """All that has work to do is int8. While the logits then stray too far, what harms them most
     for its work goes back to float. Also returns a sentence on the outcome."""
     windows = np.ascontiguousarray(calibration[:: -(-len(calibration) // _MOST_WINDOWS)])
@@ -64,10 +64,10 @@ def choose_rounding(program: Program, calibration: Floats) -> tuple[Rounding, st
         found = _engine(program, _joined(program, chosen, unit)).logits(windows)
         return logit_error(found, expected)
 
-    if error(choices) > _MOST_LOGIT_ERROR:
+    if error(choices) > most_error:
         harm = {choice: error([choice]) ** 2 for choice in choices}
         choices.sort(key=lambda choice: harm[choice] / choice.work)
-        while choices and error(choices) > _MOST_LOGIT_ERROR:
+        while choices and error(choices) > most_error:
             choices.pop(_most_harmful([harm[choice] for choice in choices]))
     rounded = [step for choice in choices for step in choice.steps]
     layers = [step for step in program.steps if work_of(step)]
