@@ -10,6 +10,7 @@ benchmarks=(
   "speed"
   "pi_cycles"
   "pi_cycles --model motionnet"
+  "pi_cycles.networks --only int8"
   "pi_cycles.live $live"
   "startup"
   "read --large"

@@ -132,7 +132,9 @@ def _write_onnx(
     example = (torch.tensor(features[:1]),)
     program: Any = torch.onnx.export(network, example, input_names=["x"])
     # By default large weights keep the slices that hide them from the quantiser.
-    onnxscript.optimizer.optimize(program.model, input_size_limit=1 << 28, output_size_limit=1 << 28)
+    onnxscript.optimizer.optimize(
+        program.model, input_size_limit=1 << 28, output_size_limit=1 << 28
+    )
     program.save(plain, external_data=False)
     unsigned = quantization.QuantType.QUInt8
     quantization.quantize_static(plain, int8, Reader(), per_channel=True, activation_type=unsigned)

@@ -99,6 +99,7 @@ void bind_engine(py::module_& module) {
       .def(py::init(&build), py::arg("stages"), py::arg("threads"), py::arg("isa"))
       .def_property_readonly("isa", [](const Engine& engine) { return engine.kernels().isa; })
       .def_property_readonly("classes", &Engine::classes)
+      .def_property_readonly("output_shape", &Engine::output_shape)
       .def("logits", &logits)
       .def("logits_and_embeddings", &logits_and_embeddings)
       .def("stage_seconds", &stage_seconds)

@@ -55,7 +55,7 @@ Target byte_target(void* data, const int32_t* offsets, Quantization grid, float 
   const auto stored = [=](float value) {
     return int8_t(std::clamp<float>(value * steps + zero, 0, kTopActivation));
   };
-  return {data, offsets, true, steps, zero, stored(lowest), stored(highest)};
+  return {data, offsets, true, false, steps, zero, stored(lowest), stored(highest)};
 }
 
 }  // namespace csi

@@ -32,6 +32,9 @@ class Engine {
   const Kernels& kernels() const { return pipeline_.kernels; }
   // 0 unless the last stage gives logits. Such a list of stages can still be observed.
   int classes() const { return pipeline_.current.row_pitch == 1 ? pipeline_.current.rows : 0; }
+  std::array<int, 3> output_shape() const {
+    return {pipeline_.current.channels, pipeline_.current.rows, pipeline_.current.columns};
+  }
   int embedding_size() const { return pipeline_.embedding.rows; }
   size_t arena_bytes() const { return pipeline_.arena.size(); }
 

@@ -43,9 +43,20 @@ GeneralStage::GeneralStage(const StageSpec& spec, Pipeline& pipeline)
   output.slope = output.activation == Activation::kLeakyRelu ? spec.number("slope") : 0;
   for (const Access& access : targets_) {
     Target& target = output.targets[output.target_count++];
+    target.is_plain = !spec.has("lowest") && !spec.has("highest");
     if (access.checked(pixels_, channels_).element() != Element::kInt8) continue;
     target = byte_target(nullptr, nullptr, access.grid(), output.lowest, output.highest);
   }
+}
+
+std::optional<Target> GeneralStage::take_over_grid() {
+  Output& output = output_without_addresses_;
+  Target& target = output.targets[0];
+  const bool only_rounds = !addend_ && output.activation == Activation::kClamp;
+  if (!only_rounds || output.target_count > 1 || !target.is_int8) return std::nullopt;
+  const Target grid = target;
+  target.is_plain = true, target.steps = 1, target.zero = 0;
+  return grid;
 }
 
 Output GeneralStage::output(char* arena, int first) const {

@@ -20,6 +20,10 @@ class GeneralStage : public Stage {
   // Its pixel 0 is the stage's pixel `first`.
   Output output(char* arena, int first = 0) const;
 
+  // If the values are only rounded to one int8 target, that target as it was. The stage must then
+  // apply its `steps` and `zero` itself, which a product does for nothing.
+  std::optional<Target> take_over_grid();
+
   // Calls work(first, stop) for all the pixels, in pieces that no number of threads changes.
   template <class Work>
   void each_piece(Call& call, const Work& work) const {

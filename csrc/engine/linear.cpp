@@ -95,13 +95,11 @@ Product Linear::product(const Pixels& pixels, const int32_t* int8_bias) const {
           quantized_ ? static_cast<const void*>(int8_bias) : float_bias_.data()};
 }
 
-void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains,
-                        bool rectified) const {
+void Linear::accumulate(const Pixels& pixels, const float* start, const float* gains) const {
   const auto multiply = quantized_ ? kernels_.int8_product : kernels_.float_product;
   static constexpr float kOne = 1, kZeros[kWidestVector] = {};
   multiply(product(pixels, int8_bias_.data()),
-           {sum_scales_.data(), gains ? gains : &kOne, start ? start : kZeros,
-            rectified ? 0 : -INFINITY, !!gains, !!start});
+           {sum_scales_.data(), gains ? gains : &kOne, start ? start : kZeros, !!gains, !!start});
 }
 
 LinearGelu::LinearGelu(const Kernels& kernels, const StageSpec& spec, const std::string& name,

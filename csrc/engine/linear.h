@@ -52,9 +52,9 @@ class Linear {
 
   int outputs() const { return outputs_; }
 
-  // Float output: start + gain * (weights x input + bias), and then ReLU if `rectified`.
-  void accumulate(const Pixels& pixels, const float* start = nullptr, const float* gains = nullptr,
-                  bool rectified = false) const;
+  // Float output: start + gain * (weights x input + bias).
+  void accumulate(const Pixels& pixels, const float* start = nullptr,
+                  const float* gains = nullptr) const;
 
  protected:
   Product product(const Pixels& pixels, const int32_t* int8_bias) const;

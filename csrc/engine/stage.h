@@ -108,8 +108,8 @@ class Stage {
 using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
 
 StageFactory make_features, make_stem, make_quantize_rows, make_temporal_gate, make_patch_embedding,
-    make_pool_mixer, make_channel_mlp, make_head, make_band_features, make_motion_frames,
-    make_towers, make_site_vote, make_buffers, make_elementwise, make_product, make_window,
-    make_norm, make_attention, make_recurrent, make_outputs;
+    make_pool_mixer, make_channel_mlp, make_band_features, make_motion_frames, make_site_vote,
+    make_buffers, make_elementwise, make_product, make_window, make_norm, make_attention,
+    make_recurrent, make_outputs;
 
 }  // namespace csi

@@ -33,6 +33,12 @@ class StoredMatrix {
     }
   }
 
+  // Of int8 weights: its values become value * factor + shift.
+  void rescale(float factor, float shift) {
+    for (float& scale : scales_) scale *= factor;
+    for (float& bias : bias_) bias = bias * factor + shift;
+  }
+
   Matrix matrix() const {
     const bool is_int8 = !int8_weights_.empty();
     return {is_int8,

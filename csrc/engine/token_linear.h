@@ -1,7 +1,7 @@
-// A Linear on every token of a float map.
+// A Linear on every token of a float map, which it quantises first if `name`.input says how.
 #pragma once
 
-#include "engine/float_input_linear.h"
+#include "engine/linear.h"
 #include "engine/stage.h"
 
 namespace csi {
@@ -11,7 +11,9 @@ class TokenLinear {
   TokenLinear(const StageSpec& spec, const std::string& name, Pipeline& pipeline, Shape shape)
       : pitch_(round_up(shape.channels, kPanel)),
         columns_(shape.columns),
-        linear_(pipeline.kernels, spec, name, {{0}, shape.channels}) {
+        kernels_(pipeline.kernels),
+        grid_(spec.quantization(name + ".input")),
+        linear_(kernels_, spec, name, grid_, {{0}, shape.channels}) {
     const double values = double(shape.rows) * columns_ * pitch_;
     inputs_ = pipeline.arena.reserve_each(pipeline.threads, values * sizeof(float));
     quantized_ = pipeline.arena.reserve_each(pipeline.threads, values);
@@ -27,13 +29,20 @@ class TokenLinear {
   void run(const Call& call, int part, int first_row, int stop_row, float* out,
            const std::vector<int32_t>& offsets, const float* start) const {
     const int tokens = (stop_row - first_row) * columns_;
-    linear_.run({input(call, part), offsets_.data(), out, &offsets[first_row * columns_], tokens},
-                tokens * pitch_, call.at<int8_t>(quantized_[part]), start, false);
+    Pixels pixels{input(call, part), offsets_.data(), out, &offsets[first_row * columns_], tokens};
+    if (grid_) {
+      int8_t* bytes = call.at<int8_t>(quantized_[part]);
+      kernels_.quantize(input(call, part), tokens * pitch_, *grid_, bytes);
+      pixels.input = bytes;
+    }
+    linear_.accumulate(pixels, start);
   }
 
  private:
   const int pitch_, columns_;
-  const FloatInputLinear linear_;
+  const Kernels& kernels_;
+  const std::optional<Quantization> grid_;
+  const Linear linear_;
   std::vector<int32_t> offsets_;
   std::vector<size_t> inputs_, quantized_;
 };

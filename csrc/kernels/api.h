@@ -130,12 +130,11 @@ struct FixedGelu {
   int headroom;
 };
 
-// out = max(start + gain * scale * sum, floor). `start` is laid out as `out` is and may be the same
+// out = start + gain * scale * sum. `start` is laid out as `out` is and may be the same
 // memory.
 struct Accumulation {
   const float* scales;  // per channel; null for float sums
   const float *gains, *start;
-  float floor;
   int gain_step, start_step;  // 1, or 0 to use the first gain or the first vectors throughout
 };
 

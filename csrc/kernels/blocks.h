@@ -100,7 +100,9 @@ CSI_INLINE void copy_few(const T* source, int count, T* out) {
   __builtin_memcpy(out + count - Size, source + count - Size, Size * sizeof(T));
 }
 
-// Turns a panel of values into what a target stores.
+// Both turn a panel of values into what a target stores. `Plain` leaves out a step that would
+// change nothing: the limits of floats, or the grid of values that are on it already.
+template <bool Plain>
 class FloatPanels {
  public:
   using Stored = float;
@@ -109,13 +111,15 @@ class FloatPanels {
 
   // In this order, NaN passes through on every CPU.
   CSI_INLINE void write(const F32* x, float* out) const {
-    CSI_EACH(v, kPanelVectors) store(out + v * kLanes, min(highest_, max(lowest_, x[v])));
+    CSI_EACH(v, kPanelVectors)
+      store(out + v * kLanes, Plain ? x[v] : min(highest_, max(lowest_, x[v])));
   }
 
  private:
   const F32 lowest_, highest_;
 };
 
+template <bool Plain>
 class BytePanels {
  public:
   using Stored = int8_t;
@@ -128,7 +132,7 @@ class BytePanels {
 
   CSI_INLINE void write(const F32* x, int8_t* out) const {
     I32 whole[kPanelVectors];
-    CSI_EACH(v, kPanelVectors) whole[v] = truncate(x[v] * steps_ + zero_);
+    CSI_EACH(v, kPanelVectors) whole[v] = truncate(Plain ? x[v] : x[v] * steps_ + zero_);
     store(out, min(max(narrow_panel(whole), lowest_), highest_));
   }
 
@@ -174,9 +178,9 @@ __attribute__((noinline)) inline void finish_block(const Output& output, const B
   for (int index = 0; index < output.target_count; ++index) {
     const Target& target = output.targets[index];
     if (target.is_int8) {
-      write_block<BytePanels>(output, target, block, values);
+      write_block<BytePanels<false>>(output, target, block, values);
     } else {
-      write_block<FloatPanels>(output, target, block, values);
+      write_block<FloatPanels<false>>(output, target, block, values);
     }
   }
 }

@@ -28,6 +28,7 @@ struct Target {
   void* data;
   const int32_t* offsets;
   bool is_int8;
+  bool is_plain;           // float without limits, or int8 with `steps` of 1 and a `zero` of 0
   float steps, zero;       // stored = value * steps + zero, rounded down
   int8_t lowest, highest;  // where Output's limits lie on this grid
 };

@@ -20,8 +20,9 @@ class FinishTile {
         output_(output),
         first_(first),
         channel_(channel),
-        plain_(output.activation == Activation::kClamp && channel + kWidth <= output.channels &&
-               (!output.addend.data || output.addend.step == 1)) {}
+        in_registers_(output.activation == Activation::kClamp &&
+                      channel + kWidth <= output.channels &&
+                      (!output.addend.data || output.addend.step == 1)) {}
 
   template <class Sum, int Rows>
   CSI_INLINE void operator()(const Tile& tile, const Sum (&sums)[Rows][Vectors]) const {
@@ -37,7 +38,8 @@ class FinishTile {
         CSI_EACH(v, Vectors) x[row][v] *= gain;
       }
     }
-    if (!plain_ || tile.fresh < Rows) return finish_as_block(first, min(tile.fresh, Rows), x);
+    if (!in_registers_ || tile.fresh < Rows)
+      return finish_as_block(first, min(tile.fresh, Rows), x);
     if (const Operand& addend = output_.addend; addend.data) {
       CSI_EACH(row, Rows) {
         const float* source = static_cast<const float*>(addend.data) + addend.offsets[first + row];
@@ -47,9 +49,11 @@ class FinishTile {
     const Target *target = output_.targets, *const stop = target + output_.target_count;
     do {
       if (target->is_int8) {
-        write<BytePanels>(*target, first, x);
+        target->is_plain ? write<BytePanels<true>>(*target, first, x)
+                         : write<BytePanels<false>>(*target, first, x);
       } else {
-        write<FloatPanels>(*target, first, x);
+        target->is_plain ? write<FloatPanels<true>>(*target, first, x)
+                         : write<FloatPanels<false>>(*target, first, x);
       }
     } while (++target < stop);
   }
@@ -85,7 +89,7 @@ class FinishTile {
   const LayerProduct& product_;
   const Output& output_;
   const int first_, channel_;
-  const bool plain_;
+  const bool in_registers_;
 };
 
 template <class Element, Groups Kind, int Panels>

@@ -87,8 +87,7 @@ class Accumulate {
       const float gain = how_.gains[(tile.first + row) * how_.gain_step];
       CSI_EACH(v, Vectors) {
         store(out_ + offset + v * kLanes,
-              max(load<F32>(start + v * kLanes) + gain * value(sums[row][v], v),
-                  splat<F32>(how_.floor)));
+              load<F32>(start + v * kLanes) + gain * value(sums[row][v], v));
       }
     }
   }

@@ -42,7 +42,7 @@ CSI_INLINE void gru_step(const float* input, float* sums, int pitch, float* stat
 inline void recur(const RecurrentArgs& given) {
   const RecurrentArgs args = given;
   const int pitch = args.pitch;
-  const BytePanels bytes(args.state);
+  const BytePanels<false> bytes(args.state);
   float *const sums = args.scratch, *const cell = sums + 4 * pitch, *state = args.states;
   for (int c = 0; c < pitch; c += kLanes) store(cell + c, F32{});
   for (int step = 0; step < args.steps; ++step) {

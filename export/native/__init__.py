@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+
+import torch
 
 from csi_edge.export.native.graph.precision import MOST_LOGIT_ERROR, choose_rounding
 from csi_edge.export.native.graph.stages import Rounding, to_stages
 from csi_edge.export.native.graph.tracing import lower
-from csi_edge.export.native.layers import LayerWriter
 from csi_edge.export.native.motionnet import motionnet_stages
 from csi_edge.export.native.mspoolnet import mspoolnet_stages
 from csi_edge.export.native.quantize import Floats
@@ -21,33 +23,41 @@ class NativeGraph:
     """Raises `UnsupportedError`, which names what the engine lacks."""
 
     def __init__(self, network: Network, shape: tuple[int, int, int]) -> None:
-        self._network = network.eval()
-        self._special = _special_stages(network)
+        network.eval()
+        self._special = _special_stages(network, shape)
         self._program = None if self._special else lower(network, shape)
 
     def to_file(self, description: ModelDescription, calibration: Floats | None) -> bytes:
         return to_bytes(self.to_native(description, calibration))
 
-    def to_native(self, description: ModelDescription, calibration: Floats | None, most_error: float = MOST_LOGIT_ERROR) -> NativeFile:
+    def to_native(
+        self,
+        description: ModelDescription,
+        calibration: Floats | None,
+        most_error: float = MOST_LOGIT_ERROR,
+    ) -> NativeFile:
         """int8, calibrated on training windows' features (N, C, T, F), or float32 without them."""
         about = replace(description, precision="float32" if calibration is None else "int8")
         if self._special:
-            stages = self._special(LayerWriter(self._network, calibration))
-            return NativeFile(about.to_json(), about.precision, stages)
+            with torch.no_grad():
+                stages, layers = self._special(calibration)
+            return NativeFile(about.to_json(), about.precision, stages, tuple(layers))
         assert self._program is not None
         rounding = Rounding()
         if calibration is not None:
             rounding, scheme = choose_rounding(self._program, calibration, most_error)
             about = replace(about, quantization=scheme)
-        layers = "", "", *(step.layer for step in self._program.steps), ""
+        layers = ["", "", *(step.layer for step in self._program.steps)]
         stages = to_stages(self._program, rounding)
-        return NativeFile(about.to_json(), about.precision, stages, layers)
+        return NativeFile(about.to_json(), about.precision, stages, tuple(layers))
 
 
-def _special_stages(network: Network) -> Callable[[LayerWriter], list[Stage]] | None:
+def _special_stages(
+    network: Network, shape: tuple[int, int, int]
+) -> Callable[[Floats | None], tuple[list[Stage], list[str]]] | None:
     """Our own two networks have stages that fuse more than the general ones can."""
     if isinstance(network, MSPoolNet) and network.settings.mixer == "pool":
-        return lambda writer: mspoolnet_stages(network, writer)
+        return partial(mspoolnet_stages, network)
     if isinstance(network, MotionNet):
-        return lambda writer: motionnet_stages(network, writer)
+        return partial(motionnet_stages, network, shape)
     return None

@@ -5,12 +5,22 @@ from functools import partial
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from csi_edge.export.native.graph.builder import Builder
+from csi_edge.export.native.graph.operators.products import linear
+from csi_edge.export.native.graph.operators.reductions import layer_norm, reduce
+from csi_edge.export.native.graph.program import Value
+from csi_edge.export.native.graph.tail import tail_stages
 from csi_edge.export.native.layers import LayerWriter, add_floats, floats, fold_norm, lines
+from csi_edge.export.native.quantize import Floats
 from csi_edge.models.mspoolnet import MSPoolNet, PoolingBlock
 from csi_edge.runtime.native_file import Stage
 
 
-def mspoolnet_stages(network: MSPoolNet, writer: LayerWriter) -> list[Stage]:
+def mspoolnet_stages(
+    network: MSPoolNet, calibration: Floats | None
+) -> tuple[list[Stage], list[str]]:
+    """With the layer of each general stage."""
+    writer = LayerWriter(network, calibration)
     stages = [writer.features_stage(network.padding)]
     if network.settings.stem:
         stages.append(_stem(network.stem, writer))
@@ -25,11 +35,17 @@ def mspoolnet_stages(network: MSPoolNet, writer: LayerWriter) -> list[Stage]:
         assert isinstance(block, PoolingBlock)
         stages.append(Stage("pool_mixer", {"radius": network.settings.mixer_kernel // 2}, {}))
         stages.append(_channel_mlp(block, writer))
-    stages.append(Stage("head", {}, {}))
-    add_floats(stages[-1], "token_norm", network.token_norm)
-    add_floats(stages[-1], "norm", network.head_norm)
-    add_floats(stages[-1], "linear", network.head)
-    return stages
+    head = tail_stages(partial(_head, network), network.position, int8=False)
+    return stages + head, [""] * len(stages) + ["head"] * len(head)
+
+
+def _head(network: MSPoolNet, build: Builder, tokens: Value) -> tuple[Value, Value]:
+    def normalized(x: Value, norm: nn.LayerNorm) -> Value:
+        return layer_norm(build, x, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
+
+    each = normalized(tokens.at(tokens.index.movedim(1, -1)), network.token_norm)
+    embedding = normalized(reduce("mean", build, each, (1, 2)), network.head_norm)
+    return linear(build, embedding, network.head.weight, network.head.bias), embedding
 
 
 def _windows(patches: Tensor) -> Tensor:

@@ -54,7 +54,9 @@ class _Maker:
         self.stages.append(self.stage)
         if plain:
             return
-        for target, element_bytes in enumerate([4, 1, 4][: self.rng.integers(1, 4)]):
+        # Tests see the first target, so it is float if any is.
+        elements = sorted(self.rng.choice([4, 1], self.rng.integers(1, 4)), reverse=True)
+        for target, element_bytes in enumerate(elements):
             pitch = channels + int(self.rng.integers(2))
             buffer = self.buffer(pixels * pitch, element_bytes)
             self.access(f"target{target}", buffer, self.rng.permutation(pixels) * pitch)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from itertools import repeat
 from math import ceil
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from csi_edge._engine import WEIGHT_SUM_BOUND, Engine, available_isas
 from csi_edge.features.amplitude import SCALING_CODES
 from csi_edge.runtime.native_file import Stage
+from csi_edge.runtime.retired_stages import translated
 
 # An emulated CPU is slow, so it runs only the path that it is there for.
 EMULATED_ISA = os.environ.get("CSI_EDGE_EXPECTED_ISA")
@@ -222,4 +224,11 @@ def random_csi(rng, shape):
 
 
 def outputs(stages, window, isa="", threads=1):
-    return Engine(stages, threads, isa).stage_outputs(window[None], [True] * len(stages))
+    """Of each stage, where a retired one counts as one."""
+    named = list(translated(stages, repeat("")))
+    wanted = [not layer or stage.type == "outputs" for stage, layer in named]
+    return engine_of(stages, threads, isa).stage_outputs(window[None], wanted)
+
+
+def engine_of(stages, threads, isa):
+    return Engine([stage for stage, _ in translated(stages, repeat(""))], threads, isa)

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
-from csi_edge._engine import Engine, available_isas
+from csi_edge._engine import available_isas
 from csi_edge.runtime.native_file import Stage
 from tests.engine.random_general_stages import random_general_stages
 from tests.engine.random_stages import (
     EMULATED_ISA,
     ISAS,
     Layout,
+    engine_of,
     random_csi,
     random_layout,
     random_motion_stages,
@@ -35,8 +36,8 @@ def windows():
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_batches_and_threads_change_no_bit(stages, windows, threads):
-    one_by_one = np.concatenate([Engine(stages, 1, "").logits(w[None]) for w in windows])
-    engine = Engine(stages, threads, "")
+    one_by_one = np.concatenate([engine_of(stages, 1, "").logits(w[None]) for w in windows])
+    engine = engine_of(stages, threads, "")
     assert len(np.unique(one_by_one[:, 0])) == len(windows)
     for count in (0, 1, 2, 7):
         np.testing.assert_array_equal(engine.logits(windows[:count]), one_by_one[:count])
@@ -44,7 +45,7 @@ def test_batches_and_threads_change_no_bit(stages, windows, threads):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_one_engine_serves_several_python_threads(stages, windows, threads):
-    engine = Engine(stages, threads, "")
+    engine = engine_of(stages, threads, "")
     wanted = engine.logits(windows)
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda i: engine.logits(windows[: 1 + i % 7]), range(200)))
@@ -54,7 +55,7 @@ def test_one_engine_serves_several_python_threads(stages, windows, threads):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_use_and_free_a_threaded_engine(stages, windows):
-    engine = Engine(stages, 2, "")
+    engine = engine_of(stages, 2, "")
     wanted = engine.logits(windows[:1])
     if (child := os.fork()) == 0:
         same = (engine.logits(windows[:1]) == wanted).all()
@@ -65,7 +66,7 @@ def test_a_forked_child_can_use_and_free_a_threaded_engine(stages, windows):
 
 @pytest.mark.parametrize("int8", [False, True])
 def test_a_bad_window_is_refused_and_leaves_no_trace(windows, int8):
-    engine = Engine(random_stages(LAYOUT, np.random.default_rng(0), int8), 2, "")
+    engine = engine_of(random_stages(LAYOUT, np.random.default_rng(0), int8), 2, "")
     wanted = engine.logits(windows)
     spoilt = windows.copy()
     spoilt[3, 1, 19, 39] = np.nan
@@ -84,16 +85,16 @@ def test_band_features_refuse_impossible_amplitudes(bad):
     amplitude[0, -1, -1, -1] = bad
     for isa in ISAS:
         with pytest.raises(InputError, match="NaN"):
-            Engine(stages, 1, isa).logits(amplitude)
+            engine_of(stages, 1, isa).logits(amplitude)
 
 
 def test_a_path_is_forced_by_argument_or_environment(stages, monkeypatch):
     monkeypatch.delenv("CSI_EDGE_ISA", raising=False)
-    assert Engine(stages, 1, "").isa == available_isas()[0]
+    assert engine_of(stages, 1, "").isa == available_isas()[0]
     monkeypatch.setenv("CSI_EDGE_ISA", "portable")
-    assert Engine(stages, 1, "").isa == "portable"
+    assert engine_of(stages, 1, "").isa == "portable"
     with pytest.raises(InputError, match=r"no path 'mmx'.*portable"):
-        Engine(stages, 1, "mmx")
+        engine_of(stages, 1, "mmx")
 
 
 def test_the_cpu_gets_the_path_that_it_should():
@@ -105,13 +106,13 @@ def test_the_cpu_gets_the_path_that_it_should():
 def test_weights_that_could_overflow_are_refused(stages):
     stages[1].arrays["second.weight"][0, 0, [0, 1, 4]] = 127
     with pytest.raises(InputError, match=r"stage 1 \(stem\).*overflow"):
-        Engine(stages, 1, "")
+        engine_of(stages, 1, "")
 
 
 def test_a_huge_window_is_refused_before_allocating(stages):
     stages[0].numbers.update(packets=1 << 20, receivers=1 << 20)
     with pytest.raises(InputError, match="1 GiB"):
-        Engine(stages, 1, "")
+        engine_of(stages, 1, "")
 
 
 def damage(stages, rng):
@@ -163,7 +164,7 @@ def test_damaged_stages_are_refused_or_run_to_finite_logits():
         stages = [Stage(kind, dict(numbers), dict(arrays)) for kind, numbers, arrays in whole]
         damage(stages, rng)
         try:
-            logits = Engine(stages, 1, "").logits(window)
+            logits = engine_of(stages, 1, "").logits(window)
         except InputError:
             refused += 1
         else:

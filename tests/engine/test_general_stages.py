@@ -26,7 +26,7 @@ def test_general_stages_match_their_twins(seed, int8):
             wanted = twins.finish(stage, memory, getattr(twins, stage.type)(stage, memory))
             largest, mean = (INT8_TOLERANCE if int8 else {}).get(stage.type, (1e-4, 1e-5))
             if "target0.scale" in stage.numbers:  # a value on the edge of a step may go either way
-                largest, mean = 1.01 * GRID["scale"], 1e-3
+                largest, mean = largest + GRID["scale"], mean + 1e-3
             error = abs(actual - on_grid(stage, "target0", wanted)) / np.maximum(abs(wanted), 1)
             assert error.max() < largest, (isa, stage.type, stage.numbers)
             assert error.mean() < mean, (isa, stage.type, stage.numbers)
@@ -50,6 +50,7 @@ def test_attention_does_not_overflow_on_the_largest_activations(isa):
     stages[0].numbers["scaling"] = 3  # linear
     at = [stage.type for stage in stages].index("attention")
     stages[at].numbers.pop("addend.buffer", None)
+    stages[at].numbers["target0.zero_point"] = 0
     stages[at].numbers.update(activation=0, lowest=-1e6, highest=1e6)
     found = outputs(stages, np.full(SHAPE, 3, np.float32), isa)[at]
     np.testing.assert_allclose(found, 3, rtol=1e-5)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
-from csi_edge._engine import WEIGHT_SUM_BOUND, Engine
+from csi_edge._engine import WEIGHT_SUM_BOUND
 from tests.engine import reference
 from tests.engine.random_stages import (
     ISAS,
     Layout,
+    engine_of,
     outputs,
     random_csi,
     random_layout,
@@ -67,7 +68,7 @@ def test_motion_stages_match_the_reference(seed, int8):
     for isa in ISAS:
         found = outputs(stages, window, isa, threads=1 + seed % 2)
         given = [window, *(output.astype(np.float64) for output in found)]
-        [embedding] = Engine(stages, 1, isa).logits_and_embeddings(window[None])[1]
+        [embedding] = engine_of(stages, 1, isa).logits_and_embeddings(window[None])[1]
         for stage, source, actual in zip(stages, given, found, strict=False):
             earlier = (
                 (embedding, *given[1:3], stages[0], window) if stage.type == "site_vote" else ()

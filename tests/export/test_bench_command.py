@@ -57,7 +57,7 @@ def test_a_folder_ends_with_the_fastest_file_that_passed(cli, folder):
     found = json.loads(cli("bench", folder, *QUICK, "--json").out)
     assert found["fastest"] == min(found["models"], key=lambda m: m["latency_ms"]["p50"])["file"]
     file = read_native(folder / "model.csi")
-    file.stages[-1].arrays["linear.weight"] = -file.stages[-1].arrays["linear.weight"]
+    file.stages[-2].arrays["weight"] = -file.stages[-2].arrays["weight"]
     write_native_file(folder / "model.csi", file)
     last = cli("bench", folder, *QUICK).out.splitlines()[-1]
     assert last.startswith(f"The fastest file that passed on this device is {folder}/model.float.")

@@ -117,7 +117,7 @@ class Attention : public GeneralStage {
     int8_t* bytes = is_int8_ ? call.at<int8_t>(room.bytes) : nullptr;
     Output to_scores{};
     to_scores.channels = pitch_, to_scores.lowest = -INFINITY, to_scores.highest = INFINITY;
-    to_scores.target_count = 1;
+    to_scores.target_count = 1, to_scores.targets[0].is_plain = true;
     to_scores.targets[0].data = scores, to_scores.targets[0].offsets = score_offsets_.data();
     if (mask_) to_scores.addend = mask_->operand(call.arena, first);
     const Operand queries = queries_.operand(call.arena, first);

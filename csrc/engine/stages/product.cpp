@@ -14,7 +14,11 @@ class ProductStage : public GeneralStage {
       : GeneralStage(spec, pipeline),
         input_(spec, "input", pipeline),
         matrix_(kernels_, spec, channels_, checked_quads(spec, pipeline),
-                input_.element() == Element::kInt8 ? std::optional(input_.grid()) : std::nullopt) {}
+                input_.element() == Element::kInt8 ? std::optional(input_.grid()) : std::nullopt) {
+    if (input_.element() != Element::kInt8) return;
+    if (const std::optional<Target> grid = take_over_grid())
+      matrix_.rescale(grid->steps, grid->zero);
+  }
 
   void run(Call& call) const override {
     const Operand input = input_.operand(call.arena);
@@ -34,7 +38,7 @@ class ProductStage : public GeneralStage {
   }
 
   const Access input_;
-  const StoredMatrix matrix_;
+  StoredMatrix matrix_;
 };
 
 }  // namespace

@@ -50,7 +50,9 @@ def work_of(step: Step) -> int:
     return 0
 
 
-def choose_rounding(program: Program, calibration: Floats, most_error: float) -> tuple[Rounding, str]:
+def choose_rounding(
+    program: Program, calibration: Floats, most_error: float
+) -> tuple[Rounding, str]:
     """All that has work to do is int8. While the logits then stray too far, what harms them most
     for its work goes back to float. Also returns a sentence on the outcome."""
     windows = np.ascontiguousarray(calibration[:: -(-len(calibration) // _MOST_WINDOWS)])

@@ -44,5 +44,4 @@ def _layer_outputs(model: Model, window: NDArray[Any]) -> dict[str, NDArray[np.f
     backend: Any = model.backend
     if isinstance(backend, StockBackend):
         return backend.layer_outputs(window)
-    named = zip(unique_names(backend.stage_names), backend.stage_outputs(window), strict=True)
-    return {name: output for name, output in named if output.size}
+    return dict(zip(unique_names(backend.stage_names), backend.stage_outputs(window), strict=True))

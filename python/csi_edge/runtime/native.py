@@ -1,6 +1,7 @@
 """Running a `.csi` file on the C++ engine."""
 
 from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec
 from csi_edge.features.wavelet import RULES, low_pass_filter
 from csi_edge.runtime.native_file import NativeFile, Stage
+from csi_edge.runtime.retired_stages import translated
 
 
 class NativeBackend:
@@ -39,16 +41,21 @@ class NativeBackend:
             stages[0] = for_given_features(stages[0], spec.feature_shape)
         if remembers:
             stages[0].numbers["remembers"] = 1
-        self._engine = Engine(stages, threads, isa or "")
+        named = list(translated(stages, chain(file.layers, repeat(""))))
+        self._engine = Engine([stage for stage, _ in named], threads, isa or "")
         if self._engine.classes != len(spec.labels):
             raise InputError(
                 f"the model has {self._engine.classes} outputs but {len(spec.labels)} labels"
             )
         self.isa = self._engine.isa
-        self.stage_names = [
-            f"{layer} ({stage.type})" if layer else stage.type
-            for stage, layer in zip(stages, file.layers or [""] * len(stages), strict=True)
+        # The stages of one layer are reported as one.
+        self._ends = [
+            at
+            for at, (stage, layer) in enumerate(named)
+            if stage.type != "buffers"
+            and not (layer and layer in [each for _, each in named[at + 1 : at + 2]])
         ]
+        self.stage_names = [named[end][1] or named[end][0].type for end in self._ends]
 
     def logits(self, windows: NDArray[Any]) -> NDArray[np.float32]:
         """Raw (N, receivers, packets, subcarriers) -> (N, classes)."""
@@ -60,14 +67,17 @@ class NativeBackend:
         return self._engine.logits_and_embeddings(self._input(windows))
 
     def stage_seconds(self, window: NDArray[Any]) -> list[float]:
-        return self._engine.stage_seconds(self._input(window[None]))
+        seconds = np.cumsum(self._engine.stage_seconds(self._input(window[None])))
+        return [float(each) for each in np.diff(seconds[self._ends], prepend=0)]
 
     def stage_outputs(
         self, window: NDArray[Any], only: str | None = None
     ) -> list[NDArray[np.float32]]:
         """Each stage's output as (channels, rows, columns), or `only` those of one type.
         A general stage's is (1, pixels, channels)."""
-        wanted = [only in (None, name) for name in self.stage_names]
+        pairs = zip(self._ends, self.stage_names, strict=True)
+        ends = {end for end, name in pairs if only in (None, name)}
+        wanted = [at in ends for at in range(self._ends[-1] + 1)]
         return self._engine.stage_outputs(self._input(window[None]), wanted)
 
     def _input(self, windows: NDArray[Any]) -> NDArray[Any]:

@@ -5,8 +5,8 @@ bytes 8-11   format version, uint32, little-endian
 bytes 12-15  CRC-32 of the rest
 the rest     safetensors: "STAGE/NAME" for each array, and "manifest", UTF-8 JSON as uint8
 
-Version 2 adds the general stages, int32 arrays and the manifest's `layers`. A file that needs none
-of them is still written as version 1, so that devices with an earlier release can run it.
+Version 2 adds the general stages, int32 arrays and the manifest's `layers`. It retires two stages,
+which `retired_stages` translates.
 """
 
 import json
@@ -44,7 +44,7 @@ class NativeFile(NamedTuple):
     description: str
     precision: Precision
     stages: list[Stage]
-    layers: tuple[str, ...] = ()  # with general stages: the PyTorch module of each stage, or ""
+    layers: tuple[str, ...] = ()  # the PyTorch module that each stage belongs to, as far as known
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,11 @@ def to_bytes(file: NativeFile) -> bytes:
         for index, stage in enumerate(file.stages)
         for name, array in stage.arrays.items()
     }
-    stages, version = [stage[:2] for stage in file.stages], 2 if file.layers else 1
+    stages = [stage[:2] for stage in file.stages]
     manifest = asdict(_Manifest(file.description, file.precision, stages, file.layers))
-    if version == 1:
-        del manifest["layers"]
     tensors["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
     body = safetensors.numpy.save(tensors)
-    return _HEADER.pack(MAGIC, version, zlib.crc32(body)) + body
+    return _HEADER.pack(MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
 
 
 def read_native(path: Path) -> NativeFile:
@@ -102,6 +100,4 @@ def _parse(body: bytes) -> NativeFile:
         if index not in stages:
             raise InputError(f"the array {key!r} belongs to no stage")
         stages[index].arrays[name] = array
-    if len(manifest.layers) not in (0, len(stages)):
-        raise InputError("the manifest does not name a layer for each stage")
     return NativeFile(manifest.description, manifest.precision, [*stages.values()], manifest.layers)
