@@ -75,11 +75,20 @@ def test_classes_in_the_names_below_a_site(tmp_path, load, sites, form, classes)
         "weld/3fa9c1 weld/b7e0d2 drill/0ab3cd drill/f1e2a3",
         "weld/take_1 weld/take_2 drill/train_1 drill/test_1",
         "part1/part1_000 part2/part2_000",
+        "weld/motion_1 weld/motion_2 drill/motion_1 drill/motion_2",
+        "gesture1/gesture1_1 gesture1/gesture1_2 gesture2/gesture2_1",
     ],
 )
 def test_class_folders_that_the_names_bear_out(tmp_path, load, names):
     dataset = load(write_all(tmp_path, *(f"{name}.pcap" for name in names.split())))
     assert set(dataset.labels) == {name.partition("/")[0] for name in names.split()}
+
+
+def test_numbered_classes_in_the_names_below_a_site(tmp_path, load):
+    names = (f"{s}/gesture{c}_{n}.pcap" for s in ("hall", "yard") for c in (1, 2) for n in (1, 2))
+    with pytest.raises(InputError, match=r"such as gesture1; .*--pattern '\{group}/\{label}_\*'"):
+        load(write_all(tmp_path, *names))
+    assert load(tmp_path, pattern="{group}/{label}_*").labels == ("gesture1", "gesture2")
 
 
 def test_csi_record_takes_no_label_that_would_be_a_day():

@@ -98,24 +98,26 @@ Input picoscenes_record() {
   const auto segment = [&](const Input& name, size_t version, const Input& content) {
     return sized(number(name.size(), 1) + name + number(version, 2) + content);
   };
-  const size_t version = 1 + below(5), device = one_of({0x5300, 0x9300, 0x2000, 0x1234});
+  const size_t version = 1 + below(7), device = one_of({0x5300, 0x9300, 0x2000, 0x1234});
   const size_t tones = device == 0x5300 ? 30 : 2, antennas = 1 + below(4);
-  const Input matrix = noise(4) + "BBv1\3" + number(2, 4) + number(1, 4) + number(antennas, 4) +
+  const Input listed = noise(4);
+  const Input matrix = "BBv1\3" + number(2, 4) + number(1, 4) + number(antennas, 4) +
                        one_of({"CD@C", "CF R"}) + Input(32 * antennas, 1);
+  const Input of_a_radio = version < 7 ? sized(listed + matrix) : sized(matrix) + listed + noise(2);
   const size_t length =
       device == 0x5300 ? 60 * antennas + 12 : antennas * (device == 0x9300 ? 5 : 8);
   const Input csi = number(device, 2) +
-                    noise(version == 5   ? 33
+                    noise(version >= 5   ? 33
                           : version == 4 ? 24
                                          : 23) +
                     number(tones | 1 << 16 | antennas << 24, 5) +
                     noise(version == 1   ? 1
                           : version == 2 ? 3
                                          : 5) +
-                    sized(device == 0x1234 ? matrix : noise(length));
+                    (device == 0x1234 ? of_a_radio : sized(noise(length)));
   const Input head = version < 4 ? number(0x030001, 3) : number(0x01030002, 5);
   return sized(number(0x20150315, 4) + head + segment("CSI", version, csi) +
-               segment("RxSBasic", version, noise(20 + below(30))) +
+               segment("RxSBasic", version - (version > 6), noise(20 + below(40))) +
                segment("MVMExtra", 1, noise(one_of({0, 93, 94}))) + sized(noise(below(30))));
 }
 
@@ -246,7 +248,7 @@ bool try_integers(Input input) {
 
 bool try_esp32(Input sound, Input input) {
   Esp32Rows rows;
-  rows.learn(Exact(sound).text(), 0, {',', 5, 2, 3, {1, 4, -1, -1, -1}, sound.size() % 2 ? 3 : -1});
+  rows.learn(Exact(sound).text(), 0, {',', 5, 2, 3, {1, 4, -1, -1, -1}, int(sound.size() % 9) - 1});
   size_t lines = std::count(input.begin(), input.end(), '\n');
   lines += !input.empty() && input.back() != '\n';
   rows.feed(Exact(input).text(), [&](std::string_view) { --lines; });

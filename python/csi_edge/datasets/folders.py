@@ -9,7 +9,7 @@ from csi_edge.datasets.entries import Entry, split_name
 from csi_edge.datasets.pattern import Pattern
 from csi_edge.datasets.receivers import DEVICE, RECEIVER
 from csi_edge.datasets.recordings import File
-from csi_edge.formats.tables import GROUP_NAMES
+from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES
 
 _DAYS = (
     r"(mon|tue|wed|thu|fri|sat|sun)|(mon|tues|wednes|thurs|fri|satur|sun)day"
@@ -24,8 +24,10 @@ _NO_CLASS = re.compile(f"{GROUP_NAMES}|{_DAYS}|[ap]m")
 # These only spare a refusal where folders and file names both vary, or cause one.
 _ACTIVITY = re.compile(
     r"(walk|run+|sit+|stand|fall|jump|ly|lay|wav|push|pull|clap+|squat|bend|pick|plac|idl|rest|mov)"
-    r"(e|ing)?|lie|empty|still|static|noactivity|circle|swipe"
+    r"(e|ing)?|lie|empty|still|static|noactivity|circle|swipe|[a-z]+\d+"
 )
+# In gesture3_12 the first number is the class, but in gesture_12 it may be the take.
+_NUMBERED_CLASS = re.compile(rf"(?<![a-z])({'|'.join(LABEL_NAMES)}|act)[-_ ]?(\d+)(?=\D+\d)")
 _RECORDED = re.compile(r"_\d{3,}\.pcap")  # csi-record's names, after their label
 _NAME_PATTERNS = (
     *("{label}.*", "{label}_*", "{label}-*", "{label} *", "{label}{take:d}*"),
@@ -153,6 +155,7 @@ def group_field(folders: Sequence[str]) -> str | None:
 
 
 def _words(name: str) -> frozenset[str]:
-    """Without their numbers. What mixes letters and digits, as a checksum does, is no word."""
-    words = re.findall(r"(?<![^\W_])([^\W\d_]+)\d*(?![^\W_])", name.casefold())
+    """Without their numbers, except a class's. A mix of letters and digits is no word."""
+    words = re.findall(r"(?<![^\W_])([^\W\d_]+)\d*(?![^\W_])", name := name.casefold())
+    words += map("".join, _NUMBERED_CLASS.findall(name))
     return frozenset(w for w in words if not (_NO_CLASS.fullmatch(w) or split_name(w)))

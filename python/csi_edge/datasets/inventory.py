@@ -30,7 +30,7 @@ from csi_edge.streams.selection import device_of
 from csi_edge.streams.store import StoredStream
 
 
-class _LabelsError(InputError):
+class LabelsError(InputError):
     """A folder's labels are in doubt, or cannot be read. Its cause says why."""
 
 
@@ -69,7 +69,7 @@ def take_inventory(path: Path, options: DataOptions, with_labels: bool = True) -
     except InputError as error:
         if survey.manifest or survey.is_recording or isinstance(error, DoubtError):
             raise
-        raise _LabelsError(f"{error}{_way_out(path)}") from error
+        raise LabelsError(f"{error}{_way_out(path)}") from error
     entries = found.entries
     if survey.pattern and found.layout not in ("pattern", None):
         entries = [with_fields(entry, survey.pattern) for entry in entries]
@@ -89,7 +89,7 @@ def inventory_to_correct(path: Path, options: DataOptions) -> Inventory:
     """With every recording. One whose label is missing or in doubt has an empty one."""
     try:
         found = take_inventory(path, options)
-    except _LabelsError:
+    except LabelsError:
         found = take_inventory(path, options, with_labels=False)
         found = replace(found, why={"label": "none: the folder leaves them in doubt"})
     if not found.entries:
@@ -169,7 +169,7 @@ def check_new_root(root: Path) -> None:
     try:
         found = take_inventory(root, DataOptions())
     except InputError as error:
-        cause = error.__cause__ if isinstance(error, _LabelsError) else error
+        cause = error.__cause__ if isinstance(error, LabelsError) else error
         raise InputError(f"{cause}; record into another folder") from error
     if found.layout not in ("folders", None) or any(entry.listed_at for entry in found.entries):
         verb = "list" if found.entries[0].listed_at else "label"

@@ -94,8 +94,9 @@ def _usual_lengths(takes: Sequence[Labelled], lengths: Sequence[int]) -> dict[st
 def _check_window(
     takes: Sequence[Labelled], rate_hz: float | None, packets: int, shortest: int | None
 ) -> None:
-    longest = max(Timeline(take.recording, rate_hz).length for take in takes)
-    if longest < MIN_SHARE_OF_WINDOW * min(packets, shortest or packets):
+    longest, least = 0, MIN_SHARE_OF_WINDOW * min(packets, shortest or packets)
+    lengths = (Timeline(take.recording, rate_hz).length for take in takes)
+    if not any((longest := max(longest, length)) >= least for length in lengths):
         raise InputError(
             f"the window is {packets:,} packets, but no recording has over {longest:,}"
         )

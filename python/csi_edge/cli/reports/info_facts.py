@@ -179,6 +179,13 @@ def _dataset(inventory: Inventory, options: DataOptions) -> InfoReport:
     from csi_edge.datasets.loading import load_inventory
 
     dataset = load_inventory(inventory, options)
+    if dataset.layout == "folders" and len(dataset.labels) == 1 and not options.where:
+        warnings.warn(
+            f"{inventory.path}: has only the class {dataset.labels[0]}; if the files' names hold "
+            "the classes, give --pattern, or label them with --write-manifest",
+            CsiWarning,
+            stacklevel=2,
+        )
     leading = [recording.streams[0] for recording in dataset.recordings]
     live = _live(
         [(stored.info, stored.sample()) for stored in leading[:: len(leading) // _MASK_SAMPLES + 1]]
