@@ -63,7 +63,7 @@ class Board:
 
     @property
     def has_baud_rate(self) -> bool:
-        """A chip's own USB port runs at USB's speed, whatever rate is set."""
+        """False for a chip's own USB port, though the firmware may still wait for its UART."""
         from serial.tools.list_ports import comports
 
         device = str(Path(self.name.path).resolve())

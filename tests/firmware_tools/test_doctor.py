@@ -1,9 +1,9 @@
 import json
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from serial.tools.list_ports_common import ListPortInfo
 
 from csi_edge.cli.doctor import CHECKS
 from csi_edge.firmware_tools.links import MAX_LINKS, LinkMeter
@@ -189,7 +189,8 @@ def test_the_uart_sets_the_pace_on_either_port(
 ):
     board = StandInBoard(tmp_path / "tty")
     request.addfinalizer(board.unplug)
-    port = SimpleNamespace(device=str(board.path.resolve()), vid=0x303A if is_own_port else 0x10C4)
+    port = ListPortInfo(str(board.path.resolve()))
+    port.vid = 0x303A if is_own_port else 0x10C4
     monkeypatch.setattr("serial.tools.list_ports.comports", lambda: [port])
     with board.printing(long_rows(rate_hz)):
         outcome = cli("doctor", "--serial", board.path, "--only", "baud", "--seconds", 0.4)
