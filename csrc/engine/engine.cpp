@@ -84,6 +84,7 @@ Engine::Engine(const std::vector<StageSpec>& specs, const Kernels& kernels, int 
                                   "): " + error.what());
     }
   }
+  pipeline_.packed_weights.clear();
   require(!stages_.empty(), "there are no stages");
 }
 

@@ -29,15 +29,19 @@ GeneralStage::GeneralStage(const StageSpec& spec, Pipeline& pipeline)
       targets_(read_targets(spec, pipeline)),
       pixels_(targets_[0].pixels()),
       piece_(piece_size(pixels_)),
-      addend_(optional_access(spec, "addend", pipeline)) {
+      addend_(optional_access(spec, "addend", pipeline)),
+      gate_(optional_access(spec, "gate", pipeline)),
+      bypass_(optional_access(spec, "bypass", pipeline)) {
   require(double(pixels_) * channels_ < ArenaPlan::kLimitBytes, "its output is too large");
-  if (addend_) {
-    require(addend_->checked(pixels_, channels_).element() == Element::kFloat,
-            "the addend must be float");
+  for (const std::optional<Access>* operand : {&addend_, &gate_, &bypass_}) {
+    require(!*operand || (*operand)->checked(pixels_, channels_).element() == Element::kFloat,
+            "an addend, gate or bypass must be float");
   }
   Output& output = output_without_addresses_;
   output.channels = channels_;
   output.activation = Activation(spec.integer("activation", 0, int(Activation::kAbs)));
+  require(output.activation != Activation::kClamp || !(gate_ || bypass_),
+          "a gate or bypass cannot follow limits");
   output.lowest = spec.has("lowest") ? spec.number("lowest") : -INFINITY;
   output.highest = spec.has("highest") ? spec.number("highest") : INFINITY;
   output.slope = output.activation == Activation::kLeakyRelu ? spec.number("slope") : 0;
@@ -62,6 +66,8 @@ std::optional<Target> GeneralStage::take_over_grid() {
 Output GeneralStage::output(char* arena, int first) const {
   Output output = output_without_addresses_;
   if (addend_) output.addend = addend_->operand(arena, first);
+  if (gate_) output.gate = gate_->operand(arena, first);
+  if (bypass_) output.bypass = bypass_->operand(arena, first);
   for (int index = 0; index < output.target_count; ++index) {
     const Operand place = targets_[index].operand(arena, first);
     output.targets[index].data = const_cast<void*>(place.data);

@@ -1,6 +1,7 @@
 // The stages that any network is lowered to. Each computes `channels` values for each of its
 // pixels, and then all do the same: add `addend` if there is one, apply `activation` (with `lowest`
-// and `highest`, or `slope`), and write the result to `target0`, `target1` and so on.
+// and `highest`, or `slope`), multiply by `gate` and add `bypass` if there are those, and write the
+// result to `target0`, `target1` and so on.
 //
 // They know no shapes. Strides, padding, slices, concatenation and every change of layout are in
 // the offsets at which pixels are read and written (access.h).
@@ -39,7 +40,7 @@ class GeneralStage : public Stage {
 
  private:
   const int piece_;
-  const std::optional<Access> addend_;
+  const std::optional<Access> addend_, gate_, bypass_;
   Output output_without_addresses_{};
 };
 

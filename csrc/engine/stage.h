@@ -5,6 +5,8 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <string_view>
+#include <tuple>
 
 #include "engine/stage_spec.h"
 #include "engine/team.h"
@@ -58,6 +60,9 @@ struct Pipeline {
   Tensor embedding{};                   // what the last linear layers are given, one float a row
   std::vector<Buffer> buffers{};
   ArenaPlan tables{};  // only counts: tables of offsets are larger than their form in the file
+  // By outputs, inputs and stored bytes, which only last while the engine is being built.
+  std::map<std::tuple<size_t, size_t, std::string_view>, std::shared_ptr<const void>>
+      packed_weights{};
 
   const Buffer& buffer(const StageSpec& spec, const std::string& name) const {
     return buffers[spec.integer(name, 0, int(buffers.size()) - 1)];

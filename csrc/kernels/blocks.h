@@ -173,8 +173,11 @@ CSI_INLINE void write_block(const Output& output, const Target& target, const Bl
 
 __attribute__((noinline)) inline void finish_block(const Output& output, const Block& block,
                                                    float* values) {
-  if (output.addend.data) combine(output.addend, block, values, [](F32 a, F32 b) { return a + b; });
+  const auto add = [](F32 a, F32 b) { return a + b; };
+  if (output.addend.data) combine(output.addend, block, values, add);
   activate(output.activation, output.slope, values, block.size());
+  if (output.gate.data) combine(output.gate, block, values, [](F32 a, F32 b) { return a * b; });
+  if (output.bypass.data) combine(output.bypass, block, values, add);
   for (int index = 0; index < output.target_count; ++index) {
     const Target& target = output.targets[index];
     if (target.is_int8) {
@@ -185,7 +188,35 @@ __attribute__((noinline)) inline void finish_block(const Output& output, const B
   }
 }
 
+// Features that are only rounded to int8, as most networks' are, need no floats on the way.
+// False if there is more to do, or if 16 bits would be too coarse.
+inline bool requantize_pixels(const Operand& source, const Output& output, int first, int stop) {
+  const Target target = output.targets[0];
+  const float multiplier = source.grid.scale * target.steps * (1 << 15);
+  const int last = output.channels - kBytes;
+  if (source.element != Element::kInt16 || output.addend.data ||
+      output.activation != Activation::kClamp || output.target_count > 1 || !target.is_int8 ||
+      last < 0 || multiplier < 128 || multiplier > (1 << 14)) {
+    return false;
+  }
+  const I16 factor = splat<I16>(int16_t(multiplier + 0.5f)),
+            zero = splat<I16>(int16_t(target.zero));
+  const I8 lowest = splat<I8>(target.lowest), highest = splat<I8>(target.highest);
+  for (int pixel = first; pixel < stop; ++pixel) {
+    const int16_t* in = static_cast<const int16_t*>(source.data) + source.offsets[pixel];
+    int8_t* out = static_cast<int8_t*>(target.data) + target.offsets[pixel];
+    const auto half = [&](int c) { return multiply_q15(load<I16>(in + c), factor) + zero; };
+    const auto round = [&](int c) {
+      store(out + c, min(max(narrow(half(c), half(c + kBytes / 2)), lowest), highest));
+    };
+    for (int c = 0; c < last; c += kBytes) round(c);
+    round(last);
+  }
+  return true;
+}
+
 inline void elementwise(const ElementwiseArgs& args, const Output& output, int first, int stop) {
+  if (!args.second.data && requantize_pixels(args.first, output, first, stop)) return;
   alignas(kBytes) float values[kBlockValues];
   each_block_of(first, stop, output.channels, 1, [&](const Block& block) {
     read_block(args.first, block, values);

@@ -47,12 +47,13 @@ enum class Activation {
   kAbs,
 };
 
-// What every general stage ends in: activation(value + addend), written to each target.
+// What every general stage ends in: activation(value + addend) * gate + bypass, written to each
+// target. Only an activation other than kClamp can have a gate or a bypass.
 struct Output {
   static constexpr int kMostTargets = 4;
 
   int channels;
-  Operand addend;
+  Operand addend, gate, bypass;
   Activation activation;
   float lowest, highest;  // of kClamp; infinite otherwise
   float slope;            // of kLeakyRelu

@@ -120,19 +120,20 @@ CSI_INLINE void multiply_row_panels(const Matrix& matrix, const Element* input, 
 
 // One pixel's values for `panels` panels from `first` on. Such a product waits for its weights,
 // and going `backwards` every other time finds the last ones still in the cache.
-template <class Element>
+template <class Element, int AtOnce = 8 / kPanelVectors>  // eight sums hide their latency
 __attribute__((noinline)) void multiply_row(const Matrix& matrix, const void* input, int first,
                                             int panels, bool backwards, float* out) {
-  constexpr int kAtOnce = kFloatTileRows > 2 ? 4 : 2;
   const auto* row = static_cast<const Element*>(input);
-  const int whole = panels / kAtOnce * kAtOnce;
-  for (int done = 0; done < whole; done += kAtOnce) {
-    const int at = backwards ? whole - kAtOnce - done : done;
-    multiply_row_panels<Element, Groups::kQuads, kAtOnce>(matrix, row, first + at,
-                                                          out + at * kPanel);
+  const int whole = panels / AtOnce * AtOnce;
+  for (int done = 0; done < whole; done += AtOnce) {
+    const int at = backwards ? whole - AtOnce - done : done;
+    multiply_row_panels<Element, Groups::kQuads, AtOnce>(matrix, row, first + at,
+                                                         out + at * kPanel);
   }
-  for (int at = whole; at < panels; ++at) {
-    multiply_row_panels<Element, Groups::kQuads, 1>(matrix, row, first + at, out + at * kPanel);
+  if constexpr (AtOnce > 1) {
+    if (whole == panels) return;
+    multiply_row<Element, AtOnce / 2>(matrix, input, first + whole, panels - whole, false,
+                                      out + whole * kPanel);
   }
 }
 

@@ -6,7 +6,9 @@ from functools import partial
 
 import torch
 
-from csi_edge.export.native.graph.precision import MOST_LOGIT_ERROR, choose_rounding
+from csi_edge.errors import InputError
+from csi_edge.export.native.graph.precision import MOST_LOGIT_ERROR, choose_rounding, engine_of
+from csi_edge.export.native.graph.program import UnsupportedError
 from csi_edge.export.native.graph.stages import Rounding, to_stages
 from csi_edge.export.native.graph.tracing import lower
 from csi_edge.export.native.motionnet import motionnet_stages
@@ -26,6 +28,11 @@ class NativeGraph:
         network.eval()
         self._special = _special_stages(network, shape)
         self._program = None if self._special else lower(network, shape)
+        try:
+            if self._program:
+                engine_of(self._program, Rounding())
+        except InputError as error:
+            raise UnsupportedError(f"a network of this size ({error})") from error
 
     def to_file(self, description: ModelDescription, calibration: Floats | None) -> bytes:
         return to_bytes(self.to_native(description, calibration))

@@ -86,7 +86,7 @@ def recurrent(stage, memory):
 def finish(stage, memory, x):
     n = stage.numbers
     x = x + (read(stage, memory, "addend") if "addend.buffer" in n else 0)
-    return (
+    x = (
         lambda x: x.clip(n.get("lowest", -np.inf), n.get("highest", np.inf)),
         lambda x: np.where(x > 0, x, n["slope"] * x),
         gelu,
@@ -96,6 +96,8 @@ def finish(stage, memory, x):
         lambda x: x * (x + 3).clip(0, 6) / 6,
         *(np.exp, np.log, np.sqrt, np.abs),
     )[n["activation"]](x)
+    x = x * (read(stage, memory, "gate") if "gate.buffer" in n else 1)
+    return x + (read(stage, memory, "bypass") if "bypass.buffer" in n else 0)
 
 
 def first_memory(buffers, features, grid):

@@ -65,6 +65,8 @@ class _Maker:
         if self.rng.random() < 0.5:
             activation = self.rng.choice([each for each in range(1, 11) if each not in (LOG, SQRT)])
             self.stage.numbers.update(activation=int(activation), slope=0.2)
+            for name in self.rng.choice(["gate", "bypass"], self.rng.integers(3), replace=False):
+                self.read(name, pixels, channels)
         elif self.rng.random() < 0.5:
             self.stage.numbers.update(lowest=-0.5, highest=1.5)
 

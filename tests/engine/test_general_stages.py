@@ -49,11 +49,25 @@ def test_attention_does_not_overflow_on_the_largest_activations(isa):
     stages = random_general_stages(np.random.default_rng(0), int8=True)[0]
     stages[0].numbers["scaling"] = 3  # linear
     at = [stage.type for stage in stages].index("attention")
-    stages[at].numbers.pop("addend.buffer", None)
+    for name in ("addend", "gate", "bypass"):
+        stages[at].numbers.pop(f"{name}.buffer", None)
     stages[at].numbers["target0.zero_point"] = 0
     stages[at].numbers.update(activation=0, lowest=-1e6, highest=1e6)
     found = outputs(stages, np.full(SHAPE, 3, np.float32), isa)[at]
     np.testing.assert_allclose(found, 3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("channels", [9, 64, 65, 200])
+@pytest.mark.parametrize("unit", [2**-11, 2**-15])  # the second is too fine for 16-bit arithmetic
+def test_int16_features_are_rounded_to_int8(isa, channels, unit):
+    rng = np.random.default_rng(0)
+    stages = random_general_stages(rng, int8=True)[0][:3]
+    stages[0].numbers["unit"], stages[2].numbers["channels"] = unit, channels
+    features, _, rounded = outputs(stages, random_csi(rng, SHAPE), isa)
+    wanted = on_grid(stages[2], "target0", features.ravel()[:channels])
+    assert np.abs(rounded.ravel() - wanted).max() < 1.01 * GRID["scale"]
+    assert np.abs(rounded.ravel() - wanted).mean() < 0.1 * GRID["scale"]
 
 
 def test_every_offset_is_held_to_its_buffer():

@@ -224,7 +224,8 @@ class HandWrittenAttention(nn.Module):
         self.embed = nn.Conv2d(shape[0], 36, (8, 16), (8, 16))
         self.norm, self.qkv = nn.LayerNorm(36), nn.Linear(36, 108)
         self.stock = nn.MultiheadAttention(36, 2, batch_first=True)
-        self.layer = nn.TransformerEncoderLayer(36, 3, 50, activation="gelu", norm_first=True)
+        layer = nn.TransformerEncoderLayer(36, 3, 50, activation="gelu", norm_first=True)
+        self.encoder = nn.TransformerEncoder(layer, 1, enable_nested_tensor=False)
         self.head = nn.Linear(36, classes)
 
     def forward(self, x):
@@ -238,7 +239,7 @@ class HandWrittenAttention(nn.Module):
         second = torch.einsum("bhij,bhjd->bhid", shares, v)
         x = x + (first - second).transpose(1, 2).reshape(x.shape)
         x = x + self.stock(x, x, x)[0]
-        return self.head(self.layer(x.transpose(0, 1), src_mask=later).mean(0))
+        return self.head(self.encoder(x.transpose(0, 1), mask=later).mean(0))
 
 
 class Perceptron(nn.Module):

@@ -13,7 +13,7 @@ class ProductStage : public GeneralStage {
   ProductStage(const StageSpec& spec, Pipeline& pipeline)
       : GeneralStage(spec, pipeline),
         input_(spec, "input", pipeline),
-        matrix_(kernels_, spec, channels_, checked_quads(spec, pipeline),
+        matrix_(spec, pipeline, channels_, checked_quads(spec, pipeline),
                 input_.element() == Element::kInt8 ? std::optional(input_.grid()) : std::nullopt) {
     if (input_.element() != Element::kInt8) return;
     if (const std::optional<Target> grid = take_over_grid())

@@ -19,7 +19,7 @@ class Recurrent : public GeneralStage {
         steps_(spec.integer("steps")),
         pitch_(round_up(spec.integer("channels", 1, 1 << 16), kPanel)),
         grid_(spec.quantization("state")),
-        matrix_(kernels_, spec, gates_ * pitch_, contiguous_quads(pitch_), grid_) {
+        matrix_(spec, pipeline, gates_ * pitch_, contiguous_quads(pitch_), grid_) {
     require(pixels_ % steps_ == 0, "its pixels are not whole sequences");
     require(input_.checked(pixels_, gates_ * pitch_).is_contiguous(Element::kFloat),
             "its input must be contiguous floats");

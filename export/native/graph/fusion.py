@@ -95,20 +95,28 @@ class _Fuser:
             others = writer.targets
         targets = [*others, Access(result.buffer, result.index[piece.places])]
         merged = replace(writer, targets=targets)
+        take = _take_operand if writer.activation == IDENTITY else _take_after_activation
         if not _is_copy(step):
-            if others or writer.activation != IDENTITY or writer.kind == "recurrent":
+            if others or not _can_follow(writer, step):
                 return None
-            merged.activation = step.activation
+            merged.activation = step.activation if take is _take_operand else writer.activation
         for operand in (operand for other, operand in step.reads.items() if other != name):
             moved = Access(operand.buffer, operand.index[piece.places])
             ready = max(map(self._times.__getitem__, self._writers[operand.buffer]), default=-1)
-            if ready >= self._times[writer] or not _take_operand(merged, step, moved):
+            if ready >= self._times[writer] or not take(merged, step, moved):
                 return None
         return merged if _stays_vectorised(merged, writer) else None
 
 
 def _is_copy(step: Step) -> bool:
     return len(step.reads) == 1 and step.activation == IDENTITY
+
+
+def _can_follow(writer: Step, step: Step) -> bool:
+    """A step has one activation, and only a sum or a product can come after one that is a curve."""
+    if writer.activation == IDENTITY:
+        return writer.kind != "recurrent"
+    return writer.activation.name != "clamp" and step.activation == IDENTITY
 
 
 def _covers(pieces: list[_Piece], step: Step, operand: Access) -> bool:
@@ -137,6 +145,15 @@ def _take_operand(writer: Step, step: Step, operand: Access) -> bool:
         return False
     writer.weight, writer.bias = writer.weight * by_channel[:, None], writer.bias * by_channel
     return OPERATIONS[int(step.numbers["operation"])] == "multiply"
+
+
+def _take_after_activation(writer: Step, step: Step, operand: Access) -> bool:
+    name = "bypass" if "addend" in step.reads else "gate"
+    if name == "gate" and OPERATIONS[int(step.numbers["operation"])] != "multiply":
+        return False
+    is_free = not writer.reads.keys() & {name, "bypass"}
+    writer.reads = {**writer.reads, name: operand}
+    return is_free
 
 
 def _by_channel(writer: Step, operand: Access) -> Floats | None:

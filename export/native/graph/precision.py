@@ -23,6 +23,8 @@ _MOST_SAMPLED_INPUTS = 1 << 24
 _LEAST_WORK = 1 << 14  # multiply-adds; fewer take no time in float
 _STEPS_START = 2  # among the stages
 
+_KnownWeights = dict[tuple[int, bytes], tuple[NDArray[np.int8], Floats]]
+
 
 @dataclass(eq=False)
 class _Choice:
@@ -56,14 +58,15 @@ def choose_rounding(
     """All that has work to do is int8. While the logits then stray too far, what harms them most
     for its work goes back to float. Also returns a sentence on the outcome."""
     windows = np.ascontiguousarray(calibration[:: -(-len(calibration) // _MOST_WINDOWS)])
-    choices, exact = _choices(program), _engine(program, Rounding())
+    choices, exact = _choices(program), engine_of(program, Rounding())
     _sample(program, exact, windows, choices)
+    known: _KnownWeights = {}
     for choice in choices:
-        _round(choice)
+        _round(choice, known)
     expected, unit = exact.logits(windows), feature_unit(calibration)
 
     def error(chosen: list[_Choice]) -> float:
-        found = _engine(program, _joined(program, chosen, unit)).logits(windows)
+        found = engine_of(program, _joined(program, chosen, unit)).logits(windows)
         return logit_error(found, expected)
 
     if error(choices) > most_error:
@@ -90,7 +93,7 @@ def _most_harmful(harms: list[float]) -> int:
     return max(at for at, harm in enumerate(harms) if harm >= np.mean(harms) / 2)
 
 
-def _engine(program: Program, rounding: Rounding) -> Engine:
+def engine_of(program: Program, rounding: Rounding) -> Engine:
     first, *others = to_stages(program, rounding)
     return Engine([for_given_features(first, program.shape), *others], 1, "")
 
@@ -147,12 +150,15 @@ def _memory(
     return memory
 
 
-def _round(choice: _Choice) -> None:
+def _round(choice: _Choice, known: _KnownWeights) -> None:
+    """A layer that is applied several times is rounded once, so that its stages share weights."""
     choice.rounding.grids[choice.holder] = fit_activations(np.concatenate(choice.values))
     for step, samples in choice.inputs.items():
         assert step.weight is not None and step.bias is not None
         weights, inputs = in_quads(step, step.weight), in_quads(step, np.concatenate(samples))
-        steps, scales = quantize_weights(weights, inputs, np.full(len(weights), 1e-20, np.float32))
+        if (key := (len(weights), weights.tobytes())) not in known:
+            known[key] = quantize_weights(weights, inputs, np.full(len(weights), 1e-20, np.float32))
+        steps, scales = known[key]
         # The mean of what the rounding loses goes into the bias.
         lost = (weights - steps * scales[:, None, None])[:, 0] @ inputs[:, 0].mean(0)
         arrays = {"weight": steps, "weight_scale": scales, "bias": step.bias + lost}

@@ -2,12 +2,15 @@
 
 import operator
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 from torch.fx.node import map_arg
+from torch.nn.modules import transformer
 
 from csi_edge._engine import WIDEST_VECTOR
 from csi_edge.errors import InputError
@@ -51,7 +54,7 @@ def lower(network: Network, shape: tuple[int, int, int]) -> Program:
 def _export(network: Network, shape: tuple[int, int, int]) -> ExportedProgram:
     """What is not in OPERATORS is broken down, as far as PyTorch can."""
     try:
-        with converting("native"):
+        with converting("native"), _masks_as_given():
             exported = torch.export.export(with_embedding(network), (torch.zeros(1, *shape),))
             if len(exported.graph.nodes) > MOST_NODES:
                 raise UnsupportedError(f"a graph of over {MOST_NODES} operations")
@@ -68,6 +71,16 @@ def _export(network: Network, shape: tuple[int, int, int]) -> ExportedProgram:
         ) from error
     simple.graph.eliminate_dead_code()
     return simple
+
+
+def _masks_as_given() -> AbstractContextManager[Any]:
+    """PyTorch's Transformer looks at its mask's values for a shortcut, which cannot be traced."""
+    return patch.object(
+        transformer,
+        "_detect_is_causal_mask",
+        lambda mask, is_causal=None, size=None: bool(is_causal),
+        create=True,
+    )
 
 
 def _constants(exported: ExportedProgram) -> Iterator[Any]:
@@ -87,13 +100,17 @@ def _find(target: Any) -> Lowering | None:
 def _lower(build: Builder, node: Node, results: dict[Node, Any]) -> Any:
     scopes = list(node.meta.get("nn_module_stack", {}).values())
     build.layer = scopes[-1][0].removeprefix("module").removeprefix(".") if scopes else ""
+    where = f" in {build.layer}" if build.layer else ""
     try:
         if node.op != "call_function":
             raise UnsupportedError("control flow")
         return _apply(build, node, results)
     except UnsupportedError as error:
-        where = f" in {build.layer}" if build.layer else ""
         raise UnsupportedError(f"{error}{where}") from error
+    except (TypeError, AttributeError, RuntimeError) as error:  # arguments of an unforeseen kind
+        raise UnsupportedError(
+            f"this use of {_name(node.target)}{where} ({root_cause(error)})"
+        ) from error
 
 
 def _apply(build: Builder, node: Node, results: dict[Node, Any]) -> Any:

@@ -60,10 +60,11 @@ def _reduce_last(kind: str, build: Builder, x: Value) -> Value:
         return _reduce_last(kind, build, build.copy(x, axis_order(x)))
     # With few results, or along the axis that is contiguous, a first step keeps the vectors full.
     least = max(_FULL_TILE * count / x.index.numel(), PANEL if taps[1] == 1 else 1)
+    results = x.index.numel() // count
+    least = max(least, 2 if results % PANEL and count > 2 * PANEL else 1)
     divisors = [
         n for n in range(math.ceil(least), min(count // 2, _FULL_TILE * 4) + 1) if count % n == 0
     ]
-    results = x.index.numel() // count
     kept = min(divisors if least > 1 else [], key=lambda n: n * results % PANEL > 0, default=1)
     parts = torch.unflatten(x.index, -1, (-1, kept)).mT
     if kept > 1 and (parts == parts[..., :1] + taps[::kept]).all():
