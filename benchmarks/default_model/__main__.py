@@ -30,9 +30,11 @@ REAL = (
     "person",
     "room",
     "esp32",
+    "esp32_paper",
     "adaptation",
+    "takes",
+    "takes_unknown",
 )
-UNKNOWN_SETS = ("fition", "wiar", "armenta")
 LARGEST_DEFICIT = 0.05  # on any task, against the better peer
 AT_LEAST = {
     ("tasks", "same site"): 0.87,
@@ -42,7 +44,11 @@ AT_LEAST = {
     ("person", "accuracy"): 0.82,
     ("room", "accuracy"): 0.59,
     ("esp32", "accuracy"): 0.70,
-    **{("unknown", f"{name}: left-out class rejected"): 0.6 for name in UNKNOWN_SETS},
+    ("unknown", "left-out class rejected"): 0.7,
+    ("takes", "1: right"): 0.78,
+    ("takes", "3: right"): 0.85,
+    **{("takes", f"{count}: least gain"): 0 for count in (1, 3)},
+    ("takes_unknown", "left-out class rejected"): 0.5,
 }
 AT_MOST = {
     ("tasks", "fition, CPU seconds"): 60,
@@ -50,7 +56,8 @@ AT_MOST = {
         (study, "lost in int8"): 0.01
         for study in ("tasks", "recording", "person", "room", "esp32", "digits")
     },
-    **{("unknown", f"{name}: right answers lost"): 0.05 for name in UNKNOWN_SETS},
+    **{(study, "right answers lost"): 0.05 for study in ("unknown", "takes_unknown")},
+    **{("takes", f"{count}: most that an old site loses"): 0.02 for count in (1, 3)},
     **{("noise", figure): 0.02 for figure in ("20 dB down", "alone")},
     **{("digits", f"lost to {kind}"): 0.01 for kind in DAMAGES},
 }

@@ -1,6 +1,7 @@
 """Each study measures its figures for one seed."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from benchmarks.default_model.takes import with_strangers, with_takes
 from benchmarks.default_model.tasks import ELSEWHERE, SAME_SITE, TASKS, Task, peer_accuracies
 from benchmarks.default_model.trials import Figures, Trial, calibration_error, pooled, train
 from csi_edge.datasets.dataset import Dataset, Example
@@ -32,6 +34,7 @@ FOLDS = 5
 SHOTS = (1, 3, 5)
 DIGITS_PER_CLASS = 30
 ESP32_WINDOW, ESP32_HOP = 50, 25
+ESP32_LAST_TRAINED = "e08"
 LATER_SESSIONS = ("D2", "D3", "D4")
 DAMAGES = {"time_shift": 30, "subcarrier_dropout": 0.1, "frequency_mask": 24}
 
@@ -44,14 +47,12 @@ class Studies:
     def tasks(self, seed: int) -> Figures:
         trials = {name: self._task_trial(name, seed) for name in TASKS}
         accuracies = {name: trial.right.mean() for name, trial in trials.items()}
+        answered = {name: trial.answered_right.mean() for name, trial in trials.items()}
         losses = [accuracies[name] - trial.right_in_int8.mean() for name, trial in trials.items()]
         return {
             **_with_means(accuracies),
             "lost in int8": fmean(losses),
-            **{
-                f"{group}, answered unknown": fmean(trials[name].rejected.mean() for name in names)
-                for group, names in GROUPS.items()
-            },
+            **{f"answered right: {name}": each for name, each in _with_means(answered).items()},
             "fition, CPU seconds": trials["fition/person"].training_seconds,
         }
 
@@ -107,20 +108,57 @@ class Studies:
                 trials[shots].append(Trial.of(run, data, test))
         return {f"{shots} a class": pooled(each, "right").mean() for shots, each in trials.items()}
 
-    def unknown(self, seed: int) -> Figures:
-        """Each seed leaves out another third of each set's classes, or a quarter of wiar's."""
+    def takes(self, seed: int) -> Figures:
+        """csi-teach --from on the tasks elsewhere. Validation windows stand for the old site."""
         figures = {}
-        for name, step in {"fition/person": 3, "wiar": 4, "armenta/person": 3}.items():
-            whole, name = self._data(TASKS[name]), name.partition("/")[0]
-            left_out = whole.labels[seed % step :: step]
-            where = (f"label!={','.join(left_out)}",)
-            data = load_dataset(whole.path, replace(whole.options, where=where))
-            split = replace(_splitter(data, seed).held_out(0.25), name="some classes")
-            run = self._train(name, data, split, seed)
-            strangers = Trial.of(run, whole, [e for e in whole.examples if e.label in left_out])
-            found = _rejections(Trial.of(run, data, split.test), strangers)
-            figures |= {f"{name}: {figure}": value for figure, value in found.items()}
+        for count in 1, 3:
+            found = {}
+            for name in ELSEWHERE:
+                data, split = self._task(name, seed)
+                model = self._task_trial(name, seed).model("int8")
+                found[name] = with_takes(model, data, split.test, split.validation, count)
+            by_figure = {key: [each[key] for each in found.values()] for key in found[name]}
+            figures |= {f"{count}: {name}": each["right"] for name, each in found.items()}
+            figures |= {
+                f"{count}: right": fmean(by_figure["right"]),
+                f"{count}: likeliest is right": fmean(by_figure["likeliest is right"]),
+                f"{count}: least gain": min(by_figure["gain"]),
+                f"{count}: most that an old site loses": max(by_figure["old site loses"]),
+            }
         return figures
+
+    def takes_unknown(self, seed: int) -> Figures:
+        """For a new person, after 3 takes of each class that was trained."""
+        found = []
+        for name in "fition/person", "wiar/person", "armenta/person":
+            whole, data, left_out = self._without_some_classes(name, seed)
+            field, values = field_values(TASKS[name].test_on)
+            split = _splitter(data, seed).held_out_values(field, values)
+            split = replace(split, name=f"{split.name} some classes")
+            run = self._train(name.partition("/")[0], data, split, seed)
+            new = [each for each in whole.examples if each.fields[field] in values]
+            sides = ([e for e in new if (e.label in left_out) == side] for side in (False, True))
+            model = Trial.of(run, data, split.test).model("int8")
+            found.append(with_strangers(model, whole, *sides, takes=3))
+        return {figure: fmean(each[figure] for each in found) for figure in found[0]}
+
+    def unknown(self, seed: int) -> Figures:
+        figures, found = {}, []
+        for task in "fition/person", "wiar", "armenta/person":
+            whole, data, left_out = self._without_some_classes(task, seed)
+            split = replace(_splitter(data, seed).held_out(0.25), name="some classes")
+            run = self._train(name := task.partition("/")[0], data, split, seed)
+            strangers = Trial.of(run, whole, [e for e in whole.examples if e.label in left_out])
+            found.append(_rejections(Trial.of(run, data, split.test), strangers))
+            figures |= {f"{name}: {figure}": value for figure, value in found[-1].items()}
+        return figures | {figure: fmean(each[figure] for each in found) for figure in found[0]}
+
+    def _without_some_classes(self, task: str, seed: int) -> tuple[Dataset, Dataset, Sequence[str]]:
+        """Each seed leaves out another third of a set's classes, or a quarter of wiar's."""
+        whole, step = self._data(TASKS[task]), 4 if task.startswith("wiar") else 3
+        left_out = whole.labels[seed % step :: step]
+        options = replace(whole.options, where=(f"label!={','.join(left_out)}",))
+        return whole, load_dataset(whole.path, options), left_out
 
     def noise(self, seed: int) -> Figures:
         """How often the unseen person's still room, with noise added, is called a motion."""
@@ -148,6 +186,27 @@ class Studies:
             **_scores([trial]),
             **{name: trial.right[sessions == name].mean() for name in LATER_SESSIONS},
             "sliding windows": _sliding(trial.run, data, split.test).right.mean(),
+        }
+
+    def esp32_paper(self, seed: int) -> Figures:
+        """By the protocol of that data set's paper."""
+        options = DataOptions(axes="st", window=str(ESP32_WINDOW))
+        data = load_dataset(self.real_data / "esp32_stability", options)
+        parts = defaultdict(list)
+        for each in data.examples:
+            session, execution = each.fields["session"], each.fields["execution"]
+            is_early = session == "D1" and execution[:3] <= ESP32_LAST_TRAINED
+            parts["early" if is_early else session].append(each)
+        early = replace(data, examples=tuple(parts.pop("early")))
+        split = replace(_splitter(early, seed).held_out(0), name="paper")
+        run = self._train("esp32", early, split, seed)
+        trials = {name: _sliding(run, data, examples) for name, examples in parts.items()}
+        return {
+            **{name: trial.right.mean() for name, trial in trials.items()},
+            **{
+                f"{name}, answered right": each.answered_right.mean()
+                for name, each in trials.items()
+            },
         }
 
     def digits(self, seed: int) -> Figures:

@@ -41,7 +41,7 @@ class Trial:
 
     @cached_property
     def probabilities(self) -> NDArray[np.float32]:
-        return self._model("float32").probabilities(self.windows)
+        return self.model("float32").unchecked_probabilities(self.windows)
 
     @property
     def answers(self) -> NDArray[np.intp]:
@@ -60,10 +60,15 @@ class Trial:
         return self.confidence < self.run.description.confidence.threshold
 
     @property
-    def right_in_int8(self) -> NDArray[np.bool_]:
-        return np.asarray(self._model("int8").logits(self.windows).argmax(1) == self.truth)
+    def answered_right(self) -> NDArray[np.bool_]:
+        """What a user gets, for whom `unknown` is no right answer."""
+        return self.right & ~self.rejected
 
-    def _model(self, precision: str) -> Model:
+    @property
+    def right_in_int8(self) -> NDArray[np.bool_]:
+        return np.asarray(self.model("int8").logits(self.windows).argmax(1) == self.truth)
+
+    def model(self, precision: str) -> Model:
         """In the native engine."""
         about, path = describe(self.run), self.run.folder / f"{precision}.csi"
         if not path.exists():

@@ -14,10 +14,10 @@ import csi_edge
 from benchmarks.speed import peers
 from benchmarks.speed.stock import Shape, prepare, random_windows
 from benchmarks.speed.timing import median_seconds
+from csi_edge.closed_form.calibration import KNOWN_WINDOWS
 from csi_edge.models.registry import DEFAULT_MODEL
 from csi_edge.runtime.confidence import Confidence, NoveltyCheck
 from csi_edge.runtime.model import Model
-from csi_edge.training.calibration import KNOWN_WINDOWS
 
 Row = dict[str, Any]
 Peer = Callable[[NDArray[Any]], object]

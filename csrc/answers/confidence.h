@@ -11,7 +11,9 @@ namespace csi {
 
 struct NoveltyCheck {
   int width, classes, receivers;
-  const float *centre, *examples;  // the examples have length 1, one class after the other
+  const float *centre, *examples;  // one class after the other
+  const float* scales;             // null where directions are compared, and examples have length 1
+  const float* offsets;            // each example's squared length, times -1/2
   const int32_t* edges;            // class n's are those from edges[n] to edges[n + 1]
   const double* noise_limits;
   double distance_unit, margin_unit, limit;
@@ -25,11 +27,15 @@ struct NoveltyCheck {
     std::vector<float> room(width + count);
     float *const offset = room.data(), *const products = offset + width, square = 0;
     for (int i = 0; i < width; ++i) offset[i] = embedding[i] - centre[i];
+    for (int i = 0; scales && i < width; ++i) offset[i] *= scales[i];
     kernels.matrix_vector(offset, &square, 1, width, offset, &square);
-    kernels.matrix_vector(examples + ptrdiff_t{edges[best]} * width, products, count, width, offset,
+    kernels.matrix_vector(examples + ptrdiff_t{edges[best]} * width,
+                          scales ? offsets + edges[best] : products, count, width, offset,
                           products);
     const double nearest = count ? *std::max_element(products, products + count) : 0;
-    const double distance = std::sqrt(std::max(2 - 2 * nearest / (std::sqrt(square) + 1e-20), 0.0));
+    const double squared =
+        scales ? square - 2 * nearest : 2 - 2 * nearest / (std::sqrt(square) + 1e-20);
+    const double distance = std::sqrt(std::max(squared, 0.0));
     return distance / distance_unit - std::min((double{logits[best]} - second) / margin_unit, 1.0);
   }
 

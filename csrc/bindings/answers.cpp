@@ -12,24 +12,28 @@ namespace {
 // A NoveltyCheck's arrays and numbers, in its order. A tuple can be pickled with the model.
 template <class T>
 using Row = py::array_t<T, py::array::c_style>;
-using CheckParts = std::tuple<Floats, Floats, Row<int32_t>, Row<double>, double, double, double>;
+using CheckParts =
+    std::tuple<Floats, Floats, Floats, Floats, Row<int32_t>, Row<double>, double, double, double>;
 
 bool has_shape(const py::array& array, py::ssize_t rows, py::ssize_t columns) {
   return array.ndim() == 2 && array.shape(0) == rows && array.shape(1) == columns;
 }
 
 NoveltyCheck open_check(const CheckParts& parts, const Floats& logits, const Floats& embeddings) {
-  const auto& [centre, examples, edges, noise_limits, distance_unit, margin_unit, limit] = parts;
+  const auto& [centre, examples, scales, offsets, edges, noise_limits, distance_unit, margin_unit,
+               limit] = parts;
   const int width = centre.size(), classes = edges.size() - 1;
   require(classes > 0 && edges.at(0) == 0 && has_shape(examples, edges.at(classes), width) &&
+              offsets.size() == edges.at(classes) && (!scales.size() || scales.size() == width) &&
               std::is_sorted(edges.data(), edges.data() + classes + 1),
           "the novelty check's examples do not fit their counts");
   require(
       has_shape(logits, logits.shape(0), classes) && has_shape(embeddings, logits.shape(0), width),
       "the network's embedding does not fit its description");
-  return {width,           classes,      int(noise_limits.size()), centre.data(),
-          examples.data(), edges.data(), noise_limits.data(),      distance_unit,
-          margin_unit,     limit};
+  return {width,          classes,         int(noise_limits.size()),
+          centre.data(),  examples.data(), scales.size() ? scales.data() : nullptr,
+          offsets.data(), edges.data(),    noise_limits.data(),
+          distance_unit,  margin_unit,     limit};
 }
 
 Floats novelty(const CheckParts& parts, const Floats& logits, const Floats& embeddings) {

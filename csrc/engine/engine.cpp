@@ -21,6 +21,7 @@ StageFactory* find_factory(const std::string& type) {
       {"band_features", make_band_features},
       {"motion_frames", make_motion_frames},
       {"site_vote", make_site_vote},
+      {"adaptation", make_adaptation},
       {"buffers", make_buffers},
       {"elementwise", make_elementwise},
       {"product", make_product},

@@ -58,6 +58,7 @@ struct Pipeline {
   std::optional<Tensor> gate{};         // a weight per row of `current`, still to be applied
   Tensor bands{}, profile{}, frames{};  // earlier outputs that site_vote reads
   Tensor embedding{};                   // what the last linear layers are given, one float a row
+  std::vector<Tensor> measures{};       // what site_vote sees: embedding, motion, static channel
   std::vector<Buffer> buffers{};
   ArenaPlan tables{};  // only counts: tables of offsets are larger than their form in the file
   // By outputs, inputs and stored bytes, which only last while the engine is being built.
@@ -114,7 +115,7 @@ using StageFactory = std::unique_ptr<Stage>(const StageSpec&, Pipeline&);
 
 StageFactory make_features, make_stem, make_quantize_rows, make_temporal_gate, make_patch_embedding,
     make_pool_mixer, make_channel_mlp, make_band_features, make_motion_frames, make_site_vote,
-    make_buffers, make_elementwise, make_product, make_window, make_norm, make_attention,
-    make_recurrent, make_outputs;
+    make_adaptation, make_buffers, make_elementwise, make_product, make_window, make_norm,
+    make_attention, make_recurrent, make_outputs;
 
 }  // namespace csi

@@ -218,6 +218,20 @@ def _add_site_vote(make, shape, channels_each):
             make.array(f"{name}.weights", 4, exemplars, scale=0.3)
 
 
+def random_adaptation(stages, rng):
+    """For after the site vote of `random_motion_stages`."""
+    vote, make = stages[-1].arrays, _Maker(rng, False)
+    width = sum(len(array) for name, array in vote.items() if name.endswith(".origin"))
+    points, scores = int(rng.integers(1, 40)), 5 + int(rng.integers(3))
+    make.stage("adaptation", say=0.7)
+    make.array("origin", width)
+    make.array("scales", width, scale=width**-0.5)
+    make.array("points", points, width, scale=width**-0.5)
+    make.array("weights", scores, 3 * points, scale=0.3)
+    make.array("biases", scores, mean=0.5, scale=0.3)
+    return make.stages[-1]
+
+
 def random_csi(rng, shape):
     pairs = rng.normal(200, 120, (*shape, 2)).round().astype(np.float32)
     return pairs.view(np.complex64)[..., 0]

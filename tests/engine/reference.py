@@ -254,3 +254,15 @@ def site_vote(stage, logits, embedding, bands, frames, first_stage, csi):
         total += say * stage.numbers["motion_weight"] * of_motion
         says += say * stage.numbers["votes_of_site"]
     return (total / says)[None, :, None]
+
+
+def adaptation(stage, logits, measures, edges):
+    """Returns the logits and the gate. `edges` divide the measures into their three parts."""
+    arrays = stage.arrays
+    offsets = arrays["points"] - (measures - arrays["origin"]) * arrays["scales"]
+    distances = [np.sqrt((part**2).sum(1) + 1e-3) for part in np.split(offsets, edges, axis=1)]
+    *scores, gate = arrays["weights"] @ (1 + np.hstack(distances) / 4) ** -4 + arrays["biases"]
+    votes, detectors = np.split(scores, [len(logits)])
+    gate = np.clip(gate, 0, 1)
+    known = gate * (stage.numbers["say"] * logits + votes) + (1 - gate) * logits
+    return np.r_[known, known.max() + detectors], gate

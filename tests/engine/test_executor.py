@@ -15,6 +15,7 @@ from tests.engine.random_stages import (
     ISAS,
     Layout,
     engine_of,
+    random_adaptation,
     random_csi,
     random_layout,
     random_motion_stages,
@@ -150,6 +151,7 @@ def random_model(rng):
         stages, shape = random_general_stages(rng, int8)
     elif draw < 0.65:
         stages, shape = random_motion_stages(rng, int8)
+        stages += [random_adaptation(stages, rng)] * (draw < 0.55)
     else:
         stages, shape = random_stages(layout, rng, int8), layout.window_shape
     return stages, random_csi(rng, (1, *shape))

@@ -11,6 +11,7 @@ from tests.engine.random_stages import (
     Layout,
     engine_of,
     outputs,
+    random_adaptation,
     random_csi,
     random_layout,
     random_motion_stages,
@@ -76,6 +77,21 @@ def test_motion_stages_match_the_reference(seed, int8):
             wanted = getattr(reference, stage.type)(stage, source, *earlier)
             tolerance = 0.02 if int8 and stage.type == "towers" else 5e-4
             np.testing.assert_allclose(actual, wanted, atol=tolerance, err_msg=f"{isa} {shape}")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_adaptation_matches_the_reference(seed):
+    rng = np.random.default_rng(seed)
+    stages, shape = random_motion_stages(rng, int8=False)
+    stage, window = random_adaptation(stages, rng), random_csi(rng, (1, *shape))
+    motion = shape[0] * len(stages[-1].arrays["motion.0.origin"])
+    for isa in ISAS:
+        [before], [embedding] = engine_of(stages, 1, isa).logits_and_embeddings(window)
+        [logits], [measures] = engine_of([*stages, stage], 1, isa).logits_and_embeddings(window)
+        np.testing.assert_array_equal(measures[: len(embedding)], embedding)
+        edges = len(embedding), len(embedding) + motion
+        wanted, gate = reference.adaptation(stage, before, measures[:-1].astype(float), edges)
+        np.testing.assert_allclose([*logits, measures[-1]], [*wanted, gate], atol=5e-4)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from csi_edge.models.network import NO_CLASS, Network, spec_of_shape
+from csi_edge.closed_form.kernel_ridge import NO_CLASS
+from csi_edge.models.network import Network, spec_of_shape
 from csi_edge.models.registry import MODELS, build_network
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import csi_edge
+from csi_edge.closed_form.calibration import fit_confidence
 from csi_edge.errors import InputError
 from csi_edge.runtime.confidence import Confidence
-from csi_edge.training.calibration import fit_confidence
 from csi_edge.training.run import load_run
 
 

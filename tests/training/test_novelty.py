@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import csi_edge
+from csi_edge.closed_form.calibration import Observed, calibrate
 from csi_edge.features.noise import QUIET, USUAL, noise_levels
 from csi_edge.runtime.confidence import Confidence
-from csi_edge.training.calibration import Observed, calibrate
 from tests.training.conftest import PATTERN, write_recordings
 
 

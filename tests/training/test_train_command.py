@@ -17,6 +17,7 @@ from csi_edge.atomic import holding
 from csi_edge.errors import InputError
 from csi_edge.features.extract import extract
 from csi_edge.training.run import load_run, save_run
+from tests.training.conftest import write_recordings
 
 QUICK = ["--model", "mspoolnet", "--epochs", 2]
 
@@ -149,6 +150,17 @@ def test_with_nothing_to_hold_out_no_accuracy_is_claimed(cli, make_data, tmp_pat
     assert "nothing was scored" in cli("train", *data, *QUICK, "-o", run).err
     outcome = cli("export", run, "-o", tmp_path / "out", "--quantize", "none", "--json")
     assert (outcome.status, json.loads(outcome.out)["files"][0]["accuracy"]) == (0, None)
+
+
+def test_the_test_windows_have_no_say_in_whether_a_model_answers(cli, make_data, tmp_path):
+    """Ann's takes are all alike, and only Bo's can be told apart."""
+    data = make_data(periods={"a": 6, "b": 6}, people=["ann"], takes=80)
+    write_recordings(data[0], {"a": 6, "b": 24}, ["bo"], 20)
+    for swapped in False, True:
+        options = *QUICK, "--test-on", "person=bo", "-o", tmp_path / "run", "--overwrite"
+        assert "no better than guessing" in cli("train", *data, *options).out
+        if not swapped:  # with the labels swapped, one of the two test scores is the opposite
+            write_recordings(data[0], {"b": 6, "a": 24}, ["bo"], 20)
 
 
 def test_a_model_at_chance_fails_its_export_and_answers_unknown(cli, make_data, tmp_path):

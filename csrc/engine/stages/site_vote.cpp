@@ -3,9 +3,9 @@
 // and is the reference.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "engine/moments.h"
+#include "engine/ridge.h"
 #include "engine/stage.h"
 #include "engine/trimmed_matrix.h"
 
@@ -21,51 +21,32 @@ class KernelRidge {
         exemplars_(spec.length(name + ".exemplars")),
         origin_(spec.floats(name + ".origin", {inputs})),
         whitening_(spec.floats(name + ".whitening", {inputs, inputs}), inputs, kPanel, kPanel),
-        doubled_(spec.floats(name + ".exemplars", {exemplars_, inputs})),
+        points_(kernels_, spec.floats(name + ".exemplars", {exemplars_, inputs}), exemplars_),
         weights_(spec.floats(name + ".weights", {classes, exemplars_})),
         zeros_(std::max(inputs, classes)),
-        work_(pipeline.arena.reserve((2.0 * inputs + exemplars_) * sizeof(float))) {
-    for (auto row = doubled_.begin(); row < doubled_.end(); row += inputs) {
-      squares_.push_back(std::inner_product(row, row + inputs, row, 0.0));
-    }
-    for (float& value : doubled_) value *= -2;
-  }
-
-  float* input(const Call& call) const { return call.at<float>(work_); }
+        work_(pipeline.arena.reserve((2.0 * inputs + exemplars_) * sizeof(float))) {}
 
   // Returns the distance to the nearest exemplar.
-  float run(const Call& call, float* scores) const {
-    float *const x = input(call), *const whitened = x + inputs_, *const likeness = x + 2 * inputs_;
-    for (int i = 0; i < inputs_; ++i) x[i] -= origin_[i];
+  float run(const Call& call, const float* input, float* scores) const {
+    float *const x = call.at<float>(work_), *const whitened = x + inputs_;
+    float* const likeness = whitened + inputs_;
+    for (int i = 0; i < inputs_; ++i) x[i] = input[i] - origin_[i];
     for (const TrimmedMatrix::Block& block : whitening_.blocks()) {
       kernels_.matrix_vector(whitening_.values(block), zeros_.data(), block.rows, block.columns,
                              x + block.first_column, whitened + block.first_row);
     }
-    kernels_.matrix_vector(doubled_.data(), squares_.data(), exemplars_, inputs_, whitened,
-                           likeness);
-    float square;
-    kernels_.matrix_vector(whitened, zeros_.data(), 1, inputs_, whitened, &square);
-    for (int i = 0; i < exemplars_; ++i) {
-      likeness[i] = std::sqrt(std::max(likeness[i] + square, 0.0f) + kSoftening);
-    }
-    const float nearest = *std::min_element(likeness, likeness + exemplars_);
-    for (int i = 0; i < exemplars_; ++i) {
-      const float base = 1 / (1 + likeness[i] * 0.25f), squared = base * base;
-      likeness[i] = squared * squared;
-    }
+    const float nearest = points_.compare(whitened, likeness);
     kernels_.matrix_vector(weights_.data(), zeros_.data(), weights_.size() / exemplars_, exemplars_,
                            likeness, scores);
     return nearest;
   }
 
  private:
-  static constexpr float kSoftening = 1e-3f;
-
   const Kernels& kernels_;
   const int inputs_, exemplars_;
   const Aligned<float> origin_;
   const TrimmedMatrix whitening_;
-  Aligned<float> doubled_, squares_;  // the exemplars times -2, and their squared lengths
+  const Exemplars points_;
   const Aligned<float> weights_, zeros_;
   const size_t work_;
 };
@@ -96,11 +77,11 @@ class SiteVote : public Stage {
       require(channel >= 0 && channel < frames_.channels, "a channel is out of range");
       channels_.push_back(channel);
     }
+    const int motion = profile_.columns + 2 * own_ + octaves_ * bands_.rows;
     for (int receiver = 0; receiver < receivers; ++receiver) {
       const std::string name = std::to_string(receiver);
       static_.emplace_back(spec, "static." + name, pipeline, profile_.columns, classes);
-      motion_.emplace_back(spec, "motion." + name, pipeline,
-                           profile_.columns + 2 * own_ + octaves_ * bands_.rows, classes);
+      motion_.emplace_back(spec, "motion." + name, pipeline, motion, classes);
     }
     const int towers = spec.integer("towers");
     require(embedding_.rows >= towers && embedding_.rows % towers == 0, "the towers differ");
@@ -108,6 +89,9 @@ class SiteVote : public Stage {
       of_towers_.emplace_back(spec, "embedding." + std::to_string(tower), pipeline,
                               embedding_.rows / towers, classes);
     }
+    motions_ = Tensor::reserve_rows(pipeline.arena, receivers * motion);
+    statics_ = Tensor::reserve_rows(pipeline.arena, receivers * profile_.columns);
+    pipeline.measures = {embedding_, motions_, statics_};
     moments_ = pipeline.arena.reserve(2.0 * frames_.channels * sizeof(float));
     courses_ = pipeline.arena.reserve(2.0 * bands_.columns * sizeof(float));
     scores_ = pipeline.arena.reserve(2.0 * classes * sizeof(float));
@@ -123,26 +107,24 @@ class SiteVote : public Stage {
     std::copy_n(towers_.at<float>(call.arena), classes, logits);
     const int towers = of_towers_.size(), width = embedding_.rows / towers;
     for (int tower = 0; tower < towers; ++tower) {
-      std::copy_n(embedding_.at<float>(call.arena, tower * width), width,
-                  of_towers_[tower].input(call));
-      of_towers_[tower].run(call, scores);
+      of_towers_[tower].run(call, embedding_.at<float>(call.arena, tower * width), scores);
       for (int label = 0; label < classes; ++label) {
         logits[label] += embedding_weight_ / towers * scores[label];
       }
     }
     float votes = 1;
     for (int receiver = 0; receiver < receivers; ++receiver) {
-      std::copy_n(profile_.at<float>(call.arena, 0, receiver), bands,
-                  static_[receiver].input(call));
-      float* x = std::copy_n(profile_.at<float>(call.arena, 1, receiver), bands,
-                             motion_[receiver].input(call));
+      float* const still = statics_.at<float>(call.arena, receiver * bands);
+      float* const motion = motions_.at<float>(call.arena, receiver * (motions_.rows / receivers));
+      std::copy_n(profile_.at<float>(call.arena, 0, receiver), bands, still);
+      float* x = std::copy_n(profile_.at<float>(call.arena, 1, receiver), bands, motion);
       for (int i = 0; i < own_; ++i) {
         const int channel = channels_[receiver * own_ + i];
         x[i] = means[channel], x[own_ + i] = spreads[channel];
       }
       write_spectra(call, receiver, x + 2 * own_);
-      const float nearest = static_[receiver].run(call, scores);
-      motion_[receiver].run(call, scores + classes);
+      const float nearest = static_[receiver].run(call, still, scores);
+      motion_[receiver].run(call, motion, scores + classes);
       const float familiar = std::min(reach_[receiver] / nearest, 1.0f);
       const float say = std::pow(familiar, 8.0f) / receivers;
       for (int label = 0; label < classes; ++label) {
@@ -182,6 +164,7 @@ class SiteVote : public Stage {
   std::vector<int> channels_;  // which they are
   Aligned<float> reach_;
   std::vector<KernelRidge> of_towers_, static_, motion_;
+  Tensor motions_, statics_;  // the inputs of all receivers' classifiers
   size_t moments_, courses_, scores_;
 };
 

@@ -84,14 +84,22 @@ def refit_profile(
 ) -> SignalProfile | None:
     """For adapting: `spec.scene` describes the `known` classes, and none of them may be lost."""
     old, examples = spec.scene, _of_each_class(examples)
-    if set(_labels(examples, spec)).issuperset(known):
-        new = fit_profile(dataset, examples, spec)
-        if not (old and old.motions and new and new.motions):
-            return new
-        return replace(new, motions=_widened(new.motions, old.motions.lengths))
-    if old is None:
+    if not set(_labels(examples, spec)).issuperset(known):
+        return extend_profile(dataset, examples, spec, known)
+    new = fit_profile(dataset, examples, spec)
+    if not (old and old.motions and new and new.motions):
+        return new
+    return replace(new, motions=_widened(new.motions, old.motions.lengths))
+
+
+def extend_profile(
+    dataset: Dataset, examples: Sequence[Example], spec: InputSpec, known: Collection[str]
+) -> SignalProfile | None:
+    """`spec.scene`, widened to these examples. The `known` classes were measured with its meter
+    and threshold, so those stay."""
+    if (old := spec.scene) is None:
         return None
-    # The absent classes were measured with the old meter and threshold, so those stay.
+    examples = _of_each_class(examples)
     labels, traces = _labels(examples, spec), [trace(dataset, e, spec, old.meter) for e in examples]
     new, motions = _fit_traces(labels, traces, old.meter, spec), old.motions
     if motions:

@@ -1,6 +1,7 @@
 """The ratio between two antennas of one radio, and finding which channels are such antennas."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from csi_edge import _engine
 from csi_edge.features.samples import as_batch, as_complex
+from csi_edge.features.spec import InputSpec
 
 # Antennas of one radio keep 0.8 or more over a window, and separate radios 1 / sqrt(packets).
 LEAST_COHERENCE = 0.6
@@ -46,3 +48,21 @@ def find_partners(windows: NDArray[Any], columns: Sequence[int]) -> tuple[int, .
         for own in range(count)
     ]
     return () if -1 in partners else tuple(partners)
+
+
+def radios_of(spec: InputSpec) -> list[list[bool]]:
+    """For each of several radios, the planes of the features that fail with it. Empty for one."""
+    radio_of = [name.partition("/")[0] for name in spec.receivers]
+    for own, partner in enumerate(spec.features.partners):
+        radio_of = [radio_of[own] if each == radio_of[partner] else each for each in radio_of]
+    planes, radios = radio_of * spec.features.channels_per_receiver, dict.fromkeys(radio_of)
+    return [[each == radio for each in planes] for radio in radios if len(radios) > 1]
+
+
+def with_dead_radios(windows: NDArray[Any], radios: Sequence[Sequence[bool]]) -> NDArray[Any]:
+    """A copy of raw windows in which the radios take turns to be dead, and so constant."""
+    windows = windows.copy()
+    for window, radio in zip(windows, cycle(radios), strict=False):
+        dead = np.flatnonzero(radio[: len(window)])
+        window[dead] = window[dead, :1]
+    return windows

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csi_edge.features.antennas import radios_of
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.layers import conv_norm_relu
 from csi_edge.models.motion_frames import KINDS, Bands, MotionFrames, doppler_mixing
@@ -99,7 +100,7 @@ class MotionNet(Network):
                 frames, spec, settings.exemplars, settings.towers, 2 * settings.width
             )
         self.fits_without_gradients = self.site is not None
-        self.spare_radios = radios if len(radios := _radios(spec)) > 1 else ()
+        self.spare_radios = radios_of(spec)
 
     @property
     def ensemble(self) -> Ensemble:
@@ -177,16 +178,6 @@ class MotionNet(Network):
         batches = (bands.to(self.device) for bands in torch.split(windows.inputs, FITTING_BATCH))
         embeddings = [self.ensemble(self.ensemble.frames.natively(b))[1].cpu() for b in batches]
         self.site.fit(torch.cat(embeddings), windows.summaries, windows.targets, windows.takes)
-
-
-def _radios(spec: InputSpec) -> list[list[bool]]:
-    """For each radio, the planes of the features that fail with it."""
-    partners, names = spec.features.partners, spec.receivers
-    radio_of = [name.partition("/")[0] for name in names]
-    for own, partner in enumerate(partners):
-        radio_of = [radio_of[own] if each == radio_of[partner] else each for each in radio_of]
-    planes = radio_of * spec.features.channels_per_receiver
-    return [[each == radio for each in planes] for radio in dict.fromkeys(radio_of)]
 
 
 def _lose_a_radio(bands: Tensor, radios: Sequence[Sequence[bool]]) -> Tensor:

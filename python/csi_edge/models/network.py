@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csi_edge.closed_form.kernel_ridge import NO_CLASS
 from csi_edge.errors import InputError
 from csi_edge.features.settings import FeatureSettings, Signal
 from csi_edge.features.spec import InputSpec
 
-NO_CLASS = -1  # the target of a window that shows no whole class: all are to be equally likely
 WIDEST_EMBEDDING = 2048
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from csi_edge.closed_form.kernel_ridge import NO_CLASS
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
-from csi_edge.models.network import NO_CLASS, Network, TrainingWindows
+from csi_edge.models.network import Network, TrainingWindows
 
 LEAST_PROBABILITY = 1e-4  # trees give exactly 0
 

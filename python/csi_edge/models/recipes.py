@@ -60,6 +60,8 @@ class Recipe:
     # Live subcarriers to leave out at each edge. Frames of the 802.11a kind lack the outer two,
     # and a transmitter may mix them in at any time.
     trimmed_edge: int = 0
+    # Whether `shift` takes the place of `warp` where classes turn out to differ only in speed.
+    keeps_speeds_apart: bool = False
 
 
 MSPOOLNET_PAPER = Recipe(FeatureSettings(ANY_COLUMNS), Schedule(), paper="mspoolnet")
@@ -99,6 +101,7 @@ MOTIONNET = Recipe(
     ),
     augmentations=("warp", "scale", "gap", "notch"),
     trimmed_edge=2,
+    keeps_speeds_apart=True,
 )
 
 

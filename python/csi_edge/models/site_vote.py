@@ -7,16 +7,23 @@ Each tower's embedding has one too, which votes anywhere.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from csi_edge.closed_form.kernel_ridge import (
+    OF_EMBEDDINGS,
+    OF_MEASURES,
+    SOFTENING,
+    Array,
+    Smoothing,
+    distance_between_takes,
+    fit_classifier,
+)
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.motion_frames import NOISE_FLOOR, Bands, MotionFrames
-from csi_edge.models.network import NO_CLASS, class_shares
 
 PROFILE_BANDS = 36
 PROFILE_PACKETS = 128  # at most, evenly spaced
@@ -26,18 +33,6 @@ EMBEDDING_WEIGHT, STATIC_WEIGHT, MOTION_WEIGHT = 6.0, 6.0, 10.0
 VOTES_OF_SITE = 1.5  # which the towers' 1 is weighed against, so that margins are alike
 REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
 EXEMPLARS_A_CLASS = 16  # at least
-# Added to squared distances, whose root would blow up float rounding near 0. Fixed by the format.
-SOFTENING = 1e-3
-_SHRINKAGE = 0.3  # of the covariance within classes, towards a sphere
-
-
-class Smoothing(NamedTuple):
-    least_deviation: float  # or an input that is constant but for rounding would count in full
-    ridge: float
-
-
-_OF_MEASURES = Smoothing(0.01, 0.02)
-_OF_EMBEDDINGS = Smoothing(0.3, 0.5)  # they may come from int8 layers
 
 
 class KernelRidge(nn.Module):
@@ -64,26 +59,15 @@ class KernelRidge(nn.Module):
         distances = ((offsets * offsets).sum(2) + SOFTENING).sqrt()
         return (_likeness(distances)[:, None] * self.weights).sum(2), -(-distances).amax(1)
 
-    def fit(
-        self, x: Tensor, targets: Tensor, chosen: Tensor, smoothing: Smoothing = _OF_MEASURES
-    ) -> Tensor:
+    def fit(self, x: Tensor, targets: Array, chosen: Array, smoothing: Smoothing) -> Array:
         """The rows `chosen` become the exemplars. Returns each row's distances to them."""
-        x, classes, (least_deviation, ridge) = x.double(), len(self.weights), smoothing
-        origin, deviation = x.mean(0), x.std(0, correction=0) + least_deviation
-        whitening = _whitening((x - origin) / deviation, targets) / deviation
-        points = (x - origin) @ whitening.T
-        distances = torch.cdist(points, points[chosen])
-        # Where all rows are nearly alike, their rounding must not be blown up to the whole scale.
-        unit = distances.median().clamp(min=least_deviation * torch.linalg.norm(whitening, 2))
-        distances = ((distances / unit).square() + SOFTENING).sqrt()
-        likeness = _likeness(distances)
-        system = likeness.T @ likeness + ridge * likeness[chosen] + 1e-6 * torch.eye(len(chosen))
-        wanted = class_shares(targets, classes).double() - 1 / classes
+        fitted, distances = fit_classifier(x.numpy(), targets, len(self.weights), chosen, smoothing)
+        origin, whitening, exemplars, weights = map(torch.from_numpy, fitted)
         self.origin.copy_(origin)
-        self.whitening.copy_(whitening / unit)
+        self.whitening.copy_(whitening)
         # Places that are left over repeat the exemplars, with no weight.
-        self.exemplars.copy_(points[chosen[torch.arange(len(self.exemplars)) % len(chosen)]] / unit)
-        self.weights.zero_()[:, : len(chosen)] = torch.linalg.solve(system, likeness.T @ wanted).T
+        self.exemplars.copy_(exemplars[torch.arange(len(self.exemplars)) % len(chosen)])
+        self.weights.zero_()[:, : len(chosen)] = weights
         return distances
 
 
@@ -150,24 +134,24 @@ class SiteVote(nn.Module):
         # Adapting repeats its few new windows. A second copy would waste a place, and would pass
         # their distance from the old site for the usual one.
         firsts = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
-        distinct = torch.from_numpy(np.random.default_rng(0).permutation(firsts))
-        chosen = distinct[: self.exemplars]
+        distinct = np.random.default_rng(0).permutation(firsts)
+        chosen, classes = distinct[: self.exemplars], targets.numpy()
         for tower, of_embedding in enumerate(self.embedding):
             assert isinstance(of_embedding, KernelRidge)
-            of_embedding.fit(embeddings[:, tower], targets, chosen, _OF_EMBEDDINGS)
+            of_embedding.fit(embeddings[:, tower], classes, chosen, OF_EMBEDDINGS)
         for receiver, (of_static, of_motion) in enumerate(
             zip(self.static, self.motion, strict=True)
         ):
             assert isinstance(of_static, KernelRidge)
             assert isinstance(of_motion, KernelRidge)
-            distances = of_static.fit(static[:, receiver], targets, chosen)
-            of_motion.fit(motion[:, receiver], targets, chosen)
-            usual = _distance_between_takes(distances, targets, takes, chosen, distinct)
+            distances = of_static.fit(static[:, receiver], classes, chosen, OF_MEASURES)
+            of_motion.fit(motion[:, receiver], classes, chosen, OF_MEASURES)
+            usual = distance_between_takes(distances, classes, takes.numpy(), chosen, distinct)
             self.reach[receiver] = REACH * usual
 
 
 def _likeness(distances: Tensor) -> Tensor:
-    """Much as exp(-distance), which costs more."""
+    """`kernel_ridge.likeness`, in operations that every converter has."""
     base = (1 + distances * 0.25).reciprocal()
     return (base * base) * (base * base)
 
@@ -185,27 +169,3 @@ def _spectra(bands: Tensor, octaves: int) -> Iterator[Tensor]:
         bands = functional.avg_pool2d(bands, (2, 1)) if octave else bands
         steps = bands[:, :, 1:] - bands[:, :, :-1]
         yield ((steps * steps).mean(2) + NOISE_FLOOR).log()
-
-
-def _whitening(x: Tensor, targets: Tensor) -> Tensor:
-    groups = [x[targets == target] for target in sorted(set(targets.tolist()) - {NO_CLASS})]
-    within = torch.cat([group - group.mean(0) for group in groups])
-    covariance = within.T @ within / len(within)
-    sphere = covariance.diag().mean().clamp(min=1e-3) * torch.eye(len(covariance))
-    root = torch.linalg.cholesky(covariance.lerp(sphere.double(), _SHRINKAGE))
-    inverse: Tensor = torch.linalg.inv(root)
-    return inverse
-
-
-def _distance_between_takes(
-    distances: Tensor, targets: Tensor, takes: Tensor, chosen: Tensor, rows: Tensor
-) -> float:
-    """How far one of `rows` usually lies from the nearest exemplar of its class in another take.
-
-    Where classes were recorded in one sitting each, that is little, and any later drift silences
-    the votes. A class of one take counts the median distance within it.
-    """
-    alike = (targets[:, None] == targets[chosen]) & (targets[:, None] != NO_CLASS)
-    nearest = distances.where(alike & (takes[:, None] != takes[chosen]), torch.inf).amin(1)
-    within = distances.where(alike, torch.nan).nanmedian(1).values
-    return float(nearest.where(nearest.isfinite(), within)[rows].nanmedian().nan_to_num())

@@ -27,12 +27,14 @@ class NoveltyCheck:
     """
 
     centre: tuple[float, ...] = field(repr=False)  # embeddings are compared by direction from here
-    examples: str = field(repr=False)  # base64 of int8 directions, one class after the other
+    examples: str = field(repr=False)  # base64 of int8 rows, one class after the other
     counts: tuple[int, ...]  # of each class's examples
     distance_unit: float  # the usual distance between classes
     margin_unit: float  # the usual margin
     limit: float | None  # of the novelty; None where no windows were held out to set it
     noise_limits: tuple[float, ...]  # each receiver's; see `features.noise`
+    # With these, (embedding - centre) * scales is compared as a point, and not by its direction.
+    scales: tuple[float, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if min(self.distance_unit, self.margin_unit) <= 0 or min(self.counts, default=-1) < 0:
@@ -42,7 +44,11 @@ class NoveltyCheck:
     @staticmethod
     def pack(directions: Floats) -> str:
         largest = np.abs(directions).max(1, keepdims=True, initial=1e-30)
-        return b64encode(np.rint(directions / largest * 127).astype(np.int8).tobytes()).decode()
+        return NoveltyCheck.encode(directions / largest * 127)
+
+    @staticmethod
+    def encode(rows: Floats) -> str:
+        return b64encode(np.rint(rows).astype(np.int8).tobytes()).decode()
 
     def novelty(self, logits: Floats, embeddings: Floats) -> Floats:
         return _engine.novelty(self.for_core, logits, embeddings)
@@ -59,7 +65,8 @@ class NoveltyCheck:
         centre, noise_limits = np.array(self.centre, np.float32), np.array(self.noise_limits, float)
         units = self.distance_unit, self.margin_unit
         limit = math.inf if self.limit is None else self.limit
-        return centre, unit_rows(rows), edges, noise_limits, *units, limit
+        rows, scales = rows if self.scales else unit_rows(rows), np.array(self.scales, np.float32)
+        return centre, rows, scales, -(rows * rows).sum(1) / 2, edges, noise_limits, *units, limit
 
 
 @dataclass(frozen=True)
@@ -69,8 +76,12 @@ class Confidence:
     temperature: float = 1.0  # divides the logits
     threshold: float = 0.0  # a best probability below it is answered with UNKNOWN
     novelty: NoveltyCheck | None = None
+    # Of a model that csi-teach has adapted: what judges windows that are not like its takes.
+    at_old_site: "Confidence | None" = None
 
     def __post_init__(self) -> None:
+        if (old := self.at_old_site) and (old.at_old_site or not (old.novelty and self.novelty)):
+            raise InputError("an adapted model must have a novelty check for each of two sites")
         if not (1e-3 <= self.temperature < math.inf and 0 <= self.threshold <= 1):
             raise InputError(
                 "the temperature must be 0.001 or more and the threshold from 0 to 1, "
@@ -87,9 +98,21 @@ class Confidence:
         """A row for each window. They are nearly even for one that fails the novelty check."""
         if (check := self.novelty) is None:
             return self.probabilities(logits)
-        return _engine.checked_probabilities(
-            logits, self.temperature, check.for_core, embeddings, noise_levels
+        seen = embeddings if self.at_old_site is None else embeddings[:, : len(check.centre)]
+        found = _engine.checked_probabilities(
+            logits, self.temperature, check.for_core, seen, noise_levels
         )
+        if (old := self.at_old_site) and old.novelty:
+            # The adaptation's embedding ends in its gate, which is shut at the old site.
+            answers, known = logits.argmax(1), len(old.novelty.counts)
+            is_new = (embeddings[:, -1] >= 0.5) & (np.take(check.counts, answers) > 0)
+            if len(rows := np.flatnonzero(~is_new & (answers < known))):
+                seen = embeddings[rows, : len(old.novelty.centre)]
+                shares = old.checked_probabilities(logits[rows, :known], seen, noise_levels[rows])
+                is_sure = shares.max(1, keepdims=True) >= old.threshold
+                padded = np.pad(shares, ((0, 0), (0, logits.shape[1] - known)))
+                found[rows] = np.where(is_sure, padded, 1 / logits.shape[1])
+        return found
 
 
 def unit_rows(rows: Floats) -> Floats:

@@ -34,6 +34,9 @@ class ModelDescription:
             sizes = len(self.spec.labels), len(self.spec.receivers)
             if (len(check.counts), len(check.noise_limits)) != sizes:
                 raise InputError("the novelty check does not fit the model's classes and receivers")
+            old = self.confidence.at_old_site
+            if old and old.novelty and len(old.novelty.counts) > len(check.counts):
+                raise InputError("the old site has more classes than the model")
 
     def __repr__(self) -> str:
         return f"<ModelDescription of {self.model} in {self.precision}, {self.spec.input_shape}>"

@@ -14,7 +14,9 @@ from csi_edge.features.noise import QUIET, noise_levels
 from csi_edge.features.samples import as_samples, sample_shape
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.container import TAUGHT, ModelFile, read_model
+from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.native import NativeBackend
+from csi_edge.runtime.native_file import NativeFile, write_native_file
 from csi_edge.schema import from_json
 from csi_edge.streams.arrays import WindowCheck
 from csi_edge.streams.checks import warn_of_unknown
@@ -65,6 +67,23 @@ class Model:
         self._even = float(np.float32(1 / max(len(self.labels), 2)))  # one motion may be taught
         self._file, self._open_backend = file, open_backend
         self._backends = {os.getpid(): open_backend()}
+
+    @staticmethod
+    def unsaved(file: NativeFile, path: Path) -> "Model":
+        """A network's model from a file that is only in memory. `path` names it in messages."""
+        whole = ModelFile("native", ModelDescription.from_json(file.description), file)
+        return Model(path, whole, partial(_open_backend, whole, 1))
+
+    @property
+    def native_file(self) -> NativeFile | None:
+        return None if isinstance(self._file.content, bytes) else self._file.content
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Only a `.csi` model can be saved."""
+        if (file := self.native_file) is None:
+            raise InputError(f"{self.path}: only a .csi model can be saved; copy the file instead")
+        write_native_file(Path(path), file)
+        self.path = Path(path)
 
     @property
     def backend(self) -> Backend:

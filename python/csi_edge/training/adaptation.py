@@ -9,23 +9,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.closed_form.calibration import LEAST_LIMIT, usual_margin
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.entries import folded
-from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError, brief
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.recipes import Recipe
 from csi_edge.runtime.confidence import Confidence
-from csi_edge.streams.selection import match_receivers
 from csi_edge.streams.store import of_one_type
-from csi_edge.training.calibration import LEAST_LIMIT
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.run import RawWindows, Run
 
 STEPS = 200
 RATE_SHARE = 0.5  # of the first training's learning rate
 ENOUGH_TO_HOLD_OUT = 10  # windows of the smallest class
-_LEAST_LIVE_SHARE = 0.8
 _ROOM_FOR_ONE = 0.7  # of the novelty, where a class has one new window
 # A run keeps its training windows up to CALIBRATION_BYTES. Large ones may take more: up to
 # REHEARSAL_BYTES for the usual number of each class, and whatever the least number takes.
@@ -63,36 +60,6 @@ def can_hold_out(dataset: Dataset) -> bool:
     return len(counts) > 1 and min(counts.values()) >= ENOUGH_TO_HOLD_OUT
 
 
-def adapt_spec(origin: Run, dataset: Dataset, examples: Sequence[Example]) -> InputSpec:
-    """The run's input, with the new site's receivers, transmitter and signal as the usual ones.
-
-    New classes come after the run's own, which keep their numbers.
-    """
-    old, new = origin.description.spec, fit_spec(dataset, examples)
-    live = set(old.features.columns) & set(new.features.columns)
-    fewer = min(len(spec.features.columns) for spec in (old, new))
-    if len(live) < _LEAST_LIVE_SHARE * fewer:
-        raise InputError(
-            f"{dataset.path}: only {len(live)} of the {len(old.features.columns)} subcarriers that "
-            f"{origin.folder} reads carry a signal here; record on its channel, or train anew"
-        )
-    receivers = tuple(match_receivers(new.receivers, old.receivers))
-    strengths = dict(zip(new.receivers, new.rssi_dbm, strict=False))
-    known = set(map(folded, old.labels))
-    return replace(
-        old,
-        labels=(*old.labels, *(label for label in new.labels if folded(label) not in known)),
-        receivers=receivers,
-        sources=new.sources,
-        radio_channels=new.radio_channels,
-        is_channel_bound=True,
-        packet_rate_hz=new.packet_rate_hz,
-        rssi_dbm=tuple(strengths[name] for name in receivers if strengths),
-        boards=tuple(new.boards[new.receivers.index(name)] for name in receivers if new.boards),
-        file_per_receiver=new.file_per_receiver,
-    )
-
-
 def windows_to_rehearse(origin: Run, targets: NDArray[np.int64]) -> RawWindows:
     """Refuses new data, of these `targets`, that would leave a class without any window."""
     about, kept = origin.description, origin.samples("calibration")
@@ -128,7 +95,7 @@ def inherited_confidence(
         old = replace(old, novelty=replace(old.novelty, limit=max(old.novelty.limit, least)))
     if rivals == 1 or about.recipe == "paper":
         return old
-    margin = max(float(np.median(np.diff(np.sort(logits)[:, -2:]))), 0.01)
+    margin = usual_margin(logits)
     temperature = margin / (margin / old.temperature + math.log(rivals))
     return replace(old, temperature=max(round(temperature, 3), 0.001))
 

@@ -37,8 +37,13 @@ def warp(batch: Tensor) -> Tensor:
     knots = torch.linspace(-0.5, 0.5, WARP_KNOTS) * (1 + _uniform(LARGEST_STRETCH, windows, 1))
     knots += 0.5 + _uniform(LONGEST_SHIFT, windows, 1) + _uniform(LARGEST_WARP, *knots.shape)
     places = functional.interpolate(knots[:, None], last + 1, mode="linear", align_corners=True)
-    mirrored = 1 - (1 - places[:, 0].abs()).abs()
-    return _take_packets(batch, (mirrored * last).round().long())
+    return take_mirrored(batch, places[:, 0])
+
+
+def take_mirrored(batch: Tensor, places: Tensor) -> Tensor:
+    """The packets at `places` (B, T), from 0 to 1. Those beyond a window's ends turn back."""
+    mirrored = 1 - (1 - places.abs()).abs()
+    return _take_packets(batch, (mirrored * (batch.shape[2] - 1)).round().long())
 
 
 def scale(batch: Tensor) -> Tensor:

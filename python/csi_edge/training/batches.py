@@ -2,26 +2,26 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from csi_edge.closed_form.calibration import Observed, fair_sample
+from csi_edge.closed_form.kernel_ridge import NO_CLASS
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.errors import InputError
+from csi_edge.features.antennas import with_dead_radios
 from csi_edge.features.extract import extract
 from csi_edge.features.noise import USUAL, noise_levels
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import (
-    NO_CLASS,
     Network,
     TrainingWindows,
     logits_and_embedding,
     training_windows,
 )
-from csi_edge.training.calibration import Observed, fair_sample
 from csi_edge.training.devices import to_device
 from csi_edge.training.fragments import fragment_features
 from csi_edge.training.run import RawWindows
@@ -107,15 +107,10 @@ def also_degraded(
     batches: Iterable[RawWindows], radios: Sequence[Sequence[bool]]
 ) -> Iterator[RawWindows]:
     """Each window again with one of the radios dead, or that alone would make it novel."""
-    turns = cycle(radios)
     for batch in batches:
         yield batch
         if radios:
-            windows = batch.windows.copy()
-            for window, radio in zip(windows, turns, strict=False):
-                dead = np.flatnonzero(radio[: len(window)])
-                window[dead] = window[dead, :1]
-            yield RawWindows(windows, batch.labels)
+            yield RawWindows(with_dead_radios(batch.windows, radios), batch.labels)
 
 
 @torch.no_grad()

@@ -44,9 +44,8 @@ class Configuration:
         if "augmentations" in left:
             names = left.pop("augmentations") or ()
             listed = [names] if isinstance(names, str) else names
-            recipe = replace(
-                recipe, augmentations=from_json(tuple[str, ...], listed, "augmentations")
-            )
+            chosen = from_json(tuple[str, ...], listed, "augmentations")
+            recipe = replace(recipe, augmentations=chosen, keeps_speeds_apart=False)
         if left or "columns" in changes:
             raise InputError(
                 f"{self.model} has no setting {min(left, default='columns')!r}; "

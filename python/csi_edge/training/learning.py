@@ -8,6 +8,8 @@ from itertools import chain
 import torch
 from torch import Tensor
 
+from csi_edge.closed_form.calibration import Observed, calibrate
+from csi_edge.closed_form.new_site import for_new_site
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError, blaming
@@ -16,17 +18,16 @@ from csi_edge.features.antennas import find_partners
 from csi_edge.features.noise import QUIET
 from csi_edge.features.spec import InputSpec
 from csi_edge.models.network import Network, TrainingWindows
+from csi_edge.models.recipes import Recipe
 from csi_edge.models.registry import build_network, count_parameters
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.training import batches
 from csi_edge.training.adaptation import (
-    adapt_spec,
     balance,
     covers_all,
     inherited_confidence,
     windows_to_rehearse,
 )
-from csi_edge.training.calibration import Observed, calibrate
 from csi_edge.training.checkpoint import Checkpoint
 from csi_edge.training.configuration import Configuration
 from csi_edge.training.imported import Imported
@@ -35,6 +36,7 @@ from csi_edge.training.overlap import as_met_live, overlapped
 from csi_edge.training.predictions import ScoredWindow, scored_windows
 from csi_edge.training.progress import Progress
 from csi_edge.training.run import RawWindows, Run
+from csi_edge.training.speeds import differ_in_speed
 from csi_edge.training.splits import Split
 from csi_edge.training.trainer import TensorSet, Trainer
 
@@ -49,6 +51,7 @@ class FittedModel:
     history: list[Epoch]
     confidence: Confidence
     validation: Scores | None  # from before the network saw those windows
+    augmentations: tuple[str, ...] = ()  # that it was trained with
 
     def batches(self, dataset: Dataset, examples: Sequence[Example]) -> Iterator[Tensor]:
         return batches.feature_batches(dataset, examples, self.spec)
@@ -115,13 +118,14 @@ def learn(
     train = TrainingWindows(*(part[: len(part) - len(later) * repeats] for part in every))
 
     history: list[Epoch] = []
+    recipe = _suited(configuration.recipe, train)
     try:
         if has_weights:
             sets = (
                 TensorSet(train.inputs, train.targets),
                 _validation(network, dataset, split, spec),
             )
-            trainer = Trainer(network, configuration.recipe, *sets, seed, device)
+            trainer = Trainer(network, recipe, *sets, seed, device)
             history = trainer.fit(checkpoint, progress)
         network.eval().fit_without_gradients(train)
     except torch.OutOfMemoryError as error:
@@ -129,7 +133,14 @@ def learn(
     fitted = _calibrated(network, spec, dataset, split, examples, configuration, origin, kept)
     if later:
         network.fit_without_gradients(every)
-    return replace(fitted, history=history)
+    return replace(fitted, history=history, augmentations=recipe.augmentations)
+
+
+def _suited(recipe: Recipe, train: TrainingWindows) -> Recipe:
+    if not (recipe.keeps_speeds_apart and differ_in_speed(train.inputs, train.targets)):
+        return recipe
+    names = tuple("shift" if name == "warp" else name for name in recipe.augmentations)
+    return replace(recipe, augmentations=names)
 
 
 def _calibrated(
@@ -204,7 +215,7 @@ def _starting_point(
     imported: Imported,
 ) -> tuple[Network, InputSpec]:
     if origin:
-        spec = adapt_spec(origin, dataset, examples)
+        spec = for_new_site(origin.description.spec, dataset, examples)
         return _grown(origin, spec, configuration), spec
     recipe = configuration.recipe
     spec = fit_spec(dataset, examples, paper=recipe.paper)

@@ -202,7 +202,7 @@ def train_run(
     only_guesses = (
         configuration.recipe_name != "paper"
         and len(split.validation) >= ENOUGH_TO_CONDEMN
-        and not any(scores.beats_guessing for scores in metrics.values())
+        and not metrics["validation"].beats_guessing
     )
     description = run.RunDescription(
         version=run.VERSION,
@@ -211,7 +211,9 @@ def train_run(
         parameters=count_parameters(fitted.network),
         recipe=configuration.recipe_name,
         schedule=configuration.recipe.schedule,
-        augmentations=configuration.recipe.augmentations,
+        augmentations=fitted.augmentations
+        if fitted.history
+        else configuration.recipe.augmentations,
         seed=configuration.seed,
         data_path=str(dataset.path.absolute()),
         data=asdict(dataset.options),

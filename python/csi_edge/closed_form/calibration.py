@@ -40,10 +40,30 @@ def calibrate(
     confidence = inherited
     if held_out and scaled:
         confidence = fit_confidence(held_out.logits, held_out.targets)
-    # A window that is not trusted has even probabilities, which must not pass.
-    threshold = max(confidence.threshold, round(1.01 / known.logits.shape[1], 6))
+    threshold = max(confidence.threshold, least_threshold(known.logits.shape[1]))
     novelty = fit_novelty(known, held_out, inherited.novelty)
     return Confidence(confidence.temperature, min(threshold, 1), novelty)
+
+
+def least_threshold(classes: int) -> float:
+    """A window that is not trusted has even probabilities, which must not pass."""
+    return round(1.01 / classes, 6)
+
+
+def usual_margin(logits: Floats) -> float:
+    return round(max(float(np.median(np.diff(np.sort(logits)[:, -2:]))), 0.01), 4)
+
+
+def novelty_limit(of_right_answers: Floats, deviations: float = NOVEL_DEVIATIONS) -> float:
+    # The next window lies wider of a few than they lie of each other.
+    spread = float(of_right_answers.std(ddof=1)) * (1 + 1 / len(of_right_answers))
+    return round(max(float(of_right_answers.mean()) + deviations * spread, LEAST_LIMIT), 4)
+
+
+def noise_limits(noisiest: Floats) -> tuple[float, ...]:
+    """From each receiver's highest level in windows that are known to be sound."""
+    limits = np.maximum(NOISE_HEADROOM * noisiest.astype(float), LEAST_NOISE_LIMIT)
+    return tuple(limits.round(4).tolist())
 
 
 def fair_sample(targets: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -63,25 +83,18 @@ def fit_novelty(
     cosines = np.where(targets[:, None] != targets, directions @ directions.T, -1).max(1)
     between_classes = float(np.sqrt(max(2 - 2 * np.median(cosines), 0.01)))
     seen = [known, held_out] if held_out else [known]
-    noisiest = np.concatenate([each.noise_levels for each in seen]).max(0).astype(float)
-    ranked = np.sort(seen[-1].logits, 1)[:, -2:]
     check = NoveltyCheck(
         centre=tuple(centre.tolist()),
         examples=NoveltyCheck.pack(directions),
         counts=tuple(np.bincount(targets, minlength=known.logits.shape[1]).tolist()),
         distance_unit=round(min(between_classes, LARGEST_DISTANCE_UNIT), 4),
-        margin_unit=round(max(float(np.median(ranked[:, -1] - ranked[:, 0])), 0.01), 4),
+        margin_unit=usual_margin(seen[-1].logits),
         limit=None,
-        noise_limits=tuple(
-            np.maximum(NOISE_HEADROOM * noisiest, LEAST_NOISE_LIMIT).round(4).tolist()
-        ),
+        noise_limits=noise_limits(np.concatenate([each.noise_levels for each in seen]).max(0)),
     )
     if held_out and (right := held_out.logits.argmax(1) == held_out.targets).sum() > 1:
         novelty = check.novelty(held_out.logits[right], held_out.embeddings[right])
-        mean, count = float(novelty.mean()), len(novelty)
-        # The next window lies wider of a few than they lie of each other.
-        room = NOVEL_DEVIATIONS * float(novelty.std(ddof=1)) * (1 + 1 / count)
-        return replace(check, limit=round(max(mean + room, LEAST_LIMIT), 4))
+        return replace(check, limit=novelty_limit(novelty))
     if inherited:
         noise = tuple(map(max, check.noise_limits, inherited.noise_limits))
         return replace(
