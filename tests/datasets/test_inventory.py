@@ -57,10 +57,12 @@ def test_folders_of_days_and_places_are_no_classes(tmp_path, load, folders):
 
 
 @pytest.mark.parametrize("sites", [["kitchen"], ["domain_A"], ["kitchen", "garage"]])
-@pytest.mark.parametrize("form", ["{}", "{}_{}", "{}{}", "0{1}-{0}", "csi_{}_{}"])
+@pytest.mark.parametrize(
+    "form", ["{}", "{}_{}", "{}{}", "0{1}-{0}", "csi_{}_{}", "csi_{1}_{0}", "{2}_{0}_{1}"]
+)
 @pytest.mark.parametrize("classes", [("sit", "walk"), ("drill", "weld")])
 def test_classes_in_the_names_below_a_site(tmp_path, load, sites, form, classes):
-    names = {f"{s}/{form.format(c, n)}.pcap" for s in sites for c in classes for n in (1, 2)}
+    names = {f"{s}/{form.format(c, n, s)}.pcap" for s in sites for c in classes for n in (1, 2)}
     with pytest.raises(InputError) as refusal:
         load(write_all(tmp_path, *names))
     (pattern,) = re.findall("names give --pattern '(.*?)'", str(refusal.value))
@@ -71,7 +73,12 @@ def test_classes_in_the_names_below_a_site(tmp_path, load, sites, form, classes)
     "names",
     [
         "walk/alice_1 walk/bob_1 sit/alice_1 sit/bob_1",
-        "weld/weld_fast weld/weld_slow drill/drill_fast drill/drill_slow",
+        "pick/pick_fast pick/pick_slow place/place_fast place/place_slow",
+        "0/1 1/1 2/1",
+        "class_1/1 class_2/1",
+        "0_people/1 1_people/1 2_people/1",
+        "idle/1 prog1/1 prog2/1",
+        "S01/S01_000 S02/S02_000",
         "weld/3fa9c1 weld/b7e0d2 drill/0ab3cd drill/f1e2a3",
         "weld/take_1 weld/take_2 drill/train_1 drill/test_1",
         "part1/part1_000 part2/part2_000",
@@ -82,6 +89,53 @@ def test_classes_in_the_names_below_a_site(tmp_path, load, sites, form, classes)
 def test_class_folders_that_the_names_bear_out(tmp_path, load, names):
     dataset = load(write_all(tmp_path, *(f"{name}.pcap" for name in names.split())))
     assert set(dataset.labels) == {name.partition("/")[0] for name in names.split()}
+
+
+@pytest.mark.parametrize(
+    "folders",
+    ["S01 S02", "exp_1 exp_2", "0314 0315", "1m 2m", "node_A node_B", "user1 user2 user3_redo"],
+)
+def test_numbered_folders_do_not_say_that_they_are_classes(tmp_path, load, folders):
+    write_all(tmp_path, *(f"{folder}/{n}.pcap" for folder in folders.split() for n in (1, 2)))
+    with pytest.raises(InputError, match=r"as well as classes.*'\{label\}/\*'.*--write-manifest"):
+        load(tmp_path)
+    assert set(load(tmp_path, pattern="{label}/*").labels) == set(folders.split())
+
+
+def test_folders_that_number_people_beside_the_class(tmp_path, load):
+    write_all(tmp_path, *(f"{c}_user{n}/1.pcap" for c in ("drill", "weld") for n in (1, 2)))
+    with pytest.raises(InputError, match=r"such as drill_user1, .* as well as classes"):
+        load(tmp_path)
+
+
+def test_coded_activities_in_the_names_below_a_site(tmp_path, load):
+    names = (f"{s}/A0{c}_{n}.pcap" for s in ("hall", "yard") for c in (1, 2) for n in (1, 2))
+    with pytest.raises(InputError, match="words of the file names such as a01"):
+        load(write_all(tmp_path, *names))
+
+
+def test_a_manifest_as_it_is_pasted(tmp_path, load):
+    write_all(tmp_path, "1.pcap", "2.pcap", "3.pcap")
+    rows = "file,label\n1.pcap,Pick.\0\n2.pcap,pick\n3.pcap,{}\n"
+    (tmp_path / "labels.csv").write_text(f"```\n{rows.format('place')}```\n")
+    with pytest.warns(CsiWarning, match="one class"):
+        assert load(tmp_path).labels == ("pick", "place")
+    (tmp_path / "labels.csv").write_text(rows.format("n/a"))
+    with pytest.raises(InputError, match="line 4: the label is n/a"):
+        load(tmp_path)
+
+
+def test_a_log_with_a_spreadsheets_day_numbers(tmp_path, load):
+    write_all(tmp_path, "1.pcap", "2.pcap")
+    (tmp_path / "labels.csv").write_text("start,stop,label\n45730.3943,45730.3944,pick\n")
+    with pytest.raises(InputError, match="line 2: its start is no date or Unix time"):
+        load(tmp_path)
+
+
+def test_a_missing_value_is_no_class_in_a_table(tmp_path, load):
+    labels = np.repeat(["pick", "#N/A", "place"], 40)
+    np.savez(tmp_path / "log.npz", csi=np.concatenate(STACK[:3]), label=labels)
+    assert load(tmp_path).labels == ("pick", "place")
 
 
 def test_numbered_classes_in_the_names_below_a_site(tmp_path, load):

@@ -77,7 +77,8 @@ def test_a_number_that_counts_takes_is_no_device(tmp_path, load):
 def test_views_that_were_recorded_at_one_time_are_one_take(tmp_path, load):
     for mark, (take, place) in enumerate((t, p) for t in range(3) for p in ("door", "desk")):
         write(tmp_path / f"a/{place}{take}.pcap", mark=mark, start_s=5 * take + mark % 2)
-    assert takes(load(tmp_path)) == [[f"a/desk{n}.pcap", f"a/door{n}.pcap"] for n in range(3)]
+    dataset = load(tmp_path, pattern="{label}/*")
+    assert takes(dataset) == [[f"a/desk{n}.pcap", f"a/door{n}.pcap"] for n in range(3)]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 20), st.integers(1, 9), st.booleans())))

@@ -348,3 +348,17 @@ def test_files_as_users_bring_them(real_data, folder):
             )
         if "start_unix_s" in expected:
             assert streams[0].time_ns[0] // 10**9 == expected["start_unix_s"]
+
+
+def test_one_antennas_amplitudes_do_not_stand_for_a_workspace(read_bytes):
+    whole = np.stack([CSI[:, :52]] * 3, axis=1)
+    workspace = saved(savemat, {"amp": AMPLITUDE[:, :52], "csi_all": whole})
+    with pytest.raises(InputError, match="give --variable csi_all, or --variable amp"):
+        read_bytes(workspace)
+
+
+def test_a_word_in_a_json_list_is_one_missing_value(read_bytes):
+    rows, expected = AMPLITUDE.tolist(), AMPLITUDE.copy()
+    rows[5][3], expected[5, 3] = "n/a", AMPLITUDE[4, 3]
+    text = "".join(json.dumps({"amplitude": row}) + "\n" for row in rows)
+    assert_holds(read_bytes(text, warns="1 not finite"), expected)

@@ -338,3 +338,12 @@ def test_a_list_without_brackets(read_bytes, form):
 def test_lists_that_the_firmware_cut_short(read_bytes):
     with pytest.raises(InputError, match="a list of 5 values is too short"):
         read_bytes("\n".join(rows(values=VALUES[:, :5])))
+
+
+def test_a_report_that_quotes_rows_is_no_log(read_bytes):
+    with pytest.raises(InputError, match="quotes a few rows"):
+        read_bytes("\n".join(["Notes", "The board printed this:", *rows(), "That looks fine."]))
+
+
+def test_a_typeset_minus(read_bytes):
+    assert_right(read_bytes("\n".join(rows()).replace("-", "\N{MINUS SIGN}")))

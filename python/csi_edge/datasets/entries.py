@@ -18,6 +18,7 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
+_UNSEEN = re.compile("\x1b\\[[0-9;]*m|[\0\u200b\ufeff]")  # colour codes, padding, zero-width spaces
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
     written = Counter(pair for e in entries for pair in (("label", e.label), *e.fields.items()))
     for (name, value), count in written.items():
         spellings[name, folded(value)][unicodedata.normalize("NFC", value)] += count
-    usual = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
+    usual = {key: _usual_spelling(counts) for key, counts in spellings.items()}
     if all(usual[name, folded(value)] == value for name, value in written):
         return list(entries)
     for key, counts in spellings.items():
@@ -62,9 +63,15 @@ def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
+def _usual_spelling(counts: Counter[str]) -> str:
+    """Of those that are as common, the plainest."""
+    return max(counts, key=lambda value: (counts[value], value == folded(value)))
+
+
 def folded(value: str) -> str:
     """A single letter keeps its case: an arm may well write both a and A."""
-    value = re.sub(r"^(\d+)\.0+$|\.$", r"\1", unicodedata.normalize("NFKC", value))
+    value = unicodedata.normalize("NFKC", _UNSEEN.sub("", value))
+    value = re.sub(r"^(\d+)\.0+$|\.$", r"\1", value)
     return value.casefold() if len(value) > 1 else value
 
 

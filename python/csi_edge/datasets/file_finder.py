@@ -82,8 +82,9 @@ class FileFinder:
             return paths
         if segment and (found := self._calendar(values).during(segment)):
             return found
+        cause = "its start is no date or Unix time, so " if segment and not segment.by_clock else ""
         raise InputError(
-            f"the row could mean {paths[0]} or {paths[1]}; add a file column to the manifest"
+            f"{cause}the row could mean {paths[0]} or {paths[1]}; add a file column to the manifest"
         )
 
     def _find_candidates(self, values: tuple[str, ...]) -> list[Path]:

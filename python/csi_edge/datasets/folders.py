@@ -1,7 +1,7 @@
 """What the levels of folders above the recordings name: classes, or days, people and splits."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -20,18 +20,23 @@ _GROUP_FOLDER = re.compile(
     rf"|(?P<field>{GROUP_NAMES})([-_ ]?[0-9]+|[-_ ][a-z]|(?-i:(?<=[a-z])[A-Z]))",
     re.IGNORECASE,
 )
+_NUMBERED_GROUP = re.compile(rf"(?<![a-z])({GROUP_NAMES})[-_ ]?\d", re.IGNORECASE)
 _NO_CLASS = re.compile(f"{GROUP_NAMES}|{_DAYS}|[ap]m")
 # These only spare a refusal where folders and file names both vary, or cause one.
 _ACTIVITY = re.compile(
     r"(walk|run+|sit+|stand|fall|jump|ly|lay|wav|push|pull|clap+|squat|bend|pick|plac|idl|rest|mov)"
     r"(e|ing)?|lie|empty|still|static|noactivity|circle|swipe|[a-z]+\d+"
 )
+_CLASS_WORD = "|".join((*LABEL_NAMES, "act", "pose", "program", "digit"))
+# Such as class3, a small number alone, or a count such as 2_people.
+_COUNTED_CLASS = re.compile(rf"({_CLASS_WORD})[-_ ]?\d+|\d{{1,3}}([-_ ]?(persons?|people))?")
 # In gesture3_12 the first number is the class, but in gesture_12 it may be the take.
-_NUMBERED_CLASS = re.compile(rf"(?<![a-z])({'|'.join(LABEL_NAMES)}|act)[-_ ]?(\d+)(?=\D+\d)")
+_NUMBERED_CLASS = re.compile(rf"(?<![a-z])({_CLASS_WORD}|a)[-_ ]?(\d+)(?=\D+\d)")
 _RECORDED = re.compile(r"_\d{3,}\.pcap")  # csi-record's names, after their label
 _NAME_PATTERNS = (
     *("{label}.*", "{label}_*", "{label}-*", "{label} *", "{label}{take:d}*"),
     *("*_{label}.*", "*_{label}_*", "*-{label}.*", "*-{label}-*", "*_{label}{take:d}*"),
+    *("*_{take:d}_{label}.*", "*_*_{label}_*"),
 )
 
 
@@ -58,13 +63,34 @@ class Levels:
         return (self.classes or self.varying)[0]
 
     def _group_field(self, at: int) -> str | None:
-        """Whoever recorded part1/part1_000.pcap with csi-record meant a class by it."""
         field = group_field(self.names[at])
-        is_meant = field not in (None, "split", "receiver", "day", "shift") and all(
+        may_be_class = field not in (None, "split", "receiver", "day", "shift")
+        return None if may_be_class and self._were_recorded_as(at) else field
+
+    def _were_recorded_as(self, at: int) -> bool:
+        """Whoever recorded part1/part1_000.pcap with csi-record meant a class by it."""
+        return all(
             _RECORDED.fullmatch(file.path.name.removeprefix(name))
             for file, name in zip(self.files, self.names[at], strict=True)
         )
-        return None if is_meant else field
+
+    def serial_names(self, at: int) -> list[str]:
+        """Where most of a level's folders number something, as S01 and S02 do: those folders."""
+        names = sorted(set(self.names[at]))
+        forms = {name: re.sub(r"\d+", "0", name) for name in names}
+        ((usual, count),) = Counter(forms.values()).most_common(1)
+        is_series = count > max(1, len(names) / 2)
+        serial = [
+            name
+            for name in names
+            if _NUMBERED_GROUP.search(name)
+            or _GROUP_FOLDER.fullmatch(name)
+            or DEVICE.fullmatch(name)
+            or (is_series and forms[name] == usual and not _COUNTED_CLASS.fullmatch(name.lower()))
+        ]
+        others = _words(" ".join({*names} - {*serial}))
+        is_meant = any(map(_ACTIVITY.fullmatch, others)) or self._were_recorded_as(at)
+        return serial if 2 * len(serial) > len(names) and not is_meant else []
 
     def entries(self, level: int | None) -> list[Entry]:
         """With the folders of that level as their labels."""
@@ -109,9 +135,6 @@ class Levels:
         in_folders = any(_ACTIVITY.fullmatch(w) for name in set(names) for w in _words(name))
         if in_folders != any(map(_ACTIVITY.fullmatch, folders_of)):
             return not in_folders
-        pairs = zip(self.files, names, strict=True)
-        if all(name.casefold() in file.path.name.casefold() for file, name in pairs):
-            return False
         least = min(2, len(set(names)))
         recurring = sum(any(len(folders_of[word]) >= least for word in each) for each in words)
         return 2 * recurring > len(words)

@@ -18,7 +18,7 @@ from csi_edge.datasets.manifest_search import find_manifests, report_unlisted
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.pattern import Pattern
 from csi_edge.datasets.recordings import File
-from csi_edge.errors import InputError
+from csi_edge.errors import InputError, brief
 from csi_edge.formats import read_chunks, sniff
 
 Layout = Literal["manifest", "pattern", "RoboFiSense", "RoboMNIST", "files", "folders"]
@@ -264,6 +264,15 @@ def refuse_classes_in_names(survey: Survey) -> None:
             f"{levels.names[levels.classes[0]][0]}, or words of the file names such as "
             f"{min(next(filter(None, words)))}{_to_label_by(levels, 'for the folders')}"
             + _advice(levels.pattern_of_names(words), "for the names")
+        )
+
+
+def refuse_serial_folders(survey: Survey) -> None:
+    levels = survey.levels
+    if serial := levels.serial_names(levels.classes[0]):
+        raise InputError(
+            f"{survey.root}: folders such as {brief(serial, 3)} could be people, places or "
+            f"sessions as well as classes{_to_label_by(levels, 'if they are the classes')}"
         )
 
 

@@ -15,7 +15,7 @@ from csi_edge.datasets.segments import Moment, Segment, Unit
 from csi_edge.errors import InputError, blaming
 from csi_edge.formats import ReadOptions
 from csi_edge.formats.options import StackPlace
-from csi_edge.formats.tables import LABEL_NAMES, Table, TableRow, read_table
+from csi_edge.formats.tables import LABEL_NAMES, NO_VALUE, Table, TableRow, read_table
 from csi_edge.formats.times import SECOND, UNITS_NS, WrittenTime, parse_time
 from csi_edge.spreadsheet import as_written
 
@@ -38,7 +38,6 @@ _UNITS: dict[str, tuple[Unit | None, float]] = {
     "utc": ("seconds", 1.0),
     "": (None, 1.0),
 }
-_NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#N/A|NaN|nan")  # of spreadsheets and pandas
 _MAX_NUMBER = 4e18  # a Unix time in nanoseconds
 _MAX_ENTRIES = 1_000_000
 
@@ -236,7 +235,7 @@ class _Columns:
         return [row for row in rows if row.cells[label] or not row.cells[why]] or rows
 
     def values(self, cells: dict[str, str]) -> dict[str, str]:
-        if _NO_VALUE.fullmatch(cells[self._label]):
+        if NO_VALUE.fullmatch(cells[self._label]):
             raise InputError(f"the label is {cells[self._label]}, which stands for a missing value")
         values = {name: cells[name] for name in self.descriptive if name != self._receiver}
         return values | {"label": cells[self._label], "receiver": cells.get(self._receiver, "")}

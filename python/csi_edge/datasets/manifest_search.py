@@ -18,15 +18,15 @@ from csi_edge.formats.source import head_text, open_source
 _SHEETS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _NOTES = (".txt", ".json", ".jsonl", ".yaml", ".yml", "")
 _LABELS_NAME = re.compile("manifest|label|annotation|ground.?truth", re.IGNORECASE)
-_MAY_BE_TABLE = re.compile("|".join([_LABELS_NAME.pattern, *_SHEETS]), re.IGNORECASE)
 
 
 def find_manifests(root: Path, files: list[Path]) -> list[Path]:
     """The manifest at the top, or one for each split, or else one in each of several folders."""
     tables = defaultdict(list)
-    for path in (each for each in files if _MAY_BE_TABLE.search(str(each))):
-        named = bool(_LABELS_NAME.search(path.stem))
-        if path.suffix.lower() in _SHEETS + _NOTES * named and (named or path.parent == root):
+    for path in files:
+        suffix = path.suffix.lower()
+        is_named = suffix in _SHEETS + _NOTES and _LABELS_NAME.search(path.stem)
+        if is_named or (suffix in _SHEETS and path.parent == root):
             tables[path.parent].append(path)
     found: dict[Path, list[Path]] = {}
     names = cache(lambda: _Names(root, files))

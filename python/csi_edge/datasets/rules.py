@@ -25,6 +25,7 @@ LABELS = Question(
     (labels.none_in_groups, "none: its folders name days, places, people or the parts of a split"),
     (labels.refuse_two_levels, "refused: two levels of folders could be the classes"),
     (labels.refuse_classes_in_names, "refused: the file names could hold the classes"),
+    (labels.refuse_serial_folders, "refused: the folders are numbered, and do not say what of"),
     (labels.folders, "its folder, at the outermost level where folders differ"),
 )
 RECEIVERS = Question(

@@ -22,6 +22,7 @@ GROUP_NAMES = (
     "person|user|subject|participant|volunteer|day|session|room|location|loc|env|environment|site|"
     "position|take|trial|run|rep|repetition|recording|part|fold|domain|shift|week|lab|cell|line"
 )
+NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|n/a|<NA>|NaN|nan")  # of spreadsheets and pandas
 
 _BY_PREFERENCE = ";\t| ,"  # the comma comes last, since it may be the decimal mark
 _GROUPED_DECIMAL = re.compile(  # 1,234.5 or 1.234,5 or 1 234
@@ -30,6 +31,7 @@ _GROUPED_DECIMAL = re.compile(  # 1,234.5 or 1.234,5 or 1 234
 _REAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 or 1.234: a thousand, or about one
 _HEADER_SEARCH_ROWS = 100
+_FENCE = ("```",)  # ends a table that was copied from Markdown
 _MAX_ROWS = 1_000_100
 
 
@@ -157,7 +159,7 @@ def _parse(text: str, is_header: HeaderTest) -> Table:
     if len(everything) == _MAX_ROWS or len(everything) * len(kept) > MAX_TABLE_BYTES:
         raise InputError("is past the limit of 1,000,000 rows, or of 64 Mi cells")
     body = [row for row in everything if row.line > header.line and row.cells != header.cells]
-    rows = (_named_cells(row, kept, len(names), separator) for row in body)
+    rows = (_named_cells(row, kept, len(names), separator) for row in body if row.cells != _FENCE)
     return Table(tuple(names[at] for at in kept), [r for r in rows if any(r.cells)], separator)
 
 

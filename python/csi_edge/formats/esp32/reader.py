@@ -13,6 +13,7 @@ from csi_edge.formats.esp32.log import ENCODINGS, FIRMWARE_NAMES, Row, RowDecode
 from csi_edge.formats.matrices import clocks, columns
 from csi_edge.formats.matrices import read as tables
 from csi_edge.formats.matrices.describe import find_clock
+from csi_edge.formats.matrices.text_head import plain, refuse_a_report
 from csi_edge.formats.matrices.variables import Array, Variables, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.source import HEAD_BYTES, Source, head_text
@@ -48,7 +49,8 @@ class _OtherClock(NamedTuple):
 def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[Capture]:
     why: dict[str, str] = {}
     decoder = RowDecoder(source=source.name, values=options.values)
-    start = head_text(source.peek(_START_BYTES if source.is_seekable else HEAD_BYTES))
+    start = plain(head_text(source.peek(_START_BYTES if source.is_seekable else HEAD_BYTES)))
+    refuse_a_report(start)
     rows = decoder.settle(start)
     other = _find_other_clock(rows, options, why) if rows else None
     if _needs_a_table(options, has_other_clock=bool(other)) or not (rows or "[" in start):
@@ -58,7 +60,7 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
         decoder.take_times_from(other.cell, other.times)
     size, counts = 0, dict[object, int]()
     for text in source.paragraphs(int(min(chunk_bytes, HEAD_BYTES))):
-        decoder.feed_lines(text)
+        decoder.feed_lines(plain(text))
         if (size := size + len(text)) >= chunk_bytes:
             size = 0
             yield _timed(decoder.take(), bool(other), options.rate_hz, counts)

@@ -32,7 +32,7 @@ from csi_edge.formats.matrices.variables import (
 from csi_edge.formats.options import ReadOptions, StackPlace
 from csi_edge.formats.signatures import ARRAY_FORMATS, recognise
 from csi_edge.formats.source import Source, head_text, open_source
-from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, decoded_text, read_table
+from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, NO_VALUE, decoded_text, read_table
 from csi_edge.formats.values import CaptureBuilder
 
 LABELLED_FORMATS = (*ARRAY_FORMATS, "csv", "esp32", "json")
@@ -190,6 +190,7 @@ def _as_labels(variables: Variables, name: str) -> Array:
             )
         values = rows.argmax(axis=1)
     spellings = {value: spelt(value) for value in set(values.tolist()) if value == value}
+    spellings = {value: name for value, name in spellings.items() if not NO_VALUE.fullmatch(name)}
     for listed in (each for each in variables.texts if plain_name(each) in _CLASS_NAMES):
         classes = {str(at): spelt(each) for at, each in enumerate(variables.vector(listed))}
         if classes.keys() >= set(spellings.values()):

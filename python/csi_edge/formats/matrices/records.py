@@ -196,11 +196,19 @@ def _as_array(value: Any) -> Array | None:
             return np.frombuffer(bytes.fromhex(value), np.int8)
         if isinstance(value, list):
             is_complex = bool(value) and isinstance(value[0], str) and "j" in value[0]
-            return np.array(value, complex if is_complex else float)
+            return np.array(_with_gaps(value), complex if is_complex else float)
     except (ValueError, TypeError, OverflowError):
         return None
     array: Array = value.reshape(-1) if value.size == max(value.shape, default=1) else value
     return array
+
+
+def _with_gaps(items: list[Any]) -> list[Any]:
+    """A word such as n/a among numbers is a missing value, as it is in a table."""
+    kinds = list(map(type, items))
+    if 0 < kinds.count(str) < kinds.count(float) + kinds.count(int):
+        return [math.nan if isinstance(item, str) else item for item in items]
+    return items
 
 
 def _is_packet(fields: dict[str, object]) -> bool:

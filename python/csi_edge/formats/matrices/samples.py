@@ -102,10 +102,15 @@ def the_widest(found: Candidates) -> CsiNames | None:
 
 
 def named_as_csi(found: Candidates) -> CsiNames | None:
-    for likely in _CSI_NAMES:
-        if named := {name for name in found.names if likely.search(plain_name(name))}:
-            return found.keep(named.__contains__)
-    return None
+    """Not where another such name has more axes: a workspace's amp may be of one antenna only."""
+    ranked = [
+        name for likely in _CSI_NAMES for name in found.names if likely.search(plain_name(name))
+    ]
+    axes = {name: sum(size > 2 for size in found.shapes[name]) for name in ranked}
+    if not ranked or axes[ranked[0]] < max(axes.values()):
+        return None
+    likeliest = next(likely for likely in _CSI_NAMES if likely.search(plain_name(ranked[0])))
+    return found.keep(lambda name: likeliest.search(plain_name(name)))
 
 
 def refuse(found: Candidates) -> NoReturn:

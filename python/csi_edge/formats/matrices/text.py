@@ -18,8 +18,8 @@ from csi_edge.formats.matrices.text_head import (
     FEWEST_LIKELY_VALUES,
     Head,
     find_head,
-    only_quotes_rows,
     plain,
+    refuse_a_report,
     whole_lines,
 )
 from csi_edge.formats.matrices.variables import Array, Ragged, Variables, divided, role_of
@@ -58,8 +58,7 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
         raise InputError("holds no rows of numbers")
     if len(head.kinds) > MAX_TABLE_COLUMNS:
         raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
-    if only_quotes_rows(start):
-        raise InputError("holds no CSI: it is a text that quotes a few rows of numbers")
+    refuse_a_report(start)
     why: dict[str, str] = {}
     header = Header(source.name, _names(head, why), options)
     names, signature = rules.PROGRAM_OF_TABLE.ask(header, why) or Known(header.names)

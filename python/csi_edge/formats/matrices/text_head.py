@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from csi_edge.errors import InputError
 from csi_edge.formats.matrices.variables import role_of
 from csi_edge.formats.source import HEAD_BYTES
 from csi_edge.formats.tables import TableRow, column_name, find_separator, rows_of
@@ -47,10 +48,19 @@ def only_quotes_rows(text: str) -> bool:
     kinds = "".join(
         "r" if _SEVERAL_NUMBERS.match(line) else "w" * bool(_WORD.search(line))
         for line in text.splitlines()
+        if "local_timestamp" not in line  # an ESP32 prints its header at each start
     )
     rows, words = kinds.count("r"), kinds.count("w")
     is_prose = words > _MOST_TITLES or (words > 2 and kinds[0] == kinds[-1] == "w")
     return is_prose and 0 < rows <= min(3 * words, _MOST_QUOTED_ROWS)
+
+
+def refuse_a_report(text: str) -> None:
+    if only_quotes_rows(text):
+        raise InputError(
+            "holds no CSI: it is a text that quotes a few rows of numbers; to read those, delete "
+            "its other lines"
+        )
 
 
 def plain(text: str) -> str:
