@@ -242,7 +242,7 @@ class Timeline:
         if first > 0 and stream is not self.recording.streams[0]:
             # Receivers lose different packets, so their row numbers drift apart.
             ticks += _row_at(stream, self.time(first) - self.recording.period // 2) - first
-        rows = ticks.clip(0, len(stream) - 1)
+        rows = np.minimum(np.maximum(ticks, 0), len(stream) - 1)  # `clip` takes longer
         return rows, rows == ticks
 
     def tile(self, span: Span, packets: int, spec: InputSpec | None = None) -> list[Span]:

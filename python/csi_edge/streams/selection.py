@@ -93,6 +93,8 @@ class StreamChoice(NamedTuple):
         """Of one receiver's streams, the most preferred that sends steadily, or the busiest."""
         if not (accepted := [each for each in heard if self.accepts(each.info)]):
             return None
+        if len(accepted) == 1:
+            return accepted[0]
         steady = _SHARE_OF_BUSIEST * max(map(len, accepted))
         if self.rate_hz and (seconds := max(each.span_ns for each in heard) / SECOND):
             steady = min(steady, SHARE_OF_RATE * self.rate_hz * seconds)

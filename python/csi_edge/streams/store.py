@@ -139,7 +139,7 @@ class StoredStream:
     blocks: tuple[Block, ...]
     time_ns: Times  # never decreasing; row numbers where the stream is not `timed`
     timed: bool
-    rssi_dbm: float | None
+    rssi: NDArray[np.float32]  # NaN where a packet has none; empty where the format has none
     sequence: NDArray[np.uint16]  # empty where the format has none
     channels: tuple[str, ...]  # without those of a few stray packets
     chanspecs: NDArray[np.int32] | None  # of each packet, if there are several channels; or -1
@@ -179,6 +179,11 @@ class StoredStream:
     @cached_property
     def rate_hz(self) -> float | None:
         return packet_rate(self.time_ns) if self.timed else None
+
+    @cached_property
+    def rssi_dbm(self) -> float | None:
+        known = self.rssi[np.isfinite(self.rssi)]
+        return middle(known) if len(known) else None
 
     @cached_property
     def _block_starts(self) -> NDArray[np.intp]:
@@ -265,7 +270,7 @@ class _GrowingStream:
         if stream.time_ns is not None:
             self.times.append(stream.time_ns)
         if stream.rssi is not None:
-            self.rssi.append(stream.rssi[np.isfinite(stream.rssi)])
+            self.rssi.append(stream.rssi)
         if stream.sequence is not None:
             self.sequence.append(stream.sequence)
 
@@ -280,7 +285,7 @@ class _GrowingStream:
             tuple(self.blocks),
             counted_ns,
             timed=time_ns is not None,
-            rssi_dbm=middle(rssi) if len(rssi) else None,
+            rssi=rssi,
             sequence=sequence if len(sequence) == packets else sequence[:0],
             channels=tuple(filter(None, channels_in_use(self.channels))),
             chanspecs=np.concatenate(self.chanspecs) if len(self.channels) > 1 else None,
