@@ -368,3 +368,19 @@ def test_any_tree_is_listed_whole_or_refused_with_patterns_that_work(tmp_path_fa
         assert take_inventory(root, DataOptions(pattern)).layout == "pattern"
     found = inventory_to_correct(root, DataOptions())
     assert {file.path for each in found.recordings for file in each} == files
+
+
+def test_a_second_column_of_files_is_a_second_receiver(tmp_path, load):
+    write_all(tmp_path, "1.pcap", "2.pcap", "3.pcap", "4.pcap")
+    (tmp_path / "labels.csv").write_text("label,file,file2\na,1.pcap,2.pcap\nb,3.pcap,4.pcap\n")
+    dataset = load(tmp_path)
+    assert (len(dataset), dataset.receivers) == (2, ("file", "file2"))
+
+
+@pytest.mark.parametrize("column", ["rssi", "RSSI (dBm)", "rss", "signal"])
+def test_a_log_of_signal_strength_is_said_to_hold_no_csi(tmp_path, load, column):
+    rows = "".join(f"{n},{-40 - n % 5},walk\n" for n in range(50))
+    (tmp_path / "log.csv").write_text(f"time,{column},label\n{rows}")
+    for path in (tmp_path, tmp_path / "log.csv"):
+        with pytest.raises(InputError, match="holds no CSI"):
+            load(path)

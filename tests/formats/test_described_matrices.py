@@ -362,3 +362,9 @@ def test_a_word_in_a_json_list_is_one_missing_value(read_bytes):
     rows[5][3], expected[5, 3] = "n/a", AMPLITUDE[4, 3]
     text = "".join(json.dumps({"amplitude": row}) + "\n" for row in rows)
     assert_holds(read_bytes(text, warns="1 not finite"), expected)
+
+
+@pytest.mark.parametrize("name", ["ang", "phi", "theta", "pha_unwrapped", "deg"])
+def test_phases_under_other_names_are_kept(read_bytes, name):
+    phases = {name: np.degrees(PHASE) if name == "deg" else PHASE}
+    assert_holds(read_bytes(saved(np.savez, amp=AMPLITUDE, **phases)), CSI)

@@ -88,9 +88,13 @@ class FileFinder:
         )
 
     def _find_candidates(self, values: tuple[str, ...]) -> list[Path]:
+        if not self._words:
+            raise InputError(
+                "holds no CSI, and there is no recording beside it that it could label"
+            )
         found = sorted(map(self._mentioning, values), key=len) or [set(self._words)]
         if not (paths := found[0].intersection(*found[1:])):
-            raise InputError(f"no recording has {' and '.join(values) or 'anything'} in its path")
+            raise InputError(f"no recording has {' and '.join(values)} in its path")
         return sorted(paths)
 
     def _make_calendar(self, values: tuple[str, ...]) -> "_Calendar":

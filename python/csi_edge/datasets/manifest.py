@@ -21,6 +21,7 @@ from csi_edge.spreadsheet import as_written
 
 # The names that a column may have, the preferred one first.
 _FILE = ("file", "path", "filename", "file_name", "filepath", "file_path", "files")
+_FURTHER_FILE = re.compile(rf"({'|'.join(_FILE)})_?\d")
 _RECEIVER = ("receiver", "rx")
 _EXAMPLE = re.compile(r"(.+) \[(?:(.+) )?([1-9]\d{0,8}) of (\d{1,9})\]")
 _EVENT_TIME = re.compile(r"(?:timestamp|time|datetime|date_time|t)(.*)")
@@ -47,7 +48,8 @@ def is_manifest(path: Path) -> bool:
     with suppress(InputError):
         table = _read(path)
         has_files = any(name in _FILE for name in table.header)
-        return has_files or ("rssi" not in table.header and bool(_find_bounds(table.header, True)))
+        has_rssi = any(name.startswith("rss") for name in table.header)
+        return has_files or (not has_rssi and bool(_find_bounds(table.header, True)))
     return False
 
 
@@ -68,7 +70,9 @@ def read_manifest(
         columns = _Columns(table, is_log=True)
         if not table.rows:
             raise InputError("has no rows below its header")
-    named = [columns.file] if columns.file else finder.naming(columns.descriptive, table)
+    # Beside a column called file, only file2 and the like are further receivers.
+    others = filter(_FURTHER_FILE.fullmatch if columns.file else None, columns.descriptive)
+    named = [columns.file] * bool(columns.file) + finder.naming(list(others), table)
     clues = [] if named else finder.identifying(columns.descriptive, table)
     places = [table.header.index(name) for name in named + clues]
     keys = {tuple(row.cells[at] for at in places) for row in table.rows}

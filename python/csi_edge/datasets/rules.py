@@ -4,7 +4,9 @@ A rule answers, or refuses with the option that settles the question. `csi-info`
 and writes them as a manifest, which overrules them all.
 
 Not here: which files count at all (`listing`), how a manifest is found and spelt
-(`manifest_search`, `manifest`, `segments`), and which takes are unusable (`decoding`, `spans`).
+(`manifest_search`, `manifest`, `file_finder`, `segments`), which file labels another
+(`own_labels`), what a folder's name says (`folders`), and which takes are unusable (`decoding`,
+`spans`).
 """
 
 from csi_edge.datasets import labels, receivers

@@ -1,6 +1,7 @@
 """How we decide what a file does not say: by ordered rules, each of which gives its reason.
 
-The rules stand in two lists, `formats/matrices/rules.py` and `datasets/rules.py`.
+Such rules stand in two lists, `formats/matrices/rules.py` and `datasets/rules.py`. Each list also
+names the modules that decide smaller things by themselves.
 """
 
 from collections.abc import Callable

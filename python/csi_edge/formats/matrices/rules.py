@@ -3,8 +3,9 @@
 An option comes before them all. A rule either reads the file in a way that the file bears out, or
 refuses it with the options for each reading. `csi-info` prints the reasons.
 
-Not here: how text divides into a header and cells (`text_head`), and the names that give a column
-its role (`variables`).
+Not here: how text divides into a header and cells (`text_head`, `text`), the names that give a
+column its role (`variables`), which clock is used (`describe`, `clocks`), which JSON records are
+packets (`records`), which arrays are labels (`annotations`), and an ESP32's rows (`esp32.log`).
 """
 
 from csi_edge.formats.matrices import axes, clocks, columns, numbers, programs, samples

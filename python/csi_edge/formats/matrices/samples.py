@@ -16,7 +16,9 @@ _CSI_NAMES = [  # the likeliest first
     re.compile(r"amp|mag|abs"),
     re.compile(r"csi|^h$|^x(_|$)|^data"),
 ]
-_PHASE_NAME = re.compile(r"phase|angle|(^|_)(p|ph|pha|arg)s?(_deg\w*|_rad\w*)?$")
+_PHASE_NAME = re.compile(
+    r"phase|angle|(^|_)(p|ph|pha|phi|theta|arg|ang|deg|rad)s?(_(deg|rad|unwrap)\w*)?$"
+)
 _PART_NAMES = [("real", "imag"), ("real", "imaginary"), ("re", "im"), ("i", "q")]
 _MOST_TRIED = 20
 
