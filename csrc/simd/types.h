@@ -116,7 +116,7 @@ CSI_INLINE PanelBytes narrow_panel(const Wide (&x)[4]) {
 // A vector's worth of smaller integers.
 template <class Small>
 CSI_INLINE I32 load_widened(const Small* source) {
-  I32 x;
+  I32 x{};
   CSI_EACH(i, kLanes) x[i] = source[i];
   return x;
 }

@@ -117,6 +117,22 @@ def test_what_the_engine_lacks_is_named(layer, named, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_loop_whose_weights_would_fill_the_file_is_left_to_onnx():
+    class Loop(nn.Module):
+        def __init__(self, shape, classes):
+            super().__init__()
+            self.step = nn.Linear(520, 520)
+
+        def forward(self, x):
+            state = x.flatten(1)[:, :520]
+            for _ in range(40):
+                state = self.step(state)
+            return state[:, :4]
+
+    with pytest.raises(UnsupportedError, match="Python loop"):
+        NativeGraph(OwnModule(Loop, SPEC), SPEC.feature_shape)
+
+
 @pytest.mark.parametrize("scaling", ["standardized", "linear"])
 def test_denoising_runs_inside_the_engine(scaling):
     settings = replace(SPEC.features, scaling=scaling, remove_gain=True, denoising=Denoising())

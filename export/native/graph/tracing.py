@@ -23,8 +23,11 @@ from csi_edge.export.native.graph.operators.table import OPERATORS, Lowering, Mi
 from csi_edge.export.native.graph.program import Program, UnsupportedError, Value
 from csi_edge.models.layers import round_up
 from csi_edge.models.network import Network, with_embedding
+from csi_edge.models.registry import count_parameters
 
 MOST_NODES = 5000  # more come from a Python loop over the packets
+# A file holds the weights of a layer once for each time that it is applied.
+_MOST_REPEATS, _MOST_REPEATED_WEIGHTS = 32, 1 << 23
 _KEPT_FOR_SCORES = "masked_fill"
 
 
@@ -46,6 +49,9 @@ def lower(network: Network, shape: tuple[int, int, int]) -> Program:
             build.copy(as_value(_computed(build, results[node])), None).buffer
             for node in last.args[0][-2:]
         )
+    stored = sum(step.weight.size for step in build.steps if step.weight is not None)
+    if stored > max(_MOST_REPEATS * count_parameters(network), _MOST_REPEATED_WEIGHTS):
+        raise UnsupportedError("a layer that a Python loop applies this often")
     program = Program(shape, features.buffer, build.steps, logits, embedding)
     fuse(program)
     return program
