@@ -54,7 +54,7 @@ def convolution(
     bias = torch.zeros(len(weight)) if bias is None else bias
     kernel = Kernel(weight.shape[2:], stride, dilation)
     ends = [(size, size) for size in kernel.for_each_axis(padding)]
-    if weight.shape[1] == 1 and groups >= _FEWEST_DEPTHWISE_CHANNELS:
+    if len(weight) == x.shape[1] == groups >= _FEWEST_DEPTHWISE_CHANNELS:
         return _depthwise(build, x, weight, bias, kernel, ends)
     if groups == 1:
         order = memory_order(x, 1)
@@ -137,15 +137,11 @@ def _cheapest_order(x: Value, weight: Tensor, kernel: Kernel, padding: Padding) 
 def _depthwise(
     build: Builder, x: Value, weight: Tensor, bias: Tensor, kernel: Kernel, padding: Padding
 ) -> Value:
-    channels = x.shape[1]
     x = build.copy(x, axis_order(x, last=1), padding)
     corners, taps = kernel.slide(x.index, with_channels=False)
-    corners, multiplier = corners.movedim(1, -1), len(weight) // channels
-    result = fresh((*corners.shape[:-1], multiplier, channels))
-    for copy in range(multiplier):
-        target = flat(result.at(result.index[..., copy, :]))
-        step = build.add("window", {"input": flat(x.at(corners))}, target)
-        step.channels, step.reach, step.numbers = channels, offsets(taps), {"maximum": 0}
-        step.weight = floats(weight[copy::multiplier].flatten(1))
-        step.bias = floats(bias[copy::multiplier])
-    return result.at(result.index.mT.flatten(-2).movedim(-1, 1))
+    corners = corners.movedim(1, -1)
+    result = fresh(corners.shape)
+    step = build.add("window", {"input": flat(x.at(corners))}, flat(result))
+    step.channels, step.reach, step.numbers = len(weight), offsets(taps), {"maximum": 0}
+    step.weight, step.bias = floats(weight.flatten(1)), floats(bias)
+    return result.at(result.index.movedim(-1, 1))
