@@ -1,6 +1,7 @@
 import logging
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -27,6 +28,12 @@ EXPORTS = [
 ]
 
 
+def skip_without_converter(kind):
+    """Without importing it, which prints on CPUs with AVX-512 unless the export does it."""
+    if kind == "tflite" and not find_spec("litert_torch"):
+        pytest.skip("litert_torch is not installed")
+
+
 def small_model(name):
     entry = MODELS[name]
     features = replace(entry.recipes["default"].features, columns=tuple(range(2, 29)))
@@ -46,8 +53,7 @@ def small_model(name):
 def export_small(tmp_path_factory):
     @cache
     def export(name, kind):
-        if kind == "tflite":
-            pytest.importorskip("litert_torch")
+        skip_without_converter(kind)
         network, description, windows = small_model(name)
         calibration = extract(windows[:16], description.spec.features)
         path = tmp_path_factory.mktemp(kind) / f"model.{kind}"
@@ -112,8 +118,7 @@ class Branching(Network):
 
 @pytest.mark.parametrize("kind", ["onnx", "tflite"])
 def test_a_network_that_cannot_be_converted_gets_the_reason(kind, tmp_path, capfd):
-    if kind == "tflite":
-        pytest.importorskip("litert_torch")
+    skip_without_converter(kind)
     _, description, _ = small_model("cnn")
     with pytest.raises(InputError, match=f"the {kind} converter cannot .* data-dependent") as error:
         write_models(tmp_path / f"model.{kind}", kind, Branching().eval(), description, None)

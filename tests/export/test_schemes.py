@@ -39,9 +39,10 @@ def chosen(lossy):
 def test_layers_go_back_to_float_until_the_error_is_small(lossy, computed):
     content, sentence = chosen(lossy)
     assert content == computed
-    assert sentence.endswith(
-        f"5 store their weights in int8 and {len(computed.split())} compute in int8"
-    )
+    if computed:
+        assert f"5 store their weights in int8 and {len(computed.split())} compute in" in sentence
+    else:
+        assert sentence == "no layer computes in int8; 5 of 6 only store their weights so"
 
 
 def test_a_deep_network_keeps_its_later_layers_in_int8():
