@@ -79,14 +79,16 @@ def figures(base: Shift, parts: list[str], scale: float) -> Iterator[Figure]:
                 500 * alarms < found.events.true if "loss" in changes else None,
             )
     if "renewal" in parts:
-        right = performed = 0
+        right = wrong = performed = 0
         for seed in range(7, 7 + round(4 * scale)):
             moved = replace(base, seconds=300, seed=base.seed + seed, placement=1)
             with warnings.catch_warnings(action="ignore"):
-                _, renewed = taught_from(moved, start_from=model)
+                _, renewed = taught_from(moved, start_from=model, moved=True)
             right += sum(names.get(label) == true for label, true in renewed.items())
-            performed += len({event.label for event in moved.events()})
-        yield "names back after a 12 cm move", f"{right} of {performed}", right >= 0.9 * performed
+            wrong += sum(names.get(label, true) != true for label, true in renewed.items())
+            performed += sum(n > 1 for n in Counter(e.label for e in moved.events()).values())
+        value = f"{right} of {performed} that repeat, and {wrong} wrong"
+        yield "names back after a 12 cm move", value, not wrong
 
 
 def main() -> int:

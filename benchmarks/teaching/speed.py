@@ -16,13 +16,13 @@ import numpy as np
 
 import csi_edge
 from csi_edge.cli.output import print_table
-from csi_edge.cycles.template import Template
 from csi_edge.datasets.options import DataOptions
 from csi_edge.datasets.simulator import Setup, Shift, block_packets, write_shift
+from csi_edge.teaching.averaging import from_example
 from csi_edge.teaching.encoding import fit_encoding
 from csi_edge.teaching.learning import learn
-from csi_edge.teaching.material import Material
-from csi_edge.teaching.sources import read_footage
+from csi_edge.teaching.recorded import Recorded
+from csi_edge.teaching.sources import read_teaching_data
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 PEER_SECONDS = 120  # the matrix profile's work grows with the square of the length
@@ -47,24 +47,24 @@ def teach_command(capture: Path, model: Path) -> tuple[float, float]:
     return float(seconds), float(kibibytes) * 1024 / 1e6
 
 
-def material_of(capture: Path) -> Material:
-    footage = read_footage([capture], DataOptions())
-    runs = [(run.bands, run.heard) for run in footage.runs]
-    features, ticks = footage.spec.features, footage.ticks_per_frame
-    return Material(fit_encoding(runs, features, ticks, footage.rate_hz), runs)
+def recorded_of(capture: Path) -> Recorded:
+    data = read_teaching_data([capture], DataOptions())
+    runs = [(run.bands, run.heard) for run in data.runs]
+    features, ticks = data.spec.features, data.ticks_per_frame
+    return Recorded.of(fit_encoding(runs, features, ticks, data.rate_hz), runs)
 
 
 def against_matrix_profile(capture: Path) -> list[list[str]]:
     """STUMPY's multi-dimensional profile of the same frames, which only finds the pairs."""
     import stumpy
 
-    material = material_of(capture)
-    series = np.ascontiguousarray(material.frames.directions.T, np.float64)
-    window = round(2 * material.rate_hz)
+    recorded = recorded_of(capture)
+    series = np.ascontiguousarray(recorded.frames.values.T, np.float64)
+    window = round(2 * recorded.rate_hz)
     stumpy.mstump(series[:, : 4 * window], window)  # compiles
     theirs, ours = (
         seconds_of(lambda: stumpy.mstump(series, window)),
-        seconds_of(lambda: learn(material, {})),
+        seconds_of(lambda: learn(recorded, {}, None, (), None)),
     )
     return [
         [
@@ -80,14 +80,14 @@ def against_time_warping(capture: Path) -> list[list[str]]:
     """Every pair of movements. dtaidistance gives the distance alone, and we the path as well."""
     from dtaidistance import dtw_ndim
 
-    material = material_of(capture)
-    cycles = [material[each] for each in material.movements]
-    series = [np.ascontiguousarray(each.directions, np.float64) for each in cycles]
+    recorded = recorded_of(capture)
+    cycles = [recorded[each] for each in recorded.movements]
+    series = [np.ascontiguousarray(each.values, np.float64) for each in cycles]
 
     def align() -> None:
-        for template in map(Template.of, cycles):
-            for cycle in cycles:
-                template.fit(cycle)
+        for cycle in cycles:
+            template = from_example(recorded, cycle).template
+            recorded.follow([template], 0.6, recorded.movements, "once")
 
     def warp() -> None:
         for a in series:

@@ -1,163 +1,249 @@
 #include "cycles/follower.h"
 
+#include <algorithm>
+
+#include "engine/require.h"
+
 namespace csi {
 namespace {
 
-// Costs, in the unit of the gains: a frame that is just like its point gains about 0.4.
-constexpr float kEntryCost = 3, kAbortCost = 4;
-constexpr float kJoinCost = 8, kLeaveCost = 20;  // in the middle of an endless motion
-constexpr float kRivalMargin = 6;
+// Costs, in the unit of the gains: a frame of a good cycle gains about a half.
+constexpr float kEntryCost = 2, kLeaveCost = 5, kJoinCost = 7;
+constexpr float kBeam = 18;        // paths that are this far behind the best one are given up
+constexpr float kRivalMargin = 6;  // and those within this may still win
+constexpr float kWaitCost =
+    0.015f;                        // of a frame, or a path would wait through all that is untaught
+constexpr float kSlipCost = 0.1f;  // times the square of a move's distance from the pace
 
-constexpr int kEdgePoints = 6;      // at both ends of a template, where standing still is a rest
-constexpr int kOverlapFrames = 10;  // by which paths may disagree on where a passage ends
-constexpr int kLeastWaitFrames = 8;
-constexpr int64_t kHistoryFrames = 1 << 16;
-
-// A path's origin holds its first frame, modulo 2^30, and whether it lapped.
-constexpr int64_t kFrameMask = (1 << 30) - 1;
-int32_t origin_at(int64_t frame, bool lapped) { return int32_t((frame & kFrameMask) * 2 + lapped); }
-int64_t start_of(int32_t origin, int64_t now) { return now - ((now - origin / 2) & kFrameMask); }
+constexpr int kLongestMove = 2 * kPointsPerFrame;
+constexpr float kSlowestPace = 0.25f * kPointsPerFrame;
+constexpr int kWellBehind = 20 * kPointsPerFrame;  // points
+constexpr float kPaceMemory = 12;                  // frames, as are all below
+constexpr int kJoinEvery = 6;
+constexpr int kLagAfterEnd = 10, kLagWhileStanding = 60, kLongestLag = 600;
 
 }  // namespace
 
-Follower::Follower(const Kernels& kernels, const std::vector<Vectors>& templates,
-                   const std::vector<bool>& endless, int patience)
-    : kernels_(kernels), patience_(patience) {
-  require(!templates.empty() && templates.size() == endless.size(), "there is nothing to follow");
-  dimensions_ = templates[0].dimensions;
-  for (size_t m = 0; m < templates.size(); ++m) {
-    require(templates[m].dimensions == dimensions_, "the templates differ in their dimensions");
-    motions_.push_back({Trellis(templates[m]), endless[m], endless[m] ? junctions_++ : 0});
+void high_pass(Vectors values, const bool* heard, int receivers, float forgetting, float* out) {
+  const int each = values.dimensions / receivers;
+  std::vector<float> level(each);
+  for (int receiver = 0; receiver < receivers; ++receiver) {
+    bool known = false;
+    for (int t = 0; t < values.count; ++t) {
+      const float* row = values.row(t) + receiver * each;
+      float* change = out + ptrdiff_t{t} * values.dimensions + receiver * each;
+      const bool is_heard = heard[ptrdiff_t{t} * receivers + receiver];
+      if (!known) std::copy_n(row, each, level.begin());
+      known |= is_heard;
+      for (int d = 0; d < each; ++d) {
+        change[d] = is_heard ? row[d] - level[d] : 0;
+        level[d] += forgetting * change[d];
+      }
+    }
   }
 }
 
-std::vector<Passage> Follower::push(Vectors frames, const bool* still) {
+Follower::Follower(const Kernels& kernels, Vectors points, const float* floors,
+                   const uint8_t* kinds, const std::vector<int>& lengths, FollowerSettings settings)
+    : kernels_(kernels),
+      settings_(settings),
+      dimensions_(points.dimensions),
+      width_((points.dimensions + kWarpWidth - 1) / kWarpWidth * kWarpWidth),
+      background_(points.count),
+      points_(size_t(points.count + 1) * width_),
+      floors_(floors, floors + points.count),
+      kinds_(kinds, kinds + points.count),
+      frame_(width_),
+      heard_(width_),
+      level_(width_),
+      offered_(points.count + 1, -1),
+      levels_(width_),
+      alive_{0} {
+  for (const int length : lengths) {
+    require(length >= 2 && length <= points.count - int(stops_.size()),
+            "a template needs two points or more");
+    starts_.push_back(int32_t(stops_.size()));
+    stops_.insert(stops_.end(), length, starts_.back() + length);
+  }
+  require(!starts_.empty() && int(stops_.size()) == points.count, "there is nothing to follow");
+  for (int point = 0; point < points.count; ++point) {
+    std::copy_n(points.row(point), dimensions_, &points_[size_t(point) * width_]);
+  }
+  floors_.push_back(0), kinds_.push_back(kRest), stops_.push_back(0);
+  const int32_t first = settings.entry == Entry::kOnce ? 0 : background_;
+  paths_.push_back({0, kPointsPerFrame, first, first, 0, 0, 0, background_});
+}
+
+std::vector<Step> Follower::push(Vectors frames, const bool* heard, int receivers) {
   require(frames.dimensions == dimensions_, "frames and points differ in their dimensions");
-  std::vector<Passage> settled;
+  const int each = dimensions_ / receivers;
+  known_.resize(receivers);
+  std::vector<Step> decided;
   for (int t = 0; t < frames.count; ++t) {
-    step(frames.row(t), still[t]);
-    settle_due(settled);
+    std::copy_n(frames.row(t), dimensions_, frame_.begin());
+    for (int receiver = 0; receiver < receivers; ++receiver) {
+      const bool is_heard = heard[ptrdiff_t{t} * receivers + receiver];
+      const int first = receiver * each;
+      std::fill_n(&heard_[first], each, float(is_heard));
+      if (known_[receiver] || !is_heard) continue;
+      known_[receiver] = true;
+      std::copy_n(&frame_[first], each, &level_[first]);
+      for (const int place : alive_) {
+        std::copy_n(&frame_[first], each, &levels_[size_t(place) * width_ + first]);
+      }
+    }
+    step();
+    decide(decided);
+    if (settings_.entry == Entry::kOnce && alive_.size() == 1 && leader() == kBackground) break;
   }
-  return settled;
+  return decided;
 }
 
-void Follower::step(const float* frame, bool still) {
-  for (Motion& motion : motions_) {
-    Trellis& trellis = motion.trellis;
-    const Paths paths = trellis.paths();
-    const int last = trellis.points() - 1;
-    if (motion.endless && paths.score[last] > shift_ - kEntryCost) {
-      trellis.set_entrance(paths.score[last], paths.pace[last], origin_at(now_, true));
-    } else {
-      trellis.set_entrance(shift_ - kEntryCost, 1, origin_at(now_, false));
-    }
-    WarpArgs args = trellis.begin_step(frame);
-    args.shift = shift_;
-    // A template that was taught without rests may end in the first steps of what came next.
-    const int tail = std::clamp(trellis.points() / 16, kEdgePoints, 4 * kEdgePoints);
-    if (still) args.wait_first = kEdgePoints, args.wait_stop = trellis.points() - tail;
-    // When the signal begins, any motion may be under way.
-    if (motion.endless || now_ < kLeastWaitFrames) args.entry_score = shift_ - kJoinCost;
-    args.entry_origin = origin_at(now_, false);
-    motion.best = kernels_.warp_step(args);
+void Follower::step() {
+  float change = 0;
+  for (int d = 0; d < width_; ++d) {
+    const float error = (frame_[d] - level_[d]) * heard_[d];
+    level_[d] += settings_.forgetting * error;
+    change += error * error;
   }
+  require(change < 1e30f, "frames and points must be finite");
+
+  offers_.clear();
+  Path background{-1e30f, kPointsPerFrame, background_, background_, 0, 0, 0, background_};
+  for (const int place : alive_) offer_moves(place, background);
+  offer(background);
+  if (settings_.entry != Entry::kOnce) offer_entries(background);
+  for (const Path& path : offers_) offered_[path.point] = -1;
+
+  paths_.swap(offers_);
+  next_levels_.resize(std::max(next_levels_.size(), paths_.size() * width_));
+  const BestPath best =
+      kernels_.warp_step({frame_.data(), heard_.data(), points_.data(), floors_.data(),
+                          levels_.data(), next_levels_.data(), paths_.data(), int(paths_.size()),
+                          width_, settings_.forgetting, change, settings_.weight});
+  require(best.score > -1e29f, "frames and points must be finite");
+  levels_.swap(next_levels_);
+  const bool is_lost = change > settings_.quiet && paths_[best.place].gain < 0.1f;
+  unexplained_ += (float(is_lost) - unexplained_) / kJoinEvery;
+  prune(best);
   ++now_;
-  shift_ = 0;
-  float leading = kUnreached;
-  for (int m = 0; m < int(motions_.size()); ++m) {
-    Motion& motion = motions_[m];
-    const int last = motion.trellis.points() - 1;
-    const float ended = motion.trellis.paths().score[last] - (motion.endless ? kAbortCost : 0);
-    const float left = motion.best.score - (motion.endless ? kLeaveCost : kAbortCost);
-    if (std::max(ended, left) > shift_) {
-      shift_ = std::max(ended, left);
-      background_ = passage_to(m, ended >= left ? last : motion.best.point);
-    }
-    if (motion.best.score > leading) {
-      leading = motion.best.score;
-      leader_ = passage_to(m, motion.best.point);
-    }
-  }
-  if (leading <= shift_) leader_ = {};
-  history_.push_back(background_);
-  for (int m = 0; m < int(motions_.size()); ++m) {
-    if (motions_[m].endless) history_.push_back(passage_to(m, motions_[m].trellis.points() - 1));
-  }
-  const int64_t needed = std::min(now_ - settled_until_ + 2 * kOverlapFrames, kHistoryFrames);
-  while (int64_t(history_.size()) > needed * junctions_) history_.pop_front();
 }
 
-Passage Follower::passage_to(int motion, int point) {
-  const int32_t origin = motions_[motion].trellis.paths().origin[point];
-  return {motion, point, start_of(origin, now_), now_, bool(origin & 1)};
-}
-
-Passage Follower::previous(const Passage& passage) const {
-  const int64_t back = (now_ - passage.start + 1) * junctions_;
-  if (back > int64_t(history_.size())) return {};
-  const int junction = passage.lapped ? motions_[passage.motion].junction : 0;
-  return history_[history_.size() - back + junction];
-}
-
-// The passages of the best path that have ended and are not settled, the latest first.
-std::vector<Passage> Follower::unsettled() const {
-  std::vector<Passage> passages;
-  Passage passage = leader_.motion < 0 ? background_ : previous(leader_);
-  while (passage.motion >= 0 && passage.stop > settled_until_ &&
-         passage.start >= settled_until_ - kOverlapFrames) {
-    passages.push_back(passage);
-    passage = previous(passage);
-  }
-  return passages;
-}
-
-void Follower::settle_due(std::vector<Passage>& settled) {
-  const std::vector<Passage> passages = unsettled();
-  if (passages.empty()) return;
-  const Passage& oldest = passages.back();
-  const int64_t waited = now_ - oldest.stop;
-  const bool whole = oldest.point == motions_[oldest.motion].trellis.points() - 1;
-  if (waited >= patience_ || (whole && waited >= kLeastWaitFrames && !has_rival(oldest))) {
-    close(oldest, settled);
+inline void Follower::offer(const Path& path) {
+  int32_t& place = offered_[path.point];
+  if (place < 0) {
+    place = int32_t(offers_.size());
+    offers_.push_back(path);
+  } else if (path.score > offers_[place].score) {
+    offers_[place] = path;
   }
 }
 
-// Whether another motion, which this passage may be the beginning of, is still in the race.
-bool Follower::has_rival(const Passage& passage) {
-  const float leading = leader_.motion < 0 ? shift_ : motions_[leader_.motion].best.score;
-  for (int m = 0; m < int(motions_.size()); ++m) {
-    const BestPath best = motions_[m].best;
-    if (m != passage.motion && best.score > leading - kRivalMargin &&
-        passage_to(m, best.point).start < passage.stop - kOverlapFrames) {
-      return true;
-    }
+void Follower::offer_moves(int place, Path& background) {
+  Path path = paths_[place];
+  const int32_t point = path.point, stop = stops_[point];
+  path.from = point, path.parent = place;
+  path.entered = std::min(path.entered + 1, kLongestLag);
+  path.ended = std::min(path.ended + 1, kLongestLag);
+  const bool is_outside = point == background_;
+  if (const float left = path.score - (is_through(point) ? 0 : kLeaveCost);
+      left > background.score) {
+    background = path;
+    background.score = left, background.point = background.from = background_;
+    background.entered = 0;
+    if (!is_outside) background.ended = 1, background.last = point;
   }
-  return false;
+  if (is_outside) return;
+  // Standing still is cheap where the robot was seen to wait, and leaves the pace as it is.
+  const bool may_wait = kinds_[point] != kMoving;
+  if (kinds_[point] == kRest && path.last != point) path.ended = 1, path.last = point;
+  const float score = path.score, pace = path.pace;
+  path.score -= kinds_[point] == kWait ? kWaitCost : 0;
+  if (may_wait) offer(path);
+  for (int move = may_wait; move <= kLongestMove && point + move < stop; ++move) {
+    const float slip = float(move) - pace;
+    path.score = score - kSlipCost * slip * slip;
+    path.pace = std::max(pace + slip * (1 / kPaceMemory), kSlowestPace);
+    path.point = point + move;
+    if (path.score > -kBeam) offer(path);
+  }
 }
 
-// Paths that explain the same frames in another way are given up.
-void Follower::close(const Passage& passage, std::vector<Passage>& settled) {
-  settled.push_back(passage);
-  settled_until_ = passage.stop;
-  const int64_t earliest = std::max(passage.stop - kOverlapFrames, passage.start + 1);
-  for (Motion& motion : motions_) {
-    const Paths paths = motion.trellis.paths();
-    for (int point = 0; point < motion.trellis.points(); ++point) {
-      if (start_of(paths.origin[point], now_) < earliest) paths.score[point] = kUnreached;
-    }
+void Follower::offer_entries(const Path& background) {
+  const auto enter = [&](int32_t point, float cost) {
+    Path path = background;
+    path.score -= cost, path.point = path.from = point;
+    offer(path);
+  };
+  const bool goes_on = background.ended == 1 && is_through(background.last);
+  for (const int32_t start : starts_) {
+    for (int point = 0; point < kPointsPerFrame; ++point)
+      enter(start + point, goes_on ? 0 : kEntryCost);
+  }
+  const bool is_due = now_ % kJoinEvery == 0 && (now_ == 0 || unexplained_ > 0.5f);
+  if (settings_.entry != Entry::kAnywhere || !is_due) return;
+  for (int32_t point = 0; point < background_; ++point) enter(point, kJoinCost);
+}
+
+void Follower::prune(BestPath best) {
+  best_ = best.place;
+  alive_.clear();
+  std::vector<Link>& links = history_.emplace_back(paths_.size());
+  for (int place = 0; place < int(paths_.size()); ++place) {
+    Path& path = paths_[place];
+    path.score -= best.score;
+    links[place] = {path.point, path.parent, path.gain};
+    if (path.score > -kBeam) alive_.push_back(place);
   }
 }
 
-std::vector<Passage> Follower::settle() {
-  std::vector<Passage> settled = unsettled();
-  std::reverse(settled.begin(), settled.end());
-  if (leader_.motion >= 0) settled.push_back(leader_);
-  for (Motion& motion : motions_) {
-    std::fill_n(motion.trellis.paths().score, motion.trellis.points(), kUnreached);
+// Frames are decided soon after the end of a motion, and later while the best path stands still.
+void Follower::decide(std::vector<Step>& decided) {
+  const Path& best = paths_[best_];
+  const int open = int(history_.size());
+  const bool was_whole = kinds_[best.last] == kRest || is_through(best.last);
+  if (stops_[best.point] != stops_[stands_at_] ||
+      std::abs(best.point - stands_at_) > kLagAfterEnd) {
+    stands_at_ = best.point, stood_ = 0;
   }
-  leader_ = background_ = {};
-  settled_until_ = now_;
-  return settled;
+  stood_ = std::min(stood_ + 1, kLongestLag);
+  int lag = 0;
+  if (was_whole && best.ended >= kLagAfterEnd && best.ended <= open) {
+    lag = best.ended - 1;
+  } else if (std::min(stood_, open) >= kLagWhileStanding + kLagAfterEnd) {
+    lag = kLagWhileStanding - 1;
+  }
+  if (lag && has_rival(best, lag)) lag = 0;
+  if (!lag && open >= kLongestLag) lag = kLongestLag - kLagWhileStanding;
+  if (!lag) return;
+  const std::vector<Step> points = trace(lag);
+  decided.insert(decided.end(), points.begin(), points.end());
+  history_.erase(history_.begin(), history_.end() - lag);
+}
+
+// Whether a path that was under way `lag` frames ago may still win: one through another program,
+// or one that is well behind in the same.
+bool Follower::has_rival(const Path& best, int lag) const {
+  const int32_t own = best.point == background_ ? best.last : best.point;
+  const int32_t reached = best.ended == lag + 1 ? best.last : own;
+  return std::any_of(alive_.begin(), alive_.end(), [&](int place) {
+    const Path& path = paths_[place];
+    const bool is_other = stops_[path.point] != stops_[reached];
+    return path.score > -kRivalMargin && path.point != background_ && place != best_ &&
+           path.entered > std::max(lag, stood_) + kLagAfterEnd &&
+           (is_other || path.point < reached - kWellBehind);
+  });
+}
+
+std::vector<Step> Follower::trace(int lag) const {
+  std::vector<Step> points(history_.size());
+  int place = best_;
+  for (size_t t = history_.size(); t-- > 0;) {
+    points[t] = {outward(history_[t][place].point), history_[t][place].gain};
+    place = history_[t][place].parent;
+  }
+  points.resize(points.size() - lag);
+  return points;
 }
 
 }  // namespace csi

@@ -1,64 +1,102 @@
-// Following taught motions frame by frame: a Viterbi search over every point of every template, and
-// one more state, the background, which stands for rest and for all that is untaught.
+// Following taught programs frame by frame: a Viterbi beam search over the points of their
+// templates, and one more state, the background, which stands for rest and for all that is
+// untaught.
 #pragma once
 
 #include <deque>
 #include <vector>
 
-#include "cycles/trellis.h"
+#include "cycles/warp_args.h"
 #include "kernels/api.h"
 
 namespace csi {
 
-// The frames from `start` up to `stop` went along a template, as far as `point`.
-struct Passage {
-  int motion = -1;  // none
-  int point = 0;
-  int64_t start = 0, stop = 0;
-  bool lapped = false;  // it began as the same endless motion ended
+constexpr int kPointsPerFrame = 2;  // at a template's own speed
+constexpr int32_t kBackground = -1;
+
+// What a path may do at a point. A rest is a wait between two motions.
+enum PointKind : uint8_t { kMoving, kWait, kRest };
+
+// Where a path may leave the background.
+enum class Entry {
+  kOnce,     // it begins at the first point with the first frame, and never again
+  kAtStart,  // at the start of a template
+  kAnywhere  // also in mid-cycle, at a cost
 };
+
+// (count, dimensions), contiguous.
+struct Vectors {
+  const float* data;
+  int count, dimensions;
+  const float* row(int index) const { return data + ptrdiff_t{index} * dimensions; }
+};
+
+// What became of one frame.
+struct Step {
+  int32_t point;  // or kBackground
+  float gain;
+};
+
+struct FollowerSettings {
+  float forgetting, weight;  // as in `WarpArgs`
+  float quiet;               // a squared error that noise makes; no path joins to explain less
+  Entry entry;
+};
+
+// What `values` add to their own recent level, and zero where they were not `heard`, which has a
+// flag for each row and receiver. The receivers share the dimensions equally.
+void high_pass(Vectors values, const bool* heard, int receivers, float forgetting, float* out);
 
 class Follower {
  public:
-  // Endless motions lead from their last point to their first, and may be joined at any point.
-  // A passage waits for at most `patience` frames to be settled.
-  Follower(const Kernels& kernels, const std::vector<Vectors>& templates,
-           const std::vector<bool>& endless, int patience);
+  // The templates lie end to end in `points`, and have these `lengths`.
+  Follower(const Kernels& kernels, Vectors points, const float* floors, const uint8_t* kinds,
+           const std::vector<int>& lengths, FollowerSettings settings);
 
-  // Returns the passages that these frames have settled, in order.
-  std::vector<Passage> push(Vectors frames, const bool* still);
+  // Returns the frames that are now decided, in order.
+  std::vector<Step> push(Vectors frames, const bool* heard, int receivers);
 
-  // Settle everything, with the passage under way as it stands, and go on from the background.
-  std::vector<Passage> settle();
+  // The frames that are not decided yet, along the best path so far.
+  std::vector<Step> undecided() const { return trace(0); }
 
   const char* isa() const { return kernels_.isa; }
-  Passage leader() const { return leader_; }  // under way on the best path
-  bool has_unsettled() const { return !unsettled().empty(); }
+  int32_t leader() const { return outward(paths_[best_].point); }
 
  private:
-  struct Motion {
-    Trellis trellis;
-    bool endless;
-    int junction;  // its place in a frame's history, if it is endless
-    BestPath best{kUnreached, 0};
+  struct Link {
+    int32_t point, parent;
+    float gain;
   };
 
-  void step(const float* frame, bool still);
-  void settle_due(std::vector<Passage>& settled);
-  bool has_rival(const Passage& passage);
-  void close(const Passage& passage, std::vector<Passage>& settled);
-  Passage passage_to(int motion, int point);
-  Passage previous(const Passage& passage) const;
-  std::vector<Passage> unsettled() const;
+  void step();
+  void offer(const Path& path);
+  void offer_moves(int place, Path& background);
+  void offer_entries(const Path& background);
+  void prune(BestPath best);
+  void decide(std::vector<Step>& decided);
+  bool has_rival(const Path& best, int lag) const;
+  std::vector<Step> trace(int lag) const;
+  bool is_through(int32_t point) const { return point >= stops_[point] - kPointsPerFrame; }
+  int32_t outward(int32_t point) const { return point == background_ ? kBackground : point; }
 
   const Kernels& kernels_;
-  std::vector<Motion> motions_;
-  int dimensions_, patience_, junctions_ = 1;
-  int64_t now_ = 0, settled_until_ = 0;
-  float shift_ = 0;              // the background's score, which the next step takes off all others
-  Passage leader_, background_;  // the latter is the last passage of the background's path
-  // For each recent frame: `background_`, and the passage that had just ended each endless motion.
-  std::deque<Passage> history_;
+  FollowerSettings settings_;
+  int dimensions_, width_, background_;  // the background comes after the last point
+  std::vector<float> points_, floors_;
+  std::vector<uint8_t> kinds_;
+  std::vector<int32_t> starts_, stops_;  // of each template; and for each point, of its own
+
+  std::vector<float> frame_, heard_, level_;  // `level_` is that of a path that expects no change
+  std::vector<bool> known_;                   // whether each receiver has been heard yet
+  std::vector<Path> paths_, offers_;
+  std::vector<int32_t> offered_;  // for each point, its place among the offers, or -1
+  std::vector<float> levels_, next_levels_;
+  std::vector<int32_t> alive_;             // the places of the paths that are within the beam
+  std::deque<std::vector<Link>> history_;  // of the frames that are not decided
+  int best_ = 0;
+  int stands_at_ = 0, stood_ = 0;  // the best path has been near this point for so many frames
+  float unexplained_ = 0;          // of the latest frames' change, by the best path
+  int64_t now_ = 0;
 };
 
 }  // namespace csi

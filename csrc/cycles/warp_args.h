@@ -1,44 +1,45 @@
-// One step of dynamic time warping: a frame against every point of a template. As all that kernels
-// see, it is plain data.
+// One frame against every path that the follower keeps. As all that kernels see, it is plain data.
 #pragma once
 
 #include <stdint.h>
 
 namespace csi {
 
-constexpr int kWarpPanel = 16;  // points are packed in panels of this many
-constexpr float kUnreached = -1e30f;
+constexpr int kWarpWidth = 16;  // rows are padded with zeros to a multiple of this many floats
 
-// The best path that ends at each point. The two entries before the first point may be read.
-struct Paths {
-  float* score;
-  float* pace;      // its recent points a frame
-  int32_t* origin;  // the caller's mark, which it has carried since it began
+// The best path to one point of a template.
+struct Path {
+  float score;
+  float pace;       // its recent points a frame
+  int32_t point;    // where it is
+  int32_t from;     // where it was a frame ago; its own point if it has just jumped there
+  int32_t parent;   // its place among the paths of the frame before
+  int32_t entered;  // the frames since it was in the background
+  int32_t ended;    // the frames since it last ended a motion or left one
+  int32_t last;     // the point at which it did so
+  float gain = 0;   // out: how well it explains the frame, from -1 to 1
 };
 
-// A path moves on by 0, 1 or 2 points, and gains the dot product of the frame and that point.
+// Each path has a level: its estimate of the frame, without the noise. It expects the next frame to
+// differ from that as its new point differs from its old one, and then corrects the level by a
+// share of the error. So whatever is constant or slow in the channel drops out, at any speed.
 struct WarpArgs {
   const float* frame;
-  const float* panels;  // [panel][dimension][kWarpPanel]
-  int dimensions, points;
-  int first, stop;  // the points to compute, in whole panels
-  Paths before, after;
-  int32_t* moves;  // out, for each point; or null
-  float shift;     // taken off every score
-  // A path may wait at these points for nothing. The range is empty unless the frame is still.
-  int wait_first, wait_stop;
-  float entry_score;  // of a path that begins here, at any point
-  int32_t entry_origin;
+  const float* heard;   // for each dimension: 1, or 0 where nothing was measured
+  const float* points;  // (points, width)
+  const float* floors;  // for each point: the least squared error that counts there
+  const float* before;  // (paths, width): the levels, by `parent`
+  float* after;         // out: the new levels
+  Path* paths;          // their scores are updated
+  int count, width;
+  float forgetting;  // the share of an error that corrects the level
+  float change;      // the squared error of a path that expects no change
+  float weight;      // what a frame gains that is predicted exactly
 };
-
-constexpr float kWorstGain = -0.25f;  // so that a path can coast through a stretch that is unlike
-constexpr float kSlipCost = 0.5f;     // times the square of a move's distance from the pace
-constexpr float kPaceMemory = 12;     // frames
-constexpr float kSlowestPace = 0.4f;
 
 struct BestPath {
   float score;
-  int point;
+  int place;
 };
 
 }  // namespace csi

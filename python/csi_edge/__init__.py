@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from csi_edge.live import Recognizer
     from csi_edge.runtime import load
     from csi_edge.runtime.kernels import pool_mixer, temporal_gate
-    from csi_edge.teaching.lesson import teach
+    from csi_edge.teaching.teach import teach
     from csi_edge.training.evaluation.comparison import evaluate
     from csi_edge.training.new_run import train
     from csi_edge.training.run import load_run
@@ -33,7 +33,7 @@ _HOMES = {
     "pool_mixer": "runtime.kernels",
     "preprocess": "features.amplitude",
     "read": "formats",
-    "teach": "teaching.lesson",
+    "teach": "teaching.teach",
     "temporal_gate": "runtime.kernels",
     "train": "training.new_run",
 }

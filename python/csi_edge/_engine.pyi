@@ -36,30 +36,31 @@ class Engine:
         self, windows: NDArray[Any], wanted: Sequence[bool], /
     ) -> list[NDArray[np.float32]]: ...
 
-class Passage:
-    @property
-    def motion(self) -> int: ...
-    @property
-    def point(self) -> int: ...
-    @property
-    def start(self) -> int: ...
-    @property
-    def stop(self) -> int: ...
-    @property
-    def lapped(self) -> bool: ...
-
 class Follower:
     def __init__(
-        self, templates: Sequence[ArrayLike], endless: Sequence[bool], patience: int, isa: str = ""
+        self,
+        points: ArrayLike,
+        floors: ArrayLike,
+        kinds: ArrayLike,
+        lengths: Sequence[int],
+        forgetting: float,
+        weight: float,
+        quiet: float,
+        entry: str,
+        isa: str = "",
     ) -> None: ...
-    def push(self, frames: ArrayLike, still: ArrayLike, /) -> list[Passage]: ...
-    def settle(self) -> list[Passage]: ...
+    def push(
+        self, frames: ArrayLike, heard: ArrayLike, /
+    ) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
+    def undecided(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
     @property
     def isa(self) -> str: ...
     @property
-    def leader(self) -> Passage: ...
-    @property
-    def has_unsettled(self) -> bool: ...
+    def leader(self) -> int: ...
+
+POINTS_PER_FRAME: int
+
+def high_pass(values: ArrayLike, heard: ArrayLike, forgetting: float, /) -> NDArray[np.float32]: ...
 
 class Segment:
     @property
@@ -101,14 +102,6 @@ def checked_probabilities(
     noise_levels: ArrayLike,
     /,
 ) -> NDArray[np.float32]: ...
-def align(
-    frames: ArrayLike,
-    still: ArrayLike,
-    points: ArrayLike,
-    entries: int,
-    drop: float = 0.0,
-    isa: str = "",
-) -> NDArray[np.int32]: ...
 def available_isas() -> list[str]: ...
 def amplitude_features(
     windows: NDArray[Any],

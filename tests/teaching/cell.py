@@ -24,6 +24,10 @@ def messages_of(model, packets, predictions=False):
     return recognizer.feed(packets) + recognizer.finish()
 
 
+def without_parts(messages):
+    return [each for each in messages if each.type != "part"]
+
+
 def of_type(messages, kind):
     return [each for each in messages if each.type == kind]
 

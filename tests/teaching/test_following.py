@@ -10,7 +10,15 @@ import csi_edge
 from csi_edge.datasets.simulator import Shift, write_shift
 from csi_edge.datasets.simulator import faults as simulated_faults
 from csi_edge.events.settings import LiveSettings
-from tests.teaching.cell import SETUP, assert_all_found, messages_of, of_type, packets_of, shift
+from tests.teaching.cell import (
+    SETUP,
+    assert_all_found,
+    messages_of,
+    of_type,
+    packets_of,
+    shift,
+    without_parts,
+)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +84,8 @@ def test_a_passer_by_is_no_detour(model):
 def test_a_long_stall_is_told_while_it_lasts_and_only_once(model, monkeypatch):
     monkeypatch.setattr(simulated_faults, "STALL_S", 25.0)
     other = shift(58, faults=1.0, fault_kinds=("stalled",))
-    deviation, event = messages_of(model, other)
+    deviation, event, part = messages_of(model, other)
+    assert not part.good
     assert (deviation.kind, event.type, deviation.start) == ("stalled", "event", event.start)
     assert deviation.time < event.end - 12
 
@@ -113,7 +122,9 @@ def test_cycles_that_the_signal_cuts_off_are_neither_events_nor_faults(model):
     other = shift()
     (_, *first), *inner, (_, *last) = other.timed_events()
     packets = [p for p in packets_of(other) if np.mean(first) < p[1] / 1e9 < np.mean(last)]
-    assert [each.label for each in messages_of(model, packets)] == [each[0] for each in inner]
+    assert [each.label for each in without_parts(messages_of(model, packets))] == [
+        each[0] for each in inner
+    ]
 
 
 def test_an_endless_cycle_is_followed_from_anywhere_and_counted_by_the_lap(tmp_path):

@@ -13,15 +13,19 @@ from csi_edge.runtime.native_file import Stage
 from csi_edge.runtime.taught import TaughtModel
 from tests.teaching.cell import messages_of
 
-# Never regenerated. The second adds the usual roughness and mismatch.
-FIRST, STORED = (Path(__file__).parents[1] / f"fixtures/taught-v{n}" for n in (1, 2))
+# Never regenerated. Both follow the same recording.
+SECOND, STORED = (Path(__file__).parents[1] / f"fixtures/taught-v{n}" for n in (2, 3))
+VERSIONS = pytest.mark.parametrize("folder", [SECOND, STORED], ids=["v2", "v3"])
 ODD_NUMBERS = [None, -1, 0, 0.5, 2, 1e9, 1e299]
 
 
-@pytest.mark.parametrize("folder", [FIRST, STORED], ids=["v1", "v2"])
+@VERSIONS
 def test_the_stored_model_follows_the_stored_recording_as_it_did(cli, folder):
-    line = "predict", folder / "cell.csi", FIRST / "shift.pcap.gz", "--timeline", "--json"
-    [found] = json.loads(cli(*line).out)["timelines"]
+    line = "predict", folder / "cell.csi", SECOND / "shift.pcap.gz", "--timeline", "--json"
+    outcome = cli(*line)
+    [found] = json.loads(outcome.out)["timelines"]
+    assert outcome.err.count("teach it again") == (folder == SECOND)
+    assert [each["start"] for each in found["parts"]] == [e["start"] for e in found["events"]]
     expected = json.loads((folder / "expected.json").read_text())
     assert csi_edge.load(folder / "cell.csi").summary() == expected["motions"]
     for part, name in (("events", "label"), ("deviations", "kind")):
@@ -45,12 +49,13 @@ def damaged(stage):
     yield Stage(stage.type, stage.numbers, {})
 
 
-@pytest.mark.filterwarnings("error")
-def test_every_stored_number_and_array_with_odd_values_is_refused_or_runs():
-    file, refused, ran = read_model(STORED / "cell.csi"), 0, 0
-    streams = csi_edge.read(FIRST / "shift.pcap.gz").streams
+@VERSIONS
+@pytest.mark.filterwarnings("error", "ignore:.*teach it again")
+def test_every_stored_number_and_array_with_odd_values_is_refused_or_runs(folder):
+    file, refused, ran = read_model(folder / "cell.csi"), 0, 0
+    streams = csi_edge.read(SECOND / "shift.pcap.gz").streams
     stages = file.content.stages
-    for place in (0, 1):
+    for place in range(2 + (folder == STORED)):
         for stage in damaged(stages[place]):
             content = file.content._replace(stages=[*stages[:place], stage, *stages[place + 1 :]])
             try:

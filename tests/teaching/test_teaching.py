@@ -150,16 +150,17 @@ def test_three_clips_add_a_motion_and_the_old_ones_stay(model, tmp_path):
         csi_edge.teach(write_shift(tmp_path / "known", shift()), start_from=model)
 
 
-def test_after_a_move_the_names_come_back_in_one_lesson_or_in_two(model, tmp_path):
+def test_after_a_move_a_motion_gets_its_own_name_back_or_a_new_one(model, tmp_path):
     moved = shift(placement=1)
     assert of_type(messages_of(model, moved), "event") == []
-    first = write_shift(tmp_path / "a", shift(120, 4, classes=("Arc", "Triangle"), placement=1))
+    first = write_shift(tmp_path / "a", shift(200, 4, classes=("Arc", "Triangle"), placement=1))
     with pytest.warns(csi_edge.CsiWarning, match="not seen.*SLFW"):
-        partly = csi_edge.teach(first, start_from=model)
-    second = write_shift(tmp_path / "b", shift(60, 5, placement=1, in_order=True))
-    renewed = csi_edge.teach(second, start_from=partly)
-    assert renewed.labels == model.labels
-    assert_all_found(messages_of(renewed, moved), moved)
+        renewed = csi_edge.teach(first, start_from=model, moved=True)
+    other = shift(classes=("Arc", "Triangle"), placement=1)
+    said = [each.label for each in of_type(messages_of(renewed, other), "event")]
+    pairs = set(zip(said, (label for label, *_ in other.timed_events()), strict=True))
+    back = {(label, true) for label, true in pairs if label in model.labels}
+    assert back and all(label == true for label, true in back)
 
 
 def test_files_that_were_recorded_together_are_the_receivers_of_one_recording(tmp_path):
@@ -183,12 +184,9 @@ def test_a_receiver_that_cannot_see_the_arm_is_left_out_and_wild_packets_are_men
     assert_all_found(messages_of(model, csi_edge.read(tmp_path / "a.npz").streams), taught)
 
 
-def test_drift_is_no_move_and_where_it_could_be_one_the_user_is_asked(model, tmp_path):
+def test_without_moved_a_changed_room_never_costs_the_old_motions(model, tmp_path):
     drifted = shift(130, 6, classes=("Elbow",), drift_rad=0.15)
-    only_new = write_shift(tmp_path / "new", drifted)
-    with pytest.raises(csi_edge.InputError, match="--moved"):
-        csi_edge.teach(only_new, start_from=model)
-    added = counts(csi_edge.teach(only_new, start_from=model, moved=False))
+    added = counts(csi_edge.teach(write_shift(tmp_path / "new", drifted), start_from=model))
     assert added == counts(model) | {"A": len(list(drifted.events()))}
 
 

@@ -1,67 +1,78 @@
-"""The engine's time warping, on every instruction set, against a plain twin."""
+"""The engine's follower, on every instruction set, against a plain twin."""
 
 import numpy as np
 import pytest
 
 from csi_edge import InputError, _engine
 
-WORST_GAIN, SLIP_COST, PACE_MEMORY, SLOWEST_PACE = -0.25, 0.5, 12, 0.4
+FORGETTING, SLIP_COST, PACE_MEMORY, SLOWEST_PACE = 0.25, 0.1, 12, 0.5
 
 
-def plain_path(frames, still, points, entries):
-    count = len(points)
-    paths = {point: (0.0, 1.0, []) for point in range(-1, entries - 1)}
-    for gains, waits in zip(np.maximum(frames @ points.T, WORST_GAIN), still, strict=True):
-        offers = {}
-        for point, (score, pace, path) in paths.items():
-            for step in (0, 1, 2):
-                if 0 <= (to := point + step) < count:
-                    gain = gains[to] - SLIP_COST * (step - pace) ** 2
-                    new_pace = max(pace + (step - pace) / PACE_MEMORY, SLOWEST_PACE)
-                    offers.setdefault(to, []).append((score + gain, new_pace, [*path, to]))
-            if waits and point >= 0:
-                offers[point].append((score, pace, [*path, point]))
-        paths = {point: max(each) for point, each in offers.items()}
-    return max(paths.values())[2]
+def plain_path(frames, points):
+    """Of frames that begin at the first point and never leave the template."""
+    paths, level = {0: (0.0, 2.0, frames[0], [])}, frames[0]
+    for frame in frames:
+        change, offers = np.sum((frame - level) ** 2), {}
+        level = level + FORGETTING * (frame - level)
+        for point, (score, pace, own, path) in paths.items():
+            for move in range(min(5, len(points) - point)):
+                new_pace = max(pace + (move - pace) / PACE_MEMORY, SLOWEST_PACE)
+                expected = own + (points[point + move] - points[point])
+                offer = score - SLIP_COST * (move - pace) ** 2, new_pace, expected, path
+                offers.setdefault(point + move, []).append(offer)
+        paths = {}
+        for point, each in offers.items():
+            score, pace, expected, path = max(each, key=lambda offer: offer[0])
+            error = np.sum((frame - expected) ** 2)
+            gain = (change - error) / (change + error + 1e-20)
+            own = expected + FORGETTING * (frame - expected)
+            paths[point] = score + gain, pace, own, [*path, point]
+    return max(paths.values(), key=lambda path: path[0])[3]
 
 
-def unit_rows(rng, count, dimensions):
-    rows = rng.standard_normal((count, dimensions)).astype(np.float32)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+def curve(seed, count, dimensions):
+    steps = np.random.default_rng(seed).standard_normal((count, dimensions))
+    return np.cumsum(steps, axis=0).astype(np.float32)
+
+
+def follow(frames, templates, entry, isa="", waits=(), heard=None):
+    points, lengths = np.vstack(templates), [len(each) for each in templates]
+    kinds = np.isin(np.arange(len(points)), waits)
+    floors = np.zeros(len(points))
+    follower = _engine.Follower(points, floors, kinds, lengths, FORGETTING, 1, 0.1, entry, isa)
+    heard = np.ones((len(frames), 1), bool) if heard is None else heard
+    return np.r_[follower.push(frames, heard)[0], follower.undecided()[0]]
 
 
 @pytest.mark.parametrize("isa", _engine.available_isas())
-@pytest.mark.parametrize(("count", "dimensions"), [(2, 5), (15, 6), (16, 7), (17, 8), (50, 35)])
-def test_the_path_is_that_of_the_plain_twin(isa, count, dimensions):
-    rng = np.random.default_rng(count)
-    points = unit_rows(rng, count, dimensions)
-    times = np.linspace(0, count - 1, round(count * 1.3)).astype(int)
-    frames = points[times] + 0.5 * unit_rows(rng, len(times), dimensions)
-    still = np.arange(len(times)) == len(times) // 2
-    path = _engine.align(frames, still, points, 2, isa=isa)
-    assert path.tolist() == plain_path(frames, still, points, 2)
+@pytest.mark.parametrize("dimensions", [5, 15, 16, 17, 35])
+def test_the_path_is_that_of_the_plain_twin(isa, dimensions):
+    points = curve(dimensions, 80, dimensions)
+    noise = np.random.default_rng(0).normal(0, 0.5, (40, dimensions))
+    frames = (points[np.linspace(2, 64, 40).astype(int)] + noise + 7).astype(np.float32)
+    assert follow(frames, [points], "once", isa).tolist() == plain_path(frames, points)
 
 
 @pytest.mark.parametrize("isa", _engine.available_isas())
-def test_a_motion_that_begins_a_longer_one_is_settled_only_when_that_is_ruled_out(isa):
-    long = unit_rows(np.random.default_rng(0), 120, 40)
-    long[60:75] = 0  # a dwell
-    rest = np.zeros((40, 40), np.float32)
-    frames = np.vstack([rest, long, rest, long[:60], rest, rest, rest])
-    follower = _engine.Follower([long[:60], long], [False, False], 100, isa)
-    found = follower.push(frames, ~frames.any(axis=1)) + follower.settle()
-    assert [(each.motion, each.start, each.stop) for each in found[:1]] == [(1, 40, 160)]
-    assert [(each.motion, each.start, each.stop) for each in found[1:]] == [(0, 200, 260)]
+def test_a_motion_that_begins_a_longer_one_is_decided_only_when_that_is_ruled_out(isa):
+    long = curve(0, 240, 40)
+    places = np.r_[[0] * 40, 0:120:2, [120] * 15, 120:240:2, [239] * 40]
+    path = follow(long[places], [long[:120], long], "anywhere", isa, waits=[240])
+    assert path[42:174].tolist() == (places[42:174] + 120).tolist()
+
+
+def test_frames_that_were_not_heard_change_nothing():
+    points, heard = curve(0, 200, 16), np.ones((100, 1), bool)
+    frames, heard[40:60] = points[::2].copy(), False
+    frames[40:60] = 1e6
+    path = follow(frames, [points], "at_start", heard=heard)
+    assert path[2:].tolist() == list(range(4, 200, 2))
+    assert not _engine.high_pass(frames, heard, FORGETTING)[40:60].any()
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e38])
-def test_wild_numbers_stay_inside_the_template(value):
-    points = unit_rows(np.random.default_rng(0), 40, 4)
-    frames = points.copy()
+def test_wild_numbers_are_refused(value):
+    frames = curve(0, 40, 4)
     frames[20] = value
-    try:
-        path = _engine.align(frames, np.zeros(40, bool), points, 1)
-    except InputError as error:
-        assert "finite" in str(error)
-    else:
-        assert 0 <= path.min() <= path.max() < 40
+    with pytest.raises(InputError, match="finite"):
+        follow(frames, [curve(0, 40, 4)], "anywhere")

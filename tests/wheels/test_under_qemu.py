@@ -63,7 +63,7 @@ def jobs(tmp_path_factory):
             if model.endswith(".csi"):
                 paths = [expected.parent / name for name in (model, *recordings)]
                 lines[f"predict {paths[0].relative_to(STORED)}"] = "predict", *paths
-    taught = STORED / "taught-v1"
+    taught = STORED / "taught-v2"
     lines["follow"] = "predict", taught / "cell.csi", taught / "shift.pcap.gz", "--timeline"
     return {name: list(map(str, line)) for name, line in lines.items()}
 

@@ -17,6 +17,12 @@ _SHIFT_OPTIONS = (
     "loss",
     "walkers",
     "drift",
+    "speed",
+    "wait",
+    "pallet",
+    "neighbour",
+    "wild",
+    "bursts",
 )
 
 
@@ -54,6 +60,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--loss", type=float, metavar="SHARE", help="of the packets are lost, such as 0.2")
     add("--walkers", type=float, metavar="N", help="people who walk past in an hour")
     add("--drift", type=float, metavar="RADIANS", help="the room drifts over hours, such as 0.2")
+    add("--speed", type=float, metavar="M/S", help="of the tool (default: 0.145; a real arm: 0.35)")
+    add("--wait", type=float, metavar="SECONDS", help="each motion waits for up to this long")
+    add("--pallet", type=int, metavar="PLACES", help="each motion's end bends out to these in turn")
+    add("--neighbour", type=float, metavar="METRES", help="to a second arm, from 1.5 to 2.5")
+    add("--wild", type=float, metavar="SHARE", help="of the packets are garbled, such as 0.01")
+    add("--bursts", action="store_true", help="the packets come at uneven times")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -104,6 +116,12 @@ def run(args: argparse.Namespace) -> int:
             loss=args.loss or 0.0,
             walkers_per_hour=args.walkers or 0.0,
             drift_rad=args.drift or 0.0,
+            speed_m_s=Shift.speed_m_s if args.speed is None else args.speed,
+            wait_s=args.wait or 0.0,
+            places=args.pallet or 0,
+            neighbour_m=args.neighbour or 0.0,
+            wild=args.wild or 0.0,
+            bursts=args.bursts,
         )
         write_shift(args.output, shift, args.overwrite)
         faulty = [fault is not None for _, fault in shift.cycles()]

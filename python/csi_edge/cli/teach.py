@@ -1,4 +1,4 @@
-"""csi-teach: find the motions that repeat in unlabelled recordings, and make a model of them."""
+"""csi-teach: find the programs that repeat in unlabelled recordings, and make a model of them."""
 
 import argparse
 from pathlib import Path
@@ -20,14 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="start_from",
         type=Path,
         metavar="MODEL",
-        help="add motions to this model, or renew it if a receiver was moved; without recordings, "
-        "only change its names or tolerance",
+        help="add motions to this model; without recordings, only rename or forget some, or "
+        "change its tolerance",
     )
     add(
         "--moved",
         action=argparse.BooleanOptionalAction,
-        help="with --from: say whether a receiver was moved (default: tell from the signal)",
+        default=False,
+        help="with --from: a receiver was moved, so learn afresh and give the names back",
     )
+    add("--cycle-time", type=float, metavar="SECONDS", help="says which repeat is the part")
+    add("--forget", action="append", default=[], metavar="NAME", help="a motion or a program")
     add("--names", metavar="A,B", help="for the new motions, in order of their first appearance")
     add("--tolerance", type=float, metavar="FACTOR", help="widens all limits (default: 1)")
     add("--plot", type=Path, metavar="FILE.svg", help="draw the motions on the recordings")
@@ -40,11 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with starting_up():
         from csi_edge.cli.reports import teach_report
-        from csi_edge.teaching.lesson import (
+        from csi_edge.teaching.teach import (
+            Wishes,
             check_output,
-            give_lesson,
             load_taught,
             remembered_options,
+            run_teaching,
+            save_keeping_previous,
         )
 
     if args.window:
@@ -63,17 +68,17 @@ def run(args: argparse.Namespace) -> int:
         check_output(path, None, args.overwrite)
 
     options = data_options(args, remembered_options(earlier))
-    lesson = give_lesson(args.files, options, earlier, args.names, args.tolerance, args.moved)
-    lesson.model.save(args.output)
-    cycles = lesson.cycles()
+    wishes = Wishes(args.names, args.tolerance, args.moved, args.cycle_time, args.forget)
+    result = run_teaching(args.files, options, earlier, wishes)
+    previous = save_keeping_previous(result.model, args.output, earlier)
     if args.write_manifest:
-        teach_report.write_manifest(args.write_manifest, lesson, cycles)
+        teach_report.write_manifest(args.write_manifest, result)
     if args.plot:
         from csi_edge.cli.reports.teach_picture import write_picture
 
-        write_picture(args.plot, lesson, cycles)
+        write_picture(args.plot, result)
     if args.json:
-        print_json(teach_report.facts(lesson, cycles))
+        print_json(teach_report.facts(result, previous))
     else:
-        teach_report.print_lesson(lesson, cycles)
+        teach_report.print_result(result, previous)
     return 0

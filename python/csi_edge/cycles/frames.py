@@ -1,11 +1,8 @@
-"""Ticks as frames: the direction in which each receiver's channel is changing.
+"""Ticks as frames: the channel's amplitudes, in the few components that the robot changes.
 
-A frame is a rate of change, so whatever is constant or slow in the channel drops out: the room,
-its drift, and the pose of an arm that stands. It is scaled to about length 1 while the arm moves,
-so that it is much the same at any speed.
-
-Where the radio rides on the robot, the channel changes so much that drift is nothing beside it.
-There a frame also holds the channel itself, which is still alike on laps a centimetre apart.
+The channel depends on the arm's pose and not on its speed, so the frames of a cycle run along one
+curve however fast it goes and wherever it waits. Echoes add, so noise and other machines leave that
+curve as it is.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,9 +11,9 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from csi_edge import _engine
 from csi_edge.features.amplitude import amplitude_features
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.streams.timing import Rows
@@ -25,121 +22,56 @@ if TYPE_CHECKING:
     from csi_edge.streams.recording import Timeline
 
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Numbers = NDArray[np.floating] | NDArray[np.integer] | Flags
 
 MOST_BANDS = 64
-_SMOOTHING_S = 0.055  # the deviation of the Gaussian whose derivative gives the rate of change
-_SMOOTHING_FRAMES = (0.7, 1.7)  # its least and its most
-_STILL_REACH = 3  # frames on each side that decide whether one is still
-_MENDING_REACH = 2
-_WILD = 4  # times the squared steps around it: a lone packet that jumps so far is no motion
-_SOFT_SHARE = 0.1  # of the usual energy in motion: a frame with less counts for little
-_DISTURBED = 2.5  # times the usual roughness
+MARGIN = 2  # frames on each side of a tick, which show whether it is wild or a mere copy
+FORGETTING = 0.25  # the share of each frame's change that its recent level takes up
+TINY = 1e-12
+_WILD = 4  # times the squared distance between its neighbours: a packet so far from both is wild
 _SAMPLES_AT_ONCE = 1 << 20
-_BLOCK = 4096  # frames
-_TINY = np.float32(1e-12)
 
 
 @dataclass(frozen=True)
 class Frames:
-    """Consecutive frames. A receiver that was not heard has no weight."""
+    """Consecutive frames."""
 
-    # (frames, receivers x (components + 1) + 1): directions times weights, weights, and activity,
-    # which is the squared length that the directions have beyond their noise.
-    vectors: Floats
-    still: Flags  # (frames,)
-    levels: Floats  # (frames, receivers): log energy over the usual one in motion
-    disturbed: Flags  # (frames,) by something far quicker than the robot: a passer-by, or noise
+    values: Floats  # (frames, receivers x components)
+    heard: Flags  # (frames, receivers): where it is false, the values mean nothing
+    forgetting: float = FORGETTING
 
     def __len__(self) -> int:
-        return len(self.still)
+        return len(self.heard)
 
     def __getitem__(self, part: slice) -> "Frames":
-        return Frames(self.vectors[part], self.still[part], self.levels[part], self.disturbed[part])
+        return Frames(self.values[part], self.heard[part], self.forgetting)
 
     @staticmethod
     def joined(parts: Sequence["Frames"]) -> "Frames":
-        return Frames(
-            np.concatenate([part.vectors for part in parts]),
-            np.concatenate([part.still for part in parts]),
-            np.concatenate([part.levels for part in parts]),
-            np.concatenate([part.disturbed for part in parts]),
-        )
+        values, heard = zip(*((part.values, part.heard) for part in parts), strict=True)
+        return Frames(np.concatenate(values), np.concatenate(heard), parts[0].forgetting)
 
-    @property
-    def directions(self) -> Floats:
-        return self.vectors[:, : -1 - self.levels.shape[1]]
-
-    @property
-    def weights(self) -> Floats:
-        return self.vectors[:, -1 - self.levels.shape[1] : -1]
-
-    @property
-    def activity(self) -> Floats:
-        return self.vectors[:, -1]
-
-    @property
-    def moving(self) -> Flags:
-        """A frame without packets is neither still nor moving."""
-        return np.asarray(~self.still & self.weights.any(axis=1))
+    @cached_property
+    def change(self) -> Floats:
+        """What each frame adds to the recent level, so without the room and its slow drift."""
+        return _engine.high_pass(self.values, self.heard, self.forgetting)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """How one site's ticks become frames. Energies are those of the components' rates of change."""
+    """How one site's ticks become frames. An energy is the squared length of a frame's change."""
 
     features: FeatureSettings
     ticks_per_frame: int
     rate_hz: float  # of the frames
     basis: Floats  # (receivers, bands, components)
-    noise: Floats  # (receivers,) energy at rest
-    usual: Floats  # (receivers,) energy in motion, with the noise
-    rough: Floats  # (receivers,) energy of the `roughness` that the robot and the noise make
-    shape: Floats  # (receivers, bands) mean amplitudes, which change when a receiver is moved
-    rides: bool = False  # the radio moves, or the robot changes the channel as much as if it did
-
-    @property
-    def components(self) -> int:
-        """Of a frame, for each receiver."""
-        return int(self.basis.shape[2]) * (2 if self.rides else 1)
-
-    @property
-    def margin(self) -> int:
-        """How many frames on each side a frame depends on."""
-        return len(change_filter(self.rate_hz)) // 2 + _STILL_REACH + _MENDING_REACH
-
-    def encode(self, bands: Floats, heard: Flags) -> Frames:
-        """The frames of (receivers, frames, bands), but for a `margin` at each end."""
-        taps, inner = change_filter(self.rate_hz), slice(_STILL_REACH, -_STILL_REACH)
-        channel = _mended(bands @ self.basis, self.noise)
-        change = filtered(channel, taps)
-        energy = np.einsum("rtk,rtk->tr", change, change)
-        heard = heard[:, _MENDING_REACH:-_MENDING_REACH] & self.sees[:, None]
-        weights = (moving_sums(heard.T, len(taps)) > 0.75 * len(taps)).astype(np.float32)
-        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1)
-        # Bounded logarithms keep the edges of a rest sharp.
-        votes = np.log((energy * weights).sum(1) / (weights @ self._still_below + _TINY) + _TINY)
-        votes = moving_sums(votes.clip(-1, 1) * weights.any(axis=1), 2 * _STILL_REACH + 1)
-
-        energy, weights, change = energy[inner], weights[inner], change[:, inner]
-        if self.rides:
-            window = np.hanning(len(taps) + 2 * _STILL_REACH + 2)[1:-1].astype(np.float32)
-            place = filtered(channel - self.shape[:, None] @ self.basis, window)
-            place *= np.sqrt(energy.T / (np.einsum("rtk,rtk->rt", place, place) + _TINY))[..., None]
-            change = np.concatenate([change, place], axis=2) * np.float32(0.5**0.5)
-        # A path waits through still frames for nothing, and would creep on with their noise.
-        still = (votes < 0) & weights.any(axis=1)
-        scale = self._gain / (energy + self._softness) * ~still[:, None]
-        directions = change.transpose(1, 0, 2) * (weights * np.sqrt(scale))[..., None]
-        activity = (weights * scale * np.maximum(energy - self.noise, 0)).sum(1, keepdims=True)
-        vectors = np.hstack([directions.reshape(len(energy), -1), weights, activity])
-        levels = np.log((energy + self._softness) / (self.usual + self._softness))
-        rough = roughness(channel)
-        width = rough.shape[1] - len(energy) + 1
-        rough = moving_sums(np.einsum("rtk,rtk->tr", rough, rough), width) / width * (weights > 0)
-        return Frames(
-            vectors, still, levels, np.asarray((rough > _DISTURBED * self.rough).any(axis=1))
-        )
+    shape: Floats  # (receivers, bands): the mean amplitudes, which change with the room
+    noise: Floats  # (receivers,): the energy at rest
+    usual: Floats  # (receivers,): the energy in motion
+    forgetting: float = FORGETTING
+    blur: float = 0.0  # frames, the deviation of a Gaussian; only version 2's templates need it
 
     @cached_property
     def sees(self) -> Flags:
@@ -147,79 +79,54 @@ class Encoding:
         return np.asarray(self.basis.any(axis=(1, 2)))
 
     @cached_property
-    def _softness(self) -> Floats:
-        return self.noise + np.float32(_SOFT_SHARE) * self.usual
+    def quiet(self) -> Floats:
+        """For each receiver, the energy that parts rest from movement."""
+        return np.asarray(self.noise * np.cbrt(self.usual / self.noise) * self.sees)
 
-    @cached_property
-    def _still_below(self) -> Floats:
-        return np.asarray(self.noise * np.maximum(self.usual / self.noise, 2.4) ** np.float32(0.3))
+    @property
+    def blur_reach(self) -> int:
+        """How many frames on each side a frame depends on."""
+        return round(2 * self.blur)
 
-    @cached_property
-    def _gain(self) -> np.float32:
-        """Makes the usual activity 1, however weak the echo."""
-        activities = (self.usual - self.noise) / (self.usual + self._softness)
-        return np.float32(1 / max(float(activities @ self.sees) / max(self.sees.sum(), 1), 0.1))
-
-
-class FrameEncoder:
-    """Encodes one unbroken signal piece by piece. A frame comes once its margin has arrived."""
-
-    def __init__(self, encoding: Encoding) -> None:
-        self._encoding = encoding
-        self._kept: tuple[Floats, Flags] | None = None
-
-    def push(self, bands: Floats, heard: Flags) -> Frames | None:
-        margin = self._encoding.margin
-        kept = self._kept or (bands[:, :1].repeat(margin, 1), heard[:, :1].repeat(margin, 1))
-        bands, heard = np.concatenate([kept[0], bands], 1), np.concatenate([kept[1], heard], 1)
-        self._kept = bands[:, -2 * margin :], heard[:, -2 * margin :]
-        if heard.shape[1] <= 2 * margin:
-            return None
-        return self._encoding.encode(bands, heard)
-
-    def whole(self, bands: Floats, heard: Flags) -> Iterator[Frames]:
-        """All frames of a signal that is at hand, in parts that keep the working memory small."""
-        for first in range(0, heard.shape[1], _BLOCK):
-            block = slice(first, first + _BLOCK)
-            if frames := self.push(bands[:, block].astype(np.float32, copy=False), heard[:, block]):
-                yield frames
-        if frames := self.finish():
-            yield frames
-
-    def finish(self) -> Frames | None:
-        if self._kept is None:
-            return None
-        (bands, heard), margin = self._kept, self._encoding.margin
-        return self.push(bands[:, -1:].repeat(margin, 1), heard[:, -1:].repeat(margin, 1))
-
-
-def _mended(channel: Floats, noise: Floats) -> Floats:
-    """Interpolates over lost and wild packets, and leaves out `_MENDING_REACH` at each end.
-
-    A lost packet's tick repeats a neighbour. Of the two, it is the one beside the larger step.
-    """
-    steps = np.diff(channel, axis=1)
-    steps = np.einsum("rtk,rtk->rt", steps, steps)
-    repeats = steps < np.float32(1e-4) * noise[:, None]
-    far_before, before, after, far_after = (steps[:, i : i - 3 or None] for i in range(4))
-    lost = repeats[:, 1:-2] & (after > far_before) | repeats[:, 2:-1] & (before > far_after)
-    lost |= np.minimum(before, after) > _WILD * (far_before + far_after + noise[:, None])
-    receivers, frames = np.nonzero(lost)
-    mended = channel[:, 2:-2]
-    mended[lost] = (channel[receivers, frames + 1] + channel[receivers, frames + 3]) / 2
-    return mended
+    def encode(self, bands: Floats, heard: Flags) -> Frames:
+        """From (receivers, frames, bands), and (receivers, frames)."""
+        values = (bands - self.shape[:, None]) @ self.basis
+        if self.blur_reach:
+            distances = np.arange(-self.blur_reach, self.blur_reach + 1) / self.blur
+            taps = np.exp(-(distances**2) / 2)
+            padded = np.pad(values, ((0, 0), (self.blur_reach,) * 2, (0, 0)), "edge")
+            windows = np.lib.stride_tricks.sliding_window_view(padded, len(taps), axis=1)
+            values = windows @ (taps / taps.sum()).astype(np.float32)
+        return Frames(
+            np.hstack(list(values)), np.ascontiguousarray(heard.T & self.sees), self.forgetting
+        )
 
 
 def band_amplitudes(
     rows: Rows, measured: Flags, features: FeatureSettings, ticks_per_frame: int
 ) -> tuple[Floats, Flags]:
-    """Raw ticks of whole frames -> (receivers, frames, bands), and whether each was heard."""
+    """Raw ticks -> (receivers, frames, bands), and whether each was heard.
+
+    The ticks are those of whole frames, and of MARGIN more at each end. A frame is the mean of its
+    sound ticks. A wild packet is not sound, nor is one that fills three frames, as in a gap.
+    """
     amplitudes = amplitude_features(rows, "linear", features.columns, features.remove_gain)
-    if ticks_per_frame > 1:
-        by_frame = len(rows), -1, ticks_per_frame
-        amplitudes = amplitudes.reshape(*by_frame, amplitudes.shape[-1]).mean(axis=2)
-        measured = measured.reshape(by_frame).mean(axis=2) >= 0.5
-    return amplitudes @ _band_means(len(features.columns)), measured
+    bands, margin = amplitudes @ _band_means(len(features.columns)), MARGIN * ticks_per_frame
+    steps = squares(bands[:, 1:] - bands[:, :-1])
+    sound = measured.copy()
+    skips = squares(bands[:, 2:] - bands[:, :-2])
+    sound[:, 1:-1] &= np.minimum(steps[:, :-1], steps[:, 1:]) <= _WILD * skips
+    if (copies := steps <= TINY * squares(bands[:, 1:])).any():
+        for receiver, own in enumerate(copies):
+            for first, last in spans_of(own):
+                sound[receiver, first : last + 1] &= last - first < margin
+    bands, sound = bands[:, margin:-margin], sound[:, margin:-margin]
+    if ticks_per_frame == 1:
+        return bands, sound
+    weights = sound.reshape(len(rows), -1, 1, ticks_per_frame).astype(np.float32)
+    counts = weights.sum(axis=3)
+    sums = weights @ bands.reshape(len(rows), -1, ticks_per_frame, bands.shape[2])
+    return sums[:, :, 0] / np.maximum(counts, 1), counts[..., 0] > 0
 
 
 def read_bands(
@@ -232,11 +139,11 @@ def read_bands(
     bands = np.empty((receivers, count, band_count(len(features.columns))), kind)
     heard = np.empty((receivers, count), np.bool_)
     step = max(1, _SAMPLES_AT_ONCE // (receivers * len(features.columns) * ticks_per_frame))
-    for frame in range(0, count, step):
-        ticks = first + frame * ticks_per_frame, min(step, count - frame) * ticks_per_frame
-        rows, part = (timeline.cut(*ticks), timeline.measured(*ticks)), slice(frame, frame + step)
+    for part in pieces(count, step):
+        start = first + (part.start - MARGIN) * ticks_per_frame
+        ticks = start, (part.stop - part.start + 2 * MARGIN) * ticks_per_frame
+        rows = timeline.cut(*ticks), timeline.measured(*ticks)
         bands[:, part], heard[:, part] = band_amplitudes(*rows, features, ticks_per_frame)
-    heard[[each.is_frozen for each in timeline.recording.streams]] = False
     return bands, heard
 
 
@@ -251,27 +158,30 @@ def _band_means(columns: int) -> Floats:
     return np.asarray(members / members.sum(axis=0))
 
 
-@lru_cache(maxsize=4)
-def change_filter(rate_hz: float) -> Floats:
-    """It passes white noise unchanged in power."""
-    deviation = float(np.clip(_SMOOTHING_S * rate_hz, *_SMOOTHING_FRAMES))
-    offsets = np.arange(-round(2.5 * deviation), round(2.5 * deviation) + 1)
-    taps = offsets * np.exp(-0.5 * (offsets / deviation) ** 2)
-    return np.asarray(taps / np.linalg.norm(taps), np.float32)
+def pieces(count: int, size: int) -> Iterator[slice]:
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))
 
 
-def filtered(values: Floats, taps: Floats) -> Floats:
-    """Filters (..., frames, components) along the frames, which become `len(taps) - 1` fewer."""
-    return np.asarray(taps @ sliding_window_view(values, len(taps), axis=-2).swapaxes(-1, -2))
+def squares(vectors: Floats) -> Floats:
+    """The squared lengths along the last axis."""
+    return np.asarray(np.einsum("...d,...d->...", vectors, vectors))
 
 
-def roughness(values: Floats) -> Floats:
-    """Third differences along the frames: white noise passes whole, and smooth motion barely."""
-    return np.asarray(np.diff(values, 3, axis=-2) / np.float32(20**0.5), np.float32)
+def around(values: Numbers, reach: int) -> Doubles:
+    """Along the first axis, the sum of each entry and of `reach` entries on each side of it."""
+    totals = np.zeros((len(values) + 2 * reach + 1, *values.shape[1:]))
+    np.cumsum(values, axis=0, out=totals[reach + 1 : len(values) + reach + 1])
+    totals[len(values) + reach + 1 :] = totals[len(values) + reach]
+    return totals[2 * reach + 1 :] - totals[: len(values)]
 
 
-def moving_sums(values: NDArray[np.generic], width: int) -> NDArray[np.float64]:
-    """Of each `width` consecutive entries along the first axis."""
-    totals = np.zeros((len(values) + 1, *values.shape[1:]))
-    np.cumsum(values, axis=0, out=totals[1:])
-    return totals[width:] - totals[:-width]
+def smoothed(values: Numbers, reach: int, weights: Numbers | None = None) -> Doubles:
+    """As `around`, but the weighted mean. It is 0 where nothing has weight."""
+    weights = np.ones(len(values)) if weights is None else weights
+    return around(values * weights, reach) / (around(weights, reach) + TINY)
+
+
+def spans_of(flags: Flags) -> list[tuple[int, int]]:
+    """The start and stop of each stretch that is true."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

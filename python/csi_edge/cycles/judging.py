@@ -1,178 +1,212 @@
-"""What kind of deviation a cycle has, if any, and how large it is."""
+"""What kind of deviation one pass of a motion has, if any, and how large it is."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from csi_edge.cycles.frames import Flags, Floats
-from csi_edge.cycles.repertoire import CycleLimits
-from csi_edge.cycles.template import Fit, around
+from csi_edge.cycles.frames import TINY, Doubles, Flags, Frames, around, smoothed, squares
+from csi_edge.cycles.program import Motion
+from csi_edge.cycles.template import POINTS_PER_FRAME, WHOLE, Points, Template
 
-_EDGE = 0.06  # of a cycle at each end, where starting and stopping blur its timing
-_STALL_REACH = 12  # points on each side of a stall, within which its delay shows
-_STILL_SHARE = 0.25  # of a delay is spent standing, at least, if it is a stall
-_PATH_WINDOW = 27  # frames
-_MISMATCH_WINDOW = 5  # frames
-_LEAST_MISMATCH = 0.03  # is added to each, so that the logarithms of small ones vary little
-_SURGE = 0.2  # the weight of a rise in log energy, squared: a swerve is extra movement
-_OWN_SHARE = 0.4  # of a cycle's frames lie below the mismatch that drift and noise give it
-_SLACK = 0.45  # log mismatch above that, from which a frame speaks for a detour
-_OUTSHONE = 1.5  # a lasting rise in log energy that no swerve makes, but a person does
-_LEEWAY = 0.2  # for the likeness, which drift lowers
-_FAINT, _GONE = 0.25, 0.5  # of the usual likeness
-_SHORT_CUT = 0.72  # of the usual time: a stretch off the path that is so quick left a part out
+TIME_REACH = 6 * POINTS_PER_FRAME  # points on each side, within which a delay shows
+PATH_REACH = 8 * POINTS_PER_FRAME  # and over which the template's strength is measured
+LAG_REACH = 3 * TIME_REACH  # within which a longer way does
+GONE = 0.5  # of the usual strength: with less, frames are more like no template than like this one
+_FLAT = 0.1  # of the template's mean energy: where it has less, its strength is not known
+_NOISE_SPREAD = 0.7  # of the strength, times the root of the extra energy over the template's
+_SHORT_CUT = 0.75  # of the usual time: a stretch off the path that is so quick left a part out
 
 
 class Flaw(NamedTuple):
     kind: Literal["slow", "fast", "stalled", "aborted", "off_path"]
-    size: float  # seconds of a stall; otherwise a share of the cycle
+    size: float  # seconds of a stall; otherwise a share of the motion
     description: str
-
-
-SHIFTED = Flaw("off_path", 1.0, "off its path from 0% to 100%")
-
-
-class Detour(NamedTuple):
-    evidence: float  # log mismatch beyond the slack, summed over its frames
-    first: int  # frames
-    last: int
 
 
 def aborted_at(share: float) -> Flaw:
     return Flaw("aborted", round(share, 3), f"aborted at {share:.0%}")
 
 
+def stalled_at(share: float, seconds: float, lasts: bool = False) -> Flaw:
+    time = f"over {seconds:.0f}" if lasts else f"{seconds:.1f}"
+    return Flaw("stalled", round(seconds, 2), f"stalled for {time} s at {share:.0%}")
+
+
+def off_path(first: float, last: float, how: str = "off its path") -> Flaw:
+    return Flaw("off_path", round(last - first, 3), f"{how} from {first:.0%} to {last:.0%}")
+
+
 @dataclass(frozen=True)
-class Performance:
-    """The measures of one pass along a template."""
+class Alignment:
+    """Frames laid along a template, and what they measure around each of its points."""
 
-    fit: Fit
-    rate_hz: float
-    usual_likeness: float
-
-    @cached_property
-    def duration(self) -> float:
-        """As a share of the template's."""
-        first, last = int(self.fit.path[0]), int(self.fit.path[-1])
-        edge = min(round(_EDGE * (last - first)), _STALL_REACH)
-        took = self.fit.times[last - edge] - self.fit.times[first + edge]
-        return max(float(took), 1) / max(last - first - 2 * edge, 1)
+    template: Template
+    frames: Frames
+    path: Points
 
     @cached_property
-    def stall(self) -> tuple[float, float]:
-        """The longest delay that was spent standing still, in seconds, and its place."""
-        path, still = self.fit.path, self.fit.frames.still
-        reach = min(_STALL_REACH, (int(path[-1]) - int(path[0])) // 6)
-        if reach < 1 or not still.any():
-            return 0.0, 0.0
-        arrivals = np.searchsorted(path, np.arange(path[0], path[-1] + 1))
-        entered, left = arrivals[: -2 * reach], arrivals[2 * reach :]
-        delays = left - entered - np.median(left - entered)
-        stood = np.r_[0, np.cumsum(still)]
-        delays = np.where(stood[left] - stood[entered] >= _STILL_SHARE * delays, delays, 0)
-        worst = int(delays.argmax())
-        place = np.median(path[entered[worst] : max(left[worst], entered[worst] + 1)])
-        return float(delays[worst]) / self.rate_hz, float(place) / len(self.fit.template)
+    def stays(self) -> Doubles:
+        """The frames at each point."""
+        return self._by_point(np.ones(len(self.path)))
 
     @cached_property
-    def local_likeness(self) -> NDArray[np.float64]:
-        """As a share of the usual one. Where the arm cannot be seen, it is 1."""
-        return np.where(self._hidden, 1, self._local + _LEEWAY)
+    def passed(self) -> Flags:
+        points = np.arange(len(self.template))
+        return np.asarray((self.path[0] <= points) & (points <= self.path[-1]))
 
     @cached_property
-    def mismatch(self) -> NDArray[np.float64]:
-        """(frames, receivers): the logarithm of how far each frame is from its point."""
-        cosines = self.fit.local_cosines(_MISMATCH_WINDOW)
-        surge = self._surge - np.median(self._surge, axis=0)  # a fast cycle is stronger throughout
-        surge = around(surge, _MISMATCH_WINDOW).clip(0) / _MISMATCH_WINDOW
-        return np.asarray(np.log((1 - cosines).clip(0) + _SURGE * surge**2 + _LEAST_MISMATCH))
+    def pace(self) -> float:
+        """The time in motion, as a share of the template's. Waits and stalls do not count."""
+        moves = self.template.moves & self.passed
+        rates = around(self.stays * moves, TIME_REACH) / around(moves, TIME_REACH).clip(1)
+        stalls = rates > 2 * np.median(rates[moves]) if moves.any() else moves
+        counted = moves & (around(stalls | ~moves, POINTS_PER_FRAME) == 0)
+        counted[: self.path[0] + POINTS_PER_FRAME] = False
+        return max(self.stays[counted].mean() * POINTS_PER_FRAME, _FLAT) if counted.any() else 1
 
-    def baseline(self, usual_mismatch: Floats) -> NDArray[np.float64]:
-        """For each receiver: by how much the cycle's better half exceeds the usual mismatch."""
-        excess = self.mismatch - usual_mismatch[self.fit.path]
-        seen = (column[counted] for column, counted in zip(excess.T, self._seen.T, strict=True))
-        return np.array([np.quantile(each, _OWN_SHARE) if len(each) else 0 for each in seen])
+    @cached_property
+    def delays(self) -> Doubles:
+        """The frames that were spent around each point, beyond those of its own pace."""
+        steady = self.pace / POINTS_PER_FRAME * (self.template.moves & self.passed)
+        return around(self.stays - steady, TIME_REACH)
 
-    def detour(self, usual_mismatch: Floats) -> Detour:
-        """The stretch that is most unlike its points, by a cumulative sum (CUSUM).
+    @cached_property
+    def lags(self) -> Doubles:
+        """The same for a longer stretch, and without its waits."""
+        steady = self.pace / POINTS_PER_FRAME * self.passed
+        return around((self.stays - steady) * self.template.moves, LAG_REACH)
 
-        Drift and noise multiply the mismatch all along a cycle, and corners always have more. So
-        each frame is held against the rest of its own cycle, and against the usual at its point.
+    @cached_property
+    def errors(self) -> Doubles:
+        """For each frame, the energy that the template leaves."""
+        return np.asarray(squares(self.frames.change - self._expected), float)
+
+    @cached_property
+    def unexplained(self) -> Doubles:
+        """The same, for a frame around each point that all receivers heard."""
+        heard = self._by_point(self.frames.heard.sum(axis=1) / self._receivers)
+        sums = around(self._by_point(self.errors), PATH_REACH)
+        return np.asarray(sums / around(heard, PATH_REACH).clip(1))
+
+    @cached_property
+    def strength(self) -> Doubles:
+        """How strongly the template shows, by a matched filter: 1 on the path, and 0 far off it.
+
+        Noise and other machines make it less certain, but no lower.
         """
-        excess = self.mismatch - usual_mismatch[self.fit.path] - self.baseline(usual_mismatch)
-        sums = np.r_[
-            0, np.cumsum((excess * self._seen * self.fit.frames.weights).sum(axis=1) - _SLACK)
-        ]
-        stop = int((sums - np.minimum.accumulate(sums)).argmax())
-        first = int(sums[: stop + 1].argmin())
-        return Detour(float(sums[stop] - sums[first]), first, stop - 1)
+        products = np.einsum("td,td->t", self.frames.change, self._expected)
+        lacking = around(self._by_point(squares(self._expected) - products), PATH_REACH)
+        return 1 - lacking / self._energies
+
+    @cached_property
+    def level(self) -> float:
+        """The strength of the whole pass, which drift lowers."""
+        order = np.argsort(self.strength)
+        weights = np.cumsum(np.sqrt(self._energies[order]) * self.passed[order])
+        return float(self.strength[order[np.searchsorted(weights, weights[-1] / 2)]])
+
+    def deficit(self, motion: Motion) -> Doubles:
+        """By how much the strength falls short of that of the rest of the pass."""
+        return np.asarray(motion.usual.strength - self.strength / np.clip(self.level, GONE, 1))
+
+    def straying(self, motion: Motion) -> Doubles:
+        """The deficit, in units of what a good cycle stays under."""
+        frames = around(self.stays, PATH_REACH)
+        excess, scale = self.unexplained - motion.usual.unexplained, frames / self._energies
+        # An arm that is elsewhere leaves its own echo and the template's, and that is no noise.
+        extra = (excess * scale - 2 * (1 - self.strength).clip(0)).clip(0)
+        extra = np.maximum(extra, np.median(excess[self.passed]) * scale)
+        limit = np.sqrt(motion.usual.spread**2 + _NOISE_SPREAD**2 * extra)
+        # A time warp hides some of a detour's deficit, but not the energy that it leaves.
+        ratios = self.unexplained / (motion.usual.unexplained + TINY)
+        confirmed = np.clip(ratios / (2 * np.median(ratios[self.passed]) + TINY), 1, 2)
+        confirmed = np.where(_NOISE_SPREAD**2 * extra < motion.usual.spread**2, confirmed, 1)
+        return np.asarray(self.deficit(motion) / limit * confirmed * self.passed)
+
+    @cached_property
+    def _expected(self) -> np.ndarray:
+        return self.template.expected(self.path, self.frames)
+
+    @cached_property
+    def _energies(self) -> Doubles:
+        energies = around(self._by_point(squares(self._expected)), PATH_REACH)
+        return np.asarray(energies + _FLAT * energies[self.passed].mean() + TINY)
 
     @property
-    def is_faintly_alike_throughout(self) -> bool:
-        """As a shifted path is. Another motion is at most like this one in parts."""
-        return bool(np.quantile(self._local, 0.15) >= _FAINT)
+    def _receivers(self) -> int:
+        return max(int(self.frames.heard.any(axis=0).sum()), 1)
 
-    @property
-    def is_hidden(self) -> bool:
-        return bool(self._hidden.any())
+    def _by_point(self, values: np.ndarray) -> Doubles:
+        return np.asarray(np.bincount(self.path, values, len(self.template)), float)
 
-    @cached_property
-    def _local(self) -> NDArray[np.float64]:
-        return self.fit.local_likeness(_PATH_WINDOW, self.usual_likeness)
 
-    @cached_property
-    def _surge(self) -> Floats:
-        """(frames, receivers): the log energy above that of the points."""
-        frames = self.fit.frames
-        return (frames.levels - self.fit.template.levels[self.fit.path]) * (frames.weights > 0)
+def flaw_of(
+    aligned: Alignment,
+    motion: Motion,
+    strange: Flags,
+    tolerance: float,
+    rate_hz: float,
+    judges_path: bool,
+) -> Flaw | None:
+    """The gravest one. In the `strange` frames something moves that the template does not hold."""
+    detour = _detour(aligned, motion, tolerance) if judges_path else None
+    if detour and detour.kind == "aborted":
+        return detour
+    leeway = tolerance * max(aligned.pace, 1)
+    if stall := _stall(aligned, motion, strange, leeway, rate_hz):
+        return stall
+    if detour:
+        return detour
+    usual = np.mean(motion.usual.frames[motion.template.moves]) * POINTS_PER_FRAME
+    excess_time, lags = (
+        aligned.pace / float(usual),
+        aligned.lags - motion.usual.longest_lag * leeway,
+    )
+    # Where the echo turns faster than the packets come, only its time tells a longer way.
+    if judges_path and lags.max() > 0 and excess_time * _SHORT_CUT < motion.slowest:
+        late = np.flatnonzero(lags > 0)
+        return off_path(motion.share(late[0]), motion.share(late[-1]), "took a longer way")
+    if excess_time > motion.slowest**tolerance:
+        return Flaw("slow", round(excess_time - 1, 3), f"{excess_time - 1:.0%} slow")
+    if excess_time < motion.fastest**tolerance:
+        return Flaw("fast", round(1 / excess_time - 1, 3), f"{1 / excess_time - 1:.0%} fast")
+    return None
 
-    @cached_property
-    def _seen(self) -> Flags:
-        frames = self.fit.frames
-        return np.asarray((frames.weights > 0) & ~(frames.still | self._hidden)[:, None])
 
-    @cached_property
-    def _hidden(self) -> Flags:
-        """Near a passer-by, and near the edges of a gap in the packets."""
-        frames = self.fit.frames
-        heard = frames.weights > 0
-        blurred = frames.disturbed | np.diff(heard, axis=0, prepend=heard[:1]).any(axis=1)
-        blurred |= (around(self._surge, _PATH_WINDOW) > _OUTSHONE * _PATH_WINDOW).any(axis=1)
-        return around(blurred, _PATH_WINDOW + _PATH_WINDOW // 2) > 0
-
-    def flaw(self, limits: CycleLimits, settling: bool = False) -> Flaw | None:
-        """The gravest one. A robot that is `settling` onto its course is not held to it."""
-        detour = None if settling else self._left_path(limits)
-        if detour and detour.kind == "aborted":
-            return detour
-        seconds, place = self.stall
-        if seconds > limits.stall_s:
-            return Flaw("stalled", round(seconds, 2), f"stalled for {seconds:.1f} s at {place:.0%}")
-        if detour:
-            return detour
-        if self.duration > limits.longest:
-            return Flaw("slow", round(self.duration - 1, 3), f"{self.duration - 1:.0%} slow")
-        if self.duration < limits.shortest:
-            excess = 1 / self.duration - 1
-            return Flaw("fast", round(excess, 3), f"{excess:.0%} fast")
+def _stall(
+    aligned: Alignment, motion: Motion, strange: Flags, leeway: float, rate_hz: float
+) -> Flaw | None:
+    """The longest delay, if the robot was seen to stand for most of it."""
+    excess = aligned.delays - motion.usual.longest_delay * leeway
+    worst = int(excess.argmax())
+    near = np.abs(aligned.path - worst) <= TIME_REACH
+    unsure = near & (strange | ~aligned.frames.heard.any(axis=1))
+    if excess[worst] <= 0 or unsure.sum() > aligned.delays[worst] * _SHORT_CUT:
         return None
+    waits = around(motion.usual.frames * ~motion.template.moves, TIME_REACH)
+    seconds = float(aligned.delays[worst] - waits[worst]) / rate_hz
+    return stalled_at(motion.share(int(np.median(aligned.path[near]))), seconds)
 
-    def _left_path(self, limits: CycleLimits) -> Flaw | None:
-        local, path, points = self.local_likeness, self.fit.path, len(self.fit.template)
-        off = np.flatnonzero(local < limits.least_likeness).tolist()
-        detour = self.detour(limits.mismatch)
-        if not off and detour.evidence <= limits.most_evidence:
-            return None
-        off += [detour.first, detour.last] * (detour.evidence > 0)
-        first, last = min(off), max(off)
-        left, back = int(path[first]), int(path[last])
-        pace = (len(path) - (last - first)) / max(int(path[-1] - path[0]) - (back - left), 1)
-        never_back = last >= len(local) - _MISMATCH_WINDOW and not self.fit.template.endless
-        never_back &= bool(self._local[first:].mean() < _GONE or first > 0.9 * last)
-        if never_back or last - first < _SHORT_CUT * pace * (back - left):
-            return aborted_at(left / points)
-        description = f"off its path from {left / points:.0%} to {back / points:.0%}"
-        return Flaw("off_path", round((back - left) / points, 3), description)
+
+def _detour(aligned: Alignment, motion: Motion, tolerance: float) -> Flaw | None:
+    straying = aligned.straying(motion) / tolerance
+    skipped = (around(aligned.stays, TIME_REACH) == 0) & aligned.passed
+    if straying.max() <= 1 and not skipped.any():
+        return None
+    off = np.flatnonzero((smoothed(straying, TIME_REACH) > GONE) | (straying > 1) | skipped)
+    first, last = int(off[0]), int(off[-1])
+    inside = np.zeros(len(motion.template), np.bool_)
+    inside[first : last + 1] = True
+    moves = motion.template.moves & aligned.passed
+    own, elsewhere = (aligned.stays[each] for each in (moves & inside, moves & ~inside))
+    usual = min(elsewhere.mean() if len(elsewhere) else 1, motion.slowest / POINTS_PER_FRAME)
+    is_quick = aligned.stays[inside].sum() < _SHORT_CUT * usual * len(own)
+    if is_quick and motion.share(first) > WHOLE / 2 and motion.varies_from(first):
+        return None  # the follower has lost a rare way
+    if is_quick and motion.share(last) > _SHORT_CUT:
+        return aborted_at(motion.share(first))
+    return off_path(
+        motion.share(first), motion.share(last), "skipped" if is_quick else "off its path"
+    )

@@ -1,287 +1,341 @@
-"""Frames in, cycles out: each passage that the engine's follower settles is judged here."""
+"""Frames in, outcomes out: the follower's passages are joined into motions, and judged."""
 
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from csi_edge._engine import Passage
-from csi_edge.cycles.frames import Flags, Frames
-from csi_edge.cycles.judging import SHIFTED, Flaw, Performance, aborted_at
-from csi_edge.cycles.repertoire import (
-    LONGEST_CYCLE_S,
-    CycleLimits,
-    Repertoire,
-    Surroundings,
-    TaughtMotion,
+from csi_edge.cycles.frames import Floats, Frames
+from csi_edge.cycles.judging import (
+    GONE,
+    PATH_REACH,
+    TIME_REACH,
+    Alignment,
+    Flaw,
+    aborted_at,
+    flaw_of,
+    off_path,
+    stalled_at,
 )
-from csi_edge.cycles.template import WHOLE, Fit, Template
+from csi_edge.cycles.movement import RECENT_CYCLES, Surroundings
+from csi_edge.cycles.outcomes import Done, Outcome, Untaught
+from csi_edge.cycles.parts import STALL_ALARM_S, PartCounter
+from csi_edge.cycles.program import LONGEST_CYCLE_S, REST_S, Cell, Step
+from csi_edge.cycles.template import POINTS_PER_FRAME, WHOLE, Passage, Points, passages_in
 
-REST_S = 1.0  # standing still for this long ends a movement
-LEAST_MOVEMENT_S = 0.8
-STALL_ALARM_S = 10.0  # a longer stall is reported while it lasts
-_LONGEST_UNKNOWN_S = 60.0  # a longer one is reported in parts
-_LEAST_ABORTED = 0.12  # of a cycle; with less done, the movement is unknown
+_LONGEST_UNKNOWN_S = 60  # a longer one is reported in parts
 _WAY_BACK = 1.5  # times as long as the way there, and a rest, at most
-_MOST_OFF_PATH = 0.6  # of a cycle
-_LATEST_JOIN = 0.4  # of an endless cycle, for that lap to count
-_STEADY_FRAMES = 20  # a movement has this many in a row, more than one wild packet disturbs
-_RECENT_CYCLES = 9
-_SUDDEN = 0.7  # log mismatch above that of the recent cycles
-_NEAR = 0.1  # below the threshold for following
-_KEPT_FRAMES = 16  # before those that are accounted for, since passages overlap
+_WEAK = 0.75  # of the usual strength
 
 
-class Outcome(NamedTuple):
-    """A whole cycle, a cycle that is not `completed`, or without a motion an untaught movement."""
+@dataclass
+class _Attempt:
+    """A motion under way. The follower may lose it and find it again, in several passages."""
 
-    start: int  # frames
-    stop: int
-    motion: TaughtMotion | None = None
-    completed: bool = False
-    confidence: float = 0.0
-    flaw: Flaw | None = None
+    step: Step
+    passages: list[Passage]
+    point: int  # the last clear progress was to this point,
+    progressed: int  # at this frame
+    start: int | None = None  # once it has been told
 
-
-def movements_in(moving: Flags, rest_s: float, rate_hz: float) -> list[tuple[int, int]]:
-    """The spans between rests. Noise that flickers about the threshold makes none."""
-    frames = np.flatnonzero(moving)
-    steady = min(_STEADY_FRAMES, int(LEAST_MOVEMENT_S * rate_hz) + 1)
-    parts = np.split(frames, np.flatnonzero(np.diff(frames) > rest_s * rate_hz) + 1)
-    return [
-        (int(part[0]), int(part[-1]) + 1)
-        for part in parts
-        if len(part) > LEAST_MOVEMENT_S * rate_hz
-        and (part[steady:] - part[:-steady] <= steady + 2).any()
-    ]
+    @property
+    def span(self) -> tuple[int, int]:
+        """The points."""
+        return int(self.passages[0].path[0]), int(self.passages[-1].path[-1])
 
 
-def may_have_joined(passage: Passage, template: Template) -> bool:
-    """In mid-cycle: an endless motion anywhere, and any other as the signal begins."""
-    return not passage.lapped and (template.endless or passage.start < _KEPT_FRAMES)
+def _is_chance(now: _Attempt, step: Step, path: Points) -> bool:
+    """A short passage far from where the robot was, in a movement that has left the path."""
+    third = len(step.motion.template) / 3
+    is_near = now.step is step and -PATH_REACH <= path[0] - now.span[1] < 2 * third
+    return bool(not is_near and path[0] > PATH_REACH and path[-1] - path[0] < third)
+
+
+def _lingering(points: Points) -> int:
+    """The frames by which a path may have begun too early, while the robot still rested.
+
+    Its first few points get no more time than the next few do.
+    """
+    still, near, further = np.searchsorted(
+        points, points[0] + np.array([2, TIME_REACH, 2 * TIME_REACH])
+    )
+    return int(max(still - 1, near - 2 * min(further - near, 2 * TIME_REACH) - 2, 0))
 
 
 class CycleTracker:
     """Follows one unbroken signal."""
 
-    def __init__(self, repertoire: Repertoire) -> None:
-        self._repertoire, self._rate_hz = repertoire, repertoire.encoding.rate_hz
-        self._follower, self._surroundings = repertoire.follower(), Surroundings(repertoire)
-        self._parts: list[Frames] = []
-        self._first = self.end = 0  # of the frames that are kept
+    def __init__(self, cell: Cell) -> None:
+        self._cell, self._rate_hz = cell, cell.encoding.rate_hz
+        self._follower, self._parts = cell.follower(), PartCounter(cell)
+        self._templates = [step.motion.template for step in cell.steps]
+        self._kept: list[Frames] = []
+        self._first = self._decided = self.end = 0  # of the frames that are kept
         self._accounted = 0  # all earlier frames belong to an outcome, or to none for good
-        self.moved_until = 0  # the frame after the last one that moved
-        self._broken_off: Outcome | None = None  # waits for the end of the way back
-        self._alarmed_until = 0  # a cycle that began earlier has had its deviation
-        self._baselines: deque[float] = deque(maxlen=_RECENT_CYCLES)
+        self._attempt: _Attempt | None = None
+        self._found: list[Outcome] = []
+        self._levels: deque[float] = deque(maxlen=RECENT_CYCLES)  # of the completed motions
+        self._gains: deque[float] = deque(maxlen=RECENT_CYCLES)
+        self.surroundings = Surroundings(cell)
+        self.room_changed = False
+        self._led_from, self._led_at = -1, 0  # the leading path was last clearly elsewhere
+        self._on_point, self._on_at = -1, 0  # and last on any template
+        self._lost = 0  # untaught movements since the last motion
 
     @property
-    def position(self) -> tuple[TaughtMotion, float] | None:
-        """The motion under way, and the share of it that is done."""
-        leader = self._follower.leader
-        if leader.motion < 0:
+    def position(self) -> tuple[Step, int] | None:
+        """The motion under way, and its point."""
+        if self.surroundings.is_elsewhere:
             return None
-        motion = self._repertoire.followed[leader.motion]
-        return motion, leader.point / len(motion.template)
+        # An endless program only touches the background between two laps.
+        lapping = self.end - self._on_at < REST_S / 2 * self._rate_hz
+        place = self._cell.place_of(self._on_point) if lapping else None
+        return place if place and (self._on_at == self.end or place[0].program.endless) else None
 
     @property
-    def stands(self) -> bool:
-        """Whether the last few frames were still."""
-        return self.end - self.moved_until >= min(_KEPT_FRAMES, self.end)
+    def is_moving(self) -> bool:
+        """Beside another machine, only the template may show that the robot moves."""
+        advances = self._led_from >= 0 and self.end - self._led_at < REST_S * self._rate_hz
+        return advances or self.surroundings.moves
 
     @property
-    def resting(self) -> bool:
-        return self.end - self.moved_until >= min(REST_S * self._rate_hz, self.end)
+    def is_in_doubt(self) -> bool:
+        """Whether the room has changed so far that the robot is not to blame for what is seen."""
+        weakest = min(step.motion.weakest for step in self._cell.steps)
+        is_faint = self._usual_level() < WHOLE * weakest
+        return self.room_changed and (is_faint or self._lost > RECENT_CYCLES // 4)
+
+    @property
+    def has_seen_movement(self) -> bool:
+        return bool(self._levels or self._lost)
 
     def push(self, frames: Frames) -> list[Outcome]:
-        frames = self._surroundings.discounted(frames)
-        self._parts.append(frames)
-        if len(moving := np.flatnonzero(frames.moving)):
-            self.moved_until = self.end + int(moving[-1]) + 1
+        self._kept.append(frames)
         self.end += len(frames)
-        found = self._account(self._follower.push(frames.vectors, frames.still))
+        self.surroundings.note_frames(frames)
+        points, gains = self._follower.push(frames.values, frames.heard)
         leader = self._follower.leader
-        if leader.motion >= 0:
-            return found + self._watch(leader)
-        unexplained_s = (self.end - self._accounted) / self._rate_hz
-        if not self._follower.has_unsettled:
-            if self.resting:
-                found += self._close_gap(self.end)
-            elif unexplained_s > _LONGEST_UNKNOWN_S + STALL_ALARM_S:
-                found += self._close_gap(self.end - round(STALL_ALARM_S * self._rate_hz))
+        if leader >= 0:
+            self._on_point, self._on_at = leader, self.end
+        if leader < 0 or abs(leader - self._led_from) > PATH_REACH // 2:
+            self._led_from, self._led_at = leader, self.end
+        if len(points):
+            self._take(points, gains)
+            self._watch()
+        found, self._found = self._found, []
         return found
 
     def finish(self) -> list[Outcome]:
         """A cycle that the signal's end cuts short is no outcome."""
-        under_way = self._follower.leader.motion >= 0
-        passages = self._follower.settle()
-        found = self._account(passages[: len(passages) - under_way])
-        if under_way and (self.resting or self._reaches_end(passages[-1])):
-            found += self._account(passages[-1:])
-        elif under_way:
-            return found + self._close_gap(passages[-1].start)
-        return found + self._close_gap(self.end)
+        self._take(*self._follower.undecided())
+        self._watch()
+        if self._attempt and self._is_through(self._attempt):
+            self._end(self._attempt, self.end)
+        if not self._attempt:
+            self._close_gap(self.end)
+        return self._found
 
-    def _watch(self, leader: Passage) -> list[Outcome]:
-        """A robot that has stopped in mid-cycle may never go on, so that cannot wait."""
-        motion = self._repertoire.followed[leader.motion]
-        if self.end - leader.start > 3 * LONGEST_CYCLE_S * self._rate_hz:
-            return self._account(self._follower.settle())
-        stood_s = (self.end - self.moved_until) / self._rate_hz
-        allowed_s = STALL_ALARM_S + motion.limits.stall_s * self._repertoire.tolerance
-        if stood_s <= allowed_s or leader.start < self._alarmed_until:
-            return []
-        found = [] if self._follower.has_unsettled else self._close_gap(leader.start)
-        self._alarmed_until, place = self.end, leader.point / len(motion.template)
-        flaw = Flaw(
-            "stalled", round(stood_s, 2), f"stalled for over {stood_s:.0f} s at {place:.0%}"
-        )
-        return [*found, Outcome(leader.start, self.end, motion, flaw=flaw)]
-
-    def _reaches_end(self, passage: Passage) -> bool:
-        return passage.point + 1 >= WHOLE * len(self._repertoire.followed[passage.motion].template)
-
-    def _account(self, passages: list[Passage]) -> list[Outcome]:
-        found = []
-        for passage in passages:
-            if (outcome := self._judge(passage)) is None:
+    def _take(self, points: Points, gains: Floats) -> None:
+        points = self._cell.without_rests(points)
+        for passage in passages_in(points, gains, self._templates, self._decided):
+            step, path, now = self._cell.steps[passage.template], passage.path, self._attempt
+            if now and _is_chance(now, step, path):
                 continue
-            found += self._close_gap(outcome.start)
-            if outcome.start < self._alarmed_until:
-                outcome = outcome._replace(flaw=None)
-            if outcome.completed:
-                found.append(outcome)
-            elif outcome.flaw:
-                self._broken_off = outcome
-            self._accounted = max(self._accounted, outcome.stop)
-        return found
+            if now and (now.step is not step or path[0] < now.span[1] - PATH_REACH):
+                self._end(now, passage.trimmed().start)
+            if not self._attempt and path[-1] - path[0] < POINTS_PER_FRAME:
+                continue
+            now = self._attempt = self._attempt or _Attempt(step, [], int(path[0]), passage.start)
+            now.passages.append(passage)
+            if path[-1] > now.point + PATH_REACH // 2:
+                now.point = int(path[-1])
+                now.progressed = passage.start + int(np.searchsorted(path, now.point - 1))
+            if path[-1] >= len(step.motion.template) - 2 * POINTS_PER_FRAME:
+                self._end(now, passage.stop)
+        self._decided += len(points)
 
-    def _judge(self, passage: Passage) -> Outcome | None:
-        """None where the frames are too unlike the motion after all."""
-        motion, start = self._repertoire.followed[passage.motion], max(passage.start, self._first)
-        template, limits = motion.template, motion.limits.widened(self._repertoire.tolerance)
-        frames, joined = self._frames(start, passage.stop), may_have_joined(passage, template)
-        if not frames.moving.any():
-            return None
-        fit = template.fit(frames, from_anywhere=joined)
-        if joined and fit.path[0] > 0:
-            if not (whole := self._with_beginning(start, fit)):
-                return Outcome(start, passage.stop, motion)
-            start, fit = whole
-        outcome = Outcome(start, passage.stop, motion)
-        if not self._reaches_end(passage):
-            stop = passage.stop - int(frames.moving[::-1].argmax())
-            abort = aborted_at(passage.point / len(template))
-            return outcome._replace(stop=stop, flaw=abort) if abort.size >= _LEAST_ABORTED else None
-        performance = Performance(fit, self._rate_hz, limits.likeness)
-        if np.mean(performance.local_likeness < limits.least_likeness) > _MOST_OFF_PATH:
-            return None
-        settling = joined and self._repertoire.encoding.rides
-        flaw = performance.flaw(limits, settling)
-        if flaw is None and not settling and self._has_dropped(performance, limits):
-            flaw = SHIFTED
-        completed = not flaw or flaw.kind != "aborted"
-        confidence = min(max(fit.likeness / limits.likeness, 0), 1)
-        return outcome._replace(completed=completed, confidence=confidence, flaw=flaw)
+    def _watch(self) -> None:
+        """What can be told without waiting for the next motion, which may never come."""
+        now, decided = self._attempt, self._decided
+        if now is None:
+            self._close_gap(decided, is_open=True)
+            self._found += self._parts.resting(decided)
+            return
+        motion, rest = now.step.motion, REST_S * self._rate_hz
+        allowed = motion.usual.longest_delay[now.span[1]] * self._cell.tolerance
+        late_s = (decided - now.progressed - allowed) / self._rate_hz
+        if late_s < REST_S:
+            return
+        if self._is_through(now) or late_s > 3 * LONGEST_CYCLE_S:
+            self._end(now, decided)
+        elif now.start is None:
+            left = self._left_at(now)
+            moved = self._movements(left, decided)
+            if moved and moved[0][0] < left + rest:  # it did not stand where it left the path
+                if (
+                    decided - moved[0][1] > rest
+                    or late_s > self._cell.seconds(motion) + STALL_ALARM_S
+                ):
+                    self._end(now, decided)
+            elif late_s > STALL_ALARM_S and self.is_in_doubt:
+                self._attempt = None
+            elif late_s > STALL_ALARM_S:
+                self._tell_lasting_stall(now, (decided - now.progressed) / self._rate_hz)
 
-    def _with_beginning(self, start: int, fit: Fit) -> tuple[int, Fit] | None:
-        """A cycle may have begun in movement that was too unlike it to be followed.
-
-        None if too much of it was missed for it to count.
-        """
-        template, point, stop = fit.template, int(fit.path[0]), start + len(fit.path)
-        began = start - round(point * len(fit.path) / (int(fit.path[-1]) - point + 1))
-        unseen, negligible = max(self._accounted - began, 0), (1 - WHOLE) * len(template)
-        if unseen > negligible or point > _LATEST_JOIN * len(template):
-            return None
-        frames = self._frames(began + unseen, stop)
-        if frames.moving[: max(len(frames) - len(fit.path), 0) + 1].mean() >= 0.5:
-            return began, template.fit(frames, from_anywhere=bool(unseen))
-        return (start, fit) if point <= negligible else None
-
-    def _has_dropped(self, performance: Performance, limits: CycleLimits) -> bool:
-        """Drift lowers the likeness of all cycles, slowly. A shifted path lowers one's at once."""
-        sees = self._repertoire.encoding.sees
-        if performance.is_hidden or not performance.fit.frames.weights[:, sees].all():
-            return False
-        recent, own = (
-            list(self._baselines),
-            float(performance.baseline(limits.mismatch)[sees].mean()),
+    def _left_at(self, now: _Attempt) -> int:
+        """The frame at which it was last on its path. The follower goes on for a while after
+        that, on chance resemblances. Where the path varies or the robot stands, no gain is due."""
+        template = now.step.motion.template
+        is_fixed = template.moves & (template.floors < self._cell.encoding.quiet.sum())
+        toll = GONE * float(np.median(self._gains or [now.step.motion.gain])) * is_fixed
+        times = np.concatenate([np.arange(each.start, each.stop) for each in now.passages])
+        path, gains = (np.concatenate([each[n] for each in now.passages]) for n in (2, 3))
+        scores = np.cumsum(
+            gains
+            - toll[path]
+            * np.diff(path, prepend=path[0]).clip(0, POINTS_PER_FRAME)
+            / POINTS_PER_FRAME
         )
-        self._baselines.append(own)
-        allowed = _SUDDEN * self._repertoire.tolerance
-        return len(recent) >= _RECENT_CYCLES // 2 and own > float(np.median(recent)) + allowed
+        return int(times[np.argmax(scores > scores.max() - 1)]) + 1
 
-    def _shifted(self, movement: Outcome) -> Outcome | None:
-        """A cycle whose whole path is a little off is too unlike its motion to be followed."""
-        if movement.start < self._first:
-            return None
-        frames, found = self._frames(movement.start, movement.stop), []
-        if frames.disturbed.any():
-            return None
-        for motion in self._repertoire.followed:
-            limits = motion.limits.widened(self._repertoire.tolerance)
-            timely = limits.shortest <= len(frames) / len(motion.template) <= limits.longest
-            if timely and not motion.template.endless and limits.least_likeness > 0:
-                fit = motion.template.fit(frames)
-                alike = Performance(fit, self._rate_hz, limits.likeness).is_faintly_alike_throughout
-                if alike and fit.is_whole and fit.likeness > self._repertoire.threshold - _NEAR:
-                    found.append((min(fit.likeness / limits.likeness, 1), motion))
-        if not found:
-            return None
-        confidence, motion = max(found, key=lambda pair: pair[0])
-        return Outcome(movement.start, movement.stop, motion, True, confidence, SHIFTED)
+    def _tell_lasting_stall(self, now: _Attempt, stood_s: float) -> None:
+        motion, point = now.step.motion, now.span[1]
+        start, path = self._path_of(now)
+        if path[0] > 0 or motion.share(point) - 2 * motion.share(now.span[0]) < 1 - WHOLE:
+            self._attempt = None  # only a chance resemblance
+            return
+        now.start = start
+        self._close_gap(start)
+        flaw = stalled_at(motion.share(point), stood_s, lasts=True)
+        self._found += self._parts.unfinished(now.step, start, self._decided, flaw)
 
-    def _came_back(self, broken: Outcome) -> Outcome | None:
-        """A wide detour late in a cycle loses the follower, though the cycle goes on to its end."""
-        assert broken.motion
-        limits = broken.motion.limits.widened(self._repertoire.tolerance)
-        fit = broken.motion.template.fit(self._frames(broken.start, broken.stop))
-        if not fit.is_whole or fit.likeness < self._repertoire.threshold - _NEAR:
-            return None
-        flaw = Performance(fit, self._rate_hz, limits.likeness).flaw(limits)
-        if not flaw or flaw.kind != "off_path":
-            return None
-        confidence = min(fit.likeness / limits.likeness, 1)
-        return broken._replace(completed=True, confidence=confidence, flaw=flaw)
+    def _is_through(self, now: _Attempt) -> bool:
+        return now.span[1] >= (1 + WHOLE) / 2 * len(now.step.motion.template)
 
-    def _close_gap(self, stop: int) -> list[Outcome]:
-        """Account for the frames up to `stop`, which belong to no passage."""
-        first, rest = self._accounted, REST_S * self._rate_hz
-        found = []
-        if first < min(stop, self.moved_until):
-            spans = movements_in(self._frames(first, stop).moving, REST_S, self._rate_hz)
-            found = [Outcome(first + began, first + ended) for began, ended in spans]
-        if broken := self._broken_off:
-            way_back = found[0] if found and found[0].start < broken.stop + rest else None
-            longest = _WAY_BACK * (broken.stop - broken.start) + rest
-            if (
-                way_back
-                and self._frames(
-                    broken.stop - _KEPT_FRAMES, broken.stop + _KEPT_FRAMES
-                ).disturbed.any()
-            ):
-                found[0] = Outcome(broken.start, way_back.stop)  # the cycle's end was hidden
-            elif way_back and (completed := self._came_back(broken._replace(stop=way_back.stop))):
-                found[0] = completed
-            elif way_back and way_back.stop - broken.stop <= longest:
-                found[0] = broken._replace(stop=way_back.stop)
-            elif way_back and broken.motion and not broken.motion.template.endless:
-                found[0] = Outcome(broken.start, way_back.stop)  # it only began like the motion
-            else:
-                found.insert(0, broken)
-        found = [each if each.motion else self._shifted(each) or each for each in found]
-        self._broken_off, self._accounted = None, max(first, stop)
-        while self._parts and self._first + len(self._parts[0]) < self._needed_from:
-            self._first += len(self._parts.pop(0))
-        return found
+    def _path_of(self, now: _Attempt) -> tuple[int, Points]:
+        """Its first frame, and the point of each from there, also where the follower had lost it.
 
-    @property
-    def _needed_from(self) -> int:
-        return (self._broken_off.start if self._broken_off else self._accounted) - _KEPT_FRAMES
+        It may have begun in frames that were too unlike it to be followed, if there was time.
+        """
+        times = np.concatenate([np.arange(each.start, each.stop) for each in now.passages])
+        points = np.maximum.accumulate(np.concatenate([each.path for each in now.passages]))
+        first, dropped = _lingering(points), _lingering(-points[::-1])
+        kept = slice(first, max(len(points) - dropped, first + 1))
+        times, points = times[kept], points[kept]
+        done = now.step.motion.done
+        began = int(times[0] - done[points[0]])
+        if began >= self._accounted - (1 - WHOLE) * done[-1] or now.start is not None:
+            began = max(began, self._accounted, self._first) if now.start is None else now.start
+            times, points = np.r_[min(began, times[0] - 1), times], np.r_[0, points]
+        start = max(int(times[0]), self._first)
+        path = np.interp(np.arange(start, max(times[-1], start) + 1), times, points)
+        return start, np.rint(path).astype(np.int32)
+
+    def _end(self, now: _Attempt, until: int) -> None:
+        """Whatever is not told here is left to `_close_gap`, as an untaught movement."""
+        self._attempt, (start, path), motion = None, self._path_of(now), now.step.motion
+        missed, stop = motion.share(int(path[0])), start + len(path)
+        followed = sum(int(each.path[-1] - each.path[0]) for each in now.passages)
+        if followed < (1 - WHOLE) * len(motion.template):
+            return
+        if missed > 1 - WHOLE and self._accounted == 0:
+            self._accounted = stop  # it began before the signal did
+        elif self._is_through(now) and missed < GONE:
+            self._gains.append(max(each.gain(motion.template) for each in now.passages))
+            self._complete(now.step, start, path)
+        elif motion.share(now.span[0]) <= 1 - WHOLE:
+            self._break_off(now, start, path, until)
+
+    def _complete(self, step: Step, start: int, path: Points) -> None:
+        motion, stop, tolerance = step.motion, start + len(path), self._cell.tolerance
+        aligned = Alignment(motion.template, self._frames(start, stop), path)
+        if aligned.level < GONE * motion.weakest or self.surroundings.is_elsewhere:
+            return
+        excess = (aligned.unexplained - motion.usual.unexplained)[aligned.passed]
+        self.surroundings.note_cycle(float(np.median(excess)))
+        strange = self.surroundings.exceeds(
+            aligned.errors - 2 * np.quantile(motion.usual.unexplained, 1 / 3), aligned.frames.heard
+        )
+        self._levels.append(aligned.level)
+        judges_path = not (self.is_in_doubt or motion.is_loose)
+        flaw = flaw_of(aligned, motion, strange, tolerance, self._rate_hz, judges_path)
+        if judges_path and not flaw:
+            flaw = self._shift(aligned, step)
+        elif self.is_in_doubt:
+            flaw = None
+        self._close_gap(start)
+        self._lost = 0
+        self._accounted = stop
+        if flaw and flaw.kind == "aborted":
+            self._found += self._parts.unfinished(step, start, stop, flaw)
+        else:
+            self._found += self._parts.done(Done(start, stop, step, aligned), flaw)
+
+    def _usual_level(self) -> float:
+        return float(np.median(self._levels)) if self._levels else 0
+
+    def _shift(self, aligned: Alignment, step: Step) -> Flaw | None:
+        """Drift weakens all cycles, slowly. A shifted path weakens one at once."""
+        if (missed := step.motion.share(int(aligned.path[0]))) > 1 - WHOLE:
+            return off_path(0, missed, "skipped")
+        least = min(self._usual_level(), step.motion.weakest) * _WEAK**self._cell.tolerance
+        return off_path(0, 1) if aligned.level < least else None
+
+    def _break_off(self, now: _Attempt, start: int, path: Points, until: int) -> None:
+        """The robot has left the path and not been found on it again."""
+        motion, rest = now.step.motion, REST_S * self._rate_hz
+        path = path[: max(self._left_at(now) - start, 1)]
+        share, left = motion.share(int(path[-1])), start + len(path)
+        if share <= 1 - WHOLE or motion.is_loose or self.is_in_doubt:
+            return
+        moved = [
+            each
+            for each in self._movements(left, until)
+            if each[0] < max(left, now.progressed) + rest
+        ]
+        stop = moved[-1][1] if moved else left
+        usual = motion.done[-1] - motion.done[path[-1]], motion.done[path[-1]]
+        lateness = (stop - left) / max(usual[0] * len(path) / usual[1], 1)
+        earliest = GONE if motion.varies_from(int(path[-1])) else WHOLE
+        # It went on by another way, or what remains of it is too faint to be followed.
+        if (share > WHOLE / 2 and earliest < lateness < 2) or (share > WHOLE**2 and lateness < 2):
+            stop = min(max(stop, left + round(usual[0])), max(until, left + 1))
+            onward = np.linspace(path[-1], len(motion.template) - 1, stop - left)
+            self._complete(now.step, start, np.r_[path, onward.astype(np.int32)])
+        # With a longer way back than that, it only began like the motion.
+        elif (
+            stop - left < _WAY_BACK * len(path) + rest or now.step.place or now.step.program.endless
+        ):
+            self._close_gap(start)
+            self._accounted = stop
+            self._found += self._parts.unfinished(now.step, start, stop, aborted_at(share))
+
+    def _close_gap(self, stop: int, is_open: bool = False) -> None:
+        """Accounts for the frames up to `stop`, which belong to no motion.
+
+        If the gap `is_open`, its last movement may go on, and is left for later.
+        """
+        moved, rest = self._movements(self._accounted, stop), round(REST_S * self._rate_hz)
+        if is_open:
+            stop -= 2 * rest
+            if moved and moved[-1][1] > stop + rest:
+                is_long = stop - moved[-1][0] > _LONGEST_UNKNOWN_S * self._rate_hz
+                stop = moved[-1][1] if is_long else moved.pop()[0] - rest
+        self._lost += len(moved)
+        self._found += [Untaught(*each) for each in moved]
+        self._accounted = max(self._accounted, stop, *(each[1] for each in moved))
+        while len(self._kept) > 1 and self._first + len(self._kept[0]) < self._accounted:
+            self._first += len(self._kept.pop(0))
+
+    def _movements(self, start: int, stop: int) -> list[tuple[int, int]]:
+        start = max(start, self._first)
+        if stop - start < PATH_REACH:
+            return []
+        found = self.surroundings.movements(self._frames(start, stop))
+        return [(start + began, start + ended) for began, ended in found]
 
     def _frames(self, start: int, stop: int) -> Frames:
-        if len(self._parts) > 1:
-            dropped = max(self._needed_from - self._first, 0)
-            self._parts, self._first = [Frames.joined(self._parts)[dropped:]], self._first + dropped
-        return self._parts[0][max(start - self._first, 0) : max(stop - self._first, 0)]
+        if len(self._kept) > 1:
+            dropped = min(max(self._accounted - self._first, 0), start - self._first)
+            self._kept, self._first = [Frames.joined(self._kept)[dropped:]], self._first + dropped
+        return self._kept[0][start - self._first : stop - self._first]

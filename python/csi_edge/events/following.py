@@ -1,9 +1,25 @@
-"""Events, deviations and progress from a taught model."""
+"""Events, parts, deviations and progress from a taught model."""
 
-from csi_edge.cycles.frames import FrameEncoder, Frames, band_amplitudes
-from csi_edge.cycles.tracking import CycleTracker, Outcome
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from csi_edge.cycles.frames import MARGIN, Flags, Floats, band_amplitudes
+from csi_edge.cycles.outcomes import Done, Faulty, Made, Outcome, Untaught
+from csi_edge.cycles.tracking import CycleTracker
+from csi_edge.errors import CsiWarning
 from csi_edge.events.detector import Answer, Detector
-from csi_edge.events.messages import Deviation, Event, Message, Prediction, State, Unknown
+from csi_edge.events.messages import (
+    Deviation,
+    Event,
+    Message,
+    Part,
+    Prediction,
+    ProgramChanged,
+    State,
+    Unknown,
+)
 from csi_edge.events.settings import LiveSettings
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
@@ -12,61 +28,120 @@ from csi_edge.streams.ticks import TickBuffer
 
 UNTAUGHT = "like no taught motion"
 _DONE_S = 3.0  # for how long predictions name the cycle that has just ended
+_SAME_IN_A_ROW = 5  # deviations, after which the program seems to have changed
+_SHAPE_S = 5.0  # over which the channel's shape is averaged
+_OTHER_SHAPE = 0.12  # of its size: a change that the robot's own echo does not make
+_NOISIER = 2.5  # times the taught noise
+_HYSTERESIS = 0.75  # of a limit: how far a figure must come back for its remark to end
 
 
 class CycleFollowing(Detector):
     def __init__(self, model: Model, settings: LiveSettings, rate_hz: float) -> None:
         assert isinstance(model, TaughtModel)
         super().__init__(model, settings, rate_hz)
-        self._repertoire, self._encoding = model.repertoire, model.repertoire.encoding
-        self._encoder, self._tracker = FrameEncoder(self._encoding), CycleTracker(self._repertoire)
+        self._cell, self._encoding = model.cell, model.cell.encoding
+        self._tracker = CycleTracker(model.cell)
+        self._margin = (MARGIN + self._encoding.blur_reach) * self._encoding.ticks_per_frame
+        self.reach += 2 * self._margin
         self._encoded = 0  # ticks
         self._done, self._done_until = Answer(), 0
+        self._same: dict[tuple[str, str], int] = {}  # deviations in a row, by label and kind
+        self._shape_sums, self._shape_counts = 0 * self._encoding.shape, 0 * self._encoding.noise
+        # A taught motion moves, whatever it is called. Only the user can say that one is idle.
+        self._idle = self._idle if settings.idle else frozenset()
+        if model.counts_motions and not model.has_said_so:
+            model.has_said_so = True
+            text = "is of an earlier release and counts each motion as a part; teach it again"
+            warnings.warn(f"{model.path}: {text}", CsiWarning, stacklevel=2)
 
     def advance(self, ticks: TickBuffer, predict: bool) -> list[Message]:
-        first, per_frame = self._encoded, self._encoding.ticks_per_frame
-        frames: Frames | None = None
-        if count := (ticks.end - first) // per_frame * per_frame:
-            self._encoded += count
-            rows, measured = ticks.window(first, count), ticks.measured(first, first + count)
-            bands = band_amplitudes(rows, measured, self._encoding.features, per_frame)
-            frames = self._encoder.push(*bands)
-        found = self._messages(ticks, self._tracker.push(frames)) if frames else []
+        found = self._messages(ticks, self._follow(ticks, ticks.end - self._margin))
         return [*found, self._predict(ticks)] if predict else found
 
     def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
-        found, frames = self.advance(ticks, predict=False), self._encoder.finish()
-        outcomes = self._tracker.push(frames) if frames else []
-        return found + self._messages(ticks, outcomes + self._tracker.finish())
+        return self._messages(ticks, self._follow(ticks, ticks.end) + self._tracker.finish())
+
+    def _follow(self, ticks: TickBuffer, until: int) -> list[Outcome]:
+        encoding, per_frame = self._encoding, self._encoding.ticks_per_frame
+        count = (until - self._encoded) // per_frame
+        if count < 1:
+            return []
+        first, length = self._encoded - self._margin, count * per_frame + 2 * self._margin
+        self._encoded += count * per_frame
+        rows, measured = ticks.window(first, length), ticks.measured(first, first + length)
+        bands = band_amplitudes(rows, measured, encoding.features, per_frame)
+        self._watch_room(ticks, *bands)
+        return self._tracker.push(encoding.encode(*bands)[encoding.blur_reach :][:count])
+
+    def _watch_room(self, ticks: TickBuffer, bands: Floats, heard: Flags) -> None:
+        self._shape_sums += (heard[:, None].astype(np.float32) @ bands)[:, 0]
+        self._shape_counts += heard.sum(axis=1)
+        if self._shape_counts.max() < _SHAPE_S * self._encoding.rate_hz:
+            return
+        taught, counts = self._encoding.shape, self._shape_counts
+        known = (counts > counts.max() / 2) & self._encoding.sees
+        changes = self._shape_sums[known] / counts[known, None] - taught[known]
+        sizes = np.linalg.norm(taught[known], axis=1).clip(1e-9)
+        change = float((np.linalg.norm(changes, axis=1) / sizes).max(initial=0))
+        self._shape_sums[:], self._shape_counts[:] = 0, 0
+        noise, remarks = self._tracker.surroundings.noise, {}
+        limit = _OTHER_SHAPE * (_HYSTERESIS if "room" in ticks.remarks else 1)
+        self._tracker.room_changed = change > limit
+        if self._tracker.is_in_doubt and self._tracker.has_seen_movement:
+            remarks["room"] = (
+                f"the channel's shape is {change:.0%} from the taught one, and the cycles are "
+                "faint or lost; has an antenna or something large been moved?"
+            )
+        if noise > _NOISIER * (_HYSTERESIS if "noise" in ticks.remarks else 1):
+            remarks["noise"] = f"the noise is {10 * np.log10(noise):.0f} dB above the taught one"
+        ticks.remarks = remarks
 
     def _messages(self, ticks: TickBuffer, outcomes: list[Outcome]) -> list[Message]:
         found: list[Message] = []
-        for first, stop, motion, completed, confidence, flaw in outcomes:
+        for each in outcomes:
             now, per_frame = ticks.time(ticks.end - 1), self._encoding.ticks_per_frame
-            start, end = ticks.time(first * per_frame), min(ticks.time(stop * per_frame), now)
-            if motion is None:
-                found.append(Unknown(now, start, end, UNTAUGHT))
-            if motion is None or motion.label in self._idle:
-                continue
-            if completed:
-                self._done = Answer(motion.label, round(confidence, 4))
-                self._done_until = ticks.end + round(_DONE_S * self._rate_hz)
-                found.append(Event(now, motion.label, start, end, self._done.confidence))
-            if flaw:
-                kind, size, description = flaw
-                found.append(Deviation(now, kind, motion.label, start, end, size, description))
+            start, end = (min(ticks.time(frame * per_frame), now) for frame in each[:2])
+            match each:
+                case Untaught():
+                    found.append(Unknown(now, start, end, UNTAUGHT))
+                case Done() if each.step.motion.label not in self._idle:
+                    label = each.step.motion.label
+                    self._done = Answer(label, round(min(max(each.aligned.level, 0), 1), 4))
+                    self._done_until = ticks.end + round(_DONE_S * self._rate_hz)
+                    found.append(Event(now, label, start, end, self._done.confidence))
+                case Faulty() if each.motion.label not in self._idle:
+                    found += self._deviation(each, now, start, end)
+                case Made():
+                    labels = {motion.label for motion in each.program.motions}
+                    if each.good:
+                        self._same = {k: n for k, n in self._same.items() if k[0] not in labels}
+                    if not labels.issubset(self._idle):
+                        found.append(Part(now, each.program.name, start, end, each.good))
         return found
+
+    def _deviation(self, faulty: Faulty, now: float, start: float, end: float) -> Iterator[Message]:
+        label, (kind, size, description) = faulty.motion.label, faulty.flaw
+        count = self._same[label, kind] = self._same.get((label, kind), 0) + 1
+        yield Deviation(now, kind, label, start, end, size, description, count > _SAME_IN_A_ROW)
+        if count == _SAME_IN_A_ROW:
+            what = "its speed" if kind in ("slow", "fast") else "the program"
+            text = (
+                f"{label} was {kind} {count} times with no good part between, so {what} seems to "
+                "have changed; if that is meant, teach it again"
+            )
+            yield ProgramChanged(now, kind, label, text)
 
     def _predict(self, ticks: TickBuffer) -> Prediction:
         now, tracker = ticks.time(ticks.end - 1), self._tracker
+        state: State = "moving" if tracker.is_moving else "rest"
         if position := tracker.position:
-            motion, progress = position
-            if not tracker.stands:
-                # The newest frame is older than the newest tick.
-                progress += self._encoding.margin / len(motion.template)
-            progress = progress % 1 if motion.template.endless else min(progress, 1)
-            return Prediction(now, UNKNOWN, 0.0, "moving", {}, motion.label, round(progress, 4))
+            step, point = position
+            progress = step.motion.share(point)
+            if tracker.is_moving:  # the newest frame is older than the newest tick
+                progress += self._margin / self._encoding.ticks_per_frame / step.motion.done[-1]
+            is_round = step.program.endless and len(step.program.motions) == 1
+            progress = float(progress % 1 if is_round else min(progress, 1))
+            return Prediction(now, UNKNOWN, 0.0, state, {}, step.motion.label, round(progress, 4))
         if ticks.end <= self._done_until:
             return self._prediction(ticks, self._done, "done")
-        state: State = "rest" if tracker.stands else "moving"
         return self._prediction(ticks, Answer(), state)

@@ -45,6 +45,27 @@ class Event(Message):
 
 
 @dataclass(frozen=True)
+class Part(Message):
+    """A completed pass of a taught program, which is one motion or a fixed sequence of them."""
+
+    type = "part"
+    program: str
+    start: float
+    end: float
+    good: bool  # no deviation lies in it
+
+
+@dataclass(frozen=True)
+class ProgramChanged(Message):
+    """Cycle after cycle has had the same deviation. It comes once, until they no longer do."""
+
+    type = "program_changed"
+    kind: DeviationKind
+    label: str
+    description: str
+
+
+@dataclass(frozen=True)
 class Deviation(Message):
     """A cycle that did not go as it was taught. If it was completed, it is also an event."""
 
@@ -55,6 +76,7 @@ class Deviation(Message):
     end: float
     size: float = 0.0  # seconds of a stall; otherwise a share of the cycle
     description: str = ""  # such as "stalled for 2.1 s at 45%"
+    repeated: bool = False  # it is the one that `ProgramChanged` has told of
 
 
 @dataclass(frozen=True)

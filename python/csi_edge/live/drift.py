@@ -58,7 +58,7 @@ class DriftWatch:
     ) -> dict[str, str]:
         spec, sample = self._spec, sample_of(ticks, self._spec.packets)
         alive = {place: each for place, each in enumerate(streams) if each is not None}
-        found = {text: text for text in differences(list(alive.values()), spec)}
+        found = {text: text for text in differences(list(alive.values()), spec)} | ticks.remarks
         if cause := withheld(alive.values(), spec):
             found[cause] = f"{cause}, so no motion gets a label"
         first = max(ticks.first, ticks.end - round(CHECK_S * ticks.rate_hz))

@@ -7,7 +7,7 @@ import numpy as np
 
 from csi_edge._streams import Grid, MotionMeter, Resampler, RowFormat
 from csi_edge.events.detector import Detector
-from csi_edge.events.messages import Deviation, Event, Message, Prediction, Unknown
+from csi_edge.events.messages import Deviation, Event, Message, Part, Prediction, Unknown
 from csi_edge.events.motion import meter_settings
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, SHAPE_BANDS, InputSpec, SignalProfile
@@ -147,7 +147,7 @@ class Signal:
         """With another radio channel or transmitter than in training, nothing gets a label."""
         ticks, spec = self.ticks, self._spec
         for each in messages:
-            if isinstance(each, Event | Deviation | Unknown):
+            if isinstance(each, Event | Part | Deviation | Unknown):
                 first, last = ticks.tick(each.start), ticks.tick(each.end)
             else:
                 first, last = ticks.end - spec.packets, ticks.end - 1

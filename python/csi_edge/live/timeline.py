@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.datasets.options import DataOptions
-from csi_edge.events.messages import Deviation, Event, Message, SignalLost, SignalRestored, Unknown
+from csi_edge.events.messages import (
+    Deviation,
+    Event,
+    Message,
+    Part,
+    SignalLost,
+    SignalRestored,
+    Unknown,
+)
 from csi_edge.events.settings import LiveSettings
 from csi_edge.features.samples import as_complex
 from csi_edge.live.cycles import CycleTimer
@@ -106,16 +114,23 @@ def describe(model: Model, recording: Recording, settings: LiveSettings) -> dict
     origin = recording.start / SECOND if recording.timed else 0
     found = [_shifted(each, -origin) for each in find_events(model, recording, settings)]
     has_rate = recording.timed or model.spec.rate_hz or model.spec.packet_rate_hz
+    is_taught, parts = model.description.model == TAUGHT, [e for e in found if isinstance(e, Part)]
+    counts = {"parts": len(parts), "good_parts": sum(each.good for each in parts)}
     return {
         "unit": "s" if has_rate else "packets",
         "start_time": round(origin, 3) if recording.timed else None,
         "events": [each.to_dict() for each in found if isinstance(each, Event)],
+        # A network knows no programs, so it has no parts, rather than none.
+        **({"parts": [each.to_dict() for each in parts]} if is_taught else {}),
         "deviations": [each.to_dict() for each in found if isinstance(each, Deviation)],
-        "notices": [each.to_dict() for each in found if not isinstance(each, Event | Deviation)],
+        "notices": [
+            each.to_dict() for each in found if not isinstance(each, Event | Part | Deviation)
+        ],
         "classes": cycle_times(found, model.labels),
         "totals": totals(
             found, recording.runs[-1][1] / SECOND - origin if recording.timed else None
-        ),
+        )
+        | (counts if is_taught else {}),
     }
 
 

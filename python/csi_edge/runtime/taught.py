@@ -1,11 +1,7 @@
-"""A model that csi-teach made: its stages in a `.csi` file, and its answers for whole windows.
-
-The first stage, `cycle_frames`, is the encoding. Each later one is a `cycle_template`.
-"""
+"""A model that csi-teach made: what it knows of its programs, and its answers for whole windows."""
 
 import os
 import time
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,28 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csi_edge.cycles.frames import (
-    MOST_BANDS,
-    Encoding,
+    MARGIN,
     Floats,
-    FrameEncoder,
     Frames,
     band_amplitudes,
-    band_count,
     read_bands,
+    spans_of,
+    squares,
 )
-from csi_edge.cycles.repertoire import (
-    MOST_MOTIONS,
-    MOST_POINTS,
-    MOST_TOLERANCE,
-    CycleLimits,
-    Repertoire,
-    Surroundings,
-    TaughtMotion,
-    chance_evidence,
-)
-from csi_edge.cycles.template import Template
+from csi_edge.cycles.judging import TIME_REACH
+from csi_edge.cycles.movement import Surroundings
+from csi_edge.cycles.program import REST_S, SETTING_OFF, Cell, Motion, Program
+from csi_edge.cycles.template import passages_in, whole_path
 from csi_edge.errors import InputError
 from csi_edge.features.spec import InputSpec
+from csi_edge.runtime import taught_file, taught_v2
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.container import TAUGHT, ModelFile
 from csi_edge.runtime.description import ModelDescription
@@ -45,18 +34,7 @@ from csi_edge.runtime.native_file import NativeFile, Stage, write_native_file
 if TYPE_CHECKING:
     from csi_edge.streams.recording import Timeline
 
-_ENCODING, _TEMPLATE = "cycle_frames", "cycle_template"
 _LEAST_SHARE = 0.5  # of a window's movement must follow a motion, for it to get that label
-_LEAST_ENERGY, _LARGEST_VALUE = 1e-12, 1e12
-_SMOOTH = 0.03  # the roughness of well-sampled motion, as a share of its energy
-_LIMIT_RANGES = {
-    "likeness": (0.01, 10),
-    "shortest": (0.01, 100),
-    "longest": (0.01, 100),
-    "stall_s": (0, 1e6),
-    "least_likeness": (-1e6, 1),
-    "most_evidence": (0, 1e12),
-}
 
 
 class TaughtModel(Model):
@@ -67,18 +45,19 @@ class TaughtModel(Model):
         if isinstance(file.content, bytes):
             raise InputError("a taught model must be a .csi file")
         self._native = file.content
-        self.repertoire = _repertoire_of(file.content.stages, file.description.spec)
-        super().__init__(path, file, partial(TaughtBackend, self.repertoire))
+        self.cell = _cell_of(file.content.stages, file.description.spec)
+        self.has_said_so = False  # that it `counts_motions`
+        super().__init__(path, file, partial(TaughtBackend, self.cell))
 
     @staticmethod
     def of(
-        repertoire: Repertoire, spec: InputSpec, data_options: dict[str, Any], simulated: bool
+        cell: Cell, spec: InputSpec, data_options: dict[str, Any], simulated: bool
     ) -> "TaughtModel":
         confidence = Confidence(threshold=_LEAST_SHARE)
         about = ModelDescription(
             TAUGHT, "float32", spec, data_options, simulated=simulated, confidence=confidence
         )
-        native = NativeFile(about.to_json(), about.precision, _stages_of(repertoire))
+        native = NativeFile(about.to_json(), about.precision, taught_file.stages_of(cell))
         return TaughtModel(Path("taught.csi"), ModelFile("native", about, native))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -94,77 +73,122 @@ class TaughtModel(Model):
     def _predict_windows(self, timeline: "Timeline") -> tuple[Classification, int]:
         """All of it is one window, so that rests do not count and no cycle is cut."""
         timeline.check(self.spec)
-        encoding, backend = self.repertoire.encoding, TaughtBackend(self.repertoire)
+        encoding, backend = self.cell.encoding, TaughtBackend(self.cell)
+        per_frame = encoding.ticks_per_frame
         counts = sum(
-            backend.followed(FrameEncoder(encoding).whole(*bands))
+            backend.followed(
+                encoding.encode(*read_bands(timeline, first, count, encoding.features, per_frame))
+            )
             for first, stop in timeline.runs
-            if (count := (stop - first) // encoding.ticks_per_frame)
-            for bands in [
-                read_bands(timeline, first, count, encoding.features, encoding.ticks_per_frame)
-            ]
+            if (count := (stop - first) // per_frame)
         )
         return self.decide(_shares(np.zeros(len(self.labels) + 1, np.float32) + counts)), 1
 
+    @property
+    def counts_motions(self) -> bool:
+        """Version 2 knew no programs, so each of its motions counts as a part."""
+        return bool(self.cell.encoding.blur)
+
     def summary(self) -> list[dict[str, Any]]:
         """Each motion, with the limits of a good cycle in seconds."""
-        found = []
-        for motion in self.repertoire.motions:
-            seconds = self.repertoire.seconds(motion)
-            limits = motion.limits.widened(self.repertoire.tolerance)
-            found.append(
-                {
-                    "label": motion.label,
-                    "count": motion.count,
-                    "endless": motion.template.endless,
-                    "duration_s": round(seconds, 2),
-                    "fast_below_s": round(seconds * limits.shortest, 2),
-                    "slow_above_s": round(seconds * limits.longest, 2),
-                    "stall_above_s": round(limits.stall_s, 2),
-                    "likeness": round(limits.likeness, 2),
-                    "sees_off_path": limits.least_likeness > 0,
-                }
-            )
-        return found
+        return [self._motion_facts(each, m) for each in self.cell.programs for m in each.motions]
+
+    def programs(self) -> list[dict[str, Any]]:
+        """Each program, with its taught cycle time, from one start to the next, and its waits.
+
+        A wait lies `at` a share of the motion `after`; at 1 it is the rest that follows it. Beyond
+        `longest_s` the robot has stopped. That is a deviation, except after the last motion.
+        """
+        return [
+            {
+                "program": program.name,
+                "motions": [each.label for each in program.motions],
+                "count": program.count,
+                "cycle_time_s": round(program.cycle_s, 2),
+                "waits": [wait for each in program.motions for wait in self._waits(each)],
+            }
+            for program in self.cell.programs
+        ]
+
+    def _motion_facts(self, program: Program, motion: Motion) -> dict[str, Any]:
+        cell, tolerance = self.cell, self.cell.tolerance
+        seconds, moving_s = cell.seconds(motion), cell.moving_seconds(motion)
+        fast_s, slow_s = (
+            seconds + moving_s * (pace**tolerance - 1) for pace in (motion.fastest, motion.slowest)
+        )
+        stall_s = float(motion.usual.longest_delay.min()) * tolerance / cell.encoding.rate_hz
+        return {
+            "label": motion.label,
+            "count": motion.count,
+            "endless": program.endless,
+            "duration_s": round(seconds, 2),
+            "fast_below_s": round(fast_s, 2),
+            "slow_above_s": round(slow_s, 2),
+            "stall_above_s": round(stall_s, 2),
+            "likeness": round(motion.likeness, 2),
+            "sees_off_path": bool(np.median(motion.usual.spread) * tolerance < 1),
+        }
+
+    def _waits(self, motion: Motion) -> list[dict[str, Any]]:
+        rate_hz, usual = self.cell.encoding.rate_hz, motion.usual
+        waits = [
+            (motion.share(start - 1), usual.frames[start:stop].sum() / rate_hz, longest / rate_hz)
+            for start, stop in spans_of(~motion.template.moves)
+            if start > SETTING_OFF * len(motion.template) + TIME_REACH
+            if (longest := usual.longest_delay[start:stop].max()) > REST_S * rate_hz
+        ]
+        waits += [(1, motion.rest_s, motion.longest_rest_s)] * bool(motion.longest_rest_s)
+        return [
+            {
+                "after": motion.label,
+                "at": round(at, 2),
+                "usual_s": round(float(usual_s), 2),
+                "longest_s": round(float(longest_s) * self.cell.tolerance, 2),
+            }
+            for at, usual_s, longest_s in waits
+        ]
 
 
 class TaughtBackend:
-    stage_names = (_ENCODING, "follower")
+    stage_names = (taught_file.ENCODING, "follower")
 
-    def __init__(self, repertoire: Repertoire) -> None:
-        self._repertoire = repertoire
-        self.isa = repertoire.follower().isa
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self.isa = cell.follower().isa
 
     def logits(self, windows: NDArray[Any]) -> Floats:
         return self.logits_and_embeddings(windows)[0]
 
     def logits_and_embeddings(self, windows: NDArray[Any]) -> tuple[Floats, Floats]:
-        shares = np.array([_shares(self.followed([self._encode(w)])) for w in windows], np.float32)
-        shares = shares.reshape(len(windows), len(self._repertoire.labels))
+        shares = np.array([_shares(self.followed(self._encode(w))) for w in windows], np.float32)
+        shares = shares.reshape(len(windows), len(self._cell.labels))
         return np.log(np.maximum(shares, np.float32(1e-6))), shares
 
     def stage_seconds(self, window: NDArray[Any]) -> list[float]:
         start, frames, encoded = time.perf_counter(), self._encode(window), time.perf_counter()
-        self.followed([frames])
+        self.followed(frames)
         return [encoded - start, time.perf_counter() - encoded]
 
     def _encode(self, window: NDArray[Any]) -> Frames:
-        encoding = self._repertoire.encoding
-        rows = window[:, window.shape[1] % encoding.ticks_per_frame :]
+        encoding, ticks = self._cell.encoding, window.shape[1]
+        per_frame, margin = encoding.ticks_per_frame, MARGIN * encoding.ticks_per_frame
+        rows = window[:, np.arange(ticks % per_frame - margin, ticks + margin).clip(0, ticks - 1)]
         heard = np.ones(rows.shape[:2], np.bool_)
-        bands = band_amplitudes(rows, heard, encoding.features, encoding.ticks_per_frame)
-        return Frames.joined(list(FrameEncoder(encoding).whole(*bands)))
+        return encoding.encode(*band_amplitudes(rows, heard, encoding.features, per_frame))
 
-    def followed(self, parts: Iterable[Frames]) -> Floats:
+    def followed(self, frames: Frames) -> Floats:
         """How many moving frames of one signal go along each label; last, how many there are."""
-        repertoire, follower = self._repertoire, self._repertoire.follower()
-        passages, flags = [], []
-        for frames in map(Surroundings(repertoire).discounted, parts):
-            passages += follower.push(frames.vectors, frames.still)
-            flags.append(frames.moving)
-        moving, counts = np.concatenate(flags), np.zeros(len(repertoire.labels) + 1, np.float32)
-        for passage in passages + follower.settle():
-            label = repertoire.labels.index(repertoire.followed[passage.motion].label)
-            counts[label] += np.count_nonzero(moving[passage.start : passage.stop])
+        cell, counts = self._cell, np.zeros(len(self._cell.labels) + 1, np.float32)
+        surroundings = Surroundings(cell)
+        surroundings.note_frames(frames)
+        moving = surroundings.exceeds(squares(frames.change), frames.heard)
+        points, gains = whole_path(cell.follower(), frames)
+        templates = [step.motion.template for step in cell.steps]
+        for each in passages_in(cell.without_rests(points), gains, templates):
+            motion = cell.steps[each.template].motion
+            if motion.is_like(each.gain(motion.template)) and not surroundings.is_elsewhere:
+                along = moving[each.start : each.stop]
+                counts[cell.labels.index(motion.label)] += np.count_nonzero(along)
         counts[-1] = np.count_nonzero(moving)
         return counts
 
@@ -173,89 +197,11 @@ def _shares(counts: Floats) -> Floats:
     return np.asarray(counts[:-1] / max(counts[-1], counts[:-1].sum(), 1), np.float32)
 
 
-def _stages_of(repertoire: Repertoire) -> list[Stage]:
-    encoding = repertoire.encoding
-    numbers = {
-        "ticks_per_frame": encoding.ticks_per_frame,
-        "rides": int(encoding.rides),
-        "threshold": repertoire.threshold,
-        "tolerance": repertoire.tolerance,
-    }
-    arrays = {
-        name: getattr(encoding, name) for name in ("basis", "noise", "usual", "rough", "shape")
-    }
-    stages = [Stage(_ENCODING, numbers, arrays)]
-    for motion in repertoire.motions:
-        template, label = motion.template, repertoire.labels.index(motion.label)
-        numbers = {"label": label, "count": motion.count, "endless": int(template.endless)}
-        numbers |= {name: getattr(motion.limits, name) for name in _LIMIT_RANGES}
-        arrays = {"points": template.points, "levels": template.levels}
-        stages.append(Stage(_TEMPLATE, numbers, arrays | {"mismatch": motion.limits.mismatch}))
-    return stages
-
-
-def _repertoire_of(stages: list[Stage], spec: InputSpec) -> Repertoire:
-    types = [stage.type for stage in stages]
-    if not 1 < len(types) <= 1 + MOST_MOTIONS or types != [_ENCODING] + [_TEMPLATE] * len(
-        types[1:]
-    ):
-        raise InputError(f"a taught model is one {_ENCODING} and 1 to {MOST_MOTIONS} {_TEMPLATE}")
-    if spec.rate_hz is None:
-        raise InputError("a taught model must have a packet rate")
-    first, receivers, bands = stages[0], len(spec.receivers), band_count(len(spec.features.columns))
-    ticks = int(_number(first, "ticks_per_frame", 1, spec.packets))
-    basis = _array(first, "basis", (receivers, bands, range(1, MOST_BANDS + 1)))
-    noise, usual = (_array(first, name, (receivers,), _LEAST_ENERGY) for name in ("noise", "usual"))
-    rough = (
-        _array(first, "rough", (receivers,)) if "rough" in first.arrays else noise + _SMOOTH * usual
-    )
-    shape = _array(first, "shape", (receivers, bands))
-    rate_hz, rides = spec.rate_hz / ticks, bool(first.numbers.get("rides"))
-    encoding = Encoding(spec.features, ticks, rate_hz, basis, noise, usual, rough, shape, rides)
-    motions = tuple(_motion_of(stage, spec, encoding.components) for stage in stages[1:])
-    threshold = _number(first, "threshold", 0, 1)
-    repertoire = Repertoire(
-        encoding,
-        motions,
-        threshold,
-        _number(first, "tolerance", 1 / MOST_TOLERANCE, MOST_TOLERANCE),
-    )
-    if repertoire.labels != spec.labels or not repertoire.followed:
+def _cell_of(stages: list[Stage], spec: InputSpec) -> Cell:
+    readers = {each.ENCODING: each.cell_of for each in (taught_file, taught_v2)}
+    if not stages or stages[0].type not in readers:
+        raise InputError(f"a taught model begins with a stage {taught_file.ENCODING}")
+    cell: Cell = readers[stages[0].type](stages, spec)
+    if cell.labels != spec.labels or not cell.followed:
         raise InputError("the model's labels are not those of its motions")
-    return repertoire
-
-
-def _motion_of(stage: Stage, spec: InputSpec, components: int) -> TaughtMotion:
-    points = _array(stage, "points", (range(2, MOST_POINTS + 1), len(spec.receivers), components))
-    levels = _array(stage, "levels", points.shape[:2])
-    if "mismatch" not in stage.arrays:  # such a file knows of it as much as one cycle would tell
-        numbers = {**stage.numbers, "most_evidence": chance_evidence(1)}
-        stage = Stage(stage.type, numbers, {**stage.arrays, "mismatch": np.zeros_like(levels)})
-    limits = {name: _number(stage, name, *ends) for name, ends in _LIMIT_RANGES.items()}
-    return TaughtMotion(
-        spec.labels[int(_number(stage, "label", 0, len(spec.labels) - 1))],
-        Template(points, levels, bool(_number(stage, "endless", 0, 1))),
-        CycleLimits(**limits, mismatch=_array(stage, "mismatch", levels.shape)),
-        int(_number(stage, "count", 0, 1e9)),
-    )
-
-
-def _number(stage: Stage, name: str, least: float, most: float) -> float:
-    value = stage.numbers.get(name)
-    if value is None or not least <= value <= most:
-        raise InputError(f"{stage.type}: {name} must be from {least:g} to {most:g}, not {value}")
-    return value
-
-
-def _array(
-    stage: Stage, name: str, shape: tuple[int | range, ...], least: float = -_LARGEST_VALUE
-) -> Floats:
-    array = stage.arrays.get(name)
-    if array is None or array.dtype != np.float32 or array.ndim != len(shape):
-        raise InputError(f"{stage.type}: {name} must be float32 with {len(shape)} axes")
-    for size, wanted in zip(array.shape, shape, strict=True):
-        if size not in (wanted if isinstance(wanted, range) else [wanted]):
-            raise InputError(f"{stage.type}: {name} cannot have the shape {array.shape}")
-    if not ((least <= array) & (array <= _LARGEST_VALUE)).all():
-        raise InputError(f"{stage.type}: {name} holds a value that is out of range")
-    return array
+    return cell

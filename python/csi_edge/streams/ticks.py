@@ -28,6 +28,7 @@ class TickBuffer(TickRing):
         self.rate_hz = grid.rate_hz
         self.levels: deque[Level] = deque(maxlen=capacity)
         self.new_levels: Sequence[Level] = ()  # those of the latest hop
+        self.remarks: dict[str, str] = {}  # by kind: what the detector finds unlike in training
         self._unit_ns = unit_ns
 
     def time(self, tick: int) -> float:

@@ -1,159 +1,132 @@
-"""Finding the motions that repeat: an endless cycle, those between rests, and those without."""
+"""Finding the programs that repeat: those that go round, and motions that come in any order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from csi_edge.cycles.judging import Performance
-from csi_edge.cycles.repertoire import LONGEST_CYCLE_S, MOST_MOTIONS
-from csi_edge.cycles.template import Fit, Template
-from csi_edge.cycles.tracking import LEAST_MOVEMENT_S
-from csi_edge.teaching.endless import find_endless
-from csi_edge.teaching.material import Material, Stretch, spread
-from csi_edge.teaching.recurrence import motifs
-from csi_edge.teaching.refinement import Prototype, above_chance, backwards, prototype_of
+from csi_edge.cycles.frames import Flags, spans_of
+from csi_edge.cycles.program import MOST_MOTIONS
+from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, loop_of, motion_of
+from csi_edge.teaching.recorded import Recorded, Stretch
+from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, repeats
+from csi_edge.teaching.steady import steady_loop
 
-Group = tuple[Prototype, list[Stretch]]  # and its cycles
-
-LEAST_CYCLES = 3
-_MOST_COMPARED = 200  # movements in one round
-_MOST_MISSES = 40  # movements in a row that are like no other
-_SPEED_RANGE = 1.9  # the most by which two cycles of a motion differ in duration
-_PAIR_ABOVE_CHANCE, _GROUP_ABOVE_CHANCE = 0.25, 0.3  # less alike than this is no repeat
-_TIMES_CHANCE = 2.2  # a likeness this high is clear; so is one that falls short of 1 by only
-_EXACT = 0.3  # this share of what chance does
-_PEERS = 0.8  # of the likeness of the second best repeat
-_CLOSE = 0.8
-_SAME_PATH = 0.4  # of two cycles' likeness must hold throughout
-_SAME_PATH_FRAMES = 25
-_ON_PATH = 0.5  # of a known motion's likeness must hold throughout a cycle of it
-_NEAR_BEST = 0.6  # of the best motif's worth: a lesser one waits for the next round
-_ACCOUNTED = 0.85  # of a movement: with this share explained it is nothing new
+SEARCHED_FRAMES = 40_000  # in one round, so that teaching grows linearly
+_SEEDS = 10  # in one round
 _RARE = 0.25  # as often as a motion that it resembles: rarer than this, it is that one's fault
 
 
 class Discovery:
-    """Collects prototypes until no unexplained movement repeats."""
+    """Collects programs until no unexplained movement repeats."""
 
-    def __init__(self, material: Material, within: Sequence[Stretch] | None = None) -> None:
-        self.prototypes: list[Prototype] = []
-        self._material = material
-        self._explained = np.full(len(material.frames), within is not None)
-        for stretch in within or ():
-            self._explained[slice(*stretch)] = False
+    def __init__(self, recorded: Recorded, free: Flags, least: int = LEAST_CYCLES) -> None:
+        """It looks among the `free` frames, for what comes `least` times or more."""
+        self._least = least
+        self._recorded, self._free = recorded, free.copy()
+        self._found: list[Candidate] = []
         # For each frame, the count of the commonest motion of which it may be a fault.
-        self._resembled = np.zeros(len(material.frames), np.int32)
+        self._resembled = np.zeros(len(recorded), np.int32)
 
-    def run(self) -> list[Prototype]:
-        while (endless := find_endless(self._material, self.unexplained())) and self._add(*endless):
-            pass
-        while sum(self._add(*group) for group in self._groups()):
-            pass
-        while self._add_motifs():
-            pass
-        return list(self.prototypes)
+    def run(self) -> list[Candidate]:
+        tried = np.zeros(len(self._recorded), np.bool_)
+        while searched := self._searched(self._free & ~tried):
+            before = len(self._found)
+            for candidate in self._candidates(searched, self._free & ~tried):
+                if len(self._found) < MOST_MOTIONS:
+                    self._add(candidate)
+            if len(self._found) == before:
+                for stretch in searched:
+                    tried[slice(*stretch)] = True
+        return self._found
 
-    def unexplained(self) -> list[Stretch]:
-        return [each for each in self._material.movements if not self._is_explained([each])]
+    def _searched(self, free: Flags) -> list[Stretch]:
+        """The first of the free stretches in which something moves."""
+        found, room = [], SEARCHED_FRAMES
+        for run in self._recorded.runs:
+            for start, stop in spans_of(free[slice(*run)]):
+                stretch = Stretch(run.start + start, run.start + min(stop, start + room))
+                if self._recorded.moving[slice(*stretch)].sum() >= SEED_FRAMES // 2:
+                    found.append(stretch)
+                    room -= stretch.length
+        return found
 
-    def explain(self, stretch: Stretch) -> None:
-        self._explained[slice(*stretch)] = True
+    def _is_free(self, stretches: Sequence[Stretch]) -> bool:
+        moving = [self._free[slice(*e)][self._recorded.moving[slice(*e)]] for e in stretches]
+        return bool(np.median([each.mean() for each in moving if len(each)] or [0]) > 1 / 2)
 
-    def leftovers(self) -> list[Prototype]:
-        """The movements between rests that came too seldom to be prototypes."""
-        return [prototype for prototype, _ in self._groups(least=1)]
+    def _candidates(self, searched: list[Stretch], free: Flags) -> Iterator[Candidate]:
+        """One at a time, since each that is added explains some of the other repeats."""
+        recorded = self._recorded
+        grown = ranked(recorded, list(repeats(recorded, searched, free, _SEEDS)))
+        steady = steady_loop(recorded, searched)
+        commonest = max((len(e.marks) for e in grown if e.likeness.trust > 1 - _RARE), default=0)
+        if steady and commonest < 2 * len(steady.passages):
+            yield steady
+        for repeat in grown:
+            if len(repeat.marks) >= self._least and self._is_free(repeat.found):
+                found = loop_of(recorded, repeat, searched) or motion_of(recorded, repeat, searched)
+                if found and round(found.cycles) >= self._least:
+                    yield found
 
-    def _groups(self, least: int = LEAST_CYCLES) -> list[Group]:
-        closed = [each for each in self.unexplained() if self._material.is_closed(each)]
-        return groups_of(self._material, closed, least)
+    def _add(self, candidate: Candidate) -> None:
+        recorded = self._recorded
+        free = [
+            Stretch(run.start + start, run.start + stop)
+            for run in recorded.runs
+            for start, stop in spans_of(self._free[slice(*run)])
+            if stop - start > SEED_FRAMES // 2
+        ]
+        passages = recorded.follow([candidate.template], candidate.gain, free)
+        good = [each for each in passages if candidate.is_cycle(each)]
+        cycles = passages if candidate.is_loop else good
+        if not cycles or self._keeps_its_own_time(candidate, len(cycles)):
+            return
+        resembled = np.concatenate([self._resembled[each.start : each.stop] for each in cycles])
+        if len(cycles) < _RARE * np.quantile(resembled, 1 - _RARE):
+            return
+        for each in passages:
+            part = self._resembled[each.start : each.stop]
+            np.maximum(part, len(good), out=part)
+        for each in cycles:
+            self._free[each.start : each.stop] = False
+        # A loop's rests belong to it, also where the follower has left it for a while.
+        for before, after in pairwise(cycles) if candidate.is_loop else ():
+            if after.start - before.stop < len(candidate.template):
+                self._free[before.stop : after.start] = False
+        self._found.append(candidate)
 
-    def _add_motifs(self) -> bool:
-        material, least_worth = self._material, 0.0
-        for motif in motifs(material, ~self._explained):
-            too_short = motif.stretch.length <= 2 * LEAST_MOVEMENT_S * material.rate_hz
-            if too_short or motif.worth < least_worth or self._is_explained([motif.stretch]):
-                continue
-            group = gather(material, motif.stretch, motif.others)
-            if group and self._add(group[0]._replace(cycles=motif.occurrences), group[1]):
-                least_worth = least_worth or _NEAR_BEST * motif.worth
-        return least_worth > 0
-
-    def _add(self, prototype: Prototype, members: list[Stretch]) -> bool:
-        """Unless it is made of known motions, or is a fault of one that happened a few times."""
-        if len(self.prototypes) == MOST_MOTIONS or not members or self._is_explained(members):
+    def _keeps_its_own_time(self, candidate: Candidate, count: int) -> bool:
+        """A robot does one thing at a time. What goes on during its loop is another machine."""
+        if not any(each.is_loop for each in self._found):
             return False
-        # Where it was followed all along, and where only in part or with a detour.
-        on_path: list[Stretch] = []
-        covered: list[Stretch] = []
-        threshold = prototype.threshold(self._material.encoding.rides)
-        for _, stretch, fit in self._material.follow([prototype.template], threshold):
-            performance = Performance(fit, self._material.rate_hz, prototype.likeness)
-            along = fit.is_whole and performance.local_likeness.min() > _ON_PATH
-            (on_path if along or prototype.template.endless else covered).append(stretch)
-        # The members are only a sample, where the recording is long.
-        cycles = max(prototype.cycles, sum(not self._is_explained([each]) for each in on_path))
-        resembled = np.concatenate([self._resembled[slice(*each)] for each in members])
-        if cycles < _RARE * np.quantile(resembled, 0.6):
-            return False
-        for stretch in covered:
-            part = self._resembled[slice(*stretch)]
-            np.maximum(part, cycles, out=part)
-        for stretch in on_path + members:
-            self.explain(stretch)
-        self.prototypes.append(prototype)
-        return True
-
-    def _is_explained(self, stretches: Sequence[Stretch]) -> bool:
-        parts = [self._explained[slice(*e)][self._material.moving[slice(*e)]] for e in stretches]
-        return bool(sum(map(np.count_nonzero, parts)) >= _ACCOUNTED * sum(map(len, parts)))
+        taken = self._searched(~self._free)
+        passages = self._recorded.follow([candidate.template], candidate.gain, taken, "at_start")
+        return sum(each.covers(candidate.template) for each in passages) > count
 
 
-def groups_of(material: Material, movements: Sequence[Stretch], least: int) -> list[Group]:
-    """Movements that are alike, the commonest first."""
-    groups: list[Group] = []
-    longest, misses = LONGEST_CYCLE_S * material.rate_hz, 0
-    pool = spread([each for each in movements if each.length <= longest], _MOST_COMPARED)
-    while len(pool) >= least and misses < _MOST_MISSES and len(groups) < MOST_MOTIONS:
-        if group := gather(material, pool[0], pool[1:], least):
-            groups.append(group)
-        pool = [each for each in pool[1:] if not group or each not in group[1]]
-        misses = 0 if group else misses + 1
-    return sorted(groups, key=lambda group: -group[0].cycles)
+def ranked(recorded: Recorded, grown: list[Repeat]) -> list[Repeat]:
+    """First what shows most between the radios, and of that the shortest repeat.
 
-
-def gather(
-    material: Material, first: Stretch, others: Sequence[Stretch], least: int = LEAST_CYCLES
-) -> Group | None:
-    """The cycles that repeat `first`, if there are enough: by it alone, then by their average."""
-    pool = [first]
-    pool += [e for e in others if 1 / _SPEED_RANGE < e.length / first.length < _SPEED_RANGE]
-    template = Template.of(material[first])
-    for _ in range(2):
-        fits = [template.fit(material[each]) for each in pool]
-        chance = backwards(template, spread(fits, 8))
-        same = {e: fit for e, fit in zip(pool, fits, strict=True) if _repeats(fit, chance)}
-        # Another motion may be fairly alike throughout, but never as alike as the true repeats.
-        best = sorted(fit.likeness for each, fit in same.items() if each != first)[-2:]
-        same = {e: fit for e, fit in same.items() if fit.likeness >= _PEERS * min(best, default=0)}
-        if len(same) < min(least, 2):
-            return None
-        prototype = prototype_of(list(same.values()))
-        template = prototype.template
-    repeats = len(same) == 1 or _is_no_accident(prototype, material.encoding.rides)
-    return (prototype, list(same)) if len(same) >= least and repeats else None
-
-
-def _is_no_accident(prototype: Prototype, rides: bool) -> bool:
-    """A person who sits down in the same chair, or walks the same line, repeats loosely.
-
-    So does a robot that carries the radio. Seen by fixed radios, a robot repeats closely.
+    A whole pallet repeats too, and shows as much as its parts do. But it is in step with them.
     """
-    likeness, chance = prototype.likeness, prototype.chance
-    clear = likeness >= _TIMES_CHANCE * chance or 1 - likeness <= _EXACT * (1 - chance)
-    return clear and prototype.lead >= _GROUP_ABOVE_CHANCE and (rides or likeness >= _CLOSE)
+    inverses = np.linalg.pinv(recorded.encoding.basis)
+
+    def shown(repeat: Repeat) -> float:
+        points = repeat.template.points.reshape(len(repeat.template), len(inverses), -1)
+        amplitudes = points.swapaxes(0, 1) @ inverses
+        return float(amplitudes.var(axis=1).sum()) * len(points) * len(repeat.marks)
+
+    grown = sorted(grown, key=shown, reverse=True)
+    shorter = [each for each in grown if _is_part_of(each, grown[0])]
+    return sorted(shorter, key=lambda each: -len(each.marks)) + grown
 
 
-def _repeats(fit: Fit, by_chance: list[Fit]) -> bool:
-    if fit.reach < 0.9 or above_chance([fit], by_chance) < _PAIR_ABOVE_CHANCE:
+def _is_part_of(short: Repeat, long: Repeat) -> bool:
+    """Whether it comes more often than the long one, and in step with it."""
+    if len(short.marks) < (1 + _RARE) * len(long.marks) or short.likeness.trust < 1 / 2:
         return False
-    return bool(fit.local_likeness(_SAME_PATH_FRAMES, fit.likeness).min() > _SAME_PATH)
+    marks = np.array(short.marks)
+    after = np.searchsorted(marks, long.marks).clip(1, len(marks) - 1)
+    lags = np.minimum(*(np.abs(marks[each] - long.marks) for each in (after - 1, after)))
+    return bool(np.std(lags) < np.median(np.diff(marks)) * _RARE / 3)

@@ -1,165 +1,220 @@
-"""From band amplitudes to a repertoire: anew, from labels, or on top of an earlier one."""
+"""From frames to programs with their limits: anew, from labels, or beside earlier ones."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count, product
-from string import ascii_uppercase
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
-from csi_edge.cycles.repertoire import MOST_MOTIONS, Repertoire, TaughtMotion
-from csi_edge.cycles.tracking import LEAST_MOVEMENT_S, CycleTracker, Outcome
+from csi_edge.cycles.frames import Flags, pieces, squares
+from csi_edge.cycles.outcomes import Done, Faulty, Outcome, Untaught
+from csi_edge.cycles.program import Cell, Motion, Program
+from csi_edge.cycles.template import POINTS_PER_FRAME, Passage
+from csi_edge.cycles.tracking import CycleTracker
 from csi_edge.errors import InputError
-from csi_edge.teaching.discovery import LEAST_CYCLES, Discovery, groups_of
-from csi_edge.teaching.material import Material, Stretch
-from csi_edge.teaching.refinement import (
-    Prototype,
-    common_threshold,
-    cycles_of,
-    fit_limits,
-    good_ones,
-    prototype_of,
+from csi_edge.teaching.averaging import MOST_AVERAGED, average
+from csi_edge.teaching.candidates import LEAST_CYCLES
+from csi_edge.teaching.discovery import Discovery
+from csi_edge.teaching.labelled import labelled_programs
+from csi_edge.teaching.limits import (
+    LEAST_STALL_S,
+    fence,
+    fitted,
+    longest_wait,
+    unlimited,
+    usual_paces,
 )
-from csi_edge.teaching.renewal import in_phase, pair_up
+from csi_edge.teaching.programs import in_fixed_order, program_of
+from csi_edge.teaching.readings import Reading, settled
+from csi_edge.teaching.recorded import Recorded, Stretch, spread
+from csi_edge.teaching.repeats import SEED_FRAMES
 
-_FRAMES_AT_ONCE = 128
-
-
-class Named(NamedTuple):
-    label: str  # empty while it has none
-    prototype: Prototype
+_FRAMES_AT_ONCE = 2048
 
 
 def learn(
-    material: Material,
+    recorded: Recorded,
     labelled: Mapping[str, Sequence[Stretch]],
-    earlier: Repertoire | None = None,
-) -> Repertoire | None:
-    """None if nothing new repeats. New motions without a label come last, in order of appearance.
+    kept: Cell | None,
+    before: Sequence[Program],
+    cycle_time: float | None,
+) -> tuple[Cell | None, list[Reading]]:
+    """The new programs, if anything new repeats, and what else might be the part.
 
-    The `earlier` motions stay if the material has their encoding. Otherwise they are sought again,
-    and those that are not seen are kept, unfollowed, for a later lesson.
+    `kept` is an earlier model that goes on being followed, and `before` has all earlier programs.
     """
-    old = list(earlier.motions) if earlier else []
-    if earlier and earlier.encoding is not material.encoding:
-        old, earlier = [replace(motion, count=0) for motion in old], None
-    discovery = Discovery(material)
-    for outcome in outcomes_of(earlier, material) if earlier else []:
-        if outcome.motion and not outcome.flaw:
-            discovery.explain(Stretch(max(outcome.start, 0), outcome.stop))
     if labelled:
-        named = [each for item in labelled.items() for each in _from_examples(material, *item)]
-    else:
-        named = _recognised(old, discovery)
-    motions, threshold = _refined(material, named, earlier)
-    if not motions:
+        drafts = [e for item in labelled.items() for e in labelled_programs(recorded, *item)]
+        return with_limits(recorded, drafts, kept) if drafts else None, []
+    # Two cycles are enough to know a motion again.
+    least = LEAST_CYCLES if all(each.count for each in before) else 2
+    searches = unexplained(kept, recorded) if kept else [np.ones(len(recorded), np.bool_)]
+    found = next(filter(None, (Discovery(recorded, free, least).run() for free in searches)), [])
+    others: list[Reading] = []
+    if len(found) == 1 and found[0].is_loop and not kept:
+        found[0], others = settled(recorded, found[0], cycle_time)
+    elif found and cycle_time:
+        raise InputError("--cycle-time chooses among programs that go round, and none does here")
+    drafts = [program_of(recorded, each) for each in found]
+    return with_limits(recorded, drafts, kept) if drafts else None, others
+
+
+def outcomes_of(cell: Cell, recorded: Recorded) -> Iterator[Outcome]:
+    """What following the recordings would report, in their frames."""
+    for run in recorded.runs:
+        tracker, frames = CycleTracker(cell), recorded[run]
+        for part in [*pieces(len(frames), _FRAMES_AT_ONCE), None]:
+            for each in tracker.push(frames[part]) if part else tracker.finish():
+                yield each._replace(start=run.start + each.start, stop=run.start + each.stop)
+
+
+def unexplained(cell: Cell, recorded: Recorded) -> Iterator[Flags]:
+    """The frames in which to seek new motions: first those that are like none of the cell's, so
+    that real faults teach nothing, and then those of its deviations too."""
+    free = np.ones((2, len(recorded)), np.bool_)
+    outcomes = [(*each[:2], type(each)) for each in outcomes_of(cell, recorded)]
+    for start, stop, kind in outcomes:
+        free[:, start:stop] &= kind is Untaught
+    for start, stop, kind in outcomes:
+        free[1, start:stop] |= kind is Faulty
+    return iter(free)
+
+
+def with_limits(recorded: Recorded, drafts: Sequence[Program], earlier: Cell | None) -> Cell | None:
+    """The drafts that are followed, in order of appearance, each from the cycles that it wins
+    against the others and against the `earlier` programs."""
+    rivals = tuple(earlier.followed) if earlier else ()
+    if len(drafts) > 1:
+        drafts = _ordered(recorded, drafts, _cycles(recorded, drafts, rivals))
+    cycles = _cycles(recorded, drafts, rivals) if drafts else {}
+    drafts = [each for each in drafts if all(cycles[id(motion)] for motion in each.motions)]
+    if not drafts:
         return None
-    motions = _merged(old, motions)
-    if len(motions) > MOST_MOTIONS:
-        raise InputError(f"that makes {len(motions)} motions, and a model holds {MOST_MOTIONS}")
-    return Repertoire(material.encoding, tuple(motions), threshold)
-
-
-def outcomes_of(repertoire: Repertoire, material: Material) -> Iterator[Outcome]:
-    """What following the material would report, in its frames."""
-    for run in material.runs:
-        tracker, frames, found = CycleTracker(repertoire), material[run], []
-        for first in range(0, len(frames), _FRAMES_AT_ONCE):
-            found += tracker.push(frames[first : first + _FRAMES_AT_ONCE])
-        for each in found + tracker.finish():
-            yield each._replace(start=run.start + max(each.start, 0), stop=run.start + each.stop)
-
-
-def unused_names(taken: Sequence[str]) -> Iterator[str]:
-    """A, B, ... Z, AA, AB."""
-    names = ("".join(each) for size in count(1) for each in product(ascii_uppercase, repeat=size))
-    return (name for name in names if name not in taken)
-
-
-def _from_examples(material: Material, label: str, spans: Sequence[Stretch]) -> list[Named]:
-    """A span is one cycle, unless it holds several or is cut from an endless movement."""
-    inside = [
-        [each for each in material.movements if span.start <= each.start < each.stop <= span.stop]
-        for span in spans
-    ]
-    several = any(len(found) >= LEAST_CYCLES for found in inside)
-    cut_off = not all(material.is_closed(each) for found in inside for each in found)
-    if (several or cut_off) and (prototypes := Discovery(material, within=spans).run()):
-        return [Named(label, prototype) for prototype in prototypes]
-    moving = [span.start + np.flatnonzero(material.moving[slice(*span)]) for span in spans]
-    least = LEAST_MOVEMENT_S * material.rate_hz
-    examples = [Stretch(int(each[0]), int(each[-1]) + 1) for each in moving if len(each) > least]
-    # Of many examples, one that is like no other is a faulty one.
-    groups = groups_of(material, examples, least=1 if len(examples) < LEAST_CYCLES else 2)
-    return [Named(label, prototype) for prototype, _ in groups]
-
-
-def _recognised(old: list[TaughtMotion], discovery: Discovery) -> list[Named]:
-    """What repeats, and even single cycles of the old motions that are still sought."""
-    prototypes = discovery.run()
-    repeating, pairs = len(prototypes), {}
-    if not all(motion.count for motion in old):
-        prototypes += discovery.leftovers()
-        pairs = pair_up(old, [each.template for each in prototypes])
-    named = []
-    for index, prototype in enumerate(prototypes):
-        if index in pairs:
-            motion = pairs[index]
-            template = in_phase(motion.template, prototype.template)
-            named.append(Named(motion.label, prototype._replace(template=template)))
-        elif index < repeating:
-            named.append(Named("", prototype))
-    return named
-
-
-def _refined(
-    material: Material, named: list[Named], earlier: Repertoire | None
-) -> tuple[list[TaughtMotion], float]:
-    """Each template anew, from all the cycles that it wins against the others."""
-    if not named:
-        return [], 0.0
-    rivals = [motion.template for motion in earlier.followed] if earlier else []
-    prototypes = [each.prototype for each in named]
-    threshold = (
-        earlier.threshold if earlier else common_threshold(prototypes, material.encoding.rides)
-    )
-    seen = []
-    sighted = cycles_of(material, prototypes, rivals, threshold)
-    for (label, prototype), found in zip(named, sighted, strict=True):
-        good = good_ones([each.fit for each in found], material, prototype.likeness)
-        # What seemed to repeat must also be followed that often.
-        if len(good) >= (1 if label or prototype.template.endless else LEAST_CYCLES):
-            seen.append((-1 if label else found[0].stretch.start, label, good))
-    if not seen:
-        return [], 0.0
-    _, labels, cycles = zip(*sorted(seen, key=lambda each: each[0]), strict=True)
-    prototypes = list(map(prototype_of, cycles))
-    limits = fit_limits(prototypes, cycles, material.rate_hz)
-    motions = [
-        TaughtMotion(label, prototype.template, limit, max(sum(fit.is_whole for fit in fits), 1))
-        for label, prototype, limit, fits in zip(labels, prototypes, limits, cycles, strict=True)
-    ]
-    return motions, threshold if earlier else common_threshold(prototypes, material.encoding.rides)
-
-
-def _merged(old: list[TaughtMotion], new: list[TaughtMotion]) -> list[TaughtMotion]:
-    """A motion that is found again takes its old place, and keeps the speeds that it was taught."""
-    motions = list(old)
-    for motion in new:
-        places = [
-            n for n, each in enumerate(motions) if not each.count and each.label == motion.label
-        ]
-        if not places:
-            motions.append(motion)
-            continue
-        before, limits = motions[places[0]], motion.limits
-        scale = len(before.template) / len(motion.template)
-        limits = replace(
-            limits,
-            shortest=min(limits.shortest, before.limits.shortest * scale),
-            longest=max(limits.longest, before.limits.longest * scale),
-            stall_s=max(limits.stall_s, before.limits.stall_s),
+    ordered = sorted((each for own in cycles.values() for each in own), key=lambda e: e.start)
+    rests: dict[int, list[Stretch]] = defaultdict(list)
+    for before, after in pairwise(ordered):
+        program, place = before.step
+        is_next = after.step.place == (place + 1) % len(program.motions)
+        if is_next and after.start < recorded.run_at(before.start).stop:
+            rests[id(before.step.motion)].append(
+                Stretch(before.stop, max(after.start, before.stop))
+            )
+    good = {key: _good(own) for key, own in cycles.items() if own}
+    logs = [np.log([each.aligned.pace for each in own]) for own in good.values()]
+    squared = sum(np.sum((each - each.mean()) ** 2) for each in logs)
+    pace_spread = float(np.sqrt(squared / max(sum(len(each) - 1 for each in logs), 1)))
+    programs = []
+    for draft in drafts:
+        motions = tuple(
+            _limited(recorded, each, good[id(each)], rests[id(each)], pace_spread)
+            for each in draft.motions
         )
-        motions[places[0]] = replace(motion, limits=limits)
-    return motions
+        cycle_s = sum(each.done[-1] / recorded.rate_hz + each.rest_s for each in motions)
+        programs.append(Program(motions, float(cycle_s), draft.endless))
+    resting = [recorded.energies[slice(*each)] for own in rests.values() for each in own]
+    peaks = [each[len(each) // 4 :].max() for each in resting if len(each) > recorded.rate_hz]
+    return Cell(recorded.encoding, tuple(programs), float(np.median(peaks)) if peaks else 0)
+
+
+def _ordered(
+    recorded: Recorded, drafts: Sequence[Program], cycles: dict[int, list[Done]]
+) -> list[Program]:
+    """Joined where they keep one order, and each averaged anew from the cycles that it won."""
+    places = {id(each.motions[-1]): n for n, each in enumerate(drafts)}
+    orders: list[list[int]] = [[] for _ in recorded.runs]
+    ordered = sorted((each for own in cycles.values() for each in own), key=lambda e: e.start)
+    # The frames of movement that adjoin each motion, before it and after it.
+    gaps: dict[int, list[list[int]]] = defaultdict(lambda: [[], []])
+    for before, after in pairwise(ordered):
+        gap = max(after.start - before.stop, 0)
+        is_busy = (
+            gap
+            and recorded.energies[before.stop : after.start].mean()
+            > 5 / 4 * recorded.encoding.noise.sum()
+        )
+        gap *= (
+            bool(is_busy)
+            and gap < 2 * SEED_FRAMES
+            and after.start < recorded.run_at(before.start).stop
+        )
+        gaps[id(after.step.motion)][0].append(gap)
+        gaps[id(before.step.motion)][1].append(gap)
+    for done in ordered:
+        if (place := places.get(id(done.step.motion))) is not None:
+            orders[recorded.runs.index(recorded.run_at(done.start))].append(place)
+    return [
+        replace(
+            each,
+            motions=tuple(_averaged(recorded, m, cycles[id(m)], gaps[id(m)]) for m in each.motions),
+        )
+        for each in in_fixed_order(drafts, orders)
+    ]
+
+
+def _cycles(
+    recorded: Recorded, drafts: Sequence[Program], rivals: tuple[Program, ...]
+) -> dict[int, list[Done]]:
+    """By the identity of each draft's motions."""
+    found: dict[int, list[Done]] = {id(m): [] for each in drafts for m in each.motions}
+    for each in outcomes_of(Cell(recorded.encoding, (*drafts, *rivals)), recorded):
+        if isinstance(each, Done) and id(each.step.motion) in found:
+            aligned = replace(each.aligned, frames=recorded.frames[each.start : each.stop])
+            found[id(each.step.motion)].append(each._replace(aligned=aligned))
+    return found
+
+
+def _good(cycles: list[Done]) -> list[Done]:
+    usual = usual_paces(np.array([each.aligned.pace for each in cycles]))
+    return [each for each, is_usual in zip(cycles, usual, strict=True) if is_usual]
+
+
+def _averaged(
+    recorded: Recorded, motion: Motion, cycles: list[Done], gaps: list[list[int]]
+) -> Motion:
+    """Without rests, a motion's faint ends may have been left out. They show as the `gaps` that
+    nearly always lie before it and after it, and are taken in."""
+    if len(cycles) < 2 * LEAST_CYCLES:
+        return motion
+    some = [replace(each.aligned) for each in spread(cycles, MOST_AVERAGED)]
+    lacks = np.array([1 - each.strength.min() for each in some])
+    passages = [
+        Passage(0, done.start, done.aligned.path, np.ones(len(done.aligned.path), np.float32))
+        for done, lack in zip(spread(cycles, MOST_AVERAGED), lacks, strict=True)
+        if lack <= fence(lacks)
+    ]
+    template, (head, tail) = motion.template, (int(np.quantile([*e, 0], 1 / 3)) for e in gaps)
+    if head + tail > SEED_FRAMES // 4:
+        points = np.arange(-head * POINTS_PER_FRAME, len(template) + tail * POINTS_PER_FRAME)
+        template = template[points.clip(0, len(template) - 1)]
+        ends = np.arange(0, len(template), POINTS_PER_FRAME)
+        passages = [
+            e._replace(
+                gains=np.ones(head + len(e.path) + tail, np.float32),
+                start=e.start - head,
+                path=np.r_[ends[:head], e.path + ends[head], ends[len(ends) - tail :]],
+            )
+            for e in passages
+            if head <= e.start and e.stop + tail <= len(recorded)
+        ]
+    template = average(recorded, template, passages).template.stripped()
+    return unlimited(motion.label, template, motion.gain)
+
+
+def _limited(
+    recorded: Recorded, motion: Motion, cycles: list[Done], rests: list[Stretch], pace_spread: float
+) -> Motion:
+    by_pace = sorted((each.aligned for each in cycles), key=lambda each: each.pace)
+    some = spread(by_pace, 2 * MOST_AVERAGED)
+    motion = fitted(motion, some, pace_spread, recorded.rate_hz)
+    whole = sum(squares(each.frames.change).sum() for each in some)
+    likeness = float(np.clip(1 - sum(each.errors.sum() for each in some) / whole, 0, 1))
+    seconds = np.array([each.length for each in rests] or [0]) / recorded.rate_hz
+    longest_s = float(longest_wait(seconds, LEAST_STALL_S)) if rests else 0
+    return replace(
+        motion,
+        count=len(cycles),
+        likeness=likeness,
+        rest_s=float(np.median(seconds)),
+        longest_rest_s=longest_s,
+    )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csi_edge.cycles.frames import Flags, Floats, band_amplitudes, read_bands
+from csi_edge.cycles.frames import Flags, Floats, read_bands
 from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.fitting import fit_spec, spec_of_recordings
@@ -24,7 +24,7 @@ from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
 from csi_edge.streams.recording import Recording, Timeline
 from csi_edge.teaching.encoding import ticks_per_frame
-from csi_edge.teaching.material import Stretch
+from csi_edge.teaching.recorded import Stretch
 
 _LEAST_RUN_S = 1.5
 _LEAST_RATE_HZ = 5.0
@@ -32,7 +32,7 @@ _PROBES, _PROBE_S = 40, 2.0  # stretches that show how fast the signal changes
 _UNUSED_WINDOW = "16"  # packets; a data set would choose its windows, and warn of them
 
 
-class FootageRun(NamedTuple):
+class BandsRun(NamedTuple):
     """An unbroken part of a recording."""
 
     files: tuple[str, ...]
@@ -42,12 +42,12 @@ class FootageRun(NamedTuple):
 
 
 @dataclass
-class Footage:
+class TeachingData:
     """All that was read. Its frames count through the runs, one after the other."""
 
     spec: InputSpec
     ticks_per_frame: int
-    runs: list[FootageRun] = field(default_factory=list)
+    runs: list[BandsRun] = field(default_factory=list)
     labelled: dict[str, list[Stretch]] = field(default_factory=dict)
     frames: int = 0
     simulated: bool = False
@@ -79,7 +79,7 @@ class Footage:
             if (fingerprint := bands[:, :: count // 8 + 1].tobytes()) in self._seen:
                 continue
             self._seen.add(fingerprint)
-            self.runs.append(FootageRun(files, first / per_frame / self.rate_hz, bands, heard))
+            self.runs.append(BandsRun(files, first / per_frame / self.rate_hz, bands, heard))
             for label, span in labels:
                 start, end = np.clip(
                     (np.array(timeline.ticks(span)) - first) // per_frame, 0, count
@@ -90,9 +90,9 @@ class Footage:
             self.frames += count
 
 
-def read_footage(
+def read_teaching_data(
     paths: Sequence[Path], options: DataOptions, known: tuple[InputSpec, int] | None = None
-) -> Footage:
+) -> TeachingData:
     """`known` is an earlier model's description and ticks per frame, which then stay."""
     inventories = {path: _inventory(path, options) for path in paths}
     if labelled := [each for each in inventories.values() if each and each.layout]:
@@ -100,13 +100,13 @@ def read_footage(
             raise InputError(
                 "labelled recordings are one folder; to teach without labels, name files"
             )
-        footage = _read_labelled(labelled[0], options, known)
+        data = _read_labelled(labelled[0], options, known)
     else:
         found = [each.recordings if each else [(File(path),)] for path, each in inventories.items()]
-        footage = _read_unlabelled(list(chain(*found)), options, known)
-    if not footage.runs:
+        data = _read_unlabelled(list(chain(*found)), options, known)
+    if not data.runs:
         raise InputError(f"{paths[0]}: is too short to hold a cycle")
-    return footage
+    return data
 
 
 def _inventory(path: Path, options: DataOptions) -> Inventory | None:
@@ -123,15 +123,15 @@ def _inventory(path: Path, options: DataOptions) -> Inventory | None:
 
 def _read_labelled(
     inventory: Inventory, options: DataOptions, known: tuple[InputSpec, int] | None
-) -> Footage:
+) -> TeachingData:
     dataset = load_inventory(inventory, replace(options, window=_UNUSED_WINDOW), known and known[0])
-    footage = Footage(*known) if known else _fitted(fit_spec(dataset), dataset.recordings[0])
-    if inventory.layout == "folders" and footage.spec.rate_hz:
-        _refuse_shifts(dataset, footage.spec.rate_hz)
+    data = TeachingData(*known) if known else _fitted(fit_spec(dataset), dataset.recordings[0])
+    if inventory.layout == "folders" and data.spec.rate_hz:
+        _refuse_shifts(dataset, data.spec.rate_hz)
     for recording, labels in zip(dataset.recordings, dataset.labelled, strict=True):
         files = tuple(dict.fromkeys(stream.file for stream in recording.streams))
-        footage.add(files, recording, labels)
-    return footage
+        data.add(files, recording, labels)
+    return data
 
 
 def _refuse_shifts(dataset: Dataset, rate_hz: float) -> None:
@@ -152,9 +152,9 @@ def _refuse_shifts(dataset: Dataset, rate_hz: float) -> None:
 
 def _read_unlabelled(
     recordings: list[Files], options: DataOptions, known: tuple[InputSpec, int] | None
-) -> Footage:
+) -> TeachingData:
     if known:
-        return _filled(Footage(*known), read_recordings(recordings, known[0], options))
+        return _filled(TeachingData(*known), read_recordings(recordings, known[0], options))
     recordings = join_by_listening(recordings, options)
     # The largest is the likeliest to show all receivers, and movement.
     largest = max(
@@ -165,22 +165,22 @@ def _read_unlabelled(
     with blaming(largest[0].path):
         receivers = tuple(stream.receiver for stream in recording.streams)
         spec = spec_of_recordings([recording], receivers, own[1].rate_hz)
-        footage = _fitted(replace(spec, file_per_receiver=len(largest) > 1), recording)
+        data = _fitted(replace(spec, file_per_receiver=len(largest) > 1), recording)
     at = recordings.index(largest)
     before, after = (
-        read_recordings(each, footage.spec, options)
+        read_recordings(each, data.spec, options)
         for each in (recordings[:at], recordings[at + 1 :])
     )
-    return _filled(footage, chain(before, [own], after))
+    return _filled(data, chain(before, [own], after))
 
 
-def _filled(footage: Footage, found: Iterable[tuple[tuple[str, ...], Timeline]]) -> Footage:
+def _filled(data: TeachingData, found: Iterable[tuple[tuple[str, ...], Timeline]]) -> TeachingData:
     for files, timeline in found:
-        footage.add(files, timeline.recording)
-    return footage
+        data.add(files, timeline.recording)
+    return data
 
 
-def _fitted(spec: InputSpec, recording: Recording) -> Footage:
+def _fitted(spec: InputSpec, recording: Recording) -> TeachingData:
     if spec.rate_hz is None:
         raise InputError("has no packet times, so nothing can be timed; give --packet-rate")
     if spec.rate_hz < _LEAST_RATE_HZ:
@@ -189,10 +189,8 @@ def _fitted(spec: InputSpec, recording: Recording) -> Footage:
         )
     timeline, ticks = Timeline(recording, spec.rate_hz), round(_PROBE_S * spec.rate_hz)
     probes = [
-        band_amplitudes(
-            timeline.cut(first, ticks), timeline.measured(first, ticks), spec.features, 1
-        )
+        read_bands(timeline, first, ticks, spec.features, 1)
         for start, stop in timeline.runs
         for first in range(start, stop - ticks, max(ticks, timeline.length // _PROBES))
     ]
-    return Footage(spec, ticks_per_frame([bands for bands, _ in probes], spec.rate_hz))
+    return TeachingData(spec, ticks_per_frame(probes, spec.rate_hz))

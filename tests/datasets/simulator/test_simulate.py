@@ -262,3 +262,31 @@ def test_walkers_drift_and_a_weak_echo_change_the_signal_as_they_say():
     weak = replace(SMALL, echo_db=-12)
     ratio = (signal(weak) - signal(weak, idle=True)).std() / (signal() - quiet).std()
     assert ratio == pytest.approx(10 ** (-12 / 20), rel=0.25)
+
+
+def test_waits_and_a_real_arms_speed_change_only_the_timing():
+    plain = Shift(SMALL, 120, in_order=True)
+    quick, waiting = replace(plain, speed_m_s=0.29), replace(plain, wait_s=4)
+    durations = [
+        [e.stop_s - e.start_s for e in each.events()][:6] for each in (plain, quick, waiting)
+    ]
+    assert durations[1] == pytest.approx(np.array(durations[0]) / 2)
+    waits = np.subtract(durations[2], durations[0])
+    assert 0.4 <= waits.min() < waits.max() - 1 < 3
+
+
+def test_wild_packets_bursts_and_a_neighbour_show_in_a_still_room():
+    def first_block(**options):
+        return next(Shift(SMALL, 60, idle=True, **options).blocks())
+
+    def steps(block):
+        amplitudes = np.hypot(*np.moveaxis(block.samples[0, :, 1:27].astype(float), -1, 0))
+        amplitudes /= amplitudes.mean(axis=1, keepdims=True)
+        return np.linalg.norm(np.diff(amplitudes, axis=0), axis=1)
+
+    calm = steps(first_block())
+    assert 0.02 < np.mean(steps(first_block(wild=0.05)) > 3 * calm.max()) < 0.15
+    beside, alone = (first_block(neighbour_m=each).samples.astype(float) for each in (1.5, 0))
+    assert 0.005 < np.std(beside - alone) / np.std(alone) < 0.1
+    intervals = np.diff(first_block(bursts=True).time_ns[0])
+    assert intervals.min() > 0 and 1.4 < intervals.std() / intervals.mean() < 2

@@ -270,7 +270,8 @@ def _model(path: Path) -> InfoReport:
         with blaming(path):
             model = TaughtModel(path, file)
         del facts["training_recordings"]
-        facts |= {"tolerance": model.repertoire.tolerance, "motions": model.summary()}
+        facts |= {"tolerance": model.cell.tolerance, "programs": model.programs()}
+        facts["motions"] = model.summary()
     return InfoReport(facts | _input_facts(description.spec))
 
 

@@ -23,7 +23,16 @@ _FRAME_NAMES = {
     0xD4: "ack",
 }
 _SHARED = ("chip", "header", "channel", "layout", "receiver")  # above the table, where all agree
-_ONE_A_LINE = ("skipped", "repaired", "problems", "left_out", "cautions", "motions", "why")
+_ONE_A_LINE = (
+    "skipped",
+    "repaired",
+    "problems",
+    "left_out",
+    "cautions",
+    "programs",
+    "motions",
+    "why",
+)
 _TITLES = {"live_subcarriers": "usable subcarriers", "rate_hz": "packet rate, Hz"}
 
 

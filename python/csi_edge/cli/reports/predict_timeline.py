@@ -46,7 +46,7 @@ def _print_timeline(found: dict[str, Any], is_first: bool, judged: bool) -> None
     messages.sort(key=lambda each: each.get("start", each["time"]))
     rows = [
         [
-            each.get("label") or f"({_notice(each)})",
+            each["label"] if "label" in each and "start" in each else f"({_notice(each)})",
             spell(each.get("start", each["time"])),
             spell(each.get("end")),
             f"{each['confidence']:.3f}" if "confidence" in each else "",
@@ -82,6 +82,8 @@ def _totals(totals: dict[str, Any], unit: str, digits: int, judged: bool) -> Ite
     kinds = ", ".join(f"{count} {kind}" for kind, count in totals["deviations_by_kind"].items())
     # Only a taught model judges cycles, and "0 deviations" would vouch for them.
     deviations = [counted("deviations") + f" ({kinds})" * bool(kinds)] * judged
+    if judged:
+        yield f"{counted('parts')}, {totals['good_parts']} good"
     yield ", ".join([counted("cycles"), *deviations, counted("unknowns")])
     share = f" ({totals['running'] / totals['recorded']:.0%})" if totals["recorded"] else ""
     yield f"running for {totals['running']:.{digits}f} {unit}{share}"
@@ -93,4 +95,5 @@ def _totals(totals: dict[str, Any], unit: str, digits: int, judged: bool) -> Ite
 
 def _notice(message: dict[str, Any]) -> str:
     kind = str(message["type"]).replace("_", " ")
-    return f"{kind}: {message['reason']}" if "reason" in message else kind
+    cause = message.get("reason") or message.get("description")
+    return f"{kind}: {cause}" if cause else kind

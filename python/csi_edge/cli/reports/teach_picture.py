@@ -15,7 +15,7 @@ from csi_edge.cli.output import printable
 from csi_edge.cli.reports.teach_report import clock
 from csi_edge.cycles.frames import Floats
 from csi_edge.runtime.confidence import UNKNOWN
-from csi_edge.teaching.lesson import Lesson, SeenCycle
+from csi_edge.teaching.teach import SeenCycle, TeachingResult
 
 _WIDTH, _LEFT, _LINE_HEIGHT, _TRACE_HEIGHT = 1200, 64, 62, 36
 _LINE_SECONDS = (30, 60, 120, 300, 600, 1800, 3600)
@@ -24,28 +24,28 @@ _MOST_LINES = 120
 _LETTER_WIDTH = 7
 
 
-def write_picture(path: Path, lesson: Lesson, cycles: list[SeenCycle]) -> None:
-    assert lesson.footage and lesson.material
-    material, labels = lesson.material, lesson.model.labels
+def write_picture(path: Path, result: TeachingResult) -> None:
+    assert result.data and result.recorded
+    recorded, labels = result.recorded, result.model.labels
     # The golden angle keeps any number of hues apart.
     colours = {label: f"hsl({210 + 137.5 * n:.0f},70%,78%)" for n, label in enumerate(labels)}
     colours[UNKNOWN] = "#ddd"
-    usual_s = np.median([each["duration_s"] for each in lesson.model.summary()])
-    wanted_s = max(_CYCLES_A_LINE * usual_s, len(material.frames) / material.rate_hz / _MOST_LINES)
+    usual_s = np.median([each["duration_s"] for each in result.model.summary()])
+    wanted_s = max(_CYCLES_A_LINE * usual_s, recorded.seconds / _MOST_LINES)
     line_s = min(_LINE_SECONDS, key=lambda seconds: abs(np.log(seconds / wanted_s)))
     by_recording = defaultdict(list)
-    for cycle in cycles:
+    for cycle in result.cycles:
         by_recording[cycle.files].append(cycle)
 
     parts, top, shown = [], 8, None
-    for run, stretch in zip(lesson.footage.runs, material.runs, strict=True):
+    for run, stretch in zip(result.data.runs, recorded.runs, strict=True):
         if run.files != shown:
             parts.append(_text(4, top + 14, ", ".join(run.files), 'font-weight="bold"'))
             top, shown = top + 22, run.files
-        frames, per_line = material[stretch], round(line_s * material.rate_hz)
-        strength = np.exp((frames.levels * frames.weights).sum(axis=1) / 2) * frames.weights.any(1)
-        for first in range(0, len(frames), per_line):
-            start_s = run.start_s + first / material.rate_hz
+        per_line = round(line_s * recorded.rate_hz)
+        strength = np.sqrt(recorded.energies[slice(*stretch)] / recorded.encoding.usual.sum())
+        for first in range(0, stretch.length, per_line):
+            start_s = run.start_s + first / recorded.rate_hz
             parts.append(f'<g transform="translate({_LEFT},{top})">')
             parts.append(_text(-8, _TRACE_HEIGHT, clock(start_s), 'text-anchor="end"'))
             parts += _boxes(by_recording[run.files], start_s, line_s, colours)

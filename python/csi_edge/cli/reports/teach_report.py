@@ -8,37 +8,44 @@ from csi_edge.atomic import replacing
 from csi_edge.cli.output import print_table, printable
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.spreadsheet import ENCODING, write_csv
-from csi_edge.teaching.learning import unused_names
-from csi_edge.teaching.lesson import Lesson, SeenCycle
+from csi_edge.teaching.editing import unused_names
+from csi_edge.teaching.teach import SeenCycle, TeachingResult
 
 _COLUMNS, _LINES = 60, 5  # of the drawing in the terminal
 _COLUMN_SECONDS = (0.25, 0.5, 1, 2, 5, 10, 30)
 _MOST_DEVIATIONS = 5
 
 
-def facts(lesson: Lesson, cycles: list[SeenCycle]) -> dict[str, Any]:
-    model = lesson.model
+def facts(result: TeachingResult, previous: Path | None) -> dict[str, Any]:
+    model = result.model
     return {
         "model": str(model.path),
         "simulated": model.description.simulated,
-        "renewed": lesson.renewed,
-        "tolerance": model.repertoire.tolerance,
-        "motions": [each | {"new": n in lesson.new} for n, each in enumerate(model.summary())],
+        "renewed": result.renewed,
+        "tolerance": model.cell.tolerance,
+        "previous": previous and str(previous),
+        "programs": model.programs(),
+        "other_repeats": [
+            {"cycle_time_s": round(each.cycle_s, 2), "other_machine": not each.rounds}
+            for each in result.others
+        ],
+        "motions": [each | {"new": n in result.new} for n, each in enumerate(model.summary())],
         "cycles": [
             {"file": files[0], "label": label, "start": start, "end": end, "deviation": deviation}
-            for files, start, end, label, deviation in cycles
+            for files, start, end, label, deviation in result.cycles
         ],
     }
 
 
-def print_lesson(lesson: Lesson, cycles: list[SeenCycle]) -> None:
-    model, motions = lesson.model, lesson.model.summary()
+def print_result(result: TeachingResult, previous: Path | None) -> None:
+    model, motions, cycles = result.model, result.model.summary(), result.cycles
     said = _counted(len(motions), "motion")
-    if lesson.renewed:
+    if result.renewed:
         said += ", renewed since a receiver has moved"
-    elif 0 < len(lesson.new) < len(motions):
-        said += f", {len(lesson.new)} of them new"
+    elif 0 < len(result.new) < len(motions):
+        said += f", {len(result.new)} of them new"
     print(f"{printable(model.path)}: {said}{' (simulated)' * model.description.simulated}\n")
+    _print_programs(result)
     firsts = {each.label: each for each in reversed(cycles)}
     several = len({each.files for each in cycles}) > 1
     rows = []
@@ -53,8 +60,25 @@ def print_lesson(lesson: Lesson, cycles: list[SeenCycle]) -> None:
     if blind := [each["label"] for each in motions if not each["sees_off_path"]]:
         print(f"\nToo unlike from cycle to cycle to tell off_path: {printable(', '.join(blind))}")
     if cycles:
-        _draw(lesson, cycles)
+        _draw(result, cycles)
         _print_leftovers(cycles)
+    if previous:
+        print(f"\nThe model as it was is kept in {printable(previous)}")
+
+
+def _print_programs(result: TeachingResult) -> None:
+    rows = []
+    for each in result.model.programs():
+        waits = [f"{e['usual_s']:.1f} (up to {e['longest_s']:.1f})" for e in each["waits"]]
+        rows.append(
+            [each["program"], each["count"], f"{each['cycle_time_s']:.1f}", ", ".join(waits)]
+        )
+    print_table(["program", "parts", "cycle time (s)", "waits (s)"], rows)
+    for other in result.others:
+        what = "The work also repeats" if other.rounds else "Another machine keeps its own time,"
+        seconds = f"{other.cycle_s:.1f}"
+        print(f"{what} every {seconds} s; --cycle-time {seconds} counts that instead.")
+    print()
 
 
 def clock(seconds: float) -> str:
@@ -68,12 +92,12 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _draw(lesson: Lesson, cycles: list[SeenCycle]) -> None:
+def _draw(result: TeachingResult, cycles: list[SeenCycle]) -> None:
     """The start of the first recording, with a letter for each motion."""
-    labels = lesson.model.labels
+    labels = result.model.labels
     spare = unused_names([label for label in labels if len(label) == 1])
     letters = {label: label if len(label) == 1 else next(spare) for label in labels}
-    shortest = min(each["duration_s"] for each in lesson.model.summary())
+    shortest = min(each["duration_s"] for each in result.model.summary())
     step = max(each for each in _COLUMN_SECONDS if each <= max(shortest / 4, _COLUMN_SECONDS[0]))
     shown = [each for each in cycles if each.files == cycles[0].files]
     line_s = step * _COLUMNS
@@ -101,9 +125,9 @@ def _print_leftovers(cycles: list[SeenCycle]) -> None:
         print(f"{clock(each.start):>7}  {printable(each.label)}, {each.deviation}")
 
 
-def write_manifest(path: Path, lesson: Lesson, cycles: list[SeenCycle]) -> None:
+def write_manifest(path: Path, result: TeachingResult) -> None:
     """The good cycles, as segments that csi-train reads."""
-    receivers = lesson.model.spec.receivers
+    receivers, cycles = result.model.spec.receivers, result.cycles
     apart = any(len(each.files) > 1 for each in cycles)
     rows: list[list[object]] = [["file", "label", "start", "stop", *["receiver"] * apart]]
     for files, start, end, label, deviation in cycles:

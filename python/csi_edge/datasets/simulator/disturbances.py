@@ -1,8 +1,9 @@
-"""What changes a channel besides the arm: people who walk past, and the room's slow drift."""
+"""What changes a channel besides the arm: people, another machine, and the room's slow drift."""
 
 import numpy as np
 
-from csi_edge.datasets.simulator.arm import Points
+from csi_edge.datasets.simulator.arm import HOME, Points, scatterers
+from csi_edge.datasets.simulator.motions import perform
 from csi_edge.datasets.simulator.room import (
     LIGHT_M_S,
     TABLE_HEIGHT_M,
@@ -18,6 +19,8 @@ WALK_M = 6.0  # along a straight aisle
 AISLE_M = (2.5, 3.0)  # its distance from the arm
 BODY_HEIGHTS_M = np.array([0.4, 1.1, 1.6])  # legs, trunk and head
 BODY_CROSS_SECTIONS = np.array([0.15, 0.4, 0.05])  # square metres
+NEIGHBOUR_CROSS_SECTION = 0.02  # square metres, of each of its two parts
+NEIGHBOUR_REST_S = 0.7
 DRIFT_PERIODS_S = (3600.0, 4 * 3600.0)
 
 
@@ -43,15 +46,38 @@ class Walks:
         )
         heights = BODY_HEIGHTS_M - TABLE_HEIGHT_M
         body = np.stack(np.broadcast_arrays(place.real[:, None], place.imag[:, None], heights), -1)
-        wavenumbers = (2 * np.pi * hertz / LIGHT_M_S).astype(np.float32)
-        inward, outward = (
-            np.einsum("tpi,tpif->tpf", gains, phasor(-lengths[..., None] * wavenumbers))
-            for lengths, gains in (np.array(end.rays(body), np.float32) for end in ends)
-        )
         # The echo fades in and out, as if the person came from behind something.
         strength = np.sin(np.pi * done)[:, None] * np.sqrt(BODY_CROSS_SECTIONS / (4 * np.pi))
-        echoes[walking] = np.einsum("tp,tpf->tf", strength, inward * outward)
+        echoes[walking] = _echoes(body, strength, ends, hertz)
         return echoes
+
+
+class Neighbour:
+    """A smaller arm, `metres` in front of the first, which draws a rectangle in its own time."""
+
+    def __init__(self, metres: float, haste: float) -> None:
+        self._motion = perform("Rectangle", "high", np.random.default_rng(0))
+        self._foot, self._haste = np.array([metres, 0, 0]), haste
+        self.cycle_s = self._motion.duration_s / haste + NEIGHBOUR_REST_S
+
+    def echoes(self, ends: tuple[Antenna, Antenna], hertz: Points, times_s: Points) -> Complex:
+        """(T, subcarriers). Its elbow and its hand stand for all of it."""
+        offsets = self._motion.offsets_at(times_s % self.cycle_s * self._haste)
+        parts = scatterers(HOME + offsets)[:, [1, -1]] + self._foot
+        strength = np.sqrt(NEIGHBOUR_CROSS_SECTION / (4 * np.pi))
+        return _echoes(parts, np.full(parts.shape[:2], strength), ends, hertz)
+
+
+def _echoes(
+    points: Points, strengths: Points, ends: tuple[Antenna, Antenna], hertz: Points
+) -> Complex:
+    """(T, parts, 3) positions and (T, parts) strengths -> (T, subcarriers)."""
+    wavenumbers = (2 * np.pi * hertz / LIGHT_M_S).astype(np.float32)
+    inward, outward = (
+        np.einsum("tpi,tpif->tpf", gains, phasor(-lengths[..., None] * wavenumbers))
+        for lengths, gains in (np.array(end.rays(points), np.float32) for end in ends)
+    )
+    return np.asarray(np.einsum("tp,tpf->tf", strengths, inward * outward), np.complex64)
 
 
 class Wander:

@@ -1,5 +1,6 @@
 """What can go wrong with one performance of a figure."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from csi_edge.datasets.simulator.motions import (
     go_home,
     perform,
 )
+from csi_edge.datasets.simulator.work import waiting
 
 FAULT_KINDS = ("slow", "fast", "stalled", "aborted", "off_path")
 PACE_FACTOR = 1.25  # beyond the slowest or the fastest good cycle
@@ -30,16 +32,22 @@ class Fault(NamedTuple):
 
 
 def perform_badly(
-    label: str, speed: str, kind: str, rng: np.random.Generator
+    label: str,
+    speed: str,
+    kind: str,
+    rng: np.random.Generator,
+    at_work: Callable[[Motion], Motion] = lambda motion: motion,
+    haste: float = 1.0,
 ) -> tuple[Motion, Fault]:
+    """`at_work` adds what a good cycle has too. The caller will divide all times by `haste`."""
     if kind in ("slow", "fast"):
-        return _at_wrong_pace(label, kind, rng)
-    motion, at = perform(label, speed, rng), round(rng.uniform(*PLACES), 3)
+        motion, fault = _at_wrong_pace(label, kind, rng)
+        return at_work(motion), fault
+    motion, at = at_work(perform(label, speed, rng)), round(rng.uniform(*PLACES), 3)
     times, poses = motion.times_s, motion.poses
     place = int(np.searchsorted(times, at * motion.duration_s))
     if kind == "stalled":
-        times = np.r_[times[: place + 1], times[place:] + STALL_S]
-        return Motion(times, np.insert(poses, place, poses[place], 0)), Fault(kind, at, STALL_S)
+        return waiting(motion, place, STALL_S * haste), Fault(kind, at, STALL_S)
     if kind == "aborted":
         # Breaking off on the way home would leave nothing out.
         while _left_out_m(poses[place:]) < LEFT_OUT_M:

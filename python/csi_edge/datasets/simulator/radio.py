@@ -1,5 +1,6 @@
 """What a Pi's radio makes of a channel: gain control, phase offsets, noise and junk bins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from csi_edge.datasets.simulator import arm
 from csi_edge.datasets.simulator.arm import Points
-from csi_edge.datasets.simulator.disturbances import Walks, Wander
+from csi_edge.datasets.simulator.disturbances import Neighbour, Walks, Wander
 from csi_edge.datasets.simulator.room import Channel, Complex, Room, phasor
 from csi_edge.datasets.simulator.settings import Setup
 
@@ -25,6 +26,8 @@ GAIN_FLUTTER_DB = 0.2
 TIMING_SPREAD_S = 12e-9  # of symbol detection, which tilts the phase
 SEND_JITTER = 0.04  # mean lateness of a frame, in packet intervals
 STAMP_JITTER_S = 100e-6  # mean lateness of a receiver's timestamp
+WILD_ECHO, WILD_DELAYS_S = 0.8, (20e-9, 400e-9)  # a wild packet overlaps a late copy of itself
+BURST_FRAMES, BURST_SHAPE = 16, 0.25  # the intervals within so many have this gamma distribution
 FULL_SCALE = 8191
 
 
@@ -82,11 +85,14 @@ class Receiver:
         self._step_chance = 1 / (GAIN_HOLD_S * setup.rate_hz)
         self._gain_step = rng.integers(-1, 2)
         self._setup, self._hertz = setup, _frequencies(setup.bandwidth_mhz)
-        self._walks: Walks | None = None
+        self._others: Sequence[Walks | Neighbour] = ()
+        self._wild = 0.0
         self._wander: Wander | None = None
 
-    def disturb(self, walks: Walks | None, drift_rad: float, seed: list[int]) -> None:
-        self._walks = walks
+    def disturb(
+        self, others: Sequence[Walks | Neighbour], drift_rad: float, wild: float, seed: list[int]
+    ) -> None:
+        self._others, self._wild = others, wild
         if drift_rad:
             room, antenna = Room(self._setup.room), self._channel.ends[1]
             self._wander = Wander(room, antenna, self._hertz, drift_rad, seed)
@@ -96,10 +102,14 @@ class Receiver:
     ) -> tuple[NDArray[np.int16], NDArray[np.int8]]:
         """Samples (T, subcarriers, 2) and RSSI (T,)."""
         csi = self._channel.response(scatterers, times_s, self._setup.echo_db)
-        if self._walks:
-            csi += self._walks.echoes(self._channel.ends, self._hertz, times_s)
+        for other in self._others:
+            csi += other.echoes(self._channel.ends, self._hertz, times_s)
         if self._wander:
             csi += self._wander.change(times_s)
+        if self._wild:
+            is_wild = self._rng.random(len(csi)) < self._wild
+            delays = self._rng.uniform(*WILD_DELAYS_S, (is_wild.sum(), 1))
+            csi[is_wild] *= 1 + WILD_ECHO * np.exp(2j * np.pi * delays * self._hertz)
         power = np.mean(np.square(csi.view(np.float32)), axis=1) * 2
         rssi = 10 * np.log10(power) - 42 + self._rng.normal(0, 0.4, len(csi))
         csi *= self._phase_offsets(len(csi)) * (self._filter / np.float32(self._channel.rms))
@@ -136,8 +146,13 @@ class Link:
         self.receivers = [Receiver(setup, i, placement, rng) for i in range(setup.receivers)]
         self._rate_hz, self._start_s, self._rng = setup.rate_hz, start_s, rng
 
-    def frame_times(self, first: int, count: int) -> Points:
+    def frame_times(self, first: int, count: int, bursts: bool = False) -> Points:
         """Seconds from the start."""
+        if bursts:
+            intervals = self._rng.gamma(BURST_SHAPE, size=(-(-count // BURST_FRAMES), BURST_FRAMES))
+            intervals += SEND_JITTER * BURST_SHAPE
+            intervals *= BURST_FRAMES / intervals.sum(axis=1, keepdims=True)
+            return np.asarray((first + np.cumsum(intervals)[:count]) / self._rate_hz)
         lateness = self._rng.exponential(SEND_JITTER, count).clip(max=0.45)
         return np.asarray((first + np.arange(count) + lateness) / self._rate_hz)
 

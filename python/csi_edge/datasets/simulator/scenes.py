@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, product
 from typing import NamedTuple
 
 import numpy as np
 
-from csi_edge.datasets.simulator.disturbances import Walks
+from csi_edge.datasets.simulator.disturbances import Neighbour, Walks
 from csi_edge.datasets.simulator.faults import FAULT_KINDS, Fault, perform_badly
 from csi_edge.datasets.simulator.motions import FIGURES, SPEEDS, Motion, perform
 from csi_edge.datasets.simulator.radio import EPOCH_NS, Block, Link
 from csi_edge.datasets.simulator.settings import Setup, check_range
+from csi_edge.datasets.simulator.work import (
+    MOST_PLACES,
+    SHORTEST_WAIT,
+    station_of,
+    to_place,
+    waiting,
+)
 from csi_edge.errors import InputError
 
 PLACEMENTS = 2
@@ -23,7 +31,7 @@ GAP_S = (3.0, 9.0)  # between the motions of a shift
 BLOCK_FRAMES = 512
 
 # Each use of a seed has its own random stream, so a shift never repeats a recording.
-_TAKES, _SHIFT_PLAN, _SHIFT_RADIO, _FAULTS, _LOSS, _WALKS, _DRIFT = range(7)
+_TAKES, _SHIFT_PLAN, _SHIFT_RADIO, _FAULTS, _LOSS, _WALKS, _DRIFT, _WAITS = range(8)
 
 
 class TrueEvent(NamedTuple):
@@ -91,6 +99,12 @@ class Shift:
     loss: float = 0.0  # the share of each receiver's packets
     walkers_per_hour: float = 0.0
     drift_rad: float = 0.0  # of each static path's phase, on top of the room's own
+    speed_m_s: float = SPEEDS["medium"]  # of the tool, at the middle one of the three speeds
+    wait_s: float = 0.0  # the longest wait within each motion
+    places: int = 0  # of a pallet, which each motion fills in turn
+    neighbour_m: float = 0.0  # to a second arm that keeps its own time
+    wild: float = 0.0  # the share of each receiver's packets
+    bursts: bool = False  # the packets come at uneven times
 
     def __post_init__(self) -> None:
         check_range("the length of a shift in seconds", self.seconds, 1, 31 * 86_400)
@@ -100,6 +114,11 @@ class Shift:
         check_range("the share of lost packets", self.loss, 0, 0.9)
         check_range("the number of walkers an hour", self.walkers_per_hour, 0, 720)
         check_range("the drift in radians", self.drift_rad, 0, 3)
+        check_range("the speed in m/s", self.speed_m_s, 0.05, 3)
+        check_range("the longest wait in seconds", self.wait_s, 0, 600)
+        check_range("the number of a pallet's places", self.places, 0, MOST_PLACES)
+        check_range("the neighbour's distance in metres", self.neighbour_m or 1.5, 1.5, 2.5)
+        check_range("the share of wild packets", self.wild, 0, 0.5)
         if not self.fault_kinds or set(self.fault_kinds) - set(FAULT_KINDS):
             given = ",".join(self.fault_kinds)
             raise InputError(f"the kinds of fault are {', '.join(FAULT_KINDS)}, not {given!r}")
@@ -118,6 +137,10 @@ class Shift:
     def _labels(self) -> list[str]:
         return [label for label in self.setup.labels if FIGURES[label]]
 
+    @property
+    def _haste(self) -> float:
+        return self.speed_m_s / SPEEDS["medium"]
+
     def events(self) -> Iterator[TrueEvent]:
         return (event for event, _, _ in self._plan())
 
@@ -135,14 +158,16 @@ class Shift:
         link = Link(self.setup, self.placement, SHIFT_START_S, rng)
         span_s = SHIFT_START_S, SHIFT_START_S + self.seconds
         walks = Walks(self.walkers_per_hour, span_s, [_WALKS, self.seed])
+        others: list[Walks | Neighbour] = [walks] if self.walkers_per_hour else []
+        if self.neighbour_m:
+            others.append(Neighbour(self.neighbour_m, self._haste))
         for index, receiver in enumerate(link.receivers):
-            seed = [_DRIFT, index, self.seed]
-            receiver.disturb(walks if self.walkers_per_hour else None, self.drift_rad, seed)
+            receiver.disturb(others, self.drift_rad, self.wild, [_DRIFT, index, self.seed])
         losses = np.random.default_rng([_LOSS, self.seed])
         plan = self._plan()
         current = next(plan, None)
         for first in range(0, self.frames, BLOCK_FRAMES):
-            times = link.frame_times(first, min(BLOCK_FRAMES, self.frames - first))
+            times = link.frame_times(first, min(BLOCK_FRAMES, self.frames - first), self.bursts)
             offsets = np.zeros((len(times), 4))
             while current:
                 event, _, motion = current
@@ -153,21 +178,31 @@ class Shift:
             block = link.observe(first, times, offsets)
             yield replace(block, heard=losses.random(block.heard.shape) >= self.loss)
 
+    def _at_work(self, wait_s: float, turn: int, motion: Motion) -> Motion:
+        station = station_of(motion)
+        if self.places:
+            motion = to_place(motion, station, turn % self.places)
+        return waiting(motion, station, wait_s * self._haste) if wait_s else motion
+
     def _plan(self) -> Iterator[tuple[TrueEvent, Fault | None, Motion]]:
         if self.idle:
             return
-        rng, mishaps = (np.random.default_rng([use, self.seed]) for use in (_SHIFT_PLAN, _FAULTS))
+        uses = _SHIFT_PLAN, _FAULTS, _WAITS
+        rng, mishaps, waits = (np.random.default_rng([use, self.seed]) for use in uses)
         # Rests at both ends let a recogniser fill its first window and finish its last.
         clock, labels = self.setup.recording_s, self._labels
         for turn in count():
             label, speed = str(rng.choice(labels)), str(rng.choice(list(SPEEDS)))
             if self.in_order:
                 label, speed = labels[turn % len(labels)], "medium"
-            motion, fault = perform(label, speed, rng), None
+            wait_s = self.wait_s * waits.uniform(SHORTEST_WAIT, 1)
+            at_work = partial(self._at_work, wait_s, turn // len(labels))
+            motion, fault = at_work(perform(label, speed, rng)), None
             if mishaps.random() < self.faults:
                 kind = str(mishaps.choice(self.fault_kinds))
-                motion, fault = perform_badly(label, speed, kind, mishaps)
+                motion, fault = perform_badly(label, speed, kind, mishaps, at_work, self._haste)
                 speed = kind if kind in ("slow", "fast") else speed
+            motion = Motion(motion.times_s / self._haste, motion.poses)
             if clock + motion.duration_s + GAP_S[1] > self.seconds:
                 return
             yield TrueEvent(label, clock, clock + motion.duration_s, speed), fault, motion

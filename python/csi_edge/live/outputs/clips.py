@@ -38,7 +38,9 @@ class ClipCutter(Output):
         if ticks and spec and not (self._signals and self._signals[0].ticks is ticks):
             self._signals.insert(0, _KeptTicks(ticks, Layout.of(self._recognizer, spec)))
         for each in messages:
-            if isinstance(each, Deviation | Unknown) or (
+            if isinstance(each, Deviation) and each.repeated:
+                self._waiting.pop(each.start, None)  # nor is its event a good cycle
+            elif isinstance(each, Deviation | Unknown) or (
                 isinstance(each, Event) and self._is_usual_due(each)
             ):
                 self._wait_for_margin(each)

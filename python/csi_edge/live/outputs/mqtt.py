@@ -11,7 +11,9 @@ from csi_edge.events.messages import (
     Drift,
     Event,
     Message,
+    Part,
     Prediction,
+    ProgramChanged,
     SignalLost,
     Status,
     Unknown,
@@ -49,7 +51,7 @@ class Publisher(Output):
         for each in messages:
             if isinstance(each, Prediction):
                 self._predicted(each)
-            elif isinstance(each, Event | Deviation | Unknown):
+            elif isinstance(each, Event | Part | Deviation | Unknown | ProgramChanged):
                 self._connection.publish(each.type, each.to_json())
             elif isinstance(each, Drift | Degraded | Alarm):
                 self._connection.set_state(each.type, each.to_json())

@@ -1,0 +1,211 @@
+"""From a stretch that repeats to the template of a whole program, if it is a robot's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from csi_edge.cycles.frames import Doubles, smoothed, squares
+from csi_edge.cycles.judging import GONE
+from csi_edge.cycles.movement import LEAST_MOVEMENT_S
+from csi_edge.cycles.template import POINTS_PER_FRAME, WHOLE, Passage, Template
+from csi_edge.teaching.averaging import MOST_AVERAGED, average, from_example, mean_points
+from csi_edge.teaching.recorded import Recorded, Stretch, spread
+from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, clearly_best
+
+LEAST_CYCLES = 3
+_ROUNDS = 3
+_MOSTLY = 0.75
+_LEAST_SHARED = 0.3  # of a program's movement must be the same in every pass
+_CLEAR = 0.08  # of gain; a few cycles must be clearer still
+
+
+class Candidate(NamedTuple):
+    template: Template
+    gain: float  # of its cycles' frames
+    is_loop: bool  # each pass leads to the next
+    passages: list[Passage]
+    is_loose: bool = False  # its cycles differ too much for a path to be judged
+
+    @property
+    def cycles(self) -> float:
+        return sum(int(each.path[-1] - each.path[0]) for each in self.passages) / len(self.template)
+
+    def is_cycle(self, passage: Passage) -> bool:
+        return passage.covers(self.template) and passage.gain(self.template) > GONE * self.gain
+
+
+def loop_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Candidate | None:
+    """If there is as much movement from each recurrence to the next, all of it is one program.
+
+    What is not the same each time is a stretch that varies, such as the way to a pallet's places.
+    """
+    stops = np.array([each.stop for each in searched])
+    laps = [Stretch(a, b) for a, b in pairwise(repeat.marks) if b < stops[stops > a][0]]
+    lap = next((e for e in laps if repeat.example.start <= e.start < repeat.example.stop), None)
+    runs = {recorded.run_at(each) for each in repeat.marks}
+    if lap is None or len(laps) < max(_MOSTLY * (len(repeat.marks) - len(runs)), 2):
+        return None
+    amounts = np.array([recorded.moving[slice(*each)].sum() + 1 for each in laps])
+    alike = np.minimum(amounts[1:], amounts[:-1]) > _MOSTLY * np.maximum(amounts[1:], amounts[:-1])
+    shared = recorded.moving[slice(*repeat.example)].sum() / amounts[laps.index(lap)]
+    is_regular = alike.sum() >= max(_MOSTLY * len(alike), min(len(alike), 2 * LEAST_CYCLES))
+    # A few motions in any order are regular by chance, and share little.
+    is_regular &= shared > _MOSTLY or len(alike) > 4 * LEAST_CYCLES
+    # Beside another machine something moves all the time, so waits make the amounts differ.
+    never_rests = recorded.moving[laps[0].start : laps[-1].stop].mean() > _MOSTLY
+    closes = shared > WHOLE and never_rests and alike.mean() > _LEAST_SHARED
+    if not ((is_regular and shared > _LEAST_SHARED) or closes):
+        return None
+    phases = (np.arange(*lap) - repeat.example.start) % lap.length
+    trust = np.where(phases < repeat.example.length, repeat.likeness.trust, _LEAST_SHARED)
+    template = from_example(recorded, recorded[lap], trust).template
+    loop = _trained(
+        recorded, Candidate(template, repeat.likeness.gain, True, []), searched, in_parts=True
+    )
+    if loop is None:
+        return None
+    # It must go round as often as its seed comes, and nearly all rounds must be like it.
+    rounds = sum(each.stop <= loop.passages[-1].stop for each in laps)
+    alike_rounds = sum(
+        int(each.path[-1] - each.path[0]) / len(loop.template)
+        for each in loop.passages
+        if each.gain(loop.template) > GONE * loop.gain
+    )
+    return loop if alike_rounds > _MOSTLY * max(rounds, loop.cycles) else None
+
+
+def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Candidate | None:
+    """The movement between the rests around its seed or, without rests, what it has grown to."""
+    starts = [each.start for each in recorded.movements]
+    places = np.searchsorted(starts, repeat.marks, side="right") - 1
+    around = [
+        recorded.movements[n]
+        for n, mark in zip(places, repeat.marks, strict=True)
+        if n >= 0 and mark < recorded.movements[n].stop
+    ]
+    around.sort(key=lambda each: each.length)
+    example = around[(len(around) - 1) // 2] if around else None
+    # A movement in which the seed comes again is several motions.
+    is_one = len(set(around)) > _MOSTLY * len(repeat.marks)
+    if not (example and is_one and example.length * _LEAST_SHARED < repeat.example.length):
+        example = _between_stops(recorded, repeat.example)
+    template = from_example(recorded, recorded[example], repeat.likeness.trust).template.stripped()
+    return _trained(
+        recorded, Candidate(template, repeat.likeness.gain, False, []), searched, in_parts=False
+    )
+
+
+def _between_stops(recorded: Recorded, stretch: Stretch) -> Stretch:
+    """Growth falls short of a motion's faint ends, or runs on where all motions begin alike. But a
+    robot mostly stops between two."""
+    run, reach, ends = recorded.run_at(stretch.start), SEED_FRAMES // 3, []
+    for end in stretch:
+        near = np.arange(max(end - reach, run.start + 1), min(end + reach, run.stop - 1))
+        values = recorded.frames.values
+        speeds = smoothed(squares(values[near + 1] - values[near - 1]), 2)
+        ends.append(int(near[np.argmin(speeds * (1 + np.abs(near - end) / reach))]))
+    return Stretch(*ends)
+
+
+def labelled_motion(recorded: Recorded, spans: Sequence[Stretch]) -> Candidate | None:
+    """From spans that each hold one cycle. The example is a short one, whose waits are short."""
+    example = sorted(spans, key=lambda each: each.length)[len(spans) // 4]
+    trust = _MOSTLY if len(spans) > 1 else 1
+    template = from_example(recorded, recorded[example], trust).template.stripped()
+    if _moving_s(recorded, template) < LEAST_MOVEMENT_S:
+        return None
+    candidate = Candidate(template, GONE, False, [])
+    if trained := _trained(recorded, candidate, spread(spans, MOST_AVERAGED), in_parts=True):
+        return trained
+    # Of many examples, one that is like no other is a faulty one.
+    template = from_example(recorded, recorded[example]).template.stripped()
+    return candidate._replace(template=template) if len(spans) < LEAST_CYCLES else None
+
+
+def _trained(
+    recorded: Recorded, candidate: Candidate, searched: Sequence[Stretch], in_parts: bool
+) -> Candidate | None:
+    """In turns, its cycles are found and their mean is taken. None if it is no robot's.
+
+    With `in_parts`, parts of cycles count too: a stretch that varies loses the follower at first.
+    """
+    template, gain = candidate.template, candidate.gain
+    for turn in range(_ROUNDS + 1):
+        passages = recorded.follow(
+            [template], gain, searched, "anywhere" if in_parts else "at_start"
+        )
+        least = min(2 * SEED_FRAMES, WHOLE * len(template)) if in_parts else WHOLE * len(template)
+        passages = [each for each in passages if each.path[-1] - each.path[0] + 1 >= least]
+        if len(passages) < 2 or max(each.gain(template) for each in passages) <= 0:
+            return None
+        gains = np.array([each.gain(template) for each in passages])
+        # The example itself is no witness, and other motions may be faintly alike.
+        gain = float(np.sort(gains)[-max(len(gains) // 4, 2)])
+        if not in_parts:
+            passages = list(compress(passages, clearly_best(gains)))
+        if len(passages) < 2:
+            return None
+        if turn < _ROUNDS:
+            mean, places = average(recorded, template, passages)
+            template = mean if in_parts else mean[_repeating(template, passages, places, gain)]
+            template = template if candidate.is_loop else template.stripped()
+            if len(passages) > MOST_AVERAGED:
+                searched = _up_to(searched, passages[MOST_AVERAGED].stop)
+    candidate = Candidate(template, gain, candidate.is_loop, passages)
+    return candidate if _is_a_robots(recorded, candidate) else None
+
+
+def _repeating(template: Template, passages: list[Passage], places: Doubles, gain: float) -> slice:
+    """Of the new points, without ends that gain little: a faint example may have taken in noise."""
+    sums = sum(np.bincount(e.path, e.gains, len(template)) for e in passages) / len(passages)
+    scores = np.r_[0, np.cumsum(sums - _LEAST_SHARED * gain / POINTS_PER_FRAME * template.moves)]
+    stop = int(np.argmax(scores > scores.max() - GONE))
+    start = int(np.flatnonzero(scores[: stop + 1] < scores[: stop + 1].min() + GONE)[-1])
+    # A motion's own slow ends gain little too, but they are short.
+    before = np.mean([np.count_nonzero(each.path < start) for each in passages])
+    after = np.mean([np.count_nonzero(each.path > stop) for each in passages])
+    first = round(places[start - 1]) if before > SEED_FRAMES / 3 else 0
+    last = round(places[stop - 1]) + 2 if after > SEED_FRAMES / 3 else len(places) * 4
+    return slice(first, last) if last - first > SEED_FRAMES else slice(None)
+
+
+def _up_to(searched: Sequence[Stretch], stop: int) -> list[Stretch]:
+    return [Stretch(each.start, min(each.stop, stop)) for each in searched if each.start < stop]
+
+
+def _moving_s(recorded: Recorded, template: Template) -> float:
+    return int(template.moves.sum()) / POINTS_PER_FRAME / recorded.rate_hz
+
+
+def jumps(template: Template) -> bool:
+    """A robot's echo moves smoothly, where a sender that switches its antennas jumps."""
+    steps = np.sort(np.sqrt(squares(np.diff(template.points, axis=0))))
+    return bool(steps[-len(steps) // 4 :].sum() > _MOSTLY * steps.sum())
+
+
+def _is_a_robots(recorded: Recorded, candidate: Candidate) -> bool:
+    """A robot repeats far more closely than chance would, which a person does not.
+
+    Each half of the cycles is followed along the mean of the other half. Chance is what that mean
+    gains with every other component negated, which leaves it the same statistics.
+    """
+    template, passages = candidate.template, spread(candidate.passages, MOST_AVERAGED // 6)
+    if jumps(template) or _moving_s(recorded, template) < LEAST_MOVEMENT_S:
+        return False
+    signs, gains = np.resize(np.array([1, -1], "f4"), template.points.shape[1]), []
+    halves = passages[: len(passages) // 2], passages[len(passages) // 2 :]
+    for taught, held_out in (halves, halves[::-1]):
+        mean = replace(template, points=0 * template.points)
+        for _ in range(2):  # the first finds each passage's level
+            mean = replace(mean, points=mean_points(recorded, mean, taught))
+        for each in held_out:
+            for tried in (mean, replace(mean, points=mean.points * signs)):
+                found = recorded.follow([tried], candidate.gain, [Stretch(each.start, each.stop)])
+                moves = float(template.moves[each.path] @ recorded.weights[each.start : each.stop])
+                gains.append(sum(own.gains.sum() for own in found) / max(moves, 1))
+    own, chance = np.median(np.reshape(gains, (-1, 2)), axis=0)
+    clear = 2 * chance + _CLEAR * (1 + 2 * LEAST_CYCLES / candidate.cycles)
+    return bool(own > max(clear, (2 / 3 if candidate.is_loop else GONE) * candidate.gain))

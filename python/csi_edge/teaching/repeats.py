@@ -1,0 +1,197 @@
+"""Motif discovery: short seeds are sought all over the recordings, and then grown.
+
+A seed grows in both directions for as long as most of its recurrences go on in the same way. It
+stops where the robot may do one thing or another, or where it reaches its own next recurrence.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from csi_edge.cycles.frames import Doubles, Flags, Floats, Frames, around, squares
+from csi_edge.cycles.program import LONGEST_CYCLE_S
+from csi_edge.cycles.template import Passage, Points, Template, follower_of, whole_path
+from csi_edge.teaching.averaging import average, from_example
+from csi_edge.teaching.recorded import Recorded, Stretch, spread
+
+SEED_FRAMES = 40
+_COMPARED = 12  # recurrences of a seed
+_FIRST_TRUST, _FIRST_GAIN = 0.7, 0.3  # before anything is known of how well a seed repeats
+_CUT_BETWEEN = 0.45, 0.85  # of the best recurrences' gain: the widest gap here ends the true ones
+_FIRST_LOOK = 400  # frames
+_AGREEING = 0.75  # of the recurrences
+_TOLL = 0.3  # of the seed's gain: a stretch that gains less is no longer the same
+
+
+class Likeness(NamedTuple):
+    """How closely a seed repeats."""
+
+    trust: float  # the share of an example's energy that the others have too
+    gain: float  # of a frame of one of them, along that example
+    unexplained: float  # the energy that is left, which noise and other machines have
+
+
+class Repeat(NamedTuple):
+    """A stretch that comes back."""
+
+    template: Template
+    likeness: Likeness
+    found: list[Stretch]  # roughly where it is, in order
+    marks: list[int]  # exactly where its seed is
+    example: Stretch
+
+    def period_s(self, rate_hz: float) -> float:
+        return float(np.median(np.diff(self.marks))) / rate_hz
+
+
+def repeats(
+    recorded: Recorded, searched: Sequence[Stretch], free: Flags, seeds: int
+) -> Iterator[Repeat]:
+    """Those grown from seeds among the `free` frames, which are sought in the `searched` ones."""
+    reach = SEED_FRAMES // 2
+    busy = around(free & recorded.moving, reach)
+    middles = np.concatenate([np.arange(e.start + reach, e.stop - reach) for e in searched])
+    middles = middles[busy[middles] > _AGREEING * SEED_FRAMES]
+    # The golden ratio keeps the seeds from falling on the same place of a cycle.
+    shares = np.arange(1, seeds + 1) * (np.sqrt(5) - 1) / 2 % 1
+    for middle in middles[(shares * len(middles)).astype(int)].tolist() if len(middles) else ():
+        seed = Stretch(middle - reach, middle + reach)
+        if repeat := _grown(recorded, *_recurrences(recorded, seed, searched)):
+            yield repeat
+
+
+def _recurrences(
+    recorded: Recorded, seed: Stretch, searched: Sequence[Stretch]
+) -> tuple[Template, list[Passage]]:
+    """By the seed alone, and then by the mean of its best matches, which has less noise."""
+    template, gain = from_example(recorded, recorded[seed], _FIRST_TRUST).template, _FIRST_GAIN
+    found: list[Passage] = []
+    for _ in range(2):
+        if found:
+            best = sorted(found, key=lambda each: -each.gain(template))[: 2 * _COMPARED]
+            gain = best[len(best) // 2].gain(template)
+            template = average(recorded, template, best).template
+        template = template.stripped()
+        found = recorded.follow([template], gain, searched, "at_start")
+        found = [each for each in found if each.covers(template)]
+        if len(found) < 2:
+            break
+        gains = np.array([each.gain(template) for each in found])
+        found = list(compress(found, clearly_best(gains)))
+        if len(found) < 2:
+            break
+    return template, found
+
+
+def clearly_best(gains: Doubles) -> Flags:
+    """Those above the widest gap that lies well under the third best, and well above nothing."""
+    ends = np.multiply(_CUT_BETWEEN, np.sort(gains)[-min(3, len(gains))])
+    ranked = np.sort(np.r_[gains[(ends[0] < gains) & (gains < ends[1])], ends])
+    return np.asarray(gains > ranked[np.diff(ranked).argmax()])
+
+
+def _grown(recorded: Recorded, seed: Template, found: list[Passage]) -> Repeat | None:
+    if len(found) < 2 or len(seed) < SEED_FRAMES:
+        return None
+    marks = [each.start + int(np.argmin(abs(each.path - len(seed) // 2))) for each in found]
+    longest = round(LONGEST_CYCLE_S * recorded.rate_hz)
+    runs = [recorded.run_at(each) for each in marks]
+    befores = np.maximum([-longest, *marks[:-1]], [run.start for run in runs])
+    afters = np.minimum([*marks[1:], len(recorded)], [run.stop for run in runs])
+    # The example is one whose neighbours are near, so that it has short waits and no stall.
+    is_inner = (befores > [run.start for run in runs]) & (afters < [run.stop for run in runs])
+    order = np.lexsort((np.where(is_inner, afters - befores, befores - afters), ~is_inner))
+    own = int(order[int(is_inner.sum()) // _COMPARED])
+    mark, others = marks[own], spread(marks[:own] + marks[own + 1 :], _COMPARED)
+    likeness = _likeness(recorded, seed, found)
+
+    laps = [b - a for a, b, run in zip(marks, marks[1:], runs, strict=False) if b < run.stop]
+    lap = min(afters[own] - mark if is_inner[own] else min(laps, default=longest), longest)
+    ahead, onward = _agreement(recorded, mark, min(afters[own] - mark, lap), others, likeness)
+    room = min(mark - befores[own], lap - ahead)
+    behind, back = _agreement(recorded, mark, -room, others, likeness)
+    ahead = min(ahead, runs[own].stop - mark)
+    behind = min(behind, mark - runs[own].start)
+    if ahead + behind < SEED_FRAMES * _AGREEING:
+        return None
+    example = Stretch(mark - behind, mark + ahead)
+    template = from_example(recorded, recorded[example], likeness.trust).template
+    members = [
+        example,
+        *(Stretch(m - b, m + a) for m, b, a in zip(others, back, onward, strict=True)),
+    ]
+    passages = recorded.follow([template], likeness.gain, members, "once")
+    found_at = [
+        Stretch(max(each - behind, run.start), min(each + ahead, run.stop))
+        for each, run in zip(marks, runs, strict=True)
+    ]
+    template = average(recorded, template, passages).template
+    return Repeat(template, likeness, found_at, marks, example)
+
+
+def _likeness(recorded: Recorded, seed: Template, found: list[Passage]) -> Likeness:
+    energies = []
+    for each in spread(found, _COMPARED):
+        frames = recorded.frames[each.start : each.stop]
+        error = frames.change - seed.expected(each.path, frames)
+        counted = seed.moves[each.path] * recorded.weights[each.start : each.stop]
+        sums = [squares(change) @ (counted > 0) for change in (frames.change, error)]
+        energies.append(np.divide(sums, max(counted.sum(), 1)))
+    whole, left = np.median(energies, axis=0)
+    trust = float(np.clip(1 - left / whole, _TOLL, 1))
+    return Likeness(trust, trust**2 / (2 - trust**2), float(left))
+
+
+def _agreement(
+    recorded: Recorded, mark: int, most: int, others: list[int], likeness: Likeness
+) -> tuple[int, list[int]]:
+    """For how many frames from `mark` most of the others do the same, and what each takes for it.
+
+    A negative `most` looks backwards. The look begins short, since most motions are.
+    """
+    length, reach = 0, 0
+    paths: Sequence[Points] = [np.zeros(0, np.int32)] * len(others)
+    while reach >= _AGREEING * length and max(length, SEED_FRAMES // 4) < abs(most):
+        length = min(max(4 * length, _FIRST_LOOK), abs(most))
+        signed = length if most > 0 else -length
+        template, places = from_example(
+            recorded, _onward(recorded, mark, signed)[0], likeness.trust
+        )
+        paths, ends = zip(
+            *(_common_path(recorded, template, e, signed, likeness) for e in others), strict=True
+        )
+        # One that its recording's end cut short says nothing of where the motion ends.
+        reaches = [int(path[-1]) for path in paths]
+        known = [each for each, is_cut in zip(reaches, ends, strict=True) if not is_cut]
+        point = np.quantile(known or [max(reaches)], 1 - _AGREEING, method="higher")
+        reach = int(np.searchsorted(places, point))
+    return reach, [int(np.searchsorted(each, point)) if reach else 0 for each in paths]
+
+
+def _common_path(
+    recorded: Recorded, template: Template, origin: int, length: int, likeness: Likeness
+) -> tuple[Points, bool]:
+    """As far as the frames from `origin` go along the template, and whether their run ended."""
+    frames, energies = _onward(recorded, origin, 4 * length)
+    points, gains = whole_path(
+        follower_of([template], likeness.gain, recorded.encoding, "once"), frames
+    )
+    path = np.maximum.accumulate(points.clip(0))
+    moves = np.maximum(template.moves[path] / 2, energies[: len(path)] > 2 * likeness.unexplained)
+    moves = moves * frames.heard[: len(path)].any(axis=1)
+    scores = np.cumsum(gains / likeness.gain - _TOLL * moves)
+    parted = np.flatnonzero(scores < np.maximum.accumulate(scores) - _TOLL * SEED_FRAMES)
+    scores = scores[: parted[0]] if len(parted) else scores
+    return path[: scores.argmax() + 1], len(scores) == len(frames) < 4 * abs(length)
+
+
+def _onward(recorded: Recorded, origin: int, most: int) -> tuple[Frames, Floats]:
+    """Frames and their energies, within one run."""
+    run = recorded.run_at(origin)
+    if most < 0:
+        part = slice(max(origin + most, run.start), origin + 1)
+        return recorded.frames[part][::-1], recorded.energies[part][::-1]
+    part = slice(origin, min(origin + most, run.stop))
+    return recorded.frames[part], recorded.energies[part]
