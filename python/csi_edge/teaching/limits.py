@@ -81,7 +81,7 @@ def fitted(
     spread = smoothed(fence(strength - strengths), PATH_REACH)
     # The template is the mean of these very cycles, so a few of them seem more alike than they are.
     spread = np.hypot(np.maximum(spread, np.median(spread)), _LEAST_SPREAD) * (1 + 1 / count)
-    spread[: int(len(spread) * SETTING_OFF) + PATH_REACH] += 1 / 2
+    spread[: int(len(spread) * SETTING_OFF) + PATH_REACH] += 2
     unexplained = np.median([each.unexplained for each in cycles], axis=0)
     usual = Usual(
         *(e.astype(np.float32) for e in (frames, delays, lags, strength, spread, unexplained))
