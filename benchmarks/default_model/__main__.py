@@ -33,6 +33,7 @@ REAL = (
     "esp32_paper",
     "adaptation",
     "takes",
+    "takes_cost",
     "takes_unknown",
 )
 LARGEST_DEFICIT = 0.05  # on any task, against the better peer
@@ -51,6 +52,8 @@ AT_LEAST = {
     ("takes_unknown", "left-out class rejected"): 0.5,
 }
 AT_MOST = {
+    ("takes_cost", "CPU seconds"): 2,
+    ("takes_cost", "peak MB"): 150,
     ("tasks", "fition, CPU seconds"): 60,
     **{
         (study, "lost in int8"): 0.01

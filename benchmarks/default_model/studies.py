@@ -1,6 +1,7 @@
 """Each study measures its figures for one seed."""
 
 import csv
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from benchmarks.default_model.takes import with_strangers, with_takes
+from benchmarks.default_model.takes import cost, draw, with_strangers, with_takes
 from benchmarks.default_model.tasks import ELSEWHERE, SAME_SITE, TASKS, Task, peer_accuracies
 from benchmarks.default_model.trials import Figures, Trial, calibration_error, pooled, train
 from csi_edge.datasets.dataset import Dataset, Example
@@ -126,6 +127,19 @@ class Studies:
                 f"{count}: most that an old site loses": max(by_figure["old site loses"]),
             }
         return figures
+
+    def takes_cost(self, seed: int) -> Figures:
+        """Five takes of each of fition's six classes, from its unseen room."""
+        (data, split), folder = self._task("fition/room", seed), self.work / f"takes_{seed}"
+        for each in draw(split.test, 5, seed)[0]:
+            (folder / each.label).mkdir(parents=True, exist_ok=True)
+            shutil.copy(data.path / each.file, folder / each.label)
+        return cost(
+            self._task_trial("fition/room", seed).model("int8").path,
+            folder,
+            "--pattern",
+            "{label}/*",
+        )
 
     def takes_unknown(self, seed: int) -> Figures:
         """For a new person, after 3 takes of each class that was trained."""

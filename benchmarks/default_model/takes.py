@@ -1,7 +1,10 @@
 """Adapting an int8 model to a few takes from the test side, as csi-teach --from does."""
 
+import subprocess
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -11,6 +14,12 @@ from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.runtime import Model
 
 DRAWS = 10
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 def draw(examples: Sequence[Example], takes: int, seed: int) -> tuple[list[Example], list[Example]]:
@@ -80,3 +89,27 @@ def with_strangers(
         lost = after.right.mean() - Answers(grown, data, others).right.mean()
         figures["the others lose by it"].append(lost)
     return {name: fmean(values) for name, values in figures.items()}
+
+
+def cost(model: Path, takes: Path, *options: str) -> dict[str, float]:
+    """Of the whole command. It is started from a small process, whose peak memory it inherits."""
+    output = takes.with_suffix(".csi")
+    command = (
+        "-m",
+        "csi_edge",
+        "teach",
+        takes,
+        "--from",
+        model,
+        "-o",
+        output,
+        "--overwrite",
+        *options,
+    )
+    printed = subprocess.check_output([sys.executable, "-c", _MEASURE, *command], text=True)
+    seconds, kibibytes = map(float, printed.split())
+    return {
+        "CPU seconds": seconds,
+        "peak MB": kibibytes * 1024 / 1e6,
+        "file MB": output.stat().st_size / 1e6,
+    }

@@ -1,6 +1,9 @@
 """Adapting the default model to a few takes, on a simulated arm in two rooms."""
 
+import json
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +15,23 @@ from csi_edge.closed_form.adaptation import adapt
 from csi_edge.closed_form.old_site import OldSite
 from csi_edge.datasets.simulator import Shift, write_dataset
 from csi_edge.events.scoring import Interval
+from csi_edge.firmware_tools.sources import FileSource
 from csi_edge.live import Degraded, Drift
 from tests.fixtures.test_stored_formats import STORED
 from tests.live.conftest import model_path, takes  # noqa: F401
-from tests.live.shifts import LEFT, SETUP, labels, of_type, packets_of, recognise
+from tests.live.shifts import (
+    LABELS,
+    LEFT,
+    RIGHT,
+    SETUP,
+    SHIFT,
+    labels,
+    of_type,
+    packets_of,
+    patched,
+    recognise,
+    write,
+)
 
 NEW_ROOM = replace(SETUP, room=9)
 
@@ -145,3 +161,40 @@ def test_a_stored_model_of_version_2_is_adapted(tmp_path, name):
 def test_other_models_are_refused_with_the_way_out(rooms, path, advice):
     with pytest.raises(csi_edge.InputError, match=advice):
         adapt(csi_edge.load(STORED / path), rooms["new"])
+
+
+@pytest.mark.filterwarnings("ignore::csi_edge.CsiWarning")
+def test_the_command_takes_over_the_new_site_without_pytorch(cli, model, tmp_path):
+    """The new site has its own transmitter, channel and receivers."""
+    names = {LEFT: "10.0.0.1", RIGHT: "10.0.0.2"}
+
+    def moved(packets):
+        packets = patched(patched(packets, 4, b"\2\0\0\0\0\x99"), 14, b"\x2e\xd8")
+        return [each._replace(receiver=names[each.receiver]) for each in packets]
+
+    folder, new = (
+        write_dataset(tmp_path / "takes", NEW_ROOM, 3, 1, placements=1),
+        tmp_path / "m.csi",
+    )
+    for path in folder.glob("*/*.pcap"):
+        with FileSource([path]) as source:
+            write(path, moved([packet for batch in source for packet in batch]))
+    arguments = "teach", folder, "--from", model.path, "-o", new
+    run = "import runpy, sys; sys.modules['torch'] = None; "
+    run += "runpy.run_module('csi_edge', run_name='__main__')"
+    printed = subprocess.check_output([sys.executable, "-c", run, *arguments], text=True)
+    assert "expected now" in printed and "too few" not in printed
+
+    shift = Shift(NEW_ROOM, 60, seed=5)
+    found = recognise(csi_edge.load(new), moved(packets_of(shift)))[0]
+    assert labels(found) == [Interval(*each).label for each in shift.timed_events()]
+    assert not of_type(found, Drift)
+    assert labels(recognise(csi_edge.load(new), packets_of(SHIFT))[0]) == LABELS
+    assert cli("info", new).status == cli("bench", new, "--runs", 3).status == 0
+
+    assert "exists already" in cli(*arguments).err
+    assert "taught cycles" in cli(*arguments, "--overwrite", "--names", "a").err
+    again = json.loads(cli("teach", folder, "--from", new, "-o", new, "--json").out)
+    assert [each["takes"] for each in again["classes"]] == [3, 3, 3]
+    assert csi_edge.load(again["previous"]).labels == model.labels
+    assert csi_edge.teach(folder, start_from=model).spec == csi_edge.load(new).spec

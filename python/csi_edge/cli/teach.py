@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="MODEL",
         help="add motions to this model; without recordings, only rename or forget some, or "
-        "change its tolerance",
+        "change its tolerance. A trained network's .csi file is adapted to labelled takes",
     )
     add(
         "--moved",
@@ -42,18 +42,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with starting_up():
-        from csi_edge.cli.reports import teach_report
+        from csi_edge.cli.reports import teach_adaptation, teach_report
+        from csi_edge.runtime import load
+        from csi_edge.runtime.taught import TaughtModel
+        from csi_edge.teaching.networks import adapt_network
         from csi_edge.teaching.teach import (
             Wishes,
             check_output,
-            load_taught,
             remembered_options,
             run_teaching,
             save_keeping_previous,
         )
 
     if args.window:
-        raise InputError("--window is for networks; csi-teach finds how long each motion is")
+        raise InputError("--window is for csi-train; the motions, or a network, set the length")
     if args.plot and args.plot.suffix.lower() != ".svg":
         raise InputError(f"{args.plot}: the picture is an SVG file, so end its name in .svg")
     extras = [path for path in (args.plot, args.write_manifest) if path]
@@ -62,13 +64,21 @@ def run(args: argparse.Namespace) -> int:
     written, read = ({e.resolve() for e in paths} for paths in ([args.output, *extras], args.files))
     if len(written - read) < 1 + len(extras):
         raise InputError("each file that is written needs a name of its own, and no recording's")
-    earlier = load_taught(args.start_from) if args.start_from else None
+    earlier = load(args.start_from) if args.start_from else None
     check_output(args.output, earlier, args.overwrite)
     for path in extras:
         check_output(path, None, args.overwrite)
 
     options = data_options(args, remembered_options(earlier))
     wishes = Wishes(args.names, args.tolerance, args.moved, args.cycle_time, args.forget)
+    if earlier is not None and not isinstance(earlier, TaughtModel):
+        adaptation = adapt_network(earlier, args.files, options, wishes.are_made or bool(extras))
+        previous = save_keeping_previous(adaptation.model, args.output, earlier)
+        if args.json:
+            print_json(teach_adaptation.facts(adaptation, previous))
+        else:
+            teach_adaptation.print_adaptation(adaptation, previous)
+        return 0
     result = run_teaching(args.files, options, earlier, wishes)
     previous = save_keeping_previous(result.model, args.output, earlier)
     if args.write_manifest:

@@ -1,6 +1,5 @@
 """A model that csi-teach made: what it knows of its programs, and its answers for whole windows."""
 
-import os
 import time
 from functools import partial
 from pathlib import Path
@@ -29,7 +28,7 @@ from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.container import TAUGHT, ModelFile
 from csi_edge.runtime.description import ModelDescription
 from csi_edge.runtime.model import Classification, Model
-from csi_edge.runtime.native_file import NativeFile, Stage, write_native_file
+from csi_edge.runtime.native_file import NativeFile, Stage
 
 if TYPE_CHECKING:
     from csi_edge.streams.recording import Timeline
@@ -44,7 +43,6 @@ class TaughtModel(Model):
     def __init__(self, path: Path, file: ModelFile) -> None:
         if isinstance(file.content, bytes):
             raise InputError("a taught model must be a .csi file")
-        self._native = file.content
         self.cell = _cell_of(file.content.stages, file.description.spec)
         self.has_said_so = False  # that it `counts_motions`
         super().__init__(path, file, partial(TaughtBackend, self.cell))
@@ -62,10 +60,6 @@ class TaughtModel(Model):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TaughtModel, (self.path, self._file)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        write_native_file(Path(path), self._native)
-        self.path = Path(path)
 
     def probabilities(self, windows: ArrayLike) -> Floats:
         return np.exp(self.logits(windows))

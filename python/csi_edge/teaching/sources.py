@@ -21,7 +21,7 @@ from csi_edge.datasets.spans import length_in_packets
 from csi_edge.datasets.unlabelled import read_recordings
 from csi_edge.datasets.window import Labelled, show_lasting_activity
 from csi_edge.errors import InputError, blaming
-from csi_edge.features.spec import InputSpec
+from csi_edge.features.spec import FrameSource, InputSpec
 from csi_edge.streams.recording import Recording, Timeline
 from csi_edge.teaching.encoding import ticks_per_frame
 from csi_edge.teaching.recorded import Stretch
@@ -52,6 +52,7 @@ class TeachingData:
     frames: int = 0
     simulated: bool = False
     channels: tuple[str, ...] = ()  # of the radio
+    sources: tuple[FrameSource, ...] = ()
     _seen: set[bytes] = field(default_factory=set)
 
     @property
@@ -71,6 +72,7 @@ class TeachingData:
             timeline.check(self.spec)
         self.simulated |= recording.streams[0].source.transmitter == TRANSMITTER
         self.channels += tuple(channel for each in recording.streams for channel in each.channels)
+        self.sources += tuple(each.source for each in recording.streams if each.source.transmitter)
         for first, stop in timeline.runs:
             if (count := (stop - first) // per_frame) < _LEAST_RUN_S * self.rate_hz:
                 continue

@@ -17,13 +17,14 @@ from csi_edge.cycles.program import MOST_TOLERANCE, Cell
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.features.spec import MAX_WINDOW_SAMPLES, InputSpec
-from csi_edge.runtime import load
+from csi_edge.runtime import Model, load
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.taught import TaughtModel
 from csi_edge.teaching import editing
 from csi_edge.teaching.candidates import LEAST_CYCLES
 from csi_edge.teaching.encoding import fit_encoding
 from csi_edge.teaching.learning import learn, outcomes_of
+from csi_edge.teaching.networks import adapt_network
 from csi_edge.teaching.readings import Reading
 from csi_edge.teaching.recorded import Recorded
 from csi_edge.teaching.sources import TeachingData, read_teaching_data
@@ -53,6 +54,10 @@ class Wishes:
     cycle_time: float | None = None
     forget: Sequence[str] = ()
 
+    @property
+    def are_made(self) -> bool:
+        return any(vars(self).values())
+
 
 @dataclass(frozen=True)
 class TeachingResult:
@@ -70,53 +75,48 @@ def teach(
     out: AnyPath | None = None,
     *,
     names: Sequence[str] | None = None,
-    start_from: TaughtModel | AnyPath | None = None,
+    start_from: Model | AnyPath | None = None,
     tolerance: float | None = None,
     moved: bool | None = False,
     cycle_time: float | None = None,
     forget: str | Sequence[str] = (),
     overwrite: bool = False,
     **options: Any,
-) -> TaughtModel:
+) -> Model:
     """Find the programs that repeat in these recordings, and return a model that follows them.
 
     The arguments are csi-teach's, and `options` are its data options, such as receivers="1".
-    It raises InputError if nothing repeats.
+    It raises InputError if nothing repeats. If `start_from` is a trained network, that is adapted
+    to the labelled takes in one folder instead.
     """
     paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
-    earlier = None if start_from is None else load_taught(start_from)
+    earlier = load(start_from) if isinstance(start_from, str | os.PathLike) else start_from
     if out is not None:
         check_output(Path(out), earlier, overwrite)
     data_options = remembered_options(earlier).with_keywords(options)
     forget = [forget] if isinstance(forget, str) else forget
     wishes = Wishes(names, tolerance, bool(moved), cycle_time, forget)
-    model = run_teaching(paths, data_options, earlier, wishes).model
+    if earlier is None or isinstance(earlier, TaughtModel):
+        model: Model = run_teaching(paths, data_options, earlier, wishes).model
+    else:
+        model = adapt_network(earlier, paths, data_options, wishes.are_made).model
     if out is not None:
         save_keeping_previous(model, Path(out), earlier)
     return model
 
 
-def load_taught(model: TaughtModel | AnyPath) -> TaughtModel:
-    found = load(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(found, TaughtModel):
-        raise InputError(f"{found.path}: is a trained network; csi-train --from adapts those")
-    return found
-
-
-def remembered_options(model: TaughtModel | None) -> DataOptions:
+def remembered_options(model: Model | None) -> DataOptions:
     return model.data_options.remembered() if model else DataOptions()
 
 
-def check_output(path: Path, earlier: TaughtModel | None, overwrite: bool) -> None:
+def check_output(path: Path, earlier: Model | None, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file, such as {path / 'cell.csi'}")
     if path.exists() and not overwrite and not _updates(path, earlier):
         raise InputError(f"{path}: exists already; --overwrite replaces it")
 
 
-def save_keeping_previous(
-    model: TaughtModel, path: Path, earlier: TaughtModel | None
-) -> Path | None:
+def save_keeping_previous(model: Model, path: Path, earlier: Model | None) -> Path | None:
     """If this updates the `earlier` model's file, it returns where that is kept."""
     if not _updates(path, earlier):
         model.save(path)
@@ -132,7 +132,7 @@ def save_keeping_previous(
     return previous
 
 
-def _updates(path: Path, earlier: TaughtModel | None) -> bool:
+def _updates(path: Path, earlier: Model | None) -> bool:
     return bool(earlier and path.exists() and earlier.path.exists() and path.samefile(earlier.path))
 
 
@@ -246,8 +246,12 @@ def _check_explained(
 def _taught_model(
     cell: Cell, data: TeachingData, options: DataOptions, earlier: TaughtModel | None, moved: bool
 ) -> TaughtModel:
-    spec = replace(data.spec, rssi_dbm=(), radio_channels=()) if moved else data.spec
-    spec = replace(spec, radio_channels=tuple(dict.fromkeys(spec.radio_channels + data.channels)))
+    spec = replace(data.spec, rssi_dbm=(), radio_channels=(), sources=()) if moved else data.spec
+    spec = replace(
+        spec,
+        radio_channels=tuple(dict.fromkeys(spec.radio_channels + data.channels)),
+        sources=tuple(dict.fromkeys(spec.sources + data.sources)),
+    )
     kept = asdict(replace(options, manifest=None, where=(), receivers=()))
     simulated = data.simulated or bool(earlier and earlier.description.simulated)
     return _model(cell, spec, kept, simulated)
