@@ -10,7 +10,8 @@ build() { # NAME SANITIZERS [CMAKE OPTION...]
     -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" -DPython_EXECUTABLE="$(command -v python)" \
     "$@" >/dev/null
   mkdir -p "$folder/site"
-  cp -RL python/csi_edge "$folder/site/"
+  # The installed package, of which `run` replaces the engine.
+  cp -R "$(python -c 'import csi_edge; print(csi_edge.__path__[0])')" "$folder/site/"
 }
 
 run() { # NAME RUNTIME PYTEST ARGUMENT...
