@@ -144,7 +144,9 @@ def export_model(
                 written = _write_graph(path, kind, graph, description, calibration)
             for loaded in map(load, written):
                 about, path = loaded.description, folder / loaded.path.name
-                scores = score(loaded.logits(checks.windows), checks.labels, checks.logits, trials)
+                scores = score(
+                    loaded.class_scores(checks.windows), checks.labels, checks.logits, trials
+                )
                 limits = with_typed(default_limits(about.precision, scores), typed)
                 files.append(
                     ExportedFile(path, kind, about, scores, limits, failures(scores, limits))

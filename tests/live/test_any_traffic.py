@@ -11,7 +11,7 @@ from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec, MeterSettings, Segmentation, SignalProfile
 from csi_edge.formats.writer import encode_payloads
 from csi_edge.live import Degraded, Prediction, Recognizer, SignalLost, SignalRestored
-from csi_edge.runtime import Model
+from csi_edge.runtime import NetworkModel
 from csi_edge.runtime.container import ModelFile
 from csi_edge.runtime.description import ModelDescription
 
@@ -40,7 +40,7 @@ class FirstColumns:
 
 def recognizer_for(spec):
     file = spec and ModelFile("native", ModelDescription("rule", "float32", spec), b"")
-    return Recognizer(spec and Model(Path("rule"), file, FirstColumns))
+    return Recognizer(spec and NetworkModel(Path("rule"), file, FirstColumns))
 
 
 def calm(rng, start_s, stop_s):

@@ -13,7 +13,7 @@ from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec, LabelSequence, MeterSettings, SignalProfile
 from csi_edge.live import Event, LiveSettings, Prediction, Recognizer, SignalLost, Unknown
 from csi_edge.live.timeline import cycle_times
-from csi_edge.runtime import Model
+from csi_edge.runtime import NetworkModel
 from csi_edge.runtime.container import ModelFile
 from csi_edge.runtime.description import ModelDescription
 from tests.live.shifts import labels, of_type
@@ -34,7 +34,7 @@ class LoudestColumn:
 
 def rule(spec):
     file = ModelFile("native", ModelDescription("rule", "float32", spec), b"")
-    return Model(Path("rule"), file, LoudestColumn)
+    return NetworkModel(Path("rule"), file, LoudestColumn)
 
 
 def samples(*runs):

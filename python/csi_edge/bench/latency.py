@@ -57,14 +57,14 @@ def _time_model(path: Path, threads: int, runs: int) -> Timing:
         start = time.perf_counter()
         model.predict(window)
         seconds[call] = time.perf_counter() - start
-    stages = [model.backend.stage_seconds(window) for _ in range(1 + runs // 10)]
+    stages = [model.stage_seconds(window) for _ in range(1 + runs // 10)]
     memory = _peak_memory_mb()
     latency = np.percentile(seconds[_WARM_UP_CALLS:], (50, 95, 99)) * 1e3
-    stages_ms = np.median(stages, axis=0) * 1e3
+    stages_ms = np.median([[seconds for _, seconds in each] for each in stages], axis=0) * 1e3
     return Timing(
-        model.backend.isa,
+        model.isa,
         dict(zip(("p50", "p95", "p99"), latency.tolist(), strict=True)),
-        dict(zip(unique_names(model.backend.stage_names), stages_ms.tolist(), strict=True)),
+        dict(zip(unique_names(name for name, _ in stages[0]), stages_ms.tolist(), strict=True)),
         memory,
     )
 

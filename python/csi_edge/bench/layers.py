@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.bench.parity import relative_error
-from csi_edge.runtime import Model
+from csi_edge.runtime import NetworkModel
 from csi_edge.runtime.stock import StockBackend
 
 WINDOWS = 8
@@ -28,7 +28,7 @@ def unique_names(names: Iterable[str]) -> Iterator[str]:
         yield name if counts[name] == 1 else f"{name}#{counts[name]}"
 
 
-def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[LayerLoss]:
+def layer_losses(model: NetworkModel, twin: NetworkModel, windows: NDArray[Any]) -> list[LayerLoss]:
     errors: dict[str, list[float]] = {}
     for window in windows[:: -(-len(windows) // WINDOWS)]:
         found, expected = _layer_outputs(model, window), _layer_outputs(twin, window)
@@ -40,7 +40,7 @@ def layer_losses(model: Model, twin: Model, windows: NDArray[Any]) -> list[Layer
     return list(map(LayerLoss, errors, means, added.tolist()))
 
 
-def _layer_outputs(model: Model, window: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
+def _layer_outputs(model: NetworkModel, window: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
     backend: Any = model.backend
     if isinstance(backend, StockBackend):
         return backend.layer_outputs(window)

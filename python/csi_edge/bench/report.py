@@ -20,7 +20,7 @@ from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import InputSpec
-from csi_edge.runtime import Model, load
+from csi_edge.runtime import Model, NetworkModel, load
 from csi_edge.runtime.container import SUFFIXES, Format, float_twin
 from csi_edge.runtime.description import ModelDescription
 
@@ -82,7 +82,7 @@ def model_paths(arguments: Sequence[Path]) -> Iterator[Path]:
 def check_set_quality(model: Model) -> Quality:
     if (checks := find_check_set(model)) is None:
         return Quality()
-    scores = score(model.logits(checks.windows), checks.labels, checks.logits)
+    scores = score(model.class_scores(checks.windows), checks.labels, checks.logits)
     return Quality({"held_out": scores}, _layers(model, find_twin(model), checks.windows))
 
 
@@ -118,7 +118,9 @@ def find_twin(model: Model) -> Model | None:
 
 
 def _layers(model: Model, twin: Model | None, windows: NDArray[Any]) -> list[LayerLoss]:
-    return layer_losses(model, twin, windows) if twin else []
+    if isinstance(model, NetworkModel) and isinstance(twin, NetworkModel):
+        return layer_losses(model, twin, windows)
+    return []
 
 
 def _in_batches(
@@ -126,5 +128,5 @@ def _in_batches(
 ) -> Logits:
     starts = tqdm(range(0, len(examples), _BATCH), model.path.name, leave=False, disable=None)
     return np.concatenate(
-        [model.logits(read(examples[start : start + _BATCH], model.spec)) for start in starts]
+        [model.class_scores(read(examples[start : start + _BATCH], model.spec)) for start in starts]
     )

@@ -18,7 +18,7 @@ from csi_edge.errors import InputError, blaming
 from csi_edge.features.antennas import radios_of, with_dead_radios
 from csi_edge.features.noise import QUIET, USUAL, noise_levels
 from csi_edge.features.spec import InputSpec
-from csi_edge.runtime import Model
+from csi_edge.runtime import Model, NetworkModel
 from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.description import FORMAT_VERSION
 from csi_edge.runtime.native import NativeBackend
@@ -72,7 +72,7 @@ def adapt(model: Model, dataset: Dataset, examples: Sequence[Example] | None = N
         version=FORMAT_VERSION,
     )
     file = network.followed_by(stage)._replace(description=about.to_json())
-    return Adaptation(Model.unsaved(file, model.path), takes.outlook(model, folds, left_out))
+    return Adaptation(NetworkModel.unsaved(file, model.path), takes.outlook(model, folds, left_out))
 
 
 class _Network(NamedTuple):

@@ -1,7 +1,6 @@
 """A model that csi-teach made: what it knows of its programs, and its answers for whole windows."""
 
 import time
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +44,7 @@ class TaughtModel(Model):
             raise InputError("a taught model must be a .csi file")
         self.cell = _cell_of(file.content.stages, file.description.spec)
         self.has_said_so = False  # that it `counts_motions`
-        super().__init__(path, file, partial(TaughtBackend, self.cell))
+        super().__init__(path, file)
 
     @staticmethod
     def of(
@@ -61,16 +60,33 @@ class TaughtModel(Model):
     def __reduce__(self) -> tuple[Any, ...]:
         return TaughtModel, (self.path, self._file)
 
+    @property
+    def isa(self) -> str:
+        return self.cell.follower().isa
+
+    def stage_seconds(self, window: NDArray[Any]) -> list[tuple[str, float]]:
+        start, frames, encoded = time.perf_counter(), self._encode(window), time.perf_counter()
+        self._followed(frames)
+        followed = time.perf_counter()
+        return [(taught_file.ENCODING, encoded - start), ("follower", followed - encoded)]
+
+    def class_scores(self, windows: ArrayLike) -> Floats:
+        return self.probabilities(windows)
+
     def probabilities(self, windows: ArrayLike) -> Floats:
-        return np.exp(self.logits(windows))
+        return self._each(self._shares_of_batch, windows)
+
+    def _shares_of_batch(self, windows: NDArray[Any]) -> Floats:
+        shares = [_shares(self._followed(self._encode(window))) for window in windows]
+        return np.array(shares, np.float32).reshape(len(windows), len(self.labels))
 
     def _predict_windows(self, timeline: "Timeline") -> tuple[Classification, int]:
         """All of it is one window, so that rests do not count and no cycle is cut."""
         timeline.check(self.spec)
-        encoding, backend = self.cell.encoding, TaughtBackend(self.cell)
+        encoding = self.cell.encoding
         per_frame = encoding.ticks_per_frame
         counts = sum(
-            backend.followed(
+            self._followed(
                 encoding.encode(*read_bands(timeline, first, count, encoding.features, per_frame))
             )
             for first, stop in timeline.runs
@@ -142,37 +158,16 @@ class TaughtModel(Model):
             for at, usual_s, longest_s in waits
         ]
 
-
-class TaughtBackend:
-    stage_names = (taught_file.ENCODING, "follower")
-
-    def __init__(self, cell: Cell) -> None:
-        self._cell = cell
-        self.isa = cell.follower().isa
-
-    def logits(self, windows: NDArray[Any]) -> Floats:
-        return self.logits_and_embeddings(windows)[0]
-
-    def logits_and_embeddings(self, windows: NDArray[Any]) -> tuple[Floats, Floats]:
-        shares = np.array([_shares(self.followed(self._encode(w))) for w in windows], np.float32)
-        shares = shares.reshape(len(windows), len(self._cell.labels))
-        return np.log(np.maximum(shares, np.float32(1e-6))), shares
-
-    def stage_seconds(self, window: NDArray[Any]) -> list[float]:
-        start, frames, encoded = time.perf_counter(), self._encode(window), time.perf_counter()
-        self.followed(frames)
-        return [encoded - start, time.perf_counter() - encoded]
-
     def _encode(self, window: NDArray[Any]) -> Frames:
-        encoding, ticks = self._cell.encoding, window.shape[1]
+        encoding, ticks = self.cell.encoding, window.shape[1]
         per_frame, margin = encoding.ticks_per_frame, MARGIN * encoding.ticks_per_frame
         rows = window[:, np.arange(ticks % per_frame - margin, ticks + margin).clip(0, ticks - 1)]
         heard = np.ones(rows.shape[:2], np.bool_)
         return encoding.encode(*band_amplitudes(rows, heard, encoding.features, per_frame))
 
-    def followed(self, frames: Frames) -> Floats:
+    def _followed(self, frames: Frames) -> Floats:
         """How many moving frames of one signal go along each label; last, how many there are."""
-        cell, counts = self._cell, np.zeros(len(self._cell.labels) + 1, np.float32)
+        cell, counts = self.cell, np.zeros(len(self.cell.labels) + 1, np.float32)
         surroundings = Surroundings(cell)
         surroundings.note_frames(frames)
         moving = surroundings.exceeds(squares(frames.change), frames.heard)
