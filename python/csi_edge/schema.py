@@ -6,6 +6,7 @@ importing one would cost more than a whole prediction.
 
 import dataclasses
 import types
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from csi_edge.errors import InputError
@@ -29,31 +30,43 @@ def check_version(what: str, found: object, supported: int) -> None:
 
 
 def _convert(kind: Any, value: object, place: str) -> object:
-    if type(value) is kind and kind in (int, str, bool):
+    if kind is Any or (type(value) is kind and kind in (int, str, bool)):
         return value
+    if kind is float and isinstance(value, int | float) and abs(value) < 1e300:
+        return float(value)
+    if dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        return _convert_dataclass(kind, value, place)
     origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Any or (origin is Literal and value in arguments):
+    if origin is Literal and value in arguments:
         return value
     if origin in (types.UnionType, Union):
-        if value is None and type(None) in arguments:
-            return None
-        for option in arguments[1:]:
-            if type(value) is option:
-                return _convert(option, value, place)
-        return _convert(arguments[0], value, place)
+        return _convert_union(arguments, value, place)
     if origin in (tuple, list) and isinstance(value, list | tuple):
-        kinds = (
-            arguments if origin is tuple and ... not in arguments else arguments[:1] * len(value)
-        )
-        if len(kinds) == len(value):
-            return origin(_convert(k, item, place) for k, item in zip(kinds, value, strict=True))
-    elif origin is dict and isinstance(value, dict):
+        return origin(_convert_items(arguments, origin is tuple, value, place))
+    if origin is dict and isinstance(value, dict):
         return {key: _convert(arguments[1], item, f"{place}.{key}") for key, item in value.items()}
-    elif isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        return _convert_dataclass(kind, value, place)
-    elif kind is float and isinstance(value, int | float) and abs(value) < 1e300:
-        return float(value)
-    raise InputError(f"{place} cannot be {value!r:.60}")
+    raise _misfit(value, place)
+
+
+def _convert_union(options: tuple[Any, ...], value: object, place: str) -> object:
+    """The first option is tried unless the value is exactly of another."""
+    if value is None and type(None) in options:
+        return None
+    return _convert(type(value) if type(value) in options else options[0], value, place)
+
+
+def _convert_items(
+    arguments: tuple[Any, ...], is_tuple: bool, items: Sequence[object], place: str
+) -> list[object]:
+    is_fixed_length = is_tuple and ... not in arguments
+    kinds = arguments if is_fixed_length else arguments[:1] * len(items)
+    if len(kinds) != len(items):
+        raise _misfit(items, place)
+    return [_convert(kind, item, place) for kind, item in zip(kinds, items, strict=True)]
+
+
+def _misfit(value: object, place: str) -> InputError:
+    return InputError(f"{place} cannot be {value!r:.60}")
 
 
 def _convert_dataclass(kind: Any, value: dict[str, object], place: str) -> object:

@@ -11,7 +11,7 @@ from csi_edge.models.registry import DEFAULT_MODEL, MODELS
 from csi_edge.training.evaluation.studies import STUDIES
 
 if TYPE_CHECKING:
-    from csi_edge.training.evaluation.results import Evaluation
+    from csi_edge.training.evaluation.report import Evaluation
 
 EXAMPLE = "csi-eval recordings --model mspoolnet,cnn --leave-out speed --jobs 2 -o report.html"
 

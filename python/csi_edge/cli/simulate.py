@@ -2,9 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from csi_edge.cli.output import print_json, printable
 from csi_edge.errors import InputError
+
+if TYPE_CHECKING:
+    from csi_edge.datasets.simulator import Setup, Shift
 
 EXAMPLE = "csi-simulate data --task digits --per-class 30 --seed 0"
 _SHIFT_OPTIONS = (
@@ -69,8 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from csi_edge.datasets.simulator import Setup, Shift, write_dataset, write_shift
-    from csi_edge.datasets.simulator.faults import FAULT_KINDS
+    from csi_edge.datasets.simulator import Setup
 
     classes = _names(args.classes) if args.classes else None
     setup = Setup(
@@ -83,57 +86,72 @@ def run(args: argparse.Namespace) -> int:
         args.idle_class,
         args.echo,
     )
-    summary: dict[str, object] = {"simulated": True, "output": str(args.output)}
-    if args.shift is None:
-        for name in _SHIFT_OPTIONS:
-            if getattr(args, name) is not None and getattr(args, name) is not False:
-                raise InputError(
-                    f"--{name.replace('_', '-')} describes a shift; add --shift SECONDS"
-                )
-        per_class = 30 if args.per_class is None else args.per_class
-        placements = {} if args.placements is None else {"placements": args.placements}
-        write_dataset(
-            args.output, setup, per_class, args.seed, overwrite=args.overwrite, **placements
-        )
-        count, shape = per_class * len(setup.labels), " x ".join(map(str, setup.shape))
-        summary |= {"recordings": count, "labels": setup.labels, "shape": setup.shape}
-        text = f"{count} simulated recordings of {len(setup.labels)} classes, each {shape}"
-    else:
-        if args.per_class is not None or args.placements is not None or args.idle_class:
-            raise InputError("--per-class, --placements and --idle-class do not go with --shift")
-        if args.fault_kinds is not None and not args.faults:
-            raise InputError("--fault-kinds needs --faults SHARE")
-        shift = Shift(
-            setup,
-            args.shift,
-            args.seed,
-            args.placement or 0,
-            args.idle,
-            rests=not args.no_rests,
-            in_order=args.in_order,
-            faults=args.faults or 0.0,
-            fault_kinds=FAULT_KINDS if args.fault_kinds is None else _names(args.fault_kinds),
-            loss=args.loss or 0.0,
-            walkers_per_hour=args.walkers or 0.0,
-            drift_rad=args.drift or 0.0,
-            speed_m_s=Shift.speed_m_s if args.speed is None else args.speed,
-            wait_s=args.wait or 0.0,
-            places=args.pallet or 0,
-            neighbour_m=args.neighbour or 0.0,
-            wild=args.wild or 0.0,
-            bursts=args.bursts,
-        )
-        write_shift(args.output, shift, args.overwrite)
-        faulty = [fault is not None for _, fault in shift.cycles()]
-        count = len(faulty)
-        summary |= {"seconds": shift.seconds, "events": count, "faults": sum(faulty)}
-        text = f"a simulated shift of {shift.seconds:g} s with {count} motion{'s' * (count != 1)}"
-        text += f", {sum(faulty)} faulty" if shift.faults else ""
+    facts, text = (_simulate_takes if args.shift is None else _simulate_shift)(args, setup)
     if args.json:
-        print_json(summary)
+        print_json({"simulated": True, "output": str(args.output), **facts})
     else:
         print(f"{printable(args.output)}: {text}")
     return 0
+
+
+def _simulate_takes(args: argparse.Namespace, setup: "Setup") -> tuple[dict[str, Any], str]:
+    """Writes a data set, and describes it as JSON and in words."""
+    from csi_edge.datasets.simulator import write_dataset
+
+    for name in _SHIFT_OPTIONS:
+        if getattr(args, name) is not None and getattr(args, name) is not False:
+            raise InputError(f"--{name.replace('_', '-')} describes a shift; add --shift SECONDS")
+    per_class = 30 if args.per_class is None else args.per_class
+    placements = {} if args.placements is None else {"placements": args.placements}
+    write_dataset(args.output, setup, per_class, args.seed, overwrite=args.overwrite, **placements)
+    count, shape = per_class * len(setup.labels), " x ".join(map(str, setup.shape))
+    facts = {"recordings": count, "labels": setup.labels, "shape": setup.shape}
+    text = f"{count} simulated recordings of {len(setup.labels)} classes, each {shape}"
+    return facts, text
+
+
+def _simulate_shift(args: argparse.Namespace, setup: "Setup") -> tuple[dict[str, Any], str]:
+    """Writes one long recording, and describes it as JSON and in words."""
+    from csi_edge.datasets.simulator import write_shift
+
+    if args.per_class is not None or args.placements is not None or args.idle_class:
+        raise InputError("--per-class, --placements and --idle-class do not go with --shift")
+    if args.fault_kinds is not None and not args.faults:
+        raise InputError("--fault-kinds needs --faults SHARE")
+    shift = _shift(args, setup)
+    write_shift(args.output, shift, args.overwrite)
+    faulty = [fault is not None for _, fault in shift.cycles()]
+    count = len(faulty)
+    facts = {"seconds": shift.seconds, "events": count, "faults": sum(faulty)}
+    text = f"a simulated shift of {shift.seconds:g} s with {count} motion{'s' * (count != 1)}"
+    text += f", {sum(faulty)} faulty" if shift.faults else ""
+    return facts, text
+
+
+def _shift(args: argparse.Namespace, setup: "Setup") -> "Shift":
+    from csi_edge.datasets.simulator import Shift
+    from csi_edge.datasets.simulator.faults import FAULT_KINDS
+
+    return Shift(
+        setup,
+        args.shift,
+        args.seed,
+        args.placement or 0,
+        args.idle,
+        rests=not args.no_rests,
+        in_order=args.in_order,
+        faults=args.faults or 0.0,
+        fault_kinds=FAULT_KINDS if args.fault_kinds is None else _names(args.fault_kinds),
+        loss=args.loss or 0.0,
+        walkers_per_hour=args.walkers or 0.0,
+        drift_rad=args.drift or 0.0,
+        speed_m_s=Shift.speed_m_s if args.speed is None else args.speed,
+        wait_s=args.wait or 0.0,
+        places=args.pallet or 0,
+        neighbour_m=args.neighbour or 0.0,
+        wild=args.wild or 0.0,
+        bursts=args.bursts,
+    )
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ def find_cautions(splits: Sequence[Split], dataset: Dataset) -> list[str]:
     sides = [
         (s.train + s.validation, s.test) if s.test else (s.train, s.validation) for s in splits
     ]
-    fields, cautions = dataset.field_names, []
+    cautions = []
     scored = {example.label for _, tested in sides for example in tested}
     if untested := [label for label in dataset.labels if label not in scored]:
         cautions.append(f"no test recording is labelled {brief(untested)}, so the score omits them")
@@ -41,6 +41,19 @@ def find_cautions(splits: Sequence[Split], dataset: Dataset) -> list[str]:
             f"nearest in time scores {accuracy:.0%}, so the model may have learnt when a class was "
             f"recorded; interleave the classes when recording, or test on another session"
         )
+    cautions += _shared_field_cautions(dataset.field_names, sides)
+    if not splits[0].test:
+        cautions.append(
+            "nothing was kept for testing, and the model was fitted to the validation windows too"
+        )
+    return cautions
+
+
+Sides = Sequence[tuple[tuple[Example, ...], tuple[Example, ...]]]  # (seen, tested) of each split
+
+
+def _shared_field_cautions(fields: Sequence[str], sides: Sides) -> list[str]:
+    cautions = []
     shared = [f for f in fields if f.casefold() not in COUNTERS and _is_shared(f, sides)]
     examples = sides[0][0] + sides[0][1]
     if telling := [field for field in shared if _gives_label_away(field, examples)]:
@@ -54,14 +67,7 @@ def find_cautions(splits: Sequence[Split], dataset: Dataset) -> list[str]:
             f"score may not hold for a new {ignored[0]}; csi-eval --leave-out {ignored[0]} "
             f"measures that"
         )
-    if not splits[0].test:
-        cautions.append(
-            "nothing was kept for testing, and the model was fitted to the validation windows too"
-        )
     return cautions
-
-
-Sides = Sequence[tuple[tuple[Example, ...], tuple[Example, ...]]]  # (seen, tested) of each split
 
 
 def _clock_accuracy(sides: Sides) -> float | None:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -150,18 +150,12 @@ class Splitter:
 
     def _draw(self, pool: Sequence[int], share: float, takes: int) -> list[int]:
         """Random groups with about `share` of each class's windows, as far as it can spare any."""
-        labels, extents = [self._labels[i] for i in pool], self._dataset.extents
-        members = defaultdict(list)
-        for i, group in zip(
-            pool, split_groups([extents[i] for i in pool], labels, takes), strict=True
-        ):
-            members[group].append(i)
-        total, taken = Counter(labels), Counter[str]()
+        total, taken = Counter(self._labels[i] for i in pool), Counter[str]()
         least = {
             label: max(min(FEWEST_TO_TRAIN, count), LEAST_KEPT * (1 - share) * count)
             for label, count in total.items()
         }
-        groups = [group for group in members.values() if share and self._seen.isdisjoint(group)]
+        groups = self._unseen_groups(pool, takes) if share else []
         drawn = []
         for place in np.random.default_rng(self._seed).permutation(len(groups)):
             sizes = Counter(self._labels[i] for i in groups[place])
@@ -172,8 +166,22 @@ class Splitter:
             if spare and (wanted >= 0 or not all(taken[label] for label in sizes)):
                 drawn.append(groups[place])
                 taken += sizes
-        # What overlaps a drawn window cannot be trained on either, which may leave a class short.
+        return self._without_needed(drawn, pool, least)
+
+    def _unseen_groups(self, pool: Sequence[int], takes: int) -> list[list[int]]:
+        """Windows that must stay on one side, leaving out those that an adapted run has seen."""
+        labels, extents = [self._labels[i] for i in pool], [self._dataset.extents[i] for i in pool]
+        members = defaultdict(list)
+        for i, group in zip(pool, split_groups(extents, labels, takes), strict=True):
+            members[group].append(i)
+        return [group for group in members.values() if self._seen.isdisjoint(group)]
+
+    def _without_needed(
+        self, drawn: Sequence[Sequence[int]], pool: Sequence[int], least: Mapping[str, float]
+    ) -> list[int]:
+        """What overlaps a drawn window cannot be trained on either. Groups are given back where
+        that would leave a class with under half of the `least` windows that it is to keep."""
         left = Counter(self._labels[i] for i in self._apart(pool, [i for g in drawn for i in g]))
         short = (i for i in pool if left[self._labels[i]] < least[self._labels[i]] / 2)
-        needed = overlapping(extents, pool, short)
+        needed = overlapping(self._dataset.extents, pool, short)
         return sorted(i for group in drawn if needed.isdisjoint(group) for i in group)

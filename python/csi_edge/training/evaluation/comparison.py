@@ -19,7 +19,7 @@ from csi_edge.datasets.options import DataOptions
 from csi_edge.errors import CsiWarning, InputError, blaming, needs_extra
 from csi_edge.training.cautions import find_cautions
 from csi_edge.training.configuration import named_changes
-from csi_edge.training.evaluation.results import Evaluation, summarize
+from csi_edge.training.evaluation.results import summarize
 from csi_edge.training.evaluation.studies import Candidate, list_candidates
 from csi_edge.training.metrics import chance_level
 from csi_edge.training.splits import Split, Splitter, field_values, given_parts
@@ -28,6 +28,7 @@ with needs_extra("train"):
     from csi_edge.training.checkpoint import code_digest, data_digest, fingerprint
     from csi_edge.training.evaluation import report
     from csi_edge.training.evaluation.fold import Fold
+    from csi_edge.training.evaluation.report import Evaluation
     from csi_edge.training.evaluation.runner import FoldRunner
 
 FOLDS = 5

@@ -3,15 +3,15 @@
 import json
 from base64 import b64encode
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from html import escape
 from pathlib import Path
 
-from csi_edge.atomic import replacing
-from csi_edge.errors import InputError
+from csi_edge.atomic import holding, replacing
+from csi_edge.errors import InputError, brief
 from csi_edge.training import predictions
 from csi_edge.training.evaluation import charts, tables
-from csi_edge.training.evaluation.results import Evaluation, ModelResult
+from csi_edge.training.evaluation.results import Findings, ModelResult
 
 FILE_NAMES = "report.html", "results.json", predictions.FILE_NAME
 MISTAKES_SHOWN = 12
@@ -40,6 +40,22 @@ summary { cursor: pointer; color: #0950aa; margin: .4rem 0; }
 """
 
 
+class Evaluation(Findings):
+    """Findings that can be saved, and that a notebook shows as a table."""
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """An .html file, or a folder with report.html, results.json and predictions.csv."""
+        with nullcontext() if is_page(Path(path)) else holding(Path(path)):
+            write_report(self, Path(path), overwrite)
+
+    def __repr__(self) -> str:
+        scores = brief([f"{each.name} {each.accuracy:.3f}" for each in self.results])
+        return f"<Evaluation, {self.protocol}: accuracy of {scores}; chance {self.chance:.3f}>"
+
+    def _repr_html_(self) -> str:
+        return overview(self)
+
+
 def is_page(path: Path) -> bool:
     return path.suffix.lower() in (".html", ".htm")
 
@@ -54,7 +70,7 @@ def check_free(path: Path, overwrite: bool) -> list[Path]:
     return files
 
 
-def write_report(evaluation: Evaluation, path: Path, overwrite: bool) -> None:
+def write_report(evaluation: Findings, path: Path, overwrite: bool) -> None:
     """No old file is replaced before all the new ones are written."""
     contents = (
         render_page(evaluation).encode(errors="replace"),
@@ -66,13 +82,13 @@ def write_report(evaluation: Evaluation, path: Path, overwrite: bool) -> None:
             stack.enter_context(replacing(file)).write_bytes(content)
 
 
-def overview(evaluation: Evaluation) -> str:
+def overview(evaluation: Findings) -> str:
     table = _table(tables.overview(evaluation.results))
     notes = (f'<p class="caution">Caution: {escape(text)}.</p>' for text in evaluation.cautions)
     return f"<p>{escape(tables.describe(evaluation))}.</p>{table}{''.join(notes)}"
 
 
-def render_page(evaluation: Evaluation) -> str:
+def render_page(evaluation: Findings) -> str:
     results, labels = evaluation.results, evaluation.labels
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -90,7 +106,7 @@ def render_page(evaluation: Evaluation) -> str:
     return "\n".join(parts)
 
 
-def _outcome(result: ModelResult, evaluation: Evaluation) -> str:
+def _outcome(result: ModelResult, evaluation: Findings) -> str:
     wrong, tested = result.wrong, result.predictions
     parts = [
         f"<h2>{escape(result.name)}</h2>",

@@ -2,16 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
-from csi_edge.atomic import holding
-from csi_edge.errors import brief
 from csi_edge.training.evaluation.studies import Candidate
 from csi_edge.training.metrics import ClassScores, Epoch, Scores, kept_epoch
 from csi_edge.training.predictions import ScoredWindow
@@ -98,7 +94,9 @@ class ModelResult:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Findings:
+    """All models' results on one data set, and how they were obtained."""
+
     data: str
     simulated: bool
     windows: int
@@ -113,22 +111,6 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         """What csi-eval --json prints."""
         return vars(self) | {"results": [result.to_json() for result in self.results]}
-
-    def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """An .html file, or a folder with report.html, results.json and predictions.csv."""
-        from csi_edge.training.evaluation import report
-
-        with nullcontext() if report.is_page(Path(path)) else holding(Path(path)):
-            report.write_report(self, Path(path), overwrite)
-
-    def __repr__(self) -> str:
-        scores = brief([f"{each.name} {each.accuracy:.3f}" for each in self.results])
-        return f"<Evaluation, {self.protocol}: accuracy of {scores}; chance {self.chance:.3f}>"
-
-    def _repr_html_(self) -> str:
-        from csi_edge.training.evaluation import report
-
-        return report.overview(self)
 
 
 def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> ModelResult:

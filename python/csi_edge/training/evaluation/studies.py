@@ -86,16 +86,7 @@ def list_candidates(
     for name in changes:
         if any(name in differences for differences in plan.variants.values()):
             raise InputError(f"the {study} study varies {name} itself")
-    titled: list[tuple[object, object]] = []
-    if isinstance(models, Mapping):
-        titled += models.items()
-    else:
-        for model in models if isinstance(models, list | tuple) else [models]:
-            if isinstance(model, str) and model.lower() == "all":
-                titled += [(None, name) for name, each in MODELS.items() if recipe in each.recipes]
-            else:
-                titled.append((None, model))
-    titled = titled or [(None, name) for name in plan.models or [default_model(recipe)]]
+    titled = _titled(models, recipe) or _titled(plan.models or default_model(recipe), recipe)
     candidates: dict[str, Candidate] = {}
     for (title, model), (variant, differences) in product(titled, plan.variants.items()):
         configuration = configure(model, recipe, {**changes, **differences}, seed)
@@ -106,3 +97,16 @@ def list_candidates(
             name = next(each for each in names if each not in candidates)
         candidates[name] = Candidate(name, variant, configuration)
     return list(candidates.values())
+
+
+def _titled(models: object, recipe: str) -> list[tuple[object, object]]:
+    """Each model with the user's title for it, or None. "all" is those that have the recipe."""
+    if isinstance(models, Mapping):
+        return list(models.items())
+    titled: list[tuple[object, object]] = []
+    for model in models if isinstance(models, list | tuple) else [models]:
+        if isinstance(model, str) and model.lower() == "all":
+            titled += [(None, name) for name, each in MODELS.items() if recipe in each.recipes]
+        else:
+            titled.append((None, model))
+    return titled

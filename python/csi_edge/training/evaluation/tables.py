@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from csi_edge.training.evaluation.results import HEADLINE, Evaluation, ModelResult
+from csi_edge.training.evaluation.results import HEADLINE, Findings, ModelResult
 from csi_edge.training.predictions import ScoredWindow
 
 
@@ -12,7 +12,7 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
 
-def describe(evaluation: Evaluation) -> str:
+def describe(evaluation: Findings) -> str:
     return (
         f"{evaluation.data}: {evaluation.windows} {'simulated ' * evaluation.simulated}windows "
         f"of {evaluation.window}, {len(evaluation.labels)} classes, {evaluation.protocol}; "
