@@ -13,7 +13,7 @@ constexpr int64_t kJump = kSecond / 2;  // a delay above this that lasts as long
 
 // Newcomers and regulars have this many places each, so a flood cannot push out a working relay.
 constexpr size_t kPlaces = 256;
-constexpr uint64_t kProbation = 16;  // packets
+constexpr uint64_t kRegular = 16;  // packets, after which a sender is no stray
 // A relay that restarts leaves a few stragglers. Two that take turns this often are two relays.
 constexpr int kComebacks = 3;
 constexpr int64_t kComebackMemory = 2 * kSecond;
@@ -98,7 +98,7 @@ std::optional<Received> Opener::open(formats::Bytes datagram, int64_t arrived) {
   refused[kLost] += sender.lost - lost;
   const bool is_shared = shares_identity(found, arrived);
   sender.turn = ++turn_;
-  if (sender.packets == kProbation) make_room(true);
+  if (sender.packets == kRegular) make_room(true);
   if (sender.clock) {
     time =
         std::max<int64_t>(0, std::min(shifted(time, sender.clock->update(sent, arrived)), arrived));
@@ -140,7 +140,7 @@ void Opener::make_room(bool among_regulars) {
   size_t count = 0;
   auto oldest = senders_.end();
   for (auto each = senders_.begin(); each != senders_.end(); ++each) {
-    if ((each->second.packets >= kProbation) != among_regulars) continue;
+    if ((each->second.packets >= kRegular) != among_regulars) continue;
     if (!count++ || each->second.turn < oldest->second.turn) oldest = each;
   }
   if (count >= kPlaces) senders_.erase(oldest);
@@ -150,7 +150,7 @@ std::map<std::string, Opener::Status> Opener::senders() const {
   std::map<std::string, Status> found;
   std::map<std::string, uint64_t> turns;
   for (const auto& [key, sender] : senders_) {
-    if (sender.packets < kProbation || sender.turn < turns[key.first]) continue;
+    if (sender.packets < kRegular || sender.turn < turns[key.first]) continue;
     turns[key.first] = sender.turn;
     const auto offset = sender.clock ? std::optional(sender.clock->offset()) : std::nullopt;
     found[key.first] = {offset, sender.packets, sender.lost};

@@ -194,20 +194,20 @@ int64_t Resampler::reached() const {
 
 int64_t Resampler::awaited() const { return time_of(hop_ - 1).value_or(INT64_MAX); }
 
-const PacketQueue* Resampler::pacemaker() const {
+const PacketQueue* Resampler::reference_queue() const {
   const auto found = std::find_if(queues_.begin(), queues_.end(), [](auto& each) { return each; });
   return found == queues_.end() ? nullptr : found->get();
 }
 
 std::optional<int64_t> Resampler::time_of(int64_t ticks_ahead) const {
-  const PacketQueue* queue = pacemaker();
+  const PacketQueue* queue = reference_queue();
   if (!queue) return std::nullopt;
   if (ring_->resamples) return ring_->grid.time(ring_->end + ticks_ahead);
   if (queue->size() <= size_t(ticks_ahead)) return std::nullopt;
   return shifted(queue->times()[ticks_ahead], queue->offset);
 }
 
-// Without resampling, a receiver that has lost packets fills a window later than the pacemaker
+// Without resampling, a receiver that has lost packets fills a window later than the first one
 // does. It is waited for, but no longer than a silent one would be.
 bool Resampler::has_hop() const {
   if (reached() < awaited()) return false;
@@ -215,7 +215,7 @@ bool Resampler::has_hop() const {
   const int64_t first_tick = ring_->end + hop_ - ring_->window;
   for (size_t receiver = 0; receiver < queues_.size(); ++receiver) {
     const PacketQueue* queue = queues_[receiver].get();
-    if (!queue || queue == pacemaker() || ring_->alive_from[receiver] > first_tick) continue;
+    if (!queue || queue == reference_queue() || ring_->alive_from[receiver] > first_tick) continue;
     if (rows_to_fill(receiver, first_tick, *time_of(0)) > int64_t(queue->size())) return false;
   }
   return true;
@@ -236,7 +236,7 @@ int64_t Resampler::rows_to_fill(size_t receiver, int64_t first_tick, int64_t tim
 }
 
 int64_t Resampler::cut(bool at_end) {
-  if (!pacemaker() || !(at_end || has_hop())) return 0;
+  if (!reference_queue() || !(at_end || has_hop())) return 0;
   const int64_t limit = shifted(reached(), at_end * Grid::rounded(ring_->grid.period() / 2));
   int64_t count = 0;
   for (; count < hop_; ++count) {
@@ -259,7 +259,7 @@ int64_t Resampler::cut(bool at_end) {
 void Resampler::hold(size_t receiver) {
   const int64_t added = ring_->rows_added(receiver);
   if (!added) {
-    ring_->put_row(receiver, 0, pacemaker()->row(0), pacemaker()->format);
+    ring_->put_row(receiver, 0, reference_queue()->row(0), reference_queue()->format);
   } else if (ring_->resamples) {
     ring_->put_row(receiver, added, ring_->row(receiver, added - 1), ring_->format);
   }
@@ -289,7 +289,7 @@ void Resampler::take_in_turn(size_t receiver, int64_t time) {
     queue.pop(count);
     added -= std::min(count, added);
   };
-  const bool sets_pace = &queue == pacemaker();
+  const bool sets_pace = &queue == reference_queue();
   if (!sets_pace) pass(first_in_turn(queue, time));
   add_first(1);
   choose(receiver, ring_->end, ring_->rows_added(receiver) - added, 0,

@@ -65,7 +65,7 @@ class Resampler {
   Due add_decoded(std::string_view receiver, int64_t time, formats::Bytes payload);
   PacketQueue* find_route(RowFormat format);
   bool wants_review(PacketQueue& queue);
-  const PacketQueue* pacemaker() const;
+  const PacketQueue* reference_queue() const;
   std::optional<int64_t> time_of(int64_t ticks_ahead) const;
   bool has_hop() const;
   size_t first_in_turn(const PacketQueue& queue, int64_t time) const;

@@ -28,7 +28,7 @@ from csi_edge.streams.selection import (
 from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, Rows, middle, packet_rate
 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
-PROBATION_NS, _PROBATION_PACKETS = SECOND, 5  # before a stream counts as steady
+STEADY_NS, _STEADY_PACKETS = SECOND, 5  # before a stream counts as steady
 _MEASURED_NS = 5 * SECOND
 _STAYS_REMEMBERED = 1024
 _MOST_SURVEYED = 16  # receivers, without a model
@@ -71,12 +71,12 @@ class LiveStream:
 
     @property
     def is_steady(self) -> bool:
-        return len(self.queue) >= _PROBATION_PACKETS and self.span_ns >= PROBATION_NS
+        return len(self.queue) >= _STEADY_PACKETS and self.span_ns >= STEADY_NS
 
     @property
     def is_frozen(self) -> bool:
-        """Throughout its probation. One that freezes in use has as long as a silent one has."""
-        return not self.queue.in_use and self.queue.frozen_ns >= PROBATION_NS
+        """For as long as it takes to count as steady. One in use has the timeout instead."""
+        return not self.queue.in_use and self.queue.frozen_ns >= STEADY_NS
 
     def sample(self) -> Rows:
         return self.queue.rows()[-64:]
@@ -147,13 +147,17 @@ class StreamTable:
     """Holds a bounded number of streams and packets, however many senders there are."""
 
     def __init__(
-        self, spec: InputSpec | None, options: DataOptions, resampler: Resampler, patience_ns: int
+        self,
+        spec: InputSpec | None,
+        options: DataOptions,
+        resampler: Resampler,
+        longest_pause_ns: int,
     ) -> None:
         self.allows_stand_ins = True
         self.dropped: Counter[str] = Counter()
         self._spec, self._asked, self._choice = spec, options.receivers, options.stream_choice(spec)
         self._own = spec.receivers if spec else ()
-        self._resampler, self._patience_ns = resampler, patience_ns
+        self._resampler, self._longest_pause_ns = resampler, longest_pause_ns
         self._streams: dict[Hashable, LiveStream] = {}
 
     def find(self, info: StreamInfo, format: RowFormat) -> LiveStream:
@@ -162,7 +166,7 @@ class StreamTable:
             if len(self._streams) >= MAX_STREAMS:
                 self._make_room()
             keeps_late = bool(self._spec and self._spec.rate_hz is None)
-            queue = PacketQueue(format, self._patience_ns, keeps_late)
+            queue = PacketQueue(format, self._longest_pause_ns, keeps_late)
             is_asked_for = self._choice.transmitter is not None  # then no other is ever used
             stream = self._streams[key] = LiveStream(receiver_name(info), info, queue, is_asked_for)
             self._follow_boards()
@@ -220,7 +224,7 @@ class StreamTable:
         return is_asked and fits and as_busy and len(others) < _MOST_SURVEYED
 
     def heard_together(self, at_end: bool) -> list[LiveStream]:
-        """The streams that are heard now, once one is steady. `at_end`, none is on probation."""
+        """The streams that are heard now, once one is steady. `at_end`, all count as steady."""
         streams = self.unused()
         if at_end:
             return streams
@@ -231,7 +235,7 @@ class StreamTable:
             each
             for each in streams
             if each.queue.turn >= since
-            and (len(each) >= _PROBATION_PACKETS or each.receiver in self._own)
+            and (len(each) >= _STEADY_PACKETS or each.receiver in self._own)
         ]
 
     def faults(self, stream: LiveStream) -> Faults:

@@ -24,7 +24,8 @@ from csi_edge.formats.capture import Stream, StreamInfo
 from csi_edge.formats.nexmon import PacketDecoder
 from csi_edge.formats.values import LARGEST_VALUE
 from csi_edge.live.links import LiveStream
-from csi_edge.live.reception import SILENCE, Reception
+from csi_edge.live.notices import SILENCE
+from csi_edge.live.reception import Reception, State
 from csi_edge.runtime import Model
 from csi_edge.runtime.container import TAUGHT
 from csi_edge.streams.ticks import TickBuffer
@@ -124,7 +125,7 @@ class Recognizer:
 
     @property
     def is_receiving(self) -> bool:
-        return self.ticks is not None and self._reception.loss is None
+        return self._reception.state is State.RECEIVING
 
     @property
     def awaited_ns(self) -> int | None:
@@ -149,7 +150,7 @@ class Recognizer:
     def require_signal(self) -> None:
         """Raises, with the reason, if no packets so far could be used."""
         if not self._reception.streams:
-            missing, reason = self._reception.problem
+            missing, reason = self._reception.notices.problem
             whose = f" from {', '.join(missing)}" if missing and reason == SILENCE else ""
             raise InputError(reason + whose)
 
@@ -160,7 +161,9 @@ class Recognizer:
         """
         if type(packets) is ReceivedPackets:
             self._reception.table.allows_stand_ins = packets.is_local
-            return self._feed_datagrams(packets.batch) + self._reception.shun(packets.shared_ids)
+            return self._feed_datagrams(packets.batch) + self._reception.drop_shared(
+                packets.shared_ids
+            )
         waiting, found = iter(packets), []
         while batch := list(islice(waiting, _PACKETS_AT_ONCE)):
             if isinstance(batch[0], Stream):
@@ -228,7 +231,7 @@ class Recognizer:
     def untimed_rate(self) -> float:
         """The pace of input without times. Where there is none, messages count packets."""
         if self._reception.rate_hz is None:
-            self._reception.unit_ns = SECOND // ASSUMED_RATE_HZ
+            self._reception.notices.unit_ns = SECOND // ASSUMED_RATE_HZ
         return self._reception.rate_hz or ASSUMED_RATE_HZ
 
     def row_times(self, count: int) -> Times:
