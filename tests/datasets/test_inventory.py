@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shlex
+from itertools import product
 
 import numpy as np
 import pytest
@@ -65,7 +66,7 @@ def test_classes_in_the_names_below_a_site(tmp_path, load, sites, form, classes)
     names = {f"{s}/{form.format(c, n, s)}.pcap" for s in sites for c in classes for n in (1, 2)}
     with pytest.raises(InputError) as refusal:
         load(write_all(tmp_path, *names))
-    (pattern,) = re.findall("names give --pattern '(.*?)'", str(refusal.value))
+    (pattern,) = re.findall(f"for {', '.join(classes)} give --pattern '(.*?)'", str(refusal.value))
     assert load(tmp_path, pattern=pattern).labels == classes
 
 
@@ -102,15 +103,66 @@ def test_numbered_folders_do_not_say_that_they_are_classes(tmp_path, load, folde
     assert set(load(tmp_path, pattern="{label}/*").labels) == set(folders.split())
 
 
+def tree(folder, *forms):
+    """Each <a|b> in a form stands for both."""
+    parts = ([part.split("|") for part in re.split("[<>]", form)] for form in forms)
+    names = ("".join(each) + ".pcap" for choices in parts for each in product(*choices))
+    return write_all(folder, *names, packets=4)
+
+
+@pytest.mark.parametrize(
+    ("forms", "classes"),
+    [
+        (["<1|2>/<walk|sit>_<1|2>"], "sit walk"),
+        (["1/foo_<1|2>", "2/bar_<1|2>"], "bar foo"),
+        (["<1|2>/<7|8|9>_<1|2>"], "7 8 9"),
+        (["hall/hall<foo|bar>T<1|2>", "yard/yard<foo|bar>T<1|2>"], "bar foo"),
+        (["<hall|yard>/csi_<1|2>_A0<1|2>"], "A01 A02"),
+        (["<hall|yard>/gesture<1|2>"], "gesture1 gesture2"),
+        (["<hall|yard>/<sit_down|sit_up|walk>_<1|2>"], "sit_down sit_up walk"),
+        (["<hall|yard>/<走|坐>_<1|2>"], "坐 走"),
+        (["<empty_room|office>/<foo|bar>_<1|2>"], "bar foo"),
+        (["<walk|sit>_<1|2>/data"], "sit walk"),
+        (["<1|3>_alldata/csi_a<1|2|10>_<1|2>"], "a1 a2 a10"),  # WiAR
+        (["2018110<1|9>/user1/user1-<5|6>-<1|2>-1-1-r<1|2>"], "5 6"),  # Widar 3.0
+        (["E0<1|2>/S0<1|2>/A0<1|2>/wifi-csi/frame00<1|2>"], "A01 A02"),  # MM-Fi
+        (["<los|nlos>/input_161219_<al|bo>_<fall|pickup>_<1|2>"], "fall pickup"),
+    ],
+)
+def test_whatever_else_could_be_the_classes_is_advised(tmp_path, load, forms, classes):
+    with pytest.raises(InputError) as refusal:
+        load(tree(tmp_path, *forms))
+    patterns = re.findall("give --pattern '(.*?)'", str(refusal.value))
+    assert tuple(classes.split()) in [load(tmp_path, pattern=each).labels for each in patterns]
+
+
+@pytest.mark.parametrize(
+    ("form", "classes"),
+    [
+        ("<m0|m1>/<1|2>", "m0 m1"),
+        ("<class1|class2>/<alice|bob>_<1|2>", "class1 class2"),
+        ("<drill|weld>/<fast|slow>_<1|2>", "drill weld"),
+        ("<sit|walk>/<alice|bob>/<1|2>", "sit walk"),
+        ("<bar|foo>/2025-03-1<4|5>_<09|10>-<26|27>-53", "bar foo"),
+        ("<bar|foo>/<21|22>_10_2024_<10|11>_<43|44>_45_csi", "bar foo"),
+        ("<bar|foo>/user<1|2>_take<1|2>_pi<1|2>", "bar foo"),
+        ("<bend|fall>/user_<1|2>_sample_<1|2>_A", "bend fall"),  # CSI-HAR
+        ("<train|test>_amp/<001|002>/<a|b><0|1>", "001 002"),  # NTU-Fi
+    ],
+)
+def test_class_folders_whose_takes_differ_in_other_ways(tmp_path, load, form, classes):
+    assert load(tree(tmp_path, form)).labels == tuple(classes.split())
+
+
 def test_folders_that_number_people_beside_the_class(tmp_path, load):
     write_all(tmp_path, *(f"{c}_user{n}/1.pcap" for c in ("drill", "weld") for n in (1, 2)))
-    with pytest.raises(InputError, match=r"such as drill_user1, .* as well as classes"):
+    with pytest.raises(InputError, match=r"such as drill_user1, .* for drill, weld give"):
         load(tmp_path)
 
 
 def test_coded_activities_in_the_names_below_a_site(tmp_path, load):
     names = (f"{s}/A0{c}_{n}.pcap" for s in ("hall", "yard") for c in (1, 2) for n in (1, 2))
-    with pytest.raises(InputError, match="words of the file names such as a01"):
+    with pytest.raises(InputError, match="for A01, A02 give"):
         load(write_all(tmp_path, *names))
 
 
@@ -140,7 +192,7 @@ def test_a_missing_value_is_no_class_in_a_table(tmp_path, load):
 
 def test_numbered_classes_in_the_names_below_a_site(tmp_path, load):
     names = (f"{s}/gesture{c}_{n}.pcap" for s in ("hall", "yard") for c in (1, 2) for n in (1, 2))
-    with pytest.raises(InputError, match=r"such as gesture1; .*--pattern '\{group}/\{label}_\*'"):
+    with pytest.raises(InputError, match=r"gesture2 give --pattern '\{group}/\{label}_\*'"):
         load(write_all(tmp_path, *names))
     assert load(tmp_path, pattern="{group}/{label}_*").labels == ("gesture1", "gesture2")
 

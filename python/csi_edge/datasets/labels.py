@@ -6,10 +6,12 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from csi_edge.datasets import own_labels
+from csi_edge.datasets.candidates import pattern_for
 from csi_edge.datasets.entries import Entry, split_name
 from csi_edge.datasets.folders import Levels
 from csi_edge.datasets.listing import list_files, recordings_among
@@ -30,6 +32,7 @@ _ROBOMNIST = re.compile(
     r"/Rp(?P<repetition>\d+)_Ac(?P<label>\d)_V(?P<speed>[a-z]+)_Ar(?P<arm>\d+)"
     r"_UNC(?P<uncertainty>\d+)_Rxall_csi\.json$"
 )
+_MOST_PATTERNS = 4  # in one message
 _HOW_TO_LABEL = "put them in a folder for each class, or give --pattern or --manifest"
 
 
@@ -184,6 +187,12 @@ def _by_tree(survey: Survey, layout: Layout, tree: re.Pattern[str]) -> Labelling
     return Labelling(layout, entries) if entries else None
 
 
+def ntu_fi(survey: Survey) -> Labelling | None:
+    """In its set of people, the letters in the files' names stand for their clothes."""
+    in_tree = (path.parent.parent.name in ("train_amp", "test_amp") for path in survey.recordings)
+    return folders(survey) if all(in_tree) and survey.levels.classes else None
+
+
 def numbered_folders(survey: Survey) -> Labelling | None:
     for level in survey.levels.classes if survey.own else ():
         if own_labels.only_repeat_folders(survey.own, survey.levels.entries(level)):
@@ -236,43 +245,29 @@ def none_in_groups(survey: Survey) -> Labelling | None:
     if (levels := survey.levels).classes:
         return None
     at, field = next(iter(levels.groups.items()))
-    in_names = levels.pattern_of_names(levels.words_in_names())
     return survey.without_labels(
         f"its recordings have no labels, since a folder such as {levels.names[at][0]} names a "
-        f"{field}; {_HOW_TO_LABEL}{_advice(in_names, 'for the words of the file names')}"
+        f"{field}; {_HOW_TO_LABEL}{_to_label_by_names(levels)}"
         + _to_label_by(levels, "if those folders are the classes")
     )
 
 
-def refuse_two_levels(survey: Survey) -> None:
+def refuse_other_classes(survey: Survey) -> None:
     levels = survey.levels
-    if levels.classes[1:] and levels.are_crossed(*(pair := levels.classes[:2])):
-        outer, inner = pair
+    if other := next(levels.other_classes(), None):
+        folders = sorted(set(levels.names[levels.likeliest]))
         raise InputError(
-            f"{survey.root}: the classes could be folders such as {levels.names[outer][0]}, or "
-            f"such as {levels.names[inner][0]}"
-            + _advice(levels.pattern_of_level(outer, inner), "for the first")
-            + _advice(levels.pattern_of_level(inner, outer), "for the second")
+            f"{survey.root}: the classes could be folders such as {brief(folders, 3)}, or parts of "
+            f"the names such as {brief(sorted(set(other) - {''}), 3)}"
+            f"{_to_label_by(levels, 'for the folders')}{_to_label_by_names(levels)}"
         )
 
 
-def refuse_classes_in_names(survey: Survey) -> None:
-    levels = survey.levels
-    if levels.may_be_named_by(words := levels.words_in_names()):
+def refuse_numbered_groups(survey: Survey) -> None:
+    if numbered := survey.levels.numbered_groups():
         raise InputError(
-            f"{survey.root}: the classes could be folders such as "
-            f"{levels.names[levels.classes[0]][0]}, or words of the file names such as "
-            f"{min(next(filter(None, words)))}{_to_label_by(levels, 'for the folders')}"
-            + _advice(levels.pattern_of_names(words), "for the names")
-        )
-
-
-def refuse_serial_folders(survey: Survey) -> None:
-    levels = survey.levels
-    if serial := levels.serial_names(levels.classes[0]):
-        raise InputError(
-            f"{survey.root}: folders such as {brief(serial, 3)} could be people, places or "
-            f"sessions as well as classes{_to_label_by(levels, 'if they are the classes')}"
+            f"{survey.root}: folders such as {brief(numbered, 3)} could be people, places or "
+            f"sessions as well as classes{_to_label_by(survey.levels, 'if they are the classes')}"
         )
 
 
@@ -290,7 +285,13 @@ def _of_level(survey: Survey, level: int) -> Labelling:
 
 
 def _to_label_by(levels: Levels, purpose: str) -> str:
-    return _advice(levels.pattern_of_level(levels.likeliest), purpose) if levels.files else ""
+    return _advice(levels.pattern_of_folders(), purpose) if levels.files else ""
+
+
+def _to_label_by_names(levels: Levels) -> str:
+    found = (pattern_for(each, levels.paths) for each in levels.other_classes())
+    classes = dict(islice(filter(None, found), _MOST_PATTERNS))
+    return "".join(_advice(text, f"for {brief(classes[text], 3)}") for text in classes)
 
 
 def _advice(pattern: str | None, purpose: str) -> str:

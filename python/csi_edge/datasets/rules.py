@@ -25,9 +25,9 @@ LABELS = Question(
     (labels.refuse_stray, "refused: an array of labels belongs to no one recording"),
     (labels.none_outside_folders, "none: it lies in no class's folder"),
     (labels.none_in_groups, "none: its folders name days, places, people or the parts of a split"),
-    (labels.refuse_two_levels, "refused: two levels of folders could be the classes"),
-    (labels.refuse_classes_in_names, "refused: the file names could hold the classes"),
-    (labels.refuse_serial_folders, "refused: the folders are numbered, and do not say what of"),
+    (labels.ntu_fi, "its folder in NTU-Fi's tree"),
+    (labels.refuse_other_classes, "refused: another part of the paths could be the classes"),
+    (labels.refuse_numbered_groups, "refused: the folders may number people, days or places"),
     (labels.folders, "its folder, at the outermost level where folders differ"),
 )
 RECEIVERS = Question(
