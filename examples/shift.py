@@ -14,9 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from scoring import EventScores, Interval, match_events, overlap
+
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, Shift, write_shift
-from csi_edge.events.scoring import EventScores, Interval, match_events, overlap
 from csi_edge.schema import from_json
 
 CSI = [sys.executable, "-m", "csi_edge"]

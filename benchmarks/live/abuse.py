@@ -16,10 +16,10 @@ from benchmarks.live.models import add_work_option, simulated, work_folder
 from benchmarks.live.process import LiveProcess, dead_broker, stuck_browser
 from csi_edge.cli.output import print_table
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
-from csi_edge.events.scoring import Interval, match_events
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
 from csi_edge.streams.timing import SECOND
+from examples.scoring import Interval, match_events
 
 Traffic = Callable[[list[Packet], random.Random], Iterator[bytes]]
 

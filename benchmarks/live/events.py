@@ -21,12 +21,12 @@ from csi_edge.cli.output import print_table
 from csi_edge.datasets.dataset import Dataset
 from csi_edge.datasets.loading import load_dataset
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
-from csi_edge.events.scoring import EventScores, Interval, match_events
 from csi_edge.live import Drift, Event, Message, Prediction, Recognizer, Unknown
 from csi_edge.live.timeline import find_events
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.streams.timing import SECOND
+from examples.scoring import EventScores, Interval, match_events
 
 MOST_OF_A_PART = 0.6  # of a motion
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import csi_edge
 from csi_edge.datasets.simulator import Shift, block_packets, write_shift
 from csi_edge.events.messages import Message
-from csi_edge.events.scoring import EventScores, Interval, match_events, overlap
 from csi_edge.events.settings import LiveSettings
 from csi_edge.runtime.taught import TaughtModel
+from examples.scoring import EventScores, Interval, match_events, overlap
 
 
 def taught_from(shift: Shift, **options: object) -> tuple[TaughtModel, dict[str, str]]:

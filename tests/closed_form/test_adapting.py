@@ -14,9 +14,9 @@ from csi_edge.closed_form import adaptation
 from csi_edge.closed_form.adaptation import adapt
 from csi_edge.closed_form.old_site import OldSite
 from csi_edge.datasets.simulator import Shift, write_dataset
-from csi_edge.events.scoring import Interval
 from csi_edge.firmware_tools.sources import FileSource
 from csi_edge.live import Degraded, Drift
+from examples.scoring import Interval
 from tests.fixtures.test_stored_formats import STORED
 from tests.live.conftest import model_path, takes  # noqa: F401
 from tests.live.shifts import (

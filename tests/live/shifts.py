@@ -3,13 +3,13 @@
 import socket
 
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
-from csi_edge.events.scoring import Interval
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.packet import Packet
 from csi_edge.firmware_tools.sources import UdpSource
 from csi_edge.formats.writer import PcapWriter, wrap_payload
 from csi_edge.live import Event, LiveSettings, Recognizer
+from examples.scoring import Interval
 
 SETUP = Setup("motions", rate_hz=15, bandwidth_mhz=40, room=4, classes=("Arc", "Rectangle", "SLFW"))
 SHIFT = Shift(SETUP, 90, seed=5)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from csi_edge import InputError
-from csi_edge.events.scoring import EventScores, Interval, match_events
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec, LabelSequence, MeterSettings, SignalProfile
 from csi_edge.live import Event, LiveSettings, Prediction, Recognizer, SignalLost, Unknown
@@ -16,6 +15,7 @@ from csi_edge.live.timeline import cycle_times
 from csi_edge.runtime import NetworkModel
 from csi_edge.runtime.container import ModelFile
 from csi_edge.runtime.description import ModelDescription
+from examples.scoring import EventScores, Interval, match_events
 from tests.live.shifts import labels, of_type
 
 LABELS, COLUMNS, WINDOW = ("walk", "turn", "Idle"), tuple(range(16)), 80

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import csi_edge
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
-from csi_edge.events.scoring import Interval, match_events
+from examples.scoring import Interval, match_events
 
 SETUP = Setup("motions", bandwidth_mhz=40, classes=("Arc", "SLFW", "Triangle"))
 TAUGHT_SHIFT = Shift(SETUP, 300, seed=1)
