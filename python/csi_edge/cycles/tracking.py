@@ -93,6 +93,22 @@ class CycleTracker:
         return place if place and (self._on_at == self.end or place[0].program.endless) else None
 
     @property
+    def accounted(self) -> int:
+        """No outcome that is still to come begins before this frame."""
+        return self._accounted
+
+    @property
+    def under_way(self) -> tuple[Step, int, int, int] | None:
+        """A motion that has been followed from its start for too long to be chance: its first
+        frame, the frame of its last clear progress, and the point that it had then reached."""
+        if (now := self._attempt) is None:
+            return None
+        first, last = map(now.step.motion.share, now.span)
+        if first > 1 - WHOLE or last - first < 2 * (1 - WHOLE) or self.is_in_doubt:
+            return None
+        return now.step, now.passages[0].trimmed().start, now.progressed, now.point
+
+    @property
     def is_moving(self) -> bool:
         """Beside another machine, only the template may show that the robot moves."""
         advances = self._led_from >= 0 and self.end - self._led_at < REST_S * self._rate_hz

@@ -27,7 +27,6 @@ from csi_edge.live.links import LiveStream
 from csi_edge.live.notices import SILENCE
 from csi_edge.live.reception import Reception, State
 from csi_edge.runtime import Model
-from csi_edge.runtime.container import TAUGHT
 from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import ASSUMED_RATE_HZ, MIN_SHARE_OF_NEW_TIMES, SECOND, Rows, Times
 
@@ -59,7 +58,7 @@ class PacketRows(NamedTuple):
 
 
 def detector_for(model: Model, settings: LiveSettings, rate_hz: float) -> Detector:
-    if model.description.model == TAUGHT:
+    if model.has_programs:
         from csi_edge.events.following import CycleFollowing
 
         return CycleFollowing(model, settings, rate_hz)
@@ -90,7 +89,7 @@ class Recognizer:
         self._keep_s = keep_s
         if model:
             self.settings.idle_labels(model.spec)
-            if self.settings.sliding and model.description.model == TAUGHT:
+            if self.settings.sliding and model.has_programs:
                 raise InputError("a taught model follows cycles, and has no sliding window")
         self.reset()
 

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -31,6 +31,8 @@ class Classification(NamedTuple):
 class Model(ABC):
     """Made by `load`. It may be called from several threads, pickled, and used after a fork."""
 
+    has_programs: ClassVar[bool] = False  # which it follows and judges. Else each event is a part
+
     def __init__(self, path: Path, file: ModelFile) -> None:
         self.path = path
         self.format = file.format
@@ -56,6 +58,11 @@ class Model(ABC):
     def remembering(self) -> "Model":
         """The same answers, sooner where each window has most of its packets from the last."""
         return self
+
+    @property
+    def taught_cycle_times(self) -> dict[str, float | None]:
+        """The seconds of each kind of part, by name. None where teaching did not show them."""
+        return dict.fromkeys(self.labels)
 
     @property
     def data_options(self) -> "DataOptions":

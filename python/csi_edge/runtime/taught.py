@@ -39,6 +39,8 @@ class TaughtModel(Model):
     """`Recognizer` follows its motions packet by packet. For a window, a label's probability is
     the share of the movement that goes along that motion, so they add up to 1 at most."""
 
+    has_programs = True
+
     def __init__(self, path: Path, file: ModelFile) -> None:
         if isinstance(file.content, bytes):
             raise InputError("a taught model must be a .csi file")
@@ -98,6 +100,16 @@ class TaughtModel(Model):
     def counts_motions(self) -> bool:
         """Version 2 knew no programs, so each of its motions counts as a part."""
         return bool(self.cell.encoding.blur)
+
+    @property
+    def taught_cycle_times(self) -> dict[str, float | None]:
+        """Separate takes show no rest after a program, and so no cycle time."""
+        return {
+            each.name: round(each.cycle_s, 3) or None
+            if each.endless or each.motions[-1].longest_rest_s
+            else None
+            for each in self.cell.programs
+        }
 
     def summary(self) -> list[dict[str, Any]]:
         """Each motion, with the limits of a good cycle in seconds."""
