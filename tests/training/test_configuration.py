@@ -43,7 +43,7 @@ def test_a_given_number_of_epochs_is_not_raised_for_small_data():
         ("mixer_kernel=4", "must be odd"),
         ("patch=5", "patch cannot be 5"),
         ("learning_rate=nan", "learning_rate"),
-        ("epochs=-1", "epochs must be from 1"),
+        ("epochs=-1", "epochs must be from 0"),
     ],
 )
 def test_a_bad_change_is_named(text, message):
