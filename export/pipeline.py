@@ -163,7 +163,8 @@ def export_model(
 
 
 def _calibration_windows(trained: Run) -> NDArray[Any]:
-    """A run of large windows keeps more of them than this needs."""
+    """The run's kept training windows, up to CALIBRATION_BYTES. A run of large windows keeps more
+    than that, for adaptation."""
     windows = trained.samples("calibration").windows
     return windows[: max(1, CALIBRATION_BYTES // windows[0].nbytes)]
 
@@ -183,8 +184,12 @@ def _check_set(run: Run, network: nn.Module) -> tuple[str | None, check_set.Chec
 
 
 def _move_in(workshop: Path, folder: Path, description: ModelDescription) -> None:
-    """Nothing old goes before all that is new is on the folder's disk. Each model file stands
-    alone, and knows its own twin and check set, so even a kill among the renames leaves one."""
+    """Moves the new files into the output folder, and deletes those of other networks.
+
+    Nothing is replaced until all new files are on that folder's disk. Each model file is usable
+    alone, and can tell whether a float twin or check set is its own, so a kill between two renames
+    still leaves a working model.
+    """
     with ExitStack() as stack:
         for path in sorted(workshop.iterdir()):
             shutil.copyfile(path, stack.enter_context(replacing(folder / path.name)))
@@ -254,7 +259,8 @@ def torch_logits(network: nn.Module, spec: InputSpec, windows: NDArray[Any]) -> 
 def _usable_formats(
     network: nn.Module, spec: InputSpec, asked: str | Sequence[str] | None
 ) -> dict[Format, Graph | None]:
-    """With the native graph, which had to be made to know that it can be."""
+    """The formats to write. The native one comes with its graph, because only making that shows
+    whether the engine can run the network."""
     formats: dict[Format, Graph | None] = dict.fromkeys(_parse_formats(asked or "native"))
     try:
         if "native" in formats:

@@ -32,7 +32,8 @@ class Layer(NamedTuple):
 
     @property
     def gains_from_int8(self) -> bool:
-        """Over few channels int8 kernels mostly multiply padding, and one row is no work."""
+        """Whether int8 is likely to be faster. It is not with few channels, where the kernels
+        mostly multiply padding, nor for a layer that runs on a single row."""
         wide = self.channels is None or self.channels >= 8
         return self.has_int8_kernel and self.positions > 1 and wide
 
@@ -76,8 +77,12 @@ def choose(
 
 
 def _schemes(layers: Sequence[Layer]) -> list[tuple[Layer, ...]]:
-    """All that gain; those that do nine tenths of their work; those without the first of
-    them, which sees the heaviest tails; and then the later half of them, again and again."""
+    """The sets of layers to try in int8, from the largest to the smallest.
+
+    First come all layers that gain from int8, and then those that do nine tenths of that work. Next
+    the first of those is left out, since its input has the heaviest tails. After that, each set is
+    the later half of the one before.
+    """
     every = tuple(layer for layer in layers if layer.gains_from_int8)
     by_work = sorted(every, key=lambda layer: layer.work)
     totals = np.cumsum([layer.work for layer in by_work])

@@ -10,7 +10,8 @@ from csi_edge.formats.capture import Stream
 from csi_edge.formats.nexmon import PacketDecoder
 
 MAX_LINKS = 128
-MAX_WAITING = 512  # packets; summing them up costs by the call rather than by the packet
+# Packets are summed up in batches of this many, since the cost is mostly for each call.
+MAX_WAITING = 512
 MIN_RATE_HZ = 5.0
 WEAK_DBM = -80.0
 
@@ -89,7 +90,7 @@ class LinkMeter:
         self._links: dict[Hashable, LinkStatistics] = {}
 
     def add(self, packets: Sequence[Packet]) -> list[Packet]:
-        """Returns those that are CSI."""
+        """Counts the packets, and returns those that hold CSI."""
         add = self._decoder.add_payload
         accepted = [p for p in packets if add(p.payload, p.time_ns, p.receiver)]
         self.not_csi += len(packets) - len(accepted)

@@ -59,7 +59,7 @@ class Broker:
         return f"{'mqtts' if self.tls else 'mqtt'}://{self.host}:{self.port}"
 
     def check_usable(self) -> None:
-        """All that a connection needs of this computer."""
+        """Raises if the MQTT library is missing, or if TLS cannot be set up."""
         with needs_extra("live"):
             import paho.mqtt.enums  # noqa: F401  (paho 1 lacks it)
         if self.tls:
@@ -105,8 +105,9 @@ class Connection:
         self._unwritten = 0
         self._states: dict[str, str] = {}
         self._states_lock = threading.Lock()
-        # A broker drops a dead connection only for a new one with the same id. Otherwise its
-        # will comes after the new `online`. Every broker takes 23 letters and digits.
+        # We choose a client id, and keep it when we reconnect, so that the broker drops our dead
+        # connection. Otherwise that connection's last will, `offline`, would follow the new
+        # `online`. Every broker accepts an id of 23 letters and digits.
         self._client = client = Client(CallbackAPIVersion.VERSION2, f"csiedge{os.urandom(8).hex()}")
         if broker.user:
             client.username_pw_set(broker.user, broker.password)
@@ -197,7 +198,8 @@ class Connection:
             self._become_ready()
 
     def _become_ready(self) -> None:
-        """Only after the subscription, so that whoever sees `online` can count on being heard."""
+        """Publishes the retained states, and `online`. It is called once the subscription stands,
+        so a client that sees `online` knows that its commands will be received."""
         with self._states_lock:
             for topic, text in self._states.items():
                 self._client.publish(topic, text, qos=0, retain=True)
@@ -223,7 +225,9 @@ class Connection:
         if message.retain:
             return
         if self._status_topic and message.topic == self._topic(self._status_topic):
-            if message.payload == b"offline":  # the late will of a process that we replace
+            # This `offline` is the last will of an earlier process, which arrived after our
+            # `online`.
+            if message.payload == b"offline":
                 self._say_online(self._status_topic)
         elif self._subscribe:
             self._subscribe[1](message.payload)

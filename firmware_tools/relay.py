@@ -24,7 +24,8 @@ def parse_identity(text: str) -> str:
 
 
 def board_identity(system: System) -> str:
-    """Unlike the Pi's real address it survives DHCP, and unlike its name, a cloned SD card."""
+    """A made-up IPv4 address that names this Pi as a receiver. It comes from the serial number,
+    because the real address can change with DHCP, and cloned SD cards share a host name."""
     serial = system.read("/proc/device-tree/serial-number") or socket.gethostname()
     return str(ipaddress.IPv4Address(10 << 24 | zlib.crc32(serial.encode()) & 0xFFFFFF))
 
@@ -34,7 +35,8 @@ def following(identity: str, steps: int) -> str:
 
 
 def relay(source: PacketSource, sender: Sender, identity: str | None) -> None:
-    """The first receiver gets `identity`, and others the next ones. None keeps their names."""
+    """Forwards the source's packets until it ends. The first receiver is named `identity`, and the
+    others get the addresses after it. With None, receivers keep their own names."""
     watchdog = Watchdog(source)
     names = {name: following(identity, n) for n, name in enumerate(source.receivers) if identity}
 

@@ -76,7 +76,9 @@ class Sender(Outlet):
                 self.put(self._sealer.seal(packet, self._recorded, sent_ns))
 
     def _bare_socket(self, receiver: str) -> socket.socket:
-        """Only the source address tells bare receivers apart, and Linux's loopback has many."""
+        """The socket for one receiver's datagrams without an envelope. A listener tells such
+        receivers apart by their source address, so several are only possible on Linux's loopback,
+        which has many addresses."""
         sockets = self._bare_sockets
         if receiver not in sockets:
             target = ipaddress.ip_address(self._target[0])
@@ -92,7 +94,8 @@ class Sender(Outlet):
         return sockets[receiver]
 
     def _own_address(self, receiver: str) -> str:
-        """It ends as the receiver's name does, since the listener orders receivers by name."""
+        """An unused loopback address that ends in the numbers of the receiver's name. The listener
+        sorts receivers by address, so their order is kept."""
         taken = {opened.getsockname()[0] for opened in self._bare_sockets.values()}
         numbers = [0, 0, 0, *(min(int(n), 254) for n in re.findall("[0-9]{1,3}", receiver))]
         alike = ipaddress.IPv4Address(bytes([127, *numbers[-3:-1], max(numbers[-1], 1)]))

@@ -138,7 +138,8 @@ std::vector<Segment> SegmentSearch::settle(double until) {
   return found;
 }
 
-// Habit alone makes no event: some window must have had the state.
+// A state needs at least one window with that answer. The usual order of classes alone must not
+// make an event.
 Segment SegmentSearch::segment(int state, int64_t stop) const {
   Votes votes = forgotten_[state];
   for (const Step& step : steps_) {

@@ -24,7 +24,8 @@ struct Segment {
 
 class SegmentSearch {
  public:
-  // The chance of what training or the network rules out, and the price of any change.
+  // The probability given to anything that training or the network rules out. Every change of state
+  // also pays its logarithm.
   static constexpr double kSurprise = 0.1;
 
   explicit SegmentSearch(SegmentModel model);

@@ -20,7 +20,7 @@ inline SampleType sample_type(const py::array& array) {
 }
 
 // (windows, receivers, packets, subcarriers), and a last axis of 2 for int16. Rows are contiguous.
-// What takes `only_amplitudes` also reads half precision, and contiguous columns.
+// With `only_amplitudes`, half precision and arrays with contiguous columns are accepted too.
 inline Batch to_batch(const py::array& array, bool only_amplitudes = false) {
   const bool half = only_amplitudes && array.dtype().char_() == 'e';
   const SampleType type = half ? SampleType::kFloat16 : sample_type(array);

@@ -16,43 +16,45 @@ namespace csi {
 inline Quantization finest_for_features(float unit) { return {4 * unit, 64}; }
 constexpr Quantization kFinestForGelu{0.018f, 10};
 
-struct Int16Run {
+struct Int16Strip {
   const int16_t* source;
   float unit;
   int8_t* target;
 };
 
-// A Runs is called with 0 to count - 1 and gives runs of one length, which share the int8 scale.
-template <class Runs>
-float needed_scale(const Kernels& kernels, int zero_point, const Runs& runs, int count,
+// A Strips is called with 0 to count - 1 and gives strips of one length, which share the int8
+// scale.
+template <class Strips>
+float needed_scale(const Kernels& kernels, int zero_point, const Strips& strips, int count,
                    int length) {
   const bool two_sided = zero_point != kFinestForGelu.zero_point;
   float largest = 0;
   for (int i = 0; i < count; ++i) {
     // Never finer than the int16 itself, so that multipliers stay below one.
-    const int magnitude = std::max(kernels.largest_value(runs(i).source, length, two_sided), 128);
-    largest = std::max(largest, magnitude * runs(i).unit);
+    const int magnitude = std::max(kernels.largest_value(strips(i).source, length, two_sided), 128);
+    largest = std::max(largest, magnitude * strips(i).unit);
   }
   return largest / (kTopActivation - zero_point);
 }
 
-template <class Runs>
-void requantize(const Kernels& kernels, Quantization to, const Runs& runs, int count, int length) {
+template <class Strips>
+void requantize(const Kernels& kernels, Quantization to, const Strips& strips, int count,
+                int length) {
   for (int i = 0; i < count; ++i) {
-    const Int16Run run = runs(i);
+    const Int16Strip strip = strips(i);
     // Rounded down, so that the largest value cannot pass the top.
-    const float multiplier = run.unit / to.scale * (1 << 15);
-    kernels.requantize(run.source, length, int16_t(multiplier), to.zero_point, run.target);
+    const float multiplier = strip.unit / to.scale * (1 << 15);
+    kernels.requantize(strip.source, length, int16_t(multiplier), to.zero_point, strip.target);
   }
 }
 
 // Returns the scale that it chose.
-template <class Runs>
-float quantize_freely(const Kernels& kernels, Quantization finest, const Runs& runs, int count,
+template <class Strips>
+float quantize_freely(const Kernels& kernels, Quantization finest, const Strips& strips, int count,
                       int length) {
-  const float needed = needed_scale(kernels, finest.zero_point, runs, count, length);
+  const float needed = needed_scale(kernels, finest.zero_point, strips, count, length);
   const Quantization chosen{std::max(finest.scale, needed), finest.zero_point};
-  requantize(kernels, chosen, runs, count, length);
+  requantize(kernels, chosen, strips, count, length);
   return chosen.scale;
 }
 
@@ -70,13 +72,13 @@ class ScaleLadder {
   Quantization rung(int index) const { return {scales_[index], zero_point_}; }
 
   // Returns the rung that it chose.
-  template <class Runs>
-  int quantize(const Kernels& kernels, const Runs& runs, int count, int length) const {
-    const float needed = needed_scale(kernels, zero_point_, runs, count, length);
+  template <class Strips>
+  int quantize(const Kernels& kernels, const Strips& strips, int count, int length) const {
+    const float needed = needed_scale(kernels, zero_point_, strips, count, length);
     const int index =
         std::lower_bound(scales_.begin(), scales_.end() - 1, needed) - scales_.begin();
     // Past the top rung, the band is squeezed into it.
-    requantize(kernels, {std::max(scales_[index], needed), zero_point_}, runs, count, length);
+    requantize(kernels, {std::max(scales_[index], needed), zero_point_}, strips, count, length);
     return index;
   }
 

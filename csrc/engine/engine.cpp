@@ -126,7 +126,7 @@ void Engine::run(const Batch& batch, float* logits, float* embeddings) {
     for (ptrdiff_t index = 0; index < batch.count; ++index) run_one(lease, team, index);
     return lease.throw_any_failure();
   }
-  // Whole windows share out better than parts of one do.
+  // Threads share a batch by whole windows, which needs less waiting than sharing each window.
   std::deque<Lease> leases;
   for (int part = 0; part < team.size(); ++part) leases.emplace_back(*this);
   std::atomic<ptrdiff_t> next{0};

@@ -22,7 +22,7 @@ struct GateNetwork {
     for (int row = 0; row < rows; ++row) gate[row] = 1 / (1 + std::exp(-gate[row]));
   }
 
-  // Equations 7-9 on (planes, rows, columns). A band of rows is one flat run in each plane, so
+  // Equations 7-9 on (planes, rows, columns). A band of rows is one flat strip in each plane, so
   // short rows cost no more than long ones. The second pass starts where the first left the caches.
   void gate_planes(const Kernels& kernels, const float* input, int planes, int columns,
                    bool streamed, float* out) const {

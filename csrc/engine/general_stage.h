@@ -21,8 +21,9 @@ class GeneralStage : public Stage {
   // Its pixel 0 is the stage's pixel `first`.
   Output output(char* arena, int first = 0) const;
 
-  // If the values are only rounded to one int8 target, that target as it was. The stage must then
-  // apply its `steps` and `zero` itself, which a product does for nothing.
+  // If the stage's only output is one int8 target, this returns that target, and leaves its scaling
+  // to the stage. The stage must then apply the target's `steps` and `zero` itself, which costs a
+  // product nothing.
   std::optional<Target> take_over_grid();
 
   // Calls work(first, stop) for all the pixels, in pieces that no number of threads changes.

@@ -33,7 +33,7 @@ void add_checked(const int8_t* weights, int length, WeightSums& total) {
 Reach Reach::windows(const Tensor& features) {
   Reach reach{{}, kWindowGroup, features.row_pitch};
   for (int plane = 0; plane < features.planes; ++plane) {
-    reach.run_offsets.push_back(plane * features.plane_pitch - features.row_pitch - 1);
+    reach.strip_offsets.push_back(plane * features.plane_pitch - features.row_pitch - 1);
   }
   return reach;
 }
@@ -44,11 +44,11 @@ Linear::Linear(const Kernels& kernels, const StageSpec& spec, const std::string&
       quantized_(input),
       outputs_(spec.length(name + ".weight")),
       window_pitch_(reach.window_pitch) {
-  const int runs = reach.run_offsets.size(), length = reach.run_length;
-  const Array& weights = spec.array(name + ".weight", quantized_, {outputs_, runs, length});
+  const int strips = reach.strip_offsets.size(), length = reach.strip_length;
+  const Array& weights = spec.array(name + ".weight", quantized_, {outputs_, strips, length});
   const int padded_length = window_pitch_ ? kWindowGroup : round_up(length, kGroup);
-  require(double(runs) * padded_length <= kMostInputs, name + " has too many inputs");
-  for (const int32_t offset : reach.run_offsets) {
+  require(double(strips) * padded_length <= kMostInputs, name + " has too many inputs");
+  for (const int32_t offset : reach.strip_offsets) {
     for (int k = 0; k < length; k += kGroup) group_offsets_.push_back(offset + k);
   }
   float_bias_.resize(round_up(outputs_, kPanel));
@@ -62,11 +62,11 @@ Linear::Linear(const Kernels& kernels, const StageSpec& spec, const std::string&
   sum_scales_ = weight_scales_ = spec.floats(name + ".weight_scale", {outputs_}, kPanel);
   for (float& scale : sum_scales_) scale *= input->scale;
   weight_sums_.resize(outputs_);
-  const int8_t* run = static_cast<const int8_t*>(weights.data);
+  const int8_t* strip = static_cast<const int8_t*>(weights.data);
   for (WeightSums& sums : weight_sums_) {
-    for (int i = 0; i < runs; ++i, run += length) add_checked(run, length, sums);
+    for (int i = 0; i < strips; ++i, strip += length) add_checked(strip, length, sums);
   }
-  for (const int8_t* line = static_cast<const int8_t*>(weights.data); window_pitch_ && line < run;
+  for (const int8_t* line = static_cast<const int8_t*>(weights.data); window_pitch_ && line < strip;
        line += 4) {
     require(!line[3], "a window's padding has a weight");  // which some ISAs would skip
   }

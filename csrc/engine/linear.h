@@ -9,9 +9,9 @@ namespace csi {
 
 // Where one output pixel's inputs lie, from its own offset.
 struct Reach {
-  std::vector<int32_t> run_offsets;
-  int run_length;        // kWindowGroup for windows
-  int window_pitch = 0;  // set when each run is a 3 x 3 window
+  std::vector<int32_t> strip_offsets;
+  int strip_length;      // kWindowGroup for windows
+  int window_pitch = 0;  // set when each strip is a 3 x 3 window
 
   // The window around a pixel in every plane of the features.
   static Reach windows(const Tensor& features);
@@ -21,17 +21,17 @@ struct WeightSums {
   int positive = 0, negative = 0;  // magnitudes
 };
 
-// From (outputs, runs, length) to the layout of Product::weights, each run padded with zeros.
+// From (outputs, strips, length) to the layout of Product::weights, each strip padded with zeros.
 template <class T>
 Aligned<T> pack(const Array& array, int padded_length, int step) {
-  const size_t outputs = array.shape[0], runs = array.shape[1], length = array.shape[2];
-  const size_t inputs = runs * padded_length;
+  const size_t outputs = array.shape[0], strips = array.shape[1], length = array.shape[2];
+  const size_t inputs = strips * padded_length;
   Aligned<T> packed(round_up<size_t>(outputs, kPanel) * inputs);
   const T* weight = static_cast<const T*>(array.data);
   for (size_t output = 0; output < outputs; ++output) {
     T* channel = &packed[output / kPanel * kPanel * inputs + output % kPanel * step];
-    for (size_t run = 0; run < runs; ++run) {
-      for (size_t k = run * padded_length, stop = k + length; k < stop; ++k) {
+    for (size_t strip = 0; strip < strips; ++strip) {
+      for (size_t k = strip * padded_length, stop = k + length; k < stop; ++k) {
         const size_t within_step = k & (step - 1);
         channel[(k - within_step) * kPanel + within_step] = *weight++;
       }
@@ -40,10 +40,10 @@ Aligned<T> pack(const Array& array, int padded_length, int step) {
   return packed;
 }
 
-// Adds one run's weights to `total`, after checking them against kWeightSumBound.
+// Adds one strip's weights to `total`, after checking them against kWeightSumBound.
 void add_checked(const int8_t* weights, int length, WeightSums& total);
 
-// Reads `name`.weight (outputs, runs, run length) and, if there is one, `name`.bias (outputs).
+// Reads `name`.weight (outputs, strips, strip length) and, if there is one, `name`.bias (outputs).
 // With a quantised input the weights are int8, in steps of `name`.weight_scale (outputs).
 class Linear {
  public:

@@ -1,4 +1,7 @@
-// Spares a stage the packets that the last window held too. A live window is mostly those.
+// Lets a stage skip the packets that the last window held too, which are most of a live window.
+// Packets are recognised by a fingerprint of their samples at all receivers, so they may have moved
+// or be repeated. The stage's output must have a column for each packet that depends on no other
+// packet.
 //
 // Packets are recognised by a fingerprint of their samples at all receivers, so they may have moved
 // or be repeated. The stage's output must have a column for each packet that depends on no other.

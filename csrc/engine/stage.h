@@ -39,7 +39,7 @@ struct Call {
   }
 };
 
-// A flat run of memory, through which general stages hand on their values.
+// A flat block of memory, through which general stages hand on their values.
 struct Buffer {
   Element element;
   size_t origin;  // in bytes
@@ -61,7 +61,8 @@ struct Pipeline {
   std::vector<Tensor> measures{};       // what site_vote sees: embedding, motion, static channel
   std::vector<Buffer> buffers{};
   ArenaPlan tables{};  // only counts: tables of offsets are larger than their form in the file
-  // By outputs, inputs and stored bytes, which only last while the engine is being built.
+  // Packed weights, so that stages of one layer share a copy. The key is the outputs, the inputs
+  // and the stored bytes, which are only valid while the engine is being built.
   std::map<std::tuple<size_t, size_t, std::string_view>, std::shared_ptr<const void>>
       packed_weights{};
 

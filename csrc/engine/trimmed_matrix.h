@@ -23,9 +23,12 @@ class TrimmedMatrix {
       const int height = std::min(block_rows, rows - top);
       const float* const values = &matrix[size_t(top) * columns];
       int first = columns - 1, stop = 0;
-      for (ptrdiff_t at = 0; at < ptrdiff_t{height} * columns; ++at) {
-        const int column = at % columns;
-        if (values[at] != 0) first = std::min(first, column), stop = std::max(stop, column + 1);
+      for (int row = 0; row < height; ++row) {
+        for (int column = 0; column < columns; ++column) {
+          if (values[ptrdiff_t{row} * columns + column] == 0) continue;
+          first = std::min(first, column);
+          stop = std::max(stop, column + 1);
+        }
       }
       const int width = std::min(round_up(std::max(stop - first, 1), step), columns - first);
       blocks_.push_back({top, height, first, width, values_.size()});

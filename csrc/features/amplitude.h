@@ -29,13 +29,13 @@ class AmplitudeExtractor {
     require(kept_ > 0, "no subcarrier is kept");
     for (const int column : columns) {
       require(column >= 0 && column < wire_columns, "a kept subcarrier is not in the window");
-      if (runs_.empty() || column != runs_.back().first + runs_.back().count) {
-        runs_.push_back({column, 0});
+      if (strips_.empty() || column != strips_.back().first + strips_.back().count) {
+        strips_.push_back({column, 0});
       }
-      ++runs_.back().count;
+      ++strips_.back().count;
     }
     find_partners();
-    require(scaling != Scaling::kGiven || (runs_.size() == 1 && kept_ == wire_columns),
+    require(scaling != Scaling::kGiven || (strips_.size() == 1 && kept_ == wire_columns),
             "given features cannot be masked");
   }
 
@@ -118,7 +118,7 @@ class AmplitudeExtractor {
 
   AmplitudeArgs input(const Packets& packets, void* scratch) const {
     AmplitudeArgs args{};
-    args.packets = packets, args.runs = runs_.data(), args.run_count = runs_.size();
+    args.packets = packets, args.strips = strips_.data(), args.strip_count = strips_.size();
     args.kept = kept_, args.remove_gain = remove_gain_, args.scaling = scaling_;
     args.columns = columns_.data(), args.partners = partners_.data(), args.scratch = scratch;
     return args;
@@ -129,7 +129,7 @@ class AmplitudeExtractor {
   const int kept_, wire_columns_;
   const bool remove_gain_;
   const Scaling scaling_;
-  std::vector<ColumnRun> runs_;
+  std::vector<ColumnStrip> strips_;
   std::vector<int32_t> partners_;
 };
 

@@ -112,7 +112,7 @@ class AmplitudeFeatures {
     }
   }
 
-  // False when it has to start again, with epsilon.
+  // Returns false if an amplitude was so small that epsilon matters. The caller then starts again.
   bool take_logs() {
     const int rows = args_.packets.rows;
     for (int c = 0; c < width_; ++c) total_[c] = total_squares_[c] = 0;
@@ -280,7 +280,8 @@ class AmplitudeFeatures {
         if constexpr (Precise) {
           store(static_cast<float*>(out) + at, values[row][0]);
         } else {
-          // Within `shift`, kRounder would round each column's mean, and that shows in the logits.
+          // kRounder is not added to `shift`, where it would round each column's mean. That would
+          // show in the logits.
           store(static_cast<int16_t*>(out) + at,
                 pack_rounded(values[row][0] + kRounder, values[row][1] + kRounder));
         }

@@ -19,9 +19,10 @@ CSI_INLINE Complex load_complex(const char* source) {
 // As gather_power, but the real and the imaginary parts. Both rows end in zeros.
 template <SampleType Type, int SampleBytes>
 void gather_parts(const AmplitudeArgs& args, const char* row, float* real, float* imaginary) {
-  for (const ColumnRun *run = args.runs, *last = run + args.run_count; run < last; ++run) {
-    const char* source = row + ptrdiff_t{run->first} * SampleBytes;
-    const int count = run->count;
+  for (const ColumnStrip *strip = args.strips, *last = strip + args.strip_count; strip < last;
+       ++strip) {
+    const char* source = row + ptrdiff_t{strip->first} * SampleBytes;
+    const int count = strip->count;
     char padded[kLanes * SampleBytes] = {};
     if (count < kLanes) {
       __builtin_memcpy(padded, source, count * SampleBytes);

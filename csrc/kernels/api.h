@@ -1,4 +1,5 @@
 // What the engine may ask of an ISA's kernels: plain argument structs and a table of functions.
+// A *strip* is any stretch of elements that are contiguous in memory.
 // Kernels check nothing and allocate nothing. Offsets and pitches count elements unless named so.
 #pragma once
 
@@ -25,7 +26,7 @@ constexpr int kPhaseStepLag = 8;  // wire columns from a subcarrier to its partn
 enum class SampleType { kInt16Pairs, kComplex64, kComplex128, kFloat32, kFloat64, kFloat16 };
 enum class Scaling { kStandardized, kCentered, kLog, kLinear, kGiven };  // kGiven: features already
 
-struct ColumnRun {
+struct ColumnStrip {
   int first, count;
 };
 
@@ -43,8 +44,8 @@ constexpr int kTransposedRows = 16;
 
 struct AmplitudeArgs {
   Packets packets;
-  const ColumnRun* runs;  // the columns to keep, in order
-  int run_count, kept;
+  const ColumnStrip* strips;  // the columns to keep, in order
+  int strip_count, kept;
   // The same one by one, and each one's partner; `packets.columns` stands for none.
   const int32_t *columns, *partners;
   bool remove_gain;
@@ -95,7 +96,7 @@ struct HaarArgs {
 // ---- Matrix product: out[pixel][channel] = sum over groups of inputs x weights
 
 constexpr int kPanel = 16;        // output channels are packed and padded in panels of this many
-constexpr int kGroup = 16;        // inputs are taken in runs of this many, or in windows
+constexpr int kGroup = 16;        // inputs are taken in strips of this many, or in windows
 constexpr int kWindowGroup = 12;  // a window is 3 lines of 3 inputs, each padded to 4
 
 // In every group, and separately for the inputs 0 and 1 and the inputs 2 and 3 of its quads, the
@@ -114,7 +115,7 @@ struct Pixels {
 struct Product : Pixels {
   const int32_t* group_offsets;  // from the pixel
   int groups;
-  ptrdiff_t window_pitch;  // between a window's lines; 0 when the groups are runs
+  ptrdiff_t window_pitch;  // between a window's lines; 0 when the groups are strips
   const void* weights;     // [panel][input / step][kPanel][step]; step is 1 for float
   int panels;
   const void* bias;  // int32 or float, as the sums are

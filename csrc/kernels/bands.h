@@ -46,7 +46,7 @@ class BlockPowers {
   // Once all kept columns are in.
   void find_gains() {
     largest_ = max(largest_, (U32)total_);
-    factor_ = total_ > 1e-30f ? float(args_.kept) / total_ : splat<F32>(1.0f);
+    factor_ = inverse_gain(total_, args_.kept);
   }
 
   // With the gain removed.

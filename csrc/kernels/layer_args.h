@@ -1,5 +1,5 @@
 // The arguments of the kernels behind the general stages. All of them see memory as pixels, each
-// with an offset from a table and a run of channels.
+// with an offset from a table and a strip of channels.
 #pragma once
 
 #include <stddef.h>

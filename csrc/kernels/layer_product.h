@@ -63,7 +63,7 @@ class FinishTile {
 
   template <class Panels, int Rows>
   CSI_INLINE void write(const Target& target, int first, F32 (&x)[Rows][Vectors]) const {
-    // Or the compiler takes the work that both kinds of target could share out of their loop.
+    // Without this, the compiler hoists the work that both kinds of target share out of their loop.
     asm volatile("" ::: "memory");
     const Panels panels(output_, target);
     auto* const data = static_cast<typename Panels::Stored*>(target.data) + channel_;

@@ -8,12 +8,12 @@ namespace csi::CSI_ISA {
 
 // How the inputs of a group lie. Quads each have an offset of their own, and unbounded ones meet
 // weights that have 7 bits in place of kWeightSumBound.
-enum class Groups { kRuns, kWindows, kQuads, kUnboundedQuads };
+enum class Groups { kStrips, kWindows, kQuads, kUnboundedQuads };
 
 template <Groups Kind>
 struct GroupPlace {
   static constexpr int kQuads = Kind == Groups::kWindows ? 3 : 4;
-  static constexpr bool kListed = Kind != Groups::kRuns && Kind != Groups::kWindows;
+  static constexpr bool kListed = Kind != Groups::kStrips && Kind != Groups::kWindows;
 
   CSI_INLINE GroupPlace(const int32_t* offsets, int group, ptrdiff_t window_pitch)
       : list(offsets + (kListed ? 4 : 1) * group),
@@ -141,7 +141,7 @@ void multiply(const Product& product, const Parameters&... parameters) {
   if (product.window_pitch) {
     multiply_groups<Element, Groups::kWindows, Finish>(product, parameters...);
   } else {
-    multiply_groups<Element, Groups::kRuns, Finish>(product, parameters...);
+    multiply_groups<Element, Groups::kStrips, Finish>(product, parameters...);
   }
 }
 

@@ -77,7 +77,8 @@ class Accumulate {
   Accumulate(const Accumulation& how, void* out, int channel)
       : how_(how), out_(static_cast<float*>(out)), channel_(channel) {}
 
-  // Steps and not branches: around a branch, the compiler rounds a tile's rows differently.
+  // This is arithmetic and not a branch, because around a branch the compiler would round the rows
+  // of one tile differently.
   template <class Sum, int Rows>
   CSI_INLINE void operator()(const Tile& tile, const Sum (&sums)[Rows][Vectors]) const {
     CSI_EACH(row, Rows) {

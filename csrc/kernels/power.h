@@ -15,7 +15,14 @@ inline bool any_invalid(U32 largest_bits) {
   return found;
 }
 
-// What brings a packet's mean power to one. The row ends in zeros.
+// The factor that brings a packet's mean power to one, from the sum of its `count` powers. `Value`
+// is a float, or a vector with a packet in each lane. A packet of zeros stays as it is.
+template <class Value>
+CSI_INLINE Value inverse_gain(Value total, int count) {
+  return total > 1e-30f ? float(count) / total : Value{} + 1.0f;
+}
+
+// The same for a row of one packet's powers, which ends in zeros.
 CSI_INLINE float inverse_gain(const float* power, int count, U32& largest_bits) {
   F32 sum{};
   U32 largest = largest_bits;
@@ -24,8 +31,7 @@ CSI_INLINE float inverse_gain(const float* power, int count, U32& largest_bits) 
     largest = max(largest, load<U32>(power + c));
   }
   largest_bits = max(largest, (U32)sum);
-  const float total = sum_lanes(sum);
-  return total > 1e-30f ? count / total : 1;
+  return inverse_gain(sum_lanes(sum), count);
 }
 
 CSI_INLINE F32 load_doubles(const char* source) {
@@ -69,15 +75,16 @@ CSI_INLINE F32 load_power(const char* source) {
   }
 }
 
-// Each run is written in whole vectors, and the next one overwrites the excess. Nothing past the
+// Each strip is written in whole vectors, and the next one overwrites the excess. Nothing past the
 // last packet is read: it may be the end of the caller's memory.
 template <SampleType Type, int SampleBytes>
 void gather_power(const AmplitudeArgs& args, const char* row, float* power) {
   constexpr int kStep = kLanes * SampleBytes;
   const Packets& packets = args.packets;
-  for (const ColumnRun *run = args.runs, *last = run + args.run_count; run < last; ++run) {
-    const char* source = row + ptrdiff_t{run->first} * SampleBytes;
-    int left = run->count;
+  for (const ColumnStrip *strip = args.strips, *last = strip + args.strip_count; strip < last;
+       ++strip) {
+    const char* source = row + ptrdiff_t{strip->first} * SampleBytes;
+    int left = strip->count;
     for (; left >= 4 * kLanes; left -= 4 * kLanes, source += 4 * kStep, power += 4 * kLanes) {
       CSI_EACH(v, 4) store(power + v * kLanes, load_power<Type>(source + v * kStep));
     }
@@ -104,13 +111,14 @@ template <SampleType Type, int SampleBytes>
 void gather_transposed(const AmplitudeArgs& args, const char* row, float* power, ptrdiff_t pitch) {
   constexpr int kChunkBytes = kTransposedRows * SampleBytes, kCacheLine = 64;
   const ptrdiff_t column_bytes = args.packets.column_bytes;
-  for (const ColumnRun *run = args.runs, *last = run + args.run_count; run < last; ++run) {
-    const int first = run->first, count = run->count;
+  for (const ColumnStrip *strip = args.strips, *last = strip + args.strip_count; strip < last;
+       ++strip) {
+    const int first = strip->first, count = strip->count;
     for (int done = 0; done < count; done += kLanes) {
       const char* columns[kLanes];
       CSI_EACH(i, kLanes) {
         columns[i] = row + (first + min(done + i, count - 1)) * column_bytes;
-        // No CPU follows so many streams by itself.
+        // A CPU's own prefetcher does not follow this many streams.
         CSI_EACH(line, (kChunkBytes + kCacheLine - 1) / kCacheLine) {
           __builtin_prefetch(columns[i] + 2 * kChunkBytes - 1 - line * kCacheLine);
         }

@@ -17,7 +17,7 @@ from csi_edge.export.native.quantize import (
 )
 from csi_edge.runtime.native_file import Stage
 
-# Rearranges (n, channels, rows, columns) into the engine's (n, runs, run length). Applied to a
+# Rearranges (n, channels, rows, columns) into the engine's (n, strips, strip length). Applied to a
 # layer's weights and to patches of its input alike.
 Layout = Callable[[Tensor], Tensor]
 
@@ -42,7 +42,7 @@ def add_floats(stage: Stage, name: str, layer: nn.Linear | nn.LayerNorm) -> None
 
 
 def lines(patches: Tensor) -> Tensor:
-    """A run per row: pixel after pixel, with the channels padded as the engine pads them."""
+    """A strip per row: pixel after pixel, with the channels padded as the engine pads them."""
     channels_last = patches.permute(0, 2, 3, 1)
     return nn.functional.pad(channels_last, (0, -patches.shape[1] % PANEL)).flatten(2)
 

@@ -49,7 +49,7 @@ def _head(network: MSPoolNet, build: Builder, tokens: Value) -> tuple[Value, Val
 
 
 def _windows(patches: Tensor) -> Tensor:
-    """A run per plane: three lines of three, each padded to four."""
+    """A strip per plane: three lines of three, each padded to four."""
     return pad(patches, (0, 1)).flatten(2)
 
 

@@ -44,7 +44,7 @@ def _clipping(ordered: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArra
 def quantize_weights(
     weights: Floats, inputs: Floats, smallest_scale: Floats
 ) -> tuple[NDArray[np.int8], Floats]:
-    """Per-channel int8 for `weights` (outputs, runs, length), given `inputs` (n, runs, length).
+    """Per-channel int8 for `weights` (outputs, strips, length), given `inputs` (n, strips, length).
 
     The scales are the finest at which the engine's bound on sums of weights holds. Each rounding
     error is handed to the weights that follow, as far as their inputs are correlated (GPTQ).

@@ -12,8 +12,8 @@ MAX_TRANSMITTERS = 4
 _BLOCK = struct.Struct("<HBBBBH24sH")
 _ONE_CORE_ONE_STREAM = 0x11
 _WIDTH_CODES = {20: 2, 40: 3, 80: 4}
-# Runs of adjacent 5 GHz channels. Wide channels tile each run from its lowest one.
-_RUNS_5_GHZ = (range(36, 65, 4), range(100, 145, 4), range(149, 166, 4))
+# Blocks of adjacent 5 GHz channels. Wide channels tile each block from its lowest one.
+_BLOCKS_5_GHZ = (range(36, 65, 4), range(100, 145, 4), range(149, 166, 4))
 
 
 def parse_channel(text: str) -> int:
@@ -28,11 +28,11 @@ def parse_channel(text: str) -> int:
             raise InputError(f"{text}: channels in the 2.4 GHz band are captured at 20 MHz")
         return _WIDTH_CODES[20] << 11 | primary
     count = width // 20
-    for run in _RUNS_5_GHZ:
-        if primary in run:
-            index = run.index(primary) % count
+    for block in _BLOCKS_5_GHZ:
+        if primary in block:
+            index = block.index(primary) % count
             lowest = primary - 4 * index
-            if lowest + 4 * (count - 1) in run:
+            if lowest + 4 * (count - 1) in block:
                 centre = lowest + 2 * (count - 1)
                 return 3 << 14 | _WIDTH_CODES[width] << 11 | index << 8 | centre
     raise InputError(f"{text}: there is no channel {primary} of {width} MHz")

@@ -25,7 +25,8 @@ _COMPLAINT = re.compile(r"\berr(or)?\b|\bfailed\b|not permitted", re.IGNORECASE)
 
 
 def nexmon_make(target: str) -> str:
-    """Advice. That makefile stops in a shell that has not sourced Nexmon's settings."""
+    """Advice on how to run Nexmon CSI's makefile, which stops in a shell that has not sourced
+    Nexmon's settings."""
     return (
         "run `source setup_env.sh` in nexmon, and then "
         f"`make -f Makefile.rpi {target}` in nexmon_csi"
@@ -73,7 +74,8 @@ class Radio:
 
     @property
     def module(self) -> str:
-        """The one to reload: the vendor's where the kernel has one, which holds brcmfmac."""
+        """The kernel module to reload. Newer kernels have a vendor module that depends on brcmfmac,
+        and must be unloaded in its place."""
         loaded = (m for m in _VENDOR_MODULES if self.system.path(f"/sys/module/{m}").exists())
         return next(loaded, "brcmfmac")
 
@@ -100,7 +102,8 @@ class Radio:
             )
 
     def check_nexutil(self) -> None:
-        """Without the right to manage interfaces it would not fail, but hang."""
+        """Raises unless nexutil is installed and may manage interfaces. Without that right it would
+        hang, and not fail."""
         if not (path := self.system.find("nexutil")):
             raise RadioError("nexutil is not installed", _BUILD_NEXUTIL)
         if self.system.is_privileged or "cap_net_admin" in self.system.run("getcap", path).output:
@@ -111,7 +114,8 @@ class Radio:
         )
 
     def nexutil(self, *arguments: str) -> str:
-        """nexutil exits with 0 when it has failed, so its words decide."""
+        """Runs nexutil, and returns its output. Failure is told from that output, since nexutil
+        exits with 0 even when it has failed."""
         self.check_nexutil()
         command = "nexutil", f"-I{self.interface}", *arguments
         outcome = self.system.run(*command, timeout_s=NEXUTIL_TIMEOUT_S)

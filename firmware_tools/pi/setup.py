@@ -33,7 +33,8 @@ def _step(line: str, *, optional: bool = False, patient: bool = False) -> Step:
 
 
 def capture_steps(radio: Radio, parameters: Parameters) -> list[Step]:
-    """Wi-Fi is taken away only until the next boot, so nobody is locked out for good."""
+    """The commands that put the radio into CSI capture. None outlasts a reboot, so a user who loses
+    the connection gets it back by restarting the Pi."""
     name = radio.interface
     if _has_network_manager(radio):
         take = _step(f"nmcli device set {name} managed no", patient=True)
@@ -121,7 +122,8 @@ def verify(radio: Radio, parameters: Parameters) -> None:
 
 
 def _tuning_advice(chanspec: int) -> str:
-    """Only once tuning has failed, since a user's own build may have more channels."""
+    """The likely remedy when the chip refuses a channel. It is not checked beforehand, since a
+    user's own build of the firmware may allow more channels."""
     stop_others = "stop whatever else manages the interface"
     if chanspec in map(parse_channel, WIDE_CHANNELS):
         return stop_others
@@ -144,7 +146,8 @@ def check_ready(radio: Radio) -> None:
 
 
 def check_not_only_connection(radio: Radio) -> None:
-    """Capturing ends the interface's life as a network link."""
+    """Refuses to capture on an interface that the user needs to reach the Pi, since a capturing
+    radio is no network link any more."""
     name = radio.interface
     addresses = _addresses(radio)
     own = addresses.pop(name, set())

@@ -85,7 +85,8 @@ class Unit:
         return path
 
     def check_installable(self, system: System, overwrite: bool) -> Path:
-        """A unit may be replaced unasked if none of its lines is lost, as after an upgrade."""
+        """Returns the unit's path. An existing unit is replaced without `overwrite` only if the new
+        one has all of its lines, as after an upgrade."""
         path = self._path(system)
         own = set(system.read(f"{UNIT_FOLDER}/{self.name}").splitlines())
         if path.exists() and not overwrite and not {_MARK} < own <= set(self.text().splitlines()):
@@ -104,7 +105,8 @@ class Unit:
         raise InputError(f"{self.name} does not start, so it is not installed: {cause}")
 
     def _put_back(self, system: System, path: Path, before: bytes | None) -> None:
-        """The failure that led here is the one to tell, so these may fail in silence."""
+        """Restores the earlier unit, or removes the new one. Errors here are ignored, so that the
+        user sees the failure that made this necessary."""
         if before is None:
             system.run("systemctl", "disable", "--now", self.name)
             path.unlink()

@@ -103,7 +103,8 @@ class TakeFolder:
         path.mkdir(parents=True, exist_ok=True)
 
     def admit(self, labels: Sequence[str]) -> list[str]:
-        """Each label's class folder, which exists on return: only the disk knows what it takes."""
+        """Makes each label's class folder, and returns their names. Only making a folder shows
+        whether the file system accepts its name."""
         present = self._classes()
         names = [_spelling(check_label(label), present) for label in labels]
         self._check_classes(names, [name for name in present if name not in names])

@@ -40,7 +40,8 @@ class Inspector:
         self._reference: dict[str, LinkStatistics] = {}
 
     def notice(self, links: dict[str, LinkStatistics]) -> dict[str, LinkStatistics]:
-        """A receiver that was heard once is expected from then on. Returns all but strays."""
+        """Returns the links that have more than a few stray packets. Their receivers are expected
+        in every later take."""
         heard = {name: link for name, link in links.items() if link.packets >= MIN_PACKETS}
         if len(self._receivers) < MAX_LINKS:
             self._receivers.update(heard)
@@ -98,7 +99,8 @@ class Recorder:
 
     @property
     def seconds(self) -> float:
-        """That the open take covers; what came after the last read is still in the kernel."""
+        """The length of the open take up to the last read. Later packets still wait in the
+        kernel."""
         return self._read_at - self._started_at
 
     @property

@@ -66,7 +66,8 @@ class TakeSession:
         return False
 
     def controlled(self) -> Iterator[RecordedTake]:
-        """A label holds for one take: a lost command must not mislabel the next."""
+        """Records takes as a controller's commands start and stop them. Each label is used for one
+        take only, so that a lost command cannot give the next take a stale label."""
         recorder, label = self.recorder, None
         for verb, named in self._orders():
             try:

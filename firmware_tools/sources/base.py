@@ -17,7 +17,7 @@ SILENCE_S = 3.0
 class PacketSource(ABC):
     """Delivers packets in batches. Nothing queues here: the kernel holds what is not yet read."""
 
-    is_live = True  # else its packets can wait to be read, as a file's do
+    is_live = True  # False for a file, whose packets can wait to be read
     is_local = True  # only radios that the user plugged in or named can reach it
     has_wall_clock = False  # the times are on a clock that may be set, not on `now_ns`
     receivers: tuple[str, ...] = ()  # where they are known before any packet
@@ -53,7 +53,8 @@ class PacketSource(ABC):
     def _read(self, timeout_s: float) -> Sequence[Packet] | None: ...
 
     def expect(self, time_ns: int | None) -> None:
-        """Nothing will be done with the packets until one of this time has come."""
+        """Tells the source that no packet is needed until the one of this time, so it may sleep
+        till then."""
         self._expected_ns = time_ns
 
     def _rest_s(self) -> float:

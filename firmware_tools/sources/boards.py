@@ -87,22 +87,25 @@ class Board:
                 return
 
     def read(self) -> list[Packet]:
-        """All that waits, so that the last row is a fresh one to set the clock by."""
+        """Reads everything that is waiting, so that the last row is a fresh one to set the clock
+        by."""
         assert self.port is not None
         received = b""
         try:
             while len(received) < _MAX_READ_BYTES and (more := self.port.read(_MAX_READ_BYTES)):
                 received += more
         except _PORT_ERRORS:
-            if not received:  # else the next read fails too, so that its rows come before the news
+            # If rows were received, they are delivered first, and the next read reports the loss.
+            if not received:
                 self.output.end()
-                self.close()  # or the board returns under another number
+                self.close()  # if it stayed open, the board would come back as another device
                 self.output.interrupt()
                 warn_again(f"{self.name.path}: unplugged; waiting for it")
         return self.output.feed(self._from_first_row(received), now_ns())
 
     def _from_first_row(self, received: bytes) -> bytes:
-        """The row that was under way when the port opened is not a torn one."""
+        """Drops the rest of the row that the board was printing when the port opened, so that it is
+        not counted as a damaged one."""
         if self._is_joining and received:
             self._is_joining = False
             self._is_within_row = received[:1] in b'-0123456789, ]"'

@@ -129,7 +129,8 @@ class FileSource(PacketSource):
 
 
 def _in_turn(stream: Stream, time_ns: Times) -> Iterator[tuple[int, Packet]]:
-    """Each packet, after the time by which it is merged with other streams'."""
+    """Yields (time, packet). The time never runs backwards, and orders the packets of several
+    streams."""
     from csi_edge.formats.decoded import payloads
 
     turns = steady_times(time_ns)[0]

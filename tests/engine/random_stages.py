@@ -91,8 +91,8 @@ class _Maker:
         self.array(f"{name}.weight", width, scale=0.2, mean=1)
         self.array(f"{name}.bias", width, scale=0.2)
 
-    def linear(self, name, outputs, runs, length):
-        self.array(f"{name}.weight", outputs, runs, length, scale=(runs * length) ** -0.5)
+    def linear(self, name, outputs, strips, length):
+        self.array(f"{name}.weight", outputs, strips, length, scale=(strips * length) ** -0.5)
         self.array(f"{name}.bias", outputs, scale=0.3)
         if self.int8:
             arrays = self.stages[-1].arrays

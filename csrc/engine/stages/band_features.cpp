@@ -119,7 +119,8 @@ class BandFeatures : public Stage {
         bands.out += start;
         if (phase_steps_) bands.steps = bands_of(call, receivers_ + plane).out + start;
         bool valid = extractor_.band_means(packets, bands, scratch);
-        // What needs all of a receiver's packets falls to the part that has its first.
+        // Work that needs all of a receiver's packets is done by the thread that has its first
+        // packet.
         if (!start && with_wholes) valid &= write_wholes(call, plane, part);
         if (!valid) call.invalid_samples = true;
       }

@@ -25,7 +25,7 @@ class PatchEmbedding : public Stage {
     position_ = spec.floats("position", {shape.rows, shape.columns, shape.channels}, kPanel);
     output_ = Tensor::reserve_channels(pipeline.arena, shape, Element::kFloat);
     patches_ =
-        grid_offsets(shape.rows, patch_rows * input_.row_pitch, shape.columns, reach.run_length);
+        grid_offsets(shape.rows, patch_rows * input_.row_pitch, shape.columns, reach.strip_length);
     tokens_ = output_.pixel_offsets();
     gains_ = pipeline.arena.reserve(tokens_.size() * sizeof(float));
     pipeline.current = output_;

@@ -19,8 +19,8 @@ class QuantizeRows : public Stage {
     char* arena = call.arena;
     for (int row = 0; row < input_.rows; ++row) {
       const auto planes = [&](int plane) {
-        return Int16Run{input_.at<int16_t>(arena, row, plane), input_.unit,
-                        output_.at<int8_t>(arena, row, plane)};
+        return Int16Strip{input_.at<int16_t>(arena, row, plane), input_.unit,
+                          output_.at<int8_t>(arena, row, plane)};
       };
       output_.row_scale(arena, row) =
           quantize_freely(kernels_, finest_, planes, input_.planes, input_.columns);

@@ -58,7 +58,8 @@ class Stem : public Stage {
   void run(Call& call) const override {
     call.team.share(divide_up(output_.rows, kBandRows), [&](int part, int first, int stop) {
       const Band& band = bands_[part];
-      // The overlap is made as one thread would make it, so that threads change no result.
+      // Rows that two bands share are computed just as a single thread would compute them, so that
+      // the number of threads changes no result.
       float unit = first ? run_first(call.arena, band, first - 1) : 0;
       for (int index = first; index < stop; ++index) {
         const float overlap_unit = std::exchange(unit, run_first(call.arena, band, index));
@@ -133,8 +134,8 @@ class Stem : public Stage {
     if (int8_) {
       // From the border's corner on, so that the padding is converted too.
       const auto planes = [&](int plane) {
-        return Int16Run{input_.at<int16_t>(arena, first_row - 1, plane) - 1, input_.unit,
-                        band.input_bytes.at<int8_t>(arena, -1, plane) - 1};
+        return Int16Strip{input_.at<int16_t>(arena, first_row - 1, plane) - 1, input_.unit,
+                          band.input_bytes.at<int8_t>(arena, -1, plane) - 1};
       };
       const int length = first_stride_.rows_under(stop - start) * input_.row_pitch;
       rung = input_ladder_->quantize(kernels_, planes, input_.planes, length);
@@ -152,8 +153,8 @@ class Stem : public Stage {
     if (!int8_) return void(second_.run(pixels, 0));
 
     const auto middle_rows = [&](int row) {
-      return Int16Run{band.middle.at<int16_t>(arena, row), row < overlap_ ? overlap_unit : unit,
-                      band.middle_bytes.at<int8_t>(arena, row)};
+      return Int16Strip{band.middle.at<int16_t>(arena, row), row < overlap_ ? overlap_unit : unit,
+                        band.middle_bytes.at<int8_t>(arena, row)};
     };
     const int rung = middle_ladder_->quantize(
         kernels_, middle_rows, second_stride_.rows_under(rows), band.middle.row_pitch);
@@ -162,8 +163,8 @@ class Stem : public Stage {
     const float output_unit = second_.run(pixels, rung);
     for (int row = 0; row < rows; ++row) {
       const auto only = [&](int) {
-        return Int16Run{band.output.at<int16_t>(arena, row), output_unit,
-                        output_.at<int8_t>(arena, first_row + row)};
+        return Int16Strip{band.output.at<int16_t>(arena, row), output_unit,
+                          output_.at<int8_t>(arena, first_row + row)};
       };
       output_.row_scale(arena, first_row + row) =
           quantize_freely(kernels_, kFinestForGelu, only, 1, output_.row_pitch);

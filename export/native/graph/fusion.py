@@ -49,7 +49,7 @@ def _drop_unread(program: Program) -> None:
 
 
 class _Fuser:
-    """Is shown the steps in order."""
+    """Fuses each step into earlier ones where it can. Give it the steps in running order."""
 
     def __init__(self, program: Program) -> None:
         reads = (read.buffer for step in program.steps for read in step.reads.values())
@@ -72,7 +72,8 @@ class _Fuser:
         return False
 
     def _pieces(self, operand: Access) -> list[_Piece]:
-        """None unless the operand takes each of a writer's outputs once, or none of them."""
+        """The parts of the operand, by the earlier step that writes them. The list is empty unless
+        the operand takes each writer's outputs whole and once, or not at all."""
         places = np.full(operand.buffer.size, -1, np.int32)
         places[operand.index] = np.arange(len(operand.index))
         if np.count_nonzero(places >= 0) < len(operand.index):
@@ -113,14 +114,16 @@ def _is_copy(step: Step) -> bool:
 
 
 def _can_follow(writer: Step, step: Step) -> bool:
-    """A step has one activation, and only a sum or a product can come after one that is a curve."""
+    """Whether `writer` can take over the work of `step`. A step applies one activation. After a
+    nonlinear one such as GELU, it can still add or multiply, but after a clamp it cannot."""
     if writer.activation == IDENTITY:
         return writer.kind != "recurrent"
     return writer.activation.name != "clamp" and step.activation == IDENTITY
 
 
 def _covers(pieces: list[_Piece], step: Step, operand: Access) -> bool:
-    """What no step writes is padding. A copy can leave it out, if its target has the same."""
+    """Whether the pieces' writers supply all of the operand that matters. Elements that no step
+    writes are padding, which a copy may skip if its target is filled with the same value."""
     if sum(len(piece.places) for piece in pieces) == len(operand.index):
         return True
     target = step.targets[0].buffer
@@ -169,5 +172,5 @@ def _stays_vectorised(merged: Step, before: Step) -> bool:
     if len(merged.targets) > MOST_TARGETS:
         return False
     if merged.channels:
-        return merged.run_length() % merged.channels == 0
-    return merged.run_length() >= min(before.run_length(), PANEL)
+        return merged.strip_length() % merged.channels == 0
+    return merged.strip_length() >= min(before.strip_length(), PANEL)

@@ -55,8 +55,11 @@ def work_of(step: Step) -> int:
 def choose_rounding(
     program: Program, calibration: Floats, most_error: float
 ) -> tuple[Rounding, str]:
-    """All that has work to do is int8. While the logits then stray too far, what harms them most
-    for its work goes back to float. Also returns a sentence on the outcome."""
+    """Which layers compute in int8, and a sentence that says so.
+
+    At first every layer with enough work is int8. While the logit error is above `most_error`, the
+    layer that adds the most error for its work goes back to float.
+    """
     windows = np.ascontiguousarray(calibration[:: -(-len(calibration) // _MOST_WINDOWS)])
     choices, exact = _choices(program), engine_of(program, Rounding())
     _sample(program, exact, windows, choices)
@@ -89,7 +92,8 @@ def choose_rounding(
 
 
 def _most_harmful(harms: list[float]) -> int:
-    """The last that does a fair share of the harm, since the others would gain little."""
+    """The place of the last layer whose error is at least half the mean. Putting a layer with less
+    back in float would gain little."""
     return max(at for at, harm in enumerate(harms) if harm >= np.mean(harms) / 2)
 
 
@@ -167,7 +171,8 @@ def _round(choice: _Choice, known: _KnownWeights) -> None:
 
 
 def _joined(program: Program, choices: list[_Choice], unit: float) -> Rounding:
-    """What is only on its way to being rounded may be rounded sooner."""
+    """The rounding of all these choices together. Max pooling and the features become int8 or int16
+    too, where their only readers round them anyway."""
     rounding = Rounding()
     for choice in choices:
         rounding.grids.update(choice.rounding.grids)
@@ -186,7 +191,8 @@ def _joined(program: Program, choices: list[_Choice], unit: float) -> Rounding:
 
 
 def _grid_before_maximum(step: Step, rounding: Rounding) -> ActivationGrid | None:
-    """Max pooling has a buffer to itself, and gives the same before rounding as after."""
+    """The int8 grid for the input of a max pooling whose output is int8, or None. The maximum is
+    the same before rounding as after, and no other step reads that input."""
     if not step.is_pooling or not step.numbers["maximum"] or "addend" in step.reads:
         return None
     if step.activation.name != "clamp" or not _is_contiguous(step, "input"):
@@ -207,4 +213,4 @@ def _only_rounds_features(step: Step, rounding: Rounding) -> bool:
 
 
 def _is_contiguous(step: Step, name: str) -> bool:
-    return step.run_length() == 1 or bool(np.diff(step.reads[name].index[:2]) == 1)
+    return step.strip_length() == 1 or bool(np.diff(step.reads[name].index[:2]) == 1)

@@ -88,10 +88,10 @@ class Step:
     activation: Activation = IDENTITY
     is_pooling: bool = False  # a window that alone reads its input buffer
 
-    def run_length(self) -> int:
+    def strip_length(self) -> int:
         """The most channels into which its output can be split."""
-        reads = [_run_length(read.index) for read in self.reads.values() if read.index.ndim == 1]
-        return math.gcd(*reads, *(_run_length(each.index, step=1) for each in self.targets))
+        reads = [_strip_length(read.index) for read in self.reads.values() if read.index.ndim == 1]
+        return math.gcd(*reads, *(_strip_length(each.index, step=1) for each in self.targets))
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Program:
     embedding: Buffer
 
 
-def _run_length(index: Offsets, step: int | None = None) -> int:
+def _strip_length(index: Offsets, step: int | None = None) -> int:
     """The longest equal pieces within each of which `index` rises by one step."""
     rises = np.diff(index)
     if step is None:

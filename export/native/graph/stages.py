@@ -22,7 +22,7 @@ from csi_edge.export.native.quantize import ActivationGrid
 from csi_edge.runtime.native_file import Stage
 
 _FEW_RESULTS = 4096
-_WIDEST_RUN = 256  # channels that the engine takes at once
+_WIDEST_STRIP = 256  # channels that the engine takes at once
 
 
 @dataclass
@@ -90,12 +90,13 @@ def _float_weights(step: Step) -> dict[str, NDArray[np.generic]]:
 
 
 def _channels(step: Step) -> int:
-    """Long runs are cut into pixels of whole panels, which threads can share."""
-    run = step.run_length()
-    if step.kind == "window" and run % PANEL == 0 and len(step.targets[0].index) <= _FEW_RESULTS:
+    """How many channels each of the step's pixels has. A long contiguous output is cut into pixels
+    of whole panels, which threads can share."""
+    strip = step.strip_length()
+    if step.kind == "window" and strip % PANEL == 0 and len(step.targets[0].index) <= _FEW_RESULTS:
         return PANEL  # so that there are pixels enough to fill its tiles
-    cuts = (size for size in range(_WIDEST_RUN, 3 * PANEL, -PANEL) if run % size == 0)
-    return run if run <= _WIDEST_RUN else next(cuts, run)
+    cuts = (size for size in range(_WIDEST_STRIP, 3 * PANEL, -PANEL) if strip % size == 0)
+    return strip if strip <= _WIDEST_STRIP else next(cuts, strip)
 
 
 def _add_access(stage: Stage, name: str, access: Access, grid: ActivationGrid | None) -> None:
@@ -113,7 +114,8 @@ def _add_grid(stage: Stage, name: str, grid: ActivationGrid) -> None:
 
 
 def _add_offsets(stage: Stage, name: str, offsets: Offsets) -> None:
-    """As the two shortest lists whose sums they are."""
+    """Stores the offsets as two short lists, `rows` and `columns`, of which they are all the
+    sums."""
     count = len(offsets)
     lower = [size for size in range(math.isqrt(count), 0, -1) if count % size == 0]
     for width in (each for size in lower for each in (size, count // size)):

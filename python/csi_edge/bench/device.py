@@ -63,7 +63,7 @@ def read_device() -> Device:
 
 
 def spoilers(before: Device, after: Device) -> list[str]:
-    """Why timings taken between two readings on a Pi understate it, each with its remedy."""
+    """What slowed a Pi down between two readings of its state, each with its remedy."""
     if not after.is_pi:
         return []
     found = []

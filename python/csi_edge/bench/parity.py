@@ -88,7 +88,8 @@ def logit_error(logits: Logits, reference: Logits) -> float:
 
 
 def default_limits(precision: Precision, scores: Parity) -> Limits:
-    """Counts get room for chance. The logit error needs none: it shows a broken model at once."""
+    """The limits on agreement and accuracy allow for chance on few windows. The limit on the logit
+    error is fixed, since it shows a broken model on any number."""
     if precision == "float32":
         return Limits(
             min_mean_recall=scores.lucky_recall, max_logit_difference=FLOAT_LOGIT_DIFFERENCE
@@ -103,7 +104,8 @@ def default_limits(precision: Precision, scores: Parity) -> Limits:
 
 
 def with_typed(defaults: Limits, typed: Limits) -> Limits:
-    """A least accuracy of the user's own also replaces the test against guessing."""
+    """The default limits, overruled by those that the user gave. A least accuracy of theirs also
+    replaces the test against guessing."""
     given = {name: value for name, value in vars(typed).items() if value is not None}
     return replace(
         defaults, **given | ({"min_mean_recall": None} if "min_accuracy" in given else {})

@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
     options = model_data_options(args, model) if model else data_options(args)
     keep_s = KEEP_S if args.history or args.web else 0.0
     alarm = None if args.alarm is None else NoCycleAlarm(args.alarm)
-    # Predictions are most of the work, and all outputs but stdout follow them.
+    # Predictions take most of the CPU time, so they are only left out if no output needs them.
     predicts = any((not args.events_only, args.history, args.web, broker(args), alarm))
     recognizer = Recognizer(model, live_settings(args), options, predicts, keep_s)
     if args.service:
@@ -121,7 +121,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_options(args: argparse.Namespace) -> None:
-    """Also for a service: a unit that could never start is refused where the user sees why."""
+    """Refuses options that cannot work. It also runs before a service is installed, so that the
+    user sees the error at once and not in the journal."""
     if args.model is None and args.web is None:
         raise InputError("name a model file, or give --web to see the signal without one")
     if args.model is None and (args.history or args.mqtt or args.alarm is not None):

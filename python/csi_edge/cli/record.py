@@ -119,7 +119,7 @@ def _capture(args: argparse.Namespace, recorder: "Recorder") -> Iterator["Record
 
 
 def _open_folder(args: argparse.Namespace, stack: ExitStack) -> "TakeFolder":
-    """Held, and sure to give training each take under its label."""
+    """Locks the output folder, and checks that training will read each take's class from it."""
     from csi_edge.atomic import holding
     from csi_edge.datasets.inventory import check_classes, check_new_root
     from csi_edge.firmware_tools.recording.folder import TakeFolder

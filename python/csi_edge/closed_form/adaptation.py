@@ -25,8 +25,10 @@ from csi_edge.runtime.native import NativeBackend
 from csi_edge.runtime.native_file import NativeFile, Stage
 from csi_edge.streams.timing import Rows
 
-MOST_WINDOWS = 256  # that a model keeps of all its takes, with the copies that have a dead radio
-ENOUGH_TAKES = 3  # of a class, for what is expected of it to mean something
+# A model keeps at most this many windows of its takes, counting the copies with a dead radio.
+MOST_WINDOWS = 256
+# With fewer takes of a class, its expected accuracy is too uncertain to rely on.
+ENOUGH_TAKES = 3
 _MOST_FOLDS = 5
 _WINDOWS_AT_ONCE = 8
 
@@ -84,7 +86,7 @@ class _Network(NamedTuple):
 
     @staticmethod
     def of(model: Model) -> tuple["_Network", Windows | None]:
-        """Also the takes that the model has been adapted to so far."""
+        """The model's network, and the takes that it has been adapted to so far, if any."""
         if (file := model.native_file) is None:
             raise InputError("only a .csi file can be adapted; export the run with --format native")
         count = len(file.stages) - (file.stages[-1].type == ADAPTATION)
@@ -130,7 +132,7 @@ class _Takes:
             yield some, self._dataset.windows([self._examples[n] for n in some], self._cut_by)
 
     def measure(self, network: _Network) -> tuple[Windows, Array]:
-        """Also each receiver's noise level in the noisiest take."""
+        """The takes as the network sees them, and each receiver's highest noise level in them."""
         site, known = network.site, network.site.anchors.logits.shape[1]
         # With no takes the gate is shut, so this gives the network's own logits and measures.
         engine = network.adapted(site.anchors.pick(np.arange(0)), known)
@@ -147,7 +149,8 @@ class _Takes:
         return found[0].joined(*found[1:]), np.concatenate(noise).max(0)
 
     def folds(self, network: _Network, kept: Windows) -> Iterator[Fold]:
-        """Each leaves out a take of every class that has several."""
+        """Fits that each leave out one take of every class that has several, with their answers for
+        the takes left out."""
         fold_of = np.full(len(self._takes), -1)
         for target in np.unique(self._targets):
             own = self._targets == target

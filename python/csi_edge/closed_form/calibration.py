@@ -10,7 +10,9 @@ from csi_edge.runtime.confidence import Confidence, Floats, NoveltyCheck, unit_r
 
 TEMPERATURES = np.geomspace(0.1, 10, 121)
 REJECTED_SHARE = 0.02  # of the right answers
-HIGHEST_THRESHOLD = 0.8  # or a model that was always right would refuse at the least drift
+# Without this cap, a model that was always right in validation would answer `unknown` at the least
+# drift.
+HIGHEST_THRESHOLD = 0.8
 HALF_TRUSTED_WINDOWS = 5
 
 KNOWN_WINDOWS, KNOWN_A_CLASS = 192, 12  # whichever is more
@@ -35,8 +37,9 @@ class Observed(NamedTuple):
 def calibrate(
     known: Observed, held_out: Observed | None, inherited: Confidence, scaled: bool = True
 ) -> Confidence:
-    """What only `held_out` windows can set is otherwise `inherited`. Unless `scaled`, the softmax
-    stays as it is."""
+    """Fits the temperature, the threshold and the checks. Those that need `held_out` windows are
+    taken from `inherited` if there are none. Unless `scaled`, the temperature and the threshold are
+    always inherited."""
     confidence = inherited
     if held_out and scaled:
         confidence = fit_confidence(held_out.logits, held_out.targets)
@@ -46,7 +49,7 @@ def calibrate(
 
 
 def least_threshold(classes: int) -> float:
-    """A window that is not trusted has even probabilities, which must not pass."""
+    """The lowest threshold that rejects the even probabilities of a window that fails a check."""
     return round(1.01 / classes, 6)
 
 
@@ -55,19 +58,19 @@ def usual_margin(logits: Floats) -> float:
 
 
 def novelty_limit(of_right_answers: Floats, deviations: float = NOVEL_DEVIATIONS) -> float:
-    # The next window lies wider of a few than they lie of each other.
+    # A small sample understates the spread of future windows, so it is widened.
     spread = float(of_right_answers.std(ddof=1)) * (1 + 1 / len(of_right_answers))
     return round(max(float(of_right_answers.mean()) + deviations * spread, LEAST_LIMIT), 4)
 
 
 def noise_limits(noisiest: Floats) -> tuple[float, ...]:
-    """From each receiver's highest level in windows that are known to be sound."""
+    """Each receiver's noise limit, from its highest level in windows that are known to be sound."""
     limits = np.maximum(NOISE_HEADROOM * noisiest.astype(float), LEAST_NOISE_LIMIT)
     return tuple(limits.round(4).tolist())
 
 
 def fair_sample(targets: NDArray[np.int64]) -> NDArray[np.intp]:
-    """The rows of the known windows: as many of each class, evenly spaced."""
+    """Which training windows the novelty check keeps: as many of each class, evenly spaced."""
     classes = [np.flatnonzero(targets == target) for target in np.unique(targets)]
     each = max(KNOWN_WINDOWS // len(classes), KNOWN_A_CLASS)
     picks = (np.linspace(0, len(rows), min(each, len(rows)), endpoint=False) for rows in classes)

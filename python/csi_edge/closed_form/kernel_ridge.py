@@ -18,7 +18,8 @@ Array = NDArray[Any]
 
 
 class Smoothing(NamedTuple):
-    least_deviation: float  # or an input that is constant but for rounding would count in full
+    # Without this floor, an input that varies only by rounding would be scaled up to count in full.
+    least_deviation: float
     ridge: float
 
 
@@ -56,7 +57,7 @@ def softened(lengths: Array) -> Array:
 
 
 def likeness(lengths: Array) -> Array:
-    """Much as exp(-distance), which costs more."""
+    """The kernel function. It falls much as exp(-distance) does, and is cheaper to compute."""
     return np.asarray((1 + softened(lengths) / 4) ** -4)
 
 

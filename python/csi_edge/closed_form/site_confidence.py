@@ -23,7 +23,8 @@ _SHARES = 0.8, 0.2  # of the embedding and of the motion, in the novelty's squar
 _DISTANCE_UNIT = 0.4  # of the usual distance between classes; it weighs as the usual margin does
 # With one take a class, none can be left out. These stand in for the usual margin and the limit.
 _FIRST_MARGIN, _FIRST_LIMIT = 5.0, 3.1
-_HALF_TRUSTED_TAKES = 6  # so many move the limit halfway from there to their own
+# With this many takes, the limit lies halfway between `_FIRST_LIMIT` and the one that they give.
+_HALF_TRUSTED_TAKES = 6
 _DEVIATIONS = 1.5  # fewer than in training, since a fit without a take is worse than the final one
 
 
@@ -40,14 +41,15 @@ def fit_site_confidence(
     folds: Sequence[Fold],
     old: Confidence,
 ) -> tuple[Confidence, list[Confidence]]:
-    """Also each fold's own. `noise` has each receiver's highest level in the new takes."""
+    """The confidence of the adapted model, and that of each fold's fit. `noise` has each receiver's
+    highest level in the new takes."""
     temperature, margin, limit = old.temperature, _FIRST_MARGIN, _FIRST_LIMIT
     limits = noise_limits(noise)
     if old.novelty:
         limits = tuple(map(max, limits, old.novelty.noise_limits))
         if old.at_old_site:  # it has been adapted before
             margin, limit = old.novelty.margin_unit, old.novelty.limit or limit
-    # What is set on some of the classes would not suit the others.
+    # A margin or a temperature that was fitted to only some classes would not suit the others.
     targets = np.concatenate([np.empty(0, int), *(fold.seen.targets for fold in folds)])
     if covers_all := set(targets.tolist()) == set(takes.targets.tolist()):
         margin = usual_margin(logits := np.concatenate([fold.seen.logits for fold in folds]))

@@ -13,7 +13,8 @@ from csi_edge.features.settings import Scaling
 # In the order of the core's enumeration. "given" is for values that are features already.
 SCALING_CODES = {name: code for code, name in enumerate((*get_args(Scaling), "given"))}
 _READABLE = frozenset(map(np.dtype, ("c8", "c16", "f2", "f4", "f8")))
-_PIECE_SAMPLES = 2**17  # what has to be copied first is copied in pieces that stay in the caches
+# Samples that the core cannot read in place are copied in pieces that stay in the caches.
+_PIECE_SAMPLES = 2**17
 
 
 def preprocess(csi: ArrayLike) -> NDArray[np.float32]:
@@ -52,7 +53,8 @@ def amplitude_features(
 
 
 def _is_readable(windows: NDArray[Any]) -> bool:
-    """Amplitudes are read from packets that are contiguous, or from subcarriers that are."""
+    """Whether the core can read the array in place. Either a packet's samples or a subcarrier's
+    must be contiguous."""
     strides = windows.strides
     if len(strides) == 5:
         sample = 4 if strides[4] == 2 else None
@@ -64,7 +66,8 @@ def _is_readable(windows: NDArray[Any]) -> bool:
 
 
 def _pieces(windows: NDArray[Any], phase_steps: bool) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Readable copies of a few windows at a time, each with its first plane of the output."""
+    """Copies that the core can read, a few windows at a time. Each comes with the number of the
+    first output plane that it fills."""
     if windows.size <= _PIECE_SAMPLES:
         yield 0, _converted(windows, phase_steps)
         return

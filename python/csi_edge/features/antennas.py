@@ -11,7 +11,8 @@ from csi_edge import _engine
 from csi_edge.features.samples import as_batch, as_complex
 from csi_edge.features.spec import InputSpec
 
-# Antennas of one radio keep 0.8 or more over a window, and separate radios 1 / sqrt(packets).
+# The steadiness of the phase between two channels is 0.8 or more over a window if they are antennas
+# of one radio. For separate radios it is about 1 / sqrt(packets).
 LEAST_COHERENCE = 0.6
 
 
@@ -36,7 +37,8 @@ def find_partners(windows: NDArray[Any], columns: Sequence[int]) -> tuple[int, .
         return ()
     csi = as_complex(windows[:, :, :, list(columns[:: max(1, len(columns) // 8)])])
     phasors = csi / (np.abs(csi) + 1e-30)
-    # A phase that never turns is no radio's, so it says nothing about oscillators.
+    # A real radio gives each packet a random phase. If the phase is steady by itself, it was
+    # removed or never measured, and cannot show which channels share an oscillator.
     chance = np.median(np.abs(phasors.mean(2)))
     steadiness = np.abs(np.einsum("natc,nbtc->nabc", phasors, phasors.conj())) / csi.shape[2]
     shared = np.median(steadiness, (0, 3)) > max(LEAST_COHERENCE, chance + 0.1)
@@ -51,7 +53,8 @@ def find_partners(windows: NDArray[Any], columns: Sequence[int]) -> tuple[int, .
 
 
 def radios_of(spec: InputSpec) -> list[list[bool]]:
-    """For each of several radios, the planes of the features that fail with it. Empty for one."""
+    """For each radio, which planes of the features are lost if that radio fails. The list is empty
+    if there is only one radio."""
     radio_of = [name.partition("/")[0] for name in spec.receivers]
     for own, partner in enumerate(spec.features.partners):
         radio_of = [radio_of[own] if each == radio_of[partner] else each for each in radio_of]
@@ -60,7 +63,8 @@ def radios_of(spec: InputSpec) -> list[list[bool]]:
 
 
 def with_dead_radios(windows: NDArray[Any], radios: Sequence[Sequence[bool]]) -> NDArray[Any]:
-    """A copy of raw windows in which the radios take turns to be dead, and so constant."""
+    """A copy of raw windows, each with one radio's samples held constant as if it had died. The
+    radios take turns from window to window."""
     windows = windows.copy()
     for window, radio in zip(windows, cycle(radios), strict=False):
         dead = np.flatnonzero(radio[: len(window)])

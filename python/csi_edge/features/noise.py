@@ -1,4 +1,5 @@
-"""How noisy each receiver is in a raw window. A model withholds its label above what it knows."""
+"""How noisy each receiver is in a raw window. A model answers `unknown` for a window that is
+noisier than those it was trained on."""
 
 from typing import Any
 

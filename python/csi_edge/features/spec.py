@@ -26,7 +26,7 @@ class FrameSource:
 
 @dataclass(frozen=True)
 class MeterSettings:
-    """Of the motion level; see `events.motion`."""
+    """How the motion level is measured; see `events.motion`."""
 
     columns: tuple[int, ...]  # the live subcarriers, in tone order
     step: int  # ticks from one level to the next
@@ -46,7 +46,8 @@ class MeterSettings:
 
 @dataclass(frozen=True)
 class Segmentation:
-    """Of data in which each example is one motion between rests, or rest. Lengths are in ticks."""
+    """How to find a motion's start and end, where each training example was one motion between
+    rests, or only rest. Lengths are in ticks."""
 
     threshold: float  # the motion level above which something moves
     pause: int  # a rest this long ends a motion
@@ -64,7 +65,8 @@ class SignalProfile:
     """What the training recordings looked like over time; see `events.fitting`."""
 
     meter: MeterSettings
-    # A window whose level stays below this is stiller than any in training. None if some are still.
+    # If a window's motion level stays below this, it is stiller than any training window. None if
+    # some training windows were still.
     least_peak: float | None
     shapes: tuple[tuple[float, ...], ...]  # typical values of `events.motion.channel_shape`
     shape_tolerance_db: float
@@ -72,7 +74,8 @@ class SignalProfile:
     moving: tuple[str, ...] = ()  # the classes in which something clearly moves
 
     def check_fits(self, receivers: int, packets: int, subcarriers: int) -> None:
-        """The lengths size buffers, so a model file must not be able to make them absurd."""
+        """Refuses lengths that do not suit the window. Buffers are sized by them, so a damaged
+        model file could otherwise ask for any amount of memory."""
         lengths: list[float] = [self.meter.step]
         if motions := self.motions:
             lengths += [motions.pause, *(most for _, most in motions.lengths.values())]
@@ -116,10 +119,12 @@ class InputSpec:
     shortest: int | None = None  # packets in the shortest example
     file_per_receiver: bool = False
     scene: SignalProfile | None = field(default=None, repr=False)  # for live recognition
-    min_receivers: int | None = None  # that it needs alive, the others held constant; None: all
-    # None in version 1, whose events are runs of a label.
+    # The model needs this many receivers alive, and the others are held constant. None: all.
+    min_receivers: int | None = None
+    # None in version 1, where an event is a stretch of windows with the same label.
     sequence: LabelSequence | None = field(default=None, repr=False)
-    # It gives no label on another radio channel, or from another transmitter. False in version 1.
+    # Whether the model answers `unknown` on another radio channel, or for another transmitter.
+    # False in version 1.
     is_channel_bound: bool = False
     boards: tuple[str, ...] = ()  # each receiver's `StreamInfo.board`; since version 3
 
@@ -163,7 +168,7 @@ class InputSpec:
 
     @property
     def window(self) -> str:
-        """Its length, in words."""
+        """The window's length as text for a message."""
         timed = self.rate_hz or self.packet_rate_hz
         return self.spell(self.packets) + (f" ({self.packets:,} packets)" if timed else "")
 

@@ -181,7 +181,7 @@ class MotionNet(Network):
 
 
 def _lose_a_radio(bands: Tensor, radios: Sequence[Sequence[bool]]) -> Tensor:
-    """Live use holds a dead receiver's last packet."""
+    """Freezes one radio in some of the windows, as live use does when a receiver dies."""
     if not radios:
         return bands
     dead = torch.tensor(radios)[torch.randint(len(radios), [len(bands)])]
@@ -195,7 +195,8 @@ def drop_channels(frames: Tensor) -> Tensor:
 
 
 def _jitter_levels(frames: Tensor, levels: range) -> Tensor:
-    """How strongly a motion shows depends on the fading at the spot."""
+    """Shifts each window's levels at random, since the strength of a motion depends on the fading
+    at the spot."""
     offsets = torch.empty(len(frames), 1, 1, 1).uniform_(-LEVEL_JITTER, LEVEL_JITTER)
     jittered = frames.clone()
     jittered[:, levels.start : levels.stop] += offsets.to(frames.device)
@@ -203,14 +204,14 @@ def _jitter_levels(frames: Tensor, levels: range) -> Tensor:
 
 
 def _mixup(frames: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-    """Each window, and its target, moves part of the way to another."""
+    """Blends each window with another, and their targets in the same proportion."""
     others = torch.randperm(len(frames)).to(frames.device)
     parts = (LARGEST_MIXUP * torch.rand(len(frames), 1)).to(frames.device)
     return frames.lerp(frames[others], parts[..., None, None]), shares.lerp(shares[others], parts)
 
 
 def pretrained_ensemble(classes: int) -> Ensemble:
-    """An untrained one of the shape that the stored towers belong to."""
+    """An untrained ensemble of the shape that the stored towers belong to."""
     spec = spec_of_shape(PRETRAINED_SHAPE, classes, phase=True)
     return MotionNet(spec, MotionNetSettings()).ensemble
 
@@ -227,7 +228,8 @@ def _places(frames: MotionFrames, tower: Tower) -> dict[str, Tensor]:
 def _spread(
     weights: Tensor, sources: dict[str, Tensor], parameter: Tensor, targets: dict[str, Tensor]
 ) -> None:
-    """The receivers share each scale's weight. Scales beyond the stored ones stay random."""
+    """Copies the pretrained first layer's weights, dividing each scale's among the receivers.
+    Scales beyond the stored ones stay random."""
     for kind, places in targets.items():
         for source, target in zip(sources[kind].T, places.T, strict=False):
             parameter[:, target] = weights[:, source] / len(target)

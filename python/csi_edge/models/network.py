@@ -35,7 +35,8 @@ class Network(nn.Module):
 
     channels_last = True  # whether a CPU may lay out its input and weights so
     fits_without_gradients = False
-    # For each radio that training lets it do without, which channels of the features fail with it.
+    # If training teaches the network to do without any one radio: for each radio, the channels of
+    # the features that are lost with it.
     spare_radios: Sequence[Sequence[bool]] = ()
 
     @property
@@ -90,7 +91,8 @@ def training_windows(
 
 
 def logits_and_embedding(network: Network, features: Tensor) -> tuple[Tensor, Tensor]:
-    """A network without a head of a moderate width has its logits as its embedding."""
+    """The embedding is what the network's heads are given. If there is no head, or its input is
+    wider than WIDEST_EMBEDDING, the logits serve as the embedding."""
     heads, inputs = network.heads(), []
     with ExitStack() as hooks:
         for layer in heads or [each for each in network.modules() if isinstance(each, nn.Linear)]:
@@ -103,7 +105,8 @@ def logits_and_embedding(network: Network, features: Tensor) -> tuple[Tensor, Te
 
 
 def with_embedding(network: Network) -> nn.Module:
-    """The same layers under the same names, as a module that gives both."""
+    """A module that returns the logits and the embedding. It shares the network's layers, and their
+    names."""
     twin = copy(network)
     twin.forward = lambda features: logits_and_embedding(twin, features)
     return twin

@@ -7,7 +7,7 @@ from csi_edge.errors import InputError
 from csi_edge.features.settings import Denoising, FeatureSettings
 
 RECIPE_NAMES = ("default", "paper")
-# A recipe cannot know the subcarriers: those of the training data take this one's place.
+# A placeholder. The subcarriers are chosen when training sees the data.
 ANY_COLUMNS = (0,)
 
 
@@ -26,7 +26,7 @@ class Schedule:
     least_steps: int = 0  # small data gets more epochs, and no early stop, up to this many steps
     label_smoothing: float = 0.0
     validation_share: float = 0.15  # of the recordings left for training
-    # Whose weights. Picking the best epoch by a few dozen windows mostly picks their noise.
+    # Which epoch's weights are kept. Picking the best by a few dozen windows mostly picks noise.
     keep: Literal["best", "last"] = "best"
     overlap: bool = False  # train on overlapping windows of long recordings
     fragments: bool = False  # and on parts of motions, as windows of no class
@@ -55,7 +55,8 @@ class Recipe:
     features: FeatureSettings
     schedule: Schedule
     augmentations: tuple[str, ...] = ()  # names in training.augmentation
-    # Whose choice of packets and subcarriers to follow. None: resample, and find the live ones.
+    # The paper whose choice of packets and subcarriers is followed. With None, the packets are
+    # resampled and the live subcarriers are found from the data.
     paper: Literal["mspoolnet", "vit_dwt"] | None = None
     # Live subcarriers to leave out at each edge. Frames of the 802.11a kind lack the outer two,
     # and a transmitter may mix them in at any time.

@@ -30,7 +30,9 @@ PROFILE_PACKETS = 128  # at most, evenly spaced
 LEAST_SWING = 1e-3  # of log amplitude, so that a frozen signal has a logarithm
 # From scores, which reach about 1, to logits.
 EMBEDDING_WEIGHT, STATIC_WEIGHT, MOTION_WEIGHT = 6.0, 6.0, 10.0
-VOTES_OF_SITE = 1.5  # which the towers' 1 is weighed against, so that margins are alike
+# The logits are divided by 1 plus this where the site votes, so that margins are as large there as
+# where only the towers do.
+VOTES_OF_SITE = 1.5
 REACH = 1.5  # the votes are whole up to this many times the usual distance between takes
 EXEMPLARS_A_CLASS = 16  # at least
 
@@ -131,8 +133,8 @@ class SiteVote(nn.Module):
     def fit(self, embeddings: Tensor, described: Tensor, targets: Tensor, takes: Tensor) -> None:
         """From what `describe` gives for all training windows, on the CPU."""
         static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
-        # Adapting repeats its few new windows. A second copy would waste a place, and would pass
-        # their distance from the old site for the usual one.
+        # Training at a new site repeats its few new windows, so duplicates are removed. They would
+        # waste exemplars, and distort the usual distance between takes.
         firsts = np.unique(motion.flatten(1).numpy(), axis=0, return_index=True)[1]
         distinct = np.random.default_rng(0).permutation(firsts)
         chosen, classes = distinct[: self.exemplars], targets.numpy()

@@ -43,7 +43,7 @@ class ModelDescription:
 
     @property
     def kind(self) -> str:
-        """What the file truly is, for a table."""
+        """The file's precision for a table, which says so if an int8 file computes in float."""
         if self.quantization.startswith(ONLY_STORED):
             return "int8 storage"
         return "float32" if self.quantization.startswith(NOT_QUANTIZED) else self.precision

@@ -56,7 +56,8 @@ class Model(ABC):
 
     @property
     def remembering(self) -> "Model":
-        """The same answers, sooner where each window has most of its packets from the last."""
+        """A model with the same answers that remembers the last window's packets. It is faster on
+        sliding windows, which share most of theirs."""
         return self
 
     @property
@@ -98,7 +99,8 @@ class Model(ABC):
         """
 
     def unchecked_probabilities(self, windows: ArrayLike) -> NDArray[np.float32]:
-        """For windows of a recording or a live signal, which has been checked as a whole."""
+        """As `probabilities`, without the checks for a bad signal. It is for windows that were cut
+        from a recording or a live signal that has passed those checks."""
         return self.probabilities(windows)
 
     def _each(

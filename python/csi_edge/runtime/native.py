@@ -95,7 +95,8 @@ def for_given_features(stored: Stage, shape: tuple[int, int, int]) -> Stage:
 
 
 def _for_samples(stored: Stage, spec: InputSpec) -> Stage:
-    """What shapes the input is stored once, in the spec, and joins the stage here."""
+    """The first stage, completed from the spec. The input's shape and the preprocessing are stored
+    only there, and the engine needs them in the stage."""
     settings = spec.features
     stage = _for_input(
         stored,

@@ -63,8 +63,8 @@ class NetworkModel(Model):
 
     @property
     def backend(self) -> Backend:
-        """Each process opens its own. A forked child has none of its parent's threads, which may
-        hold the locks of the parent's, so it neither calls nor frees that one."""
+        """The backend of this process. A forked child opens a new one, and never calls or frees its
+        parent's: threads that were lost in the fork may hold that one's locks."""
         if (process := os.getpid()) not in self._backends:
             self._backends[process] = self._open_backend()
         return self._backends[process]
@@ -117,7 +117,7 @@ class NetworkModel(Model):
         confidence = self.description.confidence
         if confidence.novelty is None:
             return confidence.probabilities(self.backend.logits(batch))
-        batch = as_samples(batch)  # any copy is made once, for the network and the noise
+        batch = as_samples(batch)  # if a copy is needed, the network and the noise check share it
         logits, embeddings = self.backend.logits_and_embeddings(batch)
         noise = noise_levels(batch, self._columns, QUIET)
         return confidence.checked_probabilities(logits, embeddings, noise)

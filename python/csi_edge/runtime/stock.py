@@ -15,7 +15,7 @@ from csi_edge.features.spec import InputSpec
 
 
 class StockBackend(ABC):
-    isa: str  # the runtime and its version: it chooses its own instructions
+    isa: str  # the runtime's name and version, since it chooses the instruction set itself
     stage_names = ("preprocess", "network")
 
     def __init__(self, spec: InputSpec, takes: list[Any], gives: list[Any]) -> None:

@@ -55,7 +55,8 @@ def configure_adaptation(origin: Run, changes: Mapping[str, object], seed: int) 
 
 
 def can_hold_out(dataset: Dataset) -> bool:
-    """Of a handful of recordings, each teaches more than it could measure."""
+    """Whether there are enough recordings to spare some for scoring. Of a handful, each is worth
+    more in training than as a test."""
     counts = Counter(example.label for example in dataset.examples)
     return len(counts) > 1 and min(counts.values()) >= ENOUGH_TO_HOLD_OUT
 
@@ -75,7 +76,8 @@ def windows_to_rehearse(origin: Run, targets: NDArray[np.int64]) -> RawWindows:
 
 
 def covers_all(dataset: Dataset, examples: Sequence[Example], spec: InputSpec) -> bool:
-    """Limits that were set on some of the classes would be too tight for the others."""
+    """Whether the examples hold every class. Limits that were set on only some classes would be too
+    tight for the others."""
     return len(np.unique(dataset.targets(examples, spec))) == len(spec.labels)
 
 
@@ -108,7 +110,8 @@ def balance(new: NDArray[np.int64], old: NDArray[np.int64]) -> tuple[int, int]:
 
 
 def windows_to_keep(window_bytes: int, classes: int) -> int:
-    """For int8 calibration, and for any later adaptation to rehearse."""
+    """How many training windows a run keeps, for int8 calibration and for a later adaptation to
+    rehearse."""
     each = min(max(REHEARSAL_BYTES // (window_bytes * classes), LEAST_KEPT), USUALLY_KEPT)
     return max(CALIBRATION_BYTES // window_bytes, each * classes)
 

@@ -70,7 +70,7 @@ def lose_subcarriers(batch: Tensor, lost: Tensor) -> Tensor:
 
 
 def _outages(windows: int, length: int) -> Tensor:
-    """(windows, length): one run of True in some of the rows."""
+    """(windows, length): one stretch of True in some of the rows."""
     middle, reach, chance = torch.rand(3, windows, 1)
     distance = (torch.linspace(0, 1, length) - middle).abs()
     return torch.logical_and(distance < reach * LONGEST_OUTAGE / 2, chance < OUTAGE_SHARE)

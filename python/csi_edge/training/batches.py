@@ -56,7 +56,8 @@ def labelled(
 
 
 def rehearsed(network: Network, samples: RawWindows, spec: InputSpec) -> Iterator[TrainingWindows]:
-    """Their recordings are not known, so each counts as a take of its own."""
+    """The windows that an earlier run kept, as training windows. Their recordings are not known, so
+    each counts as a take of its own."""
     for rows in map(np.array, _batched(range(len(samples.labels)))):
         features = extract(samples.windows[rows], spec.features)
         arrays = features, samples.labels[rows], ~rows
@@ -106,7 +107,8 @@ def known_windows(
 def also_degraded(
     batches: Iterable[RawWindows], radios: Sequence[Sequence[bool]]
 ) -> Iterator[RawWindows]:
-    """Each window again with one of the radios dead, or that alone would make it novel."""
+    """Each batch, and then a copy with one radio dead in each window. The novelty check must know
+    such windows, or it would reject all live input while a radio is dead."""
     for batch in batches:
         yield batch
         if radios:

@@ -69,7 +69,8 @@ class Checkpoint:
 
 
 def data_digest(dataset: Dataset) -> str:
-    """Of every sample and time. An example's own hash covers only its first receiver."""
+    """A hash of every sample and time. The examples' own hashes will not do, as each covers only
+    its first receiver."""
     digest = hashlib.sha256(repr((dataset.options, dataset.layout, dataset.labels)).encode())
     for recording in dataset.recordings:
         for stream in recording.streams:

@@ -20,7 +20,9 @@ from csi_edge.streams.store import of_one_type
 from csi_edge.streams.timing import Rows, Ticks
 
 _PART = (0.25, 0.65)  # of a motion; more than this still tells its class
-_PARTNERS = 4  # of which the most alike is joined, so that the joint does not give a fragment away
+# A take is spliced to the most similar of this many others, so that the network cannot tell a
+# fragment by a jump at the joint.
+_PARTNERS = 4
 
 
 class _Take(NamedTuple):
@@ -40,13 +42,15 @@ class _Take(NamedTuple):
         return found[:, ticks - first]
 
     def up_to(self, stop: int, count: int) -> Rows:
-        """With as much rest before the motion as it takes."""
+        """The `count` rows before tick `stop`. Rest is repeated where the recording has too little
+        before the motion."""
         ticks = np.arange(stop - count, stop)
         rest = continued(ticks, self.rest_from, self.start - (self.start - self.rest_from) // 3)
         return self.rows(np.where(ticks < self.rest_from, rest, ticks))
 
     def on_from(self, first: int, count: int) -> Rows:
-        """With as much rest after the motion as it takes."""
+        """The `count` rows from tick `first` on. Rest is repeated where the recording has too
+        little after the motion."""
         ticks = np.arange(first, first + count)
         rest = continued(ticks, self.stop + (self.rest_until - self.stop) // 3, self.rest_until)
         return self.rows(np.where(ticks >= self.rest_until, rest, ticks))
@@ -116,7 +120,8 @@ def _rest(a: _Take, _: _Take, packets: int, rng: np.random.Generator) -> list[Ro
 
 
 def _broken_off(a: _Take, _: _Take, packets: int, rng: np.random.Generator) -> list[Rows]:
-    """One part of a motion, where whole ones are."""
+    """The pieces of a window with only the start or only the end of a motion. It begins at the
+    place in the window where whole motions do."""
     lead, length = min(max(a.start - a.window_first, 0), packets // 2), a.part(rng, packets // 2)
     if rng.random() < 0.5:
         return [
@@ -127,7 +132,8 @@ def _broken_off(a: _Take, _: _Take, packets: int, rng: np.random.Generator) -> l
 
 
 def _spliced(a: _Take, b: _Take, packets: int, rng: np.random.Generator) -> list[Rows]:
-    """The end of one motion runs into the start of another, where whole ones are."""
+    """The pieces of a window in which the end of one motion runs into the start of another. They
+    begin at the place in the window where whole motions do."""
     lead = min(max(a.start - a.window_first, 0), packets // 3)
     tail, head = a.part(rng, packets // 3), b.part(rng, packets // 3)
     parts = [a.up_to(a.start, lead), a.on_from(a.stop - tail, tail), b.on_from(b.start, head)]

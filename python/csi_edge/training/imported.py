@@ -33,7 +33,8 @@ class Imported:
 
     @property
     def digest(self) -> str:
-        """Of all three, so that an unfinished training is only resumed with the same."""
+        """A hash of the weights, the labels and the kind of input, so that an unfinished training
+        is resumed only with the same ones."""
         content = b"" if self.weights is None else self.weights.read_bytes()
         return hashlib.sha256(repr((self.labels, self.raw)).encode() + content).hexdigest()
 
@@ -53,7 +54,8 @@ class Imported:
 
 
 def _ordered(spec: InputSpec, labels: Sequence[str]) -> tuple[str, ...]:
-    """The network may know classes that the data lacks, but not the other way round."""
+    """The labels in the user's order, spelt as in the data. They may name classes that the data
+    lacks, but must name all that it has."""
     known = {folded(label): label for label in spec.labels}
     keys = [folded(label.strip()) for label in labels]
     if len(set(keys)) < len(keys) or not all(keys):
@@ -84,7 +86,8 @@ def _read(path: Path) -> Any:
 
 
 def _dictionaries(content: Any, depth: int = _MOST_NESTING) -> Iterator[dict[str, Tensor]]:
-    """A checkpoint keeps its weights among other things, under a name of its author's choice."""
+    """Every dictionary of tensors in a checkpoint. Checkpoints hold the weights beside other
+    things, under any name."""
     if not isinstance(content, Mapping) or not depth:
         return
     if tensors := {str(name): each for name, each in content.items() if torch.is_tensor(each)}:
@@ -94,7 +97,8 @@ def _dictionaries(content: Any, depth: int = _MOST_NESTING) -> Iterator[dict[str
 
 
 def _state_for(module: nn.Module, content: Any) -> dict[str, Tensor]:
-    """Wrappers such as DataParallel put a prefix before every name."""
+    """The checkpoint's state dict that fits the module, without any prefix that a wrapper such as
+    DataParallel has put before the names."""
     wanted, dictionaries = module.state_dict(), list(_dictionaries(content))
     if not dictionaries:
         raise InputError("holds no state dict; write it with torch.save(model.state_dict(), FILE)")

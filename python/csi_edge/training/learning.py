@@ -153,7 +153,7 @@ def _calibrated(
     origin: Run | None = None,
     kept: RawWindows | None = None,
 ) -> FittedModel:
-    """With its confidence and validation scores. The network only runs, and does not change."""
+    """Fits the confidence, and scores the validation windows. The network does not change."""
     usual = batches.known_windows(dataset, examples, spec, kept)
     known = batches.observe(network, spec, batches.also_degraded(usual, network.spare_radios))
     held_out = validation = None
@@ -178,7 +178,7 @@ def _with_events(
     network: Network,
     origin: Run | None,
 ) -> InputSpec:
-    """With what live use needs to find events."""
+    """The spec, with the signal profile and the label sequence by which live use finds events."""
     if origin:
         scene = refit_profile(dataset, examples, spec, origin.description.spec.labels)
     else:

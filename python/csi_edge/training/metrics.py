@@ -78,10 +78,12 @@ def chance_level(confusion: Sequence[Sequence[int]]) -> float:
 def recall_and_luck(
     truth: NDArray[np.int64], predicted: NDArray[np.int64], trials: int | None = None
 ) -> tuple[float, float]:
-    """The mean of the classes' recalls, and the least that tells a model from a lucky guesser.
+    """The mean of the classes' recalls, and the least mean that a guesser would hardly reach by
+    luck.
 
     However a guesser picks, it averages one over the number of classes. `trials` is how many of the
-    windows are independent. A handful can prove nothing, so halfway to 1 is always enough.
+    windows are independent. With a handful of windows no score would be beyond luck, so the second
+    value is at most halfway from chance to 1.
     """
     _, classes, counts = np.unique(truth, return_inverse=True, return_counts=True)
     recall = float(np.mean(np.bincount(classes, truth == predicted) / counts))

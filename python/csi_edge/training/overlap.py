@@ -20,11 +20,12 @@ OVERHANG = 0.45  # of a window; under a half, so that most of it still shows its
 def overlapped(
     dataset: Dataset, examples: Sequence[Example], spec: InputSpec, among: int | None = None
 ) -> list[Example]:
-    """`examples`, with overlapping windows in place of those that lie end to end. They overlap less
-    the more there are: `among` in all, if they are to join others.
+    """`examples`, with overlapping windows in place of those that lie end to end.
 
-    None reaches into a window outside `examples`. Where classes follow each other without a rest,
-    windows also overhang into the next class, as the sliding ones of live use do.
+    The more examples there are, the less they overlap. `among` is the total number, if these are to
+    be trained on with others. No new window reaches into a window outside `examples`. Where classes
+    follow each other without a rest, windows also overhang into the next class, as the sliding ones
+    of live use do.
     """
     overlaps = min(MOST_OVERLAPS, ENOUGH_WINDOWS // (among or len(examples)))
     if overlaps < 2:
@@ -33,7 +34,7 @@ def overlapped(
     takes = {e: extent.take for e, extent in zip(dataset.examples, dataset.extents, strict=True)}
     shared = {take for example, take in takes.items() if example not in chosen}
     slides = not (spec.scene and spec.scene.motions)
-    for span, tiles in _runs(dataset, chosen):
+    for span, tiles in _consecutive(dataset, chosen):
         timeline = dataset.timeline(tiles[0], spec)
         least_spare = spec.packets
         if takes[tiles[0]] in shared:
@@ -60,8 +61,9 @@ def overlapped(
 def as_met_live(
     dataset: Dataset, examples: Sequence[Example], spec: InputSpec
 ) -> Sequence[Example]:
-    """Where classes run into each other, most live windows straddle two. A model that was
-    calibrated on the examples alone would find all those strange."""
+    """The examples, with overhanging windows if classes follow each other without a rest. Most live
+    windows then straddle two classes, and a model that was calibrated on whole examples alone would
+    answer `unknown` for them."""
     runs_on = spec.sequence and spec.sequence.successors and not (spec.scene and spec.scene.motions)
     return overlapped(dataset, examples, spec) if runs_on and examples else examples
 
@@ -69,7 +71,8 @@ def as_met_live(
 def _with_overhang(
     first: int, stop: int, segments: Sequence[tuple[str, int, int]], packets: int
 ) -> tuple[int, int]:
-    """Only into other labelled segments: what else the recording holds is not known."""
+    """A span of ticks, widened into the labelled segments next to it. It is not widened into
+    unlabelled time, which could hold anything."""
     reach = round(OVERHANG * packets)
     before = [start for _, start, end in segments if start < first <= end + 1]
     after = [end for _, start, end in segments if start - 1 <= stop < end]
@@ -78,7 +81,7 @@ def _with_overhang(
     )
 
 
-def _runs(dataset: Dataset, chosen: set[Example]) -> Iterator[tuple[Span, list[Example]]]:
+def _consecutive(dataset: Dataset, chosen: set[Example]) -> Iterator[tuple[Span, list[Example]]]:
     """The chosen windows that follow one another in a labelled span, with that span."""
     by_span = defaultdict(list)
     for example in dataset.examples:
@@ -92,5 +95,5 @@ def _runs(dataset: Dataset, chosen: set[Example]) -> Iterator[tuple[Span, list[E
     for (_, span), tiles in by_span.items():
         in_order = sorted(tiles, key=lambda tile: tile.span)
         yield from (
-            (span, list(run)) for kept, run in groupby(in_order, chosen.__contains__) if kept
+            (span, list(group)) for kept, group in groupby(in_order, chosen.__contains__) if kept
         )

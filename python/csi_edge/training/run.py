@@ -69,7 +69,8 @@ class Members:
     test: tuple[Member, ...]
 
     def trials(self, part: str) -> int:
-        """Windows of one group and label are too alike to count as separate trials."""
+        """How many independent trials a part of the split holds. Windows of one group and label are
+        so alike that they count as one."""
         return len({(each.group or each.hash, each.label) for each in getattr(self, part)})
 
     def __repr__(self) -> str:
@@ -164,8 +165,9 @@ class Run:
         return network
 
     def _was_trained(self, network: "Network") -> bool:
-        """Weights fit any class of the same shapes, so it must also give the same logits. Runs of
-        0.2.0 stored none, and have only the class's name to go by."""
+        """Whether this is the network that was trained. Weights load into any class of the same
+        shapes, so it must also give the stored logits for the stored inputs. Runs of 0.2.0 stored
+        none, and are checked by the class's name."""
         if PROBE not in self.description.checksums:
             trained, named = self.description.model, resolve_model(self.own)[0]
             return re.split("[:.]", trained)[-1] == named.rpartition(":")[2]

@@ -16,7 +16,8 @@ from csi_edge.errors import CsiWarning, InputError, needs_extra
 
 TEST_SHARE = 0.15
 FEWEST_TO_TRAIN = 4  # windows of a class; none is held out of so few
-# Of the windows that are meant for training. A whole take is rarely just the share asked for.
+# A share of the windows that are meant for training. It leaves slack, since whole takes rarely add
+# up to just the share that was asked for.
 LEAST_KEPT = 0.7
 # A class with fewer takes has them divided in time. The test must be honest, whereas validation
 # only steers the training, and is not worth a third of the data.
@@ -169,7 +170,8 @@ class Splitter:
         return self._without_needed(drawn, pool, least)
 
     def _unseen_groups(self, pool: Sequence[int], takes: int) -> list[list[int]]:
-        """Windows that must stay on one side, leaving out those that an adapted run has seen."""
+        """Groups of windows that must stay together on one side of a split. Groups that an adapted
+        run was already trained on are left out."""
         labels, extents = [self._labels[i] for i in pool], [self._dataset.extents[i] for i in pool]
         members = defaultdict(list)
         for i, group in zip(pool, split_groups(extents, labels, takes), strict=True):
@@ -179,8 +181,11 @@ class Splitter:
     def _without_needed(
         self, drawn: Sequence[Sequence[int]], pool: Sequence[int], least: Mapping[str, float]
     ) -> list[int]:
-        """What overlaps a drawn window cannot be trained on either. Groups are given back where
-        that would leave a class with under half of the `least` windows that it is to keep."""
+        """The windows of the drawn groups, less those groups that training cannot spare.
+
+        Holding a window out also takes the windows that overlap it out of training. A group is not
+        held out if a class would then keep under half of its `least` windows.
+        """
         left = Counter(self._labels[i] for i in self._apart(pool, [i for g in drawn for i in g]))
         short = (i for i in pool if left[self._labels[i]] < least[self._labels[i]] / 2)
         needed = overlapping(self._dataset.extents, pool, short)

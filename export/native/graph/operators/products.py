@@ -121,7 +121,8 @@ def _in_wide_groups(weight: Tensor, groups: int) -> list[Tensor]:
 
 
 def _cheapest_order(x: Value, weight: Tensor, kernel: Kernel, padding: Padding) -> list[int]:
-    """Inputs are taken four neighbours at a time, which may be worth a transposition."""
+    """The order of the input's axes in memory at which a convolution costs least. The kernel reads
+    four neighbouring inputs at a time, so a better order can be worth a transposition."""
     shape = [*x.shape[:2], *(n + sum(ends) for n, ends in zip(x.shape[2:], padding, strict=True))]
     outputs = math.ceil(len(weight) / PANEL) * PANEL
 

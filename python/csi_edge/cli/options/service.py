@@ -69,7 +69,8 @@ def destination(args: argparse.Namespace) -> "Address":
 
 
 def _check_command(args: argparse.Namespace) -> None:
-    """What is known before a unit is written, so that a running one is not stopped in vain."""
+    """Refuses a command that could not run as a service, before a unit is written or a running
+    service is stopped for it."""
     from csi_edge.cli.options.mqtt import broker
     from csi_edge.firmware_tools.mqtt import PASSWORD_VARIABLE
     from csi_edge.firmware_tools.pi.units import ENVIRONMENT_FILE
@@ -88,7 +89,8 @@ def _check_command(args: argparse.Namespace) -> None:
 
 
 def _check_password(args: argparse.Namespace, system: "System") -> None:
-    """A broker that refuses the login does not keep the service from starting."""
+    """Refuses an MQTT password that only this shell has. The service would start all the same, and
+    then fail to log in without the user noticing."""
     from csi_edge.firmware_tools.mqtt import PASSWORD_VARIABLE
     from csi_edge.firmware_tools.pi.units import ENVIRONMENT_FILE
 

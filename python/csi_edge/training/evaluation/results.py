@@ -155,7 +155,7 @@ def summarize(candidate: Candidate, folds: Sequence[FoldResult]) -> ModelResult:
 
 
 def _of_class(folds: Sequence[ClassScores]) -> dict[str, Any]:
-    """A fold that predicts a class and holds none of it says nothing of its recall."""
+    """One class's scores over the folds. Its recall comes only from folds that test that class."""
     holding_it = [scores for scores in folds if scores.windows] or folds
     spreads = _spreads(folds, ["precision", "f1"]) | _spreads(holding_it, ["recall"])
     return spreads | {"windows": sum(scores.windows for scores in folds)}
