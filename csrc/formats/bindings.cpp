@@ -72,10 +72,8 @@ py::tuple take(DatagramDecoder& decoder) {
 }
 
 DatagramDecoder make_decoder(const std::optional<std::string>& chip) {
-  if (!chip) return DatagramDecoder(std::nullopt);
-  const auto found = std::find(kChipNames.begin(), kChipNames.end(), *chip);
-  if (found == kChipNames.end()) throw py::value_error("unknown chip " + *chip);
-  return DatagramDecoder(static_cast<Chip>(found - kChipNames.begin()));
+  if (chip && !chip_named(*chip)) throw py::value_error("unknown chip " + *chip);
+  return DatagramDecoder(chip ? chip_named(*chip) : std::nullopt);
 }
 
 py::list split(ContainerWalker& walker, py::handle chunk) {

@@ -11,14 +11,7 @@ namespace {
 
 constexpr size_t kMaxStreams = 65536;
 
-auto fields(const StreamKey& key) {
-  return std::tie(key.transmitter, key.frame_type, key.core, key.spatial_stream, key.width,
-                  key.chanspec, key.chip, key.header, key.receiver);
-}
-
 }  // namespace
-
-bool StreamKey::operator<(const StreamKey& other) const { return fields(*this) < fields(other); }
 
 size_t decoded_head_size(Bytes payload) {
   constexpr uint32_t kMagic = 0x44495343;  // "CSID"
@@ -98,7 +91,7 @@ StreamColumns* DatagramDecoder::find_stream(const Packet& packet, std::string_vi
   key_.chip = packet.chip;
   key_.header = packet.header;
   key_.chanspec = suspect && sound ? sound : packet.chanspec;
-  if (!last_stream_ || fields(last_stream_->first) != fields(key_)) {
+  if (!last_stream_ || last_stream_->first.fields() != key_.fields()) {
     if (batch_.streams.size() == kMaxStreams && !batch_.streams.count(key_)) return nullptr;
     last_stream_ = &*batch_.streams.try_emplace(key_).first;
   }

@@ -24,7 +24,11 @@ struct StreamKey {
   Header header;
   std::optional<uint16_t> chanspec;
 
-  bool operator<(const StreamKey& other) const;
+  auto fields() const {
+    return std::tie(transmitter, frame_type, core, spatial_stream, width, chanspec, chip, header,
+                    receiver);
+  }
+  bool operator<(const StreamKey& other) const { return fields() < other.fields(); }
 };
 
 struct StreamColumns {

@@ -16,6 +16,7 @@ namespace csi::formats {
 class GrowingFloats {
  public:
   size_t size() const { return size_; }
+  const float* data() const { return data_.get(); }
 
   // Returns `count` new, uninitialised elements.
   float* extend(size_t count) {

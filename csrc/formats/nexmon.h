@@ -1,8 +1,10 @@
 // The payload of a Nexmon CSI datagram: its header layouts and sample encodings.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <string_view>
 
 #include "formats/bytes.h"
 #include "formats/skip.h"
@@ -18,6 +20,12 @@ inline constexpr std::array kHeaderNames = {"magic4",    "rssi18", "plus44",
                                             "mobisys14", "gain70", "ubilocate"};
 
 inline constexpr size_t kMaxWidth = 256;
+
+inline std::optional<Chip> chip_named(std::string_view name) {
+  const auto found = std::find(kChipNames.begin(), kChipNames.end(), name);
+  if (found == kChipNames.end()) return std::nullopt;
+  return static_cast<Chip>(found - kChipNames.begin());
+}
 
 struct Packet {
   Header header;

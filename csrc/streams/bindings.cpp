@@ -69,19 +69,8 @@ py::tuple steady_times(const Column<int64_t>& given) {
 // The values as int16, or None if that would change any.
 py::object as_int16(const Column<float>& values) {
   Column<int16_t> whole(Shape(values.shape(), values.shape() + values.ndim()));
-  const float* in = values.data();
-  int16_t* out = whole.mutable_data();
-  int changed = 0;
-  for (py::ssize_t n = 0, count = values.size(); n < count; ++n) {
-    // Adding 1.5 * 2^23 leaves a small whole number in the low bits, with no cast that may
-    // overflow.
-    const float shifted = in[n] + 12582912.f;
-    int32_t bits;
-    std::memcpy(&bits, &shifted, sizeof bits);
-    out[n] = static_cast<int16_t>(bits);
-    changed |= static_cast<float>(out[n]) != in[n];
-  }
-  return changed ? py::object(py::none()) : whole;
+  return to_int16(values.data(), values.size(), whole.mutable_data()) ? py::object(whole)
+                                                                      : py::none();
 }
 
 py::tuple nearest_packets(const Grid& grid, const Column<int64_t>& times, int64_t first,
@@ -293,10 +282,12 @@ std::vector<std::pair<int64_t, float>> levels_of_ticks(MotionMeter& meter, const
 
 }  // namespace
 
+void bind_files(py::module_& module);
 void bind_sockets(py::module_& module);
 void bind_symptoms(py::module_& module);
 
 PYBIND11_MODULE(_streams, module) {
+  bind_files(module);
   bind_sockets(module);
   bind_symptoms(module);
   const std::pair<const char*, Due> dues[] = {
@@ -305,6 +296,8 @@ PYBIND11_MODULE(_streams, module) {
   for (const auto& [name, due] : dues) module.attr(name) = int(due);
 
   module.def("as_int16", &as_int16, "values"_a);
+  module.def("packet_rate",
+             [](const Column<int64_t>& times) { return packet_rate(times.data(), times.size()); });
   module.def("steady_times", &steady_times, "time_ns"_a);
   py::class_<Grid>(module, "Grid")
       .def(py::init<int64_t, double>(), "origin_ns"_a, "rate_hz"_a)

@@ -48,6 +48,21 @@ inline bool same_samples(const uint8_t* a, const uint8_t* b, size_t bytes) {
   return true;
 }
 
+// Returns whether every value is kept exactly.
+inline bool to_int16(const float* values, size_t count, int16_t* out) {
+  int changed = 0;
+  for (size_t n = 0; n < count; ++n) {
+    // Adding 1.5 * 2^23 leaves a small whole number in the low bits, with no cast that may
+    // overflow.
+    const float shifted = values[n] + 12582912.f;
+    int32_t bits;
+    std::memcpy(&bits, &shifted, sizeof bits);
+    out[n] = static_cast<int16_t>(bits);
+    changed |= static_cast<float>(out[n]) != values[n];
+  }
+  return !changed;
+}
+
 // `to` is the type of `from`, or complex.
 inline void copy_row(const uint8_t* row, RowFormat from, uint8_t* out, SampleType to) {
   if (from.type == to) {

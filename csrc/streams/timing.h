@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
+#include <vector>
 
 namespace csi::streams {
 
@@ -95,6 +97,32 @@ inline size_t nearest(const int64_t* times, size_t count, int64_t wanted) {
   if (after == times) return 0;
   if (after < times + count && *after - wanted < wanted - after[-1]) return after - times;
   return std::lower_bound(times, after, after[-1]) - times;
+}
+
+// The pace at which packets are sent, in Hz: losses and pauses do not lower it.
+inline std::optional<double> packet_rate(const int64_t* times, size_t count) {
+  constexpr double kPause = kSecond / 2;
+  std::vector<double> intervals;
+  intervals.reserve(count);
+  for (size_t n = 1; n < count; ++n) {
+    if (times[n] > times[n - 1]) intervals.push_back(uint64_t(times[n]) - uint64_t(times[n - 1]));
+  }
+  if (intervals.empty()) return std::nullopt;
+  const auto middle = intervals.begin() + intervals.size() / 2;
+  std::nth_element(intervals.begin(), middle, intervals.end());
+  const double usual = *middle;
+  double regular = 0, regular_sum = 0, unpaused = 0, unpaused_sum = 0;
+  for (const double interval : intervals) {
+    const bool is_regular = interval > usual / 2 && interval < usual * 1.5;
+    const bool is_pause = interval > std::max(kPause, 10 * usual);
+    regular += is_regular;
+    regular_sum += is_regular * interval;
+    unpaused += !is_pause;
+    unpaused_sum += !is_pause * interval;
+  }
+  // In bursts the usual interval says little, so all but the pauses count.
+  const bool are_bursts = regular < 0.8 * intervals.size();
+  return kSecond / (are_bursts ? unpaused_sum / unpaused : regular_sum / regular);
 }
 
 }  // namespace csi::streams

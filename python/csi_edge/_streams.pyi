@@ -1,6 +1,6 @@
 """The way from packets to ticks, in C++. The headers in csrc/streams give the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -20,6 +20,18 @@ SET_BACK: Final[int]
 
 def as_int16(values: NDArray[np.float32]) -> NDArray[np.int16] | None:
     """None if that would change any value."""
+
+def packet_rate(time_ns: _Times, /) -> float | None:
+    """The pace at which packets are sent, in Hz: losses and pauses do not lower it."""
+
+# The offset of its rows, their width, whether they are int16 pairs, times, RSSI, sequence numbers.
+_SmallStream: TypeAlias = tuple[int, int, bool, _Times, NDArray[np.float32], NDArray[np.uint16]]
+
+def read_small_captures(
+    paths: list[bytes], chip: str | None, write: Callable[[memoryview], int], /
+) -> list[tuple[tuple[bytes, ...], tuple[_SmallStream, ...], dict[str, int]]]:
+    """Of each file: its streams' kinds, the streams, and the skipped packets by reason. It has no
+    streams unless it is small and sound. `write` stores rows, and returns their offset."""
 
 def steady_times(time_ns: _Times) -> tuple[_Times, bool]:
     """Times that never decrease, and whether the clock was set back."""

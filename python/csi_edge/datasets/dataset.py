@@ -164,11 +164,15 @@ class Dataset(Examples):
 
     def in_memory(self) -> "Dataset":
         """A copy that carries its samples with it, for workers on other machines."""
-        recordings = (
+        recordings = tuple(
             Recording(tuple(replace(t, blocks=tuple(b[:] for b in t.blocks)) for t in each.streams))
             for each in self.recordings
         )
-        return replace(self, recordings=tuple(recordings))
+        examples, whole = (
+            tuple(replace(each, source=recordings[each.number]) for each in some)
+            for some in (self.examples, self.whole)
+        )
+        return replace(self, recordings=recordings, examples=examples, whole=whole)
 
     @cached_property
     def _sample_type(self) -> np.dtype[np.generic]:

@@ -2,9 +2,10 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +21,7 @@ from csi_edge.formats.matrices.annotations import forget_stack
 from csi_edge.formats.subcarriers import knows_tones
 from csi_edge.streams.checks import FROZEN
 from csi_edge.streams.recording import Recording
-from csi_edge.streams.selection import StreamChoice, choose_streams, device_of
+from csi_edge.streams.selection import StreamChoice, choose_streams, device_of, frame_source
 from csi_edge.streams.store import StoredStream
 
 _NEARLY_ALL = 0.9
@@ -46,17 +47,21 @@ class Decoder:
         choice = self.options.stream_choice(spec) if spec else self._consensus(streams)
         first_misfit = len(self.left_out)
         chosen, names = {}, Counter[tuple[str, ...]]()
+        choose = _chooser(choice)
         for files, found in streams.items():
-            with self._leaving_out(files):
-                picked = choose_streams(found, choice)
-                names[asked_receivers(picked, self.options)] += 1
+            try:
+                names[asked_receivers(picked := choose(found), self.options)] += 1
                 chosen[files] = picked
+            except InputError as error:
+                self._leave_out(files, error)
         self._check_enough(chosen, len(streams) / 2, first_misfit)
         receivers = spec.receivers if spec else _usual_receivers(names, self.options)
         recordings = {}
         for files, picked in chosen.items():
-            with self._leaving_out(files):
+            try:
                 recordings[files] = assemble(picked, self.options, receivers)
+            except InputError as error:
+                self._leave_out(files, error)
         self._check_enough(recordings, len(streams) / 2, first_misfit)
         return receivers, recordings if spec else self._sparing_the_phase(recordings, entries)
 
@@ -65,15 +70,18 @@ class Decoder:
         # is wrong with a stack's example is wrong with its file.
         promised = {e.files: bool(e.listed_at or e.files[0].example) for e in entries}
         reader = SetReader(self.options, len(promised))
-        streams = {}
+        streams, small = {}, reader.small_captures(promised)
+        progress = tqdm(promised, "decoding", unit="file", delay=1, leave=False, disable=None)
         try:
-            for files in tqdm(
-                promised, "decoding", unit="file", delay=1, leave=False, disable=None
-            ):
+            for files, found in zip(progress, small, strict=True):
+                if found:
+                    streams[files] = found
+                    continue
                 with self._leaving_out(files, unless=promised[files]):
                     streams[files] = reader.read(files)
                 reader.check_doubts()
         finally:
+            small.close()
             forget_stack()
         for files in reader.outliers():
             del streams[files]
@@ -92,6 +100,8 @@ class Decoder:
     def _without_frozen(self, streams: Streams) -> Streams:
         """A radio or an antenna may send packets and measure nothing. A set of nothing else is
         kept, for csi-info to show; no model is fitted to it."""
+        if all(each.frozen_ns is None for found in streams.values() for each in found):
+            return streams
         live = {
             files: [each for each in found if not each.is_frozen or len(each) < _FEWEST_FROZEN]
             for files, found in streams.items()
@@ -110,14 +120,15 @@ class Decoder:
     def _consensus(self, streams: Streams) -> StreamChoice:
         """Prefer the sources that lead in most recordings, so that a busy neighbour loses."""
         choice = self.options.stream_choice()
-        accepted = ([t for t in found if choice.accepts(t.info)] for found in streams.values())
-        leaders = [max(found, key=len) for found in accepted if found]
+        accepts = cache(choice.accepts)
+        accepted = ([t for t in found if accepts(t.info)] for found in streams.values())
+        leaders = [max(found, key=lambda t: t.time_ns.size) for found in accepted if found]
         if not leaders:
             return choice
         widths = Counter(stream.subcarriers for stream in leaders)
         width = max(widths, key=lambda width: (widths[width], width))
         rates = [stream.rate_hz for stream in leaders if stream.rate_hz]
-        sources = Counter(stream.source for stream in leaders)
+        sources = Counter(map(cache(frame_source), (stream.info for stream in leaders)))
         # Boards may have been named in another order on another day.
         orders = Counter(
             frozenset((t.info.board, t.receiver) for t in found if t.info.board)
@@ -157,19 +168,38 @@ class Decoder:
         return recordings
 
     @contextmanager
-    def _leaving_out(self, files: Files, unless: bool = False) -> Iterator[None]:
+    def _leaving_out(self, files: Files, unless: bool) -> Iterator[None]:
         try:
             yield
         except InputError as error:
             if unless:
                 raise
-            named = str(error).startswith(tuple(str(file.path) for file in files))
-            self.left_out.append(str(error) if named else f"{files[0].path}: {error}")
+            self._leave_out(files, error)
+
+    def _leave_out(self, files: Files, error: InputError) -> None:
+        named = str(error).startswith(tuple(str(file.path) for file in files))
+        self.left_out.append(str(error) if named else f"{files[0].path}: {error}")
 
     def _check_enough(self, kept: Sized, needed: float, first_cause: int) -> None:
         if len(kept) < needed:
             cause, *others = self.left_out[first_cause:]
             raise InputError(cause + (f" ({len(others)} more cannot be used)" if others else ""))
+
+
+def _chooser(choice: StreamChoice) -> Callable[[list[StoredStream]], dict[str, StoredStream]]:
+    """`choose_streams` for many files. Among streams that heard the same packets only their kinds
+    decide, so that choice is made once for all files with those kinds."""
+    places: dict[tuple[object, ...], list[tuple[str, int]]] = {}
+
+    def choose(found: list[StoredStream]) -> dict[str, StoredStream]:
+        if any(each.time_ns is not found[0].time_ns for each in found):
+            return choose_streams(found, choice)
+        if (kinds := tuple((each.receiver, each.info) for each in found)) not in places:
+            chosen = choose_streams(found, choice)
+            places[kinds] = [(name, found.index(each)) for name, each in chosen.items()]
+        return {name: found[place] for name, place in places[kinds]}
+
+    return choose
 
 
 def _usual_receivers(counts: Counter[tuple[str, ...]], options: DataOptions) -> tuple[str, ...]:

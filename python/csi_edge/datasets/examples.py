@@ -18,10 +18,15 @@ class Example:
     label: str
     fields: dict[str, str] = field(compare=False)
     file: str  # from the data set's folder; the first one, if each receiver has its own
-    recording: str  # a hash of the decoded CSI, which all copies of a recording share
     start_ns: int | None  # Unix time
     number: int  # the recording's place in `Dataset.recordings`
     span: Span  # in the recording's times
+    source: Recording = field(compare=False)
+
+    @property
+    def recording(self) -> str:
+        """A hash of the decoded CSI, which all copies of a recording share."""
+        return self.source.content_hash
 
     def __repr__(self) -> str:
         return f"<Example {self.key}: {self.label}>"

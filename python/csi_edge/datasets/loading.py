@@ -1,6 +1,5 @@
 """Loading a data set: each file is decoded once, and its labelled spans become examples."""
 
-import hashlib
 import os
 import shlex
 import warnings
@@ -145,7 +144,6 @@ def _examples(
     windows: Sequence[Labelled], recordings: dict[Files, Recording], root: Path
 ) -> tuple[Example, ...]:
     numbers = {files: number for number, files in enumerate(recordings)}
-    hashes = [content_hash(recording) for recording in recordings.values()]
     totals, counts = Counter(item.entry.files for item in windows), Counter[Files]()
     examples, inside = [], f"{root}/"
     for entry, recording, span in windows:
@@ -164,10 +162,10 @@ def _examples(
                 label=entry.label,
                 fields=entry.fields,
                 file=file,
-                recording=hashes[numbers[entry.files]],
                 start_ns=_unix_time(span[0], recording, file),
                 number=numbers[entry.files],
                 span=span,
+                source=recording,
             )
         )
     return tuple(examples)
@@ -187,26 +185,22 @@ def _unix_time(time: int, recording: Recording, file: str) -> int | None:
     return None
 
 
-def content_hash(recording: Recording) -> str:
-    """Of the first receiver's samples, so that a copy in another container has the same hash."""
-    digest = hashlib.sha256()
-    for block in recording.streams[0].blocks:
-        digest.update(block[:].data)
-    return digest.hexdigest()[:16]
-
-
 def _copies(dataset: Dataset) -> list[str]:
-    first: dict[str, Example] = {}
+    """Only recordings that end with the same packet are compared as a whole."""
+    alike = defaultdict(list)
+    for example in {each.number: each for each in reversed(dataset.examples)}.values():
+        alike[example.source.streams[0].blocks[-1][-1:].tobytes()].append(example)
     lines = {}
-    for example in dataset.examples:
-        original = first.setdefault(example.recording, example)
-        if original.number != example.number and example.number not in lines:
-            clash = "" if original.label == example.label else ", under another label"
-            lines[example.number] = (
-                f"{dataset.path}: {example.file} is a copy of {original.file}{clash}; "
-                "splits keep them together"
-            )
-    return list(lines.values())
+    for examples in (each for each in alike.values() if each[1:]):
+        first: dict[str, Example] = {}
+        for example in reversed(examples):
+            if (original := first.setdefault(example.recording, example)) is not example:
+                clash = "" if original.label == example.label else ", under another label"
+                lines[example.number] = (
+                    f"{dataset.path}: {example.file} is a copy of {original.file}{clash}; "
+                    "splits keep them together"
+                )
+    return [lines[number] for number in sorted(lines)]
 
 
 def _differences(dataset: Dataset, spec: InputSpec) -> list[str]:

@@ -1,7 +1,8 @@
 """Reading a data set's files so that one description holds for all its tables and arrays."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -9,13 +10,14 @@ from statistics import mode
 
 from csi_edge.datasets.entries import Entry
 from csi_edge.datasets.options import DataOptions
-from csi_edge.datasets.recordings import Files, read_streams
+from csi_edge.datasets.recordings import Files, of_receiver, read_streams
 from csi_edge.errors import InputError
 from csi_edge.formats import Capture
 from csi_edge.formats.advice import AxesError, ValuesError
 from csi_edge.formats.matrices.annotations import matrix_shape
 from csi_edge.formats.matrices.describe import axes_of_set, axes_of_width
 from csi_edge.formats.subcarriers import knows_tones
+from csi_edge.streams.small_captures import store_small_captures
 from csi_edge.streams.store import Store, StoredStream
 
 _MOST_IN_DOUBT = 0.2  # of a set's files; a few linear ones look like decibels by chance
@@ -43,6 +45,28 @@ class SetReader:
         self._doubts: dict[Files, InputError] = {}
         self._widths: Counter[int] = Counter()
         self._has_captures = False  # then its tables may be a robot's logs
+
+    def small_captures(
+        self, recordings: Iterable[Files]
+    ) -> Generator[list[StoredStream] | None, None, None]:
+        """Each recording's streams, if its files are small and sound. It reads ahead."""
+        recordings = list(recordings)
+        paths = [file.path for files in recordings if not files[0].example for file in files]
+        captures = store_small_captures(paths, self._options.reading, self._store.file)
+        with closing(captures):
+            for files in recordings:
+                found = [] if files[0].example else [next(captures) for _ in files]
+                if not found or None in found:
+                    yield None
+                    continue
+                streams = []
+                for file, (own, skipped) in zip(files, filter(None, found), strict=True):
+                    streams += own if file.receiver is None else of_receiver(own, file.receiver)
+                    if skipped:
+                        self.skipped[files].update(skipped)
+                self._widths[streams[0].subcarriers] += 1
+                self._has_captures = True
+                yield streams
 
     def read(self, files: Files) -> list[StoredStream]:
         """No streams where it is in doubt."""

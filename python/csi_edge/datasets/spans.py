@@ -65,22 +65,26 @@ def cut_into_windows(
     _check_window(labelled, rate_hz, packets, spec.shortest if spec else None)
     usual = _usual_lengths(labelled, lengths)
     windows, bursty = [], []
-    for (entry, recording, span), length in zip(labelled, lengths, strict=True):
-        place = entry.segment.place if entry.segment else recording.name
+    for item, length in zip(labelled, lengths, strict=True):
+        entry, recording, span = item
         is_meant = entry.segment and entry.listed_at  # someone wrote its length down
         expected = min(packets, usual[entry.label])
         if length < 2 or (not is_meant and length < MIN_SHARE_OF_WINDOW * expected):
-            left_out.append(f"{place}: lasts {length} packets, where {expected} are usual")
+            left_out.append(f"{_place(item)}: lasts {length} packets, where {expected} are usual")
         elif not spec and recording.streams[0].is_frozen:
-            windows.append(Labelled(entry, recording, span))  # see `Decoder._without_frozen`
+            windows.append(item)  # see `Decoder._without_frozen`
         elif tiles := Timeline(recording, rate_hz).tile(span, packets):
             windows += [Labelled(entry, recording, tile) for tile in tiles]
         else:
-            left_out.append(f"{place}: is mostly gaps between packets")
-            bursty.append(Labelled(entry, recording, span))
+            left_out.append(f"{_place(item)}: is mostly gaps between packets")
+            bursty.append(item)
     if 2 * len(bursty) > len(labelled) and not spec:
         _advise_a_rate(bursty, rate_hz or 0)
     return windows
+
+
+def _place(item: Labelled) -> str:
+    return item.entry.segment.place if item.entry.segment else item.recording.name
 
 
 def _usual_lengths(takes: Sequence[Labelled], lengths: Sequence[int]) -> dict[str, int]:

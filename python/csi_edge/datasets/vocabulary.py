@@ -13,8 +13,10 @@ DAYS = (
     r"|20\d\d[-_.]?[01]\d([-_.]?[0-3]\d([-_ T][\d_.:-]+)?)?|[0-3]\d[-_.][0-3]\d[-_.]20\d\d"
 )
 # Folders such as S01 mostly number people or experiments, but P1 may as well be a program.
-SHORT_GROUP_NAMES = "[spuvet]|sub|subj|vol|sess|ses|exp|experiment|scene|scenario|pos|rm|batch|set"
-NUMBERED_GROUP = re.compile(rf"(?<![a-z])({GROUP_NAMES}|{SHORT_GROUP_NAMES})[-_ ]?\d", re.I)
+_SHORT_GROUP_NAMES = "sub|subj|vol|sess|ses|exp|experiment|scene|scenario|pos|rm|batch|set"
+NUMBERED_GROUP = re.compile(
+    rf"(?<![a-z])({GROUP_NAMES}|{_SHORT_GROUP_NAMES}|[spuvet])[-_ ]?\d", re.I
+)
 TAKE_WORD = re.compile("take|trial|run|rep|repetition|recording|t")
 CLASS_WORD = re.compile("|".join((*LABEL_NAMES, "act", "pose", "program", "prog", "digit", "sign")))
 
@@ -33,7 +35,9 @@ _ACTIVITY = re.compile(
         "|".join(f"{stem[:-1]}e?" if stem[-1] == "e" else f"{stem}+" for stem in _STEMS.split())
     )
 )
-_GROUP_WORD = re.compile(f"{GROUP_NAMES}|{DAYS}|[ap]m|csi|data|amp|amplitude|phase")
+_GROUP_WORD = re.compile(
+    f"{GROUP_NAMES}|{_SHORT_GROUP_NAMES}|{DAYS}|[ap]m|csi|data|amp|amplitude|phase"
+)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 
 

@@ -8,7 +8,7 @@ import math
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -16,8 +16,16 @@ from typing import Any
 from csi_edge.errors import CsiWarning, InputError
 from csi_edge.formats.capture import Capture, Stream, receiver_order
 from csi_edge.formats.options import ReadOptions
-from csi_edge.formats.signatures import ARRAY_FORMATS, describe_foreign, is_likely_csi, recognise
-from csi_edge.formats.source import SourceLike, head_of, open_source
+from csi_edge.formats.signatures import (
+    ARRAY_FORMATS,
+    describe_foreign,
+    is_likely_csi,
+    recognise,
+    recognise_binary,
+)
+from csi_edge.formats.source import Source, SourceLike, head_of, open_source
+
+Reader = Callable[[Source, ReadOptions, float], Iterator[Capture]]
 
 CHUNK_BYTES = 4 << 20
 
@@ -32,7 +40,7 @@ _READERS = {
     **dict.fromkeys(("csv", "json", *ARRAY_FORMATS), "matrices.read"),
 }
 # What a capture of a busy interface holds anyway. Every other reason means that CSI was lost.
-_HARMLESS = {
+HARMLESS = {
     "not IP",
     "IP but not UDP",
     "IP fragments",
@@ -44,6 +52,7 @@ _HARMLESS = {
     "of a phantom receiver",
 }
 _DOCUMENTS = (".md", ".rst", ".html", ".py", ".ipynb", ".m", ".c", ".h", ".cc", ".cpp")
+_PAGE_BYTES = 4096
 _DEFAULTS = ReadOptions()
 
 
@@ -74,6 +83,8 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
     """The format of a file that looks like a capture, by its first bytes; None for any other."""
     if os.fspath(path).lower().endswith(_DOCUMENTS):  # these may quote a capture
         return None
+    if (format := _capture_format(path)) and format not in ARRAY_FORMATS:
+        return format
     try:
         head = head_of(path)
     except InputError as error:  # unreadable, or a damaged archive
@@ -82,6 +93,25 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
         return None
     format = recognise(head)
     return format if format and is_likely_csi(format, head, path) else None
+
+
+def _capture_format(path: str | os.PathLike[str]) -> str | None:
+    """A radio's own formats show in the first page, and a data set asks it of every file."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return recognise_binary(os.pread(descriptor, _PAGE_BYTES, 0))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+
+
+def reader_of(source: Source) -> tuple[str, Reader]:
+    """Its format, and the function that reads it."""
+    if not (format := recognise(source.peek())):
+        raise InputError(describe_foreign(source.peek()))
+    return format, import_module(f"csi_edge.formats.{_READERS[format]}").read
 
 
 def _stream_order(stream: Stream) -> tuple[str, int]:
@@ -98,10 +128,8 @@ def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Itera
     problems: list[str] = []
     found = False
     with open_source(source) as opened:
-        if not (format := recognise(opened.peek())):
-            raise InputError(describe_foreign(opened.peek()))
-        reader = import_module(f"csi_edge.formats.{_READERS[format]}")
-        for chunk in reader.read(opened, options, chunk_bytes):
+        format, reader = reader_of(opened)
+        for chunk in reader(opened, options, chunk_bytes):
             for total, counts in ((skipped, chunk.skipped), (repaired, chunk.repaired)):
                 total.update({reason: total.get(reason, 0) + n for reason, n in counts.items()})
             problems += chunk.problems
@@ -111,7 +139,7 @@ def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Itera
         if not found:
             held = f"its records are {_counted(skipped)}" if skipped else "it has no packets"
             raise InputError("; ".join(["holds no CSI", held, *problems]))
-    if lost := {reason: count for reason, count in skipped.items() if reason not in _HARMLESS}:
+    if lost := {reason: count for reason, count in skipped.items() if reason not in HARMLESS}:
         problems.append(f"skipped packets: {_counted(lost)}")
     if repaired:
         problems.append(f"values replaced by the previous packet's: {_counted(repaired)}")

@@ -32,12 +32,17 @@ _FOREIGN = {
 }
 
 
-def recognise(head: bytes) -> str | None:
+def recognise_binary(head: bytes) -> str | None:
+    """The formats that have a magic number, and the cards' logs."""
     for magic, format in _MAGICS.items():
         if head.startswith(magic):
             return format
-    if card_log := card_log_format(head):  # these start with a length, which may look like a magic
-        return card_log
+    return card_log_format(head)
+
+
+def recognise(head: bytes) -> str | None:
+    if format := recognise_binary(head):  # a card's log may start like a pickle or an archive
+        return format
     if head.startswith(_ZIP_MAGIC):
         name = head[30 : 30 + int.from_bytes(head[26:28], "little")]
         return "npz" if name.endswith(b".npy") else None

@@ -47,6 +47,9 @@ class Recording:
 
     def __init__(self, streams: tuple[StoredStream, ...]) -> None:
         self.streams = streams
+        self.timed, self.rate_hz = streams[0].timed, streams[0].rate_hz
+        self.start: int = min(stream.time_ns.item(0) for stream in streams)
+        self.period = round(SECOND / self.rate_hz) if self.rate_hz else 1  # of one packet
 
     @classmethod
     def aligned(cls, streams: Sequence[StoredStream]) -> "Recording":
@@ -55,6 +58,8 @@ class Recording:
                 "only some of its receivers have packet times; give the others --packet-rate"
             )
         first, *others = streams
+        if all(each.time_ns is first.time_ns for each in others):
+            return cls(tuple(streams))
         offsets = (clock_offset(first.arrivals, s.arrivals, s.file == first.file) for s in others)
         moved = (
             replace(each, time_ns=each.time_ns + offset) if offset else each
@@ -66,22 +71,15 @@ class Recording:
     def name(self) -> str:
         return ", ".join(dict.fromkeys(stream.file for stream in self.streams))
 
-    @property
-    def timed(self) -> bool:
-        return self.streams[0].timed
+    @cached_property
+    def content_hash(self) -> str:
+        """Of the first receiver's samples, so that a copy in another container has the same."""
+        import hashlib  # it loads OpenSSL, which a prediction does without
 
-    @property
-    def rate_hz(self) -> float | None:
-        return self.streams[0].rate_hz
-
-    @property
-    def start(self) -> int:
-        return min(int(stream.time_ns[0]) for stream in self.streams)
-
-    @property
-    def period(self) -> int:
-        """How long a packet lasts."""
-        return round(SECOND / self.rate_hz) if self.rate_hz else 1
+        digest = hashlib.sha256()
+        for block in self.streams[0].blocks:
+            digest.update(block[:].data)
+        return digest.hexdigest()[:16]
 
     def differences(self, spec: InputSpec) -> list[str]:
         rate = rate_difference(self.rate_hz, spec)
@@ -133,7 +131,10 @@ class Recording:
         ]
 
     def _runs(self, times: Times) -> list[Span]:
-        (breaks,) = (times[1:] - times[:-1] > longest_gap(self.rate_hz)).nonzero()
+        start, last, limit = times.item(0), times.item(-1), longest_gap(self.rate_hz)
+        if last - start <= limit:
+            return [(start, last + self.period)]
+        (breaks,) = (times[1:] - times[:-1] > limit).nonzero()
         lasts = [*breaks.tolist(), len(times) - 1]
         return [(int(times[a + 1]), int(times[b]) + self.period) for a, b in pairwise([-1, *lasts])]
 
@@ -144,10 +145,16 @@ class Timeline:
     def __init__(self, recording: Recording, rate_hz: float | None) -> None:
         self.recording, self.rate_hz = recording, rate_hz
         self._grid = Grid(recording.start, rate_hz) if rate_hz and recording.timed else None
-        pace_hz = rate_hz or recording.rate_hz or ASSUMED_RATE_HZ
-        self._unit_ns = 1 if recording.timed else SECOND / pace_hz  # of the recording's times
-        self._near = round(Grid(0, pace_hz).near_ns / self._unit_ns)
-        self._longest_silence = round(longest_silence(pace_hz) / self._unit_ns)
+        self._pace_hz = rate_hz or recording.rate_hz or ASSUMED_RATE_HZ
+        self._unit_ns = 1 if recording.timed else SECOND / self._pace_hz  # of the recording's times
+
+    @property
+    def _near(self) -> int:
+        return round(Grid(0, self._pace_hz).near_ns / self._unit_ns)
+
+    @property
+    def _longest_silence(self) -> int:
+        return round(longest_silence(self._pace_hz) / self._unit_ns)
 
     @property
     def length(self) -> int:
@@ -194,7 +201,12 @@ class Timeline:
     def coverage(self, first: int, packets: int, spec: InputSpec | None = None) -> float:
         """The share of the ticks that were measured, at the worst receiver of those that the
         model cannot do without."""
-        return int(min(map(np.count_nonzero, self._needed(first, packets, spec)))) / packets
+        streams = self.recording.streams
+        if spec or any(each.frozen_ns is not None for each in streams):
+            return int(min(map(np.count_nonzero, self._needed(first, packets, spec)))) / packets
+        # A radio's antennas share one array of times.
+        clocks = {id(each.time_ns): each for each in streams}.values()
+        return min(np.count_nonzero(self._packets(s, first, packets)[1]) for s in clocks) / packets
 
     def _needed(self, first: int, packets: int, spec: InputSpec | None) -> NDArray[np.bool_]:
         measured, dead = self.measured(first, packets), self.dead(first, packets, spec)

@@ -143,9 +143,10 @@ def match_receivers(found: Collection[str], wanted: Sequence[str]) -> list[str]:
     Receivers are matched by identity. Strangers take the places left, in the order of their
     names, when there are just as many of them: addresses change between recordings.
     """
-    missing = [name for name in wanted if name not in found]
+    if not (missing := [name for name in wanted if name not in found]):
+        return list(wanted)
     strangers = in_natural_order(name for name in found if name not in wanted)
-    if missing and len(missing) != len(strangers):
+    if len(missing) != len(strangers):
         raise InputError(
             f"has {_counted(found)} ({brief(found)}), but {_counted(wanted)} "
             f"({brief(wanted)}) {'is' if len(wanted) == 1 else 'are'} needed"

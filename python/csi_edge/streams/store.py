@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import warnings
 import weakref
 from collections import defaultdict
@@ -54,6 +55,7 @@ class SpillFile:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor, self._size = descriptor, 0  # only a new file is appended to
+        self._lock = threading.Lock()
         weakref.finalize(self, os.close, descriptor)
 
     @classmethod
@@ -75,11 +77,14 @@ class SpillFile:
 
     def append(self, content: bytes | memoryview) -> int:
         """Returns the offset of the content."""
-        offset, rest = self._size, memoryview(content).cast("B")
+        rest = memoryview(content).cast("B")
+        with self._lock:
+            offset = at = self._size
+            self._size += len(rest)
         try:
             while rest:
-                written = os.pwrite(self.descriptor, rest, self._size)
-                self._size, rest = self._size + written, rest[written:]
+                written = os.pwrite(self.descriptor, rest, at)
+                at, rest = at + written, rest[written:]
         except OSError as error:
             error.filename = "the temporary file of decoded packets (TMPDIR moves it)"
             raise
@@ -95,12 +100,14 @@ class SpillFile:
             return SpillFile.create, (file.read(),)
 
 
+@dataclass(slots=True, eq=False)
 class SpilledRows:
     """Rows in a SpillFile. They are read, not mapped, so that they never count as our memory."""
 
-    def __init__(self, file: SpillFile, rows: Rows) -> None:
-        self.file, self.shape, self.dtype = file, rows.shape, rows.dtype
-        self.offset = file.append(rows.data)
+    file: SpillFile
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -121,17 +128,19 @@ class Store:
 
     def __init__(self, memory_bytes: int = 32 << 20) -> None:
         self._room = memory_bytes
-        self._file: SpillFile | None = None
+
+    @cached_property
+    def file(self) -> SpillFile:
+        return SpillFile.create()
 
     def put(self, rows: Rows) -> Block:
         if rows.nbytes <= self._room:
             self._room -= rows.nbytes
             return rows
-        self._file = self._file or SpillFile.create()
-        return SpilledRows(self._file, rows)
+        return SpilledRows(self.file, self.file.append(rows.data), rows.shape, rows.dtype)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, which would triple the time that making one takes
 class StoredStream:
     file: str
     receiver: str  # see `receiver_name`
@@ -142,10 +151,10 @@ class StoredStream:
     rssi: NDArray[np.float32]  # NaN where a packet has none; empty where the format has none
     sequence: NDArray[np.uint16]  # empty where the format has none
     channels: tuple[str, ...]  # without those of a few stray packets
-    chanspecs: NDArray[np.int32] | None  # of each packet, if there are several channels; or -1
-    given_ns: Times | None  # the packets' own times, if its clock was set back
+    chanspecs: NDArray[np.int32] | None = None  # of each packet (or -1), with several channels
+    given_ns: Times | None = None  # the packets' own times, if its clock was set back
     # For how long each packet's samples have stayed the same. None if no packet repeats the last.
-    frozen_ns: Times | None
+    frozen_ns: Times | None = None
     is_asked_for: bool = False
 
     def __len__(self) -> int:

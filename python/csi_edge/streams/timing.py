@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge._streams import packet_rate as packet_rate
+
 Times = NDArray[np.int64]  # nanoseconds
 Ticks = NDArray[np.int64]  # positions on a grid, counted from its origin
 Rows = NDArray[Any]  # (packets, subcarriers), or int16 (packets, subcarriers, 2)
@@ -23,7 +25,6 @@ SAME_CLOCK = SECOND // 2  # clocks that differ by less are left as they are
 SILENCE_S = 2.0  # after which a receiver is dead
 _PERIODS_OF_SILENCE = 10
 _LONGEST_GAP_S, _PERIODS_OF_LONGEST_GAP = 10.0, 20
-_PAUSE = SECOND // 2
 _SHARED_FRAMES = 5
 _FRAMES_COMPARED = 2048  # sequence numbers repeat after 4,096
 
@@ -36,20 +37,6 @@ class Arrivals(NamedTuple):
         first = int(np.searchsorted(self.time_ns, time_ns))
         part = slice(first, first + _FRAMES_COMPARED)
         return Arrivals(self.time_ns[part], self.sequence[part])
-
-
-def packet_rate(time_ns: Times) -> float | None:
-    """The pace at which packets are sent, in Hz: losses and pauses do not lower it."""
-    intervals = time_ns[1:] - time_ns[:-1]
-    intervals = intervals[intervals > 0]
-    if not len(intervals):
-        return None
-    usual = middle(intervals)
-    regular = intervals[(intervals > usual / 2) & (intervals < usual * 1.5)]
-    if len(regular) < 0.8 * len(intervals):
-        # Bursts: the usual interval says little, so average over everything but the pauses.
-        regular = intervals[intervals <= max(_PAUSE, 10 * usual)]
-    return SECOND / (int(regular.sum()) / len(regular))
 
 
 def longest_silence(rate_hz: float | None, least_s: float = SILENCE_S) -> int:
