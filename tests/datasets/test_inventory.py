@@ -46,6 +46,7 @@ def test_the_rules_stay_few():
         ("room_A", "room_B"),
         ("siteA", "siteB"),
         ("rx1", "rx2"),
+        ("raw", "old_data"),
     ],
 )
 def test_folders_of_days_and_places_are_no_classes(tmp_path, load, folders):
@@ -94,7 +95,10 @@ def test_class_folders_that_the_names_bear_out(tmp_path, load, names):
 
 @pytest.mark.parametrize(
     "folders",
-    ["S01 S02", "exp_1 exp_2", "0314 0315", "1m 2m", "node_A node_B", "user1 user2 user3_redo"],
+    [
+        *("S01 S02", "exp_1 exp_2", "0314 0315", "1m 2m", "node_A node_B", "ch1 ch6", "COM3 COM4"),
+        *("user1 user2 user3_redo", "2.4GHz 5GHz", "March_3 March_4", "sit walk backup"),
+    ],
 )
 def test_numbered_folders_do_not_say_that_they_are_classes(tmp_path, load, folders):
     write_all(tmp_path, *(f"{folder}/{n}.pcap" for folder in folders.split() for n in (1, 2)))
@@ -123,6 +127,12 @@ def tree(folder, *forms):
         (["<hall|yard>/<走|坐>_<1|2>"], "坐 走"),
         (["<empty_room|office>/<foo|bar>_<1|2>"], "bar foo"),
         (["<walk|sit>_<1|2>/data"], "sit walk"),
+        (["<al|bo>_<walk|sit>/<1|2>"], "sit walk"),
+        (["20250314_1200_foo/csi", "20250314_1210_bar/csi"], "bar foo"),
+        (["<walk|sit>/<1|2>", "again/<walk|sit>/1"], "sit walk"),
+        (["<first|second>_run/<foo|bar>_<1|2>"], "bar foo"),
+        (["<clean|noisy>/<foo|bar>/<1|2>"], "bar foo"),
+        (["<hall|yard>/<0|1|2>_people"], "0_people 1_people 2_people"),
         (["<1|3>_alldata/csi_a<1|2|10>_<1|2>"], "a1 a2 a10"),  # WiAR
         (["2018110<1|9>/user1/user1-<5|6>-<1|2>-1-1-r<1|2>"], "5 6"),  # Widar 3.0
         (["E0<1|2>/S0<1|2>/A0<1|2>/wifi-csi/frame00<1|2>"], "A01 A02"),  # MM-Fi
@@ -140,6 +150,9 @@ def test_whatever_else_could_be_the_classes_is_advised(tmp_path, load, forms, cl
     ("form", "classes"),
     [
         ("<m0|m1>/<1|2>", "m0 m1"),
+        ("<S01|S02>/<sit|walk>/<1|2>", "sit walk"),
+        ("user_U0<1|2>/<bar|foo>/<1|2>", "bar foo"),
+        ("<empty|person1|person2>/<1|2>", "empty person1 person2"),
         ("<class1|class2>/<alice|bob>_<1|2>", "class1 class2"),
         ("<drill|weld>/<fast|slow>_<1|2>", "drill weld"),
         ("<sit|walk>/<alice|bob>/<1|2>", "sit walk"),

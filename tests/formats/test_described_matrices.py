@@ -57,6 +57,14 @@ COMPLEX_FILES = {
     "numbered columns": table(BYTES.astype(float), header=[f"sc_{n}" for n in range(128)]),
     "unnamed, with time and RSSI": table(beside(UNIX, [-60] * 40, values=BYTES)),
     "one name for all": "time,rssi,csi\n" + lines("{t},-60,{v}"),
+    "a mark in the first cell": lines("CSI:{v}"),
+    "a serial monitor's time in the first cell": lines("{t:.2f} -> {v}"),
+    "a list with its own separator": "time,rssi,csi\n" + lines("{t},-60,{v}", joint=";"),
+    "fields before a mark": lines("CSI,6,128,IQ,{v}"),
+    "a message of ESP-IDF": lines("I (31) csi: len=128 data=[{v}]"),
+    "JSON with a list of frames": json.dumps(
+        {"of": [{"csi": r} for r in BYTES.tolist()]}, indent=1
+    ),
     "quoted list": "when,mine,label\n" + lines('{t},"[{v}]",walk'),
     "bare list": "mac,rssi,timestamp,data\n" + lines("02:00:00:00:00:01,-3,{t},[{v}]"),
     "list without brackets": "timestamp;samples\n" + lines("{t};{v}", joint=" "),
@@ -233,6 +241,22 @@ IN_DOUBT = {
     "two antennas": (saved(np.save, np.stack([AMPLITUDE, AMPLITUDE], -1)), [AMPLITUDE] * 2),
     "rough pairs": (table(NOISE.reshape(40, -1)), [NOISE @ [1, 1j]]),
     "a label at the end": (table(np.c_[AMPLITUDE, np.arange(40) // 20]), [AMPLITUDE]),
+    "a label at the start": (table(np.c_[np.arange(40) // 20, AMPLITUDE]), [AMPLITUDE]),
+    "a time at the end": (table(np.c_[AMPLITUDE[:, :55], UNIX]), [AMPLITUDE[:, :55]]),
+    "a time in an array": (saved(np.save, np.c_[UNIX, AMPLITUDE[:, :50]]), [AMPLITUDE[:, :50]]),
+    "a channel after the time": (table(np.c_[UNIX, [6] * 40, AMPLITUDE]), [AMPLITUDE]),
+    "phases first": (table(np.c_[PHASE, AMPLITUDE]), [CSI]),
+    "fewer phases": (table(np.c_[AMPLITUDE, PHASE[:, :52]]), [AMPLITUDE]),
+    "fewer named phases": (saved(np.savez, amp=AMPLITUDE, phase=PHASE[:, :52]), [AMPLITUDE]),
+    "a polar axis in front": (saved(np.save, np.stack([AMPLITUDE, PHASE % (2 * np.pi)])), [CSI]),
+    "an axis of parts": (saved(np.save, np.stack([CSI.real, CSI.imag], 1)), [CSI]),
+    "boards in turn": (
+        table(
+            np.c_[[1, 2] * 40, np.stack([AMPLITUDE, AMPLITUDE[:, ::-1]], 1).reshape(80, 64)],
+            header=["esp", *(f"a{n}" for n in range(64))],
+        ),
+        [AMPLITUDE, AMPLITUDE[:, ::-1]],
+    ),
     "a stack": (saved(np.save, np.stack([AMPLITUDE] * 12)), [AMPLITUDE] * 12),
     "two variables": (saved(np.savez, one=CSI, other=2 * CSI), [CSI]),
     "no series": (table(AMPLITUDE[:, :12], header=list("abcdefghjklm")), [AMPLITUDE[:, :12]]),
@@ -293,6 +317,54 @@ def test_scaled_amplitudes_are_no_decibels(read_bytes):
     assert_holds(read_bytes(table(SCALED)), SCALED)
     for values in np.random.default_rng(0).uniform(20, 30, (50, 20, 16)):  # few, so chance is large
         assert_holds(read_bytes(saved(np.save, values)), values)
+
+
+def test_advice_on_columns_keeps_the_time_and_the_rssi(read_bytes):
+    content = table(np.c_[UNIX, [-60] * 40, [6] * 40, AMPLITUDE])
+    with pytest.raises(InputError, match="in column 3") as refusal:
+        read_bytes(content)
+    (stream,) = read_bytes(content, **vars(printed_options(refusal.value))).streams
+    assert (stream.time_ns[0], stream.rssi[0]) == (UNIX[0] * 10**9, -60)
+
+
+def test_an_esp32s_negative_first_byte_is_no_rssi(read_bytes):
+    values, expected = BYTES.copy(), CSI.copy()
+    values[:, 0] = expected.imag[:, 0] = -110
+    assert_holds(read_bytes(table(values)), expected)
+
+
+@pytest.mark.parametrize("form", ["ant{0}_sc{1}", "csi_1_{1}_{0}"])
+def test_columns_that_number_antennas_and_subcarriers(read_bytes, form):
+    header = [form.format(antenna, tone) for tone in range(30) for antenna in range(3)]
+    content = table(INTEL.transpose(1, 2, 0).reshape(200, 90), header=header)
+    assert_holds(read_bytes(content), *INTEL)
+    assert len(read_bytes(content, antennas=1).streams) == 1
+
+
+def test_wider_features_do_not_stand_for_the_amplitudes(read_bytes):
+    header = [*(f"amp_{n}" for n in range(30)), *(f"feature_{n}" for n in range(34))]
+    assert_holds(read_bytes(table(AMPLITUDE, header=header)), AMPLITUDE[:, :30])
+
+
+ESP32_ROWS = lines(
+    "CSI_DATA,AP,02:00:00:00:00:01,-73,11,1,0,0,1,1,0,0,0,0,-93,0,6,0,5,0,101,0,0,1.5,128,[{v}]",
+    joint=" ",
+).splitlines(keepends=True)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["Some rows:\n", *ESP32_ROWS[:3], "That is all.\n"],
+        [*["A note.\n"] * 6, "I (312) wifi: connected\n", *ESP32_ROWS[:3]],
+        [*["Checked on 2025-03-14 09:26:53, 1200 rows\n"] * 30, *ESP32_ROWS[:5]],
+        [*["A line of a report that goes on for many pages.\n"] * 900, *ESP32_ROWS[:5]],
+        [f"Next file\nPackets: 1200\nFirst row:\n{row}" for row in ESP32_ROWS],
+    ],
+)
+def test_a_text_that_quotes_an_esp32s_rows(read_bytes, parts):
+    with pytest.raises(InputError, match="quotes a few rows"):
+        read_bytes("".join(parts))
 
 
 def test_a_remembered_label_column_may_be_missing(read_bytes):

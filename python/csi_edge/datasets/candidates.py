@@ -24,6 +24,7 @@ _TIME_OR_ID = re.compile(
     r"|\d\d(?::\d\d)+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-|(?=[a-f]{0,7}\d)[0-9a-f]{8,}"
 )
 _NUMBER = re.compile(r"([A-Z]?[a-z]*)[-_ ]?(\d+)")
+_HEAD_COUNT = re.compile(r"(?<![^\W_])(\d\d?)(?:[-_ ]?(?:people|persons?)|p)(?![a-z\d])")
 _TOKEN = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _WITHOUT_DIGITS = str.maketrans("123456789", "0" * 9)
 _LONGEST_CLASS_NUMBER = 3  # digits
@@ -64,15 +65,26 @@ def in_names(files: Sequence[FilePath], only_activities: bool) -> Iterator[Candi
 
 
 def in_folders(files: Sequence[FilePath]) -> Iterator[Candidate]:
-    """The folders' own words, where each take has a folder: walk_1, walk_2, sit_1 and sit_2."""
-    words = {}
-    for folder in {file.folder for file in files}:
-        found = _words(folder.translate(_WITHOUT_DIGITS))
-        has_one_number = len(_counted(folder)) <= 1
-        is_a_take = has_one_number or any(map(vocabulary.is_activity, found))
-        words[folder] = " ".join(found) if is_a_take and found else folder
-    if sum(count > 1 for count in Counter(words.values()).values()) > 1:
-        yield [words[file.folder] for file in files]
+    """Other classes among the folders' own names."""
+    folders = {file.folder for file in files}
+    # Beside walk and sit, old/walk is no class of its own.
+    inner = [n if (n := f.below.partition("/")[0]) in folders else f.folder for f in files]
+    if inner != [file.folder for file in files]:
+        yield inner
+    classes = {folder: _class_of_take(folder) for folder in folders}
+    are_timed = all(_TIME_OR_ID.search(folder) and classes[folder] != folder for folder in folders)
+    if sum(count > 1 or are_timed for count in Counter(classes.values()).values()) > 1:
+        yield [classes[file.folder] for file in files]
+
+
+def _class_of_take(folder: str) -> str:
+    """The walk of walk_1, 20250314_walk or alice_walk, where a folder may hold just one take."""
+    name = _TIME_OR_ID.sub("", folder)
+    words = _words(name.translate(_WITHOUT_DIGITS))
+    if list(map(vocabulary.is_activity, words)) == [False, True]:
+        return words[1]
+    is_a_take = len(_counted(name)) <= 1 or any(map(vocabulary.is_activity, words))
+    return " ".join(words) if is_a_take and words else folder
 
 
 def _cleaned(file: FilePath) -> str:
@@ -102,6 +114,7 @@ def _words(name: str) -> tuple[str, ...]:
 
 def _counted(name: str) -> list[tuple[str, str]]:
     """Each number with the word before it, except those of people and places."""
+    name = _HEAD_COUNT.sub(r"people\1", name)
     return [(word, number) for word, number in _NUMBER.findall(name) if not _numbers_a_group(word)]
 
 
@@ -127,7 +140,7 @@ def _numbers(names: Sequence[str], folders: Sequence[str]) -> Iterator[Candidate
         in_folder = [(folder, number) for folder, _, number in found_there]
         varies = len(set(in_folder)) > len({folder for folder, _ in in_folder})
         is_short = all(len(number) <= _LONGEST_CLASS_NUMBER for _, number in in_folder)
-        is_named = word == "a" or vocabulary.CLASS_WORD.fullmatch(word)
+        is_named = word in ("a", "g") or vocabulary.CLASS_WORD.fullmatch(word)
         is_shared = _mostly_repeated(in_folder) and not vocabulary.TAKE_WORD.fullmatch(word)
         prefix = word if is_named or len(word) == 1 else ""
         candidate = [prefix + n[place][1] if (n := numbers[name])[place:] else "" for name in names]

@@ -1,7 +1,7 @@
 """What the levels of folders above the recordings name: classes, or days, people and splits."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -10,15 +10,15 @@ from csi_edge.datasets.candidates import Candidate, FilePath
 from csi_edge.datasets.entries import Entry, split_name
 from csi_edge.datasets.receivers import DEVICE, RECEIVER
 from csi_edge.datasets.recordings import File
-from csi_edge.datasets.vocabulary import DAYS, NUMBERED_GROUP, names_a_class
+from csi_edge.datasets.vocabulary import DAYS, NUMBERED_GROUP, names_storage, share_of_classes
 from csi_edge.formats.tables import GROUP_NAMES
 
 _GROUP_FOLDER = re.compile(
     rf"(?P<day>{DAYS})|(?P<shift>(morning|afternoon|evening|night)([-_ ]?shift)?)"
-    rf"|(?P<field>{GROUP_NAMES})([-_ ]?[0-9]+|[-_ ][a-z]|(?-i:(?<=[a-z])[A-Z]))",
+    rf"|(?P<field>{GROUP_NAMES})([-_ ]?[0-9]+|[-_ ][a-z][0-9]*|(?-i:(?<=[a-z])[A-Z]))",
     re.IGNORECASE,
 )
-_DAY_OR_DISTANCE = re.compile(r"\d{4,}|[\d.]+ ?c?m")
+_DAY_OR_MEASURE = re.compile(r"\d{4,}|[\d.]+ ?(c?m|[gm]?hz)", re.IGNORECASE)
 _RECORDED = re.compile(r"_\d{3,}\.pcap")  # csi-record's names, after their label
 
 
@@ -54,9 +54,14 @@ class Levels:
         ]
 
     def _group_field(self, at: int) -> str | None:
-        field = group_field(self.names[at])
-        may_be_class = field not in (None, "split", "receiver", "day", "shift")
-        return None if may_be_class and self._were_recorded_as(at) else field
+        folders = set(self.names[at])
+        if (field := group_field(folders)) in ("split", "receiver", "day", "shift"):
+            return field
+        if field is None and self.varying == [at] and all(map(names_storage, folders)):
+            field = "stage"
+        elif field is None and any(share_of_classes(set(n)) > 0.5 for n in self.names[at + 1 :]):
+            field = "group" if _may_be_groups(folders) else None
+        return None if field and self._were_recorded_as(at) else field
 
     def _were_recorded_as(self, at: int) -> bool:
         """Whoever recorded part1/part1_000.pcap with csi-record meant a class by it."""
@@ -67,20 +72,15 @@ class Levels:
         folders = set(self.names[self.likeliest])
         if not self._were_recorded_as(self.likeliest):
             yield from candidates.in_folders(self.paths)
-            are_classes = bool(self.classes) and any(map(names_a_class, folders))
+            are_classes = bool(self.classes) and share_of_classes(folders) > 0.5
             yield from candidates.in_names(self.paths, only_activities=are_classes)
 
-    def numbered_groups(self) -> list[str]:
-        """The likeliest level's folders, if most of them may number people, days or places."""
+    def doubtful_classes(self) -> list[str]:
+        """Those of the likeliest level's folders whose names suggest something else."""
+        if self._were_recorded_as(self.likeliest):
+            return []
         folders = sorted(set(self.names[self.likeliest]))
-        numbered = [
-            name
-            for name in folders
-            if NUMBERED_GROUP.search(name)
-            or any(form.fullmatch(name) for form in (_GROUP_FOLDER, _DAY_OR_DISTANCE, DEVICE))
-        ]
-        are_meant = any(map(names_a_class, folders)) or self._were_recorded_as(self.likeliest)
-        return numbered if 2 * len(numbered) > len(folders) and not are_meant else []
+        return folders if _may_be_groups(folders) else list(filter(names_storage, folders))
 
     def entries(self, level: int | None) -> list[Entry]:
         """With the folders of that level as their labels."""
@@ -106,9 +106,18 @@ class Levels:
         return text if is_right else None
 
 
-def group_field(folders: Sequence[str]) -> str | None:
+def _may_be_groups(folders: Collection[str]) -> bool:
+    """Whether most may number people, days or places, as S01 and 0314 do."""
+    forms = _GROUP_FOLDER, _DAY_OR_MEASURE, DEVICE
+    numbered = sum(
+        bool(NUMBERED_GROUP.search(name) or any(form.fullmatch(name) for form in forms))
+        for name in folders
+    )
+    return 2 * numbered > len(folders) and not share_of_classes(folders)
+
+
+def group_field(names: Collection[str]) -> str | None:
     """The field of folders such as train and test, user1 and user2, or monday and tuesday."""
-    names = set(folders)
     if len(set(map(split_name, names)) - {None}) == len(names):
         return "split"
     if all(map(RECEIVER.fullmatch, names)):

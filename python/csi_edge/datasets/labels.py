@@ -263,11 +263,11 @@ def refuse_other_classes(survey: Survey) -> None:
         )
 
 
-def refuse_numbered_groups(survey: Survey) -> None:
-    if numbered := survey.levels.numbered_groups():
+def refuse_doubtful_classes(survey: Survey) -> None:
+    if doubtful := survey.levels.doubtful_classes():
         raise InputError(
-            f"{survey.root}: folders such as {brief(numbered, 3)} could be people, places or "
-            f"sessions as well as classes{_to_label_by(survey.levels, 'if they are the classes')}"
+            f"{survey.root}: folders such as {brief(doubtful, 3)} could be people, places, days or "
+            f"stages as well as classes{_to_label_by(survey.levels, 'if they are classes')}"
         )
 
 

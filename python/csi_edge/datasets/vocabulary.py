@@ -1,10 +1,11 @@
 """The English words by which a folder's or file's name shows what it stands for.
 
-They never choose between two readings that both fit. A known activity spares a folder a refusal, or
-causes one where it stands in a file's name.
+Folders that are known activities are taken as classes where others would be refused, and a known
+activity in a file's name causes a refusal.
 """
 
 import re
+from collections.abc import Collection
 
 from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES
 
@@ -13,17 +14,28 @@ DAYS = (
     r"|20\d\d[-_.]?[01]\d([-_.]?[0-3]\d([-_ T][\d_.:-]+)?)?|[0-3]\d[-_.][0-3]\d[-_.]20\d\d"
 )
 # Folders such as S01 mostly number people or experiments, but P1 may as well be a program.
-_SHORT_GROUP_NAMES = "sub|subj|vol|sess|ses|exp|experiment|scene|scenario|pos|rm|batch|set"
+_SHORT_GROUP_NAMES = (
+    "sub|subj|vol|sess|ses|exp|experiment|scene|scenario|pos|rm|batch|set|ch|channel|com|ttyusb|"
+    "ttyacm|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|january|february|march|april|june|july|"
+    "august|september|october|november|december"
+)
+_STORAGE_WORD = re.compile(
+    "csi|data(set)?|raw|(pre)?processed|filtered|old|new|backup|te?mp|output|results|captures|logs|"
+    "recordings|amp|amplitude|phase|pcap|csv|train(ing)?|val(idation)?|test(ing)?"
+)
 NUMBERED_GROUP = re.compile(
-    rf"(?<![a-z])({GROUP_NAMES}|{_SHORT_GROUP_NAMES}|[spuvet])[-_ ]?\d", re.I
+    rf"(?<![a-z])({GROUP_NAMES}|{_SHORT_GROUP_NAMES}|place|[spuvet])[-_ ]?\d", re.I
 )
 TAKE_WORD = re.compile("take|trial|run|rep|repetition|recording|t")
-CLASS_WORD = re.compile("|".join((*LABEL_NAMES, "act", "pose", "program", "prog", "digit", "sign")))
+CLASS_WORD = re.compile(
+    "|".join((*LABEL_NAMES, "act", "pose", "program", "prog", "digit", "sign", "people"))
+)
 
 _STEMS = (
     # what people do
     "walk run jog sit stand fall jump lie ly lay sleep wave push pull clap squat bend kick throw "
     "drink eat swipe slide draw circle zigzag box clean breathe turn "
+    "up down left right presence absence occupied "
     # what robots do
     "pick place move weld drill screw grind polish paint glue cut press grip grab lift drop insert "
     "load unload pack stack sort pour stir wipe rotate assemble inspect "
@@ -55,10 +67,21 @@ def is_group_word(word: str) -> bool:
     return bool(_GROUP_WORD.fullmatch(word)) and not is_activity(word)
 
 
-def names_a_class(folder: str) -> bool:
-    """As walk, class3 and 2_people do. A folder such as empty_room may be a place."""
-    words = words_of(folder)
-    is_count = folder[0].isdigit() and words in (["person"], ["persons"], ["people"])
-    is_class = any(is_activity(word) or CLASS_WORD.fullmatch(word) for word in words)
-    is_group = any(re.fullmatch(GROUP_NAMES, word) and not is_activity(word) for word in words)
-    return is_count or (is_class and not is_group)
+def names_storage(folder: str) -> bool:
+    """As raw, old_data and test2 do, which say how files are kept and not what they show."""
+    return bool(words := words_of(folder)) and all(map(_STORAGE_WORD.fullmatch, words))
+
+
+def share_of_classes(folders: Collection[str]) -> float:
+    """Of the folders that are like walk, class3 and 2_people. No activity tells first_run from
+    second_run, and a folder such as empty_room may be a place."""
+    words = [words_of(folder) for folder in folders]
+    shared = set(words[0]).intersection(*words) if words[1:] else set()
+
+    def is_a_class(folder: str, own: list[str]) -> bool:
+        is_count = folder[0].isdigit() and own in (["person"], ["persons"])
+        is_class = any(CLASS_WORD.fullmatch(w) or (is_activity(w) and w not in shared) for w in own)
+        is_group = any(re.fullmatch(GROUP_NAMES, word) and not is_activity(word) for word in own)
+        return is_count or (is_class and not is_group)
+
+    return sum(map(is_a_class, folders, words)) / len(words)

@@ -135,7 +135,7 @@ def _read(source: SourceLike, options: ReadOptions, chunk_bytes: float) -> Itera
             problems += chunk.problems
             found = found or bool(chunk.streams)
             streams = tuple(sorted(chunk.streams, key=_stream_order))
-            yield Capture(**vars(chunk) | {"format": format, "streams": streams})
+            yield replace(chunk, format=format, streams=streams)
         if not found:
             held = f"its records are {_counted(skipped)}" if skipped else "it has no packets"
             raise InputError("; ".join(["holds no CSI", held, *problems]))

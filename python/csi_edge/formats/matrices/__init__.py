@@ -5,5 +5,5 @@ describe                     Variables -> Description, by the list in `rules`
 read                         Variables, Description -> streams; it never guesses
 annotations                  Variables -> the labels that the file carries
 
-The rules' evidence is weighed in programs, columns, samples, axes, numbers and clocks.
+The rules' evidence is weighed in programs, columns, samples, mixtures, axes, numbers and clocks.
 """

@@ -1,5 +1,6 @@
 """What a table's columns hold. Options, signatures and plain evidence all do so by naming them."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,9 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.errors import InputError, brief
-from csi_edge.formats.advice import DoubtError, Reading
-from csi_edge.formats.matrices.axes import USUAL_WIDTHS
-from csi_edge.formats.matrices.numbers import ends_in_phases, sampled
 from csi_edge.formats.matrices.variables import Array, role_of
 from csi_edge.formats.options import ReadOptions
 from csi_edge.formats.tables import column_name
@@ -22,7 +20,8 @@ _SERIES_ROLES = ("csi", "phase", "phase_deg", "phase_rad", "real", "imag")
 _NUMBER, _NO_LETTERS = re.compile(r"\d{1,9}"), re.compile(r"[\W\d_]+")
 _MAC = re.compile(r"([0-9a-f]{1,2}[:-]){5}[0-9a-f]{1,2}|[0-9a-f]{12}", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d][\w -]*")
-_FEWEST_ROWS_FOR_A_TREND, _FEWEST_TONES = 12, 12
+_ROW_MARK = re.compile("csi|(data|amp|amplitudes?)$", re.IGNORECASE)  # that a sketch prints first
+_FEWEST_ROWS_FOR_A_TREND, _FEWEST_TONES, _MOST_ANTENNA_PAIRS = 12, 12, 16
 
 
 def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
@@ -79,6 +78,25 @@ def _families(names: tuple[str, ...]) -> dict[str, list[int]]:
     return {name: columns for name, columns in found.items() if len(columns) > 1}
 
 
+def by_antenna(names: Sequence[str]) -> tuple[list[str], int | None]:
+    """Of a series such as ant1_sc5 or sc5_ant1: names that sort by antenna, and their count.
+
+    Every antenna must have every subcarrier, and every long series the same antennas.
+    """
+    renamed, counts = list(names), set()
+    for family, columns in families(names).items():
+        if len(columns) < _FEWEST_TONES or not family:
+            continue
+        numbers = [_NUMBER.findall(names[at]) for at in columns]
+        sizes = [len(set(each)) for each in zip(*numbers, strict=False)]
+        tone, antennas = sizes.index(max(sizes)), math.prod(sizes) // max(sizes)
+        is_a_grid = math.prod(sizes) == len(columns) and max(sizes) >= _FEWEST_TONES
+        counts.add(antennas if is_a_grid and antennas <= _MOST_ANTENNA_PAIRS else 1)
+        for at, each in zip(columns, numbers, strict=True):
+            renamed[at] = "_".join([family, *each[:tone], *each[tone + 1 :], each[tone]])
+    return (renamed, min(counts)) if len(counts) == 1 and counts != {1} else (list(names), None)
+
+
 class UnnamedText(NamedTuple):
     cells: Sequence[str]  # none of them empty
     is_at_an_end: bool
@@ -95,7 +113,7 @@ def dates(column: UnnamedText) -> str | None:
 
 
 def words(column: UnnamedText) -> str | None:
-    are_words = all(map(_WORD.fullmatch, column.cells)) and "CSI_DATA" not in column.cells
+    are_words = all(map(_WORD.fullmatch, column.cells)) and not _ROW_MARK.match(column.cells[0])
     return "label" if column.is_at_an_end and are_words else None
 
 
@@ -121,53 +139,6 @@ def counts_or_times(column: UnnamedNumbers) -> str | None:
     if not rises or (column.subcarrier is not None and _rises(column.subcarrier)):
         return None
     return "index" if is_even and steps[0] == 1 else "time"
-
-
-class UnnamedSamples(NamedTuple):
-    values: Array
-    first: int  # the number of their first column, from 1
-
-
-def count_tone_numbers(values: Array) -> int:
-    """Leading columns that are the same in each row and mostly rise. Their count is each antenna's
-    width, so it divides that of the others."""
-    rows = values[:: len(values) // 8 + 1].real
-    tones = int(np.argmin((rows == rows[0]).all(axis=0) & (rows[0] == rows[0].round())))
-    if tones < _FEWEST_TONES or rows.shape[1] % tones:
-        return 0
-    return tones if np.mean(np.diff(rows[0, :tones]) > 0) >= 0.9 else 0
-
-
-def refuse_tone_numbers(samples: UnnamedSamples) -> None:
-    if not (tones := count_tone_numbers(samples.values)):
-        return
-    rows, first = sampled(samples.values), samples.first
-    blocks = rows.shape[1] // tones - 1
-    start, end, rows = first + tones, first + rows.shape[1] - 1, rows[:, tones:]
-    columns, antennas = f"csi={start}-{end}", blocks
-    if blocks % 2 == 0 and rows.min() < 0:
-        middle, antennas = start + rows.shape[1] // 2, blocks // 2
-        if ends_in_phases(rows):
-            columns = f"csi={start}-{middle - 1},phase={middle}-{end}"
-    raise DoubtError(
-        f"its first {tones} columns look like the subcarriers' numbers",
-        Reading("if they are", columns=columns, antennas=antennas if antennas > 1 else None),
-    )
-
-
-def refuse_labels(samples: UnnamedSamples) -> None:
-    values, first = samples
-    width, last = values.shape[1], values[:, -1].real
-    if width in USUAL_WIDTHS or width - 1 not in USUAL_WIDTHS or not np.isfinite(last).all():
-        return
-    is_steady = np.count_nonzero(np.diff(last)) <= len(last) / _FEWEST_ROWS_FOR_A_TREND
-    if is_steady and not (last % 1).any() and last.max() < 100 and (values[:, -2] != last).any():
-        end = first + width - 1
-        raise DoubtError(
-            "its last column looks like labels",
-            Reading("if it is", columns=f"csi={first}-{end - 1},label={end}"),
-            Reading("if it is a subcarrier", columns=f"csi={first}-{end}"),
-        )
 
 
 def _rises(column: Array) -> bool:

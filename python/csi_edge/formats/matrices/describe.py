@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from csi_edge.errors import InputError, brief
 from csi_edge.formats.advice import Reading, as_typed
-from csi_edge.formats.matrices import clocks, numbers, rules
+from csi_edge.formats.matrices import clocks, mixtures, numbers, rules
 from csi_edge.formats.matrices.axes import MOST_ANTENNAS, USUAL_WIDTHS, LongAxes, example_axis
 from csi_edge.formats.matrices.clocks import Clock
 from csi_edge.formats.matrices.columns import column_numbers
 from csi_edge.formats.matrices.programs import NamedArray
-from csi_edge.formats.matrices.samples import Candidates, CsiNames
+from csi_edge.formats.matrices.samples import Candidates, CsiNames, refuse_unpaired_phases
 from csi_edge.formats.matrices.variables import (
     Array,
     Ragged,
@@ -31,10 +31,11 @@ from csi_edge.formats.matrices.variables import (
 )
 from csi_edge.formats.options import PAIRS, ReadOptions
 from csi_edge.formats.times import YEAR_2000
+from csi_edge.formats.values import LARGEST_VALUE
 
 _LINK_ROLES = ("receiver", "transmitter", "frame_type", "core", "spatial_stream")
 _EXAMPLES_SAMPLED = 16
-_DATES_SAMPLED = 512
+_DATES_SAMPLED, _ROWS_COMPARED = 512, 256
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,23 @@ def describe(variables: Variables, options: ReadOptions, labels: int | None = No
     implied = rules.PROGRAM_OF_ARRAY.ask(NamedArray(names.main, shape), why) or variables.signature
     stated = replace(implied, **{name: each for name, each in vars(options).items() if each})
     array = _usual(variables.load(names.main))
+    if _has_unnamed_columns(variables, names, stated):
+        first = variables.first_column or 1
+        rules.UNNAMED_MATRIX.ask(mixtures.UnnamedColumns(array, first, variables.found_roles))
     axes = stated.axes or _find_axes(variables, names.main, array, stated, labels, why)
     sizes, is_complex = _sizes(shape, axes, array), array.dtype.kind == "c"
     said = _stated_values(stated.values, axes, is_complex or bool(names.imaginary))
-    values = _find_values(said, array, axes, variables.first_column or 1, why)
+    values = _find_values(said, array, axes, variables, why)
+    if values not in PAIRS and names.phase is None and not options.variable:
+        phases = dict(stated.column_roles()).get("phase", "")
+        refuse_unpaired_phases(variables, names.main, sizes["t"], phases)
     # Where they are as many as the examples, the other arrays describe those and not the packets.
     beside = Variables({}) if sizes["t"] == sizes.get("e") else variables
     links = _find_links(beside, sizes["t"])
-    clock = find_clock(beside, link_numbers(beside, links, sizes["t"]), why)
+    streams = link_numbers(beside, links, sizes["t"])
+    if axes == "ts" and not options.columns:
+        _check_one_stream(beside, names, values, streams)
+    clock = find_clock(beside, streams, why)
     levels = (name for name in beside.with_role("rssi", sizes["t"]) if name not in beside.texts)
     return Description(
         names,
@@ -129,6 +139,29 @@ def stack_size(variables: Variables, name: str, labels: int | None = None) -> in
     counts = [labels] if labels else [max(shape, default=1) for shape in shapes]
     fitting = (n for n in counts if example_axis(variables.shapes[name], n) is not None)
     return None if variables.by_packet else next(fitting, None)
+
+
+def _has_unnamed_columns(variables: Variables, names: CsiNames, stated: ReadOptions) -> bool:
+    """Whether --columns could divide the matrix by its columns' numbers, and has not."""
+    array, roles = variables.load(names.main), dict(stated.column_roles())
+    is_whole = names.main == "columns" if variables.first_column else not any(names[1:])
+    is_plain = isinstance(array, np.ndarray) and array.ndim == 2 and stated.axes in (None, "ts")
+    return is_whole and is_plain and not roles.keys() & {"csi", "real"}
+
+
+def _check_one_stream(variables: Variables, names: CsiNames, values: str, streams: Array) -> None:
+    others = [n for n in variables.vectors(len(streams)) if not role_of(n) and not is_label_name(n)]
+    parts = [variables.load(name) for name in names[:2] if name is not None]
+    rows = np.flatnonzero(streams == streams[0])[:_ROWS_COMPARED]
+    if not others or len(rows) < 2 or any(isinstance(part, Ragged) for part in parts):
+        return
+    samples = np.stack([np.asarray(part)[rows] for part in parts], -1)
+    samples = np.where(np.abs(samples) < LARGEST_VALUE, samples, 0)
+    if values in PAIRS and len(parts) == 1 and samples.dtype.kind != "c":
+        samples = samples[:, : samples.shape[1] // 2 * 2].reshape(len(rows), -1, 2)
+    amplitudes = np.linalg.norm(samples.astype(complex), axis=-1)
+    columns = {name: variables.vector(name)[rows] for name in others}
+    rules.ONE_STREAM.ask(mixtures.RowsAndColumns(amplitudes, columns))
 
 
 def _find_axes(
@@ -214,11 +247,12 @@ def _sizes(shape: Shape, axes: str, array: Array) -> dict[str, int]:
 
 
 def _find_values(
-    said: str | None, array: Array, axes: str, first_column: int, why: dict[str, str]
+    said: str | None, array: Array, axes: str, variables: Variables, why: dict[str, str]
 ) -> str:
     if said is not None and said != "db":
         return said
-    sample = numbers.Numbers(_some_packets(array, axes), first_column)
+    first = variables.first_column or 1
+    sample = numbers.Numbers(_some_packets(array, axes), first, axes, variables.found_roles)
     if said is None:
         return rules.VALUES.settle(sample, why)
     numbers.refuse_phases(sample)  # CSIKit heads its phases as it does its decibels
@@ -293,7 +327,8 @@ def _unused_times(variables: Variables, rows: int, options: ReadOptions) -> tupl
         return ()
     for name in (name for name in names if name not in variables.texts):
         if clocks.rises(Clock((name,), 1).times(variables)):
-            columns = f"time_ms={name.removeprefix('time in column ')}"
+            which = dict(options.column_roles()).get(name, name.removeprefix("time in column "))
+            columns = f"time_ms={which}"
             option = as_typed(Reading(columns=columns).applied(options), options)
             return (
                 f"its times are not used: for {name!r} the unit is unclear; give {option} "

@@ -7,7 +7,7 @@ import numpy as np
 
 from csi_edge.errors import InputError
 from csi_edge.formats.advice import DoubtError, Reading, ValuesError
-from csi_edge.formats.matrices.axes import LongAxes
+from csi_edge.formats.matrices.axes import USUAL_WIDTHS, LongAxes
 from csi_edge.formats.matrices.variables import Array, plain_name
 from csi_edge.formats.values import MAX_NEGATIVE_SHARE
 
@@ -15,7 +15,6 @@ ESP32_LENGTHS = (128, 256, 384)  # of a packet's I/Q bytes
 DEGREE = math.pi / 180
 
 _SAMPLE_PACKETS = 256
-_MOST_OTHER_COLUMNS = 30  # before an ESP32's samples
 _FAINTEST_DB, _LOUDEST_DB = 10, 120  # of a file's largest value
 _PI, _HALF_A_TURN = 3.15, 180.5  # with room for rounding
 
@@ -34,19 +33,13 @@ class LastAxis(NamedTuple):
     axes: LongAxes  # with that axis taken for the parts of a complex number
 
 
-def refuse_polar_axis(last: LastAxis) -> None:
+def refuse_unsigned_parts(last: LastAxis) -> None:
     if last.first.min() >= 0 and _are_angles(last.second):
-        polar = Reading("for amplitudes and phases", values="amplitude-phase")
-        _refuse_axis(last, polar)
-
-
-def refuse_positive_axis(last: LastAxis) -> None:
-    if min(last.first.min(), last.second.min()) >= 0:
-        antennas = f"{last.axes.usual[:-1]}r"
-        _refuse_axis(last, Reading("for the amplitudes of two antennas", axes=antennas))
-
-
-def _refuse_axis(last: LastAxis, likelier: Reading) -> NoReturn:
+        likelier = Reading("for amplitudes and phases", values="amplitude-phase")
+    elif min(last.first.min(), last.second.min()) >= 0:
+        likelier = Reading("for the amplitudes of two antennas", axes=f"{last.axes.usual[:-1]}r")
+    else:
+        return
     raise DoubtError(
         "its last axis does not look like I/Q", likelier, Reading("if it is", values="real-imag")
     )
@@ -57,11 +50,18 @@ def parts_axis(last: LastAxis) -> bool:
 
 
 class Numbers:
-    """A sample of real (antennas, packets, subcarriers), whose columns count from `first`."""
+    """A sample of real (antennas, packets, subcarriers), whose columns count from `first`.
 
-    def __init__(self, packets: Array, first: int) -> None:
+    `roles` are those of the file's other columns, which advice on --columns must repeat.
+    """
+
+    def __init__(self, packets: Array, first: int, axes: str, roles: str) -> None:
+        # Where the array seems to have two antennas, those may be the parts of one.
+        is_a_pair = len(packets) == 2 and axes.count("r") == 1
+        self.pair_axes = axes.replace("r", "c") if is_a_pair else None
         self.packets = sampled(packets.swapaxes(0, 1))
         self.rows = self.packets.reshape(-1, packets.shape[-1])
+        self.roles = roles
         self.negative = _negative_share(self.rows)
         self.first, self.last = first, first + packets.shape[-1] - 1
         middle = first + packets.shape[-1] // 2
@@ -80,16 +80,41 @@ def refuse_phases(numbers: Numbers) -> None:
 
 
 def refuse_polar(numbers: Numbers) -> None:
-    rows, cause = numbers.rows, "half of its values look like phases"
-    if rows.shape[1] % 2:
-        return
-    if _negative_share(rows[:, ::2]) < 0.02 and _are_angles(rows[:, 1::2]):
-        raise ValuesError(
-            cause, Reading("for amplitudes and phases in turn", values="amplitude-phase")
-        )
-    if ends_in_phases(rows):
-        halves = f"csi={numbers.left},phase={numbers.right}"
-        raise ValuesError(cause, Reading("for amplitudes and then phases", columns=halves))
+    rows, cause = numbers.rows, "some of its values look like phases"
+    if numbers.pair_axes and _are_polar(numbers.packets[:, 0], numbers.packets[:, 1]):
+        stacked = Reading("if they are", axes=numbers.pair_axes, values="amplitude-phase")
+        raise ValuesError(cause, stacked)
+    if rows.shape[1] % 2 == 0 and _are_polar(rows[:, ::2], rows[:, 1::2]):
+        in_turn = Reading("for amplitudes and phases in turn", values="amplitude-phase")
+        raise ValuesError(cause, in_turn)
+    for step, halves in ((1, "csi={},phase={}"), (-1, "phase={},csi={}")):
+        if (count := _count_amplitudes(rows[:, ::step])) * 2 == rows.shape[1]:
+            columns = numbers.roles + halves.format(numbers.left, numbers.right)
+            raise ValuesError(cause, Reading("for amplitudes and phases", columns=columns))
+        if count:
+            first = numbers.first if step > 0 else numbers.last - count + 1
+            columns = f"{numbers.roles}csi={first}-{first + count - 1}"
+            raise ValuesError(cause, Reading("for those amplitudes alone", columns=columns))
+
+
+def _count_amplitudes(rows: Array) -> int:
+    """Of the columns before a block of phases; 0 where there is none. It need not be half."""
+    width = rows.shape[1]
+    is_phase = np.mean(rows < 0, axis=0) > MAX_NEGATIVE_SHARE
+    is_phase |= (np.ptp(rows, axis=0) > 1.8 * math.pi) & (rows.max(axis=0) <= 2 * math.pi + 0.01)
+    before = int(np.argmax(is_phase))
+    # Phases that never turn negative are told from amplitudes by their size.
+    reaches_further = rows[:, width // 2 : before].max(initial=0) > np.abs(rows[:, before:]).max()
+    if width % 2 == 0 and not reaches_further and ends_in_phases(rows):
+        return width // 2
+    count = max((each for each in USUAL_WIDTHS if each <= before), default=0)
+    block = rows[:, before : before + min(USUAL_WIDTHS)]
+    is_a_block = count and width - count >= min(USUAL_WIDTHS) and _are_polar(rows[:, :count], block)
+    return count if is_a_block else 0
+
+
+def _are_polar(amplitudes: Array, phases: Array) -> bool:
+    return _negative_share(amplitudes) < 0.02 and _are_angles(phases)
 
 
 def ends_in_phases(rows: Array) -> bool:
@@ -124,14 +149,6 @@ def amplitudes(numbers: Numbers) -> str | None:
     return "amplitude" if numbers.are_positive else None
 
 
-def refuse_leading_fields(numbers: Numbers) -> None:
-    width = numbers.rows.shape[1]
-    extra = min((width - length for length in ESP32_LENGTHS if length <= width), default=0)
-    if 0 < extra <= _MOST_OTHER_COLUMNS and _are_bytes(numbers.rows[:, extra:]):
-        later = f"csi={numbers.first + extra}-{numbers.last}"
-        refuse_signed(numbers, Reading("for an ESP32's I/Q", columns=later))
-
-
 def esp32_bytes(numbers: Numbers) -> str | None:
     """In a row of an ESP32's own length, the parts need only be about as alike as neighbours."""
     likeness = 1.1 if numbers.rows.shape[1] in ESP32_LENGTHS else 0.85
@@ -142,10 +159,11 @@ def interleaved(numbers: Numbers) -> str | None:
     return "real-imag" if _alternate(numbers, 0.85) else None
 
 
-def refuse_signed(numbers: Numbers, *likelier: Reading) -> NoReturn:
+def refuse_signed(numbers: Numbers) -> NoReturn:
     """Each part of I/Q is negative about half of the time, and decibels seldom or mostly."""
-    halves = f"real={numbers.left},imag={numbers.right}"
+    halves = f"{numbers.roles}real={numbers.left},imag={numbers.right}"
     parts = (
+        *[Reading("if its axis of 2 holds I/Q", axes=numbers.pair_axes)] * bool(numbers.pair_axes),
         Reading("for interleaved I/Q", values="real-imag"),
         Reading("if all real parts come first", columns=halves),
     )
@@ -154,7 +172,7 @@ def refuse_signed(numbers: Numbers, *likelier: Reading) -> NoReturn:
         f"{numbers.negative:.0%} of its values are negative, so they are not amplitudes "
         "(centred values cannot be read)"
     )
-    raise ValuesError(cause, *likelier, *parts * may_be_parts, Reading("for decibels", values="db"))
+    raise ValuesError(cause, *parts * may_be_parts, Reading("for decibels", values="db"))
 
 
 class Phases(NamedTuple):

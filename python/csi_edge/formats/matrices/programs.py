@@ -5,10 +5,11 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from csi_edge.formats.advice import DoubtError, Reading
+from csi_edge.formats.matrices.columns import by_antenna
 from csi_edge.formats.matrices.variables import Shape, plain_name
 from csi_edge.formats.options import ReadOptions
 
-_CSIKIT = re.compile(r"sub_(\d{1,4})_rxtx_(\d)/(\d)")
+_CSIKIT = re.compile(r"sub_\d+_rxtx_\d/\d")
 _WIRELESS_EYE = {"timestamp", "mac", "rssi", "frame_control"}
 _UT_HAR = ReadOptions(columns="time_s=1,csi=2-91", values="db", antennas=3)
 _UT_HAR_FILE = re.compile(r"input_.*\.csv|.*\.dat\.csv")
@@ -38,10 +39,17 @@ def wireless_eye(header: Header) -> Known | None:
 
 
 def csikit(header: Header) -> Known | None:
-    if not (pairs := {m.group(2, 3) for m in map(_CSIKIT.fullmatch, header.names) if m}):
+    if not any(map(_CSIKIT.fullmatch, header.names)):
         return None
-    by_antenna = [_CSIKIT.sub(r"csi_\2_\3_\1", name) for name in header.names]
-    return Known(by_antenna, ReadOptions(values="db", antennas=len(pairs)))
+    names, antennas = by_antenna(header.names)
+    return Known(names, ReadOptions(values="db", antennas=antennas))
+
+
+def numbered_antennas(header: Header) -> Known | None:
+    if header.options.antennas or header.options.columns:
+        return None
+    names, antennas = by_antenna(header.names)
+    return Known(names, ReadOptions(antennas=antennas)) if antennas else None
 
 
 def ut_har(header: Header) -> Known | None:

@@ -53,11 +53,16 @@ def holds_packets(text: str) -> bool:
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
     skipped: Counter[str] = Counter()
-    if not head_text(source.peek()).lstrip().startswith("["):
+    if not re.match(r"\s*(\[|\{[ \r]*\n)", head_text(source.peek())):
         return _from_records(_json_lines(source, skipped), skipped)
     content = source.whole(MAX_JSON_BYTES)
+
+    def parse() -> Variables:
+        document = json.loads(content)
+        return _from_records(document if isinstance(document, list) else [document], skipped)
+
     try:
-        return bounded(lambda: _from_records(json.loads(content), skipped), source.stored_bytes)
+        return bounded(parse, source.stored_bytes)
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"is not valid JSON ({error})") from error
 

@@ -8,13 +8,14 @@ column its role (`variables`), which clock is used (`describe`, `clocks`), which
 packets (`records`), which arrays are labels (`annotations`), and an ESP32's rows (`esp32.log`).
 """
 
-from csi_edge.formats.matrices import axes, clocks, columns, numbers, programs, samples
+from csi_edge.formats.matrices import axes, clocks, columns, mixtures, numbers, programs, samples
 from csi_edge.formats.questions import Question
 
 PROGRAM_OF_TABLE = Question(
     "program",
     (programs.wireless_eye, "WirelessEye, by its header: times are UTC plus one hour"),
     (programs.csikit, "CSIKit, by its header: decibels, with the antennas in turn"),
+    (programs.numbered_antennas, "its columns' names number antennas and subcarriers"),
     (programs.ut_har, "UT-HAR, by its name and 181 columns: a time and 3 x 30 decibels"),
 )
 PROGRAM_OF_ARRAY = Question(
@@ -35,10 +36,14 @@ UNNAMED_NUMBERS = Question(
     (columns.signal_strengths, "the RSSI, since it alone holds negative whole numbers"),
     (columns.counts_or_times, "a count or the time, since it alone keeps rising"),
 )
-UNNAMED_SAMPLES = Question[columns.UnnamedSamples, None](
-    "samples",
-    (columns.refuse_tone_numbers, "refused: it starts with the subcarriers' numbers"),
-    (columns.refuse_labels, "refused: its last column looks like labels"),
+UNNAMED_MATRIX = Question[mixtures.UnnamedColumns, None](
+    "columns",
+    (mixtures.refuse_tone_numbers, "refused: it starts with the subcarriers' numbers"),
+    (mixtures.refuse_other_columns, "refused: the columns at an end are unlike the others"),
+)
+ONE_STREAM = Question[mixtures.RowsAndColumns, None](
+    "rows",
+    (mixtures.refuse_streams_in_turn, "refused: a column seems to tell streams apart"),
 )
 SAMPLES = Question(
     "samples",
@@ -54,8 +59,7 @@ SAMPLES = Question(
 )
 LAST_AXIS_OF_TWO = Question(
     "last axis",
-    (numbers.refuse_polar_axis, "refused: it may hold amplitude and phase"),
-    (numbers.refuse_positive_axis, "refused: it may count two antennas"),
+    (numbers.refuse_unsigned_parts, "refused: its first value is never negative, as I/Q would be"),
     (numbers.parts_axis, "real and imaginary part, since it has two values of both signs"),
 )
 AXES = Question(
@@ -74,7 +78,6 @@ VALUES = Question(
     (numbers.refuse_unsigned_bytes, "refused: they lie near 0 and 255, as signed bytes would"),
     (numbers.refuse_decibels, "refused: the weak subcarriers are the noisier"),
     (numbers.amplitudes, "linear amplitudes, since they are positive"),
-    (numbers.refuse_leading_fields, "refused: an ESP32's bytes seem to follow other columns"),
     (numbers.esp32_bytes, "an ESP32's I/Q, since they are signed bytes that alternate"),
     (numbers.interleaved, "I/Q, since they have both signs and alternate"),
     (numbers.refuse_signed, "refused: they have both signs, and do not alternate"),

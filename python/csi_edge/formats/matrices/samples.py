@@ -20,7 +20,7 @@ _PHASE_NAME = re.compile(
     r"phase|angle|(^|_)(p|ph|pha|phi|theta|arg|ang|deg|rad)s?(_(deg|rad|unwrap)\w*)?$"
 )
 _PART_NAMES = [("real", "imag"), ("real", "imaginary"), ("re", "im"), ("i", "q")]
-_MOST_TRIED = 20
+_MOST_TRIED, _FEWEST_TONES = 20, 12
 
 
 class CsiNames(NamedTuple):
@@ -97,10 +97,13 @@ def not_phases(found: Candidates) -> CsiNames | None:
 
 
 def the_widest(found: Candidates) -> CsiNames | None:
-    widest = max((found.shapes[name][1:] for name in found.names), default=())
-    return found.keep(
-        lambda name: found.variables.first_column and found.shapes[name][1:] == widest
-    )
+    """Not where only a narrower series is named as CSI: the widest may hold features then."""
+    if not found.variables.first_column:
+        return None
+    widths = {name: found.shapes[name][-1] for name in found.names}
+    named = [n for n in widths if widths[n] >= _FEWEST_TONES and _is_csi(n)]
+    widest = max(map(widths.__getitem__, named or widths), default=0)
+    return found.keep(lambda name: widths[name] == widest)
 
 
 def named_as_csi(found: Candidates) -> CsiNames | None:
@@ -125,8 +128,23 @@ def refuse(found: Candidates) -> NoReturn:
     )
 
 
+def refuse_unpaired_phases(variables: Variables, main: str, packets: int, stated: str) -> None:
+    """Of amplitudes without phases of their own shape. `stated` is how --columns names phases."""
+    for name in (name for name in variables.matrices() if name != main and _is_phase(name)):
+        shape = variables.shapes[name]
+        if packets in shape and math.prod(shape) >= _FEWEST_TONES * packets:
+            raise DoubtError(
+                f"holds {main} {variables.shapes[main]}, but phases of the shape {shape}",
+                Reading("for the amplitudes alone", columns=f"skip={stated or name}"),
+            )
+
+
 def _letters(name: str) -> str:
     return re.sub(r"[\W\d_]", "", name.lower())
+
+
+def _is_csi(name: str) -> bool:
+    return any(likely.search(plain_name(name)) for likely in _CSI_NAMES)
 
 
 def _is_phase(name: str) -> bool:

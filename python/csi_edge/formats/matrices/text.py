@@ -13,10 +13,12 @@ from csi_edge.errors import InputError, brief
 from csi_edge.formats.advice import DoubtError, Reading
 from csi_edge.formats.limits import MAX_LINE_CHARACTERS, MAX_TABLE_COLUMNS, check_values
 from csi_edge.formats.matrices import columns, rules
+from csi_edge.formats.matrices.mixtures import starts_a_row
 from csi_edge.formats.matrices.programs import Header, Known
 from csi_edge.formats.matrices.text_head import (
     FEWEST_LIKELY_VALUES,
     Head,
+    divider_of_first_sample,
     find_head,
     plain,
     refuse_a_report,
@@ -38,6 +40,8 @@ _PARAGRAPH_CHARACTERS = 1 << 18
 _FEWEST_HEAD_LINES = 6
 _MOST_FOOTERS = 4
 _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
+# In a row's kinds of cell: from the first long run without text to the last.
+_SAMPLES = re.compile(f"[^t]{{{FEWEST_LIKELY_VALUES}}}(.*[^t]{{{FEWEST_LIKELY_VALUES}}}|[^t]*)")
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
@@ -49,16 +53,14 @@ def may_hold_labels(text: str) -> bool:
 
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
-    paragraphs = map(plain, source.paragraphs(_PARAGRAPH_CHARACTERS))
+    paragraphs: Iterator[str] = map(plain, source.paragraphs(_PARAGRAPH_CHARACTERS))
     start = next(paragraphs, "")
     while start.count("\n", 0, 1 << 24) < _FEWEST_HEAD_LINES and (more := next(paragraphs, "")):
         start += more
-    is_wide = start.count("\n", 0, HEAD_BYTES) < _FEWEST_HEAD_LINES
-    if not (head := find_head(start if is_wide else whole_lines(start[:HEAD_BYTES]))):
-        raise InputError("holds no rows of numbers")
-    if len(head.kinds) > MAX_TABLE_COLUMNS:
-        raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
+    head = _head_of(start)
     refuse_a_report(start)
+    if divide := divider_of_first_sample(head):
+        head, paragraphs = _head_of(start := divide(start)), map(divide, paragraphs)
     why: dict[str, str] = {}
     header = Header(source.name, _names(head, why), options)
     names, signature = rules.PROGRAM_OF_TABLE.ask(header, why) or Known(header.names)
@@ -69,17 +71,27 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
     return variables
 
 
+def _head_of(start: str) -> Head:
+    is_wide = start.count("\n", 0, HEAD_BYTES) < _FEWEST_HEAD_LINES
+    if not (head := find_head(start if is_wide else whole_lines(start[:HEAD_BYTES]))):
+        raise InputError("holds no rows of numbers")
+    if len(head.kinds) > MAX_TABLE_COLUMNS:
+        raise InputError(f"is past the limit of {MAX_TABLE_COLUMNS:,} columns")
+    return head
+
+
 def _names(head: Head, why: dict[str, str]) -> list[str]:
     if head.header:
         return list(head.header)
     first, last = len(head.kinds) - len(head.kinds.lstrip()), len(head.kinds) - 1
     names = [f"{column}" if column >= first else "skip" for column in range(last + 1)]
+    samples = _SAMPLES.search(head.kinds)
     for column, kind in enumerate(head.kinds):
         if kind == "t":
             cells = [row.cells[column] for row in head.body if column < len(row.cells)]
             text = columns.UnnamedText(list(filter(None, cells)), column in (first, last))
             names[column] = _role(rules.UNNAMED_TEXT, text, column, why) or "skip"
-        elif "l" in head.kinds:
+        elif "l" in head.kinds or (samples and not samples.start() <= column < samples.end()):
             names[column] = f"column {column + 1}"
     return names
 
@@ -121,26 +133,26 @@ def _read(paragraphs: Iterator[tuple[str, bool]], head: Head, names: list[str]) 
         return samples[:, slice(places[of[0]], places[of[-1]] + 1) if in_order else places[of]]
 
     arrays, why = {name: others[at] for name, at in singles.items()}, dict[str, str]()
+    roles: dict[str, int] = {}
     if not head.header:
-        beside_a_list = [at for name, at in singles.items() if name.startswith("column ")]
+        apart = {at: others[at] for name, at in singles.items() if name.startswith("column ")}
+        roles, count = _by_trend(apart, None, why), len(why)
         subcarrier = matrix(unnamed[-2:-1] or unnamed)[:, 0].real if unnamed else None
-        # Negative tone numbers would pass for an RSSI.
-        before_tones = takewhile(
-            lambda at: not columns.count_tone_numbers(matrix(unnamed[unnamed.index(at) :])), leading
+        before = takewhile(
+            lambda at: not starts_a_row(matrix(unnamed[unnamed.index(at) :])), leading
         )
-        found = _by_trend(
-            {at: others[at] for at in (*beside_a_list, *before_tones)}, subcarrier, why
-        )
-        arrays = found | arrays
-        del unnamed[: len(why)]
-    if unnamed:
-        rules.UNNAMED_SAMPLES.ask(columns.UnnamedSamples(matrix(unnamed), unnamed[0] + 1))
+        roles = _by_trend({at: others[at] for at in before}, subcarrier, why) | roles
+        del unnamed[: len(why) - count]
+    # A time keeps its column's number, for the option that gives its unit.
+    found = {n.replace("time", f"time in column {at + 1}"): others[at] for n, at in roles.items()}
+    arrays = found | arrays
     arrays |= {name or "columns": matrix(each) for name, each in series.items()}
     if is_long:
         arrays = _by_packet(arrays, list(series))
     by_packet = list(series) != [""] or any(map(role_of, arrays))
     first = min(chain(*series.values()), default=0) + 1
-    return Variables({**arrays}, by_packet, skipped, first, why=why)
+    stated = "".join(f"{role}={at + 1}," for role, at in roles.items() if role != "index")
+    return Variables({**arrays}, by_packet, skipped, first, found_roles=stated, why=why)
 
 
 def _series_and_singles(
@@ -149,7 +161,7 @@ def _series_and_singles(
     """The columns by name, and whether the table has a row for each subcarrier."""
     kinds, has_list = head.kinds, "l" in head.kinds
     usable = [
-        n if kinds[at] in "ng " and not re.match("skip$|rssi", n) else ""
+        n if kinds[at] in "ng " and not re.match("skip$|rssi|column ", n) else ""
         for at, n in enumerate(names)
     ]
     series = {} if has_list and not head.header else columns.families(usable)
@@ -183,16 +195,16 @@ def _uses(kinds: str, series: dict[str, list[int]], singles: dict[str, int]) -> 
 
 def _by_trend(
     unnamed: dict[int, Array | Ragged], subcarrier: Array | None, why: dict[str, str]
-) -> dict[str, Array | Ragged]:
-    """Those that have a role, under it. In front of samples, the first without one is a sample."""
-    named: dict[str, Array | Ragged] = {}
+) -> dict[str, int]:
+    """The column for each role. In front of the samples, the first without one is a sample."""
+    named: dict[str, int] = {}
     for at, column in unnamed.items():
         role = None
         if isinstance(column, np.ndarray) and column.dtype == float and np.isfinite(column).any():
             numbers = columns.UnnamedNumbers(column[np.isfinite(column)], subcarrier)
             role = _role(rules.UNNAMED_NUMBERS, numbers, at, why)
-        if role:  # a time keeps its column's number, for the option that gives its unit
-            named.setdefault(f"time in column {at + 1}" if role == "time" else role, column)
+        if role:
+            named.setdefault(role, at)
         elif subcarrier is not None:
             break
     return named

@@ -2,24 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from csi_edge.errors import InputError
+from csi_edge.formats.matrices.axes import USUAL_WIDTHS
 from csi_edge.formats.matrices.variables import role_of
 from csi_edge.formats.source import HEAD_BYTES
-from csi_edge.formats.tables import TableRow, column_name, find_separator, rows_of
+from csi_edge.formats.tables import SEPARATORS, TableRow, column_name, find_separator, rows_of
+from csi_edge.formats.times import parse_time
 
 FEWEST_LIKELY_VALUES = 12  # a robot's log of time and joints has fewer
 
 _HEAD_ROWS = 16, 400  # most tables start at once, but a board prints its boot log first
 _SAMPLE_CELLS = 64
 _MOST_TITLES, _MOST_QUOTED_ROWS = 4, 24
-_SEVERAL_NUMBERS, _WORD = re.compile(r"(\D*+\d++){6}"), re.compile(r"[^\W\d_]{3}")
+_PAGE = 4096  # characters
+_ROW = re.compile(rf"(\D*+\d++){{{FEWEST_LIKELY_VALUES}}}")
+_WORD, _NOT_OF_A_ROW = re.compile(r"[^\W\d_]{3}"), re.compile(r"[^\W\d]")
 _BOOT_MESSAGE = re.compile(r"[IWE] \(\d+\) ")
+# What an ESP32 prints at each start: its ROM's lines, its log and its header.
+_BOARDS_LINE = re.compile(rf"^(ets |mode:)|[: ]0x[0-9a-f]|{_BOOT_MESSAGE.pattern}|local_timestamp")
+_TEXT_BEFORE_SAMPLES = re.compile(rf"t(n{{{FEWEST_LIKELY_VALUES},}})")
+_LAST_NUMBER = re.compile(r"((?:[ :=\[,;|]|->){1,4})-?\d+(?:\.\d+)?$")
 _ODD_SPACE = re.compile("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]")
 _NUMPY_SCALAR = re.compile(r"np\.(?:u?int|float|complex)\d+\(")  # as NumPy 2 prints one in a list
 
@@ -42,17 +50,34 @@ def is_table(text: str, likely_csi: bool = False) -> bool:
 
 
 def only_quotes_rows(text: str) -> bool:
-    """Whether a whole file is a report or a note: a few rows of numbers among lines of words."""
-    if len(text) > HEAD_BYTES // 2 or _BOOT_MESSAGE.search(text):
+    """Whether a file that starts so is a report or a note: a few rows of numbers among words."""
+    if len(text) > HEAD_BYTES // 2 and len(_NOT_OF_A_ROW.findall(text, 0, _PAGE)) < _PAGE // 8:
         return False
-    kinds = "".join(
-        "r" if _SEVERAL_NUMBERS.match(line) else "w" * bool(_WORD.search(line))
-        for line in text.splitlines()
-        if "local_timestamp" not in line  # an ESP32 prints its header at each start
-    )
+    lines = [line for line in text[:HEAD_BYTES].splitlines() if not _BOARDS_LINE.search(line)]
+    kinds = "".join("r" if _ROW.match(line) else "w" * bool(_WORD.search(line)) for line in lines)
     rows, words = kinds.count("r"), kinds.count("w")
-    is_prose = words > _MOST_TITLES or (words > 2 and kinds[0] == kinds[-1] == "w")
-    return is_prose and 0 < rows <= min(3 * words, _MOST_QUOTED_ROWS)
+    if len(_BOOT_MESSAGE.findall(text, 0, HEAD_BYTES)) > words or not rows:
+        return False
+    if len(text) > HEAD_BYTES // 2:  # a sketch may print some lines of words for each packet
+        return rows <= _MOST_QUOTED_ROWS and words > 10 * rows
+    is_prose = words > _MOST_TITLES or kinds[0] == kinds[-1] == "w"
+    return is_prose and (rows <= min(3 * words, _MOST_QUOTED_ROWS) or 2 * rows < words)
+
+
+def divider_of_first_sample(head: Head) -> Callable[[str], str] | None:
+    """What puts a separator before a first sample that shares its cell with other text, as in
+    CSI:3,4 or 12:30:01.5 -> 3,4 or, where a list has another separator than its row, -60,3;4."""
+    found = _TEXT_BEFORE_SAMPLES.search(head.kinds)
+    if head.header or not found or len(found[1]) in USUAL_WIDTHS:
+        return None
+    cells = [row.cells[found.start()] for row in head.body if row.kinds.startswith(head.kinds)]
+    marks = {match and match[1] for match in map(_LAST_NUMBER.search, cells)}
+    if len(marks) != 1 or not (mark := marks.pop()) or parse_time(cells[0]):
+        return None
+    if mark in SEPARATORS:
+        return lambda text: text.replace(mark, head.separator)
+    marked = re.compile(r"(?<!\d)" * (mark == ":") + rf"{re.escape(mark)}(?=-?\d)|\](?=\W*$)", re.M)
+    return partial(marked.sub, head.separator)
 
 
 def refuse_a_report(text: str) -> None:

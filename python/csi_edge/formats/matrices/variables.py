@@ -115,6 +115,7 @@ class Variables:
     first_column: int | None = None  # in a table, the number of the samples' first column, from 1
     signature: ReadOptions = field(default_factory=ReadOptions)  # what the writing program implies
     pickled: Sequence[str] = ()  # the names of those that are not read
+    found_roles: str = ""  # of a table's unnamed columns, such as "time=1,rssi=2,"
     why: dict[str, str] = field(default_factory=dict)  # the reasons for the columns' names
 
     def __post_init__(self) -> None:
