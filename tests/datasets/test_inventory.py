@@ -179,6 +179,28 @@ def test_coded_activities_in_the_names_below_a_site(tmp_path, load):
         load(write_all(tmp_path, *names))
 
 
+@pytest.mark.parametrize("folders", [("hall", "yard"), ("day1", "day2")])
+def test_labels_under_another_name_below_a_site(tmp_path, load, folders):
+    for number, folder in enumerate(folders):
+        (tmp_path / folder).mkdir()
+        csi = np.concatenate(STACK[2 * number :][:2])
+        np.savez(tmp_path / folder / "1.npz", csi=csi, state=np.repeat(["foo", "bar"], 40))
+    with pytest.raises(InputError, match="for bar, foo give --columns label=state"):
+        load(tmp_path)
+    assert load(tmp_path, columns="label=state").labels == ("bar", "foo")
+    assert load(tmp_path, pattern="{label}/*").labels == folders
+
+
+def test_a_log_under_another_name_below_a_site(tmp_path, load):
+    for log in write_all(tmp_path, "hall/1.pcap", "yard/1.pcap").glob("*/1.pcap"):
+        log.with_name("events.csv").write_text("start_s,stop_s,activity\n0,2,foo\n2,4,bar\n")
+    with pytest.raises(InputError, match=r"events\.csv.*name each labels\.csv"):
+        load(tmp_path)
+    for log in list(tmp_path.glob("*/events.csv")):
+        log.rename(log.with_name("labels.csv"))
+    assert load(tmp_path).labels == ("bar", "foo")
+
+
 def test_a_manifest_as_it_is_pasted(tmp_path, load):
     write_all(tmp_path, "1.pcap", "2.pcap", "3.pcap")
     rows = "file,label\n1.pcap,Pick.\0\n2.pcap,pick\n3.pcap,{}\n"

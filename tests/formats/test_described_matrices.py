@@ -319,6 +319,16 @@ def test_scaled_amplitudes_are_no_decibels(read_bytes):
         assert_holds(read_bytes(saved(np.save, values)), values)
 
 
+def test_phases_from_0_to_a_turn_are_no_amplitudes(read_bytes):
+    with pytest.raises(InputError, match="phases alone"):
+        read_bytes(table(PHASE % (2 * np.pi)))
+
+
+def test_an_esp32s_first_word_may_stay_before_its_tones(read_bytes):
+    values = np.c_[[[np.hypot(110, 96), 6]] * 40, AMPLITUDE[:, :52]]
+    assert_holds(read_bytes(table(values)), values)
+
+
 def test_advice_on_columns_keeps_the_time_and_the_rssi(read_bytes):
     content = table(np.c_[UNIX, [-60] * 40, [6] * 40, AMPLITUDE])
     with pytest.raises(InputError, match="in column 3") as refusal:

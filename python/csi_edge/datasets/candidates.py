@@ -137,15 +137,20 @@ def _numbers(names: Sequence[str], folders: Sequence[str]) -> Iterator[Candidate
             by_place[place].append((folder, word.lower(), number))
     for place, found_there in sorted(by_place.items()):
         ((word, _),) = Counter(word for _, word, _ in found_there).most_common(1)
-        in_folder = [(folder, number) for folder, _, number in found_there]
-        varies = len(set(in_folder)) > len({folder for folder, _ in in_folder})
-        is_short = all(len(number) <= _LONGEST_CLASS_NUMBER for _, number in in_folder)
-        is_named = word in ("a", "g") or vocabulary.CLASS_WORD.fullmatch(word)
-        is_shared = _mostly_repeated(in_folder) and not vocabulary.TAKE_WORD.fullmatch(word)
+        is_named = word in ("a", "g") or bool(vocabulary.CLASS_WORD.fullmatch(word))
         prefix = word if is_named or len(word) == 1 else ""
         candidate = [prefix + n[place][1] if (n := numbers[name])[place:] else "" for name in names]
-        if varies and is_short and (is_named or is_shared) and _divides(candidate):
+        in_folder = [(folder, number) for folder, _, number in found_there]
+        if _may_number_classes(in_folder, word, is_named) and _divides(candidate):
             yield candidate
+
+
+def _may_number_classes(in_folder: Sequence[tuple[str, str]], word: str, is_named: bool) -> bool:
+    """Of each take's folder and number, and the word before that number."""
+    varies = len(set(in_folder)) > len({folder for folder, _ in in_folder})
+    is_short = all(len(number) <= _LONGEST_CLASS_NUMBER for _, number in in_folder)
+    is_shared = _mostly_repeated(in_folder) and not vocabulary.TAKE_WORD.fullmatch(word)
+    return varies and is_short and (is_named or is_shared)
 
 
 def _divides(candidate: Candidate) -> bool:

@@ -67,13 +67,17 @@ class Levels:
         """Whoever recorded part1/part1_000.pcap with csi-record meant a class by it."""
         return all(_RECORDED.fullmatch(parts[-1].removeprefix(parts[at])) for parts in self._parts)
 
+    @property
+    def are_surely_classes(self) -> bool:
+        """Whether the likeliest level's folders are known activities, or csi-record's."""
+        are_known = bool(self.classes) and share_of_classes(set(self.names[self.likeliest])) > 0.5
+        return are_known or self._were_recorded_as(self.likeliest)
+
     def other_classes(self) -> Iterator[Candidate]:
         """What could be the classes in place of the likeliest level."""
-        folders = set(self.names[self.likeliest])
         if not self._were_recorded_as(self.likeliest):
             yield from candidates.in_folders(self.paths)
-            are_classes = bool(self.classes) and share_of_classes(folders) > 0.5
-            yield from candidates.in_names(self.paths, only_activities=are_classes)
+            yield from candidates.in_names(self.paths, only_activities=self.are_surely_classes)
 
     def doubtful_classes(self) -> list[str]:
         """Those of the likeliest level's folders whose names suggest something else."""

@@ -33,6 +33,7 @@ _ROBOMNIST = re.compile(
     r"_UNC(?P<uncertainty>\d+)_Rxall_csi\.json$"
 )
 _MOST_PATTERNS = 4  # in one message
+_MOST_TABLES_TRIED = 8
 _HOW_TO_LABEL = "put them in a folder for each class, or give --pattern or --manifest"
 
 
@@ -93,6 +94,8 @@ class Survey:
 
     def without_labels(self, why_none: str) -> Labelling:
         loose = [Entry((file,), "") for file in self.levels.loose]
+        for found in own_labels.unread_labels(self.root, self.recordings, self.options):
+            why_none += _by_column(*found)
         return Labelling(None, self.levels.entries(None) + loose, (), f"{self.path}: {why_none}")
 
 
@@ -217,6 +220,35 @@ def refuse_stray(survey: Survey) -> None:
     if path := own_labels.stray_labels(survey.unpaired):
         advice = _to_label_by(survey.levels, "to label them by their folders")
         raise InputError(f"{path}: does not say which recordings it labels{advice}")
+
+
+def refuse_unread_labels(survey: Survey) -> None:
+    """Folders that are no known classes may be sites, if the labels lie elsewhere."""
+    levels = survey.levels
+    if not (levels.classes and levels.files) or levels.are_surely_classes:
+        return
+    by_folder = _to_label_by(levels, "for the folders")
+    folders = {file.path: file.folder for file in levels.paths}
+    for columns, entries in own_labels.unread_labels(
+        survey.root, survey.recordings, survey.options
+    ):
+        pairs = {(entry.label, folders.get(entry.files[0].path)) for entry in entries}
+        if len(pairs) > len({folder for _, folder in pairs}):
+            raise InputError(
+                f"{survey.root}: the classes could be its folders, or values in its files"
+                f"{by_folder}{_by_column(columns, entries)}"
+            )
+    others = (p for p in survey.unpaired if p not in survey.recordings and p.suffix == ".csv")
+    for path in filter(is_manifest, islice(others, _MOST_TABLES_TRIED)):
+        raise InputError(
+            f"{survey.root}: the classes could be its folders, or labels such as those in {path}"
+            f"{by_folder}; for such files, name each labels.csv and put it above its recordings"
+        )
+
+
+def _by_column(columns: str, entries: Sequence[Entry]) -> str:
+    labels = brief(sorted({entry.label for entry in entries}), 3)
+    return f"; for {labels} give --columns {shlex.quote(columns)}"
 
 
 def none_outside_folders(survey: Survey) -> Labelling | None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -20,6 +20,7 @@ from csi_edge.formats.matrices.annotations import (
     LABELLED_FORMATS,
     Annotation,
     pairing_key,
+    possible_labels,
     read_annotations,
     read_label_file,
 )
@@ -28,6 +29,7 @@ from csi_edge.formats.matrices.variables import LABEL_WORDS, is_label_name, plai
 _NUMBER = re.compile(r"\d+")
 _LABEL_WORD = re.compile(f"(?<![a-z])({'|'.join(LABEL_WORDS)})(?![a-z])", re.IGNORECASE)
 _LABEL_ARRAY = re.compile(r"label[^/]*\.(npy|npz|mat|h5|hdf5)$", re.IGNORECASE)
+_FILES_TRIED = 8
 _SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
@@ -104,6 +106,22 @@ def label_by_content(
         )
         for entry in entries
     ]
+
+
+def unread_labels(
+    root: Path, recordings: dict[Path, str | None], options: DataOptions
+) -> Iterator[tuple[str, list[Entry]]]:
+    """Each --columns that gives some of the recordings several labels, and those labels."""
+    paths = [path for path, format in recordings.items() if format in LABELLED_FORMATS]
+    some = {path: recordings[path] for path in paths[:: len(paths) // _FILES_TRIED + 1]}
+    for name in possible_labels(paths[0]) if paths else ():
+        columns = ",".join(filter(None, (options.columns, f"label={name}")))
+        try:
+            entries = label_by_content(root, some, {}, replace(options, columns=columns))
+        except InputError:
+            continue
+        if len({entry.label for entry in entries}) > 1:
+            yield columns, entries
 
 
 def only_repeat_folders(own: Sequence[Entry], by_folder: Sequence[Entry]) -> bool:

@@ -26,6 +26,7 @@ LABELS = Question(
     (labels.none_outside_folders, "none: it lies in no class's folder"),
     (labels.none_in_groups, "none: its folders name days, places, people or the parts of a split"),
     (labels.ntu_fi, "its folder in NTU-Fi's tree"),
+    (labels.refuse_unread_labels, "refused: a column or a table could hold the classes"),
     (labels.refuse_other_classes, "refused: another part of the paths could be the classes"),
     (labels.refuse_doubtful_classes, "refused: the folders may be people, days, places or stages"),
     (labels.folders, "its folder, at the outermost level where folders differ"),

@@ -35,11 +35,16 @@ from csi_edge.formats.source import Source, head_text, open_source
 from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES, NO_VALUE, decoded_text, read_table
 from csi_edge.formats.values import CaptureBuilder
 
-LABELLED_FORMATS = (*ARRAY_FORMATS, "csv", "esp32", "json")
+_TEXT_FORMATS = ("csv", "esp32")
+LABELLED_FORMATS = (*ARRAY_FORMATS, *_TEXT_FORMATS, "json")
 
 _PAIRING_WORDS = {"x", "data", "input", "inputs", "csi", "features", "amp", "amplitude"}
 _PAIRING_WORDS |= {"amplitudes", *LABEL_WORDS, *LABEL_NAMES}
 _GROUP_COLUMN = re.compile(f"({GROUP_NAMES})(_?(id|no|nr|num|number|index|idx|name))?")
+_HINT_AT_LABELS = re.compile(
+    rf"(true_|current_)?({'|'.join(LABEL_NAMES)}|y|target|state|status|category|event|pose|posture|"
+    "presence|present|occupancy|occupied|ground_truth|gt)(_(id|name|code|type))?"
+)
 _CLASS_NAMES = ("classes", "class_names", "label_names", "activities")
 _MOST_ROWS_IF_WIDE = 300  # in the head of a table that has a row for each subcarrier
 _WIDEST_ROW = 3 * 3 * 30 * 2  # of one packet, unless it is a radio's own width
@@ -78,14 +83,27 @@ def read_annotations(
 
     with open_source(path) as source:
         format = recognise(head := source.peek())
-        is_text = format in ("csv", "esp32")
-        if format not in LABELLED_FORMATS or (
-            is_text and not (is_promised or text.may_hold_labels(head_text(head)))
-        ):
+        if format not in LABELLED_FORMATS:
+            return []
+        is_unlabelled_text = format in _TEXT_FORMATS and not (
+            is_promised or "label" in map(role_of, text.column_names(head_text(head)))
+        )
+        if is_unlabelled_text:
             return []
         if format == "esp32":  # only its rows and times matter here
             options = replace(options, values="imag-real", axes=None, variable=None)
         return with_advice(source, options, read)
+
+
+def possible_labels(path: Path) -> list[str]:
+    """The columns or variables whose names, such as state or class_id, hint at labels."""
+    with suppress(InputError), open_source(path) as source:
+        if recognise(head := source.peek()) in _TEXT_FORMATS:
+            names = text.column_names(head_text(head))
+        else:
+            names = list(open_variables(source, ReadOptions()).shapes)
+        return [name for name in names if _HINT_AT_LABELS.fullmatch(plain_name(name))]
+    return []
 
 
 def _annotations(

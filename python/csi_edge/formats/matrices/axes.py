@@ -8,6 +8,7 @@ from csi_edge.formats.matrices.variables import Shape
 
 USUAL_WIDTHS = {30, 48, 52, 56, 64, 90, 108, 114, 128, 180, 192, 232, 234, 242, 256}
 USUAL_WIDTHS |= {270, 342, 384, 484, 996, 1992}
+ROW_WIDTHS = USUAL_WIDTHS | {2 * width for width in USUAL_WIDTHS}  # with two values for each tone
 MOST_ANTENNAS = 9  # 3 x 3; a longer axis may as well count examples
 
 _CARD_WIDTHS = {30, 56, 114}  # of the cards that have several antennas
@@ -77,9 +78,7 @@ def refuse_width_first(axes: LongAxes) -> None:
 def _may_be_transposed(axes: LongAxes) -> bool:
     """Not where the second is a narrower radio's width, or is too short for a recording."""
     has_antennas = axes.third > 1
-    is_odd = axes.columns not in USUAL_WIDTHS and (
-        axes.columns >= min(USUAL_WIDTHS) or has_antennas
-    )
+    is_odd = axes.columns not in ROW_WIDTHS and (axes.columns >= min(USUAL_WIDTHS) or has_antennas)
     is_a_card = has_antennas and axes.rows in _CARD_WIDTHS
     return is_a_card or (axes.rows in USUAL_WIDTHS and (axes.columns > axes.rows or is_odd))
 

@@ -65,9 +65,7 @@ def describe(variables: Variables, options: ReadOptions, labels: int | None = No
     implied = rules.PROGRAM_OF_ARRAY.ask(NamedArray(names.main, shape), why) or variables.signature
     stated = replace(implied, **{name: each for name, each in vars(options).items() if each})
     array = _usual(variables.load(names.main))
-    if _has_unnamed_columns(variables, names, stated):
-        first = variables.first_column or 1
-        rules.UNNAMED_MATRIX.ask(mixtures.UnnamedColumns(array, first, variables.found_roles))
+    _check_columns(variables, names, stated)
     axes = stated.axes or _find_axes(variables, names.main, array, stated, labels, why)
     sizes, is_complex = _sizes(shape, axes, array), array.dtype.kind == "c"
     said = _stated_values(stated.values, axes, is_complex or bool(names.imaginary))
@@ -141,12 +139,14 @@ def stack_size(variables: Variables, name: str, labels: int | None = None) -> in
     return None if variables.by_packet else next(fitting, None)
 
 
-def _has_unnamed_columns(variables: Variables, names: CsiNames, stated: ReadOptions) -> bool:
-    """Whether --columns could divide the matrix by its columns' numbers, and has not."""
+def _check_columns(variables: Variables, names: CsiNames, stated: ReadOptions) -> None:
+    """Only where --columns could divide the matrix by its columns' numbers, and has not."""
     array, roles = variables.load(names.main), dict(stated.column_roles())
-    is_whole = names.main == "columns" if variables.first_column else not any(names[1:])
-    is_plain = isinstance(array, np.ndarray) and array.ndim == 2 and stated.axes in (None, "ts")
-    return is_whole and is_plain and not roles.keys() & {"csi", "real"}
+    is_unnamed = names.main == "columns" if variables.first_column else not any(names[1:])
+    is_open = is_unnamed and stated.axes in (None, "ts") and not roles.keys() & {"csi", "real"}
+    if is_open and isinstance(array, np.ndarray) and array.ndim == 2:
+        first = variables.first_column or 1
+        rules.UNNAMED_MATRIX.ask(mixtures.UnnamedColumns(array, first, variables.found_roles))
 
 
 def _check_one_stream(variables: Variables, names: CsiNames, values: str, streams: Array) -> None:

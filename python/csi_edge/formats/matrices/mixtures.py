@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge.formats.advice import DoubtError, Reading
-from csi_edge.formats.matrices.axes import MOST_ANTENNAS, USUAL_WIDTHS
+from csi_edge.formats.matrices.axes import MOST_ANTENNAS, ROW_WIDTHS
 from csi_edge.formats.matrices.numbers import ESP32_LENGTHS, ends_in_phases, sampled
 from csi_edge.formats.matrices.variables import Array, numbered
 
 _FEWEST_ROWS, _FEWEST_TONES = 12, 12
 _MOST_OTHER_COLUMNS = 30  # an ESP32's firmware prints 25 fields
-_ROW_WIDTHS = sorted(USUAL_WIDTHS | {2 * width for width in USUAL_WIDTHS}, reverse=True)
+_WHOLE_ROWS = {30, 64, 90, 192, *ESP32_LENGTHS}  # with all that the radio gives
 _RARE = 0.25  # of the columns; a trait that more of them have is that of the samples
 
 
@@ -61,7 +61,7 @@ def refuse_other_columns(matrix: UnnamedColumns) -> None:
     if len(rows) < 2 or rows.shape[1] < _FEWEST_TONES:
         return
     traits = _rare_traits(rows)
-    start, stop = _find_samples(traits, rows.any(axis=0))
+    start, stop = _find_samples(rows, traits)
     if not (others := [*range(start), *range(stop, width := rows.shape[1])]):
         return
     is_label = traits["steady"] & (rows.max(axis=0) < 100) & (rows.min(axis=0) >= 0)
@@ -105,22 +105,32 @@ def _rare_traits(rows: Array) -> dict[str, NDArray[np.bool_]]:
     return rare
 
 
-def _find_samples(
-    traits: dict[str, NDArray[np.bool_]], is_live: NDArray[np.bool_]
-) -> tuple[int, int]:
+def _find_samples(rows: Array, traits: dict[str, NDArray[np.bool_]]) -> tuple[int, int]:
     """The first column and the stop of the widest run that is as wide as a radio's row, and outside
-    which most columns are odd. A row that has such a width already must lose a time or an RSSI."""
-    width, is_odd = len(is_live), np.any(list(traits.values()), axis=0)
-    is_sure = traits["time"] | traits["rssi"]
+    which most columns are odd. Else all but a time or an RSSI at either end."""
+    width, is_odd = rows.shape[1], np.any(list(traits.values()), axis=0)
     if not is_odd.any():
         return 0, width
-    for size in (size for size in _ROW_WIDTHS if 0 < width - size <= _MOST_OTHER_COLUMNS):
+    is_sure = traits["time"] | traits["rssi"]
+    for size in sorted(ROW_WIDTHS.intersection(range(width - _MOST_OTHER_COLUMNS, width)))[::-1]:
         outside = [np.r_[:start, start + size : width] for start in range(width - size + 1)]
         scores = [(is_sure[each].sum(), is_odd[each].sum()) for each in outside]
         sure, odd = scores[start := scores.index(max(scores))]
-        if odd and 2 * odd >= is_live[outside[start]].sum() and (sure or width not in _ROW_WIDTHS):
+        are_most = odd and 2 * odd >= np.count_nonzero(rows[:, outside[start]].any(axis=0))
+        if are_most and (sure or not _may_be_the_radios(rows, start, start + size, is_odd)):
             return start, start + size
     return int(np.argmin(is_sure)), width - int(np.argmin(is_sure[::-1]))
+
+
+def _may_be_the_radios(rows: Array, start: int, stop: int, is_odd: NDArray[np.bool_]) -> bool:
+    """Whether the odd columns outside a run may be junk of the radio's, which training masks.
+
+    An ESP32's first word stays in front where only the empty tones were dropped.
+    """
+    are_labels = is_odd[stop:].all() and rows[:, stop:].max(initial=0) < 100
+    is_like_a_word = start == 2 or (0 < start <= 4 and not (rows % 1).any())
+    is_a_word = is_like_a_word and stop - start not in _WHOLE_ROWS
+    return bool(rows.shape[1] in ROW_WIDTHS or is_a_word or not are_labels)
 
 
 class RowsAndColumns(NamedTuple):

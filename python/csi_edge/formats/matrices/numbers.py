@@ -75,7 +75,7 @@ class Numbers:
 
 
 def refuse_phases(numbers: Numbers) -> None:
-    if _are_angles(numbers.rows, _PI):
+    if _are_angles(numbers.rows, _PI if numbers.negative else _HALF_A_TURN):
         raise InputError("holds phases alone, or centred values; export amplitudes or complex CSI")
 
 
@@ -99,7 +99,7 @@ def refuse_polar(numbers: Numbers) -> None:
 
 def _count_amplitudes(rows: Array) -> int:
     """Of the columns before a block of phases; 0 where there is none. It need not be half."""
-    width = rows.shape[1]
+    width: int = rows.shape[1]
     is_phase = np.mean(rows < 0, axis=0) > MAX_NEGATIVE_SHARE
     is_phase |= (np.ptp(rows, axis=0) > 1.8 * math.pi) & (rows.max(axis=0) <= 2 * math.pi + 0.01)
     before = int(np.argmax(is_phase))

@@ -47,9 +47,10 @@ _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
 
 
-def may_hold_labels(text: str) -> bool:
+def column_names(text: str) -> list[str]:
+    """Of a table that starts so."""
     head = find_head(whole_lines(text))
-    return head is not None and "label" in map(role_of, _names(head, {}))
+    return _names(head, {}) if head else []
 
 
 def read_variables(source: Source, options: ReadOptions) -> Variables:
