@@ -18,6 +18,7 @@ _MAGICS = {
 }
 _PICKLE_MAGICS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _FEWEST_ESP32_CELLS = 14  # before the samples
+_FIRST_LINES = 2048  # characters, in which most logs show what they are
 _ZIP_MAGIC = b"PK\x03\x04"
 _FOREIGN = {
     _PICKLE_MAGICS: "a Python pickle of something other than CSI packets",
@@ -101,16 +102,16 @@ def _is_esp32(line: str) -> bool:
 def _recognise_text(text: str) -> str | None:
     if re.match(r"\s*\[\s*\{", text) and re.search('"(complex_csi|module_number|RSS)"', text):
         return "robomnist"
-    if re.match(r"\s*\[\s*\{", text) or '\n{"' in f"\n{text.lstrip()}" or text.startswith("{"):
+    if "{" in text and (re.match(r'\s*\[\s*\{|\{|\s*\{"', text) or '\n{"' in text):
         from csi_edge.formats.matrices.records import holds_packets
 
         if holds_packets(text):
             return "json"
         if text.lstrip().startswith(("{", "[")):
             return None
-    lowered = text.lower()
-    if ("csi_data" in lowered or "rssi" in lowered) and any(map(_is_esp32, lowered.splitlines())):
-        return "esp32"
+    for part in map(str.lower, (text[: text.rfind("\n", 0, _FIRST_LINES) + 1], text)):
+        if ("csi_data" in part or "rssi" in part) and any(map(_is_esp32, part.splitlines())):
+            return "esp32"
     from csi_edge.formats.matrices.text_head import is_table
 
     return "csv" if "\0" not in text.rstrip("\0") and is_table(text) else None

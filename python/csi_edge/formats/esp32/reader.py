@@ -112,7 +112,10 @@ def _as_clock(
 ) -> list[tuple[tuple[bool, bool], _OtherClock, str]]:
     """Its rank, itself and the reason, if it gives Unix time or `may_count` from any start."""
     is_date, why = any(":" in text for text in texts), dict[str, str]()
-    variables = Variables({name: np.array(texts, object) if is_date else _as_column(texts)})
+    column = np.array(texts, object) if is_date else _as_column(texts)
+    if not (is_date or may_count or (column > YEAR_2000 // SECOND).any()):
+        return []
+    variables = Variables({name: column})
     if not (any(texts) and (clock := find_clock(variables, np.zeros(len(texts), np.intp), why))):
         return []
     is_unix = (times := clock.times(variables)).max() > YEAR_2000

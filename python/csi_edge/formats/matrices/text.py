@@ -42,6 +42,7 @@ _MOST_FOOTERS = 4
 _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
 # In a row's kinds of cell: from the first long run without text to the last.
 _SAMPLES = re.compile(f"[^t]{{{FEWEST_LIKELY_VALUES}}}(.*[^t]{{{FEWEST_LIKELY_VALUES}}}|[^t]*)")
+_ROW_OF_A_BOARD = re.compile(r'CSI_DATA,[^\n]*\][" \r]*\n')
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
 _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
@@ -49,6 +50,8 @@ _NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
 
 def column_names(text: str) -> list[str]:
     """Of a table that starts so."""
+    if _ROW_OF_A_BOARD.match(text):  # so no header is above it, and nothing beside it
+        return []
     head = find_head(whole_lines(text))
     return _names(head, {}) if head else []
 

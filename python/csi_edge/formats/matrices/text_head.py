@@ -22,7 +22,8 @@ _SAMPLE_CELLS = 64
 _MOST_TITLES, _MOST_QUOTED_ROWS = 4, 24
 _PAGE = 4096  # characters
 _ROW = re.compile(rf"(\D*+\d++){{{FEWEST_LIKELY_VALUES}}}")
-_WORD, _NOT_OF_A_ROW = re.compile(r"[^\W\d_]{3}"), re.compile(r"[^\W\d]")
+_WORD = re.compile(r"[^\W\d_]{3}")
+_WITHOUT_NUMBERS = str.maketrans("", "", f"0123456789.-: {SEPARATORS}")
 _BOOT_MESSAGE = re.compile(r"[IWE] \(\d+\) ")
 # What an ESP32 prints at each start: its ROM's lines, its log and its header.
 _BOARDS_LINE = re.compile(rf"^(ets |mode:)|[: ]0x[0-9a-f]|{_BOOT_MESSAGE.pattern}|local_timestamp")
@@ -51,17 +52,24 @@ def is_table(text: str, likely_csi: bool = False) -> bool:
 
 def only_quotes_rows(text: str) -> bool:
     """Whether a file that starts so is a report or a note: a few rows of numbers among words."""
-    if len(text) > HEAD_BYTES // 2 and len(_NOT_OF_A_ROW.findall(text, 0, _PAGE)) < _PAGE // 8:
+    is_long = len(text) > HEAD_BYTES // 2
+    if is_long and len(text[:_PAGE].translate(_WITHOUT_NUMBERS)) < _PAGE // 8:
         return False
-    lines = [line for line in text[:HEAD_BYTES].splitlines() if not _BOARDS_LINE.search(line)]
-    kinds = "".join("r" if _ROW.match(line) else "w" * bool(_WORD.search(line)) for line in lines)
+    kinds = "".join(map(_kind_of_line, text[:HEAD_BYTES].splitlines()))
     rows, words = kinds.count("r"), kinds.count("w")
-    if len(_BOOT_MESSAGE.findall(text, 0, HEAD_BYTES)) > words or not rows:
+    if not (rows and words) or len(_BOOT_MESSAGE.findall(text, 0, HEAD_BYTES)) > words:
         return False
-    if len(text) > HEAD_BYTES // 2:  # a sketch may print some lines of words for each packet
+    if is_long:  # a sketch may print some lines of words for each packet
         return rows <= _MOST_QUOTED_ROWS and words > 10 * rows
     is_prose = words > _MOST_TITLES or kinds[0] == kinds[-1] == "w"
     return is_prose and (rows <= min(3 * words, _MOST_QUOTED_ROWS) or 2 * rows < words)
+
+
+def _kind_of_line(line: str) -> str:
+    """r for a row of numbers, w for words, and nothing for any other."""
+    if _ROW.match(line):
+        return "r"
+    return "w" if _WORD.search(line) and not _BOARDS_LINE.search(line) else ""
 
 
 def divider_of_first_sample(head: Head) -> Callable[[str], str] | None:
@@ -107,7 +115,7 @@ def _count(row: TableRow) -> float:
     if "l" in kinds and (len(kinds) > 1 or row.cells[0].startswith("[")):
         listed = row.cells[kinds.index("l")]
         # Less one, so that the list's own separator wins where it divides the whole row.
-        return max(listed.count(","), len(listed.split()) - 1) + kinds.count("n") - 0.5
+        return (listed.count(",") or len(listed.split()) - 1) + kinds.count("n") - 0.5
     numbers = kinds.count("n") + kinds.count("g") / 2
     return numbers if numbers >= 2 and numbers >= kinds.count("t") else 0
 
