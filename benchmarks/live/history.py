@@ -7,6 +7,7 @@ Each time is the best of five, and those of csi-info include starting Python.
 
 import argparse
 import random
+import resource
 import subprocess
 import sys
 import time
@@ -21,8 +22,10 @@ from benchmarks.live.models import add_work_option, work_folder
 from csi_edge.cli.output import print_table
 from csi_edge.firmware_tools.address import Address
 from csi_edge.firmware_tools.sources import UdpSource
+from csi_edge.history.calendar_text import parse_calendar
 from csi_edge.history.database import MAX_ROWS, HistoryDatabase
-from csi_edge.history.schema import Row
+from csi_edge.history.schema import HOUR, Row
+from csi_edge.history.states import RUNNING, STOPPED, Span, in_days
 from csi_edge.history.writer import HistoryWriter
 from csi_edge.live import Recognizer
 from csi_edge.live.outputs.metrics import Metrics
@@ -31,34 +34,55 @@ from csi_edge.live.web.dashboard import Dashboard
 
 LOOPBACK = Address("127.0.0.1", 0)
 LABELS = "ABCDEFG"
-FAULTY = 0.01
+FAULTY, STALL_S = 0.01, 20.0
+ROUTES = "/history", "/history?label=A", "/history?span=month", "/shift.csv?by=part", "/metrics"
+SHIFTS = "early=5:30-13:30 break 9:00-9:20; late=13:30-21:30 break 18:00-18:20; night=21:30-05:30"
 
 
 def rows(events: int, cycle_s: float) -> Iterator[Row]:
-    """They end about now."""
-    rng, start = random.Random(0), time.time() - events * cycle_s
+    """Of a taught model whose every motion is a part. They end about now."""
+    rng = random.Random(0)
+    start = began = round(time.time() - events * (cycle_s + FAULTY * STALL_S) - HOUR, 3)
     for number in range(events):
         label, gap = LABELS[number % len(LABELS)], round(rng.gauss(cycle_s, 0.02 * cycle_s), 3)
         start = round(start + gap, 3)
-        end = round(start + 0.6 * gap, 3)
-        yield Row("events", (start, end, label, rng.random(), end + 0.5, 7 * gap, gap))
-        if rng.random() < FAULTY:
-            yield Row("deviations", (start, end, label, "slow", 0.3, "30% slow", end + 0.5))
+        stall_s = STALL_S * (rng.random() < FAULTY)
+        end = round(start + 0.6 * gap + stall_s, 3)
+        at = end + 0.5
+        yield Row("events", (start, end, label, rng.random(), at, 7 * gap, gap, False, stall_s))
+        yield Row("taught_parts", (start, end, label, not stall_s, at, gap, cycle_s))
+        if stall_s:
+            yield Row("deviations", (start, end, label, "stalled", stall_s, "stalled for 20 s", at))
+            yield from state_rows(
+                Span(began, start, RUNNING), Span(start, start + stall_s, STOPPED)
+            )
+            start = began = start + stall_s
+    yield from state_rows(Span(began, start + cycle_s, RUNNING))
+
+
+def state_rows(*spans: Span) -> Iterator[Row]:
+    return (Row("states", (*piece, 0)) for each in spans for piece in in_days(each))
 
 
 def fill(path: Path, waiting: Iterator[Row], at_once: int) -> None:
-    with closing(HistoryDatabase(path, {})) as database:
+    with closing(HistoryDatabase(path, {}, parse_calendar(SHIFTS))) as database:
         while some := list(islice(waiting, at_once)):
             database.write(some)
 
 
-def best_ms(work: Callable[[], object]) -> str:
+def best_ms(work: Callable[[], object]) -> list[str]:
+    """By the wall clock, and in CPU time."""
+
+    def clocks() -> tuple[float, float]:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
+
     times = []
     for _ in range(5):
-        started = time.perf_counter()
+        started = clocks()
         work()
-        times.append(time.perf_counter() - started)
-    return f"{1000 * min(times):.0f}"
+        times.append([now - then for now, then in zip(clocks(), started, strict=True)])
+    return [f"{1000 * min(each):.0f}" for each in zip(*times, strict=True)]
 
 
 def fetch(address: Address, path: str) -> None:
@@ -84,19 +108,24 @@ def main() -> None:
         if not (path := work / f"{args.events}-{args.cycle:g}.db").exists():
             fill(path, rows(args.events, args.cycle), MAX_ROWS)
         table = []
-        for options in ("", "--json", "--by hour", "--by hour --json", "--by hour --csv"):
+        for options in (
+            f"{by} {form}"
+            for by in ("", "--by shift", "--by hour")
+            for form in ("", "--json", "--csv")
+        ):
             command = [sys.executable, "-m", "csi_edge", "info", str(path), *options.split()]
             run = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
-            table.append([f"csi-info {options}", best_ms(run)])
+            table.append([f"csi-info {options}", *best_ms(run)])
         writer = HistoryWriter(path, {})
         with UdpSource(LOOPBACK) as source:
             session = Session(Recognizer(None), source)
-            with Dashboard(session, LOOPBACK, writer, Metrics(LABELS, [])) as page:
-                for query in ("span=cycles", "span=cycles&label=A", "span=week", "span=month"):
-                    ask = partial(fetch, page.server.address, f"/history?{query}")
-                    table.append([f"the page, {query}", best_ms(ask)])
+            with Dashboard(session, LOOPBACK, writer, Metrics(None, [], writer)) as page:
+                for route in ROUTES:
+                    table.append([route, *best_ms(partial(fetch, page.server.address, route))])
         writer.close(10)
-        print_table([f"{args.events:,} events, {path.stat().st_size / 1e6:.0f} MB", "ms"], table)
+        print_table(
+            [f"{args.events:,} events, {path.stat().st_size / 1e6:.0f} MB", "ms", "CPU ms"], table
+        )
 
         (single := work / "single.db").unlink(missing_ok=True)
         before = written_bytes()

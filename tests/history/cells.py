@@ -1,11 +1,15 @@
 """Messages of a made-up cell, and ways to store and read them."""
 
+import csv
+import io
+import json
 import sqlite3
 import time
 from contextlib import closing, contextmanager
 
 from csi_edge.history.writer import HistoryWriter
 from csi_edge.live import Event
+from csi_edge.live.cell import CellMonitor
 from csi_edge.live.outputs.history import HistoryOutput
 
 MIDNIGHT = 1_772_409_600.0  # 2 March 2026, UTC
@@ -26,16 +30,27 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+class Keeper(HistoryOutput):
+    """Takes a recogniser's messages, as a session does."""
+
+    def __init__(self, path, is_live=False, model=None, calendar=None, **budgets):
+        super().__init__(HistoryWriter(path, budgets, calendar), is_live)
+        self.cell = CellMonitor(model, is_live)
+
+    def send(self, messages):
+        super().send(self.cell.follow(messages))
+
+
 @contextmanager
-def keeping(path, **budgets):
-    with HistoryOutput(HistoryWriter(path, budgets), is_live=False) as history:
+def keeping(path, **options):
+    with Keeper(path, **options) as history:
         yield history
         wait_until(lambda: not history.backlog)
         history.writer.close(30)
 
 
-def store(path, messages, **budgets):
-    with keeping(path, **budgets) as history:
+def store(path, messages, **options):
+    with keeping(path, **options) as history:
         for first in range(0, len(messages), 5000):
             wait_until(lambda: history.backlog < 0.1)
             history.send(messages[first : first + 5000])
@@ -54,3 +69,13 @@ def stored_events(path):
 def size_on_disk(path):
     """With SQLite's log and its index."""
     return sum(each.stat().st_size for each in path.parent.glob(f"{path.name}*") if each.is_file())
+
+
+def summary(cli, *arguments):
+    outcome = cli("info", *arguments, "--json")
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out)["items"][0]
+
+
+def table(cli, *arguments):
+    return list(csv.DictReader(io.StringIO(cli("info", *arguments, "--csv").out)))

@@ -6,11 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from csi_edge.firmware_tools import packet
-from csi_edge.history.writer import Clip, HistoryWriter
-from csi_edge.live import Deviation, Drift, SignalLost, SignalRestored, Unknown, wall_clock
-from csi_edge.live.outputs import history as output
-from csi_edge.live.outputs.history import HistoryOutput
-from tests.history.cells import MIDNIGHT, cycles, query, store, wait_until
+from csi_edge.history.writer import Clip
+from csi_edge.live import Deviation, Drift, SignalLost, SignalRestored, Unknown, states, wall_clock
+from tests.history.cells import MIDNIGHT, Keeper, cycles, query, store, wait_until
 
 DAY = 86_400
 TABLES = "events", "deviations", "unknowns", "signal_losses", "notices", "hours"
@@ -22,9 +20,11 @@ class Pi:
     def __init__(self, monkeypatch):
         self.uptime = self.slept = 0.0
         self.is_synchronised = False
-        steady = SimpleNamespace(monotonic=lambda: self.uptime)
+        steady = SimpleNamespace(
+            monotonic=lambda: self.uptime, time=lambda: packet.WALL_AT_BOOT_NS / 10**9 + self.uptime
+        )
         monkeypatch.setattr(wall_clock, "time", steady)
-        monkeypatch.setattr(output, "time", steady)
+        monkeypatch.setattr(states, "time", steady)
         monkeypatch.setattr(wall_clock, "is_synchronised", lambda: self.is_synchronised)
         monkeypatch.setattr(wall_clock, "_slept_s", lambda: self.slept)
         monkeypatch.setattr(packet, "follow_wall_clock", lambda: None)
@@ -32,7 +32,7 @@ class Pi:
 
     @contextmanager
     def running(self, path):
-        with HistoryOutput(HistoryWriter(path, {}), is_live=True) as self.history:
+        with Keeper(path, is_live=True) as self.history:
             yield self.history
             self.history.writer.close(30)
 
@@ -64,7 +64,8 @@ def morning(t):
 
 
 def content(path):
-    return {table: query(path, f"SELECT * FROM {table}") for table in TABLES}
+    states = query(path, "SELECT start, end, state FROM states WHERE start < end ORDER BY 1, 2")
+    return {table: query(path, f"SELECT * FROM {table}") for table in TABLES} | {"states": states}
 
 
 @pytest.mark.parametrize("by_server", [False, True])
@@ -81,8 +82,9 @@ def test_the_history_is_as_if_the_clock_had_been_right(pi, tmp_path, step, by_se
         pi.step(step, by_server)
         history.send([SignalLost(MIDNIGHT + 8020, (), "the clock jumped")])
         pi.tell(later)
-    wanted = store(tmp_path / "wanted.db", earlier)
-    store(wanted, [*morning(right), SignalLost(right + 8020, (), "the clock jumped"), *later])
+    pi.is_synchronised = True
+    with pi.running(wanted := store(tmp_path / "wanted.db", earlier)):
+        pi.tell([*morning(right), SignalLost(right + 8020, (), "the clock jumped"), *later])
     assert content(path) == content(wanted)
 
 
@@ -116,3 +118,19 @@ def test_only_steps_up_to_the_first_synchronisation_move_rows(pi, tmp_path):
         pi.step(-3600, by_server=True)
         pi.step(500)
     assert query(tmp_path / "cell.db", "SELECT start FROM events") == [(MIDNIGHT + DAY - 3600,)]
+
+
+def test_an_outage_goes_on_while_the_clock_is_set(pi, tmp_path):
+    """As on a Pi that boots while the transmitter is off."""
+    with pi.running(path := tmp_path / "cell.db") as history:
+        pi.tell([SignalLost(MIDNIGHT + 10, (), "no packets")])
+        for pi.uptime in range(11, 311):
+            pi.step(DAY) if pi.uptime == 100 else history.send([])
+        assert history.cell.states.now == MIDNIGHT + DAY + 310
+        history.send([SignalRestored(MIDNIGHT + DAY + 310, ())])
+    assert query(path, "SELECT min(start), sum(end - start) FROM states") == [
+        (MIDNIGHT + DAY + 10, 300)
+    ]
+    assert query(path, "SELECT start, end - start FROM signal_losses") == [
+        (MIDNIGHT + DAY + 10, 300)
+    ]

@@ -13,9 +13,9 @@ from csi_edge.history.database import MB, HistoryDatabase
 from csi_edge.history.summary import summarise_history
 from csi_edge.history.writer import HistoryWriter
 from csi_edge.live import Deviation, Drift, Prediction, SignalLost, SignalRestored, Unknown
-from csi_edge.live.outputs.history import HistoryOutput
 from tests.history.cells import (
     MIDNIGHT,
+    Keeper,
     cycles,
     keeping,
     query,
@@ -69,13 +69,14 @@ def test_each_kind_of_message_has_its_rows(path):
     assert query(path, "SELECT end - start, receivers FROM signal_losses") == [(30, '["pi"]')]
     ((notice,),) = query(path, "SELECT message FROM notices")
     assert json.loads(notice)["differences"] == ["pi: weaker"]
-    assert query(path, "PRAGMA user_version") == [(1,)]
+    assert query(path, "PRAGMA user_version") == [(2,)]
     assert [each.name for each in path.parent.iterdir()] == [path.name]
 
 
 def test_an_event_that_comes_again_is_stored_and_counted_once(path):
     store(path, cycles(500))
-    store(path, cycles(700))
+    with pytest.warns(CsiWarning, match="500 events were left out"):
+        store(path, cycles(700, labels="XY"))  # as by a model whose motions have got names
     assert stored_events(path) == summarise_history(path)["events"] == 700
 
 
@@ -112,7 +113,7 @@ def test_a_budget_is_remembered_and_can_be_lowered(path):
 def test_a_full_disk_is_reported_and_nothing_is_lost_once_there_is_room(path, from_the_start):
     messages = cycles(3000)
     with no_file_may_pass(0 if from_the_start else 100_000):
-        history = HistoryOutput(HistoryWriter(path, {}), is_live=True)
+        history = Keeper(path, is_live=True)
         history.send(messages)
         wait_until(lambda: history.problem)
         problem, backlog = history.problem, history.backlog
@@ -125,10 +126,10 @@ def test_a_full_disk_is_reported_and_nothing_is_lost_once_there_is_room(path, fr
 def test_rows_past_the_queue_are_counted_and_the_rest_is_told_at_the_end(path, monkeypatch):
     monkeypatch.setattr(writer, "MAX_WAITING_ROWS", 10)
     with pytest.warns(CsiWarning, match="10 rows were not stored"), no_file_may_pass(0):
-        history = HistoryOutput(HistoryWriter(path, {}), is_live=True)
+        history = Keeper(path, is_live=True)
         history.send(cycles(25))
         history.close()
-    assert history.dropped()["history rows"] == 15
+    assert history.dropped()["history rows"] == 15 + 1  # and the one of their state
 
 
 def test_a_disk_that_hangs_holds_nobody_up_and_shows(path, monkeypatch):
@@ -139,8 +140,7 @@ def test_a_disk_that_hangs_holds_nobody_up_and_shows(path, monkeypatch):
         history.send(cycles(2))
         wait_until(lambda: "does not answer" in history.problem)
         history.send(cycles(5))
-        with history.writer.reading(0.01) as database:
-            assert database is None
+        assert history.writer.read(lambda _: "read", 0.01) is None
         answers.set()
     assert stored_events(path) == 5
 
@@ -177,7 +177,7 @@ def test_a_second_writer_is_refused(path):
     [
         (lambda path: path.write_text("x"), "is not a history"),
         (lambda path: query(path, "CREATE TABLE events (mine)"), "not a history of csi-live"),
-        (lambda path: query(store(path, []), "PRAGMA user_version = 7"), "version 7.*version 1"),
+        (lambda path: query(store(path, []), "PRAGMA user_version = 7"), "version 7.*version 2"),
         (lambda path: path.write_bytes(b"SQLite format 3\0" * 99), "cannot keep a history there"),
     ],
 )

@@ -1,30 +1,15 @@
 import csv
-import io
-import json
 import random
 import shutil
-import time
 
 import pytest
 
 from csi_edge.history.overview import overview
-from csi_edge.history.schema import reading
+from csi_edge.history.reading import reading
 from csi_edge.live import Deviation, SignalLost, SignalRestored, Unknown
-from tests.history.cells import MIDNIGHT, cycles, keeping, query, store, wait_until
+from tests.history.cells import MIDNIGHT, cycles, keeping, query, store, summary, table, wait_until
 
 HOUR, DAY = 3600, 86_400
-
-
-@pytest.fixture(autouse=True)
-def zone(monkeypatch):
-    def move_to(name):
-        monkeypatch.setenv("TZ", name)
-        time.tzset()
-
-    move_to("UTC")
-    yield move_to
-    monkeypatch.undo()
-    time.tzset()
 
 
 @pytest.fixture
@@ -43,21 +28,11 @@ def path(tmp_path):
     return store(tmp_path / "cell.db", messages)
 
 
-def summary(cli, *arguments):
-    outcome = cli("info", *arguments, "--json")
-    assert outcome.status == 0, outcome.err
-    return json.loads(outcome.out)["items"][0]
-
-
-def table(cli, *arguments):
-    return list(csv.DictReader(io.StringIO(cli("info", *arguments, "--csv").out)))
-
-
 def test_totals_and_hours(cli, path):
     found = summary(cli, path)
     assert (found["kind"], found["events"], found["unknowns"]) == ("history", 660, 1)
     assert found["deviations"] == {"slow": 1, "aborted": 1}
-    assert found["running_s"] == 360 * 6 + 3 + 300 * 8
+    assert found["moving_s"] == 360 * 6 + 3 + 300 * 8
     assert found["cycle"] == {"median": 10, "min": 10, "max": 12}
     assert [
         (each["label"], each["events"], each["cycle"]["median"]) for each in found["labels"]
@@ -66,7 +41,9 @@ def test_totals_and_hours(cli, path):
         ("B", 330, 20),
     ]
     assert [
-        (p["start"], p["events"], p["signal_losses"], p["lost_s"]) for p in found["periods"]
+        (p["start"], p["events"], p["signal_losses"], p["lost_s"])
+        for p in found["periods"]
+        if p["events"] or p["lost_s"]
     ] == [
         ("2026-03-02T06:00+00:00", 360, 0, 0),
         ("2026-03-02T07:00+00:00", 0, 1, 600),
@@ -74,7 +51,7 @@ def test_totals_and_hours(cli, path):
         ("2026-03-03T06:00+00:00", 300, 0, 0),
     ]
     text = cli("info", path, "--by", "day").out.splitlines()
-    assert text[-1].split() == ["2026-03-03", "300", "0", "0:40:00", "12.0", "0", "0:00:00"]
+    assert text[-1].split()[:6] == ["2026-03-03", "300", "300", "12.0", "1", "0:59:56"]
     assert summary(cli, path, "--since", "2026-03-03")["events"] == 300
 
 
@@ -142,11 +119,11 @@ def test_labels_stay_text(cli, tmp_path):
 def test_what_cannot_be_read_gets_one_line(cli, path, tmp_path):
     (text := tmp_path / "notes.txt").write_text("1,2\n")
     query(foreign := tmp_path / "foreign.db", "CREATE TABLE events (mine)")
-    query(shutil.copy(path, newer := tmp_path / "newer.db"), "PRAGMA user_version = 2")
+    query(shutil.copy(path, newer := tmp_path / "newer.db"), "PRAGMA user_version = 3")
     query(shutil.copy(path, edited := tmp_path / "edited.db"), "UPDATE hours SET events = 'x'")
     cases = {
         (foreign,): "not a history",
-        (newer,): "version 2",
+        (newer,): "version 3",
         (edited,): "cannot be read",
         (text, "--by", "day"): "is not a history",
         (path, path, "--csv"): "one history",
@@ -173,11 +150,11 @@ def test_damage_gives_a_summary_or_one_line(cli, path, tmp_path):
 
 def test_the_pages_overview(path):
     with reading(path) as database:
-        found = overview(database, MIDNIGHT + DAY + 7 * HOUR, "", "cycles")
+        found = overview(database, MIDNIGHT + DAY + 7 * HOUR, "", "shift")
         week = overview(database, MIDNIGHT + DAY + 7 * HOUR, "B", "week")["trend"]
     assert (found["cell"]["events"], found["cell"]["total"]) == (300, 660)
     assert [(each["label"], each["total"]) for each in found["labels"]] == [("A", 330), ("B", 330)]
-    assert [seconds for _, seconds, _ in found["trend"]] == [12] * 200
+    assert [seconds for _, seconds, _ in found["trend"]] == [12] * 299
     assert found["trend"][-1][0] == found["events"][1]["start"]  # the last has no cycle time yet
     assert [each["table"] for each in found["findings"]][:2] == ["signal_losses", "unknowns"]
     assert week == [(MIDNIGHT + 6 * HOUR, 6, True), (MIDNIGHT + DAY + 6 * HOUR, 8, False)]

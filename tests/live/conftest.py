@@ -2,8 +2,8 @@ import pytest
 
 import csi_edge
 from csi_edge.cli.commands import COMMANDS
-from csi_edge.datasets.simulator import write_dataset, write_shift
-from tests.live.shifts import SETUP, SHIFT, packets_of
+from csi_edge.datasets.simulator import Shift, write_dataset, write_shift
+from tests.live.shifts import NAMES, SETUP, SHIFT, packets_of
 
 
 def train_and_export(data, folder, *options):
@@ -29,6 +29,15 @@ def gated_model_path(takes, tmp_path_factory):
     """A barely trained MSPoolNet by the paper's recipe: it has a gate, and no rate of its own."""
     options = "--model", "mspoolnet", "--recipe", "paper", "--epochs", 1
     return train_and_export(takes, tmp_path_factory.mktemp("gated"), *options)
+
+
+@pytest.fixture(scope="session")
+def taught(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taught")
+    shift = write_shift(folder / "shift", Shift(SETUP, 600, seed=1))
+    arguments = shift, "-o", folder / "cell.csi", "--names", ",".join(NAMES)
+    assert COMMANDS["teach"](list(map(str, arguments))) == 0
+    return folder / "cell.csi"
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A short simulated shift, and ways to judge what is found in it."""
 
+import random
 import socket
 
 from csi_edge.datasets.simulator import Setup, Shift, block_packets
@@ -16,6 +17,7 @@ SHIFT = Shift(SETUP, 90, seed=5)
 TRUE = [Interval(*each) for each in SHIFT.timed_events()]
 LABELS = [each.label for each in TRUE]
 LEFT, RIGHT = SETUP.addresses
+NAMES = ["Rectangle", "pick the <b>part</b> from the left conveyor", "W" * 60]  # as taught
 QUICK = LiveSettings(predictions_per_s=2)
 
 
@@ -36,6 +38,19 @@ def patched(packets, at, content):
 
 def retuned(packets, first, stop):
     return [*packets[:first], *patched(packets[first:stop], 14, b"\x2e\xd8"), *packets[stop:]]
+
+
+def drawn_out(packets, moment, length_s):
+    """The arm stands at this moment, and is made to stand that much longer."""
+    rng, count, step_ns = random.Random(0), SETUP.receivers, 10**9 / SETUP.rate_hz
+    frames = [packets[first : first + count] for first in range(0, len(packets), count)]
+    cut = sum(seconds(frame[0]) < moment for frame in frames)
+    still = rng.choices(frames[cut - 4 : cut + 4], k=round(length_s * SETUP.rate_hz))
+    return [
+        each._replace(time_ns=packets[0].time_ns + round(number * step_ns))
+        for number, frame in enumerate(frames[:cut] + still + frames[cut:])
+        for each in frame
+    ]
 
 
 def write(path, packets):

@@ -8,14 +8,22 @@ import pytest
 
 import csi_edge
 from benchmarks.live.process import LiveProcess
-from csi_edge.cli.commands import COMMANDS
 from csi_edge.datasets.simulator import Shift, write_shift
 from csi_edge.firmware_tools.envelope import Sealer
 from tests.history.cells import query
 from tests.live.browser import chromium
-from tests.live.shifts import LEFT, RIGHT, SETUP, packets_of, patched, retuned, seconds, write
+from tests.live.shifts import (
+    LEFT,
+    NAMES,
+    RIGHT,
+    SETUP,
+    packets_of,
+    patched,
+    retuned,
+    seconds,
+    write,
+)
 
-NAMES = ["Rectangle", "pick the <b>part</b> from the left conveyor", "W" * 60]
 FAULTY = Shift(SETUP, 150, seed=3, faults=0.4, fault_kinds=("stalled",))
 BROKEN_WORDS = """(() => {
     const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), found = [];
@@ -38,15 +46,6 @@ def text(name):
 def colours(name):
     pixels = f"document.getElementById('{name}').getContext('2d').getImageData(0, 0, 300, 100)"
     return f"new Set(new Uint32Array({pixels}.data.buffer)).size"
-
-
-@pytest.fixture(scope="module")
-def taught(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("taught")
-    lesson = write_shift(folder / "lesson", Shift(SETUP, 600, seed=1))
-    arguments = lesson, "-o", folder / "cell.csi", "--names", ",".join(NAMES)
-    assert COMMANDS["teach"](list(map(str, arguments))) == 0
-    return folder / "cell.csi"
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +124,11 @@ def test_the_page_after_a_restart_with_a_receiver_dead(cli, taught, faulty, prog
         LiveProcess(taught, "--history", history, "--web", 0, "--timeout", 60) as live,
     ):
         page.call("Page.navigate", url=f"http://{live.web}/")
-        page.wait_for(f"{text('tiles')}?.includes('{events} in all')")
+        page.wait_for(f"{text('tiles')}?.startsWith('Parts')")
+        page.evaluate("document.getElementById('date').value = '2026-01-08'")
+        page.evaluate("document.getElementById('date').onchange()")
+        page.wait_for(f"{text('tiles')}.split(/\\s+/)[1] === '{events}'")
+        page.evaluate("document.getElementById('present').click()")
         listed = "[...document.querySelectorAll('#findings .warn')]"
         page.evaluate(
             f"{listed}.find((each) => each.innerText.includes('<b>')).nextSibling.click()"

@@ -17,13 +17,15 @@ from benchmarks.live.process import LiveProcess
 from csi_edge.events.messages import Status
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.firmware_tools.mqtt import Broker, Connection
+from csi_edge.history.writer import HistoryWriter
 from csi_edge.live import Degraded, Deviation, Prediction, Unknown
-from csi_edge.live.cycles import Alarm
+from csi_edge.live.alarm import Alarm
+from csi_edge.live.cell import CellMonitor
 from csi_edge.live.outputs import metrics
 from csi_edge.live.outputs.home_assistant import HomeAssistant
-from csi_edge.live.outputs.mqtt import Publisher
+from csi_edge.live.outputs.mqtt import Publisher, ShiftPublisher
 from tests.firmware_tools.mosquitto import mosquitto  # noqa: F401
-from tests.history.cells import cycles, wait_until
+from tests.history.cells import MIDNIGHT, cycles, store, wait_until
 from tests.live.shifts import LABELS, SETUP, TRUE
 
 AWKWARD = '{{ 1 }} "a\\b"\ngröße'
@@ -33,7 +35,7 @@ fetch = build_opener(ProxyHandler({})).open
 TOPIC = re.compile(r"homeassistant/(event|sensor|binary_sensor)/([a-zA-Z0-9_-]+)/config")
 SHARED_KEYS = {"name", "unique_id", "state_topic", "value_template", "qos", "device", "origin"}
 SHARED_KEYS |= {"availability", "availability_mode", "entity_category", "device_class"}
-OWN_KEYS = {"event": {"event_types"}, "sensor": {"state_class", "unit_of_measurement"}}
+OWN_KEYS = {"event": {"event_types"}, "sensor": {"state_class", "unit_of_measurement", "options"}}
 
 
 @contextmanager
@@ -88,8 +90,9 @@ def test_prometheus_scrapes_counts_cycle_times_and_health(model_path, packets, p
 
 
 def test_promtool_accepts_the_metrics_of_any_label(program, monkeypatch):
-    output = metrics.Metrics([AWKWARD, "caf\udce9"], [])
-    output.send([*cycles(2, labels=[AWKWARD]), Deviation(9, "stalled", AWKWARD, 1, 8)])
+    output = metrics.Metrics(None, [])
+    output.send(CellMonitor(None).follow(cycles(2, labels=["caf\udce9", AWKWARD])))
+    output.send([Deviation(9, "stalled", AWKWARD, 1, 8)])
     output.send([Unknown(9, 1, 8, "like no class"), Alarm(9, True, 5, None)])
     output.watch(Status(9, True, 1, [{"receiver": AWKWARD, "alive": False, "rate_hz": None}], {}))
     text = output.text()
@@ -107,19 +110,21 @@ def test_promtool_accepts_the_metrics_of_any_label(program, monkeypatch):
 
 
 def test_a_counter_does_not_fall_when_a_lost_packet_comes_after_all():
-    output = metrics.Metrics([], [])
+    output = metrics.Metrics(None, [])
     for dropped in ({"lost on the way": 3}, {"lost on the way": 2}, {}):
         output.watch(Status(9, True, 1, [], dropped))
         assert b'dropped_total{reason="lost on the way"} 3.0' in output.text()
 
 
-def test_home_assistant_finds_entities_that_read_the_cell(mosquitto):  # noqa: F811
+def test_home_assistant_finds_entities_that_read_the_cell(mosquitto, tmp_path):  # noqa: F811
     broker, topic = mosquitto(), "hall 2/cell.3"
     heard, latest = broker.listen("#"), {}
+    history = HistoryWriter(store(tmp_path / "cell.db", cycles(2, MIDNIGHT + 30)), {})
     with Connection(Broker.parse(f"{broker.url}/{topic}"), status_topic="status") as connection:
         outputs = (
             Publisher(connection, 60),
-            HomeAssistant(connection, topic, "homeassistant", [AWKWARD], True),
+            HomeAssistant(connection, topic, "homeassistant", [AWKWARD], True, history),
+            shift := ShiftPublisher(connection, history, lambda: MIDNIGHT + 60),
         )
         assert connection.wait_connected(30)
         messages = [
@@ -127,17 +132,19 @@ def test_home_assistant_finds_entities_that_read_the_cell(mosquitto):  # noqa: F
             Degraded(1, ("pi",)),
             Alarm(1, True, 60, None),
         ]
+        messages += CellMonitor(None).follow(cycles(3, labels=[AWKWARD]))
         for output in outputs:
-            output.send(
-                [*messages, *cycles(3, labels=[AWKWARD]), Deviation(9, "slow", AWKWARD, 1, 8)]
-            )
+            output.send([*messages, Deviation(9, "slow", AWKWARD, 1, 8)])
         while (
             '"deviation": 1' not in latest.get(f"{topic}/totals", "")
             or f"{topic}/deviation" not in latest
+            or "parts" not in latest.get(f"{topic}/shift", "")
         ):
             latest.update([heard.get(timeout=30)])
+        shift.close()
+        history.close(30)
         retained = broker.listen("homeassistant/#")  # as Home Assistant sees them after a restart
-        configs = dict(retained.get(timeout=30) for _ in range(12))
+        configs = dict(retained.get(timeout=30) for _ in range(18))
 
     states, templates = {}, ImmutableSandboxedEnvironment(undefined=StrictUndefined)
     for where, payload in configs.items():
@@ -158,7 +165,10 @@ def test_home_assistant_finds_entities_that_read_the_cell(mosquitto):  # noqa: F
         "Motion": AWKWARD,
         "Deviation": "slow",
         "Cycle time": "10.0",
-        "Cycles": "3",
+        **dict.fromkeys(["Cycles", "Parts", "Good parts"], "3"),
+        **dict.fromkeys(["Parts this shift", "Good parts this shift"], "2"),
+        "Availability this shift": "100.0",
+        "State": "running",
         "Deviations": "1",
         "Unknown motions": "0",
         **dict.fromkeys(["Moving", "No cycle", "Signal", "Receivers"], "ON"),

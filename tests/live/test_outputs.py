@@ -16,7 +16,7 @@ from benchmarks.live.process import LiveProcess
 from csi_edge.firmware_tools import packet
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.live import Event, Prediction, SignalLost
-from csi_edge.live.cycles import Alarm, NoCycleAlarm
+from csi_edge.live.alarm import Alarm, NoCycleAlarm
 from csi_edge.live.outputs import lines
 from tests.firmware_tools.mosquitto import mosquitto  # noqa: F401
 from tests.history.cells import cycles, query, stored_events, wait_until

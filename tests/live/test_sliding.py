@@ -11,7 +11,7 @@ from csi_edge import InputError
 from csi_edge.features.settings import FeatureSettings
 from csi_edge.features.spec import InputSpec, LabelSequence, MeterSettings, SignalProfile
 from csi_edge.live import Event, LiveSettings, Prediction, Recognizer, SignalLost, Unknown
-from csi_edge.live.timeline import cycle_times
+from csi_edge.live.timeline import report_on
 from csi_edge.runtime import NetworkModel
 from csi_edge.runtime.container import ModelFile
 from csi_edge.runtime.description import ModelDescription
@@ -136,10 +136,10 @@ def test_neither_chunks_nor_predictions_change_an_event(spec, size):
 def test_cycle_times_skip_an_outage():
     starts = [0, 10, 22, None, 100, 111]
     messages = [
-        SignalLost(0, (), "") if start is None else Event(0, "pick", start, start + 4, 1)
+        SignalLost(30, (), "") if start is None else Event(start + 5, "pick", start, start + 4, 1)
         for start in starts
     ]
-    (found,) = cycle_times(messages, ["place", "pick"])
+    (found,) = report_on(None, messages, None)["classes"]
     assert found["count"] == 5 and found["duration"]["median"] == 4
     assert found["cycle"] == {"median": 11, "min": 10, "max": 12}
 

@@ -33,9 +33,11 @@ COLOURS_IN_THE_HEAT_MAP = """new Set(new Uint32Array(document.getElementById('he
 def serving(model, packets, timeout_s=60, names=()):
     """A running session that has been sent these packets. Yields the page's address."""
     with UdpSource(LOOPBACK) as source, Sender(source.address, recorded=True) as sender:
-        session = Session(Recognizer(model, replace(QUICK, timeout_s=timeout_s), keep_s=60), source)
+        session = Session(
+            Recognizer(model, replace(QUICK, timeout_s=timeout_s), keep_s=60, activity=True), source
+        )
         history = HistoryOutput(HistoryWriter(None, {}), is_live=True)
-        metrics = Metrics(model.labels if model else (), session.outputs)
+        metrics = Metrics(model, session.outputs)
         with history, Dashboard(session, LOOPBACK, history.writer, metrics, names) as dashboard:
             cutter = ClipCutter(session.recognizer, history.writer)
             session.outputs += [history, cutter, metrics, dashboard]
@@ -163,6 +165,6 @@ def test_chromium_shows_the_event_and_labels_stay_text(model_path, first_motion,
             assert page.evaluate(COLOURS_IN_THE_HEAT_MAP) > 50
             assert page.happened("Runtime.exceptionThrown") == page.happened("Log.entryAdded") == []
             asked = {each["request"]["url"] for each in page.happened("Network.requestWillBeSent")}
-            assert all(url.startswith(f"http://{address}/") for url in asked - {"data:,"})
+            assert all(url.startswith((f"http://{address}/", "data:")) for url in asked)
         page.wait_for("document.getElementById('link').textContent === 'not connected'")
         assert MARKUP not in page.evaluate("document.getElementById('label').innerText")

@@ -148,7 +148,7 @@ def test_the_commands_take_a_taught_model(cli, model, tmp_path):
     [found] = json.loads(cli("predict", model.path, file, "--timeline", "--json").out)["timelines"]
     totals = found["totals"]
     assert (totals["cycles"], totals["deviations_by_kind"]) == (count, {"stalled": stalls})
-    running = sum(event.stop_s - event.start_s for event in other.events())
+    running = sum(e.stop_s - e.start_s - (f.size if f else 0) for e, f in other.cycles())
     assert totals["running"] == pytest.approx(running, rel=0.03)
     assert totals["program"]["labels"] == list(SETUP.classes)
     assert cli("predict", model.path, file, "--timeline").out.count("stalled for") == stalls

@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from csi_edge.cli.options.data import add_stream_options, data_options
 from csi_edge.cli.options.event import add_event_options, live_settings
-from csi_edge.cli.options.history import add_history_options, budgets
+from csi_edge.cli.options.history import add_history_options, budgets, calendar
 from csi_edge.cli.options.model import model_data_options, starting_up
 from csi_edge.cli.options.mqtt import (
     add_discovery_option,
@@ -28,9 +29,13 @@ from csi_edge.cli.options.source import add_source_options, open_source, uses_in
 from csi_edge.errors import InputError
 
 if TYPE_CHECKING:
+    from csi_edge.datasets.options import DataOptions
     from csi_edge.firmware_tools.address import Address
+    from csi_edge.history.writer import HistoryWriter
+    from csi_edge.live import Recognizer
     from csi_edge.live.outputs.base import Output
     from csi_edge.live.session import Session
+    from csi_edge.runtime import Model
 
 EXAMPLE = "csi-live out/model.csi --listen 127.0.0.1:5500 --web"
 WEB_HOST, WEB_PORT = "127.0.0.1", 8080
@@ -89,23 +94,23 @@ def run(args: argparse.Namespace) -> int:
         return handle_service(args, "live")
     _check_options(args)
     with starting_up():
-        from csi_edge.live import Recognizer
-        from csi_edge.live.cycles import NoCycleAlarm
+        from csi_edge.live.alarm import NoCycleAlarm
+        from csi_edge.live.model_file import ModelFileWatch, stamp_of
         from csi_edge.live.outputs.lines import JsonLines, stderr_that_never_waits
         from csi_edge.live.session import Session
-        from csi_edge.runtime import load
 
-        model = load(args.model, args.threads) if args.model else None
-    options = model_data_options(args, model) if model else data_options(args)
-    keep_s = KEEP_S if args.history or args.web else 0.0
+        stamp = args.model and stamp_of(args.model)
+        recognizer = _recognizer(args)
     alarm = None if args.alarm is None else NoCycleAlarm(args.alarm)
-    # Predictions take most of the CPU time, so they are only left out if no output needs them.
-    predicts = any((not args.events_only, args.history, args.web, broker(args), alarm))
-    recognizer = Recognizer(model, live_settings(args), options, predicts, keep_s)
     if args.service:
         return _handle_service(args)
-    with open_source(args, None, options.reading, recognizer.untimed_rate) as source:
+    reading = _data_options(args, recognizer.model).reading
+    with open_source(args, None, reading, recognizer.untimed_rate) as source:
         session = Session(recognizer, source, alarm)
+        if args.model:
+            session.model_file = ModelFileWatch(args.model, stamp, partial(_recognizer, args))
+        if shifts := calendar(args):
+            session.follow_calendar(shifts)
         lines = JsonLines(not args.events_only, not source.is_live, on_failure=session.stop)
         with until_stopped(session.stop), stderr_that_never_waits(), ExitStack() as stack:
             session.outputs.append(stack.enter_context(lines))
@@ -120,6 +125,24 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _recognizer(args: argparse.Namespace) -> "Recognizer":
+    from csi_edge.live.recognizer import Recognizer, for_events_alone
+    from csi_edge.runtime import load
+
+    model, settings = load(args.model, args.threads) if args.model else None, live_settings(args)
+    # Predictions take most of the CPU time, and only stdout, the page and MQTT show them.
+    predicts = bool(not args.events_only or args.web or broker(args))
+    is_hurried = args.file and args.speed is None and args.predictions is None
+    if model and is_hurried and not predicts:
+        settings = for_events_alone(model, settings)
+    keep_s = KEEP_S if args.history or args.web else 0.0
+    return Recognizer(model, settings, _data_options(args, model), predicts, keep_s, activity=True)
+
+
+def _data_options(args: argparse.Namespace, model: "Model | None") -> "DataOptions":
+    return model_data_options(args, model) if model else data_options(args)
+
+
 def _check_options(args: argparse.Namespace) -> None:
     """Refuses options that cannot work. It also runs before a service is installed, so that the
     user sees the error at once and not in the journal."""
@@ -130,6 +153,7 @@ def _check_options(args: argparse.Namespace) -> None:
     if not args.status >= 0:
         raise InputError(f"--status takes seconds from 0 up, not {args.status}")
     budgets(args)
+    calendar(args)
     broker(args)
     discovery_prefix(args)
     _web_address(args)
@@ -165,33 +189,49 @@ def _other_outputs(
     args: argparse.Namespace, session: "Session", stack: ExitStack
 ) -> Iterator["Output"]:
     """Each is imported only if it is asked for."""
-    model, address = session.recognizer.model, _web_address(args)
-    labels = model.labels if model else ()
+    address, kept = _web_address(args), None
     if args.history or address:
+        from csi_edge.history.shift import last_event
         from csi_edge.history.writer import HistoryWriter
+        from csi_edge.live.outputs.base import STUCK_S
         from csi_edge.live.outputs.clips import ClipCutter
         from csi_edge.live.outputs.history import HistoryOutput
 
-        writer = HistoryWriter(args.history, budgets(args))  # in memory, if only the page needs it
-        yield (history := HistoryOutput(writer, session.source.is_live))
+        # Without a file it is in memory, for the page.
+        writer = HistoryWriter(args.history, budgets(args), calendar(args))
+        kept = writer if args.history else None
+        yield HistoryOutput(writer, session.source.is_live)
         yield ClipCutter(session.recognizer, writer)
-        if session.alarm and session.source.is_live and (last_event := history.last_event()):
-            session.alarm.resume(last_event)
-    if mqtt := broker(args):
-        from csi_edge.firmware_tools.mqtt import Connection
-        from csi_edge.live.outputs.home_assistant import HomeAssistant
-        from csi_edge.live.outputs.mqtt import Publisher
-
-        connection = stack.enter_context(Connection(mqtt, status_topic="status"))
-        if not session.source.is_live:
-            connection.wait_connected(BROKER_WAIT_S)  # a file may be over before it has answered
-        yield Publisher(connection, args.alarm)
-        if prefix := discovery_prefix(args):
-            yield HomeAssistant(connection, mqtt.prefix, prefix, labels, bool(session.alarm))
+        if writer.calendar:
+            session.follow_calendar(writer.calendar)
+        last = writer.read(last_event, STUCK_S)
+        if session.alarm and session.source.is_live and last and last.end:
+            session.alarm.resume(last.end)
+    yield from _mqtt_outputs(args, session, stack, kept)
     if address:
         from csi_edge.live.outputs.metrics import Metrics
         from csi_edge.live.web.dashboard import Dashboard
 
-        yield (metrics := Metrics(labels, session.outputs))
+        yield (metrics := Metrics(session.recognizer.model, session.outputs, kept, session.now))
         yield (dashboard := Dashboard(session, address, writer, metrics, args.web_name))
         print(f"serving http://{dashboard.server.address}/", file=sys.stderr)
+
+
+def _mqtt_outputs(
+    args: argparse.Namespace, session: "Session", stack: ExitStack, history: "HistoryWriter | None"
+) -> Iterator["Output"]:
+    if not ((mqtt := broker(args)) and (model := session.recognizer.model)):
+        return
+    from csi_edge.firmware_tools.mqtt import Connection
+    from csi_edge.live.outputs.home_assistant import HomeAssistant
+    from csi_edge.live.outputs.mqtt import Publisher, ShiftPublisher
+
+    connection = stack.enter_context(Connection(mqtt, status_topic="status"))
+    if not session.source.is_live:
+        connection.wait_connected(BROKER_WAIT_S)  # a file may be over before it has answered
+    yield Publisher(connection, args.alarm)
+    if history:
+        yield ShiftPublisher(connection, history, session.now)
+    if prefix := discovery_prefix(args):
+        has_alarm = bool(session.alarm)
+        yield HomeAssistant(connection, mqtt.prefix, prefix, model.labels, has_alarm, history)

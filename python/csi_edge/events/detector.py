@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from csi_edge.events.activity import Progress
 from csi_edge.events.messages import Event, Message, Prediction, State, Unknown
 from csi_edge.events.settings import LiveSettings
 from csi_edge.runtime import Model
@@ -43,6 +44,10 @@ class Detector(ABC):
     @abstractmethod
     def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         """The signal has ended: report what was under way."""
+
+    @abstractmethod
+    def progress(self, ticks: TickBuffer) -> Progress:
+        """Called about once a second, and after `finish`."""
 
     def ask(self, ticks: TickBuffer, window: Rows, first: int) -> Answer:
         """Every live window reaches the model here."""

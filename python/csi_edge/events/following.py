@@ -9,6 +9,7 @@ from csi_edge.cycles.frames import MARGIN, Flags, Floats, band_amplitudes
 from csi_edge.cycles.outcomes import Done, Faulty, Made, Outcome, Untaught
 from csi_edge.cycles.tracking import CycleTracker
 from csi_edge.errors import CsiWarning
+from csi_edge.events.activity import Progress, UnderWay, Worked
 from csi_edge.events.detector import Answer, Detector
 from csi_edge.events.messages import (
     Deviation,
@@ -21,6 +22,7 @@ from csi_edge.events.messages import (
     Unknown,
 )
 from csi_edge.events.settings import LiveSettings
+from csi_edge.events.taught_waits import longest_halt_s, longest_wait, stalls_in, wait_after
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.taught import TaughtModel
@@ -29,6 +31,7 @@ from csi_edge.streams.ticks import TickBuffer
 UNTAUGHT = "like no taught motion"
 _DONE_S = 3.0  # for how long predictions name the cycle that has just ended
 _SAME_IN_A_ROW = 5  # deviations, after which the program seems to have changed
+_SLOWEST = 2.0  # times its usual duration: what a motion without a stall stays under
 _SHAPE_S = 5.0  # over which the channel's shape is averaged
 _OTHER_SHAPE = 0.12  # of its size: a change that the robot's own echo does not make
 _NOISIER = 2.5  # times the taught noise
@@ -47,6 +50,8 @@ class CycleFollowing(Detector):
         self._done, self._done_until = Answer(), 0
         self._same: dict[tuple[str, str], int] = {}  # deviations in a row, by label and kind
         self._shape_sums, self._shape_counts = 0 * self._encoding.shape, 0 * self._encoding.noise
+        self._longest_wait, self._is_within_part = longest_wait(model.cell), False
+        self._longest_motion_s = _SLOWEST * max(map(model.cell.seconds, model.cell.motions))
         # A taught motion moves, whatever it is called. Only the user can say that one is idle.
         self._idle = self._idle if settings.idle else frozenset()
         if model.counts_motions and not model.has_said_so:
@@ -60,6 +65,19 @@ class CycleFollowing(Detector):
 
     def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         return self._messages(ticks, self._follow(ticks, ticks.end) + self._tracker.finish())
+
+    def progress(self, ticks: TickBuffer) -> Progress:
+        judged, under_way = self._time(ticks, self._tracker.accounted), None
+        if found := self._tracker.under_way:
+            step, start, advanced, point = found
+            halt_s = longest_halt_s(self._cell, step.motion, point)
+            if step.motion.label not in self._idle:
+                under_way = UnderWay(self._time(ticks, start), self._time(ticks, advanced), halt_s)
+        wait_s = self._longest_wait and self._longest_wait.longest_s
+        return Progress(judged, self._longest_motion_s, wait_s, under_way, self._is_within_part)
+
+    def _time(self, ticks: TickBuffer, frame: int) -> float:
+        return ticks.time(min(frame * self._encoding.ticks_per_frame, ticks.end - 1))
 
     def _follow(self, ticks: TickBuffer, until: int) -> list[Outcome]:
         encoding, per_frame = self._encoding, self._encoding.ticks_per_frame
@@ -99,8 +117,9 @@ class CycleFollowing(Detector):
     def _messages(self, ticks: TickBuffer, outcomes: list[Outcome]) -> list[Message]:
         found: list[Message] = []
         for each in outcomes:
-            now, per_frame = ticks.time(ticks.end - 1), self._encoding.ticks_per_frame
-            start, end = (min(ticks.time(frame * per_frame), now) for frame in each[:2])
+            now = ticks.time(ticks.end - 1)
+            start, end = (self._time(ticks, frame) for frame in each[:2])
+            found += self._worked(ticks, each, outcomes)
             match each:
                 case Untaught():
                     found.append(Unknown(now, start, end, UNTAUGHT))
@@ -118,6 +137,26 @@ class CycleFollowing(Detector):
                     if not labels.issubset(self._idle):
                         found.append(Part(now, each.program.name, start, end, each.good))
         return found
+
+    def _worked(self, ticks: TickBuffer, outcome: Outcome, others: list[Outcome]) -> list[Worked]:
+        cell, (start, stop) = self._cell, outcome[:2]
+        match outcome:
+            case Done(step=step):
+                kinds = (e.flaw.kind for e in others if isinstance(e, Faulty) and e.start == start)
+                motion, stalls = step.motion, stalls_in(cell, outcome, "stalled" in kinds)
+                wait = wait_after(cell, step)
+                self._is_within_part = step.place + 1 < len(step.program.motions)
+            case Faulty(motion=motion) if outcome.flaw.kind == "aborted":
+                stalls, wait, self._is_within_part = [], self._longest_wait, False
+                # A pass that was given up between two motions lasts until the next one begins.
+                if any(each.start == stop for each in others):
+                    return []
+                stop = min(stop, start + round(self._longest_motion_s * self._encoding.rate_hz))
+            case _:
+                return []
+        at, began, ended = (self._time(ticks, each) for each in (ticks.end, start, stop))
+        spans = tuple((self._time(ticks, halt), self._time(ticks, on)) for halt, on in stalls)
+        return [] if motion.label in self._idle else [Worked(at, began, ended, spans, wait)]
 
     def _deviation(self, faulty: Faulty, now: float, start: float, end: float) -> Iterator[Message]:
         label, (kind, size, description) = faulty.motion.label, faulty.flaw

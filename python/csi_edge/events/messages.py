@@ -111,6 +111,15 @@ class Degraded(Message):
 
 
 @dataclass(frozen=True)
+class ModelChanged(Message):
+    """csi-live has taken up its model file, which was replaced."""
+
+    type = "model_changed"
+    file: str
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Status(Message):
     """The health of the links and the outputs. Its time is this computer's."""
 

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from csi_edge.events.activity import Progress
 from csi_edge.events.detector import UNSURE, Answer, Detector
 from csi_edge.events.messages import Message, Prediction
 from csi_edge.events.motion import amplitudes, continued
@@ -109,6 +110,13 @@ class SeparateMotions(Detector):
     def finish(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         self._ticks = ticks
         return [] if self._start is None else self._conclude(self._start, self._ticks.end)
+
+    def progress(self, ticks: TickBuffer) -> Progress:
+        """A motion under way may be a passer-by's, so it only puts off the judgement."""
+        judged = ticks.end - self._margin if self._start is None else self._start
+        return Progress(
+            ticks.time(judged), ticks.time(self._longest + self._margin) - ticks.time(0)
+        )
 
     def _begin(self, start: int) -> int:
         self._start, self._before, self._adjoins = start, None, True

@@ -2,6 +2,7 @@
 
 import math
 
+from csi_edge.events.activity import Progress, UnderWay
 from csi_edge.events.decoder import REST, DecodedSpan, SequenceDecoder
 from csi_edge.events.detector import Answer, Detector
 from csi_edge.events.messages import Message, State
@@ -15,6 +16,7 @@ from csi_edge.streams.timing import MIN_COVERAGE
 
 # Of a window: for the first answer, and for the only one of a signal that ends before that.
 _LEAST_FILL, _LEAST_WHOLE = 0.9, 0.75
+_LONGEST_DELAY = 4.5  # windows, from a motion's end to its event
 
 
 class SlidingLabels(Detector):
@@ -28,6 +30,7 @@ class SlidingLabels(Detector):
         if spec.sequence is not None:
             self._decoder = SequenceDecoder(spec.labels, spec.sequence, spec.packets)
         self._decoded_at: int | None = None
+        self._under_way: UnderWay | None = None
 
     def advance(self, ticks: TickBuffer, predict: bool) -> list[Message]:
         self._ticks, end = ticks, ticks.end
@@ -44,7 +47,7 @@ class SlidingLabels(Detector):
             found = self._announce(self._decoder.push(middle, seen))
         if predict:
             likely = self._decoder.likely
-            is_motion = state != "rest" and likely not in {REST, UNKNOWN, *self._idle}
+            is_motion = state != "rest" and self._is_motion(likely)
             found.append(self._prediction(ticks, answer, state, likely if is_motion else None))
         return found
 
@@ -53,6 +56,20 @@ class SlidingLabels(Detector):
         if self._decoded_at is not None:
             return self._announce(self._decoder.finish(end))
         return self._label_whole(end, predict) if end >= _LEAST_WHOLE * self._packets else []
+
+    def progress(self, ticks: TickBuffer) -> Progress:
+        """One label may hold for hours, and its event comes only after that."""
+        judged = ticks.time(ticks.end - round(_LONGEST_DELAY * self._packets))
+        middle, earlier = ticks.time(ticks.end - self._packets // 2), self._under_way
+        if self._decoded_at is not None and self._is_motion(self._decoder.likely):
+            start = earlier.start if earlier else middle
+            self._under_way = UnderWay(start, middle, math.inf)
+        elif earlier and earlier.advanced < judged:
+            self._under_way = None
+        return Progress(judged, ticks.time(ticks.end) - judged, under_way=self._under_way)
+
+    def _is_motion(self, label: str) -> bool:
+        return label not in (REST, UNKNOWN) and label not in self._idle
 
     def _label_whole(self, end: int, predict: bool) -> list[Message]:
         """A take that is shorter than the window goes in its middle, as in csi-predict."""
@@ -72,6 +89,8 @@ class SlidingLabels(Detector):
     def _announce(self, segments: list[DecodedSpan]) -> list[Message]:
         ticks, found = self._ticks, []
         for label, start, stop, confidence in segments:
+            if self._under_way and self._under_way.start < ticks.time(stop):
+                self._under_way = self._under_way._replace(start=ticks.time(stop))
             if label != REST:
                 found += self._report(
                     ticks, Answer(label, confidence), (start, stop), ticks.end - 1

@@ -1,4 +1,4 @@
-"""Writing a history: each commit is on the disk, and the file stays within its budget."""
+"""Writing a history: each event is on the disk at once, and the file stays within its budget."""
 
 import sqlite3
 import time
@@ -7,8 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
+from csi_edge.history.calendar import Calendar
 from csi_edge.history.hours import is_empty, renewed
 from csi_edge.history.provisional import ProvisionalRows
+from csi_edge.history.replays import StoredBefore
 from csi_edge.history.schema import (
     APPLICATION_ID,
     DETAILS,
@@ -16,11 +18,13 @@ from csi_edge.history.schema import (
     HOUR,
     TABLES,
     Row,
-    check_version,
+    checked_version,
+    insert,
     scalar,
     settings,
-    storable,
 )
+from csi_edge.history.stored_calendar import store_calendar, stored_calendar
+from csi_edge.history.upgrade import upgrade
 
 MB = 1_000_000
 DEFAULT_BUDGETS = {"history_bytes": 200 * MB, "clip_bytes": 200 * MB}
@@ -29,38 +33,50 @@ MAX_ROWS = 200  # of one commit, which the log must have room for
 _PAGE_BYTES = 4096
 _LOG_PAGES = 64  # after which the log is moved into the file
 _HOUR_ROW_BYTES = 128  # at most, with a label of usual length
+_STATE_ROW_BYTES = 48
 _MOST_PICTURES = 100
-_REPLACED = {"signal_losses", "notices", "usual_pictures"}  # the others ignore a second copy
+_WITHDRAWING = "DELETE FROM states WHERE start = ?1 AND end = ?1"
 
 
 class HistoryDatabase:
-    """Without a path it lives in memory. Budgets that are not given are the file's own."""
+    """Without a path it lives in memory. What is not given is as the file remembers it."""
 
-    def __init__(self, path: Path | None, budgets: dict[str, int]) -> None:
+    def __init__(
+        self, path: Path | None, budgets: dict[str, int], calendar: Calendar | None = None
+    ) -> None:
         self._path = path and path.resolve()
         self.connection = sqlite3.connect(
             self._path or ":memory:", timeout=1, isolation_level=None, check_same_thread=False
         )
         try:
-            self._open(budgets)
+            self._open(budgets, calendar)
         except BaseException:
             self.connection.close()
             raise
 
-    def _open(self, budgets: dict[str, int]) -> None:
+    def _open(self, budgets: dict[str, int], calendar: Calendar | None) -> None:
         run = self.connection.execute
         run("PRAGMA synchronous = FULL")
         run("PRAGMA cache_size = -512")  # kB
         if not scalar(self.connection, "SELECT count(*) FROM sqlite_master"):
-            self._create(budgets)
-        check_version(self.connection)
+            self._create()
+        version = checked_version(self.connection)
         run("PRAGMA journal_mode = WAL")  # one sync a commit, and readers never hold it up
         run(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
         run(f"PRAGMA journal_size_limit = {2 * _LOG_PAGES * _PAGE_BYTES}")
+        if version < FORMAT_VERSION:
+            with self._transaction():
+                upgrade(self.connection)
         self.settings = settings(self.connection) | budgets
         if self.settings != settings(self.connection):
             with self._transaction():
                 self.connection.executemany("REPLACE INTO settings VALUES (?, ?)", budgets.items())
+        if calendar is not None:
+            with self._transaction():
+                store_calendar(self.connection, calendar)
+        self.calendar = stored_calendar(self.connection)
+        self.stored_before = StoredBefore(self.connection)
+        self._latest_states: set[tuple[object, ...]] = set()  # their starts and kinds
         self.provisional = ProvisionalRows(self.connection)
         self._inode = self._path and self._path.stat().st_ino
         budget = self.settings["history_bytes"]
@@ -68,9 +84,9 @@ class HistoryDatabase:
         self._most_pages = (budget - self._log_bytes) // _PAGE_BYTES
         self._make_room()
 
-    def _create(self, budgets: dict[str, int]) -> None:
+    def _create(self) -> None:
         # In some time zones an hour starts half or a quarter of an hour after UTC's.
-        values = DEFAULT_BUDGETS | budgets | {"hour_offset_s": time.localtime().tm_gmtoff % HOUR}
+        values = DEFAULT_BUDGETS | {"hour_offset_s": time.localtime().tm_gmtoff % HOUR}
         rows = ", ".join(f"('{name}', {value:d})" for name, value in values.items())
         self.connection.executescript(f"""
             PRAGMA page_size = {_PAGE_BYTES};
@@ -92,10 +108,17 @@ class HistoryDatabase:
     def write(self, rows: Sequence[Row]) -> None:
         """All of them, or none and an error. At most `MAX_ROWS`."""
         self._check_log()
+        # A state is lengthened each second. Syncing each time would wear out an SD card, so that
+        # is left to the next event or to the kernel. A kill loses nothing either way.
+        states = {row.values[::2] for row in rows if row.table == "states"}
+        is_routine = len(states) == len(rows) and states == self._latest_states
+        self._latest_states = states or self._latest_states
+        self.connection.execute(f"PRAGMA synchronous = {'NORMAL' if is_routine else 'FULL'}")
         with self._transaction():
-            for row in rows:
+            new = [row for row in rows if not self.stored_before.holds(row)]
+            for row in new:
                 self._insert(row)
-            self._reopen_hours(self._hours_of_all(rows))
+            self._reopen_hours(self._hours_of_all(new))
         self._make_room()
 
     def move_to_clock(self, origin: float) -> bool:
@@ -137,12 +160,13 @@ class HistoryDatabase:
             yield
 
     def _insert(self, row: Row) -> None:
-        verb = "REPLACE" if row.table in _REPLACED else "INSERT OR IGNORE"
-        cells = [storable(each) if isinstance(each, str) else each for each in row.values]
-        marks = ", ".join("?" * len(cells))
-        self.connection.execute(f"{verb} INTO {row.table} VALUES ({marks})", cells)
+        insert(self.connection, row)
         if row.clock_origin is not None:
             self.provisional.note(row)
+        elif row.table == "states":
+            # A state without length withdraws the one that was stored. On a clock that may be
+            # set it must stay, to replace that one wherever it has moved.
+            self.connection.execute(_WITHDRAWING, row.values[:1])
         if row.table in ("pictures", "usual_pictures"):
             self._keep_newest(row.table)
 
@@ -153,18 +177,12 @@ class HistoryDatabase:
             self._close_hours(but=max(hours))
 
     def _hours_of_all(self, rows: Sequence[Row]) -> set[int]:
-        return {hour for row in rows for hour in self._hours_of(row.table, row.values)}
+        summed = (row for row in rows if row.table in DETAILS and row.table != "notices")
+        return {self._hour(cast(float, row.values[0])) for row in summed}
 
     def _hour(self, moment: float) -> int:
         offset = self.settings["hour_offset_s"]
         return int((moment + offset) // HOUR * HOUR - offset)
-
-    def _hours_of(self, table: str, values: tuple[object, ...]) -> range:
-        if table not in DETAILS or table == "notices":
-            return range(0)
-        start, end = cast(tuple[float, float | None], values[:2])
-        last = end if table == "signal_losses" and end else start
-        return range(self._hour(start), self._hour(last) + 1, HOUR)
 
     def _close_hours(self, but: int | None = None) -> None:
         run = self.connection.execute
@@ -190,8 +208,22 @@ class HistoryDatabase:
         if is_long and scalar(self.connection, "PRAGMA wal_checkpoint(TRUNCATE)"):
             raise sqlite3.OperationalError("another program keeps a transaction open")
 
+    def _delete_oldest_sums(self) -> None:
+        """Hours may fill a third of the file, and states a sixth. They go together."""
+        run, room = self.connection.execute, self._most_pages * _PAGE_BYTES
+        for table, most in (
+            ("hours", room // 3 // _HOUR_ROW_BYTES),
+            ("states", room // 6 // _STATE_ROW_BYTES),
+        ):
+            query = f"SELECT start FROM {table} ORDER BY start DESC LIMIT 1 OFFSET ?"
+            if newest := run(query, (most,)).fetchone():
+                cut = self._hour(newest[0]) + HOUR
+                run("DELETE FROM hours WHERE start < ?", (cut,))
+                run("DELETE FROM states WHERE start < ?1 AND end <= ?1", (cut,))
+                run("UPDATE OR REPLACE states SET start = ?1 WHERE start < ?1", (cut,))
+
     def _make_room(self) -> None:
-        """Deletes the oldest hours' rows. Their sums stay, until those fill a third of the file."""
+        """Deletes the oldest hours' rows. Their sums and states stay longer."""
         database, run = self.connection, self.connection.execute
 
         def used_pages() -> int:
@@ -207,9 +239,7 @@ class HistoryDatabase:
                     for name in DETAILS:
                         run(f"DELETE FROM {name} WHERE start < ?", (self._hour(oldest) + HOUR,))
                     self.provisional.forget_before(self._hour(oldest) + HOUR)
-                most = self._most_pages * _PAGE_BYTES // 3 // _HOUR_ROW_BYTES
-                newest = "SELECT start FROM hours ORDER BY start DESC LIMIT 1 OFFSET ?"
-                run(f"DELETE FROM hours WHERE start <= ({newest})", (most,))
+                self._delete_oldest_sums()
                 if oldest is None:
                     run("DELETE FROM pictures")
                     run("DELETE FROM usual_pictures")

@@ -1,4 +1,4 @@
-"""Counts, cycle times and running time for each hour, and for any span of hours."""
+"""Counts and cycle times of any stretch of time, and the table that keeps each hour's."""
 
 import json
 import sqlite3
@@ -12,19 +12,17 @@ from typing import Any, NamedTuple
 from csi_edge.history.schema import HOUR
 
 WHOLE_CELL = ""
-FIGURES = ("median", "min", "max")
-LONGEST_LOSS_S = 31 * 24 * HOUR
 
-Spread = tuple[float, float, float] | tuple[None, None, None]
+Spread = tuple[float | None, float | None, float | None]  # median, least and most
 
 
-class Hour(NamedTuple):
-    """A row of the table `hours`."""
+class Sums(NamedTuple):
+    """Of one label or the whole cell. A row of the table `hours` holds those of one hour."""
 
-    start: int
+    start: float
     label: str
     events: int
-    running_s: float  # within events and aborted cycles
+    moving_s: float  # within events and aborted cycles, without their stops
     duration_median: float | None
     duration_min: float | None
     duration_max: float | None
@@ -33,92 +31,157 @@ class Hour(NamedTuple):
     cycle_min: float | None
     cycle_max: float | None
     deviations: str | None
-    unknowns: int
-    signal_losses: int
-    lost_s: float
+    unknowns: int = 0  # this and all that follow are the whole cell's only
+    signal_losses: int = 0
+    version_1_lost_s: float = 0.0  # the table `states` has taken its place
+    parts: int = 0
+    good_parts: int = 0
+    taught_s: float | None = 0.0  # the parts' taught cycle times; None if one of them has none
+    part_cycles: int = 0
+    part_cycle_median: float | None = None
+    part_cycle_min: float | None = None
+    part_cycle_max: float | None = None
+
+    @property
+    def duration(self) -> Spread:
+        return self.duration_median, self.duration_min, self.duration_max
+
+    @property
+    def cycle(self) -> Spread:
+        return self.cycle_median, self.cycle_min, self.cycle_max
+
+    @property
+    def part_cycle(self) -> Spread:
+        return self.part_cycle_median, self.part_cycle_min, self.part_cycle_max
+
+    def ending_with(self, *values: float | None) -> "Sums":
+        return Sums._make((*self[: -len(values)], *values))
 
 
-def sum_up(database: sqlite3.Connection, start: int) -> list[Hour]:
-    """From the rows that start in this hour. The whole cell comes first."""
+_NOTHING = Sums(0, WHOLE_CELL, 0, 0.0, None, None, None, 0, None, None, None, None)
 
-    def rows(columns: str, table: str, since: float = start) -> sqlite3.Cursor:
+
+def sum_up(database: sqlite3.Connection, since: float, until: float) -> list[Sums]:
+    """From the rows that start in this time. The whole cell comes first."""
+
+    def rows(columns: str, table: str) -> sqlite3.Cursor:
         query = f"SELECT {columns} FROM {table} WHERE start >= ? AND start < ?"
-        return database.execute(query, (since, start + HOUR))
+        return database.execute(query, (since, until))
 
-    durations, cycles = defaultdict[str, list[float]](list), defaultdict[str, list[float]](list)
+    events = rows("label, end - start, stopped_s, cycle_s, cell_cycle_s", "events").fetchall()
+    of_label = defaultdict(list, {WHOLE_CELL: events})
+    for each in events:
+        if each[0] != WHOLE_CELL:
+            of_label[each[0]].append(each)
     kinds, aborted_s = defaultdict[str, Counter[str]](Counter), defaultdict[str, float](float)
-    for label, seconds, own, cell in rows("label, end - start, cycle_s, cell_cycle_s", "events"):
-        for key, cycle_s in ((WHOLE_CELL, cell), (label, own)):
-            durations[key].append(seconds)
-            if cycle_s is not None:
-                cycles[key].append(cycle_s)
     for label, kind, seconds in rows("label, kind, end - start", "deviations"):
-        for key in (WHOLE_CELL, label):
+        for key in {WHOLE_CELL, label}:
             kinds[key][kind] += 1
             aborted_s[key] += seconds * (kind == "aborted")
-    (unknowns,) = rows("count(*)", "unknowns").fetchone()
-    losses = rows("start, ifnull(end, start)", "signal_losses", start - LONGEST_LOSS_S).fetchall()
-    lost_s = sum(max(0, min(end, start + HOUR) - max(began, start)) for began, end in losses)
-    of_cell = unknowns, sum(began >= start for began, _ in losses), round(lost_s, 3)
-    return [
-        Hour._make(
-            (
-                start,
-                label,
-                len(durations[label]),
-                round(sum(durations[label]) + aborted_s[label], 3),
-                *_spread(durations[label]),
-                len(cycles[label]),
-                *_spread(cycles[label]),
-                json.dumps(kinds[label]) if kinds[label] else None,
-                *(of_cell if label == WHOLE_CELL else (0, 0, 0.0)),
-            )
-        )
-        for label in sorted({WHOLE_CELL, *durations, *kinds})
-    ]
+    cell, *labels = (
+        _of_motions(since, label, of_label[label], kinds[label], aborted_s[label])
+        for label in sorted({*of_label, *kinds})
+    )
+    counts = {
+        table: rows("count(*)", table).fetchone()[0] for table in ("unknowns", "signal_losses")
+    }
+    parts = rows("good, taught_s, cycle_s", "parts").fetchall()
+    return [_with_parts(cell._replace(**counts), parts), *labels]
 
 
-def is_empty(database: sqlite3.Connection, start: int) -> bool:
-    cell, *labels = sum_up(database, start)
-    return not (labels or cell.unknowns or cell.signal_losses or cell.lost_s)
+def _of_motions(
+    start: float,
+    label: str,
+    events: Sequence[tuple[Any, ...]],
+    kinds: Counter[str],
+    aborted_s: float,
+) -> Sums:
+    _, durations, stopped, own_cycles, cell_cycles = list(zip(*events, strict=True)) or [()] * 5
+    cycles = list(filter(None, own_cycles if label else cell_cycles))
+    moving_s = round(sum(durations) - sum(stopped) + aborted_s, 3)
+    deviations = json.dumps(kinds) if kinds else None
+    of_durations, of_cycles = spread(durations), spread(cycles)
+    return Sums(
+        start, label, len(events), moving_s, *of_durations, len(cycles), *of_cycles, deviations
+    )
 
 
-def _spread(values: list[float]) -> Spread:
-    if not values:
+def _with_parts(cell: Sums, parts: Sequence[tuple[Any, ...]]) -> Sums:
+    good, taught, all_cycles = list(zip(*parts, strict=True)) or [()] * 3
+    cycles = list(filter(None, all_cycles))
+    taught_s = None if None in taught else round(sum(taught), 3)
+    return cell.ending_with(len(parts), sum(good), taught_s, len(cycles), *spread(cycles))
+
+
+def is_empty(database: sqlite3.Connection, hour: int) -> bool:
+    cell, *labels = sum_up(database, hour, hour + HOUR)
+    return not (labels or cell.unknowns or cell.signal_losses or cell.parts)
+
+
+def spread(unsorted: Sequence[float]) -> Spread:
+    if not (values := sorted(unsorted)):
         return None, None, None
-    values.sort()
     median = (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
     return round(median, 3), round(values[0], 3), round(values[-1], 3)
 
 
-def renewed(database: sqlite3.Connection, start: int) -> list[Hour] | None:
+def renewed(database: sqlite3.Connection, hour: int) -> list[Sums] | None:
     """An open hour's new rows; None if the stored ones know of events that have been deleted."""
-    fresh = sum_up(database, start)
+    fresh = sum_up(database, hour, hour + HOUR)
     query = "SELECT 1 FROM hours WHERE start = ? AND label = '' AND events > ?"
-    return None if database.execute(query, (start, fresh[0].events)).fetchone() else fresh
+    return None if database.execute(query, (hour, fresh[0].events)).fetchone() else fresh
 
 
-def read_hours(database: sqlite3.Connection, since: float = 0, until: float = 1e18) -> list[Hour]:
-    """Those that start in this span, in order."""
+def read_hours(database: sqlite3.Connection, since: float, until: float) -> list[Sums]:
+    """Those that start in this time, in order."""
     span = "WHERE start >= ? AND start < ?"
     opened = database.execute(f"SELECT start FROM open_hours {span}", (since, until)).fetchall()
     fresh = {start: rows for (start,) in opened if (rows := renewed(database, start))}
     stored = database.execute(f"SELECT * FROM hours {span} ORDER BY start, label", (since, until))
-    found = [Hour._make(row) for row in stored if row[0] not in fresh]
-    return sorted(found + [row for rows in fresh.values() for row in rows]) if fresh else found
+    found = [
+        _of_version_1(each) if each.parts is None and not each.label else each
+        for each in map(Sums._make, stored)
+        if each.start not in fresh
+    ]
+    if fresh:
+        found += [row for rows in fresh.values() for row in rows]
+        found.sort(key=lambda each: each.start)
+    return found
 
 
-def merge(hours: Sequence[Hour]) -> Hour:
-    """Several hours of one label, or of the whole cell, as one row."""
-    if len(hours) == 1:  # as for each row of a table by hours
-        return hours[0]
-    columns = list(zip(*hours, strict=True)) or [()] * len(Hour._fields)
+def _of_version_1(cell: Sums) -> Sums:
+    """There each event was a part, and had one deviation at most."""
+    faulty = sum(count for kind, count in deviation_counts(cell.deviations) if kind != "aborted")
+    good = max(cell.events - faulty, 0)
+    taught_s = None if cell.events else 0.0
+    return cell.ending_with(cell.events, good, taught_s, cell.cycles, *cell.cycle)
+
+
+def merge(hours: Sequence[Sums]) -> Sums:
+    """Several rows of one label, or of the whole cell, as one."""
+    if len(hours) < 2:  # as for each row of a table by hours
+        return hours[0] if hours else _NOTHING
+    each: Any = Sums._make(zip(*hours, strict=True))  # each field holds all rows' values
     kinds = Counter[str]()
-    for text, times in Counter(filter(None, columns[11])).items():
-        kinds.update({kind: count * times for kind, count in deviation_counts(text)})
-    durations = sum(columns[2]), sum(columns[3]), *_joined(columns[2], *columns[4:7])
-    cycles = sum(columns[7]), *_joined(*columns[7:11])
-    return Hour._make((0, "", *durations, *cycles, json.dumps(kinds), *map(sum, columns[-3:])))
+    for text, times in Counter(filter(None, each.deviations)).items():
+        for kind, count in deviation_counts(text):
+            kinds[kind] += count * times
+    merged = Sums(
+        hours[0].start,
+        hours[0].label,
+        sum(each.events),
+        sum(each.moving_s),
+        *_joined(each.events, *each.duration),
+        sum(each.cycles),
+        *_joined(each.cycles, *each.cycle),
+        json.dumps(kinds),
+    )
+    if merged.label:
+        return merged
+    counted = each.unknowns, each.signal_losses, each.version_1_lost_s, each.parts, each.good_parts
+    taught_s = None if None in each.taught_s else sum(each.taught_s)
+    part_cycles = sum(each.part_cycles), *_joined(each.part_cycles, *each.part_cycle)
+    return merged.ending_with(*map(sum, counted), taught_s, *part_cycles)
 
 
 @lru_cache(maxsize=1024)
@@ -126,23 +189,8 @@ def deviation_counts(stored: str | None) -> tuple[tuple[str, int], ...]:
     return tuple(dict(json.loads(stored)).items()) if stored else ()
 
 
-def combine(hours: Sequence[Hour]) -> dict[str, Any]:
-    """The same, for JSON."""
-    sums = merge(hours)
-    return {
-        "events": sums.events,
-        "deviations": dict(deviation_counts(sums.deviations)),
-        "unknowns": sums.unknowns,
-        "signal_losses": sums.signal_losses,
-        "running_s": round(sums.running_s, 1),
-        "lost_s": round(sums.lost_s, 1),
-        "duration": dict(zip(FIGURES, sums[4:7], strict=True)) if sums.events else None,
-        "cycle": dict(zip(FIGURES, sums[8:11], strict=True)) if sums.cycles else None,
-    }
-
-
-def by_label(hours: Sequence[Hour]) -> dict[str, list[Hour]]:
-    found: dict[str, list[Hour]] = defaultdict(list, {WHOLE_CELL: []})
+def by_label(hours: Sequence[Sums]) -> dict[str, list[Sums]]:
+    found: dict[str, list[Sums]] = defaultdict(list, {WHOLE_CELL: []})
     for each in hours:
         found[each.label].append(each)
     return dict(found)

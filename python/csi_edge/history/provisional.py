@@ -1,8 +1,8 @@
 """Rows that were timed by a clock which may yet be set, and moving them when it is.
 
-A Pi wakes up at the last time that it saved, so such rows may lie among an earlier run's. They are
-therefore listed one by one, in a temporary table that ends with the run. A clock is known by its
-origin: the Unix time that it gives to the machine's boot.
+A Pi wakes up at the last time that it saved, so such rows may lie among those from before the
+reboot. They are therefore listed one by one, in a temporary table that ends with the process.
+A clock is known by its origin: the Unix time that it gives to the machine's boot.
 """
 
 import json
@@ -15,11 +15,13 @@ from csi_edge.history.schema import Row
 _TABLE = """
 CREATE TEMP TABLE provisional (
     origin REAL, start REAL, name TEXT,
-    end,               -- where it is part of the row's key, else ''
+    second,            -- the value of the second column of the row's key, or ''
     first_start REAL,  -- before any move
-    PRIMARY KEY (origin, start, name, end)) WITHOUT ROWID
+    PRIMARY KEY (origin, start, name, second)) WITHOUT ROWID
 """
-_KEYED_BY_START = "signal_losses", "notices"
+# The name and place of the column that follows `start` in a key, where it is not `end`.
+_SECOND_KEYS = {"signal_losses": None, "notices": None, "states": ("process", 3)}
+_END = "end", 1
 _PICTURED = "deviations", "unknowns"
 _TIMES = "start", "end", "time"
 
@@ -28,7 +30,7 @@ class Listed(NamedTuple):
     origin: float
     start: float
     table: str
-    end: object
+    second: object
     first_start: float
 
 
@@ -42,11 +44,13 @@ class ProvisionalRows:
         self._run("PRAGMA temp.cache_size = -256")  # kB
 
     def note(self, row: Row) -> None:
-        start, end = row.values[0], "" if row.table in _KEYED_BY_START else row.values[1]
-        self._list(row.clock_origin, start, row.table, end, start)
+        start, column = row.values[0], _SECOND_KEYS.get(row.table, _END)
+        self._list(
+            row.clock_origin, start, row.table, row.values[column[1]] if column else "", start
+        )
 
     def forget_before(self, moment: float) -> None:
-        self._run("DELETE FROM provisional WHERE start < ?", (moment,))
+        self._run("DELETE FROM provisional WHERE start < ? AND name != 'states'", (moment,))
 
     def present_start(self, first_start: float) -> float:
         query = "SELECT start FROM provisional WHERE first_start = ?"
@@ -72,13 +76,13 @@ class ProvisionalRows:
         moved = [Row(table, tuple(_later(cells, step).values())) for cells in self._cells(listed)]
         condition, key = _key(listed)
         self._run(f"DELETE FROM {table} WHERE {condition}", key)
-        start, end = _later({"start": listed.start, "end": listed.end}, step).values()
+        start, second = _later({"start": listed.start, "end": listed.second}, step).values()
         if table in _PICTURED:
             self._run("UPDATE OR REPLACE pictures SET start = ? WHERE start = ?", (start, key[0]))
         self._run(
-            "DELETE FROM provisional WHERE (origin, start, name, end) = (?, ?, ?, ?)", listed[:4]
+            "DELETE FROM provisional WHERE (origin, start, name, second) = (?, ?, ?, ?)", listed[:4]
         )
-        self._list(origin, start, table, end, listed.first_start)
+        self._list(origin, start, table, second, listed.first_start)
         self._has_moved = True
         return moved
 
@@ -93,9 +97,9 @@ class ProvisionalRows:
 
 
 def _key(listed: Listed) -> tuple[str, tuple[object, ...]]:
-    if listed.table in _KEYED_BY_START:
-        return "start = ?", (listed.start,)
-    return "start = ? AND end = ?", (listed.start, listed.end)
+    if column := _SECOND_KEYS.get(listed.table, _END):
+        return f"start = ? AND {column[0]} = ?", (listed.start, listed.second)
+    return "start = ?", (listed.start,)
 
 
 def _later(cells: dict[str, Any], step: float) -> dict[str, Any]:

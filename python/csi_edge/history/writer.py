@@ -6,15 +6,18 @@ import sqlite3
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from csi_edge.atomic import holding
 from csi_edge.errors import InputError, blaming
+from csi_edge.history.calendar import Calendar
 from csi_edge.history.clips import ClipFolder, clip_name, encode_clip
 from csi_edge.history.database import LEAST_BYTES, MAX_ROWS, HistoryDatabase
+from csi_edge.history.reading import DAMAGE
 from csi_edge.history.schema import Row, check_can_be_history, clip_folder, storable
 
 if TYPE_CHECKING:
@@ -26,6 +29,8 @@ RETRY_S = 1.0
 _GATHER_S = 0.25  # between commits, unless rows pile up
 _STUCK_S = 5.0
 _MAY_PASS = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY}
+
+T = TypeVar("T")
 
 
 class Clip(NamedTuple):
@@ -41,17 +46,22 @@ class Clip(NamedTuple):
 class HistoryWriter:
     """Rows wait in memory while the disk fails. Without a path, the history is in memory too."""
 
-    def __init__(self, path: Path | None, budgets: dict[str, int]) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path | None, budgets: dict[str, int], calendar: Calendar | None = None
+    ) -> None:
+        self.path, self.calendar = path, calendar  # the file's own, once that is open
         self.dropped: Counter[str] = Counter({"history rows": 0, "clips": 0})
-        self.commits = 0
+        self.commits = 0  # but for those of states alone, which come every second
+        self.known_motions = 0  # that were left out, since the history had them
         self._budgets = budgets if path else {"history_bytes": 2 * LEAST_BYTES}
         self._rows: deque[Row] = deque()
+        self._states: dict[object, Row] = {}  # by start; only the latest of each is stored
         self._clips: deque[Clip] = deque()
         self._database: HistoryDatabase | None = None
         self._folder: ClipFolder | None = None
         self._held = ExitStack()
         self._using = threading.Lock()  # the database
+        self._changing_states = threading.Lock()
         self._wanted, self._closing = threading.Event(), threading.Event()
         self._clock_origin: float | None = None
         self._failure = ""
@@ -77,20 +87,25 @@ class HistoryWriter:
 
     @property
     def waiting_rows(self) -> int:
-        return len(self._rows)
+        return len(self._rows) + len(self._states)
 
     @property
     def backlog(self) -> float:
         """0 while the disk fails, since nobody should wait for that."""
-        shares = len(self._rows) / MAX_WAITING_ROWS, len(self._clips) / MAX_WAITING_CLIPS
+        shares = self.waiting_rows / MAX_WAITING_ROWS, len(self._clips) / MAX_WAITING_CLIPS
         return 0.0 if self._failure else max(shares)
 
     def add(self, row: Row) -> None:
-        if len(self._rows) < MAX_WAITING_ROWS:
-            self._rows.append(row)
-            self._wanted.set()
-        else:
+        is_state = row.table == "states"
+        is_new = not (is_state and row.values[0] in self._states)
+        if is_new and self.waiting_rows >= MAX_WAITING_ROWS:
             self.dropped["history rows"] += 1
+        elif is_state:
+            with self._changing_states:
+                self._states[row.values[0]] = row
+        else:
+            self._rows.append(row)
+        self._wanted.set()
 
     def follow_clock(self, origin: float) -> None:
         """Rows that name another clock are moved to this one, also those that come later."""
@@ -105,14 +120,14 @@ class HistoryWriter:
         elif clip.kind:
             self.dropped["clips"] += 1
 
-    @contextmanager
-    def reading(self, patience_s: float) -> Iterator[sqlite3.Connection | None]:
-        """For any thread. None if the file is not open, or the disk does not answer."""
+    def read(self, reader: Callable[[sqlite3.Connection], T], patience_s: float) -> T | None:
+        """For any thread. None if the file is not open or damaged, or the disk does not answer."""
         if not self._using.acquire(timeout=patience_s):
-            yield None
-            return
+            return None
         try:
-            yield self._database.connection if self._database else None
+            return reader(self._database.connection) if self._database else None
+        except DAMAGE:
+            return None
         finally:
             self._using.release()
 
@@ -128,17 +143,18 @@ class HistoryWriter:
                 held.enter_context(holding(clip_folder(path.resolve())))  # one writer at a time
                 check_can_be_history(path)
             with blaming(path):
-                database = HistoryDatabase(path, self._budgets)
+                database = HistoryDatabase(path, self._budgets, self.calendar)
             held.callback(database.close)
             if path:
                 budget = database.settings["clip_bytes"]
                 self._folder = ClipFolder(clip_folder(path.resolve()), budget)
             self._database, self._held = database, held.pop_all()
+            self.calendar = database.calendar
 
     def _work(self) -> None:
         is_last = False
         while not is_last:
-            if not (self._rows or self._clips or self._failure):
+            if not (self.waiting_rows or self._clips or self._failure):
                 self._wanted.wait()
             self._wanted.clear()
             is_last = self._closing.is_set()
@@ -171,20 +187,34 @@ class HistoryWriter:
             if not self._database:
                 self._open()
             assert self._database
-            if rows := [self._rows[place] for place in range(min(len(self._rows), MAX_ROWS))]:
-                self._database.write(rows)
-                self.commits += 1
-                for _ in rows:
-                    self._rows.popleft()
+            rows = self._store_rows(self._database)
             if self._clock_origin is not None and self._database.move_to_clock(self._clock_origin):
                 self.commits += 1
                 return True
-        if self._clips and len(rows) < MAX_ROWS:
+        if self._clips and rows < MAX_ROWS:
             try:
                 self._store_clip(self._database, self._clips[0])
             finally:
                 self._clips.popleft()
-        return bool(self._clips) or len(rows) == MAX_ROWS or bool(rows and self._closing.is_set())
+        return bool(self._clips) or rows == MAX_ROWS or bool(rows and self._closing.is_set())
+
+    def _store_rows(self, database: HistoryDatabase) -> int:
+        """States go last, so that no second counts as watched before its motions are stored."""
+        with self._changing_states:
+            states = list(islice(self._states.values(), MAX_ROWS))
+        rows = [self._rows[place] for place in range(min(len(self._rows), MAX_ROWS))]
+        del states[MAX_ROWS - len(rows) :]
+        if rows or states:
+            database.write(rows + states)
+            self.commits += bool(rows)
+            self.known_motions = database.stored_before.motions
+        for _ in rows:
+            self._rows.popleft()
+        with self._changing_states:
+            for each in states:
+                if self._states[each.values[0]] is each:
+                    del self._states[each.values[0]]
+        return len(rows) + len(states)
 
     def _store_clip(self, database: HistoryDatabase, clip: Clip) -> None:
         label, folder = clip.label and storable(clip.label), self._folder

@@ -32,7 +32,7 @@ from csi_edge.live.drift import CHECK_S, DriftWatch, sample_of
 from csi_edge.live.links import NO_SIGNAL, OTHER_STREAM, STEADY_NS, LiveStream, StreamTable
 from csi_edge.live.notices import SHARED_ID, SILENCE, SignalNotices
 from csi_edge.live.requirements import Problems, Requirements
-from csi_edge.live.signal import Signal, Streams, align, continued_grid, survey_spec
+from csi_edge.live.signal import Reports, Signal, Streams, align, continued_grid, survey_spec
 from csi_edge.streams.checks import FROZEN
 from csi_edge.streams.selection import device_of
 from csi_edge.streams.timing import SECOND
@@ -65,7 +65,7 @@ class Reception:
         settings: LiveSettings,
         options: DataOptions,
         make_detector: Callable[[float], Detector | None],
-        predict: bool,
+        reports: Reports,
         keep_s: float,
     ) -> None:
         self.spec = spec
@@ -78,7 +78,7 @@ class Reception:
         self.signal: Signal | None = None
         self.streams: Streams = {}  # of the latest signal
         self._settings, self._make_detector = settings, make_detector
-        self._predict, self._keep_s = predict, keep_s
+        self._reports, self._keep_s = reports, keep_s
         self._drift = spec and DriftWatch(spec)
         self._origin_ns: int | None = None  # of the ticks of all signals
         self._timers = _Timers()
@@ -214,7 +214,7 @@ class Reception:
             hop=self._settings.hop(spec, rate_hz),
             keep_s=self._keep_s,
             unit_ns=self.notices.unit_ns,
-            predict=self._predict,
+            reports=self._reports,
         )
         found = self.notices.restored([each.receiver for each in alive], grid.origin_ns)
         return found + self.notices.degraded(signal.dead, grid.origin_ns) + signal.advance()

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, cast
 
@@ -26,6 +27,7 @@ from csi_edge.formats.values import LARGEST_VALUE
 from csi_edge.live.links import LiveStream
 from csi_edge.live.notices import SILENCE
 from csi_edge.live.reception import Reception, State
+from csi_edge.live.signal import Reports
 from csi_edge.runtime import Model
 from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import ASSUMED_RATE_HZ, MIN_SHARE_OF_NEW_TIMES, SECOND, Rows, Times
@@ -34,6 +36,7 @@ Datagram = tuple[str, int, bytes]  # receiver, time in ns, UDP payload
 
 _MAX_TIME_S = 4e9
 _PACKETS_AT_ONCE = 4096
+_RARE_PREDICTIONS_PER_S = 0.5
 _TIMES_JUDGED = 100  # at once, however the packets are divided among the calls
 
 
@@ -67,6 +70,14 @@ def detector_for(model: Model, settings: LiveSettings, rate_hz: float) -> Detect
     return SeparateMotions(model, settings, rate_hz)
 
 
+def for_events_alone(model: Model, settings: LiveSettings) -> LiveSettings:
+    """For a recording whose predictions nobody reads. Only a sliding window's events depend on
+    how often it is looked at; the others are the same, and told up to 2 s later."""
+    if model.has_programs or not settings.slides(model.spec):
+        return replace(settings, predictions_per_s=_RARE_PREDICTIONS_PER_S)
+    return settings
+
+
 class Recognizer:
     """Feed it packets in their order of arrival, and it returns what they show.
 
@@ -80,12 +91,14 @@ class Recognizer:
         options: DataOptions | None = None,
         predictions: bool = True,
         keep_s: float = 0.0,
+        activity: bool = False,
     ) -> None:
         """`options` choose receivers, transmitter and frame type. Without `predictions`, only
         events and notices are returned, which takes much less work. Without a model there are
-        only notices, `links` and `ticks`, which go back `keep_s` seconds if 8 MB hold them."""
+        only notices, `links` and `ticks`, which go back `keep_s` seconds if 8 MB hold them.
+        `activity` adds the messages that a `CellMonitor` needs."""
         self.model, self.settings = model, settings or LiveSettings()
-        self._options, self._predictions = options or DataOptions(), predictions
+        self._options, self._reports = options or DataOptions(), Reports(predictions, activity)
         self._keep_s = keep_s
         if model:
             self.settings.idle_labels(model.spec)
@@ -101,7 +114,7 @@ class Recognizer:
             settings,
             self._options,
             lambda rate_hz: detector_for(model, settings, rate_hz) if model else None,
-            self._predictions,
+            self._reports,
             self._keep_s,
         )
         self._decoder = PacketDecoder(self._options.chip)
@@ -210,11 +223,11 @@ class Recognizer:
                 raise InputError("most of time_s does not advance; leave it out to count packets")
         return time_ns
 
-    def feed_rows(self, parts: Iterable[PacketRows]) -> list[Message]:
+    def feed_rows(self, batch: Iterable[PacketRows]) -> list[Message]:
         """Several streams' packets of one stretch of time, as if they arrived by their times."""
         reception, merged, found = self._reception, MergedRows(), []
         described = []
-        for info, time_ns, rows, rssi, sequence, order in parts:
+        for info, time_ns, rows, rssi, sequence, order in batch:
             rows = np.ascontiguousarray(rows)
             stream = reception.table.find(info, RowFormat(rows))
             merged.add(stream.queue, time_ns, rows, rssi, sequence, order)

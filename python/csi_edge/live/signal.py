@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from csi_edge._streams import Grid, MotionMeter, Resampler, RowFormat
+from csi_edge.events.activity import Activity, Worked
 from csi_edge.events.detector import Detector
 from csi_edge.events.messages import Deviation, Event, Message, Part, Prediction, Unknown
 from csi_edge.events.motion import meter_settings
@@ -18,9 +20,17 @@ from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import clock_offset
 
 _MOST_KEPT_BYTES = 8 << 20  # of ticks that no detector needs
+_ACTIVITY_S = 1.0
 _SURVEY_WINDOW_S, _HIGHEST_SURVEY_RATE_HZ = 10, 60
 
 Streams = dict[str, LiveStream | None]  # by receiver, in the model's order; None for a dead one
+
+
+class Reports(NamedTuple):
+    """What is told besides events and notices."""
+
+    predictions: bool
+    activity: bool
 
 
 def align(stream: LiveStream, reference: LiveStream, timeout_ns: int) -> None:
@@ -64,10 +74,12 @@ class Signal:
         hop: int,
         keep_s: float,
         unit_ns: int,
-        predict: bool,
+        reports: Reports,
     ) -> None:
         self.streams, self.detector = streams, detector
-        self._spec, self._resampler, self._predict = spec, resampler, predict
+        self._spec, self._resampler = spec, resampler
+        self._predict, self._tells_activity = reports
+        self._activity_due = 0  # tick
         first, format = self.alive[0], self.alive[0].queue.format
         if any(each.queue.format.type != format.type for each in self.alive):
             format = RowFormat(np.empty((0, spec.subcarriers), np.complex64))
@@ -120,7 +132,7 @@ class Signal:
         found = self._flush()
         self._resampler.stop()
         last = self.detector.finish(self.ticks, self._predict) if self.detector else []
-        return [*found, *self._trusted(last)]
+        return [*found, *self._trusted(last), *self._activity()]
 
     def _use(self, name: str, stream: LiveStream | None) -> None:
         self.streams[name] = stream
@@ -140,20 +152,36 @@ class Signal:
         if self.detector is None:
             return []
         # In a gap, a prediction would only repeat the last one.
-        found = self.detector.advance(ticks, predict and ticks.coverage(end - count, end) > 0)
-        return list(self._trusted(found))
+        is_due = self._tells_activity and end >= self._activity_due
+        is_heard = (predict or is_due) and ticks.coverage(end - count, end) > 0
+        found = list(self._trusted(self.detector.advance(ticks, predict and is_heard)))
+        return found + self._activity() if is_due and is_heard else found
+
+    def _activity(self) -> list[Message]:
+        ticks, last = self.ticks, self.ticks.end - 1
+        if not (self._tells_activity and self.detector and ticks.end):
+            return []
+        self._activity_due = last + round(_ACTIVITY_S * ticks.rate_hz)
+        is_withheld = bool(self._withheld(ticks.end - self._spec.packets, last))
+        progress = self.detector.progress(ticks)
+        return [Activity(ticks.time(last), ticks.time(0), progress, is_withheld)]
+
+    def _withheld(self, first: int, last: int) -> str | None:
+        span_ns = self.ticks.time_ns(first), self.ticks.time_ns(last)
+        channels = [channel for s in self.alive for channel in s.channels_during(*span_ns)]
+        return withheld(self.alive, self._spec, channels)
 
     def _trusted(self, messages: list[Message]) -> Iterator[Message]:
         """With another radio channel or transmitter than in training, nothing gets a label."""
         ticks, spec = self.ticks, self._spec
         for each in messages:
-            if isinstance(each, Event | Part | Deviation | Unknown):
+            if isinstance(each, Worked) and not self._tells_activity:
+                continue
+            if isinstance(each, Event | Part | Deviation | Unknown | Worked):
                 first, last = ticks.tick(each.start), ticks.tick(each.end)
             else:
                 first, last = ticks.end - spec.packets, ticks.end - 1
-            span_ns = ticks.time_ns(first), ticks.time_ns(last)
-            channels = [channel for s in self.alive for channel in s.channels_during(*span_ns)]
-            cause = withheld(self.alive, spec, channels)
+            cause = self._withheld(first, last)
             match each:
                 case Prediction() if cause:
                     yield replace(each, label=UNKNOWN, confidence=0.0, likely=None, progress=None)

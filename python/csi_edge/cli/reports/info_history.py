@@ -2,26 +2,42 @@
 
 import argparse
 import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from csi_edge.atomic import replacing
+from csi_edge.cli.options.history import SINGLE_ROWS, calendar
 from csi_edge.cli.options.model import starting_up
 from csi_edge.cli.output import print_json, print_table, printable
 from csi_edge.errors import InputError
 from csi_edge.history.schema import is_database
-from csi_edge.history.summary import history_table, summarise_history
+from csi_edge.history.shift import BETWEEN_SHIFTS
+from csi_edge.history.summary import Selection, history_table, summarise_history
 from csi_edge.spreadsheet import ENCODING, write_csv
 
 Facts = dict[str, Any]
 
-_LABEL_COLUMNS = "label", "events", "deviations", "running", "duration s", "min", "max", "cycle s"
-_PERIOD_COLUMNS = "events", "deviations", "running", "cycle s", "unknowns", "no signal"
+_LABEL_COLUMNS = "label", "events", "deviations", "moving", "duration s", "min", "max", "cycle s"
+_PERIOD_COLUMNS = (
+    "parts",
+    "good",
+    "cycle s",
+    "stops",
+    "running",
+    "downtime",
+    "no signal",
+    "not watched",
+    "avail.",
+    "perf.",
+)
+_SHARES = "availability", "performance", "quality"
+_LISTED_STOPS = 20
 
 
 def is_asked(args: argparse.Namespace) -> bool:
     """Whether the command is about histories alone."""
-    if args.by or args.csv or args.since is not None:
+    if args.by or args.csv or args.since or args.until or args.shifts:
         return True
     return len(args.paths) == 1 and is_database(Path(args.paths[0]))
 
@@ -30,15 +46,17 @@ def report(args: argparse.Namespace) -> int:
     for path in map(Path, args.paths):
         path.stat()  # a mistyped name gets the usual message
         if not is_database(path):
-            raise InputError(f"{path}: is not a history, which --by, --since and --csv are for")
+            raise InputError(
+                f"{path}: is not a history, which options such as --by and --csv are for"
+            )
     if args.plot:
         raise InputError("--plot draws captures, such as the clips; the page draws a history")
     if args.csv:
         with starting_up():
             _write_table(args)
         return 0
-    if args.by == "event":
-        raise InputError("--by event needs --csv")
+    if args.by in SINGLE_ROWS:
+        raise InputError(f"--by {args.by} needs --csv")
     items = [describe(path, args, separate=place > 0) for place, path in enumerate(args.paths)]
     if args.json:
         print_json({"items": items})
@@ -47,17 +65,21 @@ def report(args: argparse.Namespace) -> int:
 
 def describe(path: str, args: argparse.Namespace, separate: bool) -> Facts:
     with starting_up():  # the rows hold no cycles for the collector to find
-        facts = summarise_history(Path(path), args.by, args.since or 0)
+        facts = summarise_history(Path(path), _selection(args))
     if not args.json:
         print(end="\n" * separate)
         _print_history(facts)
     return facts
 
 
+def _selection(args: argparse.Namespace) -> Selection:
+    return Selection(args.by, args.since, args.until, calendar(args))
+
+
 def _write_table(args: argparse.Namespace) -> None:
     if len(args.paths) > 1 or args.json:
         raise InputError("--csv takes one history, and no --json")
-    rows, target = history_table(Path(args.paths[0]), args.by, args.since or 0), Path(args.csv)
+    rows, target = history_table(Path(args.paths[0]), _selection(args)), Path(args.csv)
     if args.csv == "-":
         write_csv(sys.stdout, rows)
         return
@@ -71,52 +93,92 @@ def _write_table(args: argparse.Namespace) -> None:
 
 def _print_history(facts: Facts) -> None:
     print(f"{printable(facts['path'])}: history")
-    kinds = ", ".join(f"{count:,} {printable(kind)}" for kind, count in facts["deviations"].items())
-    cycle = facts["cycle"]
-    lines = {
-        "events": f"{facts['events']:,}",
-        "cycle time": cycle and "{median:.1f} s (median), {min:.1f} to {max:.1f} s".format(**cycle),
-        "running time": _clock(facts["running_s"]),
-        "deviations": kinds or "none",
-        "unknowns": f"{facts['unknowns']:,}",
-        "signal losses": f"{facts['signal_losses']:,}, {_clock(facts['lost_s'])} in all",
-        "oldest event": facts["oldest_event"],
-        "size": _share(facts["bytes"], facts["budget_bytes"]),
-        "clips": f"{facts['clips']:,}, {_share(facts['clip_bytes'], facts['clip_budget_bytes'])}",
-    }
-    for name, text in lines.items():
+    for name, text in (_production(facts) | _storage(facts)).items():
         if text:
             print(f"  {name:<15}{text}")
     if facts["labels"]:
         print()
-        rows = [
-            [
-                each["label"],
-                *_counts(each),
-                *(_figure(each["duration"], name) for name in ("median", "min", "max")),
-                _figure(each["cycle"], "median"),
-            ]
-            for each in facts["labels"]
-        ]
-        print_table(_LABEL_COLUMNS, rows)
+        print_table(_LABEL_COLUMNS, [_label_row(each) for each in facts["labels"]])
+    if stops := facts["stops"]:
+        print()
+        longest = sorted(
+            sorted(stops, key=lambda each: -each["seconds"])[:_LISTED_STOPS], key=_start
+        )
+        rows = [[_time(e["start"]), _time(e["end"]), _clock(e["seconds"])] for e in longest]
+        print_table(["stop", "until", "lasted"], rows)
+        if len(stops) > len(longest):
+            print(f"These are the longest of {len(stops):,}; --by stop --csv lists all.")
     if facts["periods"]:
         print()
-        rows = [
-            [
-                each["start"][:16].replace("T", " "),
-                *_counts(each),
-                _figure(each["cycle"], "median"),
-                f"{each['unknowns']:,}",
-                _clock(each["lost_s"]),
-            ]
-            for each in facts["periods"]
-        ]
+        rows = [_period_row(each) for each in facts["periods"]]
         print_table([facts["by"], *_PERIOD_COLUMNS], rows)
 
 
-def _counts(sums: Facts) -> list[str]:
-    deviations = sum(sums["deviations"].values())
-    return [f"{sums['events']:,}", f"{deviations:,}", _clock(sums["running_s"])]
+def _production(facts: Facts) -> dict[str, str | None]:
+    kinds = ", ".join(f"{count:,} {printable(kind)}" for kind, count in facts["deviations"].items())
+    cycle, outside_s = facts["part_cycle"], facts["stopped_s"] - facts["downtime_s"]
+    stopped = f"{_clock(facts['downtime_s'])} in {facts['stop_count']:,} stop"
+    stopped += "s" * (facts["stop_count"] != 1)
+    shares = [f"{name} {_percent(facts[name])}" for name in _SHARES if facts[name] is not None]
+    return {
+        "time": facts["since"] and f"{_time(facts['since'])} to {_time(facts['until'])}",
+        "shifts": facts["shifts"] and printable(facts["shifts"]),
+        "time zone": facts["time_zone"],
+        "parts": f"{facts['parts']:,}, of which {facts['good_parts']:,} good",
+        "cycle time": cycle and "{median:.1f} s (median), {min:.1f} to {max:.1f} s".format(**cycle),
+        "running": _clock(facts["running_s"]),
+        "stopped": stopped + f", and {_clock(outside_s)} outside working time" * (outside_s >= 1),
+        "no signal": _clock(facts["lost_s"]),
+        "not watched": _clock(facts["not_watched_s"]),
+        "OEE": shares and f"{_percent(facts['oee'])}: {', '.join(shares)}".removeprefix("-: "),
+        "events": f"{facts['events']:,}",
+        "deviations": kinds or "none",
+        "unknowns": f"{facts['unknowns']:,}",
+        "signal losses": f"{facts['signal_losses']:,}",
+    }
+
+
+def _storage(facts: Facts) -> dict[str, str | None]:
+    return {
+        "oldest event": facts["oldest_event"] and _time(facts["oldest_event"]),
+        "size": _share(facts["bytes"], facts["budget_bytes"]),
+        "clips": f"{facts['clips']:,}, {_share(facts['clip_bytes'], facts['clip_budget_bytes'])}",
+    }
+
+
+def _label_row(sums: Facts) -> list[str]:
+    counts = sums["events"], sum(sums["deviations"].values())
+    return [
+        sums["label"],
+        *(f"{each:,}" for each in counts),
+        _clock(sums["running_s"]),
+        *(_figure(sums["duration"], name) for name in ("median", "min", "max")),
+        _figure(sums["cycle"], "median"),
+    ]
+
+
+def _period_row(period: Facts) -> list[str]:
+    shift = period.get("shift", "")
+    return [
+        f"{_time(period['start'])[:16]} {BETWEEN_SHIFTS if shift is None else shift}".strip(),
+        *(f"{period[name]:,}" for name in ("parts", "good_parts")),
+        _figure(period["part_cycle"], "median"),
+        f"{period['stop_count']:,}",
+        *(_clock(period[name]) for name in ("running_s", "downtime_s", "lost_s", "not_watched_s")),
+        *(_percent(period[name]) for name in _SHARES[:2]),
+    ]
+
+
+def _start(stop: Facts) -> datetime:
+    return datetime.fromisoformat(stop["start"])
+
+
+def _time(spelt: str) -> str:
+    return spelt[: len("2000-01-01T00:00:00")].replace("T", " ")
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
 
 
 def _figure(spread: dict[str, float] | None, name: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from csi_edge.events.messages import Message, Status
+from csi_edge.live.recognizer import Recognizer
 
 STUCK_S = 2.0  # a write that takes longer is reported
 CLOSING_S = 2.0  # how long an output may take to finish its work
@@ -20,6 +21,9 @@ class Output(ABC):
     @abstractmethod
     def send(self, messages: Sequence[Message]) -> None:
         """Also called with no message, ten times a second."""
+
+    def take_up(self, recognizer: Recognizer) -> None:  # noqa: B027
+        """The messages that follow are those of another model."""
 
     def watch(self, status: Status) -> None:  # noqa: B027
         """The present health, once a second."""

@@ -33,6 +33,10 @@ class ClipCutter(Output):
         self._usual_at: dict[str, float] = {}
         self._faulty_start: float | None = None  # a long stall is told long before its event
 
+    def take_up(self, recognizer: Recognizer) -> None:
+        self._recognizer = recognizer
+        self._usual_at.clear()
+
     def send(self, messages: Sequence[Message]) -> None:
         ticks, spec = self._recognizer.ticks, self._recognizer.spec
         if ticks and spec and not (self._signals and self._signals[0].ticks is ticks):

@@ -8,13 +8,28 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from csi_edge.events.messages import Deviation, DeviationKind, Event, Message, Unknown
-from csi_edge.live.cycles import CycleTimer
-from csi_edge.live.outputs.base import Output
+from csi_edge.history.shift import last_event
+from csi_edge.history.states import NOT_WATCHED, STATES
+from csi_edge.history.writer import HistoryWriter
+from csi_edge.live.cell import TimedEvent, TimedPart
+from csi_edge.live.outputs.base import STUCK_S, Output
+from csi_edge.live.recognizer import Recognizer
 
 if TYPE_CHECKING:
     from csi_edge.firmware_tools.mqtt import Connection
 
-_COUNTED = {Event.type: "Cycles", Deviation.type: "Deviations", Unknown.type: "Unknown motions"}
+_COUNTED = {
+    "part": "Parts",
+    "good_part": "Good parts",
+    Event.type: "Cycles",
+    Deviation.type: "Deviations",
+    Unknown.type: "Unknown motions",
+}
+_OF_THE_SHIFT = {
+    "shift_parts": "Parts this shift",
+    "shift_good_parts": "Good parts this shift",
+    "shift_availability": "Availability this shift",
+}
 
 
 class HomeAssistant(Output):
@@ -29,10 +44,34 @@ class HomeAssistant(Output):
         discovery_prefix: str,
         labels: Sequence[str],
         has_alarm: bool,
+        history: HistoryWriter | None = None,
     ) -> None:
-        self._connection, self._timer = connection, CycleTimer()
+        self._connection, self._topic, self._prefix = connection, topic, discovery_prefix
+        self._absent = [*(() if has_alarm else ["alarm"]), *(() if history else _OF_THE_SHIFT)]
         self._counts = Counter(dict.fromkeys(_COUNTED, 0))
-        self._cycle_s: float | None = None
+        last = history and history.read(last_event, STUCK_S)
+        self._cycle_s = last.cycle_s if last else None
+        self._publish_totals()
+        self._announce(labels)
+
+    def take_up(self, recognizer: Recognizer) -> None:
+        self._announce(recognizer.model.labels if recognizer.model else ())
+
+    def send(self, messages: Sequence[Message]) -> None:
+        for each in messages:
+            if isinstance(each, TimedPart):
+                self._counts.update({"part": 1, "good_part": int(each.part.good)})
+            elif isinstance(each, TimedEvent):
+                self._counts[Event.type] += 1
+                self._cycle_s = each.cell_cycle_s or self._cycle_s
+            elif isinstance(each, Deviation | Unknown):
+                self._counts[each.type] += 1
+            else:
+                continue
+            self._publish_totals()
+
+    def _announce(self, labels: Sequence[str]) -> None:
+        topic = self._topic
         # Topics that differ only in characters which an id cannot hold must get different ids.
         digest = hashlib.sha256(topic.encode()).hexdigest()[:6]
         device_id = f"csi_edge_{re.sub(r'[^a-zA-Z0-9_-]', '_', topic)}_{digest}"
@@ -41,24 +80,24 @@ class HomeAssistant(Output):
             "origin": {"name": "csi-edge"},
             "availability_mode": "all",
         }
-        self._publish_totals()
         for (platform, key), entity in _entities(topic, labels).items():
             config = shared | {"unique_id": f"{device_id}_{key}"} | entity
-            # An empty payload removes an entity that an earlier run has announced.
-            payload = json.dumps(config) if has_alarm or key != "alarm" else ""
-            where = f"{discovery_prefix}/{platform}/{device_id}_{key}/config"
-            connection.set_state(where, payload, absolute=True)
-
-    def send(self, messages: Sequence[Message]) -> None:
-        for each in messages:
-            cycle_s = self._timer.note(each).of_cell
-            if each.type in _COUNTED:
-                self._counts[each.type] += 1
-                self._cycle_s = cycle_s if isinstance(each, Event) else self._cycle_s
-                self._publish_totals()
+            # An empty payload removes an entity that was announced before a restart.
+            payload = "" if key in self._absent else json.dumps(config)
+            where = f"{self._prefix}/{platform}/{device_id}_{key}/config"
+            self._connection.set_state(where, payload, absolute=True)
 
     def _publish_totals(self) -> None:
         self._connection.set_state("totals", json.dumps({**self._counts, "cycle_s": self._cycle_s}))
+
+
+def _of_shift(key: str) -> dict[str, str]:
+    """None makes a sensor unknown."""
+    figure = f"value_json.get('{key.removeprefix('shift_')}')"
+    if key.endswith("parts"):
+        return {"value": figure}
+    percent = f"None if {figure} is none else (100 * {figure}) | round(1)"
+    return {"value": percent, "unit_of_measurement": "%"}
 
 
 def _entities(topic: str, labels: Sequence[str]) -> dict[tuple[str, str], dict[str, Any]]:
@@ -91,6 +130,17 @@ def _entities(topic: str, labels: Sequence[str]) -> dict[tuple[str, str], dict[s
                 name, "totals", f"value_json.{kind}", state_class="total_increasing"
             )
             for kind, name in _COUNTED.items()
+        },
+        ("sensor", "state"): entity(
+            "State",
+            "state",
+            "value_json.state",
+            device_class="enum",
+            options=[*STATES, NOT_WATCHED],
+        ),
+        **{
+            ("sensor", key): entity(name, "shift", state_class="measurement", **_of_shift(key))
+            for key, name in _OF_THE_SHIFT.items()
         },
         ("sensor", "cycle_time"): entity(
             "Cycle time",

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stderr, suppress
 from typing import TextIO, cast
 
+from csi_edge.events.activity import Internal
 from csi_edge.events.messages import Message, Prediction
 from csi_edge.live.outputs.base import CLOSING_S, STUCK_S, Output
 
@@ -107,7 +108,8 @@ class JsonLines(Output):
     name = "stdout"
 
     def __init__(self, predictions: bool, is_replay: bool, on_failure: Callable[[], None]) -> None:
-        self._predictions, self._is_replay, self._on_failure = predictions, is_replay, on_failure
+        self._unprinted = (Internal,) if predictions else (Internal, Prediction)
+        self._is_replay, self._on_failure = is_replay, on_failure
         self._writer = LineWriter(sys.stdout)
         self._must_deliver = is_replay and not sys.stdout.isatty()  # which ends with a SIGHUP
         self._dropped = 0
@@ -134,7 +136,7 @@ class JsonLines(Output):
     def send(self, messages: Sequence[Message]) -> None:
         if self.failure:
             self._on_failure()
-        wanted = [m for m in messages if self._predictions or not isinstance(m, Prediction)]
+        wanted = [each for each in messages if not isinstance(each, self._unprinted)]
         backlog = self.backlog
         if backlog < 0.25 or self._is_replay:
             self._is_dropping = False

@@ -1,11 +1,13 @@
 """What the page shows. It is put together only while a browser is asking for it."""
 
+import io
 import json
 import sqlite3
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from datetime import date
 from typing import Any
 
 from csi_edge.events.messages import (
@@ -21,14 +23,18 @@ from csi_edge.events.messages import (
 )
 from csi_edge.firmware_tools.address import Address
 from csi_edge.history.overview import overview
+from csi_edge.history.shift import ShiftReport
+from csi_edge.history.summary import table_of
 from csi_edge.history.writer import HistoryWriter
-from csi_edge.live.cycles import Alarm
+from csi_edge.live.alarm import Alarm
+from csi_edge.live.cell import StateChanged
 from csi_edge.live.outputs.base import Output
 from csi_edge.live.outputs.metrics import CONTENT_TYPE, Metrics
 from csi_edge.live.session import Session
 from csi_edge.live.wall_clock import is_synchronised
 from csi_edge.live.web.pictures import compared, live_view
 from csi_edge.live.web.server import Query, Route, WebServer
+from csi_edge.spreadsheet import ENCODING, write_csv
 
 _MARKED = 20  # motions, on the plot of the motion level
 _FRESH_S = 0.1  # a state that is younger serves every browser
@@ -51,13 +57,13 @@ class Dashboard(Output):
         self._session, self._history = session, history
         self._motions: deque[Message] = deque(maxlen=_MARKED)
         self._latest: dict[str, Message] = {}  # of each type that stands for a state
-        self._packets_time: float | None = None
         self._quiet_calls = 0  # in a row, of `send` with no message
         self._made = threading.Condition()
         self._state, self._made_at, self._is_wanted = b"null", 0.0, False
         routes = {
             "/state": Route(self._present),
             "/history": Route(self._overview),
+            "/shift.csv": Route(self._table, "text/csv; charset=utf-8"),
             "/picture": Route(self._picture),
             "/metrics": Route(lambda _: metrics.text(), CONTENT_TYPE),
         }
@@ -83,10 +89,9 @@ class Dashboard(Output):
     def _note(self, message: Message) -> None:
         if isinstance(message, Prediction | SignalRestored):
             self._latest.pop(SignalLost.type, None)
-            self._packets_time = message.time
         elif isinstance(message, SignalLost):
             self._latest.pop(Prediction.type, None)
-        if isinstance(message, Prediction | SignalLost | Drift | Degraded | Alarm):
+        if isinstance(message, Prediction | SignalLost | Drift | Degraded | Alarm | StateChanged):
             self._latest[message.type] = message
         elif isinstance(message, Event | Deviation | Unknown):
             self._motions.append(message)
@@ -100,13 +105,14 @@ class Dashboard(Output):
             and {
                 "name": model.path.name,
                 "kind": model.description.model,
+                "has_programs": model.has_programs,
                 "simulated": model.description.simulated,
                 "labels": model.labels,
             },
             "status": status.to_dict(),
             "prediction": latest.get(Prediction.type) if status.signal else None,
             "loss": None if status.signal else latest.get(SignalLost.type),
-            **{each.type: latest.get(each.type) for each in (Drift, Degraded, Alarm)},
+            **{each.type: latest.get(each.type) for each in (Drift, Degraded, Alarm, StateChanged)},
             "is_clock_unset": bool(model and is_live) and not is_synchronised(),
             "motions": [each.to_dict() for each in self._motions],
             "history": {"is_kept": bool(self._history.path), "commits": self._history.commits},
@@ -123,18 +129,30 @@ class Dashboard(Output):
             return self._state
 
     def _overview(self, query: Query) -> bytes:
-        is_recognising = Prediction.type in self._latest or not self._session.source.is_live
-        now = (is_recognising and self._packets_time) or time.time()
-        label, span = query.get("label", ""), query.get("span", "")
-        return self._from_history(lambda database: overview(database, now, label, span))
+        now, label, span = self._session.now(), query.get("label", ""), query.get("span", "")
+        return self._json(lambda database: overview(database, now, label, span, _moment(query)))
 
     def _picture(self, query: Query) -> bytes:
-        return self._from_history(lambda database: compared(database, query.get("start", "")))
+        return self._json(lambda database: compared(database, query.get("start", "")))
 
-    def _from_history(self, read: Callable[[sqlite3.Connection], object]) -> bytes:
-        with self._history.reading(_WAIT_S) as database:
-            try:
-                found = database and read(database)
-            except (sqlite3.Error, ValueError):  # the page says that it cannot be read
-                found = None
-        return json.dumps(found).encode()
+    def _json(self, read: Callable[[sqlite3.Connection], object]) -> bytes:
+        """Null makes the page say that the history cannot be read."""
+        return json.dumps(self._history.read(read, _WAIT_S)).encode()
+
+    def _table(self, query: Query) -> bytes | None:
+        """A shift's figures, or its stops or parts, as `csi-info --csv` gives them."""
+
+        def read(database: sqlite3.Connection) -> bytes:
+            report = ShiftReport(database, self._session.now(), _moment(query)).report
+            write_csv(text := io.StringIO(), table_of(database, report, by))
+            return text.getvalue().encode(ENCODING)
+
+        by = query.get("by", "shift")
+        return self._history.read(read, _WAIT_S) if by in ("shift", "stop", "part") else None
+
+
+def _moment(query: Query) -> float | date | None:
+    """Unix seconds, or a day. None is the present."""
+    if not (text := query.get("at")):
+        return None
+    return date.fromisoformat(text) if "-" in text[1:] else float(text)

@@ -24,6 +24,8 @@ _FILES = {
     "/": ("page.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
+    "/shift.js": ("shift.js", "text/javascript"),
+    "/text.js": ("text.js", "text/javascript"),
     "/charts.js": ("charts.js", "text/javascript"),
 }
 # The browser is to run the page's own scripts and style, and to load nothing else.
@@ -36,7 +38,7 @@ Query = dict[str, str]
 
 
 class Route(NamedTuple):
-    answer: Callable[[Query], bytes]
+    answer: Callable[[Query], bytes | None]  # None is not found
     content_type: str = "application/json"
 
 
@@ -108,8 +110,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN, f"Unknown host name; {advice}")
         elif origin not in (None, f"http://{host}"):
             self.send_error(HTTPStatus.FORBIDDEN, "Other sites may not read this")
-        elif route := self.server.routes.get(path):
-            self._reply(route.content_type, route.answer(dict(parse_qsl(query))))
+        elif (route := self.server.routes.get(path)) and (
+            body := route.answer(dict(parse_qsl(query)))
+        ):
+            self._reply(route.content_type, body)
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 

@@ -1,10 +1,9 @@
 // Drawing on the page's canvases.
 
+import { timeTicks } from "./text.js";
+
 const FALL = [31, 102, 208], RISE = [224, 96, 24];
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-
-export const clock = (time) => new Date(1000 * time).toLocaleTimeString([], { hourCycle: "h23" });
-export const date = (time) => new Date(1000 * time).toLocaleDateString([], { month: "short", day: "numeric" });
 
 function blank(id, background = "page") {
   const canvas = document.getElementById(id), scale = devicePixelRatio;
@@ -89,37 +88,37 @@ export function drawGate(view) {
   stroke(canvas.pen, fitted(canvas, points), "accent");
 }
 
-// Points are [time, seconds, has a deviation]. Cycles lie side by side, and hours where they belong.
-export function drawTrend(points, isHourly) {
+// Points are [time, seconds, has a deviation]. Behind them lie the stops and losses among `layers`.
+export function drawTrend(points, [from, to], layers) {
   const { pen, width, height } = blank("trend", "card");
   if (!points.length) return text(pen, "No cycles yet", width / 2, height / 2, "center");
   const sorted = points.map((point) => point[1]).sort((a, b) => a - b), median = sorted[sorted.length >> 1];
   // A break would flatten all else, so it is drawn as a triangle at the top.
   const most = sorted.findLast((value) => value <= 3 * median), margin = Math.max(0.12 * (most - sorted[0]), 0.03 * median);
   const low = Math.max(0, sorted[0] - margin), high = most + margin, left = 48, right = width - 8, bottom = height - 20;
-  const places = points.map((point, n) => (isHourly ? point[0] : n)), span = places.at(-1) - places[0];
-  const x = (n) => left + 6 + (right - left - 6) * (span ? (places[n] - places[0]) / span : 0.5);
+  const x = (time) => left + (right - left) * (time - from) / (to - from);
   const y = (value) => bottom - (bottom - 8) * (Math.min(value, high) - low) / (high - low);
+  pen.globalAlpha = 0.25;
+  for (const [kind, spans] of layers.filter(([name]) => name === "stop" || name === "no_signal")) {
+    pen.fillStyle = colour(kind);
+    for (const [start, end] of spans) pen.fillRect(x(start), 4, x(end) - x(start), bottom - 4);
+  }
+  pen.globalAlpha = 1;
+  for (const [time, caption] of timeTicks(from, to, width / 80)) text(pen, caption, Math.min(x(time), width - 20), height - 4, "center");
   for (const value of steps(low, high, 5)) {
     stroke(pen, [[left, y(value)], [right, y(value)]], "line", { lineWidth: 1 });
     text(pen, `${value} s`, left - 6, y(value) + 4, "right");
   }
   stroke(pen, [[left, y(median)], [right, y(median)]], "soft", { dashes: [3, 4], lineWidth: 1 });
-  const hasDays = date(points[0][0]) !== date(points.at(-1)[0]), radius = points.length > width / 4 ? 1.8 : 2.8;
-  let free = 0, lastStamp = "";
-  points.forEach(([time, value, deviates], n) => {
+  const radius = points.length > width / 4 ? 1.4 : 2.8;
+  for (const [time, value, deviates] of points) {
     pen.beginPath();
-    if (value > high) for (const [dx, dy] of [[-4, 4], [4, 4], [0, -4]]) pen.lineTo(x(n) + dx, y(value) + dy);
-    else if (deviates) pen.rect(x(n) - radius - 1, y(value) - radius - 1, 2 * radius + 2, 2 * radius + 2);
-    else pen.arc(x(n), y(value), radius, 0, 2 * Math.PI);
+    if (value > high) for (const [dx, dy] of [[-4, 4], [4, 4], [0, -4]]) pen.lineTo(x(time) + dx, y(value) + dy);
+    else if (deviates) pen.rect(x(time) - radius - 1, y(value) - radius - 1, 2 * radius + 2, 2 * radius + 2);
+    else pen.arc(x(time), y(value), radius, 0, 2 * Math.PI);
     pen.fillStyle = colour(deviates ? "warn" : value > high ? "soft" : "accent");
     pen.fill();
-    const stamp = `${hasDays ? `${date(time)} ` : ""}${clock(time).slice(0, 5)}`, size = pen.measureText(stamp).width;
-    if (stamp !== lastStamp && x(n) >= free && x(n) + size < width) {
-      text(pen, stamp, x(n) - 4, height - 4);
-      [free, lastStamp] = [x(n) + size + 60, stamp];
-    }
-  });
+  }
 }
 
 // Both pictures share one time axis, on which the motions start together.

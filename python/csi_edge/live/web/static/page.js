@@ -1,52 +1,29 @@
 // Asks csi-live for the present a few times a second, and for the history when that has changed.
 
-import { clock, date, drawComparison, drawGate, drawHeat, drawLevels, drawTrend } from "./charts.js";
+import { drawComparison, drawGate, drawHeat, drawLevels, drawTrend } from "./charts.js";
+import { axisOf, layersOf, showShift } from "./shift.js";
+import { byId, clock, count, date, element, figure, fill, lasting, minute, percent, row, useZone, write } from "./text.js";
 
-const REFRESH_MS = 150, RETRY_MS = 1000, PATIENCE_MS = 3000, HISTORY_MS = 1000, OLD_HISTORY_MS = 30000;
-const byId = (id) => document.getElementById(id);
-const percent = (share) => `${Math.round(100 * share)}%`;
-const count = (value) => value.toLocaleString();
-const figure = (value, digits, unit) => (value == null ? "–" : value.toFixed(digits) + unit);
-const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
-const isToday = (time) => new Date(1000 * time).toDateString() === new Date().toDateString();
-
-function lasting(seconds) {
-  if (seconds < 120) return `${Math.round(seconds)} s`;
-  const minutes = Math.round(seconds / 60);
-  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
-}
+const REFRESH_MS = 150, RETRY_MS = 1000, PATIENCE_MS = 3000, HISTORY_MS = 1000, OLD_HISTORY_MS = 5000;
+const TREND_DAYS = { week: 7, month: 31 };
 
 let state = null, stored = null, comparison = null, storedKey = "", storedAt = 0;
+
+// The chosen shift is in the address, so that it can be sent to someone. Empty is the present one.
+const chosen = () => new URLSearchParams(location.hash.slice(1)).get("at") ?? "";
+const choose = (at) => { location.hash = at ? new URLSearchParams({ at }) : ""; };
 
 const ask = (path, query = {}) => fetch(`${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
   .then((response) => response.json()).catch(() => null);
 
-// Labels and names come from users and the network, so they only ever become text nodes.
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
+const when = (time) => (stored && date(time) !== date(stored.shift.until - 0.01) ? `${date(time)} ${minute(time)}` : clock(time));
 
-function row(className, name, ...cells) {
-  const first = Object.assign(element("td", "", name), { title: name });
-  return element("tr", className, first, ...cells.map((cell) => element("td", "", cell)));
+function cellState() {
+  const { state: name, since, planned } = state?.state ?? {}, from = since ? ` since ${when(since)}` : "";
+  if (name === "running") return [`Running${from}`, "good"];
+  if (name === "stopped") return planned ? [`Stopped${from}`, "bad"] : ["Not due to work", "soft"];
+  return [name === "no_signal" ? `No signal${from}` : "", "warn"];
 }
-
-function write(id, textContent, className = byId(id).className) {
-  if (byId(id).textContent !== textContent) byId(id).textContent = textContent;
-  byId(id).className = className;
-}
-
-// What has not changed stays, and with it the focus, a selection and a screen reader's place.
-function fill(id, children) {
-  const old = [...byId(id).children];
-  if (old.length !== children.length || children.some((child, n) => !child.isEqualNode(old[n]))) {
-    byId(id).replaceChildren(...children);
-  }
-}
-
-const when = (time) => (stored && date(time) !== date(stored.day) ? `${date(time)} ${clock(time).slice(0, 5)}` : clock(time));
 
 function headline() {
   if (!state) return ["–", "csi-live does not answer", "soft"];
@@ -65,6 +42,7 @@ function showNow() {
   write("label", label, `${tone} ${label.length > 13 ? "long" : ""}`);
   byId("label").title = label;
   write("detail", detail);
+  write("state", ...cellState());
   byId("progress").value = progress ?? 0;
   byId("progress").style.visibility = progress == null ? "hidden" : "";
 }
@@ -78,10 +56,10 @@ function notices() {
   }
   if (loss) found.push(["bad", "No signal", [loss.receivers.join(", "), loss.reason].filter(Boolean).join(": ")]);
   else if (degraded?.receivers.length) found.push(["warn", "Degraded", `Going on without ${degraded.receivers.join(", ")}.`]);
-  for (const [name, problem] of Object.entries(status.problems)) found.push(["bad", `Output to ${name}`, problem]);
+  for (const [name, problem] of Object.entries(status.problems)) found.push(["bad", name === "model" ? "Model file" : `Output to ${name}`, problem]);
   for (const difference of drift?.differences ?? []) found.push(["warn", "Unlike training", difference]);
   if (state.is_clock_unset) {
-    found.push(["warn", "Clock not synchronised", `No time server has set this computer's clock, which says ${date(status.time)} ${clock(status.time).slice(0, 5)}. Cycles may be filed under the wrong hour or day.`]);
+    found.push(["warn", "Clock not synchronised", `No time server has set this computer's clock, which says ${date(status.time)} ${minute(status.time)}. Cycles may be filed under the wrong hour or day.`]);
   }
   return found;
 }
@@ -90,7 +68,7 @@ function linkState() {
   if (!state) return ["not connected", "bad"];
   if (!state.status.signal) return ["no signal", "bad"];
   if (state.degraded?.receivers.length) return ["degraded", "warn"];
-  if (Object.keys(state.status.problems).length) return ["an output fails", "warn"];
+  if (Object.keys(state.status.problems).length) return [state.status.problems.model ? "old model" : "an output fails", "warn"];
   return state.drift?.differences.length ? ["unlike training", "warn"] : ["receiving", "good"];
 }
 
@@ -145,50 +123,47 @@ function showPresent() {
   fill("series", [new Option("Cycle time", ""), ...(model?.labels ?? []).map((label) => new Option(`Duration of ${label}`, label))]);
 }
 
-function tile(name, value, note, tone = "") {
-  return element("div", "", element("dt", "", name), element("dd", `figure ${tone}`, value), element("dd", "soft", note));
-}
-
 function describe({ table, label, kind, description, reason, start, end }) {
   if (table === "deviations") return [`${label}: ${description || kind.replace("_", " ")}`, "warn"];
   if (table === "unknowns") return [`Unknown motion of ${figure(end - start, 1, " s")}: ${reason}`, ""];
   return [`No signal${end === null ? "" : ` for ${lasting(end - start)}`}: ${reason}`, "bad"];
 }
 
-function findingItem(finding) {
+function findingItem(finding, isEarlier) {
   const [words, tone] = describe(finding);
-  const item = element("li", "", element("time", "", when(finding.start)), element("span", tone, words));
+  const item = element("li", isEarlier ? "live" : "", element("time", "", when(finding.start)), element("span", tone, words));
   if (finding.has_picture) item.append(Object.assign(element("button", "", "Signal"), { onclick: () => compare(finding) }));
   return item;
 }
 
+function showTrend() {
+  if (!stored) return drawTrend([], [0, 1], []);
+  const { trend, shift } = stored, days = TREND_DAYS[byId("period").value];
+  drawTrend(trend, days ? [shift.until - 86400 * days, shift.until] : axisOf(shift), days ? [] : layersOf(shift));
+}
+
 function showHistory() {
-  drawTrend(stored?.trend ?? [], byId("period").value !== "cycles");
+  if (stored) useZone(stored.shift.time_zone);
+  // A network finds no deviations, so "0 deviations" would be false comfort.
+  const judges = state?.model?.has_programs || stored?.findings.some((each) => each.table === "deviations");
+  showShift(stored, { judges, isKept: state?.history.is_kept !== false, isChosen: Boolean(chosen()) });
+  showTrend();
   if (!stored) {
-    write("day", "The history cannot be read");
-    for (const id of ["tiles", "events", "findings"]) fill(id, []);
+    for (const id of ["events", "findings"]) fill(id, []);
     return;
   }
-  const { cell, day, events } = stored, name = isToday(day) ? "Today" : date(day), deviations = sum(cell.deviations);
-  write("day", name + (state?.history.is_kept === false ? " · kept only until csi-live ends" : ""));
-  write("day-column", name);
-  // A network finds no deviations, so "0 deviations" would be false comfort.
-  const judges = state?.model?.kind === "taught" || stored.findings.some((each) => each.table === "deviations");
+  const { events } = stored;
   write("faults-title", judges ? "Deviations" : "Unknown motions and signal losses");
   byId("all").parentElement.hidden = !judges;
-  fill("tiles", [
-    tile("Cycles", count(cell.events), `${count(cell.total)} in all`),
-    tile("Cycle time", figure(cell.cycle?.median, 1, " s"), `median; last ${figure(events[0]?.cell_cycle_s, 1, " s")}`),
-    judges
-      ? tile("Deviations", count(deviations), `and ${count(cell.unknowns)} unknown`, deviations ? "warn" : "")
-      : tile("Unknown", count(cell.unknowns), "motions without a label", cell.unknowns ? "warn" : ""),
-    tile("Running", lasting(cell.running_s).replace(/ h (\d+) min/, (_, m) => `:${m.padStart(2, "0")} h`), cell.lost_s >= 1 ? `no signal for ${lasting(cell.lost_s)}` : "time in motion"),
-  ]);
   const faulty = new Set(stored.findings.filter((each) => each.table === "deviations").map((each) => each.start));
   fill("events", events.map((each) =>
     row(faulty.has(each.start) ? "warn" : "", each.label, when(each.start), figure(each.end - each.start, 1, " s"), percent(each.confidence))));
   const findings = stored.findings.filter((each) => !judges || byId("all").checked || each.table === "deviations");
-  fill("findings", findings.length ? findings.map(findingItem) : [element("li", "soft", "None")]);
+  const items = findings.map((each) => findingItem(each, each.start < stored.shift.since));
+  const deviations = Object.values(stored.cell.deviations).reduce((a, b) => a + b, 0);
+  const isCut = deviations > stored.findings.filter((each) => each.table === "deviations").length;
+  if (isCut) items.push(element("li", "soft", `These are the latest of ${count(deviations)} deviations.`));
+  fill("findings", items.length ? items : [element("li", "soft", "None")]);
 }
 
 async function compare(finding) {
@@ -204,8 +179,8 @@ async function compare(finding) {
 }
 
 async function refreshHistory() {
-  const query = { label: byId("series").value, span: byId("period").value };
-  const key = JSON.stringify([query, state.history.commits, state.status.signal]), age = performance.now() - storedAt;
+  const query = { label: byId("series").value, span: byId("period").value, at: chosen() };
+  const key = JSON.stringify([query, state.history.commits, state.state]), age = performance.now() - storedAt;
   if (storedKey && age < (key === storedKey && stored ? OLD_HISTORY_MS : HISTORY_MS)) return;
   [storedKey, storedAt] = [key, performance.now()];
   stored = await ask("history", query);
@@ -222,7 +197,13 @@ async function refresh() {
   }
 }
 
-byId("series").onchange = byId("period").onchange = () => { storedKey = ""; };
+byId("series").onchange = byId("period").onchange = onhashchange = () => { storedKey = ""; };
+byId("earlier").onclick = () => choose(stored.shift.earlier);
+byId("later").onclick = () => choose(stored.shift.later);
+byId("present").onclick = () => choose("");
+byId("date").onchange = () => choose(byId("date").value);
+byId("print").onclick = () => print();
+matchMedia("print").onchange = showHistory; // the paper has another width, and no dark colours
 byId("all").onchange = showHistory;
 addEventListener("resize", () => {
   showHistory();

@@ -1,42 +1,19 @@
-"""Cycle times, and the alarm for when no cycle comes."""
+"""The alarm for when no cycle comes."""
 
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from csi_edge.errors import InputError
+from csi_edge.events.activity import Activity
 from csi_edge.events.messages import Event, Message, Prediction, SignalLost
-
-
-class CycleTimes(NamedTuple):
-    """Seconds to an event's start. None where cycles may have gone unseen in between."""
-
-    of_label: float | None  # from the start of the last event with the same label
-    of_cell: float | None  # from the start of the last event
-
-
-class CycleTimer:
-    def __init__(self) -> None:
-        self._starts: dict[str | None, float] = {}
-
-    def note(self, message: Message) -> CycleTimes:
-        """Give it every message. Only an event has times."""
-        if isinstance(message, SignalLost):
-            self._starts.clear()
-        if not isinstance(message, Event):
-            return CycleTimes(None, None)
-        return CycleTimes(self._lap(message.label, message.start), self._lap(None, message.start))
-
-    def _lap(self, key: str | None, start: float) -> float | None:
-        before, self._starts[key] = self._starts.get(key, start), start
-        return round(start - before, 3) if start > before else None
+from csi_edge.history.calendar import Calendar, PlannedTime
 
 
 @dataclass(frozen=True)
 class Alarm(Message):
-    """No event has come for `limit_s`; or, if it is not active, one has come again."""
+    """No event has come for `limit_s` of working time. It ends with one, or with that time."""
 
     type = "alarm"
     active: bool
@@ -51,6 +28,7 @@ class NoCycleAlarm:
         if not 0 < limit_s < math.inf:
             raise InputError(f"--alarm takes seconds above 0, not {limit_s}")
         self.limit_s = limit_s
+        self.planned = PlannedTime(Calendar())
         self._is_active = False
         self._last_event: float | None = None
         self._due_at: float | None = None  # on our steady clock
@@ -62,8 +40,11 @@ class NoCycleAlarm:
         self._last_event = last_event
         self._due_at = time.monotonic() + self.limit_s - max(0.0, time.time() - last_event)
 
-    def follow(self, messages: Sequence[Message], is_live: bool) -> list[Message]:
-        """The same messages, with an alarm wherever it starts or ends."""
+    def follow(
+        self, messages: Sequence[Message], is_live: bool, now: float | None = None
+    ) -> list[Message]:
+        """The same messages, with an alarm wherever it starts or ends. `now` is the time of day
+        for the calendar, if the packets have given one."""
         found = []
         for each in messages:
             found.append(each)
@@ -73,18 +54,23 @@ class NoCycleAlarm:
                 self._packets_s, self._due_at = 0.0, None
             elif isinstance(each, SignalLost) and is_live:
                 self._packets_time = None  # their clock may have been set
-            elif isinstance(each, Prediction):
+            elif isinstance(each, Prediction | Activity):
                 before = each.time if self._packets_time is None else self._packets_time
                 self._packets_s += max(0.0, each.time - before)
                 self._packets_time = each.time
                 if self._packets_s >= self.limit_s:
-                    found += self._set(True, each.time)
+                    found += self._set(self._is_overdue(each.time), each.time)
         if is_live:
-            now = time.monotonic()
-            self._due_at = now + self.limit_s if self._due_at is None else self._due_at
-            if now >= self._due_at:
-                found += self._set(True, round(time.time(), 3))
+            steady, wall = time.monotonic(), round(time.time(), 3)
+            self._due_at = steady + self.limit_s if self._due_at is None else self._due_at
+            if steady >= self._due_at:
+                found += self._set(self._is_overdue(wall if now is None else now), wall)
         return found
+
+    def _is_overdue(self, moment: float) -> bool:
+        """After a break or at a shift's start, the robot has the whole limit to begin."""
+        began = self.planned.began(moment)
+        return began is not None and moment - began >= self.limit_s
 
     def _set(self, active: bool, at: float) -> list[Message]:
         was_active, self._is_active = self._is_active, active
