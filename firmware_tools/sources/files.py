@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -64,17 +65,21 @@ class FileSource(PacketSource):
     def _read(self, timeout_s: float) -> list[Packet] | None:
         if self._next is None:
             return None
-        if (wait := self._seconds_until(self._next)) > 0:
+        if self._speed is None:
+            unpaced = [self._next, *islice(self._packets, MAX_BATCH - 1)]
+            self._next = next(self._packets, None)
+            return unpaced
+        if (wait := self._seconds_until(self._next, self._speed)) > 0:
             time.sleep(min(max(wait, self.batch_s), timeout_s))
         batch: list[Packet] = []
-        while self._next and len(batch) < MAX_BATCH and self._seconds_until(self._next) <= 0:
+        while self._next and len(batch) < MAX_BATCH:
+            if self._seconds_until(self._next, self._speed) > 0:
+                break
             batch.append(self._next)
             self._next = next(self._packets, None)
         return batch
 
-    def _seconds_until(self, packet: Packet) -> float:
-        if self._speed is None:
-            return 0.0
+    def _seconds_until(self, packet: Packet, speed: float) -> float:
         step = packet.time_ns + self._behind_ns[packet.receiver] - self._latest_ns
         if step > 0:
             self._played_ns += min(step, MAX_PAUSE_NS)
@@ -84,7 +89,7 @@ class FileSource(PacketSource):
         now = time.monotonic()
         if self._started is None:
             self._started = now
-        return self._started + self._played_ns / SECOND / self._speed - now
+        return self._started + self._played_ns / SECOND / speed - now
 
     def _joined(self, paths: Sequence[str | Path]) -> Generator[Packet, None, None]:
         resume_ns = None
@@ -95,6 +100,9 @@ class FileSource(PacketSource):
                 raise InputError(f"{path}: holds no packets")
             shift = 0 if resume_ns is None else resume_ns - first.time_ns
             yield first._replace(time_ns=first.time_ns + shift)
+            if len(paths) == 1:  # nothing is shifted, which halves the work for each packet
+                yield from packets
+                return
             intervals, last_ns = 0, first.time_ns
             for receiver, time_ns, payload in packets:
                 yield Packet(receiver, time_ns + shift, payload)
