@@ -2,6 +2,7 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from datetime import datetime
 from xml.etree import ElementTree
 
 import numpy as np
@@ -55,6 +56,9 @@ def test_the_command_prints_draws_and_lists_what_it_found(cli, capture, tmp_path
     assert outcome.status == 0 and "3 motions" in outcome.out and "A---" in outcome.out
     titles = [each.text for each in ElementTree.parse(picture).findall(".//{*}title")]
     assert {title.split(",")[0] for title in titles} == {"pick", "<b>", "place"}
+    words = [each.text for each in ElementTree.parse(picture).findall(".//{*}text")]
+    assert words[:5] == ["pick", "<b>", "place", "? like no motion", "deviation"]
+    assert f"{datetime.fromtimestamp(TAUGHT_SHIFT.start_time // 60 * 60 + 60):%X}" in words
     dataset = csi_edge.load_dataset(table)
     assert (len(dataset.labels), len(dataset)) == (3, len(list(TAUGHT_SHIFT.events())))
     before = out.read_bytes()

@@ -23,11 +23,13 @@ from csi_edge.datasets.window import Labelled, show_lasting_activity
 from csi_edge.errors import InputError, blaming
 from csi_edge.features.spec import FrameSource, InputSpec
 from csi_edge.streams.recording import Recording, Timeline
+from csi_edge.streams.timing import SECOND
 from csi_edge.teaching.encoding import ticks_per_frame
 from csi_edge.teaching.recorded import Stretch
 
 _LEAST_RUN_S = 1.5
 _LEAST_RATE_HZ = 5.0
+_EARLIEST_DATE_S = 10**9  # in 2001. Smaller times count from a boot or the start of the recording
 _PROBES, _PROBE_S = 40, 2.0  # stretches that show how fast the signal changes
 _UNUSED_WINDOW = "16"  # packets; a data set would choose its windows, and warn of them
 
@@ -39,6 +41,7 @@ class BandsRun(NamedTuple):
     start_s: float  # of its first frame, from the recording's first packet
     bands: Floats  # (receivers, frames, bands), kept in half precision
     heard: Flags
+    recorded_at: float | None = None  # the Unix time of the recording's first packet
 
 
 @dataclass
@@ -73,6 +76,8 @@ class TeachingData:
         self.simulated |= recording.streams[0].source.transmitter == TRANSMITTER
         self.channels += tuple(channel for each in recording.streams for channel in each.channels)
         self.sources += tuple(each.source for each in recording.streams if each.source.transmitter)
+        has_date = recording.timed and recording.start > _EARLIEST_DATE_S * SECOND
+        recorded_at = recording.start / SECOND if has_date else None
         for first, stop in timeline.runs:
             if (count := (stop - first) // per_frame) < _LEAST_RUN_S * self.rate_hz:
                 continue
@@ -81,7 +86,8 @@ class TeachingData:
             if (fingerprint := bands[:, :: count // 8 + 1].tobytes()) in self._seen:
                 continue
             self._seen.add(fingerprint)
-            self.runs.append(BandsRun(files, first / per_frame / self.rate_hz, bands, heard))
+            start_s = first / per_frame / self.rate_hz
+            self.runs.append(BandsRun(files, start_s, bands, heard, recorded_at))
             for label, span in labels:
                 start, end = np.clip(
                     (np.array(timeline.ticks(span)) - first) // per_frame, 0, count
