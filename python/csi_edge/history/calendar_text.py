@@ -28,7 +28,7 @@ _DAY_NAMES = (
     ("sunday", "sonntag"),
 )
 _DAY_GROUPS = {"daily": _EVERY_DAY, "weekday": frozenset(range(5)), "weekend": frozenset({5, 6})}
-_TO = r"\s*(?:-+|\.\.|\bto\b|\bbis\b)\s*"
+_TO = r"\s*(?:-+|\.\.|\b(?:to|thru|through|bis)\b)\s*"
 _TIME = r"(\d{1,2})(?:[:.h]?(\d\d)(?::00)?)?(?:\s*([ap])\.?m\b\.?|\s*h\b|\s*uhr\b)?"
 _WORD = r"[^\W\d]+"
 _NAME = r"(?:(?:[^\W\d]\w*|\d(?:st|nd|rd|th))[ -])*\w+"
@@ -47,12 +47,17 @@ def parse_calendar(text: str) -> Calendar:
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"a calendar has at most {_MOST_CHARACTERS:,} characters")
     text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", text))
-    text = "".join(each for each in text if unicodedata.category(each) != "Cf")  # unseen ones
+    text = "".join(each for each in text if unicodedata.category(each) != "Cf")  # invisible ones
     if text.strip().lower() == "none":
         return Calendar()
     shifts: list[WeeklyShift] = []
-    for clause in re.split(r"[;\r\n]", text):
-        _Clause(shifts).read(clause)
+    by_having_days: dict[bool, str] = {}
+    for words in re.split(r"[;\r\n]", text):
+        (clause := _Clause(shifts)).read(words)
+        if clause.adds_shifts:
+            by_having_days[clause.has_days] = words.strip()
+    if len(by_having_days) > 1:  # it may mean every day, or the days of the shift before it
+        raise InputError(f"{by_having_days[False]!r} lacks its days, such as Mon-Fri or daily")
     if not shifts:
         raise InputError(f"names no shift; write it as {EXAMPLE!r}, or none")
     _refuse_overlaps(shifts)
@@ -68,6 +73,14 @@ class _Clause:
         self._days: frozenset[int] = frozenset()
         self._has_new_days = False  # that no times have followed yet
         self._breaks: int | None = None  # how many have followed the word
+
+    @property
+    def adds_shifts(self) -> bool:
+        return len(self._shifts) > self._first
+
+    @property
+    def has_days(self) -> bool:
+        return bool(self._days)
 
     def read(self, text: str) -> None:
         for token in _tokens(text):
@@ -101,7 +114,9 @@ class _Clause:
     def _add_days(self, token: re.Match[str]) -> None:
         if not (days := _weekdays(token)):
             word = token["days"]
-            raise InputError(f"{word!r} is no weekday; a shift's name is written as {word}=")
+            raise InputError(
+                f"{word!r} is no weekday such as Mon; as a shift's name, write {word}="
+            )
         self._days = self._days | days if self._has_new_days else days
         self._has_new_days, self._breaks = True, None
 
@@ -118,7 +133,7 @@ class _Clause:
     def _add_break(self, start: int, end: int) -> bool:
         """To each shift that holds it. After a semicolon, that may be any earlier shift."""
         is_added = False
-        first = self._first if len(self._shifts) > self._first else 0
+        first = self._first if self.adds_shifts else 0
         for place, shift in list(enumerate(self._shifts))[first:]:
             later = DAY_MINUTES if start < shift.start else 0
             is_meant = not self._has_new_days or shift.weekdays == self._days
