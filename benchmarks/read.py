@@ -15,6 +15,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ from csi_edge.plot import heatmap, spectrogram
 from tests.formats import card_records
 
 PACKETS = 100_000
-SMALL_FILES = 2000
+SMALL_FILES, SMALL_PACKETS = 2000, 150
 LARGE_BYTES = 1 << 30
 MIN_SPEEDUP = 4
 MAX_LARGE_MB = 300
@@ -49,16 +50,19 @@ _INFO = "import sys; from csi_edge.cli.commands import info; assert info(sys.arg
 _PEAK = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
-def samples(packets: int, width: int = 256, limit: int = 2000) -> NDArray[np.int16]:
-    return np.random.default_rng(packets).integers(-limit, limit, (packets, width, 2), np.int16)
+def samples(packets: int, width: int = 256, limit: int = 2000, seed: int = 0) -> NDArray[np.int16]:
+    generator = np.random.default_rng(packets + seed)
+    return generator.integers(-limit, limit, (packets, width, 2), np.int16)
 
 
 def as_complex(pairs: NDArray[np.int16]) -> NDArray[np.complex128]:
     return pairs.astype(float).view(complex)[..., 0]
 
 
-def write_pcap(path: Path, packets: int, width: int = 256, chip_code: int = 101) -> None:
-    payloads = encode_payloads(samples(min(packets, 10_000), width))
+def write_pcap(
+    path: Path, packets: int, width: int = 256, chip_code: int = 101, seed: int = 0
+) -> None:
+    payloads = encode_payloads(samples(min(packets, 10_000), width, seed=seed))
     payloads[:, 16] = chip_code
     frames = encode_frames(payloads)
     with path.open("wb") as file:
@@ -97,10 +101,10 @@ def write_robomnist(path: Path) -> None:
     path.write_text(json.dumps(modules))
 
 
-def write_esp32(path: Path) -> None:
+def write_esp32(path: Path, packets: int = 10_000, seed: int = 0) -> None:
     start = "CSI_DATA,AP,02:00:00:00:00:01,-73,11,1,0,0,1,1,0,0,0,0,-93,0,6,0"
     with path.open("w") as file:
-        for n, row in enumerate(samples(10_000, 64, 40).reshape(-1, 128).tolist()):
+        for n, row in enumerate(samples(packets, 64, 40, seed).reshape(-1, 128).tolist()):
             print(f"{start},{n * 10_000},0,101,0,0,{n / 100},128,[", end="", file=file)
             print(*row, "]", file=file)
 
@@ -146,6 +150,10 @@ def numpy_feitcsi(path: Path) -> object:
 
 def csiread_nexmon(chip: str, bandwidth: int) -> Reader:
     return lambda path: csiread.Nexmon(str(path), chip, bandwidth, if_report=False).read()
+
+
+def csiread_esp32(path: Path) -> object:
+    return csiread.ESP32(str(path), if_report=False).read()
 
 
 def unpickle_dat(path: Path) -> object:
@@ -215,11 +223,7 @@ CASES: dict[str, tuple[Callable[[Path], object], str, Reader]] = {
     "dat, 1,800 x 256": (write_dat, "pickle + NumPy", unpickle_dat),
     "cmplx, 2 x 360 x 256": (write_cmplx, "pickle", lambda path: pickle.loads(path.read_bytes())),
     "RoboMNIST, 3 x 450 x 256": (write_robomnist, "json + complex", load_json),
-    "ESP32, 10,000 x 64": (
-        write_esp32,
-        "csiread",
-        lambda path: csiread.ESP32(str(path), if_report=False).read(),
-    ),
+    "ESP32, 10,000 x 64": (write_esp32, "csiread", csiread_esp32),
     "CSV, 5,000 x 56": (write_matrix, "np.loadtxt", lambda path: np.loadtxt(path, delimiter=",")),
     "CSV with senders and a label, 20,000 x 128": (
         write_rows(
@@ -271,6 +275,33 @@ def time_formats(path: Path, rounds: int) -> list[Row]:
     return rows
 
 
+def write_small_intel(path: Path) -> None:
+    """At 100 packets a second. The last packet, by which copies are found, is this file's own."""
+    last = card_records.random_csi(3, 1, 30, int(path.name))
+    path.write_bytes(_first_intel_packets() + card_records.intel(last, 10_000 * SMALL_PACKETS))
+
+
+@cache
+def _first_intel_packets() -> bytes:
+    rows = (card_records.random_csi(3, 1, 30, n) for n in range(SMALL_PACKETS - 1))
+    return b"".join(card_records.intel(csi, 10_000 * n) for n, csi in enumerate(rows))
+
+
+def write_small_pcap(path: Path) -> None:
+    write_pcap(path, SMALL_PACKETS, 64, seed=int(path.name))
+
+
+SMALL_CASES: dict[str, tuple[Callable[[Path], object], Reader]] = {
+    "pcap": (write_small_pcap, csiread_nexmon("43455c0", 20)),
+    "Intel 5300": (write_small_intel, csiread_intel(1)),
+    "Intel 5300, copies of a log whose clock keeps going back": (
+        card_log(card_records.intel, (3, 1, 30), SMALL_PACKETS),
+        csiread_intel(1),
+    ),
+    "ESP32": (lambda path: write_esp32(path, SMALL_PACKETS, int(path.name)), csiread_esp32),
+}
+
+
 def time_small_files(folder: Path, rounds: int) -> list[Row]:
     def each_file(reader: Reader) -> Reader:
         return lambda folder: deque(map(reader, folder.glob("*/*")), maxlen=0)
@@ -278,18 +309,14 @@ def time_small_files(folder: Path, rounds: int) -> list[Row]:
     for label in "ab":
         (folder / label).mkdir(parents=True)
     rows = []
-    for name, write, peer in (
-        ("Intel 5300", card_log(card_records.intel, (3, 1, 30), 150), csiread_intel(1)),
-        ("pcap", lambda path: write_pcap(path, 150, 64), csiread_nexmon("43455c0", 20)),
-    ):
+    for name, (write, peer) in SMALL_CASES.items():
         for number in range(SMALL_FILES):
             write(folder / "ab"[number % 2] / str(number))
         readers = [each_file(csi_edge.read), each_file(peer), csi_edge.load_dataset]
-        with warnings.catch_warnings(action="ignore"):  # the files are copies of one
+        with warnings.catch_warnings(action="ignore"):  # of the copies
             read, theirs, loaded = best_ms(readers, folder, rounds)
-        rows.append(
-            as_row(f"{SMALL_FILES:,} files of 150 packets, {name}", "csiread", read, theirs)
-        )
+        files = f"{SMALL_FILES:,} files of {SMALL_PACKETS} packets, {name}"
+        rows.append(as_row(files, "csiread", read, theirs))
         rows.append(as_row("the same, with load_dataset", "csiread, reading only", loaded, theirs))
     return rows
 
