@@ -98,6 +98,9 @@ def test_class_folders_that_the_names_bear_out(tmp_path, load, names):
     [
         *("S01 S02", "exp_1 exp_2", "0314 0315", "1m 2m", "node_A node_B", "ch1 ch6", "COM3 COM4"),
         *("user1 user2 user3_redo", "2.4GHz 5GHz", "March_3 March_4", "sit walk backup"),
+        *("day_shift night_shift", "early late", "March April", "14-03 15-03", "10h00 11h00"),
+        *("3-14-25 3-15-25", "monday_am monday_pm", "2025-03-14_fri 2025-03-15_sat"),
+        *("today yesterday", "station1 station2"),
     ],
 )
 def test_numbered_folders_do_not_say_that_they_are_classes(tmp_path, load, folders):

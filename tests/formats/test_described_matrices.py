@@ -450,3 +450,8 @@ def test_a_word_in_a_json_list_is_one_missing_value(read_bytes):
 def test_phases_under_other_names_are_kept(read_bytes, name):
     phases = {name: np.degrees(PHASE) if name == "deg" else PHASE}
     assert_holds(read_bytes(saved(np.savez, amp=AMPLITUDE, **phases)), CSI)
+
+
+def test_lists_in_an_esp32s_log_messages(read_bytes):
+    rows = (f"I ({1000 + 20 * n}) csi: {row}\n" for n, row in enumerate(AMPLITUDE.tolist()))
+    assert_holds(read_bytes("".join(rows)), AMPLITUDE)

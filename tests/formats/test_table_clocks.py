@@ -30,3 +30,21 @@ def test_time_goes_on_where_the_clock_starts_again(tmp_path, name, times):
     (path := tmp_path / "log.csv").write_text("\n".join(",".join(map(str, r)) for r in rows))
     (stream,) = read(path).streams
     assert np.diff(stream.time_ns).tolist() == [1000 * STEP_US] * (ROWS - 1)
+
+
+@pytest.mark.parametrize("name", ["recvTime", "hostTimestamp", "elapsed_s"])
+def test_other_names_of_a_clock(read_bytes, name):
+    amplitudes = np.random.default_rng(0).uniform(1, 900, (ROWS, 52)).round(2).tolist()
+    rows = [[name, *(f"amp{n}" for n in range(52))]]
+    rows += [[us / 1e6, *row] for us, row in zip(ELAPSED_US, amplitudes, strict=True)]
+    (stream,) = read_bytes("\n".join(",".join(map(str, row)) for row in rows)).streams
+    assert (stream.time_ns // 1000).tolist() == pytest.approx(ELAPSED_US, abs=1)
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_numpys_dates(tmp_path, unit):
+    dates = np.datetime64("2025-03-14T09:26:53") + np.array(ELAPSED_US, "m8[us]")
+    csi = np.random.default_rng(0).uniform(1, 900, (ROWS, 52))
+    np.savez(tmp_path / "take.npz", csi=csi, time=dates.astype(f"M8[{unit}]"))
+    (stream,) = read(tmp_path / "take.npz").streams
+    assert stream.time_ns.tolist() == dates.astype("M8[ns]").astype(np.int64).tolist()

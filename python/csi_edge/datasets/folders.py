@@ -10,7 +10,13 @@ from csi_edge.datasets.candidates import Candidate, FilePath
 from csi_edge.datasets.entries import Entry, split_name
 from csi_edge.datasets.receivers import DEVICE, RECEIVER
 from csi_edge.datasets.recordings import File
-from csi_edge.datasets.vocabulary import DAYS, NUMBERED_GROUP, names_storage, share_of_classes
+from csi_edge.datasets.vocabulary import (
+    DAYS,
+    NUMBERED_GROUP,
+    names_a_time,
+    names_storage,
+    share_of_classes,
+)
 from csi_edge.formats.tables import GROUP_NAMES
 
 _GROUP_FOLDER = re.compile(
@@ -18,7 +24,7 @@ _GROUP_FOLDER = re.compile(
     rf"|(?P<field>{GROUP_NAMES})([-_ ]?[0-9]+|[-_ ][a-z][0-9]*|(?-i:(?<=[a-z])[A-Z]))",
     re.IGNORECASE,
 )
-_DAY_OR_MEASURE = re.compile(r"\d{4,}|[\d.]+ ?(c?m|[gm]?hz)", re.IGNORECASE)
+_MEASURE = re.compile(r"[\d.]+ ?(c?m|[gm]?hz)", re.IGNORECASE)
 _RECORDED = re.compile(r"_\d{3,}\.pcap")  # csi-record's names, after their label
 
 
@@ -111,13 +117,10 @@ class Levels:
 
 
 def _may_be_groups(folders: Collection[str]) -> bool:
-    """Whether most may number people, days or places, as S01 and 0314 do."""
-    forms = _GROUP_FOLDER, _DAY_OR_MEASURE, DEVICE
-    numbered = sum(
-        bool(NUMBERED_GROUP.search(name) or any(form.fullmatch(name) for form in forms))
-        for name in folders
-    )
-    return 2 * numbered > len(folders) and not share_of_classes(folders)
+    """Whether most folders may name people, times or places, as S01, 14-03 and 2m do."""
+    tests = NUMBERED_GROUP.search, names_a_time, _MEASURE.fullmatch, DEVICE.fullmatch
+    groups = sum(any(test(name) for test in (*tests, _GROUP_FOLDER.fullmatch)) for name in folders)
+    return 2 * groups > len(folders) and not share_of_classes(folders)
 
 
 def group_field(names: Collection[str]) -> str | None:

@@ -227,22 +227,22 @@ def refuse_unread_labels(survey: Survey) -> None:
     levels = survey.levels
     if not (levels.classes and levels.files) or levels.are_surely_classes:
         return
-    by_folder = _to_label_by(levels, "for the folders")
-    folders = {file.path: file.folder for file in levels.paths}
+    doubt = f"{survey.root}: the classes could be its folders, or"
     for columns, entries in own_labels.unread_labels(
         survey.root, survey.recordings, survey.options
     ):
+        folders = {file.path: file.folder for file in levels.paths}
         pairs = {(entry.label, folders.get(entry.files[0].path)) for entry in entries}
         if len(pairs) > len({folder for _, folder in pairs}):
             raise InputError(
-                f"{survey.root}: the classes could be its folders, or values in its files"
-                f"{by_folder}{_by_column(columns, entries)}"
+                f"{doubt} values in its files{_to_label_by(levels, 'for the folders')}"
+                f"{_by_column(columns, entries)}"
             )
     others = (p for p in survey.unpaired if p not in survey.recordings and p.suffix == ".csv")
     for path in filter(is_manifest, islice(others, _MOST_TABLES_TRIED)):
         raise InputError(
-            f"{survey.root}: the classes could be its folders, or labels such as those in {path}"
-            f"{by_folder}; for such files, name each labels.csv and put it above its recordings"
+            f"{doubt} labels such as those in {path}{_to_label_by(levels, 'for the folders')}; "
+            "for such files, name each labels.csv and put it above its recordings"
         )
 
 

@@ -8,20 +8,25 @@ import re
 from collections.abc import Collection
 
 from csi_edge.formats.tables import GROUP_NAMES, LABEL_NAMES
+from csi_edge.formats.times import MONTHS
 
-DAYS = (
-    r"(mon|tue|wed|thu|fri|sat|sun)|(mon|tues|wednes|thurs|fri|satur|sun)day"
-    r"|20\d\d[-_.]?[01]\d([-_.]?[0-3]\d([-_ T][\d_.:-]+)?)?|[0-3]\d[-_.][0-3]\d[-_.]20\d\d"
+_WEEKDAYS = "mon|tues?|wed|thu|thurs|fri|sat|sun|(mon|tues|wednes|thurs|fri|satur|sun)day"
+_MONTHS = "|".join(MONTHS)
+_DATE = r"20\d\d[-_.]?[01]\d([-_.]?[0-3]\d([-_ T][\d_.:-]+)?)?|[0-3]\d[-_.][0-3]\d[-_.]20\d\d"
+DAYS = f"{_WEEKDAYS}|{_DATE}"
+_TIME_WORD = re.compile(
+    f"{_WEEKDAYS}|{_MONTHS}|today|yesterday|day|week|weekend|shift|morning|noon|afternoon|evening|"
+    "night|early|late|[ap]m"
 )
+_TIME_IN_DIGITS = re.compile(r"\d{4,}|\d+([-_.:hT ]\d\d+)+")  # 0314, 3-14-25, 10h00
 # Folders such as S01 mostly number people or experiments, but P1 may as well be a program.
 _SHORT_GROUP_NAMES = (
     "sub|subj|vol|sess|ses|exp|experiment|scene|scenario|pos|rm|batch|set|ch|channel|com|ttyusb|"
-    "ttyacm|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|january|february|march|april|june|july|"
-    "august|september|october|november|december"
+    f"ttyacm|station|robot|machine|{_MONTHS}"
 )
 _STORAGE_WORD = re.compile(
     "csi|data(set)?|raw|(pre)?processed|filtered|old|new|backup|te?mp|output|results|captures|logs|"
-    "recordings|amp|amplitude|phase|pcap|csv|train(ing)?|val(idation)?|test(ing)?"
+    "recordings|folder|amp|amplitude|phase|pcap|csv|train(ing)?|val(idation)?|test(ing)?"
 )
 NUMBERED_GROUP = re.compile(
     rf"(?<![a-z])({GROUP_NAMES}|{_SHORT_GROUP_NAMES}|place|[spuvet])[-_ ]?\d", re.I
@@ -65,6 +70,13 @@ def is_activity(word: str) -> bool:
 def is_group_word(word: str) -> bool:
     """Or another that is never a class."""
     return bool(_GROUP_WORD.fullmatch(word)) and not is_activity(word)
+
+
+def names_a_time(folder: str) -> bool:
+    """Whether a name says only when a recording was made, as 14 March and late_shift do."""
+    words = words_of(folder)
+    are_times = bool(words) and all(map(_TIME_WORD.fullmatch, words))
+    return are_times or bool(_TIME_IN_DIGITS.fullmatch(folder))
 
 
 def names_storage(folder: str) -> bool:

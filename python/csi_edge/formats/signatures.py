@@ -29,7 +29,7 @@ _FOREIGN = {
     (b"%PDF",): "a PDF document",
     (b"version https://git-lfs",): "a Git LFS pointer; fetch the file with `git lfs pull`",
     (b"<",): "a web page or XML; was the download right?",
-    (b"{", b"["): "JSON without a list of samples in its records",
+    (b"{", b"["): "JSON without a list of samples in a record for each packet",
 }
 
 

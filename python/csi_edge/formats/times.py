@@ -33,7 +33,7 @@ _ORDERS: dict[Order, tuple[int, int, int]] = {  # the places of year, month and 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
-_MONTHS = {name: n for n, full in enumerate(_MONTH_NAMES.split(), 1) for name in (full, full[:3])}
+MONTHS = {name: n for n, full in enumerate(_MONTH_NAMES.split(), 1) for name in (full, full[:3])}
 
 
 class WrittenTime(NamedTuple):
@@ -103,5 +103,5 @@ def _days(text: str) -> tuple[tuple[Order, date], ...]:
         with suppress(ValueError, OverflowError):
             if len(year) in (2, 4) and len(day) <= 2:
                 whole_year = int(year) + 2000 * (len(year) == 2)
-                days.append((order, date(whole_year, _MONTHS.get(month) or int(month), int(day))))
+                days.append((order, date(whole_year, MONTHS.get(month) or int(month), int(day))))
     return tuple(days)

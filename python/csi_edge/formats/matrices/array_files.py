@@ -61,6 +61,6 @@ def _open_npy(files: dict[str, Callable[[], IO[bytes]]]) -> Variables:
         is_old = npy.read_magic(file := opened()) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
         is_text = dtype.kind in "US" and math.prod(shape) * dtype.itemsize < MAX_FILE_BYTES
-        if is_text or dtype.kind in "iufcb":
+        if is_text or dtype.kind in "iufcbM":
             arrays[name] = Unloaded(shape, partial(lambda f: npy.read_array(f()), opened), dtype)
     return Variables({**arrays}, pickled=[name for name in files if name not in arrays])

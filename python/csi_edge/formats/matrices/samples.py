@@ -38,7 +38,7 @@ class Candidates:
         self.variables, self.shapes = variables, variables.shapes
         self.numeric = [name for name in variables.shapes if name not in variables.texts]
         if not self.numeric:
-            raise InputError("holds no array of numbers (pickled objects are not read)")
+            raise InputError("holds no array of numbers (pickled objects and records are not read)")
         self.wanted = wanted if self.numeric != [""] else None
         self.names = variables.matrices() or ([] if variables.by_packet else self.numeric)
         self._phases = [name for name in self.names if _is_phase(name)]

@@ -275,9 +275,11 @@ def _parse(
 def _refuse_odd_numbers(head: Head, uses: bytearray, decimal_mark: str) -> None:
     """They would count as missing values, or turn a column of samples into one of text."""
     other_mark = "." if decimal_mark == "," else ","
+    # Without a header, any column may be one of samples, unless those are in a list.
+    names = head.header or ["" if "l" in head.kinds else "0"] * len(uses)
     is_numeric = [
         use & (_SAMPLE | _NUMBER) or name[-1:].isdigit() or role_of(name) in ("time", "rssi")
-        for use, name in zip(uses, head.header or "0" * len(uses), strict=True)
+        for use, name in zip(uses, names, strict=True)
     ]
     for row in head.body:
         has_marks = "l" not in row.kinds and other_mark in "".join(row.cells)

@@ -23,7 +23,7 @@ Shape: TypeAlias = tuple[int, ...]
 _DEVICE = "(_?(mac|addr|address|mac_address|ip|id|node|node_id|name))?"
 _ROLES = {
     "time": r"(\w+_)?(t|ts|(date_?)?times?(_?stamps?)?|date|unix|epoch)(_\w+|[num]?s)?"
-    r"|seconds|millis|micros",
+    r"|(recv|rx|host|pc|sys|system|unix)time(stamp)?|elapsed(_\w+)?|seconds|millis|micros",
     "rssi": r"rssi?(_dbm?)?",
     "transmitter": f"mac(_addr|_address)?|bssid|addr2|(src|source|sender|transmitter|tx){_DEVICE}",
     "receiver": f"(receiver|rx|node|device|sniffer){_DEVICE}|antenna",
@@ -130,7 +130,9 @@ class Variables:
             check_values((self._loaded // 2,))  # two matrices may be the parts of one
             with reporting_damage():
                 array = array.load()
-            self.arrays[name] = array = array.view(np.uint8) if array.dtype == bool else array
+            if array.dtype.kind in "bM":  # truth values, or NumPy's dates, which count from 1970
+                array = array.view(np.uint8 if array.dtype == bool else np.int64)
+            self.arrays[name] = array
         return array
 
     def matrices(self) -> list[str]:
