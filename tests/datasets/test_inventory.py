@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 from itertools import product
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -30,9 +31,15 @@ from tests.datasets.test_own_labels import CLASSES, STACK, save, write_log
 pytestmark = pytest.mark.filterwarnings("error::csi_edge.errors.CsiWarning")
 
 
-def test_the_rules_stay_few():
+def test_the_ordered_rules_stay_few():
     lists = (*vars(rules).values(), *vars(table_rules).values())
     assert 50 < sum(len(each.rules) for each in lists if isinstance(each, Question)) <= 140
+
+
+@pytest.mark.parametrize(("package", "listing"), [("datasets", rules), ("formats", table_rules)])
+def test_the_other_rules_are_where_their_list_says(package, listing):
+    names = re.findall(r"^(\w+\.[\w.]+)  ", listing.__doc__, re.MULTILINE)
+    assert names and all(callable(resolve_name(f"csi_edge.{package}.{name}")) for name in names)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def in_names(files: Sequence[FilePath], only_activities: bool) -> Iterator[Candi
     known = {
         each: " ".join(filter(vocabulary.is_activity, spelt[each].split())) for each in set(words)
     }
-    # Folders that are bare numbers, or all the same, say less than any words do.
+    # Any words in the names are likelier classes than one folder, or than numbered folders.
     are_mute = len(set(folders)) == 1 or all(map(str.isdigit, set(folders)))
     for values, are_activities in ((spelt, False), (known, True)):
         candidate = [values[each] for each in words]
@@ -65,7 +65,7 @@ def in_names(files: Sequence[FilePath], only_activities: bool) -> Iterator[Candi
 
 
 def in_folders(files: Sequence[FilePath]) -> Iterator[Candidate]:
-    """Other classes among the folders' own names."""
+    """Classes that lie in the folders' names, as in walk_1 and walk_2, or one level deeper."""
     folders = {file.folder for file in files}
     # Beside walk and sit, old/walk is no class of its own.
     inner = [n if (n := f.below.partition("/")[0]) in folders else f.folder for f in files]
@@ -78,7 +78,7 @@ def in_folders(files: Sequence[FilePath]) -> Iterator[Candidate]:
 
 
 def _class_of_take(folder: str) -> str:
-    """The walk of walk_1, 20250314_walk or alice_walk, where a folder may hold just one take."""
+    """The class in the name of one take's folder: walk_1, 20250314_walk or alice_walk."""
     name = _TIME_OR_ID.sub("", folder)
     words = _words(name.translate(_WITHOUT_DIGITS))
     if list(map(vocabulary.is_activity, words)) == [False, True]:
@@ -88,7 +88,7 @@ def _class_of_take(folder: str) -> str:
 
 
 def _cleaned(file: FilePath) -> str:
-    """Without its suffix, its folder's name, and what names a time or a device."""
+    """A file's name without its suffix, its folder's name, and any time or device."""
     name = _without_suffix(file.below)
     if file.folder in name and not file.folder.isdigit():
         name = _own_name(file.folder).sub("", name)
@@ -101,7 +101,7 @@ def _without_suffix(name: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _own_name(folder: str) -> re.Pattern[str]:
-    """A short name counts only as a whole word."""
+    """A pattern for a folder's name in its files' names. A short one must be a whole word."""
     end = r"(?![^\W_])" if len(folder) < 3 else r"(?!\d)" * folder[-1].isdigit()
     return re.compile(rf"(?<![^\W_]){re.escape(folder)}{end}")
 
@@ -125,7 +125,7 @@ def _numbers_a_group(word: str) -> bool:
 
 
 def _numbers(names: Sequence[str], folders: Sequence[str]) -> Iterator[Candidate]:
-    """One that several takes in a folder share, as in 3_1 and 3_2; or one such as gesture3."""
+    """Numbers that could be classes: shared by takes, as in 3_1 and 3_2, or named, as gesture3."""
     numbers = {name: tuple(_counted(name)) for name in set(names)}
     takes = {
         (folder, *(number for _, number in numbers[name])): numbers[name]
@@ -146,7 +146,7 @@ def _numbers(names: Sequence[str], folders: Sequence[str]) -> Iterator[Candidate
 
 
 def _may_number_classes(in_folder: Sequence[tuple[str, str]], word: str, is_named: bool) -> bool:
-    """Of each take's folder and number, and the word before that number."""
+    """Judges one place in the names, from each take's folder and its number there."""
     varies = len(set(in_folder)) > len({folder for folder, _ in in_folder})
     is_short = all(len(number) <= _LONGEST_CLASS_NUMBER for _, number in in_folder)
     is_shared = _mostly_repeated(in_folder) and not vocabulary.TAKE_WORD.fullmatch(word)
@@ -181,7 +181,7 @@ def pattern_for(candidate: Candidate, files: Sequence[FilePath]) -> tuple[str, l
 
 
 def labels_by(text: str, files: Sequence[FilePath]) -> list[str]:
-    """Nothing unless the pattern matches every file."""
+    """The label that a pattern gives each file, or nothing if it misses any file."""
     labels = []
     with suppress(InputError):
         pattern = Pattern(text)
@@ -193,7 +193,7 @@ def labels_by(text: str, files: Sequence[FilePath]) -> list[str]:
 
 
 def _patterns(example: FilePath, value: str) -> Iterator[str]:
-    """Those whose label is a run of the example's words and numbers that has `value` in it."""
+    """Patterns to try, whose {label} is a part of the example's path that contains `value`."""
     parts = [example.folder, *example.below.split("/")]
     last_word = "".join(_TOKEN.findall(value)[-1:])
     for at, part in enumerate(parts):
@@ -209,7 +209,7 @@ def _patterns(example: FilePath, value: str) -> Iterator[str]:
                 spelt = ["{group}", *["*"] * (len(parts) - 1)]
                 spelt[at] = f"{before}{{label}}{after}"
                 yield "/".join(spelt)
-            if at == 0 and example.below.startswith(part):  # it then holds for deeper files too
+            if at == 0 and example.below.startswith(part):  # the name repeats the folder's
                 yield from (f"{start}{{label}}{end}" for start, end in around if end)
 
 

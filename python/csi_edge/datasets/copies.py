@@ -27,7 +27,7 @@ _COMPARED_AT_ONCE = 2048
 
 
 def rough_copies(recordings: Mapping[int, Recording]) -> Iterator[SameMoment]:
-    """Recordings that start or end with the same noise. Rounding hides only some of that."""
+    """Finds recordings that start or end with the same noise, even if one was rounded."""
     streams = {number: recording.streams[0] for number, recording in recordings.items()}
     some = list(streams.values())[:: len(streams) // _VALUES + 1]
     try:
@@ -53,8 +53,10 @@ def rough_copies(recordings: Mapping[int, Recording]) -> Iterator[SameMoment]:
 def _noise(
     stream: StoredStream, columns: NDArray[np.intp], end: int
 ) -> tuple[float, NDArray[np.int8]]:
-    """Of the first or last packets: their contrast, and the signs of what is left of them without
-    the gain, the channel's shape and any motion, which are all smooth."""
+    """The contrast of the first or last packets, and the signs of their noise.
+
+    Second differences remove the gain, the channel's shape and any motion, which are all smooth.
+    """
     count = min(len(stream), _NOISE_PACKETS)
     rows = stream.take(np.arange(count) + (len(stream) - count if end else 0))
     levels = np.abs(as_complex(rows[:: -1 if end else 1, columns]))
@@ -65,7 +67,7 @@ def _noise(
 
 
 def shared_packets(recordings: Mapping[int, Recording]) -> Iterator[SameMoment]:
-    """Clips that overlap anywhere, if their values kept nearly all their digits."""
+    """Finds clips that overlap anywhere, as long as their values were hardly rounded."""
     streams = [(number, stream) for number, each in recordings.items() for stream in each.streams]
     samples = [np.abs(as_complex(stream.sample())) for _, stream in streams[:_VALUES]]
     live = np.flatnonzero(np.any([np.ptp(sample, axis=0) for sample in samples], axis=0))

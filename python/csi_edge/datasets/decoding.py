@@ -66,8 +66,8 @@ class Decoder:
         return receivers, recordings if spec else self._sparing_the_phase(recordings, entries)
 
     def _read(self, entries: Sequence[Entry]) -> Streams:
-        # A file that was merely found may be anything, but a manifest promises a recording. What
-        # is wrong with a stack's example is wrong with its file.
+        # A damaged file is left out with a warning. It is an error if a manifest lists it, or if it
+        # is a stack, whose other examples would be lost too.
         promised = {e.files: bool(e.listed_at or e.files[0].example) for e in entries}
         reader = SetReader(self.options, len(promised))
         streams, small = {}, reader.small_captures(promised)
@@ -98,8 +98,8 @@ class Decoder:
         return {files: streams[files] for files in promised if files in streams}
 
     def _without_frozen(self, streams: Streams) -> Streams:
-        """A radio or an antenna may send packets and measure nothing. A set of nothing else is
-        kept, for csi-info to show; no model is fitted to it."""
+        """Drops the streams whose packets never change. If all are so, they are kept for csi-info
+        to show, and training refuses them later."""
         if all(each.frozen_ns is None for found in streams.values() for each in found):
             return streams
         live = {
@@ -144,7 +144,7 @@ class Decoder:
     def _sparing_the_phase(
         self, recordings: dict[Files, Recording], entries: Sequence[Entry]
     ) -> dict[Files, Recording]:
-        """A model reads phase only if every recording has it. That is worth a few of them."""
+        """Leaves out a few recordings without phase, so that a model can use the others'."""
         kept = {
             files: recording
             for files, recording in recordings.items()
@@ -203,7 +203,7 @@ def _chooser(choice: StreamChoice) -> Callable[[list[StoredStream]], dict[str, S
 
 
 def _usual_receivers(counts: Counter[tuple[str, ...]], options: DataOptions) -> tuple[str, ...]:
-    """Those of most recordings, less the antenna pairs that come and go with the sender's rate."""
+    """The receivers of most recordings, without antenna pairs that only some have."""
     usual = max(counts, key=lambda names: (counts[names], len(names)))
     if options.receivers:
         return usual

@@ -64,12 +64,12 @@ def unify_spelling(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _usual_spelling(counts: Counter[str]) -> str:
-    """Of those that are as common, the plainest."""
+    """The commonest spelling. In a tie, the one in plain lower case wins."""
     return max(counts, key=lambda value: (counts[value], value == folded(value)))
 
 
 def folded(value: str) -> str:
-    """A single letter keeps its case: an arm may well write both a and A."""
+    """A value without case or unseen signs. One letter keeps its case: an arm may write a and A."""
     value = unicodedata.normalize("NFKC", _UNSEEN.sub("", value))
     value = re.sub(r"^(\d+)\.0+$|\.$", r"\1", value)
     return value.casefold() if len(value) > 1 else value
@@ -116,7 +116,7 @@ def values_meant(name: str, typed: Sequence[str], present: Iterable[str]) -> set
 
 
 def _meant(typed: str, name: str, present: list[str]) -> str:
-    """The value itself, or the only one like it: in another case, or 1 for Loc1, day_1 or 01."""
+    """The field's value that was typed, perhaps in another case, or as 1 for Loc1, day_1 or 01."""
     wanted = typed, folded(typed), typed.casefold(), typed.lstrip("0") if typed.isdigit() else typed
     forms: tuple[Callable[[str], str], ...] = str, folded, str.casefold, _final_number
     if name == "split" and typed not in present:

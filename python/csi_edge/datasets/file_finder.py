@@ -30,7 +30,7 @@ class FileFinder:
         self._calendar = cache(self._make_calendar)
 
     def named(self, written: str) -> Path:
-        """By its path; or in another letter case, without its folders or without its suffix."""
+        """Finds a file by its path, which may lack its folders or suffix, or be in another case."""
         if not written:
             raise InputError("the file name is empty")
         relative = written.replace("\\", "/")
@@ -76,7 +76,7 @@ class FileFinder:
         return found
 
     def described(self, values: tuple[str, ...], segment: Segment | None) -> list[Path]:
-        """The recording whose path has all these values in it; of several, those made then."""
+        """The recordings whose paths hold these values. Of several, the segment's time picks."""
         paths = self._candidates(values)
         if len(paths) == 1:
             return paths
@@ -137,7 +137,7 @@ class _Calendar:
         self._half_days = list({start // (DAY // 2): start for start in self._starts}.values())
 
     def during(self, segment: Segment) -> list[Path]:
-        """Where none was being made, the nearest. Nothing for a segment that is on no clock."""
+        """The recordings made during a segment, else the nearest. It must have a clock time."""
         around = self._half_days if segment.needs_a_date else self._half_days[:1]
         spans = {span for near in around for span in segment.on_the_clock(near)}
         hits = [
@@ -165,5 +165,5 @@ class _Calendar:
 
 
 def _words_of(text: str) -> str:
-    """With a space on both sides of each, so that `in` finds whole words only."""
+    """A text's words with a space on both sides of each, so that `in` finds only whole words."""
     return " " + " ".join(re.findall(r"[^\W_]+", text.casefold())) + " "

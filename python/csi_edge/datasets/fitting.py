@@ -55,7 +55,7 @@ def spec_of_recordings(
     rate_hz: float | None,
     features: FeatureSettings | None = None,
 ) -> InputSpec:
-    """All that the signal itself tells. It has no labels yet, and a window of one packet."""
+    """The input description as far as the signal gives it: no labels, and no window."""
     streams = [stream for recording in recordings for stream in recording.streams]
     channels = Counter(channel for stream in streams for channel in stream.channels)
     sources = Counter(stream.source for stream in streams if stream.source.transmitter)

@@ -70,7 +70,7 @@ class Levels:
         return None if field and self._were_recorded_as(at) else field
 
     def _were_recorded_as(self, at: int) -> bool:
-        """Whoever recorded part1/part1_000.pcap with csi-record meant a class by it."""
+        """Whether csi-record made this level. Its folders are classes, even one like part1."""
         return all(_RECORDED.fullmatch(parts[-1].removeprefix(parts[at])) for parts in self._parts)
 
     @property
@@ -93,7 +93,7 @@ class Levels:
         return folders if _may_be_groups(folders) else list(filter(names_storage, folders))
 
     def entries(self, level: int | None) -> list[Entry]:
-        """With the folders of that level as their labels."""
+        """An entry for each file, labelled by its folder at this level, or unlabelled for None."""
         groups = [(at, f) for at, f in self.groups.items() if at != level and f != "receiver"]
         return [
             Entry(
@@ -108,7 +108,7 @@ class Levels:
         ]
 
     def pattern_of_folders(self) -> str | None:
-        """One that has been tried, and reads the likeliest level's folders as the labels."""
+        """A --pattern that makes the likeliest level the labels, checked on every file."""
         path, folder, _ = self.paths[0]
         below = path.parts[::-1].index(folder, 1)
         text = "{label}" + "/*" * below

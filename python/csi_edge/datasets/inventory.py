@@ -55,9 +55,9 @@ class Inventory:
 
 
 def take_inventory(path: Path, options: DataOptions, with_labels: bool = True) -> Inventory:
-    """Of a folder, a manifest, or one recording. It refuses labels that are in doubt.
+    """Lists a folder, a manifest or one recording, and refuses labels that are in doubt.
 
-    Without labels nothing is in doubt, and only a manifest that is given joins files.
+    With `with_labels` off, each file is a recording, unless a manifest is given that joins some.
     """
     why: dict[str, str] = {}
     survey = Survey(path, options, lambda paths: _named(paths, options, why))
@@ -86,7 +86,7 @@ def take_inventory(path: Path, options: DataOptions, with_labels: bool = True) -
 
 
 def inventory_to_correct(path: Path, options: DataOptions) -> Inventory:
-    """With every recording. One whose label is missing or in doubt has an empty one."""
+    """Lists every recording, with an empty label where that is missing or in doubt."""
     try:
         found = take_inventory(path, options)
     except LabelsError:
@@ -107,7 +107,7 @@ def inventory_to_correct(path: Path, options: DataOptions) -> Inventory:
 
 
 def _named(paths: list[Path], options: DataOptions, why: dict[str, str]) -> list[File]:
-    """With the receivers that their paths name."""
+    """The files, each with the receiver that its path names, if any."""
     groups = rules.RECEIVERS.ask(Parts(paths, options), why) or []
     named = {file.path: file for files in groups for file in files}
     return [named.get(path) or File(path) for path in paths]
@@ -116,7 +116,7 @@ def _named(paths: list[Path], options: DataOptions, why: dict[str, str]) -> list
 def join_for_model(
     parts: Mapping[Path, Sequence[StoredStream]], spec: InputSpec, options: DataOptions
 ) -> list[Files]:
-    """Of files that each have too few of a model's receivers. Every file comes once."""
+    """Joins files that each hold too few of a model's receivers. No file is used twice."""
     devices = list(dict.fromkeys(map(device_of, spec.receivers)))
     heard = {
         path: found
@@ -130,7 +130,7 @@ def join_for_model(
 def join_by_listening(
     recordings: Sequence[Files], options: DataOptions, why: dict[str, str] | None = None
 ) -> list[Files]:
-    """Where no model tells its receivers. This reads the files that are still alone."""
+    """Joins files without a model, by their names and their packets' times."""
     alone = [file.path for file, *others in recordings if not others and file.path.is_file()]
     if len(alone) < 2:
         return list(recordings)

@@ -124,7 +124,7 @@ def top_manifest(survey: Survey) -> Labelling | None:
 
 
 def inner_manifests(survey: Survey) -> Labelling | None:
-    """Each labels what lies below its own folder."""
+    """Labels by the manifests that were found, each for the files below its folder."""
     if not (manifests := survey.manifests):
         return None
     below: dict[Path, list[Path]] = {path.parent: [] for path in manifests}
@@ -146,7 +146,7 @@ def inner_manifests(survey: Survey) -> Labelling | None:
 
 
 def _of_manifest(entries: list[Entry], left_out: list[str]) -> Labelling:
-    """One without any labels still says which files there are, and their receivers."""
+    """A manifest whose labels are all empty still lists the files and their receivers."""
     if not (empty := [entry for entry in entries if not entry.label]):
         return Labelling("manifest", entries, left_out)
     cause = f"{empty[0].listed_at}: the label is empty"
@@ -191,7 +191,7 @@ def _by_tree(survey: Survey, layout: Layout, tree: re.Pattern[str]) -> Labelling
 
 
 def ntu_fi(survey: Survey) -> Labelling | None:
-    """In its set of people, the letters in the files' names stand for their clothes."""
+    """Trusts NTU-Fi's folders. The letters in its files' names are clothes, and no classes."""
     in_tree = (path.parent.parent.name in ("train_amp", "test_amp") for path in survey.recordings)
     return folders(survey) if all(in_tree) and survey.levels.classes else None
 

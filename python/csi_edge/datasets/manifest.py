@@ -97,7 +97,7 @@ def read_manifest(
 
 
 def _files(finder: FileFinder, cells: dict[str, str]) -> Files:
-    """Of the cells that name files. Where there are several, each column is a receiver's."""
+    """The files that a row names. Where it has several file columns, each is a receiver."""
     receivers = differing_words(list(cells)) if len(cells) > 1 else [None] * len(cells)
     files = []
     for receiver, cell in zip(receivers, cells.values(), strict=True):
@@ -231,7 +231,7 @@ class _Columns:
         self.descriptive = [name for name in table.header if name not in special]
 
     def used_rows(self) -> list[TableRow]:
-        """Less those that csi-info wrote without a label, unless none has one."""
+        """The rows without those that csi-info left unlabelled. If all are so, all are kept."""
         rows, header = self._table.rows, self._table.header
         if "why" not in header:
             return rows

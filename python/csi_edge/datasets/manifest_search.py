@@ -42,7 +42,7 @@ def find_manifests(root: Path, files: list[Path]) -> list[Path]:
 
 
 def _likeliest(tables: list[Path], names: Callable[[], "_Names"]) -> list[Path]:
-    """Of one folder's tables."""
+    """The tables of one folder that are likeliest to be its manifest."""
     others = [path for path in tables if not sniff(path)]
     named_so = [path for path in others if _LABELS_NAME.search(path.stem)]
     return (

@@ -19,7 +19,7 @@ from csi_edge.schema import from_json
 from csi_edge.streams.selection import StreamChoice
 
 _MIN_WINDOW_PACKETS = 2
-# The others chose among the training data, or have become part of the model's input.
+# A model keeps these. The other options select training data, or are part of its input description.
 _REMEMBERED = (
     "pattern",
     "chip",

@@ -57,7 +57,7 @@ def pair_label_files(root: Path, files: Sequence[Path]) -> dict[Path, Path]:
 
 
 def neighbours(recording: Path) -> list[Path]:
-    """All that `pair_label_files` needs of one file's folder, which may hold thousands."""
+    """The few files beside a recording that `pair_label_files` needs, out of maybe thousands."""
     numbers = _NUMBER.findall(recording.stem)
     names = [name for name in os.listdir(recording.parent) if name != recording.name]  # noqa: PTH208
     marked = set(filter(_LABEL_WORD.search, names))
@@ -67,7 +67,7 @@ def neighbours(recording: Path) -> list[Path]:
 
 
 def stray_labels(files: Sequence[Path]) -> Path | None:
-    """An array of labels that belongs to no one recording. A list of the classes repeats none."""
+    """Finds an array of labels without a recording. A list of the classes has no repeats."""
     for path in (each for each in files if _LABEL_ARRAY.search(str(each)) and not sniff(each)):
         with suppress(InputError):
             if len(set(labels := read_label_file(path).tolist())) < len(labels):
@@ -76,7 +76,7 @@ def stray_labels(files: Sequence[Path]) -> Path | None:
 
 
 def _holds_labels(path: Path) -> bool:
-    """Recordings of the letter y are no labels, although one-hot rows look as much like CSI."""
+    """Whether a file named like labels holds any. y.npy may be a recording of the letter y."""
     if not sniff(path):
         return not is_manifest(path)
     with suppress(InputError):
@@ -90,7 +90,7 @@ def label_by_content(
     label_files: dict[Path, Path],
     options: DataOptions,
 ) -> list[Entry]:
-    """Nothing for a file that carries no labels."""
+    """The entries of the files that carry labels, or have a file of labels beside them."""
     dividing = {plain_name(condition.partition("=")[0]) for condition in options.where}
     entries = [
         _entry(root, path, annotation)
@@ -111,7 +111,7 @@ def label_by_content(
 def unread_labels(
     root: Path, recordings: dict[Path, str | None], options: DataOptions
 ) -> Iterator[tuple[str, list[Entry]]]:
-    """Each --columns that gives some of the recordings several labels, and those labels."""
+    """Tries columns such as state as labels. Yields each --columns that gives several."""
     paths = [path for path, format in recordings.items() if format in LABELLED_FORMATS]
     some = {path: recordings[path] for path in paths[:: len(paths) // _FILES_TRIED + 1]}
     for name in possible_labels(paths[0]) if paths else ():

@@ -24,7 +24,7 @@ from csi_edge.streams.timing import YEAR_2000, Times
 T = TypeVar("T")
 
 RECEIVER = re.compile(r"(?<![a-z])(?:rx|receiver|sniffer)[-_ ]?[0-9]{1,2}(?![0-9])", re.IGNORECASE)
-# These may as well be another link's or another take's, so they only keep files in one split.
+# Names such as pi1 or node2 may also number takes, so they join no files, but share a split.
 DEVICE = re.compile(
     r"(?<![a-z])(?:r?pi|raspi|raspberry(?:pi)?|rx|receiver|sniffer|node|esp(?:32)?|board|nic|ant"
     r"|antenna|dev|device|sensor|link|monitor|ap)(?:[-_ ]?[0-9]{1,3}|[-_ ]?[a-h])(?![a-z0-9])"
@@ -44,7 +44,7 @@ class Heard(NamedTuple):
 
 
 def heard_in(streams: Iterable[tuple[str, Times | None]]) -> Heard | None:
-    """Of each stream's receiver and times. None unless some of those are Unix times."""
+    """Sums up streams, given as receiver and times. None if no stream has Unix times."""
     devices, ends = set(), list[int]()
     for receiver, time_ns in streams:
         devices.add(device_of(receiver))
@@ -54,7 +54,7 @@ def heard_in(streams: Iterable[tuple[str, Times | None]]) -> Heard | None:
 
 
 def listen(path: Path, reading: ReadOptions) -> Heard | None:
-    """It reads the file, and keeps none of it. Whoever uses the file will name its faults."""
+    """Reads a file for its times and devices. Its faults are left for the later, real reading."""
     with suppress(InputError), warnings.catch_warnings(action="ignore", category=CsiWarning):
         streams = (stream for chunk in read_chunks(path, reading) for stream in chunk.streams)
         first = next(streams)
@@ -123,7 +123,7 @@ def by_clock(parts: Parts) -> list[Files] | None:
 
 
 def _show_one_take(parts: Parts, paths: list[Path]) -> bool:
-    """Without a model that needs them all, they must span nearly the same time and be no copies."""
+    """Whether files span nearly the same time, and are neither copies nor made-up times."""
     spans, devices, checksums, simulated = zip(*map(parts.heard.__getitem__, paths), strict=True)
     shared = min(stop for _, stop in spans) - max(start for start, _ in spans)
     is_real = not any(simulated) or len(set(devices)) == len(paths)
@@ -132,7 +132,7 @@ def _show_one_take(parts: Parts, paths: list[Path]) -> bool:
 
 
 def by_receiver_word(parts: Parts) -> list[Files] | None:
-    """Where each path has such a name, and most differ from another only in that."""
+    """Joins paths that differ only in a name such as rx1, if most paths pair up so."""
     groups = defaultdict(list)
     for path in parts.paths:
         if not (names := RECEIVER.findall(str(path))):
@@ -157,7 +157,7 @@ def _named_in_turn(paths: Sequence[Path], devices: Sequence[str]) -> Files:
 
 
 def simultaneous(spans: Mapping[T, Span]) -> list[list[T]]:
-    """Groups of those that start within the first half of the group's earliest."""
+    """Groups spans by time. A span joins a group if it starts in the first half of its first."""
     together: list[list[T]] = []
     middle = 0
     for key, (start, stop) in sorted(spans.items(), key=lambda item: item[1]):
@@ -169,7 +169,7 @@ def simultaneous(spans: Mapping[T, Span]) -> list[list[T]]:
 
 
 def named_alike(names: Mapping[T, str]) -> list[list[T]]:
-    """Groups of those whose paths differ only in a device, such as take0_pi1 and take0_pi2."""
+    """Groups the paths that differ only in a device, such as take0_pi1 and take0_pi2."""
     together, in_file = defaultdict(list), Counter[str]()
     for key, name in names.items():
         in_file[name] += 1  # a file may be a stack of recordings
@@ -193,7 +193,7 @@ def views(together: Iterable[list[T]], labels: Mapping[T, Hashable]) -> Iterator
 
 
 def differing_words(names: Sequence[str]) -> list[str]:
-    """Of pi1.pcap and pi2.pcap: pi1 and pi2."""
+    """What each name has that not all have: pi1 and pi2, for pi1.pcap and pi2.pcap."""
     words = [re.split(r"[\W_]+", name) for name in names]
     shared = set(words[0]).intersection(*words)
     return ["_".join(word for word in each if word not in shared) or "_" for each in words]
@@ -225,7 +225,7 @@ def join_entries(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _refuse_two_labels(parts: Sequence[Entry]) -> None:
-    """Whoever corrects a manifest may change the label of only one of a recording's rows."""
+    """Refuses a manifest in which the rows of one recording's receivers differ in label."""
     firsts: dict[Hashable, Entry] = {}
     counts = Counter((e.fields.get("recording"), e.segment, e.files[0].receiver) for e in parts)
     for entry in parts if counts and max(counts.values()) == 1 else ():

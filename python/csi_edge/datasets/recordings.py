@@ -44,7 +44,7 @@ def read_streams(
     store: Store,
     note: Callable[[Capture], None] = lambda chunk: None,
 ) -> list[StoredStream]:
-    """`note` sees each chunk on its way."""
+    """Decodes a recording's files into the store. `note` is called with each chunk."""
 
     def noted(chunk: Capture) -> Capture:
         note(chunk)

@@ -49,7 +49,7 @@ class Segment:
             return start + (_elapsed(self.end) or 0)
         stops = _times(self.end, first_packet, start)
         if reading == _TIME_OF_DAY and set(stops) == {_ELAPSED}:
-            return start  # the two do not go together
+            return start  # an empty span, which rules this reading out
         return stops.get(reading, min(stops.values(), key=lambda stop: abs(stop - start)))
 
 
@@ -79,7 +79,11 @@ def locate(segments: Sequence[tuple[Segment, Recording]]) -> list[tuple[Span, li
 
 
 def _unit_of_bare_numbers(segments: Sequence[tuple[Segment, Recording]]) -> Unit:
-    """Of columns that are named just start and stop. Whatever fits as seconds fits as packets."""
+    """Whether columns named just start and stop count seconds or packets.
+
+    Numbers that fit as seconds also fit as packets. They are taken as seconds if they reach far
+    into a recording, or would make segments of only a few packets.
+    """
     bare = [
         (start, end + start * (segment.end_is == "duration"), recording)
         for segment, recording in segments
@@ -127,7 +131,7 @@ def _readings(
             name: (at, min(stop, until) if at < until else stop)
             for name, (at, stop) in spans.items()
         }
-    # Packets are there by definition, and a state lasts through an outage; a motion does not.
+    # An outage counts against a motion only: not against a range of packets, nor a logged state.
     lasting = unit != "seconds" or segment.end_is == "next start"
     return {
         name: (
@@ -159,7 +163,7 @@ def _bounds(
 
 
 def _packet_span(recording: Recording, start: int, stop: int | None) -> tuple[int, int | None]:
-    """It ends with its last packet: the one at `stop` may come after a gap."""
+    """The times of a range of packets. A gap after its last packet is no part of it."""
     time = Timeline(recording, None).time
     if stop is None:
         return time(start), None

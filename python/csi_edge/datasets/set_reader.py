@@ -25,7 +25,7 @@ _SHAPES_SEEN = 16
 
 
 def with_settled_axes(options: DataOptions, entries: Sequence[Entry]) -> DataOptions:
-    """Recordings differ in length, never in width, which may settle what one file leaves open."""
+    """Adds the axes that the files' shapes show: takes differ in length, never in width."""
     if options.axes:
         return options
     paths = list(dict.fromkeys(e.files[0].path for e in entries if not e.files[0].example))
@@ -69,7 +69,7 @@ class SetReader:
                 yield streams
 
     def read(self, files: Files) -> list[StoredStream]:
-        """No streams where it is in doubt."""
+        """A recording's streams. One whose axes or values are in doubt gives none for now."""
         try:
             streams = self._read(files, self._options)
         except (AxesError, ValuesError) as error:
@@ -87,7 +87,7 @@ class SetReader:
             raise next(iter(self._doubts.values()))
 
     def outliers(self) -> list[Files]:
-        """Those in doubt, and those whose I/Q was taken in the other order than most."""
+        """The files to read again: those in doubt, and those whose I/Q order is unusual."""
         orders = {"real-imag", "imag-real"}
         swapped = (files for files, kind in self._guessed.items() if {kind, self._usual} == orders)
         return list(dict.fromkeys([*self._doubts, *swapped]))

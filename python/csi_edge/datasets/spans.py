@@ -38,7 +38,7 @@ def place_entries(
     # A row without a file may touch several recordings, and one is enough.
     found = {item.entry.segment.place for item in placed if item.entry.segment}
     lost = [f"{place}: {cause}" for place, cause in missed.items() if place not in found]
-    # A controller's log may run on for days. Rows that name their file have no such excuse.
+    # Rows in clock time may miss every recording, since a controller's log runs on for days.
     named = {e.segment.place for e in entries if e.segment and not e.segment.by_clock}
     if 2 * len(named - found) > len(named):
         others = f" (nor are {len(lost) - 1} more rows; check their unit)" if lost[1:] else ""
@@ -107,7 +107,7 @@ def _check_window(
 
 
 def _advise_a_rate(takes: Sequence[Labelled], rate_hz: float) -> None:
-    """Packets that come in bursts have the rate of a burst. At a lower one, its ticks may reach."""
+    """Refuses packets that come in bursts, with a rate at which they would leave no gaps."""
     lower_hz = rate_hz
     while (lower_hz := float(f"{lower_hz / 2:.1g}")) >= _LEAST_ADVISED_HZ:
         timelines = ((Timeline(take.recording, lower_hz), take.span) for take in takes)

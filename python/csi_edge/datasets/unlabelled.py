@@ -27,7 +27,7 @@ _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 def recordings_in(
     paths: Sequence[Path], options: DataOptions, refuse: Refusal | None = None
 ) -> list[Files]:
-    """Each folder and manifest gives way to the recordings of its inventory."""
+    """The recordings at these paths. A folder or a manifest stands for all that it lists."""
     found: list[Files] = []
     for path in paths:
         with refusing(refuse):

@@ -59,7 +59,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 
 
 def words_of(name: str) -> list[str]:
-    """In lower case. A capital letter starts a new word, as in drillT1."""
+    """A name's words in lower case. A capital letter starts a new word, as in drillT1."""
     return [word.casefold() for word in _WORD.findall(name)]
 
 
@@ -68,7 +68,7 @@ def is_activity(word: str) -> bool:
 
 
 def is_group_word(word: str) -> bool:
-    """Or another that is never a class."""
+    """Whether a word is never a class, as room, monday and csi are not."""
     return bool(_GROUP_WORD.fullmatch(word)) and not is_activity(word)
 
 
@@ -80,13 +80,16 @@ def names_a_time(folder: str) -> bool:
 
 
 def names_storage(folder: str) -> bool:
-    """As raw, old_data and test2 do, which say how files are kept and not what they show."""
+    """Whether a name says only how files are kept, as raw, old_data and test2 do."""
     return bool(words := words_of(folder)) and all(map(_STORAGE_WORD.fullmatch, words))
 
 
 def share_of_classes(folders: Collection[str]) -> float:
-    """Of the folders that are like walk, class3 and 2_people. No activity tells first_run from
-    second_run, and a folder such as empty_room may be a place."""
+    """The share of the folders that are named like classes: walk, class3 or 2_people.
+
+    A word that all of them have does not count, as run in first_run and second_run. Nor does a name
+    with a place in it, such as empty_room.
+    """
     words = [words_of(folder) for folder in folders]
     shared = set(words[0]).intersection(*words) if words[1:] else set()
 

@@ -32,7 +32,7 @@ class Labelled(NamedTuple):
 
 
 def default_window(takes: Sequence[Labelled], lengths: Sequence[int], rate_hz: float | None) -> int:
-    """In packets, as the takes' `lengths` are."""
+    """The window's length in packets. `lengths` holds that of each take."""
     whole = max(2, statistics.median_high(lengths))
     if whole < 2 * (piece := _piece(rate_hz)):
         return whole
@@ -53,7 +53,7 @@ def default_window(takes: Sequence[Labelled], lengths: Sequence[int], rate_hz: f
 def show_lasting_activity(
     takes: Sequence[Labelled], lengths: Sequence[int], rate_hz: float
 ) -> bool:
-    """Whether they are long, and do not each show one motion between rests."""
+    """Whether the takes are long, and do not each show one motion between rests."""
     least = 2 * _piece(rate_hz)
     return statistics.median_high(lengths) >= least and not _are_single_motions(
         takes, lengths, least
@@ -65,7 +65,7 @@ def _piece(rate_hz: float | None) -> int:
 
 
 def _are_single_motions(takes: Sequence[Labelled], lengths: Sequence[int], least: int) -> bool:
-    """The livelier half decides, so that a class of rest has no say."""
+    """Whether most takes show one motion. The calmer half may be rests, and is ignored."""
     by_class, neighbours = defaultdict(list), defaultdict(list)
     for take, length in zip(takes, lengths, strict=True):
         neighbours[take.recording].append(take.span)
@@ -82,7 +82,7 @@ def _are_single_motions(takes: Sequence[Labelled], lengths: Sequence[int], least
 
 
 def _with_margins(span: Span, labelled: Sequence[Span]) -> Span:
-    """A controller logs a motion without its rests, which are the unlabelled time around it."""
+    """Widens a span into the unlabelled time around it, since a controller logs no rests."""
     start, stop = span
     margin = (stop - start) // (_PARTS - 2)
     before = [min(end, start) for first, end in labelled if first < start]
@@ -107,7 +107,7 @@ def _liveliness(recording: Recording, span: Span, columns: tuple[int, ...]) -> N
 
 
 def _is_one_motion(liveliness: NDArray[np.float64]) -> bool:
-    """It starts and ends at rest, and does not keep returning to it."""
+    """Whether a take starts and ends at rest, and moves in only a few bursts between."""
     rest = max(liveliness[0], liveliness[-1])
     peak = np.sort(liveliness)[-2]  # the highest may be a single jump of the channel
     moving = liveliness > np.sqrt(rest * peak)

@@ -24,7 +24,7 @@ class Reading:
         self.meaning, self.options = meaning, options
 
     def applied(self, options: ReadOptions) -> ReadOptions:
-        """Its columns join those that were stated, and replace the phase's if they name that."""
+        """The options with this reading added. It replaces a role that the same column had."""
         changes = {name: value for name, value in self.options.items() if value}
         if new := ReadOptions(columns=str(changes.get("columns", ""))).column_roles():
             named = {which for _, which in new}
@@ -54,7 +54,7 @@ class AxesError(DoubtError):
 def with_advice(
     source: Source, options: ReadOptions, read: Callable[[Source, ReadOptions], T]
 ) -> T:
-    """What `read` gives. Where it is in doubt, each option is tried before it is advised."""
+    """Calls `read`. If the file is in doubt, the error advises only options that read it."""
     source, failures = source.repeatable(), list[str]()
 
     def working(doubt: DoubtError, tried: ReadOptions, meanings: list[str]) -> Iterator[str]:
@@ -78,6 +78,6 @@ def with_advice(
 
 
 def as_typed(options: ReadOptions, given: ReadOptions) -> str:
-    """What must be typed beside the `given` options."""
+    """The command-line options that turn `given` into `options`."""
     changed = (name for name in _PRINTED if getattr(options, name) != getattr(given, name))
     return " ".join(f"--{name} {shlex.quote(str(getattr(options, name)))}" for name in changed)

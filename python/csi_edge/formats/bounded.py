@@ -27,7 +27,7 @@ _MOST_BYTES = 4 << 30
 
 
 def next_step(result_bytes: int = 0) -> None:
-    """In a parser that may spin: what follows is stopped after seconds, however large the file."""
+    """Restarts the child's watchdog, which ends it if one step of a parser takes seconds."""
     signal.setitimer(signal.ITIMER_PROF, _SECONDS + result_bytes / (100 * _BYTES_A_SECOND))
 
 
@@ -83,7 +83,7 @@ def _answer(parse: Callable[[], object], descriptor: int, seconds: int, memory: 
 
 
 def _limit(kind: int, most: int) -> None:
-    """A stricter limit of the user's stays."""
+    """Lowers a resource limit. If the user has set a stricter one, that stays."""
     present = resource.getrlimit(kind)[0]
     most = int(min(most, math.inf if present == resource.RLIM_INFINITY else present))
     resource.setrlimit(kind, (most, most))

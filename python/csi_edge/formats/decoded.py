@@ -60,7 +60,7 @@ _origin_of = attrgetter(*(field.name for field in fields(_Origin)))
 
 
 def payloads(stream: Stream) -> list[bytes]:
-    """One for each packet. Receiver and time go beside a payload, as Nexmon's do."""
+    """Encodes each packet. As with Nexmon, receiver and time are no part of a payload."""
     head = _head(
         _origin_of(stream), stream.tones.astype(np.int16).tobytes(), stream.sequence is not None
     )
@@ -73,7 +73,7 @@ def payloads(stream: Stream) -> list[bytes]:
 
 
 def to_stream(receiver: str, head: bytes, rows: bytes, time_ns: NDArray[np.int64]) -> Stream | None:
-    """From payloads of one length that share `head`; `rows` joins what follows it in each."""
+    """Decodes payloads that all start with `head`. `rows` is the rest of each, joined."""
     if (empty := _empty_stream(head)) is None:
         return None
     row_type = _row_type(len(empty.tones))

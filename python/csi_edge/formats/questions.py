@@ -1,7 +1,7 @@
 """How we decide what a file does not say: by ordered rules, each of which gives its reason.
 
-Such rules stand in two lists, `formats/matrices/rules.py` and `datasets/rules.py`. Each list also
-names the modules that decide smaller things by themselves.
+A rule is a function that picks a meaning, or refuses one, from a name, a size or a statistic. All
+of them are listed in `formats/matrices/rules.py` and `datasets/rules.py`.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Question(Generic[Evidence, Answer]):
         return None
 
     def settle(self, evidence: Evidence, why: dict[str, str] | None = None) -> Answer:
-        """As `ask`, for a question whose last rule always answers or refuses."""
+        """Asks a question whose last rule always answers or refuses."""
         answer = self.ask(evidence, why)
         assert answer is not None
         return answer

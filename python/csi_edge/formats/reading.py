@@ -96,7 +96,7 @@ def sniff(path: str | os.PathLike[str]) -> str | None:
 
 
 def _capture_format(path: str | os.PathLike[str]) -> str | None:
-    """A radio's own formats show in the first page, and a data set asks it of every file."""
+    """Recognises a radio's own format from one page, which keeps large folders quick."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -108,7 +108,7 @@ def _capture_format(path: str | os.PathLike[str]) -> str | None:
 
 
 def reader_of(source: Source) -> tuple[str, Reader]:
-    """Its format, and the function that reads it."""
+    """The source's format, and the function that reads it."""
     if not (format := recognise(source.peek())):
         raise InputError(describe_foreign(source.peek()))
     return format, import_module(f"csi_edge.formats.{_READERS[format]}").read

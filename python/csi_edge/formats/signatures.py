@@ -59,7 +59,7 @@ def recognise(head: bytes) -> str | None:
 
 
 def is_likely_csi(format: str, head: bytes, path: str | os.PathLike[str]) -> bool:
-    """The general formats also hold labels, poses and logs, which sit beside captures."""
+    """Tells CSI from the labels, poses and logs that are saved in the same formats."""
     if format in ("csv", "esp32"):
         from csi_edge.formats.matrices.text_head import is_table, only_quotes_rows
 
@@ -91,7 +91,7 @@ def _is_tar(head: bytes) -> bool:
 
 
 def _is_esp32(line: str) -> bool:
-    """A row or a header of a known firmware. Home-made ones are tables with a list in a cell."""
+    """Whether a line is a row or header of a known firmware. Any other is read as a table."""
     if "csi_data" in line and re.search(r"[,;\t|][\" ]*(\w\w:){5}", line):
         return len(re.findall("[,;\t|]", line.lstrip("[").partition("[")[0])) >= _FEWEST_ESP32_CELLS
     if "rssi" not in line or ("time" in line and "local_timestamp" not in line):

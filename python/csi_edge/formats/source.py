@@ -47,7 +47,7 @@ class Source:
         return self._start is not None
 
     def repeatable(self) -> "Source":
-        """One that can be read `again`. What comes through a pipe is kept in memory for that."""
+        """A source that can be read `again`. A pipe's content is kept in memory for that."""
         return self if self.is_seekable else Source(self.name, io.BytesIO(self.whole()))
 
     def again(self) -> "Source":
@@ -55,18 +55,18 @@ class Source:
         return Source(self.name, self._file, self._is_own)
 
     def blocks(self) -> Iterator[bytes]:
-        """Each as soon as it arrives."""
+        """The content in blocks, each as soon as it arrives."""
         return self._blocks
 
     def seekable(self) -> IO[bytes]:
-        """For the formats that are not read front to back."""
+        """The content as a file, for the formats that are not read front to back."""
         if self._on_disk and self._size_on_disk(MAX_FILE_BYTES):
             self._on_disk.seek(0)
             return self._on_disk
         return io.BytesIO(self.whole())
 
     def _size_on_disk(self, limit: int) -> int:
-        """0 for a pipe. A file that is past the limit is refused before it is read."""
+        """The file's size, or 0 for a pipe. Refuses a file past the limit before it is read."""
         size = (
             os.fstat(self._on_disk.fileno()).st_size
             if self._on_disk and self._on_disk.seekable()
@@ -135,7 +135,7 @@ def open_source(source: SourceLike) -> Iterator[Source]:
 
 
 def head_of(path: str | os.PathLike[str]) -> bytes:
-    """What `peek` gives, sooner: a data set asks it of every file."""
+    """A file's first bytes, unpacked. It is quicker than opening a `Source` for them."""
     with suppress(OSError), io.FileIO(path) as file:
         if not (head := file.read(HEAD_BYTES) or b"").startswith(_GZIP_MAGIC):
             return head
@@ -145,7 +145,7 @@ def head_of(path: str | os.PathLike[str]) -> bytes:
 
 @contextmanager
 def reporting_damage(verdict: str = "is damaged or cut short") -> Iterator[None]:
-    """NumPy, zipfile, zlib and the like meet damage with a dozen kinds of exception."""
+    """Turns the many exceptions that libraries raise on a damaged file into an InputError."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

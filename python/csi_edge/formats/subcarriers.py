@@ -63,14 +63,14 @@ _WITHOUT_PILOTS = ("ax200", "ax210", "ax2xx")  # they report zero or noise there
 
 @cache
 def fft_tones(width: int) -> Tones:
-    """0, 1, ..., then the negative tones. Like all tones here, shared and so read-only."""
+    """The tones in FFT order: 0, 1, ..., then the negative ones. The array is read-only."""
     size = width + width % 2  # the mobisys14 firmware leaves out the last sample
     return _shared((np.arange(width) + size // 2) % size - size // 2)
 
 
 @cache
 def grouped_tones(mhz: int) -> Tones:
-    """The 30 that an Intel 5300 reports: every second at 20 MHz, every fourth at 40."""
+    """The 30 tones that an Intel 5300 reports: every second at 20 MHz, every fourth at 40."""
     if mhz == 40:
         return _shared(range(-58, 59, 4))
     return _shared([*range(-28, 0, 2), *range(-1, 28, 2), 28])
@@ -114,7 +114,7 @@ def as_fft(stream: _Info, tones: Tones) -> _Info:
 
 
 def as_esp32(stream: _Info, levels: NDArray[np.float64]) -> _Info | None:
-    """A matrix with these usual amplitudes, if it has an ESP32's first word and its empty tones."""
+    """The stream as an ESP32's, if its columns' levels show that chip's junk and null tones."""
     width, usual = len(levels), np.median(levels)
     if not (layouts := esp32.layouts_of_width(width)) or not 1 < usual < _ESP32_LARGEST:
         return None
@@ -134,7 +134,7 @@ def usable(stream: StreamInfo, pilots: bool = False) -> NDArray[np.bool_]:
 
 
 def standard_data(stream: StreamInfo, pilots: bool = False) -> NDArray[np.bool_]:
-    """As `usable`, but with the tone that Nexmon overwrites: 234 columns at 80 MHz."""
+    """The standard's data tones, 234 at 80 MHz. Nexmon overwrites one of them."""
     tones = stream.tones
     if stream.chip == "esp32":
         return esp32.usable_columns(stream.layout, len(tones))

@@ -46,7 +46,7 @@ HeaderTest = Callable[[tuple[str, ...]], bool]
 
 
 def rows_of(text: str, separator: str, most: int) -> list[TableRow]:
-    """Those that are not empty. A space as separator stands for any run of blanks."""
+    """The first rows that are not empty. A space as separator stands for any run of blanks."""
     return list(map(TableRow._make, split_rows(text, separator, most)))
 
 
@@ -60,7 +60,7 @@ def decoded_text(content: bytes) -> str:
 
 
 def find_separator(text: str, fitness: Callable[[list[TableRow]], float], rows: int) -> str | None:
-    """The one under which the first `rows` rows are fittest, if they are fit at all."""
+    """The separator that gives the first rows their highest score, if that is above 0."""
     present = [separator for separator in _BY_PREFERENCE if separator in text] or [","]
     scores = {separator: fitness(rows_of(text, separator, rows)) for separator in present}
     return max((each for each in scores if scores[each] > 0), key=scores.__getitem__, default=None)
@@ -113,7 +113,7 @@ class Table:
 
 
 def read_table(source: SourceLike, is_header: HeaderTest) -> Table:
-    """Of text or an xlsx workbook. The header is the first row whose names `is_header` accepts."""
+    """Reads text or an xlsx workbook. The header is the first row that `is_header` accepts."""
     with open_source(source) as opened:
         content = opened.whole(MAX_TABLE_BYTES)
         if content.startswith(b"\xd0\xcf\x11\xe0"):
@@ -134,7 +134,7 @@ def _find_header(text: str, is_header: HeaderTest) -> tuple[TableRow, str] | Non
         return next((row for row in rows if is_header(tuple(map(column_name, row.cells)))), None)
 
     def fitness(rows: list[TableRow]) -> float:
-        """The earliest header, and then the widest."""
+        """Prefers the separator that gives the earliest header, and then the widest."""
         return 1 / (row.line + 1 / len(row.cells)) if (row := header_among(rows)) else 0
 
     # Without its blanks, a title such as "label list" is no header.

@@ -60,7 +60,7 @@ class CaptureBuilder:
         return kept
 
     def build(self) -> Capture:
-        """`reading` fills in the format."""
+        """The capture so far. Its format is left empty, for `reading` to fill in."""
         counts = dict(+self.skipped), dict(+self.repaired)
         return Capture(self.source, "", tuple(self.streams), *counts, tuple(self.problems))
 
@@ -119,6 +119,6 @@ def mac_address(text: str) -> str | None:
 
 
 def rssi_column(values: NDArray[Any]) -> NDArray[np.float32]:
-    """Nexmon sends 0 where it has no reading."""
+    """The RSSI in dBm, with NaN for impossible values and for 0, which is Nexmon's "none"."""
     dbm = values.real.reshape(-1)
     return np.where((dbm != 0) & (dbm > -200) & (dbm < 200), dbm, np.nan).astype(np.float32)

@@ -14,7 +14,7 @@ from csi_edge.formats.source import reporting_damage
 
 
 def sheets_as_text(content: bytes) -> dict[str, str]:
-    """The visible ones by name. A formula gives the value that was saved with it."""
+    """The visible sheets by name. A formula gives the value that was saved with it."""
     with needs_extra("tables"):
         from openpyxl import load_workbook
     return bounded(lambda: _sheets(content, load_workbook), len(content))

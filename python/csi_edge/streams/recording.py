@@ -92,7 +92,7 @@ class Recording:
 
     @cached_property
     def runs(self) -> list[Span]:
-        """What the receiver with the shortest recording heard, divided at its outages."""
+        """The spans between outages, at the receiver whose recording is shortest."""
         return self._runs(min(self.streams, key=lambda stream: stream.span_ns).time_ns)
 
     @property
@@ -101,16 +101,19 @@ class Recording:
 
     @cached_property
     def unfrozen(self) -> Span:
-        """Without a start or an end in which every receiver is frozen. Those are like the padding
-        of a short take, which repeats its first and last packet."""
+        """The span without a start or an end in which every receiver is frozen. Such an end is no
+        gap, since a short take is padded with repeated packets in the same way."""
         changes = [each.changes_ns for each in self.streams if len(each.changes_ns) > 1]
         start = min((int(times[1]) - self.period for times in changes), default=self.start)
         stop = max((int(times[-1]) + self.period for times in changes), default=start)
         return start, stop
 
     def silences(self, stream: StoredStream, limit: int) -> list[tuple[int | None, int | None]]:
-        """When it was dead, which is silent or frozen while another was heard for `limit`: the
-        times of its new packets before and after, or None at the recording's ends."""
+        """The times when a stream was silent or frozen while another was heard for `limit`.
+
+        Each is a pair: its last new packet before and its first after, or None at a recording's
+        end.
+        """
         if stream.is_frozen:
             return [(None, None)]
         # Without times, a receiver that has fewer packets may have lost them anywhere.
@@ -189,8 +192,8 @@ class Timeline:
         return np.stack(of_one_type(rows))
 
     def window(self, first: int, spec: InputSpec) -> Rows:
-        """As `cut`, but a receiver that is dead at any time in it is constant, as in live use:
-        it holds its last packet or, if it has had none, the recording's first."""
+        """Cuts a raw window in which a receiver that dies is constant, as in live use. It holds its
+        last packet or, if it has had none, the recording's first."""
         rows = self.cut(first, spec.packets)
         begins = [int(each.time_ns[0]) for each in self.recording.streams]
         for place, last in self.dead(first, spec.packets, spec).items():
@@ -214,7 +217,7 @@ class Timeline:
 
     @cached_property
     def _silences(self) -> list[list[tuple[int | None, int | None]]]:
-        """Of each receiver, as ticks."""
+        """Each receiver's silences, in ticks."""
         recording, limit = self.recording, self._longest_silence
         return [
             [
@@ -326,7 +329,7 @@ class Timeline:
         return misses_motion(rows, measured, spec.scene.meter, spec.scene.motions)
 
     def _warn_of_outages(self, spans: list[Span], spec: InputSpec) -> None:
-        """Of those in the windows for which live use would say `signal_lost` or `degraded`."""
+        """Warns of the outages that live use would report as `signal_lost` or `degraded`."""
         recording = self.recording
         starts, stops = np.array([[*map(self.time, self._unfrozen(span))] for span in spans]).T
         for each, silences in zip(recording.streams, self._silences, strict=True):

@@ -90,7 +90,7 @@ class StreamChoice(NamedTuple):
         )
 
     def pick(self, heard: Sequence[Heard]) -> Heard | None:
-        """Of one receiver's streams, the most preferred that sends steadily, or the busiest."""
+        """Picks one receiver's stream: the most preferred that sends steadily, or the busiest."""
         if not (accepted := [each for each in heard if self.accepts(each.info)]):
             return None
         if len(accepted) == 1:

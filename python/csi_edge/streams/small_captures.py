@@ -40,7 +40,7 @@ class _Kind(NamedTuple):
 def store_small_captures(
     paths: Sequence[Path], options: ReadOptions, spill: SpillFile
 ) -> Generator[StoredCapture | None, None, None]:
-    """For each path what `store_streams` would give, or None where the general reader is needed."""
+    """Stores each small, sound capture. Yields None for a file that needs `read`."""
     names, kinds = list(map(str, paths)), _Kinds(options)
     tasks = [names[at : at + _FILES_IN_A_TASK] for at in range(0, len(names), _FILES_IN_A_TASK)]
     threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
@@ -79,7 +79,7 @@ class _Kinds:
         self._of_file: dict[tuple[bytes, ...], list[_Kind]] = {}
 
     def of(self, name: str, keys: tuple[bytes, ...]) -> list[_Kind]:
-        """Nothing where a stream changes its channel, since its parts must then be merged."""
+        """The kinds of a file's streams. Empty if a stream changes channel, and must be merged."""
         if keys not in self._of_file:
             if not self._of_stream.keys() >= set(keys):
                 self._describe(name, keys)

@@ -228,7 +228,7 @@ def store_streams(chunks: Iterable[Capture], store: Store) -> list[StoredStream]
 
 
 def _interleaved(parts: list[Stream]) -> tuple[Stream, NDArray[np.int32]]:
-    """Readers give a stream's packets on each channel apart. Also returns each one's chanspec."""
+    """Merges a stream's parts on different channels by time, with each packet's chanspec."""
     own = [-1 if part.chanspec is None else part.chanspec for part in parts]
     if len(parts) == 1:
         return parts[0], np.full(len(parts[0].csi), own[0], np.int32)
@@ -248,7 +248,7 @@ def _interleaved(parts: list[Stream]) -> tuple[Stream, NDArray[np.int32]]:
 
 
 def _joined(parts: list[NDArray[Any]], kind: type[np.generic]) -> NDArray[Any]:
-    """Most files have one part, and a data set may have a million files."""
+    """Concatenates, without a copy for the single part that most files have."""
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, kind), *parts])
 
 

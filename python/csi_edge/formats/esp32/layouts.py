@@ -72,7 +72,7 @@ _C5_LAYOUTS = {
 
 
 def find_layout(width: int, is_40_mhz: bool, secondary: int) -> str | None:
-    """None where the table has no row of this width."""
+    """The layout that ESP-IDF's guide gives for this width and channel, or None."""
     side = {_ABOVE: "-lower", _BELOW: "-upper"}.get(secondary, "")
     legacy, ht20 = f"legacy{side}", f"ht20{side}"
     stbc20 = f"stbc20{side}" if side else ht20
@@ -87,7 +87,7 @@ def find_layout(width: int, is_40_mhz: bool, secondary: int) -> str | None:
 
 
 def centred_layout(width: int, traits: int, is_c5_or_c6: bool) -> str | None:
-    """Only the C5 has its widths. Two kinds of frame share each of the C6's: the nulls tell."""
+    """The layout of a C5's row, by its width, or of a C6's, by its width and null tones."""
     if width in _C5_LAYOUTS or not is_c5_or_c6:
         return _C5_LAYOUTS.get(width)
     if traits & RowTrait.EMPTY_OFF_CENTRE:  # guard tones
@@ -98,7 +98,7 @@ def centred_layout(width: int, traits: int, is_c5_or_c6: bool) -> str | None:
 
 @lru_cache(maxsize=256)
 def tones(layout: str | None, width: int) -> NDArray[np.int16]:
-    """The result is shared, and so read-only."""
+    """Each column's tone number. The array is shared, and so read-only."""
     numbers = [tone for field in _fields(layout) for tone in field.tones] or range(width)
     return np.frombuffer(np.array(numbers, np.int16).tobytes(), np.int16)
 
@@ -122,7 +122,7 @@ def _fields(layout: str | None) -> list[_TrainingField]:
 
 
 def layouts_of_width(width: int) -> list[str]:
-    """Those of the first chips, which all have the first word."""
+    """The layouts that an ESP32, S2, S3 or C3 can give with this many columns."""
     found = (
         find_layout(width, wide, side) for wide in (False, True) for side in (0, _ABOVE, _BELOW)
     )

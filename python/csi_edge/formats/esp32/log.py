@@ -138,7 +138,7 @@ class RowDecoder:
         return probe._sampled
 
     def take_times_from(self, cell: int, parse: _Timer) -> None:
-        """In place of the board's clock."""
+        """Takes the packets' times from this cell of each row, and not from the board."""
         self._noted, self._noted_times = cell, parse
 
     @property
@@ -159,7 +159,7 @@ class RowDecoder:
         self._unfinished = ""
 
     def feed_lines(self, text: str) -> None:
-        """`_add` sees the first row of each kind, and all that is not written plainly."""
+        """Decodes plain rows in C++, which hands each new kind of line back to `_add`."""
         self._rows.feed(text, self._add)
 
     def take(self) -> Capture:
@@ -247,8 +247,11 @@ class RowDecoder:
             self._rows.learn(line, number, separator, *columns[3:], self._noted)
 
     def _encoding(self, form: _Form, traits: int) -> _Values:
-        """That is the firmware's choice, and one row may not show it: a channel's pairs can all
-        be positive. So the rows vote, and a tenth of them are enough for pairs."""
+        """Whether a firmware prints I/Q pairs or amplitudes, by a vote of its rows.
+
+        One row cannot tell, since its pairs may all be positive. Amplitudes are never negative, so
+        a tenth of the rows are enough to decide for pairs.
+        """
         header, count, length = form
         if self._stated:
             is_bytes = self._stated is _Values.PAIRS and header == _TOOL
@@ -351,12 +354,12 @@ def _kind(
 
 
 def _looks(header: str, count: int, length: int | None, traits: int) -> _Values:
-    """What one row's values look like."""
+    """The encoding that a single row suggests."""
     if header != _TOOL:
         return _Values.TWELVE_BIT_PAIRS if traits & RowTrait.TWELVE_BIT_WORDS else _Values.PAIRS
     signed = traits & RowTrait.NEGATIVE
-    # One value for each tone, of the whole row or of its legacy field. So are the legacy field's
-    # pairs under a `len` of 256, but a channel's pairs have both signs and are not tiny.
+    # These counts suggest one amplitude or phase for each tone. But 128 values under a `len` of 256
+    # may also be the legacy field's I/Q pairs, which have both signs and are larger than pi.
     if count == 64 or 2 * count == length:
         if signed and not traits & RowTrait.PAST_RADIANS:
             return _Values.PHASES

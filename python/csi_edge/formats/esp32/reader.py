@@ -32,8 +32,11 @@ class _OtherClock(NamedTuple):
     clock: clocks.Clock
 
     def times(self, cells: Sequence[str], boards: NDArray[np.int64] | None) -> NDArray[np.int64]:
-        """A serial port may hand its rows over in bunches. Then the board's times give the
-        intervals, and the row that was least delayed gives the start."""
+        """The packets' times by this clock.
+
+        A serial port may hand its rows over in bunches. Then the board's times give the intervals,
+        and the row that was least delayed gives the start.
+        """
         column = _as_column(cells) if self.clock.unit_ns else np.array(cells, object)
         times = self.clock.times(Variables({self.clock.columns[0]: column}))
         if boards is None or (known := times != clocks.MISSING).sum() < 2:
@@ -72,7 +75,7 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
 
 
 def _needs_a_table(options: ReadOptions, has_other_clock: bool) -> bool:
-    """Options that say more than a firmware's rows can are for the reader of any table."""
+    """Whether the options ask for more than the decoder of firmware rows can do."""
     roles = {
         role_of(role) or role for role, which in options.column_roles() if which != _BOARDS_CLOCK
     }
@@ -88,7 +91,8 @@ def _needs_a_table(options: ReadOptions, has_other_clock: bool) -> bool:
 def _find_other_clock(
     rows: Sequence[Row], options: ReadOptions, why: dict[str, str]
 ) -> _OtherClock | None:
-    """The one that --columns names; or else Unix time, or any clock where the board has none."""
+    """The time column that --columns names, else one of Unix time. Where the board prints no time
+    of its own, any clock will do."""
     names = rows[0].names
     rows = [row for row in rows if row.names == names]
     stated = {which for role, which in options.column_roles() if role_of(role) == "time"}
@@ -110,7 +114,8 @@ def _find_other_clock(
 def _as_clock(
     name: str, cell: int, texts: list[str], may_count: bool
 ) -> list[tuple[tuple[bool, bool], _OtherClock, str]]:
-    """Its rank, itself and the reason, if it gives Unix time or `may_count` from any start."""
+    """A column's rank, clock and reason, or nothing if it is no clock. Without `may_count`, only
+    Unix time is one."""
     is_date, why = any(":" in text for text in texts), dict[str, str]()
     column = np.array(texts, object) if is_date else _as_column(texts)
     if not (is_date or may_count or (column > YEAR_2000 // SECOND).any()):
@@ -119,14 +124,14 @@ def _as_clock(
     if not (any(texts) and (clock := find_clock(variables, np.zeros(len(texts), np.intp), why))):
         return []
     is_unix = (times := clock.times(variables)).max() > YEAR_2000
-    # Dates that give no Unix time count from the first that is read, in each piece anew.
+    # Dates without Unix time count from the first row, which would restart them in each chunk.
     if not (is_unix or (may_count and not is_date)):
         return []
     return [((is_unix, not clocks.is_coarse(times)), _OtherClock(cell, clock), why["time"])]
 
 
 def _as_column(cells: Sequence[str]) -> Array:
-    """Whole numbers where they all are, since nanoseconds have more digits than a float."""
+    """The cells as integers if possible, since nanoseconds have more digits than a float."""
     for kind in (int, float):
         with suppress(ValueError, OverflowError):
             return np.array(list(map(kind, cells)), np.int64 if kind is int else float)
@@ -143,7 +148,8 @@ def _number(cell: str) -> float:
 def _timed(
     capture: Capture, has_other_clock: bool, rate_hz: float | None, counts: dict[object, int]
 ) -> Capture:
-    """With times as a table's get them. `counts` holds each stream's packets so far."""
+    """Gives packets without a clock even times, and drops those whose time is missing. `counts`
+    holds each stream's number of packets in earlier chunks."""
     streams, skipped = [], dict(capture.skipped)
     for stream in capture.streams:
         first = counts.get(stream.key, 0)

@@ -60,7 +60,7 @@ class Annotation(NamedTuple):
 
 
 def pairing_key(name: str) -> tuple[str, ...]:
-    """Equal for X_train and y_train, data/a and label/a, or input_3 and annotation_3."""
+    """A name without the words for data and labels, so that X_train pairs with y_train."""
     words = re.findall(r"[^\W_]+", name.lower())
     return tuple(word for word in words if word not in _PAIRING_WORDS)
 
@@ -68,7 +68,7 @@ def pairing_key(name: str) -> tuple[str, ...]:
 def read_annotations(
     path: Path, options: ReadOptions, label_file: Path | None, dividing: Collection[str]
 ) -> list[Annotation]:
-    """Runs of rows also end where a column named in `dividing` changes."""
+    """A file's labels. A run of rows also ends where a column in `dividing` changes."""
     labels = read_label_file(label_file) if label_file else None
     is_promised = labels is not None or "label=" in (options.columns or "")
 
@@ -183,7 +183,7 @@ def _labels_of(variables: Variables, samples: str, own: list[str]) -> Array | No
 
 
 def _holds_labels(variables: Variables, name: str) -> bool:
-    """A y or a target may as well be a position."""
+    """Whether a variable holds labels. One named y or target may hold positions instead."""
     if role_of(name) == "label" or not is_label_name(name):
         return role_of(name) == "label"
     is_coordinate = variables.shapes.get("x") == variables.shapes[name]
@@ -196,7 +196,7 @@ def _holds_labels(variables: Variables, name: str) -> bool:
 
 
 def _as_labels(variables: Variables, name: str) -> Array:
-    """As text, from names, numbers or one-hot rows. Numbers may index the file's class names."""
+    """Labels as text, from names, numbers or one-hot rows. Class names replace numbers."""
     values = variables.load(name)
     if not isinstance(values, np.ndarray):
         raise InputError(f"its labels {name} differ in shape")
@@ -217,7 +217,7 @@ def _as_labels(variables: Variables, name: str) -> Array:
 
 
 def read_label_file(path: Path) -> Array:
-    """An array, a table with a column of labels, or one label or one-hot row a line."""
+    """Reads an array, a table with a label column, or one label or one-hot row a line."""
     with open_source(path) as source:
         if recognise(source.peek()) in ARRAY_FORMATS:
             variables = open_variables(source, ReadOptions())
@@ -248,7 +248,7 @@ def read_label_file(path: Path) -> Array:
 
 
 def _columns(variables: Variables, length: int) -> dict[str, Array]:
-    """Those that may be group fields."""
+    """The columns that have no role, and so may be group fields."""
     names = (n for n in variables.vectors(length) if not role_of(n) and not is_label_name(n))
     return {plain_name(n): variables.vector(n) for n in names if plain_name(n) not in _CLASS_NAMES}
 
@@ -302,7 +302,7 @@ def _runs(matrix: Matrix, labels: Array, dividing: Collection[str]) -> list[Anno
 
 
 def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
-    """Of a plain array whose axes only their lengths can tell apart."""
+    """The shape of a file's samples, or None if its rows or times already show the axes."""
     with suppress(InputError), open_source(path) as source:
         head = source.peek()
         format = recognise(head)
@@ -315,7 +315,7 @@ def matrix_shape(path: Path, options: ReadOptions) -> tuple[int, ...] | None:
 
 
 def read_example(path: Path, options: ReadOptions, place: StackPlace) -> Capture:
-    """The stack is read once for all its examples, and kept until `forget_stack`."""
+    """Reads one example of a stack. The stack stays in memory until `forget_stack`."""
     options, builder = replace(options, variable=place.variable), CaptureBuilder(str(path))
     matrix = _stack(path, path.stat().st_mtime_ns, options, place.total)
     matrix.decode(builder, place.number)

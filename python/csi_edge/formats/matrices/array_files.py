@@ -45,7 +45,7 @@ def read_variables(source: Source, options: ReadOptions) -> Variables:
 
 
 def holds_a_matrix(path: str | os.PathLike[str]) -> bool:
-    """Also true of a damaged file, so that reading it gives the verdict."""
+    """Whether a file may hold CSI. A damaged one counts, so that reading it names the damage."""
     try:
         with open_source(path) as source:
             return bool(read_variables(source, ReadOptions()).matrices())

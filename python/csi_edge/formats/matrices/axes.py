@@ -26,7 +26,7 @@ class LongAxes:
         by_packet: bool = False,
         example: int | None = None,
     ) -> None:
-        """`packets` holds the lengths of the file's times, and `example` is that of a stack."""
+        """`packets` holds the lengths of the file's time arrays. `example` is a stack's axis."""
         self.shape, self.packets, self.by_packet, self.example = shape, packets, by_packet, example
         letters = ["e" if axis == example else "r" for axis in range(len(shape))]
         self.has_pairs = has_pairs and letters.count("r") > 2 and letters[-1] == "r"
@@ -76,7 +76,7 @@ def refuse_width_first(axes: LongAxes) -> None:
 
 
 def _may_be_transposed(axes: LongAxes) -> bool:
-    """Not where the second is a narrower radio's width, or is too short for a recording."""
+    """Whether the first long axis is likelier than the second to count subcarriers."""
     has_antennas = axes.third > 1
     is_odd = axes.columns not in ROW_WIDTHS and (axes.columns >= min(USUAL_WIDTHS) or has_antennas)
     is_a_card = has_antennas and axes.rows in _CARD_WIDTHS
@@ -84,7 +84,8 @@ def _may_be_transposed(axes: LongAxes) -> bool:
 
 
 def refuse_long_last(axes: LongAxes) -> None:
-    """Two axes of antennas come from a radio's own tool, which keeps all its subcarriers."""
+    """Refuses a last axis too long for subcarriers. With two axes of antennas the array comes from
+    a radio's own tool, so any width that no radio has is suspect."""
     has_two_short_axes = axes.usual.count("r") > 1
     widest = axes.rows if has_two_short_axes else max(axes.rows, _WIDEST_USUAL)
     if axes.columns not in USUAL_WIDTHS and axes.columns > widest:
@@ -96,7 +97,7 @@ def time_first(axes: LongAxes) -> str:
 
 
 def example_axis(shape: Shape, examples: int) -> int | None:
-    """Of a stack with this many labels: NumPy's first axis, or MATLAB's last."""
+    """The axis that is as long as a stack's labels: NumPy's first, or MATLAB's last."""
     for axis in (0, len(shape) - 1):
         rest = shape[:axis] + shape[axis + 1 :]
         if shape[axis] == examples and sum(size > MOST_ANTENNAS for size in rest) == 2:

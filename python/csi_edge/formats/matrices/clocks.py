@@ -25,7 +25,7 @@ class Clock(NamedTuple):
     unit_ns: int | None  # None for dates
 
     def times(self, variables: Variables, rows: slice = slice(None)) -> NDArray[np.int64]:
-        """MISSING where a row has none."""
+        """Each row's time in nanoseconds, or MISSING where it has none."""
         parts = [variables.vector(name)[rows] for name in self.columns]
         if self.unit_ns is None:
             times = _from_text(self.columns[-1], *parts)
@@ -49,7 +49,7 @@ class Ticks:
 
 
 def radios_counter(ticks: Ticks) -> int | None:
-    """Of an Intel 5300 and an ESP32."""
+    """An Intel 5300 and an ESP32 count microseconds under these names."""
     return 1000 if ticks.name in ("timestamp_low", "local_timestamp") else None
 
 
@@ -59,7 +59,8 @@ def unit_in_name(ticks: Ticks) -> int | None:
 
 
 def unix_time(ticks: Ticks) -> int | None:
-    """A device's count of microseconds is as large as Unix seconds, but takes large steps."""
+    """The unit that puts the times in this century. A device's count of microseconds can be as
+    large as Unix seconds, but its steps are then far too long."""
     for unit_ns in (SECOND, 10**6, 10**3, 1) if len(ticks.values) else ():
         if _UNIX_SECONDS[0] <= np.median(ticks.values) * unit_ns / SECOND <= _UNIX_SECONDS[1]:
             return unit_ns if ticks.step * unit_ns < 5 * SECOND else None
@@ -71,7 +72,7 @@ def fractions_of_a_second(ticks: Ticks) -> int | None:
 
 
 def rises(times: Array) -> bool:
-    """A column such as processing_time_ms goes down as often as up."""
+    """Whether times mostly rise. A duration such as processing_time_ms falls just as often."""
     steps = np.diff(known := times[times != MISSING])
     is_rising = not len(steps) or np.sum(steps > 0) > 2 * np.sum(steps < 0)
     return bool(2 * len(known) > len(times) and is_rising)
@@ -90,7 +91,7 @@ def running(times: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _from_text(name: str, *parts: Array) -> NDArray[np.int64] | None:
-    """A date and a time may be in two columns. Each different minute is parsed once."""
+    """Parses times from one column, or from a date's and a time's. Each minute is parsed once."""
     minutes: dict[str, int] = {}
     places, seconds = [], []
     for text in parts[0] if len(parts) == 1 else map("{} {}".format, *parts):

@@ -25,7 +25,7 @@ _FEWEST_ROWS_FOR_A_TREND, _FEWEST_TONES, _MOST_ANTENNA_PAIRS = 12, 12, 16
 
 
 def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
-    """With the columns of `--columns` named for their roles, which no other column keeps."""
+    """Renames the columns of `--columns` to their roles, and skips others that had those roles."""
     if not (roles := options.column_roles()):
         return list(names)
     given = {}
@@ -40,7 +40,7 @@ def stated(names: Sequence[str], options: ReadOptions) -> list[str]:
 
 
 def column_numbers(which: str, names: Sequence[str], role: str) -> Sequence[int]:
-    """From 0, of a number or range that counts from 1, a name, or a series' name."""
+    """The indices that `--columns` means by a number or range from 1, or by a name."""
     if match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", which):
         found: Sequence[int] = range(int(match[1]) - 1, int(match[2] or match[1]))
         if found and found[0] >= 0 and found[-1] < len(names):
@@ -79,7 +79,7 @@ def _families(names: tuple[str, ...]) -> dict[str, list[int]]:
 
 
 def by_antenna(names: Sequence[str]) -> tuple[list[str], int | None]:
-    """Of a series such as ant1_sc5 or sc5_ant1: names that sort by antenna, and their count.
+    """Renames a series such as sc5_ant1 so that it sorts by antenna, and counts the antennas.
 
     Every antenna must have every subcarrier, and every long series the same antennas.
     """
@@ -142,6 +142,6 @@ def counts_or_times(column: UnnamedNumbers) -> str | None:
 
 
 def _rises(column: Array) -> bool:
-    """A coarse clock stands still between its ticks, and a device's may start again."""
+    """Whether a column keeps rising. A coarse clock may stand still, and a device's may restart."""
     steps = np.diff(column[np.isfinite(column)])
     return bool(np.sum(steps > 0) > max(1, 100 * int(np.sum(steps < 0))))

@@ -73,7 +73,7 @@ def describe(variables: Variables, options: ReadOptions, labels: int | None = No
     if values not in PAIRS and names.phase is None and not options.variable:
         phases = dict(stated.column_roles()).get("phase", "")
         refuse_unpaired_phases(variables, names.main, sizes["t"], phases)
-    # Where they are as many as the examples, the other arrays describe those and not the packets.
+    # If a stack has as many packets as examples, arrays of that length describe the examples.
     beside = Variables({}) if sizes["t"] == sizes.get("e") else variables
     links = _find_links(beside, sizes["t"])
     streams = link_numbers(beside, links, sizes["t"])
@@ -109,7 +109,7 @@ def find_samples(
 
 
 def stated_variables(variables: Variables, options: ReadOptions) -> Variables:
-    """`--columns` outside text: names are variables or fields, numbers count in the matrix."""
+    """Applies `--columns` to arrays: a name is a variable, and a number a matrix's column."""
     if not (roles := options.column_roles()):
         return variables
     taken = {role_of(role) for role, _ in roles} - {None} | {"skip"}
@@ -140,7 +140,7 @@ def stack_size(variables: Variables, name: str, labels: int | None = None) -> in
 
 
 def _check_columns(variables: Variables, names: CsiNames, stated: ReadOptions) -> None:
-    """Only where --columns could divide the matrix by its columns' numbers, and has not."""
+    """Refuses a matrix without column names if some of its columns seem to be no samples."""
     array, roles = variables.load(names.main), dict(stated.column_roles())
     is_unnamed = names.main == "columns" if variables.first_column else not any(names[1:])
     is_open = is_unnamed and stated.axes in (None, "ts") and not roles.keys() & {"csi", "real"}
@@ -194,7 +194,8 @@ def _find_axes(
 
 
 def axes_of_set(shapes: Sequence[Shape]) -> str | None:
-    """Where files differ along one axis alone, that is time. None where each file alone says so."""
+    """The axes of files that differ along one axis alone, which is then time. None if that is
+    unsure, or if each file's own shape says the same."""
     if len(set(map(len, shapes))) != 1:
         return None
     varying = [set(sizes) for sizes in zip(*shapes, strict=True) if len(set(sizes)) > 1]
@@ -211,13 +212,13 @@ def axes_of_set(shapes: Sequence[Shape]) -> str | None:
 
 
 def axes_of_width(shape: Shape, width: int) -> str | None:
-    """For an array whose neighbours have this many subcarriers."""
+    """The axes of an array, given that its set's other files have this many subcarriers."""
     axes = LongAxes(shape, shape[-1] == 2)
     return {axes.rows: axes.transposed, axes.columns: axes.usual}.get(width)
 
 
 def arranged(values: Array, axes: str) -> Array:
-    """To (antennas, packets, subcarriers), with an axis of parts folded into the last."""
+    """Reshapes to (antennas, packets, subcarriers), with real and imaginary parts interleaved."""
     values = values.transpose(sorted(range(len(axes)), key=lambda axis: "rtsc".index(axes[axis])))
     antennas = axes.count("r")
     return values.reshape(math.prod(values.shape[:antennas]), values.shape[antennas], -1)
@@ -228,7 +229,7 @@ def _usual(array: Array | Ragged) -> Array:
 
 
 def _some_packets(array: Array, axes: str) -> Array:
-    """As `arranged`, with a few of a stack's examples standing in for antennas."""
+    """Reshapes as `arranged` does. A few of a stack's examples stand in for antennas."""
     if "e" not in axes:
         return arranged(array, axes)
     stack = np.moveaxis(array, axes.index("e"), 0)
@@ -260,7 +261,7 @@ def _find_values(
 
 
 def _find_links(variables: Variables, rows: int) -> dict[str, list[str]]:
-    """A receiver may be named by a node and an antenna."""
+    """The columns that tell streams apart. A receiver may take two, a node and an antenna."""
     found = {role: variables.with_role(role, rows) for role in _LINK_ROLES}
     return {role: names[: 1 + (role == "receiver")] for role, names in found.items() if names}
 
@@ -296,9 +297,10 @@ def link_numbers(variables: Variables, links: dict[str, list[str]], rows: int) -
 
 
 def find_clock(variables: Variables, links: NDArray[np.intp], why: dict[str, str]) -> Clock | None:
-    """Of those that rise in the busiest stream, Unix time: receivers and robots' logs share it.
+    """The best of the time columns that rise in the busiest stream.
 
-    A fine clock comes before a coarse one, except on an ESP32, whose logs are read in pieces.
+    A fine clock beats a coarse one. Among equals Unix time wins, since other receivers and robots'
+    logs share it. In an ESP32's log a coarse Unix time wins too, as in `esp32.reader`.
     """
     names, found = variables.with_role("time", len(links)), []
     busiest = links == np.bincount(links).argmax()

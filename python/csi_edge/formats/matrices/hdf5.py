@@ -26,7 +26,7 @@ _refusals: dict[tuple[int, ...], str] = {}
 
 
 def read_hdf5(file: IO[bytes], is_matlab: bool) -> object:
-    """As `records.from_tree` takes it. Nothing is read from any other file that this one names."""
+    """The file's tree, for `records.from_tree`. Links to other files are not followed."""
     size = file.seek(0, os.SEEK_END)
 
     def load(later: _Later) -> Array:
@@ -59,7 +59,7 @@ def _opened(file: IO[bytes]) -> Any:
 
 
 def _identity(file: IO[bytes]) -> tuple[int, ...]:
-    """Of a file on disk, until it changes."""
+    """A key that changes when a file on disk does. It is empty for a pipe."""
     if not isinstance(file, FileIO):
         return ()
     status = os.fstat(file.fileno())

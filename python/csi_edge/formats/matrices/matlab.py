@@ -87,7 +87,7 @@ class _MatReader:
         return self._value(self._body(kind, start, size, limit), 0)
 
     def _body(self, kind: int, start: int, size: int, limit: int) -> memoryview:
-        """No more than `limit` bytes are inflated."""
+        """A variable's bytes, of which no more than `limit` are read or inflated."""
         self._file.seek(start)
         if kind == _COMPRESSED:
             packed = self._file.read(min(size, 2 * limit, MAX_FILE_BYTES))

@@ -12,7 +12,7 @@ from csi_edge.formats.matrices.variables import Array, numbered
 
 _FEWEST_ROWS, _FEWEST_TONES = 12, 12
 _MOST_OTHER_COLUMNS = 30  # an ESP32's firmware prints 25 fields
-_WHOLE_ROWS = {30, 64, 90, 192, *ESP32_LENGTHS}  # with all that the radio gives
+_WHOLE_ROWS = {30, 64, 90, 192, *ESP32_LENGTHS}  # widths from which no tone was dropped
 _RARE = 0.25  # of the columns; a trait that more of them have is that of the samples
 
 
@@ -29,8 +29,8 @@ def starts_a_row(values: Array) -> bool:
 
 
 def _count_tone_numbers(values: Array) -> int:
-    """Leading columns that are the same in each row and mostly rise. Their count is each antenna's
-    width, so it divides that of the others."""
+    """How many leading columns hold tone numbers: they are the same in each row, they mostly rise,
+    and their count divides the row's width."""
     rows = values[:: len(values) // 8 + 1].real
     tones = int(np.argmin((rows == rows[0]).all(axis=0) & (rows[0] == rows[0].round())))
     if tones < _FEWEST_TONES or rows.shape[1] % tones:
@@ -85,7 +85,7 @@ def refuse_other_columns(matrix: UnnamedColumns) -> None:
 
 
 def _rare_traits(rows: Array) -> dict[str, NDArray[np.bool_]]:
-    """For each trait, the columns that have it, if those are few."""
+    """For each trait, such as rising or negative, a mask of the few columns that have it."""
     steps, lowest, highest = np.diff(rows, axis=0), rows.min(axis=0), rows.max(axis=0)
     ups, downs = np.count_nonzero(steps > 0, axis=0), np.count_nonzero(steps < 0, axis=0)
     is_live = rows.any(axis=0)
@@ -106,8 +106,8 @@ def _rare_traits(rows: Array) -> dict[str, NDArray[np.bool_]]:
 
 
 def _find_samples(rows: Array, traits: dict[str, NDArray[np.bool_]]) -> tuple[int, int]:
-    """The first column and the stop of the widest run that is as wide as a radio's row, and outside
-    which most columns are odd. Else all but a time or an RSSI at either end."""
+    """The first column and the stop of the samples: the widest run of a radio's width that leaves
+    mostly odd columns outside. Failing that, only times and RSSI are left outside."""
     width, is_odd = rows.shape[1], np.any(list(traits.values()), axis=0)
     if not is_odd.any():
         return 0, width
@@ -141,7 +141,8 @@ class RowsAndColumns(NamedTuple):
 
 
 def refuse_streams_in_turn(rows: RowsAndColumns) -> None:
-    """Packets of one antenna or board are far more like each other than like another's."""
+    """Refuses a column whose values group the rows into far more similar packets, as those of one
+    antenna or board are."""
     for name, column in rows.columns.items():
         groups = numbered(column)
         changes = np.diff(groups) != 0

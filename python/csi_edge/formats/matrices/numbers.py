@@ -20,7 +20,7 @@ _PI, _HALF_A_TURN = 3.15, 180.5  # with room for rounding
 
 
 def sampled(values: Array) -> Array:
-    """From all over the first axis, with 0 for what is not finite."""
+    """Some rows from all over an array, with 0 in place of values that are not finite."""
     sample = values[:: len(values) // _SAMPLE_PACKETS + 1].real.astype(float)
     return np.asarray(np.where(np.abs(sample) < 1e15, sample, 0))
 
@@ -69,7 +69,7 @@ class Numbers:
 
     @property
     def are_positive(self) -> bool:
-        """A filter's overshoot is rare, or slight."""
+        """Whether negative values are rare or slight enough to be a filter's overshoot."""
         is_slight = self.rows.max() > _LOUDEST_DB or -self.rows.min() < self.rows.max() / 10
         return self.negative < 0.005 or (self.negative < MAX_NEGATIVE_SHARE and is_slight)
 
@@ -98,7 +98,7 @@ def refuse_polar(numbers: Numbers) -> None:
 
 
 def _count_amplitudes(rows: Array) -> int:
-    """Of the columns before a block of phases; 0 where there is none. It need not be half."""
+    """How many columns of amplitudes come before a block of phases, or 0 without one."""
     width: int = rows.shape[1]
     is_phase = np.mean(rows < 0, axis=0) > MAX_NEGATIVE_SHARE
     is_phase |= (np.ptp(rows, axis=0) > 1.8 * math.pi) & (rows.max(axis=0) <= 2 * math.pi + 0.01)
@@ -150,7 +150,7 @@ def amplitudes(numbers: Numbers) -> str | None:
 
 
 def esp32_bytes(numbers: Numbers) -> str | None:
-    """In a row of an ESP32's own length, the parts need only be about as alike as neighbours."""
+    """Finds interleaved signed bytes. A row of an ESP32's own length needs less evidence."""
     likeness = 1.1 if numbers.rows.shape[1] in ESP32_LENGTHS else 0.85
     return "imag-real" if _are_bytes(numbers.rows) and _alternate(numbers, likeness) else None
 
@@ -160,7 +160,7 @@ def interleaved(numbers: Numbers) -> str | None:
 
 
 def refuse_signed(numbers: Numbers) -> NoReturn:
-    """Each part of I/Q is negative about half of the time, and decibels seldom or mostly."""
+    """Refuses signed values. It advises I/Q only if about half of them are negative."""
     halves = f"{numbers.roles}real={numbers.left},imag={numbers.right}"
     parts = (
         *[Reading("if its axis of 2 holds I/Q", axes=numbers.pair_axes)] * bool(numbers.pair_axes),
@@ -207,8 +207,8 @@ def refuse_large_angles(phases: Phases) -> NoReturn:
 
 
 def _may_be_decibels(values: Array) -> bool:
-    """Of (packets, antennas, subcarriers). Noise is no larger on a weak subcarrier than on a
-    strong one, but in decibels it is."""
+    """Tests (packets, antennas, subcarriers) for decibels. In linear amplitudes the noise is no
+    larger on a weak subcarrier than on a strong one, but in decibels it is."""
     values = values[..., np.ptp(values, axis=0).all(axis=0)]
     if min(values.shape[::2]) < 16 or not _FAINTEST_DB < values.max() < _LOUDEST_DB:
         return False
@@ -229,7 +229,7 @@ def _may_be_decibels(values: Array) -> bool:
     is_no_chance = np.mean(ratios > 1) > 0.5 + 2 / np.sqrt(ratios.size)
     if not (is_no_chance and np.median(ratios) > 1.15):
         return False
-    # Turned into amplitudes, they must lose most of that, and not overshoot by far.
+    # True decibels, once turned into amplitudes, have about even noise on all subcarriers.
     return bool(0.3 < np.median(weak_over_strong(10 ** (values / 20))) < np.median(ratios) ** 0.5)
 
 
@@ -248,7 +248,7 @@ def _alternate(numbers: Numbers, likeness: float) -> bool:
 
 
 def _roughness(rows: Array, lag: int) -> float:
-    """Of the usual column: firmware leaves huge numbers in a few, and zeros in the null tones."""
+    """The median step between columns `lag` apart. A mean would follow the junk columns."""
     steps = np.abs(rows[:, lag:] - rows[:, :-lag]).mean(axis=0)
     return float(np.median([step for step in steps if step] or [0]))
 
@@ -258,7 +258,7 @@ def _are_bytes(rows: Array) -> bool:
 
 
 def _are_angles(values: Array, most: float = _HALF_A_TURN) -> bool:
-    """Small whole numbers are likelier to be the parts of I/Q."""
+    """Whether values look like phases. Small whole numbers are likelier to be I/Q."""
     largest = np.abs(values).max()
     for turn in (2 * math.pi, 360):  # from 0, a radio's phases fill the turn in every column
         if 0.98 * turn < largest <= 1.001 * turn and most > _PI and values.min() >= 0:

@@ -44,7 +44,7 @@ def read(source: Source, options: ReadOptions, chunk_bytes: float) -> Iterator[C
 
 
 def _first_example(source: Source, options: ReadOptions) -> tuple["Matrix", CaptureBuilder]:
-    """Or all of a file that is no stack."""
+    """Decodes the first example of a stack, or the whole of any other file."""
     matrix, builder = Matrix(open_variables(source, options), options), CaptureBuilder(source.name)
     matrix.decode(builder, 0 if matrix.description.examples else None)
     return matrix, builder
@@ -91,7 +91,7 @@ class Matrix:
             fields: dict[str, Any] = {"example": example}
             if len(blocks) > 1 and len(shape) > 1:
                 fields["layout"] = "x".join(map(str, shape))
-            if example is not None and len(block.rows) != about.packets:  # nothing is beside it
+            if example is not None and len(block.rows) != about.packets:  # no times fit it
                 sources += self._add(builder, csi, block.rows, self._even_times(csi), None, fields)
                 continue
             order = np.argsort(self._links[block.rows], kind="stable")
@@ -127,7 +127,7 @@ class Matrix:
         rssi: Array | None,
         fields: dict[str, Any],
     ) -> list[Rows]:
-        """A stream for each antenna."""
+        """Adds a stream for each antenna, and returns the rows that each one kept."""
         sources = []
         for antenna, values in enumerate(csi):
             receiver = f"{fields.get('receiver', '')}/{antenna}".lstrip("/")
@@ -167,7 +167,7 @@ class Matrix:
         return _Block(np.arange(parts[0].shape[self._axes.index("t")]), parts)
 
     def _blocks(self) -> list[_Block]:
-        """A list of a length that few rows have, and no radio gives, lost values on its way."""
+        """Groups the packets by shape. A length that is rare, and no radio's, is a torn row."""
         packets, axes = self.description.packets, self.description.axes
         if len(arrays := [p for p in self._parts if isinstance(p, np.ndarray)]) == len(self._parts):
             return [_Block(np.arange(packets), arrays)]
@@ -185,7 +185,7 @@ class Matrix:
         ]
 
     def _as_csi(self, parts: Sequence[Array]) -> Array:
-        """(antennas, packets, subcarriers), complex or amplitudes."""
+        """Joins the parts to (antennas, packets, subcarriers), complex or amplitudes."""
         about = self.description
         values, *others = (arranged(part, self._axes) for part in parts)
         if values.dtype.kind != "c":
@@ -216,7 +216,7 @@ def _unpaired(values: Array, kind: str) -> tuple[Array, Array]:
 
 
 def _joined(first: Array, others: Sequence[Array], kind: str, phase_unit: float) -> Array:
-    """Real and imaginary parts, or amplitudes and perhaps their phases."""
+    """Joins real and imaginary parts, or amplitudes and their phases if there are any."""
     if kind == "db":
         first = np.exp(first.astype(np.float32) * np.float32(math.log(10) / 20))
     if not others:

@@ -80,9 +80,9 @@ def _json_lines(source: Source, skipped: Counter[str]) -> Iterator[object]:
 
 
 def _with_lists_parsed(text: str) -> tuple[str, json.JSONDecoder]:
-    """Lists of numbers are nearly all of the text, and the table reader is far faster at them.
+    """Parses the lists of numbers in C++, since they are nearly all of the text.
 
-    Each is replaced by {"\\0": its number}, which the decoder turns into its array.
+    Each becomes a placeholder object with its number, which the decoder turns into its array.
     """
     parts = _LIST_OF_NUMBERS.split(text) if "\\u0000" not in text else [text]
     lists = parts[2::3]
@@ -99,7 +99,7 @@ def _with_lists_parsed(text: str) -> tuple[str, json.JSONDecoder]:
 
 
 def from_tree(tree: object, wanted: str | None) -> Variables:
-    """Of dicts, lists, text and arrays. A field of a struct is named as in data.csi."""
+    """Flattens dicts, lists, text and arrays to variables. A struct's field is named data.csi."""
     leaves = dict(_leaves(tree, ""))
     lists = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Variables)}
     # Where each take is a struct, the wanted one's own times and labels come first.
@@ -136,7 +136,7 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _joined(items: list[Any], name: str) -> Variables | Array | Ragged | None:
-    """Of a list whose items are of one kind."""
+    """Joins a list of records, arrays or strings. None if its items are of several kinds."""
     kinds = set(map(type, items))
     if kinds == {dict} and any(_is_packet(_fields(item)) for item in items):
         return _from_records(items, Counter(), f"{name}.")
@@ -171,7 +171,7 @@ def _from_records(records: Iterable[object], skipped: Counter[str], prefix: str 
 
 
 def _packets_of(record: object) -> list[dict[str, Any]]:
-    """A record's fields. One that lists several nodes' packets shares its own with each."""
+    """The fields of each packet in a record, which may list the packets of several nodes."""
     if not isinstance(record, dict):
         return [{}]
     if _is_packet(fields := _fields(record)):

@@ -1,11 +1,53 @@
-"""The rules by which a table or array is described, in the order in which they are tried.
+"""The rules by which a file's content is understood.
 
-An option comes before them all. A rule either reads the file in a way that the file bears out, or
-refuses it with the options for each reading. `csi-info` prints the reasons.
+The questions below try theirs in order, after the options, and `csi-info` prints the reason. These
+others have no order, and are called where they apply:
 
-Not here: how text divides into a header and cells (`text_head`, `text`), the names that give a
-column its role (`variables`), which clock is used (`describe`, `clocks`), which JSON records are
-packets (`records`), which arrays are labels (`annotations`), and an ESP32's rows (`esp32.log`).
+reading.sniff                                 source code and documents are no recordings
+signatures._is_esp32                          a firmware's row has CSI_DATA, an address and 14 cells
+signatures._recognise_text                    RoboMNIST's JSON is known by its keys
+tables.find_separator                         the separator gives the most numbers, or a header
+tables.find_decimal_mark                      a comma inside a number is the decimal mark
+subcarriers.as_esp32                          a matrix with an ESP32's null tones is an ESP32's
+esp32.layouts.centred_layout                  width and null tones tell a C5's or C6's frame
+esp32.log._columns_by_list_place              the number of cells tells the firmware
+esp32.log._looks                              a row's length and signs suggest its encoding
+esp32.log.RowDecoder._encoding                the rows vote on the encoding
+esp32.reader._find_other_clock                the computer's time comes before the board's
+esp32.reader._OtherClock.times                rows that came in bunches keep the board's intervals
+matrices.text_head.is_table                   a row of CSI has at least 12 numbers
+matrices.text_head.only_quotes_rows           refused: a few rows among prose are a report
+matrices.text_head._without_titles            rows with far fewer numbers are titles
+matrices.text_head._numbers_columns           a first row that counts up is a header
+matrices.text_head._find_header               the header is the most varied row above the data
+matrices.text_head.divider_of_first_sample    a prefix such as CSI: is no part of the first sample
+matrices.text._names                          unnamed samples are the long runs of numbers
+matrices.text._without_totals                 last rows that start with total or mean are dropped
+matrices.text._refuse_odd_numbers             refused: thousands separators, and (5) for -5
+matrices.text._by_packet                      a packet starts where the tone numbers start again
+matrices.columns.families                     names that differ only in numbers are a series
+matrices.mixtures.starts_a_row                a negative first column may be a sample, and no RSSI
+matrices.variables.role_of                    a column's name gives its role
+matrices.variables.is_label_name              y, target and the like name labels
+matrices.array_files.holds_a_matrix           a file of arrays without a matrix is no recording
+matrices.records._packets_of                  a record with a list of 12 numbers is a packet
+matrices.records._from_records                a record with a whole matrix is an example
+matrices.records._with_gaps                   a word in a list of numbers is a missing value
+matrices.samples.refuse_unpaired_phases       refused: phases of another shape than the amplitudes
+matrices.axes.example_axis                    the axis as long as the labels counts examples
+matrices.describe.axes_of_set                 the axis along which a set's files differ is time
+matrices.describe.axes_of_width               the axis as long as the set is wide counts subcarriers
+matrices.describe.find_clock                  of several clocks, a fine one and Unix time win
+matrices.clocks.running                       counters are unwrapped, and coarse ticks divided
+matrices.clocks._read_times                   day and month are in the order with the shorter span
+matrices.read.Matrix._blocks                  a list of a rare length is a torn row
+matrices.annotations.pairing_key              y_train labels X_train
+matrices.annotations._holds_labels            a y of fractions is a position, and no label
+matrices.annotations._labels_of               of several labels, the name and the length pick one
+matrices.annotations._as_labels               one-hot rows and a list of classes name the labels
+matrices.annotations._of_array                refused: very wide labelled rows may be examples
+matrices.annotations._runs                    a run of rows ends where its label or group changes
+matrices.annotations.read_label_file          a label file's header and row numbers are dropped
 """
 
 from csi_edge.formats.matrices import axes, clocks, columns, mixtures, numbers, programs, samples

@@ -32,7 +32,7 @@ class CsiNames(NamedTuple):
 
 
 class Candidates:
-    """Each rule narrows them down, and the one that leaves a single one has chosen it."""
+    """The variables that may hold the CSI. Rules narrow them down until one is left."""
 
     def __init__(self, variables: Variables, wanted: str | None) -> None:
         self.variables, self.shapes = variables, variables.shapes
@@ -58,7 +58,7 @@ class Candidates:
 
 
 def asked_for(found: Candidates) -> CsiNames | None:
-    """An array, the fields of a struct, or the columns that start so."""
+    """Keeps what --variable names: an array, a struct's fields, or the columns with that prefix."""
     if (wanted := found.wanted) is None:
         return None
     if wanted in found.numeric:
@@ -97,7 +97,7 @@ def not_phases(found: Candidates) -> CsiNames | None:
 
 
 def the_widest(found: Candidates) -> CsiNames | None:
-    """Not where only a narrower series is named as CSI: the widest may hold features then."""
+    """Keeps a table's widest series. Those named as CSI come first: a wider may be features."""
     if not found.variables.first_column:
         return None
     widths = {name: found.shapes[name][-1] for name in found.names}
@@ -107,7 +107,7 @@ def the_widest(found: Candidates) -> CsiNames | None:
 
 
 def named_as_csi(found: Candidates) -> CsiNames | None:
-    """Not where another such name has more axes: a workspace's amp may be of one antenna only."""
+    """Keeps the likeliest name, unless a rival has more axes: amp may be one antenna's only."""
     ranked = [
         name for likely in _CSI_NAMES for name in found.names if likely.search(plain_name(name))
     ]
@@ -129,7 +129,7 @@ def refuse(found: Candidates) -> NoReturn:
 
 
 def refuse_unpaired_phases(variables: Variables, main: str, packets: int, stated: str) -> None:
-    """Of amplitudes without phases of their own shape. `stated` is how --columns names phases."""
+    """Refuses phases of another shape than the amplitudes, which --columns calls `stated`."""
     for name in (name for name in variables.matrices() if name != main and _is_phase(name)):
         shape = variables.shapes[name]
         if packets in shape and math.prod(shape) >= _FEWEST_TONES * packets:

@@ -40,17 +40,17 @@ _PARAGRAPH_CHARACTERS = 1 << 18
 _FEWEST_HEAD_LINES = 6
 _MOST_FOOTERS = 4
 _LEADING_COLUMNS = 3  # without a header, these may be a count, a time and an RSSI
-# In a row's kinds of cell: from the first long run without text to the last.
+# The samples in a row's `kinds`: from the first long run of cells without text to the last.
 _SAMPLES = re.compile(f"[^t]{{{FEWEST_LIKELY_VALUES}}}(.*[^t]{{{FEWEST_LIKELY_VALUES}}}|[^t]*)")
 _ROW_OF_A_BOARD = re.compile(r'CSI_DATA,[^\n]*\][" \r]*\n')
 _FOOTER = re.compile(r"\W*(total|sum|mean|average)s?\b|```", re.IGNORECASE)
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")
-_NAMING = ("transmitter", "receiver", "label")  # 01 is not 1 in these
+_NAMING = ("transmitter", "receiver", "label")  # these stay text, since 01 and 1 may be two names
 
 
 def column_names(text: str) -> list[str]:
-    """Of a table that starts so."""
-    if _ROW_OF_A_BOARD.match(text):  # so no header is above it, and nothing beside it
+    """The names of a table's columns, from the start of its text."""
+    if _ROW_OF_A_BOARD.match(text):  # a firmware's bare row has no names and no labels
         return []
     head = find_head(whole_lines(text))
     return _names(head, {}) if head else []
@@ -107,7 +107,7 @@ def _role(question: Question[T, str], evidence: T, column: int, why: dict[str, s
 
 
 def _without_totals(paragraphs: Iterator[str]) -> Iterator[tuple[str, bool]]:
-    """Each paragraph, and whether it is the last. That one loses a few rows of totals."""
+    """Drops the rows of totals at the end. Yields each paragraph, and whether it is last."""
     text = next(paragraphs)
     for following in paragraphs:
         yield text, False
@@ -180,7 +180,7 @@ def _series_and_singles(
 
 
 def _refuse_without_series(names: Iterable[str], free: list[int]) -> NoReturn:
-    """`free` holds the numbers of the columns of numbers that have no role."""
+    """Refuses a table without samples. `free` numbers its numeric columns without a role."""
     cause = f"is a table of {brief(names, 12)}, with no numbered series of columns"
     if len(free) < FEWEST_LIKELY_VALUES:
         raise InputError(f"holds no CSI: it {cause}")
@@ -200,7 +200,7 @@ def _uses(kinds: str, series: dict[str, list[int]], singles: dict[str, int]) -> 
 def _by_trend(
     unnamed: dict[int, Array | Ragged], subcarrier: Array | None, why: dict[str, str]
 ) -> dict[str, int]:
-    """The column for each role. In front of the samples, the first without one is a sample."""
+    """Finds roles for unnamed columns. Before the samples, it stops at the first without one."""
     named: dict[str, int] = {}
     for at, column in unnamed.items():
         role = None
@@ -215,7 +215,7 @@ def _by_trend(
 
 
 def _by_packet(arrays: dict[str, Array | Ragged], series: list[str]) -> dict[str, Array | Ragged]:
-    """Of one row for each subcarrier. A packet starts where their numbers start again."""
+    """Joins a row for each subcarrier to packets, which start where the tone numbers restart."""
     rows = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
     tones = rows.pop(next(name for name in rows if role_of(name) == "subcarrier"))
     starts = np.arange(len(tones))
@@ -273,7 +273,7 @@ def _parse(
 
 
 def _refuse_odd_numbers(head: Head, uses: bytearray, decimal_mark: str) -> None:
-    """They would count as missing values, or turn a column of samples into one of text."""
+    """Refuses 1,234 and (5), which would otherwise be read as missing values or as text."""
     other_mark = "." if decimal_mark == "," else ","
     # Without a header, any column may be one of samples, unless those are in a list.
     names = head.header or ["" if "l" in head.kinds else "0"] * len(uses)

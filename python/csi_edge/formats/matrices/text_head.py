@@ -51,7 +51,7 @@ def is_table(text: str, likely_csi: bool = False) -> bool:
 
 
 def only_quotes_rows(text: str) -> bool:
-    """Whether a file that starts so is a report or a note: a few rows of numbers among words."""
+    """Whether the start of a file shows a report: a few rows of numbers among prose."""
     is_long = len(text) > HEAD_BYTES // 2
     if is_long and len(text[:_PAGE].translate(_WITHOUT_NUMBERS)) < _PAGE // 8:
         return False
@@ -73,8 +73,8 @@ def _kind_of_line(line: str) -> str:
 
 
 def divider_of_first_sample(head: Head) -> Callable[[str], str] | None:
-    """What puts a separator before a first sample that shares its cell with other text, as in
-    CSI:3,4 or 12:30:01.5 -> 3,4 or, where a list has another separator than its row, -60,3;4."""
+    """A function that parts the first sample from other text in its cell, if the rows need that:
+    CSI:3,4 or 12:30:01.5 -> 3,4 or -60,3;4."""
     found = _TEXT_BEFORE_SAMPLES.search(head.kinds)
     if head.header or not found or len(found[1]) in USUAL_WIDTHS:
         return None
@@ -114,7 +114,7 @@ def _count(row: TableRow) -> float:
     kinds = row.kinds
     if "l" in kinds and (len(kinds) > 1 or row.cells[0].startswith("[")):
         listed = row.cells[kinds.index("l")]
-        # Less one, so that the list's own separator wins where it divides the whole row.
+        # A list counts a little less, so its own separator wins if that divides the whole row.
         return (listed.count(",") or len(listed.split()) - 1) + kinds.count("n") - 0.5
     numbers = kinds.count("n") + kinds.count("g") / 2
     return numbers if numbers >= 2 and numbers >= kinds.count("t") else 0
@@ -175,7 +175,7 @@ def _column_kind(kinds: tuple[str, ...]) -> str:
 
 
 def _numbers_columns(row: TableRow) -> bool:
-    """Columns may be headed 0, 1, 2 and so on, or by tone numbers with a few left out."""
+    """Whether a row of numbers is a header, such as 0, 1, 2 or most of the tone numbers."""
     first = zip(row.cells[:_SAMPLE_CELLS], row.kinds, strict=False)
     numbers = [cell for cell, kind in first if kind == "n"]
     if len(numbers) < 2 or not all(re.fullmatch(r"-?\d{1,6}(\.0+)?", cell) for cell in numbers):
@@ -184,7 +184,7 @@ def _numbers_columns(row: TableRow) -> bool:
 
 
 def _find_header(above: list[TableRow], body: list[TableRow], width: int) -> tuple[str, ...]:
-    """Of the rows above the data that are as wide, the most varied: others hold units or groups."""
+    """The most varied row above the data that is about as wide. Others hold units or groups."""
     headers = []
     for row in reversed(above):
         cells = row.cells[row.cells[0] == "#" : len(row.kinds.rstrip())]

@@ -49,7 +49,7 @@ class Ragged(list[Array]):
         return len(self), *Counter(item.shape for item in self).most_common(1)[0][0]
 
     def usual(self) -> Array:
-        """Some hundreds of those that have the commonest shape."""
+        """A sample of up to 256 items that have the commonest shape."""
         items = [item for item in self if item.shape == self.shape[1:]]
         return np.array(items[:: len(items) // 256 + 1])
 
@@ -59,7 +59,7 @@ def stacked(items: Sequence[Array]) -> Array | Ragged:
 
 
 def divided(values: Array, lengths: Array) -> Array | Ragged:
-    """`values` holds the items one after the other."""
+    """Cuts a flat array into items of these lengths."""
     if lengths.min() == lengths.max():
         return values.reshape(len(lengths), -1)
     return Ragged(values[a:b] for a, b in pairwise([0, *np.cumsum(lengths).tolist()]))
@@ -82,7 +82,7 @@ def spelt(value: object) -> str:
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    """The last part of data.timeStamp (ms), as timestamp_ms."""
+    """A name in lower case and without its struct: data.timeStamp (ms) is timestamp_ms."""
     return "_".join(re.findall(r"[a-z0-9+]+", name.rpartition(".")[2].lower().replace("µ", "u")))
 
 
@@ -95,7 +95,7 @@ def role_of(name: str) -> str | None:
 
 
 def is_label_name(name: str) -> bool:
-    """Of a variable or a file, such as y_train or label_lab."""
+    """Whether a variable or file is named as labels are, such as y_train or label_lab."""
     return role_of(name) == "label" or bool(LABEL_WORDS & set(plain_name(name).split("_")))
 
 
@@ -136,7 +136,7 @@ class Variables:
         return array
 
     def matrices(self) -> list[str]:
-        first = 1 if self.by_packet or self.first_column else 0  # there one packet is enough
+        first = 1 if self.by_packet or self.first_column else 0  # a table may have one packet
         return [
             name
             for name, shape in self.shapes.items()
@@ -144,7 +144,7 @@ class Variables:
         ]
 
     def vectors(self, length: int) -> list[str]:
-        """Those with one value for each of `length` packets or examples."""
+        """The variables with one value for each of `length` packets or examples."""
         return [
             name
             for name, shape in self.shapes.items()
