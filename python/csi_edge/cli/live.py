@@ -132,8 +132,8 @@ def _recognizer(args: argparse.Namespace) -> "Recognizer":
     model, settings = load(args.model, args.threads) if args.model else None, live_settings(args)
     # Predictions take most of the CPU time, and only stdout, the page and MQTT show them.
     predicts = bool(not args.events_only or args.web or broker(args))
-    is_hurried = args.file and args.speed is None and args.predictions is None
-    if model and is_hurried and not predicts:
+    is_unpaced_file = args.file and args.speed is None and args.predictions is None
+    if model and is_unpaced_file and not predicts:
         settings = for_events_alone(model, settings)
     keep_s = KEEP_S if args.history or args.web else 0.0
     return Recognizer(model, settings, _data_options(args, model), predicts, keep_s, activity=True)

@@ -14,16 +14,18 @@ class Wait(NamedTuple):
 
 
 class UnderWay(NamedTuple):
-    """A motion that has been recognised, and has not ended."""
+    """A motion that has been recognised, and has not ended yet."""
 
     start: float
-    advanced: float  # when it last did
-    longest_halt_s: float  # after which the robot has stopped in it
+    advanced: float  # when the robot last moved on along it
+    longest_halt_s: float  # if it does not move on for longer than this, that is a stop
 
 
 class Progress(NamedTuple):
-    judged: float  # no motion that is yet to be told begins before this, but for `under_way`
-    longest_motion_s: float  # from its start until it is told, if the robot does not stall
+    """How far a detector has got. Times are on the packets' clock."""
+
+    judged: float  # all motions that began before this are reported, apart from `under_way`
+    longest_motion_s: float  # from its start until it is reported, if the robot does not stall
     longest_wait_s: float | None = None  # None if no waits were taught
     under_way: UnderWay | None = None
     is_within_part: bool = False  # between two motions of one program
@@ -46,10 +48,11 @@ class Activity(Internal):
 
 @dataclass(frozen=True)
 class Worked(Internal):
-    """Comes before the event of a taught motion, or before the deviation of an aborted one."""
+    """The time in which the robot worked. It is sent before the event of a taught motion, or before
+    the deviation of an aborted one."""
 
     type = "worked"
     start: float
     end: float
-    stalls: tuple[tuple[float, float], ...] = ()
-    wait: Wait | None = None  # that may follow, if one was taught
+    stalls: tuple[tuple[float, float], ...] = ()  # the start and end of each
+    wait: Wait | None = None  # how long the robot may wait afterwards, if that was taught

@@ -159,7 +159,8 @@ def fit_sequence(dataset: Dataset, examples: Sequence[Example], spec: InputSpec)
                 successors[label][following] += 1
     durations = dict(known.durations)
     for label, logs in ((label, np.log(each)) for label, each in lengths.items()):
-        # A few segments are no proof of regularity, so one more counts as lying far out.
+        # A few segments may agree by chance, so the variance gets a term that fades as their number
+        # grows.
         deviation = max(float(np.sqrt(logs.var() + 1 / len(logs) ** 2)), _LEAST_DEVIATION)
         durations[label] = round(float(np.exp(logs.mean())), 1), round(deviation, 3)
     return LabelSequence(durations, {label: dict(each) for label, each in successors.items()})
@@ -282,8 +283,11 @@ def _fit_motions(
 
 
 def _above_rest(levels: NDArray[np.float64]) -> float:
-    """Rest is the lowest peak of the levels. Its lower side, which motion leaves clean, gives its
-    width. Without such a peak the threshold ends up above everything."""
+    """The threshold between rest and motion.
+
+    Rest is the lowest peak in the histogram of the levels. Its width is measured on its lower side,
+    which holds no motion. Without such a peak, the threshold ends up above all levels.
+    """
     levels = levels[~np.isnan(levels)]
     if not len(levels):
         return 1.0
@@ -298,7 +302,9 @@ def _above_rest(levels: NDArray[np.float64]) -> float:
 
 
 def _lead(motions: list[MotionSpan]) -> tuple[float, float]:
-    """Takes start a while before their motion, and segments have theirs in the middle."""
+    """Where a motion starts in its window, as a constant and a slope over the motion's length. A
+    take starts a fixed time before its motion (slope 0), and a segment has it in the middle (slope
+    -0.5)."""
     starts, stops = np.array([(motion.start, motion.stop) for motion in motions]).T
     slope = min((0.0, -0.5), key=lambda each: float(np.std(starts - each * (stops - starts))))
     return float(np.median(starts - slope * (stops - starts))), slope

@@ -30,7 +30,8 @@ def amplitudes(rows: Rows, columns: tuple[int, ...]) -> Amplitudes:
 
 
 def channel_shape(found: Amplitudes) -> NDArray[np.float64]:
-    """The mean amplitude in a few bands of each receiver, in dB: the print of a placement."""
+    """The mean amplitude in a few bands of each receiver, in dB. It changes when an antenna is
+    moved."""
     bands = np.array_split(found.mean(1), min(SHAPE_BANDS, found.shape[2]), axis=1)
     levels = np.stack([band.mean(1, dtype=np.float64) for band in bands], axis=1)
     shape: NDArray[np.float64] = 20 * np.log10(levels.ravel() + _FLOOR)
@@ -43,7 +44,8 @@ def shape_distances(shapes: NDArray[np.float64], shape: NDArray[np.float64]) -> 
 
 
 def continued(ticks: Ticks, first: int, stop: int) -> Ticks:
-    """Ticks outside a rest, mirrored back and forth into it: more rest, with the same noise."""
+    """Maps ticks outside a rest back into it by mirroring, which gives more rest with the same
+    noise."""
     last = max(stop - 1 - first, 0)
     folded: Ticks = first + last - np.abs((ticks - first) % max(2 * last, 1) - last)
     return folded

@@ -34,7 +34,7 @@ class Rest:
     """A copy of the rest on one side of a motion, ordered from the motion outwards."""
 
     def __init__(self, ticks: TickBuffer, outwards: Ticks, meter: MeterSettings) -> None:
-        """It ends before a jump of the channel, such as that between two replayed files."""
+        """The copy ends before any jump of the channel, such as that between two replayed files."""
         self._meter, rows = meter, ticks.take(outwards)
         found = amplitudes(rows[:, :: meter.step], meter.columns)
         changes = np.abs(np.diff(found, axis=1)).mean((0, 2))
@@ -45,7 +45,8 @@ class Rest:
         self._still = self._rows.shape[1] // 3, self._rows.shape[1]
 
     def fill(self, out: Rows, places: Ticks, adjoining: bool) -> None:
-        """With any length of it. Rest that does not adjoin the motion is of its still part."""
+        """Fills `out` with rest, mirrored back and forth to any length. Unless it is `adjoining`
+        the motion, only the still part is used."""
         repeated = continued(places, *self._still)
         is_real = adjoining & (places < self._still[1])
         places = np.where(is_real, places, repeated)
@@ -112,7 +113,8 @@ class SeparateMotions(Detector):
         return [] if self._start is None else self._conclude(self._start, self._ticks.end)
 
     def progress(self, ticks: TickBuffer) -> Progress:
-        """A motion under way may be a passer-by's, so it only puts off the judgement."""
+        """A movement under way may be a passer-by's. So it does not count as work, and only delays
+        the decision that the robot has stopped."""
         judged = ticks.end - self._margin if self._start is None else self._start
         return Progress(
             ticks.time(judged), ticks.time(self._longest + self._margin) - ticks.time(0)

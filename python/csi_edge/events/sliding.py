@@ -14,7 +14,8 @@ from csi_edge.streams.recording import centred
 from csi_edge.streams.ticks import TickBuffer
 from csi_edge.streams.timing import MIN_COVERAGE
 
-# Of a window: for the first answer, and for the only one of a signal that ends before that.
+# The share of a window that must have come for the first answer, and for the single answer to a
+# signal that ends sooner.
 _LEAST_FILL, _LEAST_WHOLE = 0.9, 0.75
 _LONGEST_DELAY = 4.5  # windows, from a motion's end to its event
 
@@ -58,7 +59,8 @@ class SlidingLabels(Detector):
         return self._label_whole(end, predict) if end >= _LEAST_WHOLE * self._packets else []
 
     def progress(self, ticks: TickBuffer) -> Progress:
-        """One label may hold for hours, and its event comes only after that."""
+        """A label may hold for hours before its event comes, so the likely label counts as a motion
+        under way."""
         judged = ticks.time(ticks.end - round(_LONGEST_DELAY * self._packets))
         middle, earlier = ticks.time(ticks.end - self._packets // 2), self._under_way
         if self._decoded_at is not None and self._is_motion(self._decoder.likely):

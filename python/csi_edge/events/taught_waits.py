@@ -23,14 +23,18 @@ def longest_wait(cell: Cell) -> Wait | None:
 
 
 def longest_halt_s(cell: Cell, motion: Motion, point: int) -> float:
-    """After this long at one point, a stall is told while it lasts."""
+    """How long the robot may stay at this point of the motion before that is reported as a
+    stall."""
     frames = float(motion.usual.longest_delay[point]) * cell.tolerance
     return frames / cell.encoding.rate_hz + STALL_ALARM_S
 
 
 def stalls_in(cell: Cell, done: Done, is_stalled: bool) -> list[tuple[int, int]]:
-    """As spans of frames. A short delay may be a misreading of the signal, so it counts only in
-    a motion that `is_stalled` according to its deviation."""
+    """The stalls in a completed motion, as spans of frames.
+
+    A short delay may be a misreading of the signal. It counts only if `is_stalled`, which means
+    that the motion got a deviation of that kind.
+    """
     motion, aligned = done.step.motion, done.aligned
     excess = aligned.delays - motion.usual.longest_delay * cell.tolerance * max(aligned.pace, 1)
     least = 0 if is_stalled else STALL_ALARM_S * cell.encoding.rate_hz

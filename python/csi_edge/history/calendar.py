@@ -15,7 +15,7 @@ from csi_edge.history.schema import DAY, HOUR
 DAY_MINUTES = 24 * 60
 WEEKDAYS = "Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"
 INSTANT_S = 0.001  # stored times are rounded to this
-LONGEST_PAUSE_S = 15 * DAY  # between shifts: two weeks, since summer time can swallow a short one
+LONGEST_PAUSE_S = 15 * DAY  # between two shifts, even if summer time skips a whole one
 
 Interval = tuple[float, float]
 

@@ -70,7 +70,7 @@ class ClipFolder:
         self._folder, self._budget = folder, budget
         self._sizes = OrderedDict(list_clips(folder))
         self._allowance, self._time = float(budget), 0.0
-        if budget:  # none asks for no new clips, not for the old ones to go
+        if budget:  # a budget of 0 stops new clips, and deletes no old ones
             self._make_room(0)
 
     def is_allowed(self, time: float, is_deviation: bool) -> bool:

@@ -10,7 +10,7 @@ from typing import cast
 from csi_edge.history.calendar import Calendar
 from csi_edge.history.hours import is_empty, renewed
 from csi_edge.history.provisional import ProvisionalRows
-from csi_edge.history.replays import StoredBefore
+from csi_edge.history.replays import DuplicateFilter
 from csi_edge.history.schema import (
     APPLICATION_ID,
     DETAILS,
@@ -39,7 +39,8 @@ _WITHDRAWING = "DELETE FROM states WHERE start = ?1 AND end = ?1"
 
 
 class HistoryDatabase:
-    """Without a path it lives in memory. What is not given is as the file remembers it."""
+    """Without a path it lives in memory. Budgets and a calendar that are not given are read from
+    the file."""
 
     def __init__(
         self, path: Path | None, budgets: dict[str, int], calendar: Calendar | None = None
@@ -75,7 +76,7 @@ class HistoryDatabase:
             with self._transaction():
                 store_calendar(self.connection, calendar)
         self.calendar = stored_calendar(self.connection)
-        self.stored_before = StoredBefore(self.connection)
+        self.duplicates = DuplicateFilter(self.connection)
         self._latest_states: set[tuple[object, ...]] = set()  # their starts and kinds
         self.provisional = ProvisionalRows(self.connection)
         self._inode = self._path and self._path.stat().st_ino
@@ -115,7 +116,7 @@ class HistoryDatabase:
         self._latest_states = states or self._latest_states
         self.connection.execute(f"PRAGMA synchronous = {'NORMAL' if is_routine else 'FULL'}")
         with self._transaction():
-            new = [row for row in rows if not self.stored_before.holds(row)]
+            new = [row for row in rows if not self.duplicates.is_duplicate(row)]
             for row in new:
                 self._insert(row)
             self._reopen_hours(self._hours_of_all(new))
@@ -129,7 +130,9 @@ class HistoryDatabase:
         database = self.connection
         with self._transaction():
             old = [row for each in listed for row in self.provisional.stored(each)]
-            # An hour that is left has fewer events, which would pass for rows that made room.
+            # An hour that rows move out of has fewer events than its stored sums. That would look
+            # as if its rows were deleted for room, and the old sums would be kept. So those are
+            # deleted here.
             left = {hour for hour in self._hours_of_all(old) if renewed(database, hour)}
             for table in ("hours", "open_hours"):
                 database.executemany(f"DELETE FROM {table} WHERE start = ?", zip(left))
@@ -164,14 +167,16 @@ class HistoryDatabase:
         if row.clock_origin is not None:
             self.provisional.note(row)
         elif row.table == "states":
-            # A state without length withdraws the one that was stored. On a clock that may be
-            # set it must stay, to replace that one wherever it has moved.
+            # A span of no length withdraws the stored span with its start, and is then deleted
+            # itself. A provisional one is kept, above: if the clock is set, it must follow the span
+            # that it replaces.
             self.connection.execute(_WITHDRAWING, row.values[:1])
         if row.table in ("pictures", "usual_pictures"):
             self._keep_newest(row.table)
 
     def _reopen_hours(self, hours: set[int]) -> None:
-        """The newest stays open, since more rows will come for it."""
+        """Marks these hours as changed, and sums up all changed hours but the newest, for which
+        more rows will come."""
         self.connection.executemany("INSERT OR IGNORE INTO open_hours VALUES (?)", zip(hours))
         if hours:
             self._close_hours(but=max(hours))
@@ -209,7 +214,8 @@ class HistoryDatabase:
             raise sqlite3.OperationalError("another program keeps a transaction open")
 
     def _delete_oldest_sums(self) -> None:
-        """Hours may fill a third of the file, and states a sixth. They go together."""
+        """Keeps the hourly sums within a third of the file, and the states within a sixth. Both are
+        cut at the same time, so that no hour has only one of them."""
         run, room = self.connection.execute, self._most_pages * _PAGE_BYTES
         for table, most in (
             ("hours", room // 3 // _HOUR_ROW_BYTES),

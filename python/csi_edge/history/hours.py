@@ -126,7 +126,8 @@ def spread(unsorted: Sequence[float]) -> Spread:
 
 
 def renewed(database: sqlite3.Connection, hour: int) -> list[Sums] | None:
-    """An open hour's new rows; None if the stored ones know of events that have been deleted."""
+    """Fresh sums of an hour whose rows have changed. None if some of its events have been deleted
+    for room, so that the stored sums are the better ones."""
     fresh = sum_up(database, hour, hour + HOUR)
     query = "SELECT 1 FROM hours WHERE start = ? AND label = '' AND events > ?"
     return None if database.execute(query, (hour, fresh[0].events)).fetchone() else fresh
@@ -150,7 +151,8 @@ def read_hours(database: sqlite3.Connection, since: float, until: float) -> list
 
 
 def _of_version_1(cell: Sums) -> Sums:
-    """There each event was a part, and had one deviation at most."""
+    """Fills in the parts of an hour that version 1 stored. In that version each event was a part,
+    and had one deviation at most."""
     faulty = sum(count for kind, count in deviation_counts(cell.deviations) if kind != "aborted")
     good = max(cell.events - faulty, 0)
     taught_s = None if cell.events else 0.0

@@ -89,14 +89,16 @@ def _cycles(database: sqlite3.Connection, since: float, until: float, label: str
 
 
 def _thinned(points: list[Point]) -> list[Point]:
-    """Of each few points, a deviation or else the longest stays."""
+    """Reduces the points to what a chart can show. Of each group of neighbours it keeps one with a
+    deviation, or else the longest."""
     step = -(-len(points) // _TREND_POINTS) or 1
     groups = (points[first : first + step] for first in range(0, len(points), step))
     return [max(group, key=lambda point: (point[2], point[1])) for group in groups]
 
 
 def _hourly(database: sqlite3.Connection, since: float, until: float, label: str) -> list[Point]:
-    """The same, as each hour's median."""
+    """A point for each hour: the median cycle time of the parts, or the median duration of a
+    label."""
     return [
         (each.start, seconds, bool(each.deviations))
         for each in read_hours(database, since, until)

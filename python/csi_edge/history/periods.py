@@ -49,7 +49,8 @@ def suitable_period(report: Report) -> str:
 
 
 def periods(report: Report, by: str) -> Iterator[Period]:
-    """Those that were not watched are listed too, unless that went on for over a week."""
+    """The report's hours, days or shifts. Those that were not watched are listed too, except within
+    a gap of over a week."""
     since, until = report.since, report.until
     known = [(since, since), (until, until)]
     known += [each for state in report.states.values() for each in state.within(since, until)]

@@ -58,7 +58,8 @@ class ProvisionalRows:
         return found[0] if found else first_start
 
     def on_other_clocks(self, origin: float, most: int) -> list[Listed]:
-        """The row that leads the way comes first, so that none lands on one that has yet to go."""
+        """Some rows whose clock has another origin. Rows that move forward come newest first, and
+        those that move back oldest first, so that none lands on a row that has yet to move."""
         behind = "origin < ? ORDER BY origin DESC, start DESC"
         ahead = "origin > ? ORDER BY origin, start"
         for which in (behind, ahead):

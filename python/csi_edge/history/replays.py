@@ -8,26 +8,27 @@ from csi_edge.history.schema import Row
 from csi_edge.history.states import NO_SIGNAL, Intervals
 
 _MOTIONS = "events", "taught_parts", "deviations", "unknowns"
-_TOLD_WITHIN_S = 2.0  # of a motion's end
+_REPORTED_WITHIN_S = 2.0  # after a motion's end
 
 
-class StoredBefore:
-    """The answers that were stored first stay."""
+class DuplicateFilter:
+    """Finds rows for time that the history already covers. The rows that were stored first stay."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        self.motions = 0  # that were left out
+        self.events = 0  # that were left out
         self._database = database
 
-    def holds(self, row: Row) -> bool:
+    def is_duplicate(self, row: Row) -> bool:
         if row.table == "states":
             start, end = cast(tuple[float, float], row.values[:2])
             return row.is_replayed and start < end and self._was_watched(start, end)
         if row.table not in _MOTIONS:
             return False
-        # A live clock that is behind also meets earlier rows, so there only a twin is left out.
-        is_held = (row.is_replayed and self._was_answered(row)) or self._has_twin(row)
-        self.motions += is_held and row.table == "events"
-        return is_held
+        # A live computer whose clock is behind also writes into time that is already covered, but
+        # its motions are new. So a live row is left out only if a stored one has the same times.
+        is_duplicate = (row.is_replayed and self._was_answered(row)) or self._has_same_times(row)
+        self.events += is_duplicate and row.table == "events"
+        return is_duplicate
 
     @cached_property
     def _watched(self) -> Intervals:
@@ -42,12 +43,14 @@ class StoredBefore:
         start, end = cast(tuple[float, float], row.values[:2])
         if not self._watched.holds(start):
             return False
-        # The earlier process may have ended before it could tell this motion.
+        # The earlier process may have ended before it could report this motion. So the motion is a
+        # duplicate only if a stored one overlaps it, or that process watched until well after its
+        # end.
         query = f"SELECT end > ?1 FROM {row.table} WHERE start <= ?1 ORDER BY start DESC LIMIT 1"
         is_overlapped = self._database.execute(query, ((start + end) / 2,)).fetchone() == (1,)
-        return is_overlapped or self._was_watched(start, end + _TOLD_WITHIN_S)
+        return is_overlapped or self._was_watched(start, end + _REPORTED_WITHIN_S)
 
-    def _has_twin(self, row: Row) -> bool:
+    def _has_same_times(self, row: Row) -> bool:
         query, key = f"SELECT 1 FROM {row.table} WHERE start = ? AND end = ?", row.values[:2]
         if row.table == "deviations":
             query, key = f"{query} AND kind = ?", (*key, row.values[3])

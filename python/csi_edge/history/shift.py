@@ -27,7 +27,11 @@ def last_event(database: sqlite3.Connection) -> LastEvent:
 
 
 class ShiftReport:
-    """Between two shifts it is the one before, unless the cell has worked in between."""
+    """The report on the shift at a time or on a date, by default now.
+
+    For a time between two shifts it reports on the one before. If the cell has worked in that gap,
+    it reports on the gap instead.
+    """
 
     def __init__(
         self, database: sqlite3.Connection, now: float, at: float | date | None = None

@@ -65,7 +65,7 @@ class Intervals:
         return self._seconds_before[stop] - self._seconds_before[first] - outside
 
     def within(self, since: float, until: float) -> list[Interval]:
-        """Cut to that time."""
+        """The intervals that overlap this time, cut to it."""
         chosen = slice(bisect_right(self.ends, since), bisect_left(self.starts, until))
         found = list(zip(self.starts[chosen], self.ends[chosen], strict=True))
         if found:
@@ -75,7 +75,8 @@ class Intervals:
 
 
 def in_days(span: Span) -> Iterator[Span]:
-    """No stored span is longer than a day, so a query knows how far back to look."""
+    """Divides a span into pieces of a day at most. A query then needs to look only a day back for a
+    span that reaches into its time."""
     start, end, state = span
     while end - start > DAY:
         yield Span(start, start := round(start + DAY, 3), state)
@@ -91,7 +92,8 @@ def last_second(database: sqlite3.Connection) -> float | None:
 def read_states(
     database: sqlite3.Connection, since: float, until: float
 ) -> dict[CellState, Intervals]:
-    """Each second is in one of them at most. The first and the last may reach further."""
+    """The intervals of each state that overlap this time, not cut to it. No second has two
+    states."""
     query = """
         SELECT start, end, state, process FROM states
         WHERE start >= ?1 - ?3 AND start < ?2 AND end > max(?1, start) ORDER BY start
@@ -103,9 +105,9 @@ def read_states(
 
 
 def _without_overlaps(rows: Sequence[tuple[float, float, CellState, int]]) -> Iterator[Span]:
-    """Two processes claim one second if a clock was wrong, or a recording was played again.
+    """Settles seconds that two processes claim, as after a wrong clock or a second replay.
 
-    One that had a signal is believed, and of two such the earlier.
+    A process that had a signal wins over one that had none, and otherwise the earlier one wins.
     """
     waiting, active = list(reversed(rows)), []
     for start, end in pairwise(sorted({edge for row in rows for edge in row[:2]})):

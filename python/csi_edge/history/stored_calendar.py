@@ -9,7 +9,8 @@ from csi_edge.history.states import last_second
 
 
 def stored_calendar(database: sqlite3.Connection) -> Calendar:
-    """The first one also holds for all time before it."""
+    """The latest calendar, linked to the earlier ones. The oldest also holds for all time before it
+    was given."""
     found = None
     for since, shifts, zone in database.execute("SELECT * FROM calendars ORDER BY since"):
         calendar = Calendar(parse_calendar(shifts or "none").weekly, zone_named(zone))
@@ -18,7 +19,8 @@ def stored_calendar(database: sqlite3.Connection) -> Calendar:
 
 
 def store_calendar(database: sqlite3.Connection, calendar: Calendar) -> None:
-    """From the start of the shift in which the history ends. The caller holds the transaction."""
+    """Makes it hold from the start of the shift in which the history ends. The caller holds the
+    transaction."""
     stored = stored_calendar(database)
     if (stored.weekly, stored.zone) == (calendar.weekly, calendar.zone):
         return

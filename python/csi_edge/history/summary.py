@@ -34,7 +34,8 @@ _STOPS = "stop_count", "downtime_s"
 
 
 class Selection(NamedTuple):
-    """What is left out suits the history: all its time, its own calendar, and hours or days."""
+    """What to report. The defaults are all of the history's time, its own calendar, and hours or
+    days according to its length."""
 
     by: str | None = None
     since: datetime | float | None = None
@@ -117,7 +118,7 @@ def _report(database: sqlite3.Connection, selection: Selection) -> Report:
 
 
 def _moment(given: datetime | float | None, calendar: Calendar, option: str) -> float | None:
-    """A time without an offset is the cell's own."""
+    """As Unix seconds. A time without an offset from UTC is taken to be in the cell's time zone."""
     if not isinstance(given, datetime):
         return given
     if given.tzinfo:

@@ -83,7 +83,8 @@ def _losses(database: sqlite3.Connection) -> Iterator[Span]:
 
 
 def _of_deleted_rows(database: sqlite3.Connection) -> Iterator[Span]:
-    """Only these hours' sums are left, so their states are laid end to end within each."""
+    """States for the hours whose rows were deleted for room. Only their sums are left, so the
+    running time is put at the hour's start, and the time without a signal at its end."""
     query = f"""
         SELECT start, running_s, lost_s FROM hours WHERE label = ''
         AND start + {HOUR} <= ifnull((SELECT min(start) FROM events), 1e18)

@@ -51,8 +51,8 @@ class HistoryWriter:
     ) -> None:
         self.path, self.calendar = path, calendar  # the file's own, once that is open
         self.dropped: Counter[str] = Counter({"history rows": 0, "clips": 0})
-        self.commits = 0  # but for those of states alone, which come every second
-        self.known_motions = 0  # that were left out, since the history had them
+        self.commits = 0  # not counting those that only lengthen a state, once a second
+        self.duplicate_events = 0  # that were left out, since the history had them
         self._budgets = budgets if path else {"history_bytes": 2 * LEAST_BYTES}
         self._rows: deque[Row] = deque()
         self._states: dict[object, Row] = {}  # by start; only the latest of each is stored
@@ -91,7 +91,8 @@ class HistoryWriter:
 
     @property
     def backlog(self) -> float:
-        """0 while the disk fails, since nobody should wait for that."""
+        """The share of the queues that is in use. It is 0 while the disk fails, so that a replay
+        does not wait for ever."""
         shares = self.waiting_rows / MAX_WAITING_ROWS, len(self._clips) / MAX_WAITING_CLIPS
         return 0.0 if self._failure else max(shares)
 
@@ -172,7 +173,8 @@ class HistoryWriter:
             self._database = None
 
     def _look_for_room(self) -> None:
-        """The next clip, which would tell, may be days away."""
+        """Clears the error of a full disk once there is room. The next clip would clear it too, but
+        that may be days away."""
         was_full = self._clip_error and self._clip_error.errno == errno.ENOSPC
         if was_full and self.path and shutil.disk_usage(self.path).free > LEAST_BYTES:
             self._clip_error = None
@@ -207,7 +209,7 @@ class HistoryWriter:
         if rows or states:
             database.write(rows + states)
             self.commits += bool(rows)
-            self.known_motions = database.stored_before.motions
+            self.duplicate_events = database.duplicates.events
         for _ in rows:
             self._rows.popleft()
         with self._changing_states:

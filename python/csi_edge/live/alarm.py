@@ -13,7 +13,8 @@ from csi_edge.history.calendar import Calendar, PlannedTime
 
 @dataclass(frozen=True)
 class Alarm(Message):
-    """No event has come for `limit_s` of working time. It ends with one, or with that time."""
+    """No event has come for `limit_s` of working time. The next event ends the alarm, and so does a
+    break or the end of the shift."""
 
     type = "alarm"
     active: bool
@@ -22,7 +23,8 @@ class Alarm(Message):
 
 
 class NoCycleAlarm:
-    """The packets' clock times a replay. Ours times a live source, whose packets may stop."""
+    """A replay is timed by its packets. A live source is also timed by this computer's clock, since
+    its packets may stop."""
 
     def __init__(self, limit_s: float) -> None:
         if not 0 < limit_s < math.inf:

@@ -12,7 +12,8 @@ from csi_edge.runtime import Model
 
 @dataclass(frozen=True)
 class TimedEvent(Internal):
-    """Follows each event. A cycle time is None where cycles may have gone unseen."""
+    """Sent after each event. A cycle time is None for the first event after a start or a signal
+    loss, since cycles may have gone unseen."""
 
     type = "timed_event"
     event: Event
@@ -24,7 +25,7 @@ class TimedEvent(Internal):
 
 @dataclass(frozen=True)
 class TimedPart(Internal):
-    """Follows each part, and each event of a model that has no programs."""
+    """Sent after each part. For a model without programs, each event is a part."""
 
     type = "timed_part"
     part: Part
@@ -51,11 +52,12 @@ class CellMonitor:
         self._state: tuple[str | None, float | None, bool] | None = None
 
     def take_up(self, model: Model | None) -> None:
-        self._has_programs = bool(model and model.has_programs)
+        self._events_are_parts = not (model and model.has_programs)
         self._taught_s = model.taught_cycle_times if model else {}
 
     def follow(self, messages: Sequence[Message]) -> list[Message]:
-        """The same messages, each followed by what it means."""
+        """Returns the same messages, with the timed events, timed parts and states that they lead
+        to."""
         found: list[Message] = []
         for each in messages:
             spans = self.states.note(each)
@@ -73,7 +75,7 @@ class CellMonitor:
             case Worked():
                 self._worked = message
             case Part(at, program, start):
-                cycle_s = self._lap(Part.type, None, start)
+                cycle_s = self._cycle_time(Part.type, None, start)
                 return [TimedPart(at, message, cycle_s, self._taught_s.get(program), False)]
             case Event():
                 return self._timed_event(message)
@@ -83,13 +85,13 @@ class CellMonitor:
         at, label, start = event.time, event.label, event.start
         stalls = self._worked.stalls if self._worked and self._worked.start == start else ()
         stalled_s = round(sum(resumed - halt for halt, resumed in stalls), 3)
-        own_s, cell_s = (self._lap(Event.type, key, start) for key in (label, None))
-        timed = TimedEvent(at, event, own_s, cell_s, stalled_s, not self._has_programs)
-        if self._has_programs:
+        own_s, cell_s = (self._cycle_time(Event.type, key, start) for key in (label, None))
+        timed = TimedEvent(at, event, own_s, cell_s, stalled_s, self._events_are_parts)
+        if not self._events_are_parts:
             return [timed]
         return [timed, TimedPart(at, Part(at, label, start, event.end, True), cell_s, None, True)]
 
-    def _lap(self, kind: str, label: str | None, start: float) -> float | None:
+    def _cycle_time(self, kind: str, label: str | None, start: float) -> float | None:
         before, self._starts[kind, label] = self._starts.get((kind, label), start), start
         return round(start - before, 3) if start > before else None
 

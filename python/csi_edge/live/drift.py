@@ -25,7 +25,8 @@ def sample_of(ticks: TickBuffer, count: int) -> Rows:
 
 
 class DriftWatch:
-    """A notice that comes back soon after it has ended is held longer each time: none flaps."""
+    """Compares the signal with training. So that no notice keeps coming and going, one that returns
+    soon after it has ended is held longer each time."""
 
     def __init__(self, spec: InputSpec) -> None:
         self._spec = spec

@@ -30,13 +30,13 @@ from csi_edge.streams.timing import SAME_CLOCK, SECOND, Arrivals, Rows, middle, 
 MAX_STREAMS, MAX_BYTES = 256, 32 << 20
 STEADY_NS, _STEADY_PACKETS = SECOND, 5  # before a stream counts as steady
 _MEASURED_NS = 5 * SECOND
-_STAYS_REMEMBERED = 1024
+_SPANS_REMEMBERED = 1024
 _MOST_SURVEYED = 16  # receivers, without a model
 
 OTHER_STREAM, NO_SIGNAL = "of another stream", "heard while the signal was lost"
 
 
-class Stay(NamedTuple):
+class ChannelSpan(NamedTuple):
     """Consecutive packets of a stream on one radio channel."""
 
     info: StreamInfo
@@ -54,7 +54,10 @@ class LiveStream:
     queue: PacketQueue
     is_asked_for: bool
     steady_turn: int | None = None  # when it was first found steady beside a working signal
-    stays: deque[Stay] = field(default_factory=lambda: deque(maxlen=_STAYS_REMEMBERED))  # ended
+    # The spans that have ended, the oldest first.
+    channel_spans: deque[ChannelSpan] = field(
+        default_factory=lambda: deque(maxlen=_SPANS_REMEMBERED)
+    )
     received_before: int = 0  # packets, before those on its present channel
 
     def __len__(self) -> int:
@@ -75,7 +78,8 @@ class LiveStream:
 
     @property
     def is_frozen(self) -> bool:
-        """For as long as it takes to count as steady. One in use has the timeout instead."""
+        """Whether an unused stream has repeated one packet for a second. A stream in use is judged
+        by the timeout instead."""
         return not self.queue.in_use and self.queue.frozen_ns >= STEADY_NS
 
     def sample(self) -> Rows:
@@ -88,35 +92,38 @@ class LiveStream:
     @property
     def usual_info(self) -> StreamInfo:
         """`info`, unless the last packet was a stray one on another channel."""
-        newest_first = (self.info, *(stay.info for stay in reversed(self.stays)))
+        newest_first = (self.info, *(span.info for span in reversed(self.channel_spans)))
         channels = self.channels
         return next((info for info in newest_first if info.channel in channels), self.info)
 
     def describe(self, info: StreamInfo) -> None:
-        """The packets that follow are like this."""
+        """Notes the header of the packets that follow, and so any change of radio channel."""
         if info.chanspec != self.info.chanspec:
-            self.stays.append(self._present_stay())
+            self.channel_spans.append(self._present_span())
             self.received_before = self.queue.received
         self.info = info
 
     def channels_during(self, start_ns: int, end_ns: int) -> tuple[str, ...]:
-        """Without those of a few stray packets. The times are on the common clock."""
+        """The radio channels in use during this time, ignoring a few stray packets. The times are
+        on the common clock."""
         start_ns, end_ns = start_ns - self.queue.offset_ns, end_ns - self.queue.offset_ns
-        if not self.stays or self.stays[-1].last_ns < start_ns:
+        if not self.channel_spans or self.channel_spans[-1].last_ns < start_ns:
             return (self.info.channel,) if self.info.channel else ()
         packets: dict[str, float] = {}
-        for stay in chain([self._present_stay()], reversed(self.stays)):
-            if stay.last_ns < start_ns:
+        for span in chain([self._present_span()], reversed(self.channel_spans)):
+            if span.last_ns < start_ns:
                 break
-            if (within_ns := min(stay.last_ns, end_ns) - max(stay.after_ns, start_ns)) > 0:
-                channel, share = stay.info.channel or "", within_ns / (stay.last_ns - stay.after_ns)
-                packets[channel] = packets.get(channel, 0) + share * stay.packets
+            if (within_ns := min(span.last_ns, end_ns) - max(span.after_ns, start_ns)) > 0:
+                channel, share = span.info.channel or "", within_ns / (span.last_ns - span.after_ns)
+                packets[channel] = packets.get(channel, 0) + share * span.packets
         return tuple(filter(None, channels_in_use(packets)))
 
-    def _present_stay(self) -> Stay:
+    def _present_span(self) -> ChannelSpan:
         queue = self.queue
-        after_ns = self.stays[-1].last_ns if self.stays else queue.began_ns - 1
-        return Stay(self.info, after_ns, queue.latest_ns, queue.received - self.received_before)
+        after_ns = self.channel_spans[-1].last_ns if self.channel_spans else queue.began_ns - 1
+        return ChannelSpan(
+            self.info, after_ns, queue.latest_ns, queue.received - self.received_before
+        )
 
     @property
     def arrivals(self) -> Arrivals:
@@ -135,8 +142,9 @@ class LiveStream:
         return middle(known) if len(known) else None
 
 
-class Faults(NamedTuple):
-    """How a stream falls short of those in training, the gravest first."""
+class Mismatch(NamedTuple):
+    """How a stream differs from those in training. Tuples compare in order, so the gravest
+    difference comes first."""
 
     other_receiver: bool = False
     too_slow: bool = False
@@ -182,7 +190,8 @@ class StreamTable:
                 each.receiver = name
 
     def unused(self) -> list[LiveStream]:
-        """Those that hold packets. Asking also brings the memory back within its bound."""
+        """The streams that hold packets and are not in use. If they take too much memory, some are
+        dropped first."""
         found = [each for each in self._streams.values() if each and not each.queue.in_use]
         if sum(len(each) * each.queue.format.bytes for each in found) <= MAX_BYTES:
             return found
@@ -238,10 +247,10 @@ class StreamTable:
             and (len(each) >= _STEADY_PACKETS or each.receiver in self._own)
         ]
 
-    def faults(self, stream: LiveStream) -> Faults:
+    def mismatch(self, stream: LiveStream) -> Mismatch:
         if (spec := self._spec) is None:
-            return Faults()
-        return Faults(
+            return Mismatch()
+        return Mismatch(
             not self._asked and stream.receiver not in spec.receivers,
             (stream.rate_hz or 0) < SHARE_OF_RATE * (spec.needed_rate_hz or 0),
             bool(spec.sources) and frame_source(stream.info) not in spec.sources,
@@ -253,7 +262,8 @@ class StreamTable:
             each.queue.clear()
 
     def _make_room(self) -> None:
-        """Keep half as much: the model's own receivers and the known bystanders first."""
+        """Drops unused streams until half of the limits is left. It keeps first the model's own
+        receivers, then streams that are marked as ignored, so that the mark is not forgotten."""
         room, places = MAX_BYTES // 2, MAX_STREAMS // 2
         ranked = sorted(
             ((key, each) for key, each in self._streams.items() if not each.queue.in_use),

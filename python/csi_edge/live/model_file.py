@@ -25,14 +25,15 @@ from csi_edge.live.recognizer import Recognizer
 _OF_MOTIONS = Event, Part, Deviation, Unknown, Worked
 _SETTLING_S = 3.0  # of signal, before a new recogniser is sure to notice a motion's start
 _SAME_START_S = 0.5
-_UNFIT_ACTIVITIES = 10  # so many seconds of a signal that only the old model could use
+_UNFIT_ACTIVITIES = 10  # about one a second; after these, a new model without a signal is reported
 _MOST_HELD = 1000  # messages
 
 Stamp = tuple[int, int, int]
 
 
 def stamp_of(path: Path) -> Stamp | None:
-    """It changes when the file is written, or another is moved or linked to its name."""
+    """A fingerprint that changes when the file is written, or another is moved or linked to its
+    name."""
     try:
         status = path.stat()
     except OSError:
@@ -68,22 +69,26 @@ class ModelFileWatch:
             self.problem = f"the old model stays in use, since the new one does not load: {error}"
 
 
-def is_told(message: Message, told_until: float) -> bool:
-    """Whether it is of a motion that the model before has reported. The two may differ a little
-    on where it starts and ends."""
-    return isinstance(message, _OF_MOTIONS) and message.start + message.end < 2 * told_until
+def is_reported(message: Message, reported_until: float) -> bool:
+    """Whether this message is about a motion that the old model has already reported. The motion's
+    middle decides, since two models may differ a little on where it starts and ends."""
+    return isinstance(message, _OF_MOTIONS) and message.start + message.end < 2 * reported_until
 
 
 class Successor:
-    """A new model's recogniser. It hears the same packets as the old one, and its messages are
-    held back, until the old one has ended a cycle and the new one has seen all since then."""
+    """The recogniser of a new model, while it waits to take over.
+
+    It gets the same packets as the old one, and its messages are held back. It takes over once the
+    old one is between two parts, and the new one has heard everything since the last motion that
+    the old one reported.
+    """
 
     def __init__(self, recognizer: Recognizer) -> None:
         self.recognizer = recognizer
-        self.told_until = -math.inf  # the old model has reported all before this
+        self.reported_until = -math.inf  # the old model has reported all before this
         self._held: deque[Message] = deque(maxlen=_MOST_HELD)
         self._notices: dict[str, Message] = {}
-        self._old: Activity | None = None  # if no motion has been told since
+        self._old: Activity | None = None  # the latest, unless a motion was reported since
         self._new: Activity | None = None
         self._old_activities = 0
 
@@ -101,7 +106,7 @@ class Successor:
             if isinstance(each, Activity):
                 self._old, self._old_activities = each, self._old_activities + 1
             elif isinstance(each, Event | Worked):
-                self._old, self.told_until = None, each.end
+                self._old, self.reported_until = None, each.end
         for each in new:
             if isinstance(each, Activity):
                 self._new = each
@@ -119,25 +124,33 @@ class Successor:
             return False
         progress, heard_from = self._old.progress, self._new.signal_start
         if progress.is_within_part:  # which may never end, if the robot has a new program
-            return sum(isinstance(each, Event) for each in self._untold()) > 1
+            return sum(isinstance(each, Event) for each in self._unreported()) > 1
         open_from = min(
             progress.judged, progress.under_way.start if progress.under_way else math.inf
         )
         has_heard_all = heard_from <= self._old.signal_start + _SAME_START_S
         if is_due := has_heard_all or heard_from + _SETTLING_S <= open_from:
-            self.told_until = max(self.told_until, open_from)
+            self.reported_until = max(self.reported_until, open_from)
         return is_due
 
-    def first_messages(self, old: Recognizer, told: Collection[str]) -> list[Message]:
-        """`told` are the types of the old model's notices that still stand."""
+    def first_messages(self, old: Recognizer, standing: Collection[str]) -> list[Message]:
+        """What to send on taking over. `standing` are the types of the old model's notices that
+        were not withdrawn; they are withdrawn here, unless the new model has the same."""
         assert self._new and self.recognizer.model
         now, model, found = self._new.time, self.recognizer.model, list[Message]()
         if not old.is_receiving:
             receivers = tuple(each.receiver for each in self.recognizer.links() if each.alive)
-            found += [SignalRestored(self._new.signal_start, receivers)] * (SignalLost.type in told)
-        withdrawn = {e.type: e for e in (Drift(now, ()), Degraded(now, ())) if e.type in told}
+            found += [SignalRestored(self._new.signal_start, receivers)] * (
+                SignalLost.type in standing
+            )
+        withdrawn = {e.type: e for e in (Drift(now, ()), Degraded(now, ())) if e.type in standing}
         notices = (withdrawn | self._notices).values()
-        return [ModelChanged(now, str(model.path), model.labels), *found, *notices, *self._untold()]
+        return [
+            ModelChanged(now, str(model.path), model.labels),
+            *found,
+            *notices,
+            *self._unreported(),
+        ]
 
-    def _untold(self) -> list[Message]:
-        return [each for each in self._held if not is_told(each, self.told_until)]
+    def _unreported(self) -> list[Message]:
+        return [each for each in self._held if not is_reported(each, self.reported_until)]

@@ -22,7 +22,7 @@ class SignalNotices:
         self._dead: tuple[str, ...] = ()
 
     def blame(self, receivers: Sequence[str], reason: str) -> None:
-        """Notes the problem without telling it. No receivers stands for all."""
+        """Remembers the problem for a later `complain`. An empty `receivers` means all of them."""
         if self.sharing_an_id:
             receivers, reason = self.sharing_an_id, SHARED_ID
         self.problem = tuple(receivers) or self.receivers, reason
@@ -31,7 +31,7 @@ class SignalNotices:
         """Tells the problem, unless the loss that was told last had the same cause."""
         receivers, reason = self.problem
         if told := self.loss:
-            # Silence is no news of a receiver that is known to be lost.
+            # A receiver that is already reported as lost is not reported again for being silent.
             same_cause = reason == SILENCE or _wording(told.reason) == _wording(reason)
             were_stand_ins = not set(told.receivers) <= set(self.receivers)
             if not (same_cause and (told.receivers == receivers or were_stand_ins)):

@@ -297,15 +297,17 @@ class Reception:
             found = self._end()  # all start again together, with the newcomer
             self.table.empty(self.table.unused(), OTHER_STREAM)
             return found
-        faults = self.table.faults(rival)
-        theirs = max(map(self.table.faults, alive)) if used is None else self.table.faults(used)
-        if faults.other_receiver < theirs.other_receiver or (used is not None and faults < theirs):
+        mismatch = self.table.mismatch(rival)
+        theirs = max(map(self.table.mismatch, alive)) if used is None else self.table.mismatch(used)
+        if mismatch.other_receiver < theirs.other_receiver or (
+            used is not None and mismatch < theirs
+        ):
             return self._lose(list(signal.streams), "a stream more like that of training has begun")
         # A stream that was heard beside a working signal is no substitute for it: the Pi next
         # door, or the access point's beacons, would give confident and wrong answers.
         rival.steady_turn = rival.steady_turn or self.resampler.turn
         is_beside = min(each.queue.turn for each in alive) > rival.steady_turn
-        if is_beside and (faults.other_receiver or faults.other_source):
+        if is_beside and (mismatch.other_receiver or mismatch.other_source):
             rival.queue.ignored = True
             self.table.empty([rival], OTHER_STREAM)
         return []

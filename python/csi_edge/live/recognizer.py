@@ -60,20 +60,23 @@ class PacketRows(NamedTuple):
     order: Times | None = None  # of arrival, where the streams' own times do not tell it
 
 
-def detector_for(model: Model, settings: LiveSettings, rate_hz: float) -> Detector:
-    if model.has_programs:
-        from csi_edge.events.following import CycleFollowing
+def detector_for(model: Model, settings: LiveSettings) -> type[Detector]:
+    if not model.has_programs:
+        return SlidingLabels if settings.slides(model.spec) else SeparateMotions
+    if settings.sliding:
+        raise InputError("a taught model follows cycles, and has no sliding window")
+    from csi_edge.events.following import CycleFollowing
 
-        return CycleFollowing(model, settings, rate_hz)
-    if settings.slides(model.spec):
-        return SlidingLabels(model, settings, rate_hz)
-    return SeparateMotions(model, settings, rate_hz)
+    return CycleFollowing
 
 
 def for_events_alone(model: Model, settings: LiveSettings) -> LiveSettings:
-    """For a recording whose predictions nobody reads. Only a sliding window's events depend on
-    how often it is looked at; the others are the same, and told up to 2 s later."""
-    if model.has_programs or not settings.slides(model.spec):
+    """Settings that save work on a recording whose predictions nobody reads.
+
+    The detector then runs only every 2 s. It finds the same events, and reports them up to 2 s
+    later. A sliding window is left alone, since its events depend on how often it is labelled.
+    """
+    if detector_for(model, settings) is not SlidingLabels:
         return replace(settings, predictions_per_s=_RARE_PREDICTIONS_PER_S)
     return settings
 
@@ -100,20 +103,19 @@ class Recognizer:
         self.model, self.settings = model, settings or LiveSettings()
         self._options, self._reports = options or DataOptions(), Reports(predictions, activity)
         self._keep_s = keep_s
+        self._detector_class = model and detector_for(model, self.settings)
         if model:
             self.settings.idle_labels(model.spec)
-            if self.settings.sliding and model.has_programs:
-                raise InputError("a taught model follows cycles, and has no sliding window")
         self.reset()
 
     def reset(self) -> None:
         """Forget all packets and counts."""
-        model, settings = self.model, self.settings
+        model, settings, detector = self.model, self.settings, self._detector_class
         self._reception = Reception(
             model.spec if model else None,
             settings,
             self._options,
-            lambda rate_hz: detector_for(model, settings, rate_hz) if model else None,
+            lambda rate_hz: detector(model, settings, rate_hz) if model and detector else None,
             self._reports,
             self._keep_s,
         )
@@ -241,7 +243,8 @@ class Recognizer:
         return found
 
     def untimed_rate(self) -> float:
-        """The pace of input without times. Where there is none, messages count packets."""
+        """The packet rate to assume for input without times. If neither the model nor the user
+        gives one, the times in messages become packet numbers."""
         if self._reception.rate_hz is None:
             self._reception.notices.unit_ns = SECOND // ASSUMED_RATE_HZ
         return self._reception.rate_hz or ASSUMED_RATE_HZ
@@ -253,7 +256,7 @@ class Recognizer:
         return np.asarray(np.rint(numbers * (SECOND / self.untimed_rate())), np.int64)
 
     def poll(self, now: float | None = None) -> list[Message]:
-        """Call this a few times a second on a live source: packets cannot tell that none come.
+        """Call this a few times a second on a live source, so that silence is noticed.
 
         `now` is in seconds on any steady clock.
         """
@@ -315,7 +318,7 @@ def _health(receiver: str, stream: LiveStream | None) -> LinkHealth:
 
 
 def _check_values(rows: Rows) -> Rows:
-    """The readers of files hold their values to the same range."""
+    """Refuses values that the readers of files would refuse too."""
     if is_pairs(rows) or not rows.size:
         return rows
     parts = np.ascontiguousarray(rows).view(rows.real.dtype)

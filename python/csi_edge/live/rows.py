@@ -22,12 +22,14 @@ from csi_edge.live.states import StateSpans
 
 
 class RowMaker:
-    """Give it every message of a `CellMonitor`."""
+    """Needs every message that a `CellMonitor` returns, in order."""
 
     def __init__(self) -> None:
         self._process_ms = time.time_ns() // 1_000_000
         self._loss: SignalLost | None = None  # whose row has no end yet
-        self._lost: dict[float, float] = {}  # its spans: several if the clock was set meanwhile
+        self._lost: dict[
+            float, float
+        ] = {}  # start -> end; several if the clock was set in the loss
 
     def rows(self, message: Message) -> list[Row]:
         match message:

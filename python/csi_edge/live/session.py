@@ -14,13 +14,13 @@ from csi_edge.firmware_tools.sources import PacketSource
 from csi_edge.history.calendar import Calendar, PlannedTime
 from csi_edge.live.alarm import NoCycleAlarm
 from csi_edge.live.cell import CellMonitor
-from csi_edge.live.model_file import ModelFileWatch, Successor, is_told
+from csi_edge.live.model_file import ModelFileWatch, Successor, is_reported
 from csi_edge.live.outputs.base import Output
 from csi_edge.live.recognizer import Recognizer
 
 _POLL_S, _WATCH_S, _WAIT_S = 0.1, 1.0, 0.01
 _REPLAY_BACKLOG = 0.1  # of an output's queue, above which a replay waits
-_PACKETS_AT_ONCE = 128  # so that a motion's ticks are still held when the outputs hear of it
+_PACKETS_AT_ONCE = 128  # few enough that a motion's signal is still buffered when its clip is cut
 _MODEL = "model"  # its key among the problems
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Session:
         self.model_file: ModelFileWatch | None = None
         self._cell = CellMonitor(recognizer.model, source.is_live)
         self._successor: Successor | None = None
-        self._told_until: float | None = None  # by the model before this one
+        self._reported_until: float | None = None  # by the model before this one
         self._standing: set[str] = set()  # the types of the notices that have not been withdrawn
         self._earlier_packets, self._earlier_dropped = 0, Counter[str]()  # of earlier models
         self._is_stopping = False
@@ -104,7 +104,7 @@ class Session:
         match message:
             case SignalLost():
                 self._standing.add(message.type)
-                self._told_until = None  # the signal may come back on an earlier clock
+                self._reported_until = None  # the signal may come back on an earlier clock
             case SignalRestored():
                 self._standing.discard(SignalLost.type)
             case Drift(_, remarks) | Degraded(_, remarks):
@@ -116,8 +116,8 @@ class Session:
 
     def _recognise(self, step: Callable[[Recognizer, T], list[Message]], given: T) -> list[Message]:
         found = step(self.recognizer, given)
-        if self._told_until is not None:
-            found = [each for each in found if not is_told(each, self._told_until)]
+        if self._reported_until is not None:
+            found = [each for each in found if not is_reported(each, self._reported_until)]
         if not (successor := self._successor):
             return found
         successor.follow(found, step(successor.recognizer, given))
@@ -130,7 +130,7 @@ class Session:
         old, new = self.recognizer, successor.recognizer
         self._earlier_packets += old.packets - new.packets
         self._earlier_dropped += old.dropped - new.dropped
-        self.recognizer, self._successor, self._told_until = new, None, successor.told_until
+        self.recognizer, self._successor, self._reported_until = new, None, successor.reported_until
         self._cell.take_up(new.model)
         for output in self.outputs:
             output.take_up(new)
@@ -162,7 +162,8 @@ class Session:
         return Status(now, recognizer.is_receiving, packets, receivers, dict(dropped), problems)
 
     def _wait_for_outputs(self, backlog: float) -> None:
-        """For when no packets can be missed meanwhile: a file's, or after the last."""
+        """Waits until the outputs have caught up. Only call it where no packets can be missed
+        meanwhile: with a file, or after the last packet."""
         while not self._is_stopping and any(each.backlog > backlog for each in self.outputs):
             time.sleep(_WAIT_S)
             self.send([])

@@ -27,7 +27,7 @@ Streams = dict[str, LiveStream | None]  # by receiver, in the model's order; Non
 
 
 class Reports(NamedTuple):
-    """What is told besides events and notices."""
+    """Which messages are wanted besides events and notices."""
 
     predictions: bool
     activity: bool
@@ -35,21 +35,23 @@ class Reports(NamedTuple):
 
 def align(stream: LiveStream, reference: LiveStream, timeout_ns: int) -> None:
     stream.queue.offset_ns, stream.steady_turn = 0, None
-    while stream.stays and stream.stays[-1].last_ns > stream.queue.latest_ns:
-        stream.stays.pop()  # it is on a clock that has since been set back
+    while stream.channel_spans and stream.channel_spans[-1].last_ns > stream.queue.latest_ns:
+        stream.channel_spans.pop()  # it is on a clock that has since been set back
     offset_ns = clock_offset(reference.arrivals, stream.arrivals, ends_within=timeout_ns)
     stream.queue.offset_ns = reference.queue.offset_ns + offset_ns
 
 
 def continued_grid(grid: Grid, streams: Sequence[LiveStream]) -> Grid:
-    """The same ticks, as a file would have them, but counted from when all streams are heard."""
+    """A grid with the same tick times as `grid`, so that live and file results agree, whose tick 0
+    is where all these streams have begun."""
     firsts = [each.queue.first_ns + each.queue.offset_ns for each in streams]
     first_ns = min(firsts) if max(firsts) - min(firsts) <= grid.near_ns else max(firsts)
     return Grid(grid.time(grid.tick(first_ns)), grid.rate_hz)
 
 
 def survey_spec(receivers: Sequence[str], streams: Sequence[LiveStream]) -> InputSpec:
-    """Without a model: what one of these streams might take, to draw and measure them by."""
+    """An input description for running without a model, so that the page can draw the signal and
+    measure its motion level."""
     from csi_edge.streams.mask import live_columns
 
     rate_hz = float(min(max(round(streams[0].rate_hz or 1), 1), _HIGHEST_SURVEY_RATE_HZ))

@@ -88,7 +88,9 @@ def _batches(
 
 
 def _arrival(stream: StoredStream, period_ns: int) -> Times:
-    """The packets that show a clock to be set back all get one time, but came after it."""
+    """Times that put the packets in their order of arrival. Where a clock was set back, the stored
+    times stand still for some packets, which are moved half a period later so that they sort after
+    the step."""
     if stream.given_ns is None:
         return stream.time_ns
     is_behind = np.r_[False, np.diff(stream.time_ns) == 0]
@@ -98,7 +100,8 @@ def _arrival(stream: StoredStream, period_ns: int) -> Times:
 def _by_channel(
     stream: StoredStream, name: str, order: Times, packets: NDArray[np.intp], widen: bool
 ) -> Iterator[PacketRows]:
-    """One for each radio channel. The stream has been chosen, so it goes under the model's name."""
+    """These packets, divided by their radio channel. They get the model's name for the receiver,
+    since the stream has already been matched to it."""
     info = replace(stream.info, receiver=name, board=None, core=0, spatial_stream=0)
     on_channels = [(info, packets)] if len(packets) else []
     if stream.chanspecs is not None:

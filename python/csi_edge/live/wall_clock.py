@@ -20,7 +20,8 @@ def is_synchronised() -> bool:
 
 
 def _slept_s() -> float:
-    """Since the boot. Sleep looks like a step of the clock, but earlier times remain right."""
+    """Seconds spent suspended since the boot. Waking up looks like a step of the clock, but the
+    times from before it remain right."""
     if sys.platform != "linux":
         return 0.0
     return time.clock_gettime(time.CLOCK_BOOTTIME) - time.clock_gettime(time.CLOCK_MONOTONIC)
@@ -40,7 +41,8 @@ class UnsetClock:
         self.check()
 
     def check(self) -> None:
-        """The kernel's word counts only once the packets' clock has followed its step."""
+        """Marks the clock as right once the kernel says that it is synchronised. The packets' clock
+        first follows any step, so that earlier rows are still moved."""
         if not self._is_right and is_synchronised():
             packet.follow_wall_clock()
             self.follow()
@@ -55,9 +57,9 @@ class UnsetClock:
             self._former, self.origin, self._set_at = self.origin, origin, time.monotonic()
 
     def origin_of(self, moment: float) -> float | None:
-        """Of the clock that has just given this time. None if the time is final.
+        """The origin of the clock that gave this recent time, or None if the time is final.
 
-        The last messages from before a step are told after it.
+        It may be the former origin, because the last messages from before a step are sent after it.
         """
         now = time.monotonic()
         origins = [self.origin, *[self._former] * (now - self._set_at < _NEAR_S)]

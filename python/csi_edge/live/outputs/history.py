@@ -50,7 +50,7 @@ class HistoryOutput(Output):
         if count := self.writer.waiting_rows:
             cause = self.problem or "the disk is too slow"
             warn_again(f"history: {count} rows were not stored: {cause}")
-        if count := self.writer.known_motions:
+        if count := self.writer.duplicate_events:
             warn_again(f"history: {count} events were left out, since it holds their time already")
 
     def _add(self, row: Row, origin: float | None) -> None:

@@ -92,7 +92,7 @@ class HomeAssistant(Output):
 
 
 def _of_shift(key: str) -> dict[str, str]:
-    """None makes a sensor unknown."""
+    """The template of a shift's figure. Home Assistant shows a value of None as unknown."""
     figure = f"value_json.get('{key.removeprefix('shift_')}')"
     if key.endswith("parts"):
         return {"value": figure}

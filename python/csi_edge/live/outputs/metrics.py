@@ -57,7 +57,8 @@ _OF_THE_SHIFT = {
 
 
 class Metrics(Output, Collector):
-    """Counts start at 0 with the process, as Prometheus expects. Only `text` runs elsewhere."""
+    """Counters start at 0 with the process, as Prometheus expects. `text` runs on the web server's
+    threads, and all else on the session's."""
 
     name = "metrics"
 
