@@ -2,7 +2,9 @@
 
     python -m benchmarks.live.history [--events 1000000] [--cycle 10] [--work DIR]
 
-Each time is the best of five, and those of csi-info include starting Python.
+Each time is the best of five, and those of csi-info include starting Python. It exits with 1
+if the page or the plain summary takes over 0.5 s of CPU time. The shifts change on the half hour,
+which is the worst case for --by shift: the stored sums of those hours are of no use.
 """
 
 import argparse
@@ -32,6 +34,7 @@ from csi_edge.live.outputs.metrics import Metrics
 from csi_edge.live.session import Session
 from csi_edge.live.web.dashboard import Dashboard
 
+TARGET_MS = 500
 LOOPBACK = Address("127.0.0.1", 0)
 LABELS = "ABCDEFG"
 FAULTY, STALL_S = 0.01, 20.0
@@ -70,8 +73,8 @@ def fill(path: Path, waiting: Iterator[Row], at_once: int) -> None:
             database.write(some)
 
 
-def best_ms(work: Callable[[], object]) -> list[str]:
-    """By the wall clock, and in CPU time."""
+def timed(name: str, work: Callable[[], object], has_target: bool = True) -> list[str]:
+    """A row of the table: milliseconds by the wall clock and in CPU time, and the verdict."""
 
     def clocks() -> tuple[float, float]:
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -82,7 +85,8 @@ def best_ms(work: Callable[[], object]) -> list[str]:
         started = clocks()
         work()
         times.append([now - then for now, then in zip(clocks(), started, strict=True)])
-    return [f"{1000 * min(each):.0f}" for each in zip(*times, strict=True)]
+    wall_ms, cpu_ms = (1000 * min(each) for each in zip(*times, strict=True))
+    return [name, f"{wall_ms:.0f}", f"{cpu_ms:.0f}", "MISSED" * (has_target and cpu_ms > TARGET_MS)]
 
 
 def fetch(address: Address, path: str) -> None:
@@ -97,7 +101,7 @@ def written_bytes() -> int:
     return int(Path("/proc/self/io").read_text().split("wchar:")[1].split()[0])
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--cycle", type=float, default=10.0, help="seconds")
@@ -115,23 +119,25 @@ def main() -> None:
         ):
             command = [sys.executable, "-m", "csi_edge", "info", str(path), *options.split()]
             run = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
-            table.append([f"csi-info {options}", *best_ms(run)])
+            table.append(timed(f"csi-info {options}", run, has_target="--by" not in options))
         writer = HistoryWriter(path, {})
         with UdpSource(LOOPBACK) as source:
             session = Session(Recognizer(None), source)
             with Dashboard(session, LOOPBACK, writer, Metrics(None, [], writer)) as page:
                 for route in ROUTES:
-                    table.append([route, *best_ms(partial(fetch, page.server.address, route))])
+                    table.append(timed(route, partial(fetch, page.server.address, route)))
         writer.close(10)
         print_table(
-            [f"{args.events:,} events, {path.stat().st_size / 1e6:.0f} MB", "ms", "CPU ms"], table
+            [f"{args.events:,} events, {path.stat().st_size / 1e6:.0f} MB", "ms", "CPU ms", ""],
+            table,
         )
 
         (single := work / "single.db").unlink(missing_ok=True)
         before = written_bytes()
         fill(single, rows(1000, args.cycle), at_once=1)
         print(f"stored one by one, an event writes {(written_bytes() - before) / 1e6:.1f} kB")
+    return int(any(row[-1] for row in table))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

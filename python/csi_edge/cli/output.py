@@ -13,6 +13,25 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def print_long_json(document: object, levels: int) -> None:
+    """Indents only the outer `levels`, and writes each value within them on one line. That is
+    several times faster, since Python's C encoder cannot indent."""
+    encode = json.JSONEncoder(allow_nan=False).encode
+
+    def spell(value: object, level: int) -> str:
+        if level == levels or not (value and isinstance(value, dict | list)):
+            return encode(value)
+        if isinstance(value, dict):
+            lines = [f"{encode(key)}: {spell(each, level + 1)}" for key, each in value.items()]
+        else:
+            lines = [spell(each, level + 1) for each in value]
+        opening, closing = "{}" if isinstance(value, dict) else "[]"
+        margin = "\n" + "  " * level
+        return f"{opening}{margin}  " + f",{margin}  ".join(lines) + margin + closing
+
+    print(spell(document, 0))
+
+
 def printable(value: object) -> str:
     """Users' labels and file names, with control characters spelt out for a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))

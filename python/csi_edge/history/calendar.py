@@ -67,7 +67,9 @@ class Calendar:
         return "; ".join(map(str, self.weekly))
 
     def local(self, moment: float) -> datetime:
-        return datetime.fromtimestamp(moment, UTC).astimezone(self.zone)
+        if self.zone:
+            return datetime.fromtimestamp(moment, self.zone)
+        return datetime.fromtimestamp(moment, UTC).astimezone()
 
     def spell(self, moment: float, timespec: str = "seconds") -> str:
         """With its offset from UTC, which tells the two hours apart when summer time ends."""

@@ -5,6 +5,7 @@ import sqlite3
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 from csi_edge.history.calendar import INSTANT_S, Calendar, Interval
@@ -36,6 +37,7 @@ class Report:
         self.hours = read_hours(database, since - HOUR + INSTANT_S, until)
         self.has_undivided_hours = False  # an hour whose rows are deleted was counted whole
         self._database = database
+        self._spell = cache(calendar.spell)  # a summary lists each stop again in its shift
         self._hour_starts = [each.start for each in self.hours]
         (self._oldest_event,) = database.execute("SELECT min(start) FROM events").fetchone()
         # Only the days that hold a standstill need their calendar worked out.
@@ -96,7 +98,7 @@ class Report:
         }
 
     def listed_stops(self, since: float, until: float) -> list[Figures]:
-        spell = self.calendar.spell
+        spell = self._spell
         return [
             {"start": spell(start), "end": spell(end), "seconds": round(end - start, 1)}
             for start, end in self.stops.within(since, until)

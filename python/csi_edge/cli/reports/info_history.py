@@ -9,7 +9,7 @@ from typing import Any
 from csi_edge.atomic import replacing
 from csi_edge.cli.options.history import SINGLE_ROWS, calendar
 from csi_edge.cli.options.model import starting_up
-from csi_edge.cli.output import print_json, print_table, printable
+from csi_edge.cli.output import print_long_json, print_table, printable
 from csi_edge.errors import InputError
 from csi_edge.history.schema import is_database
 from csi_edge.history.shift import BETWEEN_SHIFTS
@@ -59,7 +59,7 @@ def report(args: argparse.Namespace) -> int:
         raise InputError(f"--by {args.by} needs --csv")
     items = [describe(path, args, separate=place > 0) for place, path in enumerate(args.paths)]
     if args.json:
-        print_json({"items": items})
+        print_long_json({"items": items}, levels=4)  # a line for each stop and period
     return 0
 
 
