@@ -2,7 +2,7 @@
 
 import { byId, clock, count, day, element, figure, fill, lasting, minute, percent, row, timeTicks, write } from "./text.js";
 
-const LEAST_AXIS_S = 600, TICK_PX = 70;
+const LEAST_AXIS_S = 600, TICK_PX = 70, HALF_CAPTION_PX = 20;
 const NAMES = { running: "Running", stop: "Stopped", stopped: "Standing, not due to work", no_signal: "No signal", not_watched: "Not watched" };
 
 // A shift is drawn whole. A day without shifts is drawn as far as it has come.
@@ -42,8 +42,8 @@ function showBar(shift) {
   fill("bar", layersOf(shift).flatMap(([kind, spans]) => spans.map((span) => piece(kind, span))));
   fill("plan", shift.has_calendar ? shift.planned.map(([start, end]) => placed(element("i", "planned"), start, end)) : []);
   fill("hours", timeTicks(from, to, byId("bar").clientWidth / TICK_PX).map(([time, caption]) => {
-    const edge = (time - from) / (to - from);
-    return placed(element("span", edge < 0.04 ? "first" : edge > 0.96 ? "last" : "", caption), time);
+    const margin = (to - from) * HALF_CAPTION_PX / byId("bar").clientWidth;
+    return placed(element("span", time < from + margin ? "first" : time > to - margin ? "last" : "", caption), time);
   }));
 }
 
