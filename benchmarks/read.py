@@ -277,7 +277,7 @@ def time_formats(path: Path, rounds: int) -> list[Row]:
 
 def write_small_intel(path: Path) -> None:
     """At 100 packets a second. The last packet, by which copies are found, is this file's own."""
-    last = card_records.random_csi(3, 1, 30, int(path.name))
+    last = card_records.random_csi(3, 1, 30, SMALL_PACKETS + int(path.name))
     path.write_bytes(_first_intel_packets() + card_records.intel(last, 10_000 * SMALL_PACKETS))
 
 

@@ -90,7 +90,8 @@ class Decoder:
         for counts in reader.skipped.values():
             self.skipped.update(counts)
         self._check_enough(streams, 1, 0)
-        radio = {t.subcarriers for found in streams.values() for t in found if knows_tones(t.info)}
+        kinds = {stream.info for found in streams.values() for stream in found}
+        radio = {len(info.tones) for info in kinds if knows_tones(info)}
         for files, found in list(streams.items()) if radio else ():
             if found and found[0].subcarriers not in radio and not promised[files]:
                 self.left_out.append(f"{found[0].file}: is a table of numbers, not a capture")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from csi_edge._packets import split_rows
 from csi_edge.errors import InputError
 from csi_edge.formats.limits import MAX_TABLE_BYTES
-from csi_edge.formats.source import SourceLike, open_source, text_encoding
+from csi_edge.formats.source import SourceLike, open_source, text_encoding, with_plain_line_ends
 
 SEPARATORS = ",;\t|"
 LABEL_NAMES = ("label", "labels", "class", "activity", "motion", "action", "gesture")
@@ -56,7 +56,7 @@ def decoded_text(content: bytes) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not UTF-8; save the file as CSV UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return with_plain_line_ends(text)
 
 
 def find_separator(text: str, fitness: Callable[[list[TableRow]], float], rows: int) -> str | None:

@@ -5,7 +5,7 @@ import codecs
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from csi_edge._packets import Esp32Rows, parse_integers, row_traits
 from csi_edge.formats.capture import Capture, Stream
 from csi_edge.formats.esp32.layouts import RowTrait, centred_layout, find_layout, tones
 from csi_edge.formats.limits import MAX_SUBCARRIERS
-from csi_edge.formats.source import HEAD_BYTES
+from csi_edge.formats.source import HEAD_BYTES, with_plain_line_ends
 from csi_edge.formats.subcarriers import encode_chanspec
 from csi_edge.formats.tables import SEPARATORS, column_name
 from csi_edge.formats.values import rssi_column
@@ -62,7 +62,7 @@ _Form = tuple[str, int, str]  # the firmware, the count of a row's values, and i
 _Timer = Callable[[Sequence[str], NDArray[np.int64] | None], NDArray[np.int64]]
 
 
-class _Values(Enum):
+class _Values(IntEnum):
     PAIRS = auto()  # imaginary part, real part
     BYTES = auto()  # such pairs, which early ESP32-CSI-Tool prints without their sign
     REAL_FIRST = auto()
@@ -126,7 +126,7 @@ class RowDecoder:
 
     def settle(self, start: str) -> list[Row]:
         """Decide from the start of a file how all its rows are encoded. Returns some of them."""
-        lines = start.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        lines = with_plain_line_ends(start).split("\n")
         lines = lines[: -1 if len(start) > HEAD_BYTES // 4 else None]
         step = len(lines) // _ROWS_SAMPLED + 1
         probe = RowDecoder()

@@ -116,12 +116,14 @@ def _as_clock(
 ) -> list[tuple[tuple[bool, bool], _OtherClock, str]]:
     """A column's rank, clock and reason, or nothing if it is no clock. Without `may_count`, only
     Unix time is one."""
+    if not any(texts):
+        return []
     is_date, why = any(":" in text for text in texts), dict[str, str]()
     column = np.array(texts, object) if is_date else _as_column(texts)
     if not (is_date or may_count or (column > YEAR_2000 // SECOND).any()):
         return []
     variables = Variables({name: column})
-    if not (any(texts) and (clock := find_clock(variables, np.zeros(len(texts), np.intp), why))):
+    if not (clock := find_clock(variables, np.zeros(len(texts), np.intp), why)):
         return []
     is_unix = (times := clock.times(variables)).max() > YEAR_2000
     # Dates without Unix time count from the first row, which would restart them in each chunk.

@@ -11,7 +11,7 @@ import numpy as np
 from csi_edge.errors import InputError
 from csi_edge.formats.matrices.axes import USUAL_WIDTHS
 from csi_edge.formats.matrices.variables import role_of
-from csi_edge.formats.source import HEAD_BYTES
+from csi_edge.formats.source import HEAD_BYTES, with_plain_line_ends
 from csi_edge.formats.tables import SEPARATORS, TableRow, column_name, find_separator, rows_of
 from csi_edge.formats.times import parse_time
 
@@ -97,14 +97,13 @@ def refuse_a_report(text: str) -> None:
 
 
 def plain(text: str) -> str:
-    if "np." in text:
+    if "(" in text and "np." in text:  # the search for one character is far quicker
         text = _NUMPY_SCALAR.sub("(", text)
     return text if text.isascii() else _ODD_SPACE.sub(" ", text.replace("\N{MINUS SIGN}", "-"))
 
 
 def whole_lines(text: str) -> str:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = with_plain_line_ends(text)
     may_be_cut = len(text) > HEAD_BYTES // 4 and text.count("\n") > 1
     return plain(text[: text.rfind("\n") + 1] if may_be_cut else text)
 
