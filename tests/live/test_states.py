@@ -10,13 +10,14 @@ import pytest
 import csi_edge
 from benchmarks.live.process import LiveProcess
 from csi_edge.datasets.simulator import Shift
+from csi_edge.events import taught_waits
 from csi_edge.events.activity import Activity, Progress, UnderWay, Wait, Worked
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.history.calendar import PlannedTime
 from csi_edge.history.calendar_text import parse_calendar
 from csi_edge.live import Event, Recognizer, SignalLost, SignalRestored, Unknown
 from csi_edge.live.alarm import Alarm, NoCycleAlarm
-from csi_edge.live.cell import CellMonitor, StateChanged
+from csi_edge.live.cell import CellMonitor, StateChanged, TimedEvent
 from csi_edge.live.states import StateSpans
 from tests.history.cells import MIDNIGHT, summary, wait_until
 from tests.live.shifts import SETUP, drawn_out, of_type, packets_of, retuned, seconds, write
@@ -169,3 +170,23 @@ def test_an_outage_is_stored_while_it_lasts_and_survives_a_kill(cli, taught, tmp
         wait_until(lambda: summary(cli, history, *span)["lost_s"] > 2)
     found = summary(cli, history, *span)
     assert found["lost_s"] > 2 and (found["parts"], found["stops"]) == (2, [])
+
+
+def test_a_stall_is_counted_once_and_with_its_length(taught):
+    stalling = Shift(SETUP, 100, seed=6, faults=1, fault_kinds=("stalled",))
+    found = Recognizer(csi_edge.load(taught), activity=True).feed(packets_of(stalling))
+    timed = of_type(CellMonitor(csi_edge.load(taught)).follow(found), TimedEvent)
+    assert len(timed) > 4
+    assert [each.stalled_s for each in timed] == pytest.approx([1] * len(timed), abs=0.4)
+
+
+def test_a_delay_at_a_motion_s_edge_belongs_to_the_wait_beside_it(taught, monkeypatch):
+    def delays(cell, done, is_stalled):
+        frames = done.stop - done.start
+        return (0, 9), (frames // 2, frames // 2 + 3), (frames - 9, frames)
+
+    monkeypatch.setattr(taught_waits, "_delays", delays)
+    found = Recognizer(csi_edge.load(taught), activity=True).feed(packets_of(WORK))
+    for work, event in zip(of_type(found, Worked), of_type(found, Event), strict=True):
+        assert event.start < work.start < work.end < event.end and len(work.stalls) == 1
+    assert of_type(found, Event)

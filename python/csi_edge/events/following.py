@@ -22,7 +22,7 @@ from csi_edge.events.messages import (
     Unknown,
 )
 from csi_edge.events.settings import LiveSettings
-from csi_edge.events.taught_waits import longest_halt_s, longest_wait, stalls_in, wait_after
+from csi_edge.events.taught_waits import longest_halt_s, longest_wait, wait_after, work_in
 from csi_edge.runtime import Model
 from csi_edge.runtime.confidence import UNKNOWN
 from csi_edge.runtime.taught import TaughtModel
@@ -143,8 +143,8 @@ class CycleFollowing(Detector):
         match outcome:
             case Done(step=step):
                 kinds = (e.flaw.kind for e in others if isinstance(e, Faulty) and e.start == start)
-                motion, stalls = step.motion, stalls_in(cell, outcome, "stalled" in kinds)
-                wait = wait_after(cell, step)
+                (start, stop), stalls = work_in(cell, outcome, "stalled" in kinds)
+                motion, wait = step.motion, wait_after(cell, step)
                 self._is_within_part = step.place + 1 < len(step.program.motions)
             case Faulty(motion=motion) if outcome.flaw.kind == "aborted":
                 stalls, wait, self._is_within_part = [], self._longest_wait, False

@@ -83,7 +83,8 @@ class CellMonitor:
 
     def _timed_event(self, event: Event) -> list[Message]:
         at, label, start = event.time, event.label, event.start
-        stalls = self._worked.stalls if self._worked and self._worked.start == start else ()
+        is_own = self._worked and start <= self._worked.start < event.end
+        stalls = self._worked.stalls if self._worked and is_own else ()
         stalled_s = round(sum(resumed - halt for halt, resumed in stalls), 3)
         own_s, cell_s = (self._cycle_time(Event.type, key, start) for key in (label, None))
         timed = TimedEvent(at, event, own_s, cell_s, stalled_s, self._events_are_parts)

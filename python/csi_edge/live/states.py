@@ -142,6 +142,7 @@ class CellStates:
         self._is_withheld = False  # packets still come, but from another channel or transmitter
         self._observed, self._was_stopped = _ObservedWaits(), False
         self._open: list[Span] = []  # the provisional spans, as last sent
+        self._worked_at: float | None = None  # an event of this time has had its own `Worked`
         self._now_at = 0.0  # when `now` was reached, on our steady clock
         # Our steady clock less the packets' time, for each of the latest Activity messages.
         self._lags: deque[float] = deque(maxlen=3)
@@ -156,9 +157,10 @@ class CellStates:
                 return self._begin(message.time)
             case Activity():
                 return self._note_activity(message)
-            case Event() if not self._loss:
+            case Event() if not (self._loss or message.time == self._worked_at):
                 return self._add_work(Worked(message.time, message.start, message.end))
             case Worked() if not self._loss:
+                self._worked_at = message.time
                 return self._add_work(message)
             case Unknown() if self._signal:
                 self._signal.add_unknown(message)
