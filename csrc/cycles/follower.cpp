@@ -15,12 +15,21 @@ constexpr float kWaitCost =
     0.015f;                        // of a frame, or a path would wait through all that is untaught
 constexpr float kSlipCost = 0.1f;  // times the square of a move's distance from the pace
 
+// A path that trails the background by more than joining costs can be found again by a join.
+constexpr float kBehindBackground = kJoinCost + kEntryCost;
+// Standing is so cheap that every point which a chance resemblance has reached would stay alive. So
+// a path that has slowed to this pace must stay within this margin of the background.
+constexpr float kIdlePace = 0.5f * kPointsPerFrame, kIdleMargin = kEntryCost + 1;
+constexpr float kNever = -1e30f;
+
 constexpr int kLongestMove = 2 * kPointsPerFrame;
 constexpr float kSlowestPace = 0.25f * kPointsPerFrame;
 constexpr int kWellBehind = 20 * kPointsPerFrame;  // points
 constexpr float kPaceMemory = 12;                  // frames, as are all below
 constexpr int kJoinEvery = 6;
 constexpr int kLagAfterEnd = 10, kLagWhileStanding = 60, kLongestLag = 600;
+
+float slip_cost(float slip) { return kSlipCost * slip * slip; }
 
 }  // namespace
 
@@ -55,10 +64,7 @@ Follower::Follower(const Kernels& kernels, Vectors points, const float* floors,
       kinds_(kinds, kinds + points.count),
       frame_(width_),
       heard_(width_),
-      level_(width_),
-      offered_(points.count + 1, -1),
-      levels_(width_),
-      alive_{0} {
+      level_(width_) {
   for (const int length : lengths) {
     require(length >= 2 && length <= points.count - int(stops_.size()),
             "a template needs two points or more");
@@ -70,8 +76,13 @@ Follower::Follower(const Kernels& kernels, Vectors points, const float* floors,
     std::copy_n(points.row(point), dimensions_, &points_[size_t(point) * width_]);
   }
   floors_.push_back(0), kinds_.push_back(kRest), stops_.push_back(0);
-  const int32_t first = settings.entry == Entry::kOnce ? 0 : background_;
-  paths_.push_back({0, kPointsPerFrame, first, first, 0, 0, 0, background_});
+  const bool is_once = settings.entry == Entry::kOnce;
+  if (is_once) paths_.push_back({0, kPointsPerFrame, 0, 0, 0, 0, 0, background_});
+  paths_.push_back(
+      {is_once ? -kBeam : 0, kPointsPerFrame, background_, background_, 0, 0, 0, background_});
+  levels_.resize(paths_.size() * width_);
+  prune({0, 0});
+  history_.clear();
 }
 
 std::vector<Step> Follower::push(Vectors frames, const bool* heard, int receivers) {
@@ -88,8 +99,8 @@ std::vector<Step> Follower::push(Vectors frames, const bool* heard, int receiver
       if (known_[receiver] || !is_heard) continue;
       known_[receiver] = true;
       std::copy_n(&frame_[first], each, &level_[first]);
-      for (const int place : alive_) {
-        std::copy_n(&frame_[first], each, &levels_[size_t(place) * width_ + first]);
+      for (const Survivor& path : alive_) {
+        std::copy_n(&frame_[first], each, &levels_[size_t(path.place) * width_ + first]);
       }
     }
     step();
@@ -108,14 +119,7 @@ void Follower::step() {
   }
   require(change < 1e30f, "frames and points must be finite");
 
-  offers_.clear();
-  Path background{-1e30f, kPointsPerFrame, background_, background_, 0, 0, 0, background_};
-  for (const int place : alive_) offer_moves(place, background);
-  offer(background);
-  if (settings_.entry != Entry::kOnce) offer_entries(background);
-  for (const Path& path : offers_) offered_[path.point] = -1;
-
-  paths_.swap(offers_);
+  extend_paths(best_way_out());
   next_levels_.resize(std::max(next_levels_.size(), paths_.size() * width_));
   const BestPath best =
       kernels_.warp_step({frame_.data(), heard_.data(), points_.data(), floors_.data(),
@@ -129,72 +133,90 @@ void Follower::step() {
   ++now_;
 }
 
-inline void Follower::offer(const Path& path) {
-  int32_t& place = offered_[path.point];
-  if (place < 0) {
-    place = int32_t(offers_.size());
-    offers_.push_back(path);
-  } else if (path.score > offers_[place].score) {
-    offers_[place] = path;
+// The best path that stays in the background, or leaves its template for it.
+Path Follower::best_way_out() const {
+  int best = 0;
+  float best_score = kNever;
+  for (const Survivor& each : alive_) {
+    const float score = each.score - (is_through(each.point) ? 0 : kLeaveCost);
+    if (score > best_score) best_score = score, best = each.place;
   }
+  Path path = paths_[best];
+  path.ended = std::min(path.ended + 1, kLongestLag);
+  if (path.point != background_) path.ended = 1, path.last = path.point;
+  path.score = best_score, path.point = path.from = background_;
+  path.parent = best, path.entered = 0;
+  return path;
 }
 
-void Follower::offer_moves(int place, Path& background) {
-  Path path = paths_[place];
-  const int32_t point = path.point, stop = stops_[point];
-  path.from = point, path.parent = place;
+// Replaces the paths by the best one to each point that is within reach, and by the `background`.
+void Follower::extend_paths(const Path& background) {
+  const bool enters = settings_.entry != Entry::kOnce;
+  const bool goes_on = background.ended == 1 && is_through(background.last);
+  const bool is_due = now_ % kJoinEvery == 0 && (now_ == 0 || unexplained_ > 0.5f);
+  const bool joins = settings_.entry == Entry::kAnywhere && is_due;
+  const float entering = enters ? background.score - (goes_on ? 0 : kEntryCost) : kNever;
+  const float joining = joins ? background.score - kJoinCost : kNever;
+  const float least = std::max(-kBeam, background.score - kBehindBackground);
+
+  next_paths_.clear();
+  const Survivor* first = alive_.data();  // that can reach the point; the last is the background
+  for (const int32_t start : starts_) {
+    for (int32_t point = start; point < stops_[start]; ++point) {
+      while (first->point < std::max(point - kLongestMove, start)) ++first;
+      const bool is_start = point < start + kPointsPerFrame;
+      if (!is_start && !joins && first->point > point) point = first->point;
+      if (point >= stops_[start]) break;
+      float score = is_start ? entering : joining;
+      int32_t parent = -1;
+      for (const Survivor* each = first; each->point <= point; ++each) {
+        const float slip = float(point - each->point) - each->pace;
+        const float offer = each->point == point ? each->staying : each->score - slip_cost(slip);
+        parent ^= (parent ^ each->place) & -int32_t(offer > score);  // a branch would be a toss-up
+        score = std::max(score, offer);
+      }
+      if (score <= least) continue;
+      Path& path = next_paths_.emplace_back(parent < 0 ? background : paths_[parent]);
+      path.from = parent < 0 ? point : path.point;
+      path.score = score, path.point = point;
+      if (parent >= 0) note_move(path, parent);
+    }
+  }
+  next_paths_.push_back(background);
+  paths_.swap(next_paths_);
+}
+
+inline void Follower::note_move(Path& path, int32_t parent) const {
+  path.parent = parent;
   path.entered = std::min(path.entered + 1, kLongestLag);
   path.ended = std::min(path.ended + 1, kLongestLag);
-  const bool is_outside = point == background_;
-  if (const float left = path.score - (is_through(point) ? 0 : kLeaveCost);
-      left > background.score) {
-    background = path;
-    background.score = left, background.point = background.from = background_;
-    background.entered = 0;
-    if (!is_outside) background.ended = 1, background.last = point;
+  if (kinds_[path.from] != kMoving) {
+    if (kinds_[path.from] == kRest && path.last != path.from) path.ended = 1, path.last = path.from;
+    if (path.point == path.from) return;  // a wait leaves the pace as it is
   }
-  if (is_outside) return;
-  // Standing still is cheap where the robot was seen to wait, and leaves the pace as it is.
-  const bool may_wait = kinds_[point] != kMoving;
-  if (kinds_[point] == kRest && path.last != point) path.ended = 1, path.last = point;
-  const float score = path.score, pace = path.pace;
-  path.score -= kinds_[point] == kWait ? kWaitCost : 0;
-  if (may_wait) offer(path);
-  for (int move = may_wait; move <= kLongestMove && point + move < stop; ++move) {
-    const float slip = float(move) - pace;
-    path.score = score - kSlipCost * slip * slip;
-    path.pace = std::max(pace + slip * (1 / kPaceMemory), kSlowestPace);
-    path.point = point + move;
-    if (path.score > -kBeam) offer(path);
-  }
-}
-
-void Follower::offer_entries(const Path& background) {
-  const auto enter = [&](int32_t point, float cost) {
-    Path path = background;
-    path.score -= cost, path.point = path.from = point;
-    offer(path);
-  };
-  const bool goes_on = background.ended == 1 && is_through(background.last);
-  for (const int32_t start : starts_) {
-    for (int point = 0; point < kPointsPerFrame; ++point)
-      enter(start + point, goes_on ? 0 : kEntryCost);
-  }
-  const bool is_due = now_ % kJoinEvery == 0 && (now_ == 0 || unexplained_ > 0.5f);
-  if (settings_.entry != Entry::kAnywhere || !is_due) return;
-  for (int32_t point = 0; point < background_; ++point) enter(point, kJoinCost);
+  const float slip = float(path.point - path.from) - path.pace;
+  path.pace = std::max(path.pace + slip * (1 / kPaceMemory), kSlowestPace);
 }
 
 void Follower::prune(BestPath best) {
   best_ = best.place;
-  alive_.clear();
-  std::vector<Link>& links = history_.emplace_back(paths_.size());
-  for (int place = 0; place < int(paths_.size()); ++place) {
+  const int count = int(paths_.size());
+  const float background = paths_.back().score - best.score;
+  std::vector<Link>& links = history_.emplace_back(count);
+  alive_.resize(count);
+  int kept = 0;
+  for (int place = 0; place < count; ++place) {
     Path& path = paths_[place];
     path.score -= best.score;
     links[place] = {path.point, path.parent, path.gain};
-    if (path.score > -kBeam) alive_.push_back(place);
+    // Standing still is cheap where the robot was seen to wait.
+    const uint8_t kind = kinds_[path.point];
+    const float cost = kind == kMoving ? slip_cost(path.pace) : kind == kWait ? kWaitCost : 0;
+    alive_[kept] = {place, path.point, path.score, path.pace, path.score - cost};
+    const bool idles = (path.pace < kIdlePace) & (path.score < background - kIdleMargin);
+    kept += ((path.score > -kBeam) & !idles) | (place == count - 1);
   }
+  alive_.resize(kept);
 }
 
 // Frames are decided soon after the end of a motion, and later while the best path stands still.
@@ -208,7 +230,7 @@ void Follower::decide(std::vector<Step>& decided) {
   }
   stood_ = std::min(stood_ + 1, kLongestLag);
   int lag = 0;
-  if (was_whole && best.ended >= kLagAfterEnd && best.ended <= open) {
+  if (was_whole && best.ended >= kLagAfterEnd && best.ended <= std::min(open, kLongestLag - 1)) {
     lag = best.ended - 1;
   } else if (std::min(stood_, open) >= kLagWhileStanding + kLagAfterEnd) {
     lag = kLagWhileStanding - 1;
@@ -226,10 +248,10 @@ void Follower::decide(std::vector<Step>& decided) {
 bool Follower::has_rival(const Path& best, int lag) const {
   const int32_t own = best.point == background_ ? best.last : best.point;
   const int32_t reached = best.ended == lag + 1 ? best.last : own;
-  return std::any_of(alive_.begin(), alive_.end(), [&](int place) {
-    const Path& path = paths_[place];
+  return std::any_of(alive_.begin(), alive_.end(), [&](const Survivor& each) {
+    const Path& path = paths_[each.place];
     const bool is_other = stops_[path.point] != stops_[reached];
-    return path.score > -kRivalMargin && path.point != background_ && place != best_ &&
+    return path.score > -kRivalMargin && path.point != background_ && each.place != best_ &&
            path.entered > std::max(lag, stood_) + kLagAfterEnd &&
            (is_other || path.point < reached - kWellBehind);
   });

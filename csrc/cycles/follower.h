@@ -68,10 +68,17 @@ class Follower {
     float gain;
   };
 
+  // What the next frame needs to know of a path that is within the beam.
+  struct Survivor {
+    int32_t place, point;  // `place` is among the paths
+    float score, pace;
+    float staying;  // its score if it does not move
+  };
+
   void step();
-  void offer(const Path& path);
-  void offer_moves(int place, Path& background);
-  void offer_entries(const Path& background);
+  Path best_way_out() const;
+  void extend_paths(const Path& background);
+  void note_move(Path& path, int32_t parent) const;
   void prune(BestPath best);
   void decide(std::vector<Step>& decided);
   bool has_rival(const Path& best, int lag) const;
@@ -88,10 +95,9 @@ class Follower {
 
   std::vector<float> frame_, heard_, level_;  // `level_` is that of a path that expects no change
   std::vector<bool> known_;                   // whether each receiver has been heard yet
-  std::vector<Path> paths_, offers_;
-  std::vector<int32_t> offered_;  // for each point, its place among the offers, or -1
+  std::vector<Path> paths_, next_paths_;      // in the order of their points
   std::vector<float> levels_, next_levels_;
-  std::vector<int32_t> alive_;             // the places of the paths that are within the beam
+  std::vector<Survivor> alive_;
   std::deque<std::vector<Link>> history_;  // of the frames that are not decided
   int best_ = 0;
   int stands_at_ = 0, stood_ = 0;  // the best path has been near this point for so many frames

@@ -27,7 +27,9 @@ struct WarpArgs {
   const float* frame;
   const float* heard;   // for each dimension: 1, or 0 where nothing was measured
   const float* points;  // (points, width)
-  const float* floors;  // for each point: the least squared error that counts there
+  // For each point: a squared error that is expected there, since the taught paths vary. So much is
+  // forgiven, and no error counts as less. Moving then fits the point better than standing does.
+  const float* floors;
   const float* before;  // (paths, width): the levels, by `parent`
   float* after;         // out: the new levels
   Path* paths;          // their scores are updated

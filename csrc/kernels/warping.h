@@ -25,7 +25,8 @@ inline BestPath warp_step(const WarpArgs& given) {
       squares += error * error;
     }
     const float sum = sum_lanes(squares), floor = args.change > 0 ? args.floors[path.point] : 0;
-    const float error = sum > floor ? sum : floor;
+    const float rest = path.point == path.from ? sum : sum - floor;
+    const float error = rest > floor ? rest : floor;
     path.gain = (args.change - error) / (args.change + error + 1e-20f);
     path.score += args.weight * path.gain;
     if (path.score > best.score) best = {path.score, place};
