@@ -88,6 +88,13 @@ class Encoding:
         """How many frames on each side a frame depends on."""
         return round(2 * self.blur)
 
+    def power(self, changes: Floats) -> Floats:
+        """The squared lengths of these changes of frames as amplitudes, so without whitening."""
+        inverses = np.linalg.pinv(self.basis)
+        metrics = inverses @ inverses.swapaxes(1, 2)
+        rows = changes.reshape(-1, len(self.basis), self.basis.shape[2]).swapaxes(0, 1)
+        return np.asarray(np.einsum("rtc,rtc->t", rows @ metrics, rows).reshape(changes.shape[:-1]))
+
     def encode(self, bands: Floats, heard: Flags) -> Frames:
         """From (receivers, frames, bands), and (receivers, frames)."""
         values = (bands - self.shape[:, None]) @ self.basis

@@ -48,7 +48,7 @@ class Surroundings:
         self._others: deque[float] = deque(maxlen=RECENT_CYCLES)
         self._other = self._fading = 0.0
         self._fading_frames = _FADING_FRAMES // 4
-        self._rides = all(step.motion.is_loose for step in cell.steps)
+        self._radio_is_on_robot = all(step.motion.is_loose for step in cell.steps)
         self.moves = False  # in the latest frames
 
     @property
@@ -58,14 +58,15 @@ class Surroundings:
 
     @property
     def is_elsewhere(self) -> bool:
-        """Of a radio that rides on the robot: whether its fading stays deeper or shallower than
+        """Of a radio that the robot carries: whether its fading stays deeper or shallower than
         in teaching. The path alone would not tell, since the room's echoes are the same whatever
         blocks the direct one."""
         return abs(self._fading) > _OTHER_FADING
 
     def note_frames(self, frames: Frames) -> None:
-        for part in pieces(len(frames), _RECENT_FRAMES) if self._rides else [slice(None)]:
-            self._note(frames[part][-_RECENT_FRAMES:], len(frames[part]))
+        # The fading needs every frame. For the noise, half of them will do.
+        for part in pieces(len(frames), _RECENT_FRAMES * (1 if self._radio_is_on_robot else 4)):
+            self._note(frames[part][-2 * _RECENT_FRAMES :], part.stop - part.start)
 
     def _note(self, frames: Frames, passed: int) -> None:
         recent = Frames.joined([self._recent, frames]) if self._recent else frames
@@ -81,7 +82,7 @@ class Surroundings:
             )
             rise = _NOISE_RISE ** (passed / self._encoding.rate_hz)
             self._noise = min(self._noise * rise, float(noise))
-        if self._rides and (is_heard := recent.heard[-passed:].all(axis=1)).any():
+        if self._radio_is_on_robot and (is_heard := recent.heard[-passed:].all(axis=1)).any():
             energies = squares(recent.change[-passed:][is_heard]) / self._encoding.usual.sum()
             self._fading_frames = min(self._fading_frames + len(energies), _FADING_FRAMES)
             self._fading += np.sum(np.log(energies + 1 / 8) - self._fading) / self._fading_frames

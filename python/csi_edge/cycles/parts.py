@@ -17,7 +17,7 @@ class _Pass:
     expected: Step
     start: int
     stop: int  # of its latest motion
-    counts: bool  # not if it began before the signal did, or was aborted
+    counts: bool  # not if it began before the signal did
     told: set[str] = field(default_factory=set)  # the kinds of its deviations
 
 
@@ -46,7 +46,8 @@ class PartCounter:
         """A motion was aborted, or has stalled and may yet go on."""
         yield from self._reach(step, start)
         yield from self._tell(start, stop, step, flaw)
-        if flaw.kind == "aborted":
+        # The robot may try a later motion again, and so still finish the part.
+        if flaw.kind == "aborted" and not step.place:
             self._pass, self._in_step = None, False
 
     def resting(self, now: int) -> Iterator[Outcome]:
@@ -74,7 +75,7 @@ class PartCounter:
         now.expected, now.stop = step, start
 
     def _judge_rest(self, until: int, beyond_s: float) -> Iterator[Outcome]:
-        if (now := self._pass) and now.expected.place:
+        if (now := self._pass) and now.expected.place and "aborted" not in now.told:
             program, place = now.expected
             before, seconds = program.motions[place - 1], (until - now.stop) / self._rate_hz
             if seconds > before.longest_rest_s * self._tolerance + beyond_s:

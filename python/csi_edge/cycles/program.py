@@ -52,12 +52,12 @@ class Motion:
 
     @cached_property
     def is_loose(self) -> bool:
-        """Whether its cycles differ too much for a path to be judged, as where the radio rides."""
+        """Whether its cycles differ too much to judge a path, as when it carries the radio."""
         return bool(self.usual.spread.min() >= LOOSE)
 
     def varies_from(self, point: int) -> bool:
         """Whether the taught cycles went many ways from there on, as they do over a pallet."""
-        return bool(np.median(self.usual.spread[point:]) > 1 / 2)
+        return bool(np.mean((self.template.varies | (self.usual.spread > 1 / 2))[point:]) > 1 / 2)
 
     def is_like(self, gain: float) -> bool:
         """Whether frames that gain this much are more than chance would make them."""

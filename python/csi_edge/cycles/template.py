@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csi_edge import _engine
-from csi_edge.cycles.frames import Encoding, Flags, Floats, Frames
+from csi_edge.cycles.frames import Encoding, Flags, Floats, Frames, around, squares
 
 Points = NDArray[np.int32]  # one for each frame; -1 where it is on no template
 Entry = Literal["once", "at_start", "anywhere"]
@@ -20,6 +20,7 @@ POINTS_PER_FRAME: int = _engine.POINTS_PER_FRAME  # at the usual speed
 WHOLE = 0.9  # of a template: a path that covers this much went all the way
 _USUAL_SCORE = 0.6  # of a frame, to which the follower's costs are set
 _MOST_WEIGHT = 6
+_VARYING_REACH = 8 * POINTS_PER_FRAME
 
 
 class Kind(IntEnum):
@@ -63,6 +64,12 @@ class Template:
     @cached_property
     def moves(self) -> Flags:
         return np.asarray(self.kinds == Kind.MOVING)
+
+    @cached_property
+    def varies(self) -> Flags:
+        """The points at which the taught cycles went many ways, as they do over a pallet."""
+        steps = squares(np.diff(self.points, axis=0, prepend=self.points[:1]))
+        return np.asarray(around(self.floors - 2 * POINTS_PER_FRAME**2 * steps, _VARYING_REACH) > 0)
 
     def expected(self, path: Points, frames: Frames) -> Floats:
         """The change that these frames would have if they lay just on the path's points."""

@@ -202,7 +202,7 @@ class CycleTracker:
         """The frame at which it was last on its path. The follower goes on for a while after
         that, on chance resemblances. Where the path varies or the robot stands, no gain is due."""
         template = now.step.motion.template
-        is_fixed = template.moves & (template.floors < self._cell.encoding.quiet.sum())
+        is_fixed = template.moves & ~template.varies
         toll = GONE * float(np.median(self._gains or [now.step.motion.gain])) * is_fixed
         times = np.concatenate([np.arange(each.start, each.stop) for each in now.passages])
         path, gains = (np.concatenate([each[n] for each in now.passages]) for n in (2, 3))

@@ -32,8 +32,8 @@ def cell_of(stages: list[Stage], spec: InputSpec) -> Cell:
     array(first, "rough", (len(spec.receivers),))  # version 1, which was never released, has none
     old = encoding_of(first, spec, FORGETTING, 0)
     old = replace(old, blur=float(np.clip(_BLUR_S * old.rate_hz, *_BLUR_FRAMES)))
-    rides = bool(first.numbers.get("rides"))
-    motions = [_motion_of(stage, spec, old, rides) for stage in others]
+    carried = bool(first.numbers.get("rides"))  # the robot carries the radio
+    motions = [_motion_of(stage, spec, old, carried) for stage in others]
     programs = tuple(
         Program(
             (motion,), float(motion.done[-1]) / old.rate_hz, bool(number(stage, "endless", 0, 1))
@@ -49,10 +49,10 @@ def cell_of(stages: list[Stage], spec: InputSpec) -> Cell:
     return Cell(encoding, programs, tolerance=tolerance_of(first))
 
 
-def _motion_of(stage: Stage, spec: InputSpec, old: Encoding, rides: bool) -> Motion:
+def _motion_of(stage: Stage, spec: InputSpec, old: Encoding, carried: bool) -> Motion:
     receivers, _, components = old.basis.shape
     directions = array(
-        stage, "points", (range(2, MOST_POINTS // 2), receivers, components * (1 + rides))
+        stage, "points", (range(2, MOST_POINTS // 2), receivers, components * (1 + carried))
     )
     levels = array(stage, "levels", directions.shape[:2]).clip(-30, 30)
     moves = np.repeat(squares(directions).mean(axis=1) > _STILL, POINTS_PER_FRAME)
@@ -62,7 +62,7 @@ def _motion_of(stage: Stage, spec: InputSpec, old: Encoding, rides: bool) -> Mot
     likeness = number(stage, "likeness", 0.01, 10)
     # Averaging had shortened the points by what did not repeat, and they were then scaled to 1.
     lengths = np.sqrt(
-        (old.usual + soft) * np.exp(levels) * activity * (1 + rides) * min(likeness, 1)
+        (old.usual + soft) * np.exp(levels) * activity * (1 + carried) * min(likeness, 1)
     )
     offsets = np.arange(-round(2.5 * old.blur), round(2.5 * old.blur) + 1)
     taps = offsets * np.exp(-((offsets / old.blur) ** 2) / 2)
@@ -77,7 +77,7 @@ def _motion_of(stage: Stage, spec: InputSpec, old: Encoding, rides: bool) -> Mot
     kinds = np.where(moves, Kind.MOVING, Kind.WAIT).astype(np.uint8)
     stall = number(stage, "stall_s", 0, 1e6) * old.rate_hz
     delays = stall + 12 * (smoothed(~moves, 12) > 0)
-    spread = _SPREAD if number(stage, "least_likeness", -1e6, 1) > 0 and not rides else LOOSE
+    spread = _SPREAD if number(stage, "least_likeness", -1e6, 1) > 0 and not carried else LOOSE
     # The limits were of the whole duration, and are now of the time in motion.
     fastest, slowest = (
         1 + (number(stage, e, 0.01, 100) - 1) / float(moves.mean()) for e in ("shortest", "longest")

@@ -7,18 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csi_edge.cycles.frames import Doubles, smoothed, squares
+from csi_edge.cycles.frames import Doubles, Flags, Numbers, smoothed, squares
 from csi_edge.cycles.judging import GONE
 from csi_edge.cycles.movement import LEAST_MOVEMENT_S
-from csi_edge.cycles.template import POINTS_PER_FRAME, WHOLE, Passage, Template
+from csi_edge.cycles.template import (
+    POINTS_PER_FRAME,
+    WHOLE,
+    Passage,
+    Template,
+    follower_of,
+    whole_path,
+)
 from csi_edge.teaching.averaging import MOST_AVERAGED, average, from_example, mean_points
-from csi_edge.teaching.recorded import Recorded, Stretch, spread
+from csi_edge.teaching.recorded import Recorded, Stretch, overlap, spread
 from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, clearly_best
 
 LEAST_CYCLES = 3
 _ROUNDS = 3
 _MOSTLY = 0.75
 _LEAST_SHARED = 0.3  # of a program's movement must be the same in every pass
+_MOST_CHECKED = 900  # frames of a cycle that is held out
+_SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]], np.float32)
 _CLEAR = 0.08  # of gain; a few cycles must be clearer still
 
 
@@ -48,21 +57,12 @@ def loop_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> 
     runs = {recorded.run_at(each) for each in repeat.marks}
     if lap is None or len(laps) < max(_MOSTLY * (len(repeat.marks) - len(runs)), 2):
         return None
-    amounts = np.array([recorded.moving[slice(*each)].sum() + 1 for each in laps])
-    alike = np.minimum(amounts[1:], amounts[:-1]) > _MOSTLY * np.maximum(amounts[1:], amounts[:-1])
-    shared = recorded.moving[slice(*repeat.example)].sum() / amounts[laps.index(lap)]
-    is_regular = alike.sum() >= max(_MOSTLY * len(alike), min(len(alike), 2 * LEAST_CYCLES))
-    # A few motions in any order are regular by chance, and share little.
-    is_regular &= shared > _MOSTLY or len(alike) > 4 * LEAST_CYCLES
-    # Beside another machine something moves all the time, so waits make the amounts differ.
-    never_rests = recorded.moving[laps[0].start : laps[-1].stop].mean() > _MOSTLY
-    closes = shared > WHOLE and never_rests and alike.mean() > _LEAST_SHARED
-    if not ((is_regular and shared > _LEAST_SHARED) or closes):
+    if not _goes_round(recorded, laps, lap, repeat.example):
         return None
     phases = (np.arange(*lap) - repeat.example.start) % lap.length
     trust = np.where(phases < repeat.example.length, repeat.likeness.trust, _LEAST_SHARED)
-    template = from_example(recorded, recorded[lap], trust).template
-    loop = _trained(
+    template = from_example(recorded, recorded[lap], trust, keeps_faint=True).template
+    loop = refined(
         recorded, Candidate(template, repeat.likeness.gain, True, []), searched, in_parts=True
     )
     if loop is None:
@@ -77,6 +77,30 @@ def loop_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> 
     return loop if alike_rounds > _MOSTLY * max(rounds, loop.cycles) else None
 
 
+def _goes_round(recorded: Recorded, laps: list[Stretch], lap: Stretch, example: Stretch) -> bool:
+    """Whether the laps hold like amounts of movement, and the example enough of its own `lap`."""
+    amounts = np.array([recorded.moving[slice(*each)].sum() + 1 for each in laps])
+    alike = _like_the_next(amounts)
+    shared = recorded.moving[slice(*example)].sum() / amounts[laps.index(lap)]
+    is_regular = alike.sum() >= max(_MOSTLY * len(alike), min(len(alike), 2 * LEAST_CYCLES))
+    # A few motions in any order are regular by chance, and share little.
+    is_regular &= shared > _MOSTLY or len(alike) > 4 * LEAST_CYCLES
+    # Beside another machine something moves all the time, so waits make the amounts differ. Those
+    # of the strongest movement, which is the robot's, are still alike.
+    whole = slice(laps[0].start, laps[-1].stop)
+    powers = recorded.encoding.power(recorded.frames[whole].change)
+    strong = np.cumsum(np.r_[0, smoothed(powers, SEED_FRAMES // 4) > np.quantile(powers, _MOSTLY)])
+    strong_alike = _like_the_next(np.diff(strong[np.array(laps) - whole.start])[:, 0] + 1)
+    never_rests = recorded.moving[whole].mean() > _MOSTLY
+    closes = shared > WHOLE and never_rests and strong_alike.mean() > 2 / 3
+    return bool((is_regular and shared > _LEAST_SHARED) or closes)
+
+
+def _like_the_next(amounts: Numbers) -> Flags:
+    pairs = np.array([amounts[1:], amounts[:-1]])
+    return np.asarray(pairs.min(axis=0) > _MOSTLY * pairs.max(axis=0))
+
+
 def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Candidate | None:
     """The movement between the rests around its seed or, without rests, what it has grown to."""
     starts = [each.start for each in recorded.movements]
@@ -86,16 +110,27 @@ def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -
         for n, mark in zip(places, repeat.marks, strict=True)
         if n >= 0 and mark < recorded.movements[n].stop
     ]
-    around.sort(key=lambda each: each.length)
-    example = around[(len(around) - 1) // 2] if around else None
+    example = _usual_movement(recorded, around, repeat.example) if around else None
     # A movement in which the seed comes again is several motions.
     is_one = len(set(around)) > _MOSTLY * len(repeat.marks)
     if not (example and is_one and example.length * _LEAST_SHARED < repeat.example.length):
         example = _between_stops(recorded, repeat.example)
     template = from_example(recorded, recorded[example], repeat.likeness.trust).template.stripped()
-    return _trained(
-        recorded, Candidate(template, repeat.likeness.gain, False, []), searched, in_parts=False
-    )
+    # Its cycles lie around the recurrences of its seed, even those at half the example's speed.
+    mark = min(repeat.marks, key=lambda each: abs(2 * each - example.start - example.stop))
+    before, after = (2 * abs(end - mark) + SEED_FRAMES for end in example)
+    near = overlap([Stretch(each - before, each + after) for each in repeat.marks], searched)
+    candidate = Candidate(template, repeat.likeness.gain, False, [])
+    return refined(recorded, candidate, near, in_parts=False)
+
+
+def _usual_movement(recorded: Recorded, movements: list[Stretch], common: Stretch) -> Stretch:
+    """After short rests, most may be two motions. A short one that holds all that they have in
+    `common` is then the motion alone."""
+    ordered = sorted(movements, key=lambda each: each.length)
+    short, usual = ordered[len(ordered) // 8], ordered[(len(ordered) - 1) // 2]
+    own, shared = (recorded.moving[slice(*each)].sum() for each in (short, common))
+    return short if short.length < 2 / 3 * usual.length and own > _MOSTLY * shared else usual
 
 
 def _between_stops(recorded: Recorded, stretch: Stretch) -> Stretch:
@@ -118,14 +153,14 @@ def labelled_motion(recorded: Recorded, spans: Sequence[Stretch]) -> Candidate |
     if _moving_s(recorded, template) < LEAST_MOVEMENT_S:
         return None
     candidate = Candidate(template, GONE, False, [])
-    if trained := _trained(recorded, candidate, spread(spans, MOST_AVERAGED), in_parts=True):
+    if trained := refined(recorded, candidate, spread(spans, MOST_AVERAGED), in_parts=True):
         return trained
     # Of many examples, one that is like no other is a faulty one.
     template = from_example(recorded, recorded[example]).template.stripped()
     return candidate._replace(template=template) if len(spans) < LEAST_CYCLES else None
 
 
-def _trained(
+def refined(
     recorded: Recorded, candidate: Candidate, searched: Sequence[Stretch], in_parts: bool
 ) -> Candidate | None:
     """In turns, its cycles are found and their mean is taken. None if it is no robot's.
@@ -149,7 +184,7 @@ def _trained(
         if len(passages) < 2:
             return None
         if turn < _ROUNDS:
-            mean, places = average(recorded, template, passages)
+            mean, places = average(recorded, template, passages, may_vary=in_parts)
             template = mean if in_parts else mean[_repeating(template, passages, places, gain)]
             template = template if candidate.is_loop else template.stripped()
             if len(passages) > MOST_AVERAGED:
@@ -182,7 +217,7 @@ def _moving_s(recorded: Recorded, template: Template) -> float:
 
 def jumps(template: Template) -> bool:
     """A robot's echo moves smoothly, where a sender that switches its antennas jumps."""
-    steps = np.sort(np.sqrt(squares(np.diff(template.points, axis=0))))
+    steps = np.sort(np.sqrt(squares(np.diff(template.points, axis=0)))[~template.varies[1:]])
     return bool(steps[-len(steps) // 4 :].sum() > _MOSTLY * steps.sum())
 
 
@@ -190,22 +225,33 @@ def _is_a_robots(recorded: Recorded, candidate: Candidate) -> bool:
     """A robot repeats far more closely than chance would, which a person does not.
 
     Each half of the cycles is followed along the mean of the other half. Chance is what that mean
-    gains with every other component negated, which leaves it the same statistics.
+    gains with half of its components negated, which leaves it the same statistics.
     """
     template, passages = candidate.template, spread(candidate.passages, MOST_AVERAGED // 6)
-    if jumps(template) or _moving_s(recorded, template) < LEAST_MOVEMENT_S:
+    fixed = template.moves & ~template.varies
+    least = _LEAST_SHARED**2 if candidate.is_loop else _MOSTLY
+    if fixed.sum() < least * template.moves.sum() or jumps(template):
         return False
-    signs, gains = np.resize(np.array([1, -1], "f4"), template.points.shape[1]), []
+    if fixed.sum() / POINTS_PER_FRAME < LEAST_MOVEMENT_S * recorded.rate_hz:
+        return False
+    signs, gains = np.tile(_SIGNS, template.points.shape[1])[:, : template.points.shape[1]], []
     halves = passages[: len(passages) // 2], passages[len(passages) // 2 :]
     for taught, held_out in (halves, halves[::-1]):
-        mean = replace(template, points=0 * template.points)
+        mean = replace(template, points=0 * template.points, floors=0 * template.floors)
         for _ in range(2):  # the first finds each passage's level
             mean = replace(mean, points=mean_points(recorded, mean, taught))
-        for each in held_out:
-            for tried in (mean, replace(mean, points=mean.points * signs)):
-                found = recorded.follow([tried], candidate.gain, [Stretch(each.start, each.stop)])
-                moves = float(template.moves[each.path] @ recorded.weights[each.start : each.stop])
-                gains.append(sum(own.gains.sum() for own in found) / max(moves, 1))
-    own, chance = np.median(np.reshape(gains, (-1, 2)), axis=0)
+        for each in (e._replace(path=e.path[:_MOST_CHECKED]) for e in held_out):
+            counted = fixed[each.path] * recorded.weights[each.start : each.stop]
+            for tried in (replace(mean, points=mean.points * row) for row in signs):
+                within_reach = tried[
+                    max(each.path[0] - _MOST_CHECKED, 0) : each.path[-1] + _MOST_CHECKED
+                ]
+                follower = follower_of(
+                    [within_reach], candidate.gain, recorded.encoding, "anywhere"
+                )
+                _, own = whole_path(follower, recorded.frames[each.start : each.stop])
+                gains.append(own @ ~template.varies[each.path] / max(counted.sum(), 1))
+    own, *chances = np.median(np.reshape(gains, (-1, len(signs))), axis=0)
+    chance = np.median(chances)
     clear = 2 * chance + _CLEAR * (1 + 2 * LEAST_CYCLES / candidate.cycles)
     return bool(own > max(clear, (2 / 3 if candidate.is_loop else GONE) * candidate.gain))

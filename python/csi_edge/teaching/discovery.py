@@ -1,12 +1,13 @@
 """Finding the programs that repeat: those that go round, and motions that come in any order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from csi_edge.cycles.frames import Flags, spans_of
 from csi_edge.cycles.program import MOST_MOTIONS
+from csi_edge.cycles.template import Entry
 from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, loop_of, motion_of
 from csi_edge.teaching.recorded import Recorded, Stretch
 from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, repeats
@@ -25,17 +26,19 @@ class Discovery:
         self._least = least
         self._recorded, self._free = recorded, free.copy()
         self._found: list[Candidate] = []
+        self._trust = 0.0  # of the clearest repeat so far
         # For each frame, the count of the commonest motion of which it may be a fault.
         self._resembled = np.zeros(len(recorded), np.int32)
 
     def run(self) -> list[Candidate]:
         tried = np.zeros(len(self._recorded), np.bool_)
         while searched := self._searched(self._free & ~tried):
-            before = len(self._found)
+            before = np.count_nonzero(self._free)
             for candidate in self._candidates(searched, self._free & ~tried):
-                if len(self._found) < MOST_MOTIONS:
+                is_common = candidate and round(candidate.cycles) >= self._least
+                if candidate and is_common and len(self._found) < MOST_MOTIONS:
                     self._add(candidate)
-            if len(self._found) == before:
+            if np.count_nonzero(self._free) == before:
                 for stretch in searched:
                     tried[slice(*stretch)] = True
         return self._found
@@ -51,23 +54,38 @@ class Discovery:
                     room -= stretch.length
         return found
 
-    def _is_free(self, stretches: Sequence[Stretch]) -> bool:
-        moving = [self._free[slice(*e)][self._recorded.moving[slice(*e)]] for e in stretches]
-        return bool(np.median([each.mean() for each in moving if len(each)] or [0]) > 1 / 2)
+    def _is_new(self, repeat: Repeat) -> bool:
+        """Whether it comes often enough, and mostly in movement that is still unexplained."""
+        moving = [self._free[slice(*e)][self._recorded.moving[slice(*e)]] for e in repeat.found]
+        free = np.median([each.mean() for each in moving if len(each)] or [0])
+        return bool(len(repeat.marks) >= self._least and free > 1 / 2)
 
-    def _candidates(self, searched: list[Stretch], free: Flags) -> Iterator[Candidate]:
+    def _candidates(self, searched: list[Stretch], free: Flags) -> Iterator[Candidate | None]:
         """One at a time, since each that is added explains some of the other repeats."""
         recorded = self._recorded
-        grown = ranked(recorded, list(repeats(recorded, searched, free, _SEEDS)))
+        grown = ranked(recorded, repeats(recorded, searched, free, _SEEDS))
         steady = steady_loop(recorded, searched)
         commonest = max((len(e.marks) for e in grown if e.likeness.trust > 1 - _RARE), default=0)
         if steady and commonest < 2 * len(steady.passages):
             yield steady
-        for repeat in grown:
-            if len(repeat.marks) >= self._least and self._is_free(repeat.found):
-                found = loop_of(recorded, repeat, searched) or motion_of(recorded, repeat, searched)
-                if found and round(found.cycles) >= self._least:
-                    yield found
+        # Motions in any order are faintly alike, and must not pass for one program that varies.
+        self._trust = max([self._trust, *(each.likeness.trust for each in grown)])
+        untried = {n: each for n, each in enumerate(grown) if each.likeness.trust > self._trust / 2}
+        # A faint repeat may span parts of several motions, so the clear ones have their turn first.
+        clear = (1 - _RARE) * max((each.likeness.trust for each in grown), default=0)
+        faint, before = [], len(self._found)
+        for repeat in filter(self._is_new, grown):
+            # Of several seeds in one program, some may have grown better than others.
+            twins = [n for n, each in untried.items() if _is_twin(each, repeat)]
+            loops = (loop_of(recorded, untried.pop(n), searched) for n in twins)
+            if loop := next(filter(None, loops), None):
+                yield loop
+            elif repeat.likeness.trust < clear:
+                faint.append(repeat)
+            else:
+                yield motion_of(recorded, repeat, searched)
+        for repeat in filter(self._is_new, faint if len(self._found) == before else ()):
+            yield motion_of(recorded, repeat, searched)
 
     def _add(self, candidate: Candidate) -> None:
         recorded = self._recorded
@@ -77,7 +95,8 @@ class Discovery:
             for start, stop in spans_of(self._free[slice(*run)])
             if stop - start > SEED_FRAMES // 2
         ]
-        passages = recorded.follow([candidate.template], candidate.gain, free)
+        entry: Entry = "anywhere" if candidate.is_loop else "at_start"
+        passages = recorded.follow([candidate.template], candidate.gain, free, entry)
         good = [each for each in passages if candidate.is_cycle(each)]
         cycles = passages if candidate.is_loop else good
         if not cycles or self._keeps_its_own_time(candidate, len(cycles)):
@@ -94,6 +113,8 @@ class Discovery:
         for before, after in pairwise(cycles) if candidate.is_loop else ():
             if after.start - before.stop < len(candidate.template):
                 self._free[before.stop : after.start] = False
+        if candidate.is_loop:
+            self._found = [each for each in self._found if not _lies_in(each, candidate)]
         self._found.append(candidate)
 
     def _keeps_its_own_time(self, candidate: Candidate, count: int) -> bool:
@@ -110,21 +131,36 @@ def ranked(recorded: Recorded, grown: list[Repeat]) -> list[Repeat]:
 
     A whole pallet repeats too, and shows as much as its parts do. But it is in step with them.
     """
-    inverses = np.linalg.pinv(recorded.encoding.basis)
 
     def shown(repeat: Repeat) -> float:
-        points = repeat.template.points.reshape(len(repeat.template), len(inverses), -1)
-        amplitudes = points.swapaxes(0, 1) @ inverses
-        return float(amplitudes.var(axis=1).sum()) * len(points) * len(repeat.marks)
+        points = repeat.template.points
+        power = float(recorded.encoding.power(points - points.mean(0)).sum())
+        return power * len(repeat.marks) * repeat.likeness.trust
 
     grown = sorted(grown, key=shown, reverse=True)
-    shorter = [each for each in grown if _is_part_of(each, grown[0])]
-    return sorted(shorter, key=lambda each: -len(each.marks)) + grown
+    least = _RARE * shown(grown[0]) if grown else 0
+    is_part = [shown(each) > least and _is_part_of(each, grown[0]) for each in grown]
+    order = sorted(range(len(grown)), key=lambda n: -len(grown[n].marks) * is_part[n])
+    return [grown[n] for n in order]
+
+
+def _lies_in(motion: Candidate, loop: Candidate) -> bool:
+    """Whether a motion that was found first is only a step of this loop."""
+    inside = [
+        any(each.start <= (own.start + own.stop) / 2 < each.stop for each in loop.passages)
+        for own in motion.passages
+        if own.start < loop.passages[-1].stop
+    ]
+    return not motion.is_loop and sum(inside) > len(inside) / 2
+
+
+def _is_twin(one: Repeat, other: Repeat) -> bool:
+    return bool(abs(np.log(len(one.marks) / len(other.marks))) < _RARE)
 
 
 def _is_part_of(short: Repeat, long: Repeat) -> bool:
     """Whether it comes more often than the long one, and in step with it."""
-    if len(short.marks) < (1 + _RARE) * len(long.marks) or short.likeness.trust < 1 / 2:
+    if len(short.marks) < (1 + _RARE) * len(long.marks):
         return False
     marks = np.array(short.marks)
     after = np.searchsorted(marks, long.marks).clip(1, len(marks) - 1)

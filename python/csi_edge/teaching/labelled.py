@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from csi_edge.cycles.judging import GONE
 from csi_edge.cycles.program import Program
+from csi_edge.cycles.template import WHOLE, Passage
 from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, labelled_motion
 from csi_edge.teaching.discovery import Discovery
 from csi_edge.teaching.programs import program_of
@@ -44,7 +46,17 @@ def _examples(recorded: Recorded, spans: Sequence[Stretch]) -> list[Candidate]:
         rest = [
             span
             for span, passages in zip(left, followed, strict=True)
-            if not any(map(candidate.is_cycle, passages))
+            if _covered(candidate, passages) < WHOLE
         ]
         left = rest if len(rest) < len(left) else []
     return found
+
+
+def _covered(candidate: Candidate, passages: Sequence[Passage]) -> float:
+    """The share of its template that they go along. A long wait may part one cycle into several."""
+    passed = np.zeros(len(candidate.template), np.bool_)
+    for each in passages:
+        passed[each.path[0] : each.path[-1] + 1] |= (
+            each.gain(candidate.template) > GONE * candidate.gain
+        )
+    return float(passed.mean())

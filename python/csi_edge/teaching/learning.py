@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from csi_edge.cycles.frames import Flags, pieces, squares
+from csi_edge.cycles.frames import Flags, Frames, pieces, squares
 from csi_edge.cycles.outcomes import Done, Faulty, Outcome, Untaught
 from csi_edge.cycles.program import Cell, Motion, Program
 from csi_edge.cycles.template import POINTS_PER_FRAME, Passage
 from csi_edge.cycles.tracking import CycleTracker
 from csi_edge.errors import InputError
-from csi_edge.teaching.averaging import MOST_AVERAGED, average
+from csi_edge.teaching.averaging import MOST_AVERAGED, average, mean_points
 from csi_edge.teaching.candidates import LEAST_CYCLES
 from csi_edge.teaching.discovery import Discovery
 from csi_edge.teaching.labelled import labelled_programs
@@ -31,6 +31,7 @@ from csi_edge.teaching.recorded import Recorded, Stretch, spread
 from csi_edge.teaching.repeats import SEED_FRAMES
 
 _FRAMES_AT_ONCE = 2048
+_GIVING_UP_S = 8
 
 
 def learn(
@@ -60,25 +61,40 @@ def learn(
     return with_limits(recorded, drafts, kept) if drafts else None, others
 
 
-def outcomes_of(cell: Cell, recorded: Recorded) -> Iterator[Outcome]:
-    """What following the recordings would report, in their frames."""
+def outcomes_of(cell: Cell, recorded: Recorded, silence_s: float = 0) -> Iterator[Outcome]:
+    """What following the recordings would report, in their frames, with a silence after each."""
+    silent = np.zeros(round(silence_s * recorded.rate_hz), np.intp)
+    silence = Frames(recorded.frames.values[silent], recorded.frames.heard[silent] & False)
     for run in recorded.runs:
         tracker, frames = CycleTracker(cell), recorded[run]
-        for part in [*pieces(len(frames), _FRAMES_AT_ONCE), None]:
-            for each in tracker.push(frames[part]) if part else tracker.finish():
-                yield each._replace(start=run.start + each.start, stop=run.start + each.stop)
+        parts = [frames[part] for part in pieces(len(frames), _FRAMES_AT_ONCE)]
+        parts += [replace(silence, forgetting=frames.forgetting)] * bool(silence_s)
+        for part in [*parts, None]:
+            for each in tracker.push(part) if part else tracker.finish():
+                start, stop = (min(run.start + frame, run.stop) for frame in each[:2])
+                yield each._replace(start=start, stop=stop)
 
 
 def unexplained(cell: Cell, recorded: Recorded) -> Iterator[Flags]:
-    """The frames in which to seek new motions: first those that are like none of the cell's, so
+    """The frames in which to seek new motions: first those that are little like the cell's, so
     that real faults teach nothing, and then those of its deviations too."""
     free = np.ones((2, len(recorded)), np.bool_)
-    outcomes = [(*each[:2], type(each)) for each in outcomes_of(cell, recorded)]
-    for start, stop, kind in outcomes:
-        free[:, start:stop] &= kind is Untaught
-    for start, stop, kind in outcomes:
-        free[1, start:stop] |= kind is Faulty
+    faulty = []
+    # A clip ends before the tracker would have given up waiting for a motion to go on.
+    for each in outcomes_of(cell, recorded, _GIVING_UP_S):
+        free[:, each.start : each.stop] &= isinstance(each, Untaught)
+        faulty += [each] if isinstance(each, Faulty) else []
+    for each in faulty:
+        free[0 if _is_mostly_new(each) else 1 :, each.start : each.stop] = True
     return iter(free)
+
+
+def _is_mostly_new(faulty: Faulty) -> bool:
+    """A new motion that sets off like a taught one passes for its fault."""
+    kind, size, _ = faulty.flaw
+    if kind == "aborted":
+        return bool(size * faulty.motion.done[-1] < (faulty.stop - faulty.start) / 2)
+    return kind == "off_path" and size > 1 / 2
 
 
 def with_limits(recorded: Recorded, drafts: Sequence[Program], earlier: Cell | None) -> Cell | None:
@@ -91,15 +107,7 @@ def with_limits(recorded: Recorded, drafts: Sequence[Program], earlier: Cell | N
     drafts = [each for each in drafts if all(cycles[id(motion)] for motion in each.motions)]
     if not drafts:
         return None
-    ordered = sorted((each for own in cycles.values() for each in own), key=lambda e: e.start)
-    rests: dict[int, list[Stretch]] = defaultdict(list)
-    for before, after in pairwise(ordered):
-        program, place = before.step
-        is_next = after.step.place == (place + 1) % len(program.motions)
-        if is_next and after.start < recorded.run_at(before.start).stop:
-            rests[id(before.step.motion)].append(
-                Stretch(before.stop, max(after.start, before.stop))
-            )
+    rests = _rests(recorded, cycles)
     good = {key: _good(own) for key, own in cycles.items() if own}
     logs = [np.log([each.aligned.pace for each in own]) for own in good.values()]
     squared = sum(np.sum((each - each.mean()) ** 2) for each in logs)
@@ -110,11 +118,44 @@ def with_limits(recorded: Recorded, drafts: Sequence[Program], earlier: Cell | N
             _limited(recorded, each, good[id(each)], rests[id(each)], pace_spread)
             for each in draft.motions
         )
-        cycle_s = sum(each.done[-1] / recorded.rate_hz + each.rest_s for each in motions)
-        programs.append(Program(motions, float(cycle_s), draft.endless))
+        in_all = sum(each.done[-1] + each.rest_s * recorded.rate_hz for each in motions)
+        usual = np.median(_pass_lengths(recorded, cycles, draft) or [in_all])
+        programs.append(Program(motions, float(usual) / recorded.rate_hz, draft.endless))
+    return Cell(recorded.encoding, tuple(programs), _background(recorded, rests))
+
+
+def _in_time_order(cycles: dict[int, list[Done]]) -> list[Done]:
+    return sorted((each for own in cycles.values() for each in own), key=lambda each: each.start)
+
+
+def _rests(recorded: Recorded, cycles: dict[int, list[Done]]) -> dict[int, list[Stretch]]:
+    """For each motion, what lies between it and the one that is due next."""
+    rests: dict[int, list[Stretch]] = defaultdict(list)
+    for before, after in pairwise(_in_time_order(cycles)):
+        program, place = before.step
+        is_next = after.step.place == (place + 1) % len(program.motions)
+        if is_next and after.start < recorded.run_at(before.start).stop:
+            rests[id(before.step.motion)].append(
+                Stretch(before.stop, max(after.start, before.stop))
+            )
+    return rests
+
+
+def _pass_lengths(recorded: Recorded, cycles: dict[int, list[Done]], program: Program) -> list[int]:
+    """The frames from each start of this program to the next start of any."""
+    firsts = [each for each in _in_time_order(cycles) if not each.step.place]
+    return [
+        after.start - own.start
+        for own, after in pairwise(firsts)
+        if own.step.program is program and after.start < recorded.run_at(own.start).stop
+    ]
+
+
+def _background(recorded: Recorded, rests: dict[int, list[Stretch]]) -> float:
+    """The energy that other machines usually reach while the robot rests."""
     resting = [recorded.energies[slice(*each)] for own in rests.values() for each in own]
     peaks = [each[len(each) // 4 :].max() for each in resting if len(each) > recorded.rate_hz]
-    return Cell(recorded.encoding, tuple(programs), float(np.median(peaks)) if peaks else 0)
+    return float(np.median(peaks)) if peaks else 0
 
 
 def _ordered(
@@ -123,14 +164,14 @@ def _ordered(
     """Joined where they keep one order, and each averaged anew from the cycles that it won."""
     places = {id(each.motions[-1]): n for n, each in enumerate(drafts)}
     orders: list[list[int]] = [[] for _ in recorded.runs]
-    ordered = sorted((each for own in cycles.values() for each in own), key=lambda e: e.start)
+    ordered = _in_time_order(cycles)
     # The frames of movement that adjoin each motion, before it and after it.
     gaps: dict[int, list[list[int]]] = defaultdict(lambda: [[], []])
     for before, after in pairwise(ordered):
         gap = max(after.start - before.stop, 0)
         is_busy = (
             gap
-            and recorded.energies[before.stop : after.start].mean()
+            and np.median(recorded.energies[before.stop : after.start])
             > 5 / 4 * recorded.encoding.noise.sum()
         )
         gap *= (
@@ -197,7 +238,11 @@ def _averaged(
             for e in passages
             if head <= e.start and e.stop + tail <= len(recorded)
         ]
-    template = average(recorded, template, passages).template.stripped()
+        # They are known to move, however faintly, so none of them may be taken for a wait.
+        template = replace(template, points=mean_points(recorded, template, passages))
+    else:
+        may_vary = bool(template.floors.any())
+        template = average(recorded, template, passages, may_vary).template.stripped()
     return unlimited(motion.label, template, motion.gain)
 
 

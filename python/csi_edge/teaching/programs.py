@@ -94,6 +94,13 @@ def _first_point(recorded: Recorded, candidate: Candidate, waits: dict[Stretch, 
     first = passages.pop()
     while passages and passages[-1].stop > first.start - PATH_REACH and first.path[0] < PATH_REACH:
         first = passages.pop()
+    # A robot that stands fits anywhere in a stretch that varies, so the fixed points must tell.
+    sure = np.cumsum(
+        (first.gains - candidate.gain / 2) * template.moves[first.path]
+        - template.varies[first.path]
+    )
+    if template.varies[first.path[: (skipped := int(sure.argmin()))]].any():
+        first = first._replace(start=first.start + skipped, path=first.path[skipped:])
     set_off = first.start + int(np.searchsorted(first.path, first.path[0] + PATH_REACH))
     has_stood = set_off - run.start > REST_S * recorded.rate_hz + PATH_REACH
     point = int(first.path[0])

@@ -1,5 +1,6 @@
 """What else repeats beside the program that was found: a longer round of it, or another machine."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from csi_edge.cycles.template import Template
 from csi_edge.errors import InputError
-from csi_edge.teaching.candidates import Candidate, loop_of
+from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, loop_of
 from csi_edge.teaching.discovery import SEARCHED_FRAMES
 from csi_edge.teaching.recorded import Recorded, Stretch
 from csi_edge.teaching.repeats import repeats
+from csi_edge.teaching.steady import clocked_loop, short_period
 
 _SEEDS = 6
+_ROUNDS_SEARCHED = 30  # of the program
 _SAME_TIME = 1.25  # a factor within which two cycle times are the same
 _IN_STEP = 0.8  # how closely the phases agree, from 0 to 1
 
@@ -32,6 +35,8 @@ def settled(
     own, others = Reading(main, cycle_s(recorded, main), 1), _other_readings(recorded, main)
     if wanted_s:
         best = _chosen(recorded, main, others, wanted_s)
+        if not best.rounds:  # the robot that shows most is now the other machine
+            return best.candidate, [own._replace(rounds=0)]
         return best.candidate, [each for each in (own, *others) if each.rounds != best.rounds]
     if pair := next((each for each in others if each.rounds == 2), None):
         raise InputError(
@@ -44,7 +49,10 @@ def settled(
 def _other_readings(recorded: Recorded, main: Candidate) -> list[Reading]:
     """Echoes add, so they are in what is left when the program's own is taken away."""
     run = max(recorded.runs, key=lambda each: each.length)
-    run = Stretch(run.start, min(run.stop, run.start + SEARCHED_FRAMES))
+    most = min(
+        round(_ROUNDS_SEARCHED * cycle_s(recorded, main) * recorded.rate_hz), SEARCHED_FRAMES
+    )
+    run = Stretch(run.start, min(run.stop, run.start + max(most, SEARCHED_FRAMES // 4)))
     path = np.zeros(run.length, np.int32)
     for each in recorded.follow([main.template], main.gain, [run]):
         path[each.start - run.start :] = each.path[-1]
@@ -54,21 +62,27 @@ def _other_readings(recorded: Recorded, main: Candidate) -> list[Reading]:
     left = Recorded(recorded.encoding, frames, [Stretch(0, run.length)])
     # Quick moves always leave a little, which must not draw the seeds.
     strong = left.moving & (left.energies > np.median(recorded.energies[slice(*run)]) / 8)
-    found: dict[int, Reading] = {}
+
+    def is_in_step(marks: Sequence[int]) -> bool:
+        return bool(abs(np.exp(2j * np.pi * path[marks] / len(main.template)).mean()) > _IN_STEP)
+
+    period = short_period(left.frames)
+    ticks = np.arange(0, run.length, period or run.length).astype(int).tolist()
+    machine = None if is_in_step(ticks) else clocked_loop(left, period)
+    machine_s, longer = period / recorded.rate_hz, []
     for repeat in sorted(repeats(left, left.runs, strong, _SEEDS), key=lambda e: -len(e.marks)):
-        phases = np.exp(2j * np.pi * path[repeat.marks] / len(main.template))
-        seconds, in_step = repeat.period_s(recorded.rate_hz), abs(phases.mean()) > _IN_STEP
-        gaps = np.diff(repeat.marks) / recorded.rate_hz
-        is_regular = len(gaps) > 2 and np.mean(_is_same(gaps, seconds)) > _IN_STEP
-        rounds = round(seconds / cycle_s(recorded, main)) if in_step else 0
-        if not is_regular or bool(rounds) in map(bool, found) or (in_step and rounds < 2):
+        seconds, gaps = repeat.period_s(recorded.rate_hz), np.diff(repeat.marks) / recorded.rate_hz
+        if len(gaps) < LEAST_CYCLES or np.mean(_is_same(gaps, seconds)) <= _IN_STEP:
             continue
-        if rounds:
-            found[rounds] = Reading(_repeated(main, rounds), seconds, rounds)
-        elif other := loop_of(left, repeat, left.runs):
-            moved = [each._replace(start=each.start + run.start) for each in other.passages]
-            found[0] = Reading(other._replace(passages=moved), seconds, 0)
-    return list(found.values())
+        if not is_in_step(repeat.marks):
+            if not machine:
+                machine, machine_s = loop_of(left, repeat, left.runs), seconds
+        elif (rounds := round(seconds / cycle_s(recorded, main))) > 1:
+            longer.append(Reading(_repeated(main, rounds), seconds, rounds))
+    if not machine:
+        return longer[:1]
+    moved = [each._replace(start=each.start + run.start) for each in machine.passages]
+    return [Reading(machine._replace(passages=moved), machine_s, 0), *longer[:1]]
 
 
 def cycle_s(recorded: Recorded, loop: Candidate) -> float:

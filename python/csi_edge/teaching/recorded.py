@@ -7,7 +7,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from csi_edge.cycles.frames import Encoding, Flags, Floats, Frames, pieces, smoothed, squares
+from csi_edge.cycles.frames import (
+    Encoding,
+    Flags,
+    Floats,
+    Frames,
+    pieces,
+    smoothed,
+    spans_of,
+    squares,
+)
 from csi_edge.cycles.movement import MOVEMENT_REACH, movements_in
 from csi_edge.cycles.template import (
     Entry,
@@ -113,6 +122,18 @@ class Recorded:
             follower = follower_of(templates, gain, self.encoding, entry)
             found += passages_in(*whole_path(follower, self[stretch]), templates, stretch.start)
         return [each.trimmed() for each in found]
+
+
+def overlap(wanted: Sequence[Stretch], within: Sequence[Stretch]) -> list[Stretch]:
+    """The parts of the stretches `within` that lie in any of the `wanted` ones."""
+    flags = np.zeros(max(each.stop for each in within), np.bool_)
+    for each in wanted:
+        flags[max(each.start, 0) : each.stop] = True
+    return [
+        Stretch(each.start + start, each.start + stop)
+        for each in within
+        for start, stop in spans_of(flags[each.start : each.stop])
+    ]
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

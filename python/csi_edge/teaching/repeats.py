@@ -4,22 +4,27 @@ A seed grows in both directions for as long as most of its recurrences go on in 
 stops where the robot may do one thing or another, or where it reaches its own next recurrence.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from csi_edge.cycles.frames import Doubles, Flags, Floats, Frames, around, squares
+from csi_edge.cycles.frames import TINY, Doubles, Flags, Floats, Frames, around, squares
+from csi_edge.cycles.judging import GONE
 from csi_edge.cycles.program import LONGEST_CYCLE_S
 from csi_edge.cycles.template import Passage, Points, Template, follower_of, whole_path
 from csi_edge.teaching.averaging import average, from_example
-from csi_edge.teaching.recorded import Recorded, Stretch, spread
+from csi_edge.teaching.recorded import Recorded, Stretch, overlap, spread
 
 SEED_FRAMES = 40
 _COMPARED = 12  # recurrences of a seed
 _FIRST_TRUST, _FIRST_GAIN = 0.7, 0.3  # before anything is known of how well a seed repeats
 _CUT_BETWEEN = 0.45, 0.85  # of the best recurrences' gain: the widest gap here ends the true ones
+_SCREENED = 150  # seeds, from which the commonest is chosen
+_CLEAR = 0.8  # a trust at which little else can be hidden under a repeat
+_LONGEST_COMPLETED = 2000  # points
 _FIRST_LOOK = 400  # frames
 _AGREEING = 0.75  # of the recurrences
 _TOLL = 0.3  # of the seed's gain: a stretch that gains less is no longer the same
@@ -48,18 +53,79 @@ class Repeat(NamedTuple):
 
 def repeats(
     recorded: Recorded, searched: Sequence[Stretch], free: Flags, seeds: int
-) -> Iterator[Repeat]:
+) -> list[Repeat]:
     """Those grown from seeds among the `free` frames, which are sought in the `searched` ones."""
     reach = SEED_FRAMES // 2
     busy = around(free & recorded.moving, reach)
     middles = np.concatenate([np.arange(e.start + reach, e.stop - reach) for e in searched])
     middles = middles[busy[middles] > _AGREEING * SEED_FRAMES]
-    # The golden ratio keeps the seeds from falling on the same place of a cycle.
-    shares = np.arange(1, seeds + 1) * (np.sqrt(5) - 1) / 2 % 1
-    for middle in middles[(shares * len(middles)).astype(int)].tolist() if len(middles) else ():
-        seed = Stretch(middle - reach, middle + reach)
-        if repeat := _grown(recorded, *_recurrences(recorded, seed, searched)):
-            yield repeat
+    if not len(middles):
+        return []
+    grown: list[Repeat] = []
+    for middle in [*_commonest(recorded, middles), *_scattered(middles, seeds - 2)]:
+        # Another seed of what repeats clearly would only grow into the same.
+        clear = (found for each in grown if each.likeness.trust > _CLEAR for found in each.found)
+        if not any(each.start <= middle < each.stop for each in clear):
+            seed, found = _recurrences(recorded, Stretch(middle - reach, middle + reach), searched)
+            if len(found) > 1 and len(seed) >= SEED_FRAMES:
+                marks = [_frame_at(each, len(seed) // 2) for each in found]
+                repeat = _grown(recorded, marks, _likeness(recorded, seed, found))
+                grown += [_completed(recorded, repeat, searched)] if repeat else []
+    return grown
+
+
+def _frame_at(passage: Passage, point: float) -> int:
+    return passage.start + int(np.argmin(abs(passage.path - point)))
+
+
+def _scattered(frames: NDArray[np.intp], count: int) -> list[int]:
+    """The golden ratio keeps them from falling on the same place of a cycle."""
+    shares = np.arange(1, count + 1) * (np.sqrt(5) - 1) / 2 % 1
+    return list(frames[(shares * len(frames)).astype(int)].tolist())
+
+
+def _commonest(recorded: Recorded, middles: NDArray[np.intp]) -> list[int]:
+    """The middle of the seed that comes most often, by a matched filter without time warping.
+
+    Most of a palletising cycle differs from place to place, so a seed that is drawn at random
+    mostly comes back only with the next pallet.
+    """
+    middles = middles[: _SCREENED * SEED_FRAMES]
+    first, offsets = middles[0] - SEED_FRAMES // 2, np.arange(0, SEED_FRAMES, 4)
+    change = recorded.frames[first : middles[-1] + SEED_FRAMES // 2].change
+    windows = change[middles[:, None] - middles[0] + offsets].reshape(len(middles), -1)
+    windows /= np.sqrt(squares(windows) + np.float32(TINY))[:, None]
+    tried = _scattered(np.arange(len(middles)), _SCREENED)
+    peaks = np.maximum.reduceat(windows @ windows[tried].T, range(0, len(middles), SEED_FRAMES))
+    counts = np.sum(peaks.clip(0) ** 3, axis=0)
+    powers = recorded.encoding.power(change[middles[tried, None] - middles[0] + offsets]).mean(1)
+    best = np.argmax(counts * powers), np.argmax(counts)
+    return [int(middles[tried[each]]) for each in dict.fromkeys(best)]
+
+
+def _completed(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Repeat:
+    """With the recurrences that its seed missed. All of it is far less alike by chance."""
+    template, found = repeat.template.stripped(), np.array(repeat.found)
+    is_clear = repeat.likeness.trust > _CLEAR
+    if is_clear or len(found) < _COMPARED // 2 or len(template) > _LONGEST_COMPLETED:
+        return repeat
+    passages = recorded.follow([template], repeat.likeness.gain, searched, "at_start")
+    known, new = [], []
+    for each in filter(lambda each: each.covers(template), passages):
+        overlaps = np.minimum(found[:, 1], each.stop) - np.maximum(found[:, 0], each.start)
+        if overlaps.max() > len(each.path) / 2:
+            frame = np.clip(repeat.marks[overlaps.argmax()] - each.start, 0, len(each.path) - 1)
+            known.append((each.path[frame], each.gain(template)))
+        else:
+            new.append(each)
+    if not known:
+        return repeat
+    point, gain = np.median(known, axis=0)
+    added = np.array([_frame_at(e, point) for e in new if e.gain(template) > gain * GONE], int)
+    distances = np.abs(added[:, None] - repeat.marks).min(axis=1)
+    added = added[distances > max(repeat.example.length / 4, SEED_FRAMES)]
+    marks = sorted([*repeat.marks, *added.tolist()])
+    return (len(added) and _grown(recorded, marks, repeat.likeness)) or repeat
 
 
 def _recurrences(
@@ -79,6 +145,9 @@ def _recurrences(
         if len(found) < 2:
             break
         gains = np.array([each.gain(template) for each in found])
+        if np.sort(gains)[-min(3, len(gains))] > _CUT_BETWEEN[0]:  # so clear that it missed none
+            near = [Stretch(e.start - SEED_FRAMES // 2, e.stop + SEED_FRAMES // 2) for e in found]
+            searched = overlap(near, searched)
         found = list(compress(found, clearly_best(gains)))
         if len(found) < 2:
             break
@@ -92,10 +161,7 @@ def clearly_best(gains: Doubles) -> Flags:
     return np.asarray(gains > ranked[np.diff(ranked).argmax()])
 
 
-def _grown(recorded: Recorded, seed: Template, found: list[Passage]) -> Repeat | None:
-    if len(found) < 2 or len(seed) < SEED_FRAMES:
-        return None
-    marks = [each.start + int(np.argmin(abs(each.path - len(seed) // 2))) for each in found]
+def _grown(recorded: Recorded, marks: list[int], likeness: Likeness) -> Repeat | None:
     longest = round(LONGEST_CYCLE_S * recorded.rate_hz)
     runs = [recorded.run_at(each) for each in marks]
     befores = np.maximum([-longest, *marks[:-1]], [run.start for run in runs])
@@ -105,7 +171,6 @@ def _grown(recorded: Recorded, seed: Template, found: list[Passage]) -> Repeat |
     order = np.lexsort((np.where(is_inner, afters - befores, befores - afters), ~is_inner))
     own = int(order[int(is_inner.sum()) // _COMPARED])
     mark, others = marks[own], spread(marks[:own] + marks[own + 1 :], _COMPARED)
-    likeness = _likeness(recorded, seed, found)
 
     laps = [b - a for a, b, run in zip(marks, marks[1:], runs, strict=False) if b < run.stop]
     lap = min(afters[own] - mark if is_inner[own] else min(laps, default=longest), longest)

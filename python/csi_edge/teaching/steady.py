@@ -1,7 +1,8 @@
-"""A lap that is long beside its recordings, and has no rest. Its period is in the autocorrelation.
+"""Laps that keep a steady time, so that their period is in the autocorrelation.
 
-Seeds need close repeats. The laps of a robot that carries the radio lie centimetres apart, and only
-all of a lap together shows that it has come round. So such laps are averaged by the clock.
+Seeds need close repeats. The laps of a robot that carries the radio lie centimetres apart, and a
+faint machine is hidden whenever the robot moves. Only all of such a lap together shows that it has
+come round, so these laps are averaged by the clock.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from csi_edge.cycles.frames import TINY, Doubles, Floats, Frames, squares
 from csi_edge.cycles.template import POINTS_PER_FRAME, WHOLE, Passage, Template, passages_in
 from csi_edge.teaching.averaging import mean_points
-from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, jumps
+from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, jumps, refined
 from csi_edge.teaching.recorded import Recorded, Stretch
 from csi_edge.teaching.repeats import SEED_FRAMES
 
@@ -24,6 +25,7 @@ _GAIN = 0.6  # at least, so that the follower keeps its pace through laps that a
 
 
 def steady_loop(recorded: Recorded, searched: Sequence[Stretch]) -> Candidate | None:
+    """A lap that is long beside its recordings, and has no rest."""
     runs = [each for each in searched if recorded.moving[slice(*each)].mean() > WHOLE]
     if max((each.length for each in runs), default=0) < 2 * _MOST_LAPS * SEED_FRAMES:
         return None
@@ -31,10 +33,7 @@ def steady_loop(recorded: Recorded, searched: Sequence[Stretch]) -> Candidate | 
     runs = [each for each in runs if each.length > period]
     if not period:
         return None
-    length, width = period * POINTS_PER_FRAME, recorded.frames.values.shape[1]
-    template = Template(
-        np.zeros((length, width), "f4"), np.zeros(length, "f4"), np.zeros(length, "u1")
-    )
+    template, width = _blank(recorded, period), recorded.frames.values.shape[1]
     passages: list[Passage] = []
     folded = np.zeros((period // 2 + 1, width), complex)
     for run in runs:
@@ -61,6 +60,36 @@ def steady_loop(recorded: Recorded, searched: Sequence[Stretch]) -> Candidate | 
         passages = recorded.follow([template], _GAIN, runs) or passages
     is_smooth = not jumps(template)
     return Candidate(template, _GAIN, True, passages, bool(trust < _GAIN)) if is_smooth else None
+
+
+def short_period(frames: Frames) -> float:
+    """In frames, of something that comes round many times by the clock; 0 if nothing does."""
+    lags = np.arange(len(frames) // _MOST_LAPS)
+    likeness = _lagged(frames.change, len(lags)) / (len(frames) - lags)
+    likeness[:SEED_FRAMES] = 0  # all is alike for a moment
+    if likeness.max(initial=0) < _FAINT / 2:
+        return 0
+    first = int(np.argmax(likeness > likeness.max() * 2 / 3))
+    period = float(first + np.argmax(likeness[first : first + SEED_FRAMES // 2]))
+    # Each later peak gives the period more exactly.
+    for laps in range(2, int((len(lags) - 3) / (period + 1))):
+        near = round(laps * period) - 2
+        period = (near + int(np.argmax(likeness[near : near + 5]))) / laps
+    return period
+
+
+def clocked_loop(recorded: Recorded, period: float) -> Candidate | None:
+    """The loop with this period, in a recording of one run."""
+    template = _blank(recorded, round(period))
+    path = (np.arange(len(recorded)) / period % 1 * len(template)).astype(np.int32)
+    passages = passages_in(path, np.zeros(len(path), np.float32), [template])
+    template = replace(template, points=mean_points(recorded, template, passages))
+    return refined(recorded, Candidate(template, _FAINT, True, []), recorded.runs, in_parts=True)
+
+
+def _blank(recorded: Recorded, frames: int) -> Template:
+    points = np.zeros((frames * POINTS_PER_FRAME, recorded.frames.values.shape[1]), np.float32)
+    return Template(points, np.zeros(len(points), np.float32), np.zeros(len(points), np.uint8))
 
 
 def _correlation(recorded: Recorded, template: Template, *halves: list[Passage]) -> float:

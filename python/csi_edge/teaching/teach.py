@@ -144,31 +144,17 @@ def run_teaching(
     old = editing.forgetting(earlier.cell, wishes.forget) if earlier else None
     tolerance = wishes.tolerance or (old.tolerance if old else 1)
     if earlier and old and not paths:
-        about = earlier.description
-        cell = (
-            old
-            if wishes.names is None
-            else editing.named(old, range(len(old.motions)), wishes.names)
-        )
-        cell = replace(cell, tolerance=tolerance)
-        return TeachingResult(_model(cell, about.spec, about.data_options, about.simulated))
+        return _edited(earlier, replace(old, tolerance=tolerance), wishes.names)
 
     data = read_teaching_data(
         paths, options, (earlier.spec, earlier.cell.encoding.ticks_per_frame) if earlier else None
     )
-    runs, kept = [(run.bands, run.heard) for run in data.runs], None if wishes.moved else old
-    recorded = Recorded.of(
-        kept.encoding
-        if kept
-        else fit_encoding(runs, data.spec.features, data.ticks_per_frame, data.rate_hz),
-        runs,
-    )
+    kept = None if wishes.moved else old
+    recorded = _recorded(data, kept)
     before = () if old is None else old.programs if kept else editing.awaiting_renewal(old)
     learned, others = learn(recorded, data.labelled, kept, before, wishes.cycle_time)
-    if learned is None:
-        raise InputError(_nothing_repeats(paths, recorded, adds=kept is not None))
-    cell = editing.merged(before, learned)
-    if all(any(each is known for known in before) for each in cell.programs):
+    cell = editing.merged(before, learned) if learned else None
+    if cell is None or set(map(id, cell.programs)) <= set(map(id, before)):
         raise InputError(_nothing_repeats(paths, recorded, adds=kept is not None))
     new = tuple(range(sum(len(each.motions) for each in before), len(cell.motions)))
     unnamed = [place for place, each in enumerate(cell.motions) if not each.label]
@@ -182,6 +168,22 @@ def run_teaching(
     _warn_of_gaps(cell, data)
     model = _taught_model(cell, data, options, earlier, wishes.moved)
     return TeachingResult(model, new, wishes.moved, data, recorded, cycles, others)
+
+
+def _edited(earlier: TaughtModel, cell: Cell, names: Sequence[str] | None) -> TeachingResult:
+    if names is not None:
+        cell = editing.named(cell, range(len(cell.motions)), names)
+    about = earlier.description
+    return TeachingResult(_model(cell, about.spec, about.data_options, about.simulated))
+
+
+def _recorded(data: TeachingData, kept: Cell | None) -> Recorded:
+    """In the encoding of the model that is `kept`, or else in one that is fitted to the data."""
+    runs = [(run.bands, run.heard) for run in data.runs]
+    if kept:
+        return Recorded.of(kept.encoding, runs)
+    encoding = fit_encoding(runs, data.spec.features, data.ticks_per_frame, data.rate_hz)
+    return Recorded.of(encoding, runs)
 
 
 def _checked(wishes: Wishes, has_recordings: bool, earlier: TaughtModel | None) -> Wishes:
