@@ -62,7 +62,7 @@ def loop_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> 
     phases = (np.arange(*lap) - repeat.example.start) % lap.length
     trust = np.where(phases < repeat.example.length, repeat.likeness.trust, _LEAST_SHARED)
     template = from_example(recorded, recorded[lap], trust, keeps_faint=True).template
-    loop = refined(
+    loop = _robots_own(
         recorded, Candidate(template, repeat.likeness.gain, True, []), searched, in_parts=True
     )
     if loop is None:
@@ -121,7 +121,7 @@ def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -
     before, after = (2 * abs(end - mark) + SEED_FRAMES for end in example)
     near = overlap([Stretch(each - before, each + after) for each in repeat.marks], searched)
     candidate = Candidate(template, repeat.likeness.gain, False, [])
-    return refined(recorded, candidate, near, in_parts=False)
+    return _robots_own(recorded, candidate, near, in_parts=False)
 
 
 def _usual_movement(recorded: Recorded, movements: list[Stretch], common: Stretch) -> Stretch:
@@ -153,17 +153,25 @@ def labelled_motion(recorded: Recorded, spans: Sequence[Stretch]) -> Candidate |
     if _moving_s(recorded, template) < LEAST_MOVEMENT_S:
         return None
     candidate = Candidate(template, GONE, False, [])
-    if trained := refined(recorded, candidate, spread(spans, MOST_AVERAGED), in_parts=True):
+    if trained := _robots_own(recorded, candidate, spread(spans, MOST_AVERAGED), in_parts=True):
         return trained
     # Of many examples, one that is like no other is a faulty one.
     template = from_example(recorded, recorded[example]).template.stripped()
     return candidate._replace(template=template) if len(spans) < LEAST_CYCLES else None
 
 
+def _robots_own(
+    recorded: Recorded, candidate: Candidate, searched: Sequence[Stretch], in_parts: bool
+) -> Candidate | None:
+    """The refined candidate, if it is a robot's."""
+    found = refined(recorded, candidate, searched, in_parts)
+    return found if found and _is_a_robots(recorded, found) else None
+
+
 def refined(
     recorded: Recorded, candidate: Candidate, searched: Sequence[Stretch], in_parts: bool
 ) -> Candidate | None:
-    """In turns, its cycles are found and their mean is taken. None if it is no robot's.
+    """In turns, its cycles are found and their mean is taken.
 
     With `in_parts`, parts of cycles count too: a stretch that varies loses the follower at first.
     """
@@ -189,8 +197,7 @@ def refined(
             template = template if candidate.is_loop else template.stripped()
             if len(passages) > MOST_AVERAGED:
                 searched = _up_to(searched, passages[MOST_AVERAGED].stop)
-    candidate = Candidate(template, gain, candidate.is_loop, passages)
-    return candidate if _is_a_robots(recorded, candidate) else None
+    return Candidate(template, gain, candidate.is_loop, passages)
 
 
 def _repeating(template: Template, passages: list[Passage], places: Doubles, gain: float) -> slice:
@@ -253,5 +260,6 @@ def _is_a_robots(recorded: Recorded, candidate: Candidate) -> bool:
                 gains.append(own @ ~template.varies[each.path] / max(counted.sum(), 1))
     own, *chances = np.median(np.reshape(gains, (-1, len(signs))), axis=0)
     chance = np.median(chances)
-    clear = 2 * chance + _CLEAR * (1 + 2 * LEAST_CYCLES / candidate.cycles)
+    fewness = LEAST_CYCLES / candidate.cycles
+    clear = (3 + fewness) / 2 * chance + _CLEAR * (1 + 2 * fewness)
     return bool(own > max(clear, (2 / 3 if candidate.is_loop else GONE) * candidate.gain))

@@ -138,8 +138,9 @@ def ranked(recorded: Recorded, grown: list[Repeat]) -> list[Repeat]:
         return power * len(repeat.marks) * repeat.likeness.trust
 
     grown = sorted(grown, key=shown, reverse=True)
-    least = _RARE * shown(grown[0]) if grown else 0
-    is_part = [shown(each) > least and _is_part_of(each, grown[0]) for each in grown]
+    shares = [shown(each) * _is_part_of(each, grown[0]) for each in grown]
+    # A faint neighbour may seem in step with a few long repeats by chance.
+    is_part = [each > _RARE * max(*shares, _RARE * shown(grown[0])) for each in shares]
     order = sorted(range(len(grown)), key=lambda n: -len(grown[n].marks) * is_part[n])
     return [grown[n] for n in order]
 
@@ -165,4 +166,7 @@ def _is_part_of(short: Repeat, long: Repeat) -> bool:
     marks = np.array(short.marks)
     after = np.searchsorted(marks, long.marks).clip(1, len(marks) - 1)
     lags = np.minimum(*(np.abs(marks[each] - long.marks) for each in (after - 1, after)))
-    return bool(np.std(lags) < np.median(np.diff(marks)) * _RARE / 3)
+    # Where the seed missed a recurrence, the nearest one is a whole cycle further.
+    period = np.median(np.diff(marks))
+    lags = np.abs((lags + period / 2) % period - period / 2)
+    return bool(np.std(lags) < period * _RARE / 3)

@@ -61,14 +61,19 @@ def learn(
     return with_limits(recorded, drafts, kept) if drafts else None, others
 
 
-def outcomes_of(cell: Cell, recorded: Recorded, silence_s: float = 0) -> Iterator[Outcome]:
-    """What following the recordings would report, in their frames, with a silence after each."""
-    silent = np.zeros(round(silence_s * recorded.rate_hz), np.intp)
-    silence = Frames(recorded.frames.values[silent], recorded.frames.heard[silent] & False)
+def outcomes_of(cell: Cell, recorded: Recorded, standing_s: float = 0) -> Iterator[Outcome]:
+    """What following the recordings would report, in their frames.
+
+    After each, the robot is taken to stand for `standing_s`.
+    """
     for run in recorded.runs:
         tracker, frames = CycleTracker(cell), recorded[run]
         parts = [frames[part] for part in pieces(len(frames), _FRAMES_AT_ONCE)]
-        parts += [replace(silence, forgetting=frames.forgetting)] * bool(silence_s)
+        latest = np.flatnonzero(frames.heard.any(axis=1)).max(initial=0)
+        last = np.full(round(standing_s * recorded.rate_hz), latest)
+        parts += [Frames(frames.values[last], frames.heard[last], frames.forgetting)] * bool(
+            standing_s
+        )
         for part in [*parts, None]:
             for each in tracker.push(part) if part else tracker.finish():
                 start, stop = (min(run.start + frame, run.stop) for frame in each[:2])

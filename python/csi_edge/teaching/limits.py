@@ -69,12 +69,12 @@ def fitted(
         frames[start:stop] = np.median([e.stays[start:stop].mean() for e in cycles]) + 1 / count / 8
     delays = _widest(longest_wait(np.array([e.delays for e in cycles]), LEAST_STALL_S * rate_hz))
     # Until it has clearly set off, the robot may as well be resting still.
-    delays[: int(len(delays) * SETTING_OFF)] += 3 * REST_S * rate_hz
+    delays[: int(len(delays) * SETTING_OFF) + TIME_REACH] += 3 * REST_S * rate_hz
     # Where the way varies, as over a pallet, the furthest place may be rare.
     seen = np.array([each.lags for each in cycles])
     lags = _widest((2 * fence(seen) - np.median(seen, axis=0)).clip(0))
     lags[: int(len(lags) * SETTING_OFF) + LAG_REACH // 2] += LEAST_STALL_S * rate_hz
-    lags += max(LEAST_STALL_S / 2 * rate_hz, TIME_REACH / 2) * (1 + LEAST_CYCLES / count)
+    lags += max(LEAST_STALL_S * rate_hz, TIME_REACH) / 4 * (1 + 5 * LEAST_CYCLES / count)
 
     strengths = np.array([each.strength / np.clip(each.level, 1 / 2, 1) for each in cycles])
     strength = np.median(strengths, axis=0)

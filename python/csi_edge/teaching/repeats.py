@@ -106,8 +106,11 @@ def _commonest(recorded: Recorded, middles: NDArray[np.intp]) -> list[int]:
 def _completed(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Repeat:
     """With the recurrences that its seed missed. All of it is far less alike by chance."""
     template, found = repeat.template.stripped(), np.array(repeat.found)
-    is_clear = repeat.likeness.trust > _CLEAR
-    if is_clear or len(found) < _COMPARED // 2 or len(template) > _LONGEST_COMPLETED:
+    if len(found) < _COMPARED // 2 or len(template) > _LONGEST_COMPLETED:
+        return repeat
+    # A clear motion that comes at no regular times is taught as well from most of its cycles.
+    gaps = np.diff(repeat.marks)
+    if repeat.likeness.trust > _CLEAR and np.median(gaps) > 3 / 2 * np.quantile(gaps, 1 / 8):
         return repeat
     passages = recorded.follow([template], repeat.likeness.gain, searched, "at_start")
     known, new = [], []

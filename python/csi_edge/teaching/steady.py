@@ -69,7 +69,7 @@ def short_period(frames: Frames) -> float:
     likeness[:SEED_FRAMES] = 0  # all is alike for a moment
     if likeness.max(initial=0) < _FAINT / 2:
         return 0
-    first = int(np.argmax(likeness > likeness.max() * 2 / 3))
+    first = int(np.argmax(likeness > likeness.max() / 2))
     period = float(first + np.argmax(likeness[first : first + SEED_FRAMES // 2]))
     # Each later peak gives the period more exactly.
     for laps in range(2, int((len(lags) - 3) / (period + 1))):
@@ -84,7 +84,8 @@ def clocked_loop(recorded: Recorded, period: float) -> Candidate | None:
     path = (np.arange(len(recorded)) / period % 1 * len(template)).astype(np.int32)
     passages = passages_in(path, np.zeros(len(path), np.float32), [template])
     template = replace(template, points=mean_points(recorded, template, passages))
-    return refined(recorded, Candidate(template, _FAINT, True, []), recorded.runs, in_parts=True)
+    loop = refined(recorded, Candidate(template, _FAINT, True, []), recorded.runs, in_parts=True)
+    return loop if loop and not jumps(loop.template) else None
 
 
 def _blank(recorded: Recorded, frames: int) -> Template:
