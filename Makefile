@@ -7,6 +7,7 @@ BUILD := $(INSTALL) --no-build-isolation --no-deps --force-reinstall
 SOURCES := pyproject.toml CMakeLists.txt \
   $(shell find csrc python export firmware_tools -type f -not -name '*.pyc' -not -name '*.so')
 CPP := $(shell find csrc tests benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c')
+PACKAGES := python/csi_edge export firmware_tools pi_wheels
 # The tflite-runtime 2.14 tests need a Python of their own, with NumPy 1.
 OLD_TFLITE := build/tflite-runtime
 
@@ -33,12 +34,15 @@ test-clang: $(VENV)/has-dev
 	  -Cbuild-dir=build/clang/cmake .
 	PYTHONPATH=$(abspath build/clang/site) CSI_EDGE_DATA= pytest -q tests/engine tests/formats
 
+# radon's grade D starts at 21 branches in a function.
 lint: $(VENV)/has-dev
 	ruff check .
 	ruff format --check .
 	clang-format --dry-run --Werror $(CPP)
 	PYTHONPATH=python lint-imports
 	mypy
+	radon cc --min D --show-complexity --output-file build/branches.txt $(PACKAGES)
+	! grep . build/branches.txt
 
 format: $(VENV)/has-dev
 	ruff check --fix --select I .

@@ -14,9 +14,9 @@ import csi_edge
 from benchmarks.speed import peers
 from benchmarks.speed.stock import Shape, prepare, random_windows
 from benchmarks.speed.timing import median_seconds
-from csi_edge.closed_form.calibration import KNOWN_WINDOWS
-from csi_edge.models.registry import DEFAULT_MODEL
-from csi_edge.runtime.confidence import Confidence, NoveltyCheck
+from csi_edge.closed_form.novelty import KNOWN_WINDOWS, Observed, fit_novelty
+from csi_edge.models.registry import DEFAULT_MODEL, build_network
+from csi_edge.runtime.confidence import Confidence
 from csi_edge.runtime.model import Model
 
 Row = dict[str, Any]
@@ -106,11 +106,14 @@ def default_model() -> Iterator[Row]:
 def _with_novelty_check(path: Path) -> Model:
     """Of as many examples as training keeps at most."""
     model, rng = csi_edge.load(path), np.random.default_rng(0)
-    width, classes = len(model.embed(random_windows(model.input_shape))), len(model.labels)
-    each = KNOWN_WINDOWS // classes
-    examples = NoveltyCheck.pack(rng.standard_normal((classes * each, width), np.float32))
-    limits = (1.0,) * len(model.spec.receivers)
-    check = NoveltyCheck((0.0,) * width, examples, (each,) * classes, 1.0, 1.0, 1.0, limits)
+    [outputs] = model.backend.logits_and_embeddings(random_windows((1, *model.input_shape)))[1]
+    classes, widths = len(model.labels), build_network(DEFAULT_MODEL, model.spec).measure_widths
+    logits, measures, noise = (
+        rng.random((KNOWN_WINDOWS, width), np.float32)
+        for width in (classes, len(outputs), len(model.spec.receivers))
+    )
+    known = Observed(logits, measures, 1 + noise, np.arange(KNOWN_WINDOWS) % classes)
+    check = replace(fit_novelty(known, None, None, widths), limit=1.0)
     model.description = replace(model.description, confidence=Confidence(novelty=check))
     return model
 

@@ -12,28 +12,49 @@ namespace {
 // A NoveltyCheck's arrays and numbers, in its order. A tuple can be pickled with the model.
 template <class T>
 using Row = py::array_t<T, py::array::c_style>;
-using CheckParts =
-    std::tuple<Floats, Floats, Floats, Floats, Row<int32_t>, Row<double>, double, double, double>;
+using LocalParts = std::tuple<Floats, Floats, Floats, int, double, int>;
+using CheckParts = std::tuple<Floats, Floats, Row<int32_t>, Row<double>, double, double, double,
+                              std::optional<LocalParts>>;
 
 bool has_shape(const py::array& array, py::ssize_t rows, py::ssize_t columns) {
   return array.ndim() == 2 && array.shape(0) == rows && array.shape(1) == columns;
 }
 
+LocalScale open_local(const LocalParts& parts, int width, int examples, py::ssize_t outputs) {
+  const auto& [scales, offsets, radii, embedding_width, motion_share, familiarity_at] = parts;
+  require(scales.size() == width && offsets.size() == 2 * py::ssize_t{examples} &&
+              radii.size() == offsets.size() && 0 < embedding_width && embedding_width < width,
+          "the novelty check's scales and radii do not fit its examples");
+  require(familiarity_at < outputs, "the network's embedding does not fit its description");
+  return {scales.data(),   offsets.data(), radii.data(),
+          embedding_width, motion_share,   familiarity_at};
+}
+
+// The check reads the leading columns of `embeddings`, which may have more.
 NoveltyCheck open_check(const CheckParts& parts, const Floats& logits, const Floats& embeddings) {
-  const auto& [centre, examples, scales, offsets, edges, noise_limits, distance_unit, margin_unit,
-               limit] = parts;
+  const auto& [centre, examples, edges, noise_limits, distance_unit, margin_unit, limit, local] =
+      parts;
   const int width = centre.size(), classes = edges.size() - 1;
-  require(classes > 0 && edges.at(0) == 0 && has_shape(examples, edges.at(classes), width) &&
-              offsets.size() == edges.at(classes) && (!scales.size() || scales.size() == width) &&
+  require(classes > 0 && edges.at(0) == 0 &&
+              examples.size() == py::ssize_t{edges.at(classes)} * width &&
               std::is_sorted(edges.data(), edges.data() + classes + 1),
           "the novelty check's examples do not fit their counts");
-  require(
-      has_shape(logits, logits.shape(0), classes) && has_shape(embeddings, logits.shape(0), width),
-      "the network's embedding does not fit its description");
-  return {width,          classes,         int(noise_limits.size()),
-          centre.data(),  examples.data(), scales.size() ? scales.data() : nullptr,
-          offsets.data(), edges.data(),    noise_limits.data(),
-          distance_unit,  margin_unit,     limit};
+  require(has_shape(logits, logits.shape(0), classes) && embeddings.ndim() == 2 &&
+              embeddings.shape(0) == logits.shape(0) && embeddings.shape(1) >= width,
+          "the network's embedding does not fit its description");
+  std::optional<LocalScale> scale;
+  if (local) scale = open_local(*local, width, edges.at(classes), embeddings.shape(1));
+  return {width,
+          classes,
+          int(noise_limits.size()),
+          centre.data(),
+          examples.data(),
+          edges.data(),
+          noise_limits.data(),
+          distance_unit,
+          margin_unit,
+          limit,
+          scale};
 }
 
 Floats novelty(const CheckParts& parts, const Floats& logits, const Floats& embeddings) {

@@ -58,7 +58,7 @@ struct Pipeline {
   std::optional<Tensor> gate{};         // a weight per row of `current`, still to be applied
   Tensor bands{}, profile{}, frames{};  // earlier outputs that site_vote reads
   Tensor embedding{};                   // what the last linear layers are given, one float a row
-  std::vector<Tensor> measures{};       // what site_vote sees: embedding, motion, static channel
+  std::vector<int> measure_widths{};    // the parts into which site_vote has made the embedding
   std::vector<Buffer> buffers{};
   ArenaPlan tables{};  // only counts: tables of offsets are larger than their form in the file
   // Packed weights, so that stages of one layer share a copy. The key is the outputs, the inputs

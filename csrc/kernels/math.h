@@ -77,6 +77,7 @@ CSI_INLINE void gelu(F32 (&x)[N]) {
 
 // The same with the tail's cube root as a straight line, fitted so that the error has no bias where
 // most values lie. It is 0.003 there and 0.008 at most. x is in units of 2^headroom / kGeluSteps.
+// A table would be a little faster on a Pi 5, but raises the error of the logits by half.
 template <int N>
 CSI_INLINE void gelu(I16 (&x)[N], int headroom) {
   constexpr uint16_t kRootOfTailAtZero = 26401;

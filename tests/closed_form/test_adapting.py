@@ -130,10 +130,8 @@ def test_takes_that_are_given_again_count_once(model, recorded):
 
 def test_the_anchors_are_training_windows_with_their_classes(model, takes):  # noqa: F811
     data, site = csi_edge.load_dataset(takes), OldSite.of(model.native_file.stages[-1])
-    adapted = adapt(model, data, data.examples[:1]).model
-    points = (
-        adapted.embed(data.windows(data.examples, model.spec))[:, :-1] - site.origin
-    ) * site.scales
+    _, measures = model.backend.logits_and_embeddings(data.windows(data.examples, model.spec))
+    points = (measures[:, :-1] - site.origin) * site.scales
     apart = np.linalg.norm(site.anchors.points[:, None] - points, axis=2)
     assert np.median(apart.min(1)) < 0.1
     assert (

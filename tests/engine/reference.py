@@ -231,6 +231,7 @@ def band_spectra(stage, courses):
 
 
 def site_vote(stage, logits, embedding, bands, frames, first_stage, csi):
+    """Returns the logits, and the measures that become the embedding."""
     n, arrays = first_stage.numbers, stage.arrays
     logs = amplitude_features(csi, "log", remove_gain=True)[:, :: n["profile.stride"]]
     static, swings = (band_means(first_stage, x, "profile.") for x in (logs.mean(1), logs.std(1)))
@@ -240,7 +241,7 @@ def site_vote(stage, logits, embedding, bands, frames, first_stage, csi):
         distances = np.sqrt(((arrays[f"{name}.exemplars"] - point) ** 2).sum(1) + 1e-3)
         return arrays[f"{name}.weights"] @ (1 + distances / 4) ** -4, distances.min()
 
-    total, says = logits.ravel().copy(), 1
+    total, says, motions, familiarities = logits.ravel().copy(), 1, [], []
     of_towers = np.split(embedding, stage.numbers["towers"])
     votes = [vote(f"embedding.{tower}", x)[0] for tower, x in enumerate(of_towers)]
     total += stage.numbers["embedding_weight"] * np.mean(votes, 0)
@@ -249,11 +250,15 @@ def site_vote(stage, logits, embedding, bands, frames, first_stage, csi):
         of_static, nearest = vote(f"static.{receiver}", static[receiver])
         motion = swing, own.mean(1), own.std(1), *band_spectra(stage, bands[receiver])
         of_motion, _ = vote(f"motion.{receiver}", np.hstack(motion))
-        say = min(arrays["reach"][receiver] / nearest, 1) ** 8 / len(csi)
+        motions += motion
+        familiarities.append(min(arrays["reach"][receiver] / nearest, 1))
+        say = familiarities[-1] ** 8 / len(csi)
         total += say * stage.numbers["static_weight"] * of_static
         total += say * stage.numbers["motion_weight"] * of_motion
         says += say * stage.numbers["votes_of_site"]
-    return (total / says)[None, :, None]
+    return (total / says)[None, :, None], np.hstack(
+        [embedding, *motions, *static, np.mean(familiarities)]
+    )
 
 
 def adaptation(stage, logits, measures, edges):

@@ -69,14 +69,18 @@ def test_motion_stages_match_the_reference(seed, int8):
     for isa in ISAS:
         found = outputs(stages, window, isa, threads=1 + seed % 2)
         given = [window, *(output.astype(np.float64) for output in found)]
-        [embedding] = engine_of(stages, 1, isa).logits_and_embeddings(window[None])[1]
-        for stage, source, actual in zip(stages, given, found, strict=False):
-            earlier = (
-                (embedding, *given[1:3], stages[0], window) if stage.type == "site_vote" else ()
-            )
-            wanted = getattr(reference, stage.type)(stage, source, *earlier)
+        for stage, source, actual in zip(stages[:-1], given, found, strict=False):
+            wanted = getattr(reference, stage.type)(stage, source)
             tolerance = 0.02 if int8 and stage.type == "towers" else 5e-4
             np.testing.assert_allclose(actual, wanted, atol=tolerance, err_msg=f"{isa} {shape}")
+        [embedding], [measures] = (
+            engine_of(some, 1, isa).logits_and_embeddings(window[None])[1]
+            for some in (stages[:-1], stages)
+        )
+        earlier = given[-2], embedding, *given[1:3], stages[0], window
+        logits, wanted = reference.site_vote(stages[-1], *earlier)
+        np.testing.assert_allclose(found[-1], logits, atol=5e-4, err_msg=f"{isa} {shape}")
+        np.testing.assert_allclose(measures, wanted, atol=5e-4, err_msg=f"{isa} {shape}")
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -86,11 +90,12 @@ def test_the_adaptation_matches_the_reference(seed):
     stage, window = random_adaptation(stages, rng), random_csi(rng, (1, *shape))
     motion = shape[0] * len(stages[-1].arrays["motion.0.origin"])
     for isa in ISAS:
-        [before], [embedding] = engine_of(stages, 1, isa).logits_and_embeddings(window)
+        [embedding] = engine_of(stages[:-1], 1, isa).logits_and_embeddings(window)[1]
+        [before], [of_vote] = engine_of(stages, 1, isa).logits_and_embeddings(window)
         [logits], [measures] = engine_of([*stages, stage], 1, isa).logits_and_embeddings(window)
-        np.testing.assert_array_equal(measures[: len(embedding)], embedding)
+        np.testing.assert_array_equal(measures[:-1], of_vote)
         edges = len(embedding), len(embedding) + motion
-        wanted, gate = reference.adaptation(stage, before, measures[:-1].astype(float), edges)
+        wanted, gate = reference.adaptation(stage, before, of_vote[:-1].astype(float), edges)
         np.testing.assert_allclose([*logits, measures[-1]], [*wanted, gate], atol=5e-4)
 
 

@@ -79,8 +79,8 @@ def test_the_embeddings_vote_at_any_site():
     network = build_network("motionnet", spec_of_shape(SHAPE, CLASSES)).requires_grad_(False)
     for _ in range(30):  # batch norm learns the frames' sizes
         network.classify(network.front_end(at_a_new_site()))
-    for head in network.eval().heads():
-        head.weight.zero_(), head.bias.zero_()
+    for tower in network.eval().ensemble.towers:
+        tower.head.weight.zero_(), tower.head.bias.zero_()
     network.fit_without_gradients(
         training_windows(network, at_a_new_site(), TARGETS, torch.arange(30))
     )

@@ -1,12 +1,14 @@
 """What a model never saw gets no label."""
 
+from base64 import b64decode
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import csi_edge
-from csi_edge.closed_form.calibration import Observed, calibrate
+from csi_edge.closed_form.calibration import calibrate
+from csi_edge.closed_form.novelty import Observed
 from csi_edge.features.noise import QUIET, USUAL, noise_levels
 from csi_edge.runtime.confidence import Confidence
 from tests.training.conftest import PATTERN, write_recordings
@@ -47,6 +49,84 @@ def test_a_damaged_check_is_refused(damage):
     check = calibrate(observed(60, 0), None, Confidence()).novelty
     with pytest.raises(csi_edge.InputError, match="novelty check"):
         replace(check, **damage)
+
+
+WIDTHS = 16, 6
+
+
+def measured(count, seed, spreads=(0.2, 0.2, 0.2), motion_shift=0, familiarity=1):
+    """As the default model gives them: an embedding, the motion, and the site's familiarity."""
+    rng, windows = np.random.default_rng(seed), observed(count, seed, spread=0)
+    corners = np.hstack([windows.embeddings, np.eye(6)[windows.targets] + motion_shift])
+    scatter = np.take(spreads, windows.targets)[:, None] * rng.normal(size=corners.shape) / 4
+    outputs = np.c_[corners + scatter, np.full(count, familiarity)]
+    return windows._replace(embeddings=outputs.astype(np.float32))
+
+
+def local_confidence(**options):
+    known, held_out = measured(60, 0, **options), measured(30, 1, **options)
+    return calibrate(known, held_out, Confidence(), measure_widths=WIDTHS)
+
+
+@pytest.mark.parametrize("familiarity", [0.1, 0.55, 1])
+def test_the_local_scale_matches_its_definition(familiarity):
+    check = local_confidence(spreads=(0.1, 0.3, 0.6)).novelty
+    windows = measured(30, 2, (0.5,) * 3, familiarity=familiarity)
+    examples = np.frombuffer(b64decode(check.examples), np.int8).reshape(60, -1)
+    points = (windows.embeddings[:, :-1] - check.centre) * check.local.scales
+    alike = windows.targets[:, None] == np.repeat(range(3), check.counts)
+    parts = np.split(points[:, None] - examples, WIDTHS[:1], axis=2)
+    of_embedding, of_motion = (
+        np.log(np.where(alike, np.linalg.norm(part, axis=2) / radii, np.inf).min(1))
+        for part, radii in zip(parts, np.reshape(check.local.radii, (2, -1)), strict=True)
+    )
+    at_own_site = np.interp(familiarity, [0.4, 0.7], [0, 1])
+    share = at_own_site * check.local.motion_share
+    distance = (1 - share) * of_embedding + share * of_motion - 0.3 * (1 - at_own_site)
+    np.testing.assert_allclose(
+        check.novelty(windows.logits, windows.embeddings),
+        distance / check.distance_unit - 1,
+        atol=1e-3,
+    )
+
+
+def test_a_class_whose_takes_repeat_closely_allows_less_than_one_whose_takes_vary():
+    confidence = local_confidence(spreads=(0.05, 1, 1))
+    fresh = measured(300, 2, spreads=(1, 1, 1))
+    tight, loose = (Observed(*(each[fresh.targets == n] for each in fresh)) for n in (0, 1))
+    assert withheld(confidence, tight) > 0.9
+    assert withheld(confidence, loose) < 0.05
+
+
+def test_a_strange_motion_counts_only_at_the_site_of_training():
+    confidence = local_confidence(spreads=(0.6,) * 3)
+    here, elsewhere = (measured(90, 2, (0.6,) * 3, 1, familiarity) for familiarity in (1, 0.1))
+    assert withheld(confidence, here) == 1
+    assert withheld(confidence, elsewhere) == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"radii": (1.0,)},
+        {"radii": (0.0,) * 120},
+        {"scales": ()},
+        {"embedding_width": 0},
+        {"embedding_width": sum(WIDTHS)},
+        {"familiarity_at": -1},
+        {"motion_share": 2},
+    ],
+)
+def test_a_damaged_local_scale_is_refused(damage):
+    check = local_confidence().novelty
+    with pytest.raises(csi_edge.InputError, match="novelty check"):
+        replace(check, local=replace(check.local, **damage))
+
+
+def test_a_familiarity_beyond_the_networks_outputs_is_refused():
+    check, windows = local_confidence().novelty, measured(3, 2)
+    with pytest.raises(csi_edge.InputError, match="does not fit"):
+        check.novelty(windows.logits, windows.embeddings[:, :-1].copy())
 
 
 def test_every_runtime_embeds_alike_and_withholds_noise(tmp_path):

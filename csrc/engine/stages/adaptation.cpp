@@ -2,8 +2,9 @@
 // classes. closed_form/adaptation_stage.py explains it.
 //
 // The scores are the takes' vote for each known class, then each added class's detector, and last
-// the gate. The embedding becomes all that the site vote measured, followed by the gate.
+// the gate. The gate is also appended to the embedding.
 #include <algorithm>
+#include <utility>
 
 #include "engine/ridge.h"
 #include "engine/stage.h"
@@ -16,41 +17,41 @@ class Adaptation : public Stage {
   Adaptation(const StageSpec& spec, Pipeline& pipeline)
       : Stage(pipeline),
         logits_(pipeline.current),
-        measures_(pipeline.measures),
+        measures_(pipeline.embedding),
         say_(spec.number("say")),
         points_(spec.length("points")),
         scores_(spec.length("biases")) {
-    require(!measures_.empty() && logits_.row_pitch == 1, "it must follow the site vote");
+    const std::vector<int> widths = std::exchange(pipeline.measure_widths, {});
+    require(!widths.empty() && logits_.row_pitch == 1, "it must follow the site vote");
     require(scores_ > logits_.rows, "it has too few classes");
-    for (const Tensor& part : measures_) width_ += part.rows;
+    for (const int width : widths) width_ += width;
+    require(measures_.rows >= width_, "it must follow the site vote");
     origin_ = spec.floats("origin", {width_});
     scales_ = spec.floats("scales", {width_});
     biases_ = spec.floats("biases", {scores_});
-    weights_ = spec.floats("weights", {scores_, int(measures_.size()) * points_});
+    weights_ = spec.floats("weights", {scores_, int(widths.size()) * points_});
 
     const Aligned<float> points = spec.floats("points", {points_, width_});
     int first = 0;
-    for (const Tensor& part : measures_) {
+    for (const int width : widths) {
       Aligned<float> rows;
       for (auto row = points.begin(); row < points.end(); row += width_) {
-        rows.insert(rows.end(), row + first, row + first + part.rows);
+        rows.insert(rows.end(), row + first, row + first + width);
       }
       parts_.emplace_back(kernels_, std::move(rows), points_);
-      first += part.rows;
+      first += width;
     }
     work_ =
         pipeline.arena.reserve((1.0 * width_ + parts_.size() * points_ + scores_) * sizeof(float));
-    pipeline.embedding = embedding_ = Tensor::reserve_rows(pipeline.arena, width_ + 1);
+    pipeline.embedding = embedding_ = Tensor::reserve_rows(pipeline.arena, measures_.rows + 1);
     pipeline.current = output_ = Tensor::reserve_rows(pipeline.arena, scores_ - 1);
   }
 
   void run(Call& call) const override {
     float *const point = call.at<float>(work_), *const likeness = point + width_;
-    float *const scores = likeness + parts_.size() * points_, *const measured =
-                                                                  embedding_.at<float>(call.arena);
-    float* end = measured;
-    for (const Tensor& part : measures_)
-      end = std::copy_n(part.at<float>(call.arena), part.rows, end);
+    float* const scores = likeness + parts_.size() * points_;
+    const float* const measured = measures_.at<float>(call.arena);
+    float* const end = std::copy_n(measured, measures_.rows, embedding_.at<float>(call.arena));
     for (int i = 0; i < width_; ++i) point[i] = (measured[i] - origin_[i]) * scales_[i];
     const float* part = point;
     for (size_t n = 0; n < parts_.size(); part += parts_[n++].width()) {
@@ -71,8 +72,7 @@ class Adaptation : public Stage {
   }
 
  private:
-  const Tensor logits_;
-  const std::vector<Tensor> measures_;
+  const Tensor logits_, measures_;
   const float say_;
   const int points_, scores_;
   int width_ = 0;

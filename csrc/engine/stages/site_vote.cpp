@@ -1,6 +1,9 @@
 // Kernel ridge classifiers vote beside the towers: one on each tower's embedding, and two for each
 // receiver as far as its static channel is one that training saw. models/site_vote.py explains it
 // and is the reference.
+//
+// The embedding becomes all that the classifiers see: the towers' embedding, each receiver's motion
+// and each one's static channel. Last comes the mean of the receivers' familiarities.
 #include <algorithm>
 #include <cmath>
 
@@ -77,11 +80,11 @@ class SiteVote : public Stage {
       require(channel >= 0 && channel < frames_.channels, "a channel is out of range");
       channels_.push_back(channel);
     }
-    const int motion = profile_.columns + 2 * own_ + octaves_ * bands_.rows;
+    motion_width_ = profile_.columns + 2 * own_ + octaves_ * bands_.rows;
     for (int receiver = 0; receiver < receivers; ++receiver) {
       const std::string name = std::to_string(receiver);
       static_.emplace_back(spec, "static." + name, pipeline, profile_.columns, classes);
-      motion_.emplace_back(spec, "motion." + name, pipeline, motion, classes);
+      motion_.emplace_back(spec, "motion." + name, pipeline, motion_width_, classes);
     }
     const int towers = spec.integer("towers");
     require(embedding_.rows >= towers && embedding_.rows % towers == 0, "the towers differ");
@@ -89,9 +92,10 @@ class SiteVote : public Stage {
       of_towers_.emplace_back(spec, "embedding." + std::to_string(tower), pipeline,
                               embedding_.rows / towers, classes);
     }
-    motions_ = Tensor::reserve_rows(pipeline.arena, receivers * motion);
-    statics_ = Tensor::reserve_rows(pipeline.arena, receivers * profile_.columns);
-    pipeline.measures = {embedding_, motions_, statics_};
+    pipeline.measure_widths = {embedding_.rows, receivers * motion_width_,
+                               receivers * profile_.columns};
+    pipeline.embedding = measures_ = Tensor::reserve_rows(
+        pipeline.arena, embedding_.rows + receivers * (motion_width_ + profile_.columns) + 1);
     moments_ = pipeline.arena.reserve(2.0 * frames_.channels * sizeof(float));
     courses_ = pipeline.arena.reserve(2.0 * bands_.columns * sizeof(float));
     scores_ = pipeline.arena.reserve(2.0 * classes * sizeof(float));
@@ -112,10 +116,14 @@ class SiteVote : public Stage {
         logits[label] += embedding_weight_ / towers * scores[label];
       }
     }
+    float* const motions = std::copy_n(embedding_.at<float>(call.arena), embedding_.rows,
+                                       measures_.at<float>(call.arena));
+    float* const statics = motions + receivers * motion_width_;
+    float& familiarity = statics[receivers * bands] = 0;
     float votes = 1;
     for (int receiver = 0; receiver < receivers; ++receiver) {
-      float* const still = statics_.at<float>(call.arena, receiver * bands);
-      float* const motion = motions_.at<float>(call.arena, receiver * (motions_.rows / receivers));
+      float *const still = statics + receiver * bands, *const motion =
+                                                           motions + receiver * motion_width_;
       std::copy_n(profile_.at<float>(call.arena, 0, receiver), bands, still);
       float* x = std::copy_n(profile_.at<float>(call.arena, 1, receiver), bands, motion);
       for (int i = 0; i < own_; ++i) {
@@ -126,6 +134,7 @@ class SiteVote : public Stage {
       const float nearest = static_[receiver].run(call, still, scores);
       motion_[receiver].run(call, motion, scores + classes);
       const float familiar = std::min(reach_[receiver] / nearest, 1.0f);
+      familiarity += familiar / receivers;
       const float say = std::pow(familiar, 8.0f) / receivers;
       for (int label = 0; label < classes; ++label) {
         logits[label] +=
@@ -164,7 +173,8 @@ class SiteVote : public Stage {
   std::vector<int> channels_;  // which they are
   Aligned<float> reach_;
   std::vector<KernelRidge> of_towers_, static_, motion_;
-  Tensor motions_, statics_;  // the inputs of all receivers' classifiers
+  int motion_width_;  // of one receiver's measures of motion
+  Tensor measures_;
   size_t moments_, courses_, scores_;
 };
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from csi_edge.closed_form.adaptation_stage import ADAPTATION, fit_stage, stored_takes
-from csi_edge.closed_form.calibration import Observed
 from csi_edge.closed_form.kernel_ridge import Array
 from csi_edge.closed_form.new_site import for_both_sites
+from csi_edge.closed_form.novelty import Observed
 from csi_edge.closed_form.old_site import OldSite, Windows
 from csi_edge.closed_form.site_confidence import Fold, fit_site_confidence
 from csi_edge.datasets.dataset import Dataset, Example
@@ -104,9 +104,12 @@ class _Network(NamedTuple):
         layers = (*self.file.layers, "") if self.file.layers else ()
         return self.file._replace(stages=[*self.file.stages, stage], layers=layers)
 
+    def spec_with(self, classes: int) -> InputSpec:
+        return replace(self.spec, labels=tuple(map(str, range(classes))))
+
     def adapted(self, takes: Windows, classes: int) -> NativeBackend:
-        spec = replace(self.spec, labels=tuple(map(str, range(classes))))
-        return NativeBackend(self.followed_by(fit_stage(self.site, takes, classes)), spec)
+        file = self.followed_by(fit_stage(self.site, takes, classes))
+        return NativeBackend(file, self.spec_with(classes))
 
 
 class _Takes:
@@ -133,9 +136,8 @@ class _Takes:
 
     def measure(self, network: _Network) -> tuple[Windows, Array]:
         """The takes as the network sees them, and each receiver's highest noise level in them."""
-        site, known = network.site, network.site.anchors.logits.shape[1]
-        # With no takes the gate is shut, so this gives the network's own logits and measures.
-        engine = network.adapted(site.anchors.pick(np.arange(0)), known)
+        site = network.site
+        engine = NativeBackend(network.file, network.spec_with(site.anchors.logits.shape[1]))
         found, noise = [], []
         for rows, windows in self._windows(np.arange(len(self._examples))):
             noise.append(noise_levels(windows, self._cut_by.features.columns, USUAL))

@@ -6,23 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csi_edge.closed_form.calibration import (
+from csi_edge.closed_form.calibration import fit_confidence, least_threshold
+from csi_edge.closed_form.kernel_ridge import Array
+from csi_edge.closed_form.novelty import (
+    Examples,
     Observed,
-    fit_confidence,
-    least_threshold,
+    between_classes,
+    blank_check,
     noise_limits,
     novelty_limit,
     usual_margin,
+    with_examples,
 )
-from csi_edge.closed_form.kernel_ridge import Array, distances
 from csi_edge.closed_form.old_site import OldSite, Windows
-from csi_edge.runtime.confidence import Confidence, NoveltyCheck
+from csi_edge.runtime.confidence import Confidence
+from csi_edge.runtime.novelty import NoveltyCheck
 
 _ENOUGH_FOR_A_TEMPERATURE = 10  # left-out windows
-_SHARES = 0.8, 0.2  # of the embedding and of the motion, in the novelty's squared distance
-_DISTANCE_UNIT = 0.4  # of the usual distance between classes; it weighs as the usual margin does
+_MOTION_SHARE = 0.25
+_LOG_DISTANCE_UNIT = 0.3
 # With one take a class, none can be left out. These stand in for the usual margin and the limit.
-_FIRST_MARGIN, _FIRST_LIMIT = 5.0, 3.1
+_FIRST_MARGIN, _FIRST_LIMIT = 5.0, 0.67
 # With this many takes, the limit lies halfway between `_FIRST_LIMIT` and the one that they give.
 _HALF_TRUSTED_TAKES = 6
 _DEVIATIONS = 1.5  # fewer than in training, since a fit without a take is worse than the final one
@@ -56,15 +60,14 @@ def fit_site_confidence(
         if len(targets) >= _ENOUGH_FOR_A_TEMPERATURE:
             temperature = fit_confidence(logits, targets).temperature
 
-    scales = _scales(site, takes)
+    blank = replace(blank_check(margin, limits), distance_unit=_LOG_DISTANCE_UNIT)
+    radii = _radii(site, takes)
     whole, *others = (
-        _check(site, each, classes, scales, margin, limits)
+        _with_takes(blank, site, each, classes, radii)
         for each in (takes, *(fold.rest for fold in folds))
     )
     of_right_answers = (
-        check.novelty(seen.logits, seen.embeddings[:, : len(scales)])[
-            seen.logits.argmax(1) == seen.targets
-        ]
+        check.novelty(seen.logits, seen.embeddings)[seen.logits.argmax(1) == seen.targets]
         for check, (_, seen) in zip(others, folds, strict=True)
     )
     novelty = np.concatenate([[], *of_right_answers])
@@ -84,40 +87,28 @@ def fit_site_confidence(
     return found, of_folds
 
 
-def _scales(site: OldSite, takes: Windows) -> Array:
-    """For a point's embedding and motion, so that the nearest other class usually lies 1 away."""
+def _radii(site: OldSite, takes: Windows) -> Array:
+    """The radius of every take, in the embedding and in the motion.
+
+    A few takes cannot show how widely each class varies, so it is the distance between classes.
+    """
     rows = takes if len(np.unique(takes.targets)) > 1 else takes.joined(site.anchors)
-    scales = []
-    for part, share in zip(site.parts, _SHARES, strict=False):
-        lengths = distances(takes.points[:, part], rows.points[:, part])
-        nearest = np.where(takes.targets[:, None] != rows.targets, lengths, np.inf).min(1)
-        unit = np.clip(np.median(nearest), 1e-3, 1e3)
-        scales.append(np.full(part.stop - part.start, share**0.5 / unit))
-    return np.concatenate(scales)
-
-
-def _check(
-    site: OldSite,
-    takes: Windows,
-    classes: int,
-    scales: Array,
-    margin: float,
-    limits: tuple[float, ...],
-) -> NoveltyCheck:
-    width = len(scales)
-    examples = takes.points[np.argsort(takes.targets, kind="stable"), :width] * scales
-    step = max(float(np.abs(examples).max()), 1e-6) / 127
-    return NoveltyCheck(
-        centre=_rounded(site.origin[:width]),
-        examples=NoveltyCheck.encode(examples / step),
-        counts=tuple(np.bincount(takes.targets, minlength=classes).tolist()),
-        distance_unit=_DISTANCE_UNIT / step,
-        margin_unit=margin,
-        limit=None,
-        noise_limits=limits,
-        scales=_rounded(site.scales[:width] * scales / step),
+    count = len(takes.targets)
+    return np.array(
+        [between_classes(rows.points[:, part], rows.targets, count) for part in site.parts[:2]]
     )
 
 
-def _rounded(values: Array) -> tuple[float, ...]:
-    return tuple(float(f"{value:.5g}") for value in values)
+def _with_takes(
+    check: NoveltyCheck, site: OldSite, takes: Windows, classes: int, radii: Array
+) -> NoveltyCheck:
+    embedding, motion, _ = site.parts
+    examples = Examples(
+        site.origin[: motion.stop],
+        site.scales[: motion.stop],
+        takes.points[:, : motion.stop],
+        takes.targets,
+        np.repeat(radii[:, None], len(takes.targets), axis=1),
+        embedding.stop,
+    )
+    return with_examples(check, examples, classes, _MOTION_SHARE)

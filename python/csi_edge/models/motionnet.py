@@ -99,6 +99,7 @@ class MotionNet(Network):
             self.site = SiteVote(
                 frames, spec, settings.exemplars, settings.towers, 2 * settings.width
             )
+            self.measure_widths = self.site.widths
         self.fits_without_gradients = self.site is not None
         self.spare_radios = radios_of(spec)
 
@@ -115,6 +116,8 @@ class MotionNet(Network):
         return logits
 
     def heads(self) -> list[nn.Module]:
+        if self.site is not None:
+            return [self.site.measures]
         return [tower.get_submodule("head") for tower in self.ensemble.towers]
 
     @torch.no_grad()

@@ -38,6 +38,9 @@ class Network(nn.Module):
     # If training teaches the network to do without any one radio: for each radio, the channels of
     # the features that are lost with it.
     spare_radios: Sequence[Sequence[bool]] = ()
+    # With a site vote, what `heads` are given starts with an embedding and with measures of motion,
+    # of these widths, and ends with the site's familiarity.
+    measure_widths: tuple[int, int] | None = None
 
     @property
     def device(self) -> torch.device:
@@ -91,8 +94,8 @@ def training_windows(
 
 
 def logits_and_embedding(network: Network, features: Tensor) -> tuple[Tensor, Tensor]:
-    """The embedding is what the network's heads are given. If there is no head, or its input is
-    wider than WIDEST_EMBEDDING, the logits serve as the embedding."""
+    """The embedding is what the network's heads are given. If it names none, that is its last
+    linear layer, unless the input of that is wider than WIDEST_EMBEDDING. The logits then serve."""
     heads, inputs = network.heads(), []
     with ExitStack() as hooks:
         for layer in heads or [each for each in network.modules() if isinstance(each, nn.Linear)]:
@@ -100,7 +103,7 @@ def logits_and_embedding(network: Network, features: Tensor) -> tuple[Tensor, Te
             hooks.enter_context(hook)
         logits = type(network).forward(network, features)
     parts = [each.flatten(1) for each in (inputs if heads else inputs[-1:]) if each.ndim > 1]
-    fits = 0 < sum(part.shape[1] for part in parts) <= WIDEST_EMBEDDING
+    fits = heads or 0 < sum(part.shape[1] for part in parts) <= WIDEST_EMBEDDING
     return logits, torch.cat(parts, 1) if fits and len(parts[0]) == len(logits) else logits + 0
 
 

@@ -98,6 +98,9 @@ class SiteVote(nn.Module):
         self.embedding = nn.ModuleList(
             KernelRidge(embedding, self.exemplars, classes) for _ in range(towers)
         )
+        # The widths of the first two parts of what passes through `measures`.
+        self.widths = towers * embedding, receivers * self.bands.count + measures
+        self.measures = nn.Identity()
         self.register_buffer("reach", torch.zeros(receivers))
 
     def by_receiver(self, channels: Tensor) -> Tensor:
@@ -114,20 +117,28 @@ class SiteVote(nn.Module):
         return torch.cat([*profile, *moments, *_spectra(bands[:, own], self.octaves)], 2)
 
     def forward(self, logits: Tensor, embeddings: Tensor, described: Tensor) -> Tensor:
-        """A weighted mean, so that margins keep their size when the votes fade."""
+        """A weighted mean, so that margins keep their size when the votes fade.
+
+        What the novelty check needs passes through `measures`, in the order of the engine's stage:
+        the embeddings, the motion, the static channel and the site's familiarity.
+        """
         static, motion = described[..., : self.bands.count], described[..., self.bands.count :]
         for tower, of_embedding in enumerate(self.embedding):
             scores, _ = of_embedding(embeddings[:, tower])
             logits = logits + EMBEDDING_WEIGHT / len(self.embedding) * scores
         votes = torch.ones_like(logits[:, :1])
+        familiarity = torch.zeros_like(votes)
         for receiver in range(self.receivers):
             static_scores, nearest = self.static[receiver](static[:, receiver])
             motion_scores, _ = self.motion[receiver](motion[:, receiver])
             familiar = (self.reach[receiver] / nearest[:, None]).clamp(max=1)
+            familiarity = familiarity + familiar / self.receivers
             squared = familiar * familiar
             say = (squared * squared) * (squared * squared) / self.receivers
             logits = logits + say * (STATIC_WEIGHT * static_scores + MOTION_WEIGHT * motion_scores)
             votes = votes + VOTES_OF_SITE * say
+        parts = (each.flatten(1) for each in (embeddings, motion, static, familiarity))
+        self.measures(torch.cat(tuple(parts), 1))
         return logits / votes
 
     def fit(self, embeddings: Tensor, described: Tensor, targets: Tensor, takes: Tensor) -> None:

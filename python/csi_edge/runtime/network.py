@@ -99,7 +99,9 @@ class NetworkModel(Model):
 
     def embed(self, windows: ArrayLike) -> NDArray[np.float32]:
         """What the network's last layer sees: a vector for one window, or a row for each."""
-        return self._each(lambda batch: self.backend.logits_and_embeddings(batch)[1], windows)
+        outputs = self._each(lambda batch: self.backend.logits_and_embeddings(batch)[1], windows)
+        check = self.description.confidence.novelty
+        return outputs[..., : check.embedding_width] if check else outputs
 
     def gate_weights(self, window: ArrayLike) -> NDArray[np.float32] | None:
         if not isinstance(self.backend, NativeBackend):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from csi_edge.closed_form.calibration import LEAST_LIMIT, usual_margin
+from csi_edge.closed_form.novelty import LEAST_LIMIT, usual_margin
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.entries import folded
 from csi_edge.errors import InputError, brief

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from csi_edge.closed_form.calibration import Observed, fair_sample
 from csi_edge.closed_form.kernel_ridge import NO_CLASS
+from csi_edge.closed_form.novelty import Observed, fair_sample
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.errors import InputError
 from csi_edge.features.antennas import with_dead_radios

@@ -8,8 +8,9 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from csi_edge.closed_form.calibration import Observed, calibrate
+from csi_edge.closed_form.calibration import calibrate
 from csi_edge.closed_form.new_site import for_new_site
+from csi_edge.closed_form.novelty import Observed
 from csi_edge.datasets.dataset import Dataset, Example
 from csi_edge.datasets.fitting import fit_spec
 from csi_edge.errors import InputError, blaming
@@ -167,7 +168,8 @@ def _calibrated(
     inherited = Confidence()
     if origin:
         inherited = inherited_confidence(origin, known.logits, dataset.targets(split.train, spec))
-    confidence = calibrate(known, held_out, inherited, configuration.recipe_name != "paper")
+    scaled = configuration.recipe_name != "paper"
+    confidence = calibrate(known, held_out, inherited, scaled, network.measure_widths)
     return FittedModel(network, spec, [], confidence, validation)
 
 
