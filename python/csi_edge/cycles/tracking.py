@@ -80,7 +80,8 @@ class CycleTracker:
         self.room_changed = False
         self._led_from, self._led_at = -1, 0  # the leading path was last clearly elsewhere
         self._on_point, self._on_at = -1, 0  # and last on any template
-        self._lost = 0  # untaught movements since the last motion
+        # For each of the latest movements, whether it failed to follow a motion, its pace aside.
+        self._misfits: deque[bool] = deque(maxlen=RECENT_CYCLES)
 
     @property
     def position(self) -> tuple[Step, int] | None:
@@ -119,11 +120,11 @@ class CycleTracker:
         """Whether the room has changed so far that the robot is not to blame for what is seen."""
         weakest = min(step.motion.weakest for step in self._cell.steps)
         is_faint = self._usual_level() < WHOLE * weakest
-        return self.room_changed and (is_faint or self._lost > RECENT_CYCLES // 4)
+        return self.room_changed and (is_faint or sum(self._misfits) > RECENT_CYCLES // 4)
 
     @property
     def has_seen_movement(self) -> bool:
-        return bool(self._levels or self._lost)
+        return bool(self._misfits)
 
     def push(self, frames: Frames) -> list[Outcome]:
         self._kept.append(frames)
@@ -277,10 +278,10 @@ class CycleTracker:
         flaw = flaw_of(aligned, motion, strange, tolerance, self._rate_hz, judges_path)
         if judges_path and not flaw:
             flaw = self._shift(aligned, step)
-        elif self.is_in_doubt:
-            flaw = None
         self._close_gap(start)
-        self._lost = 0
+        self._misfits.append(bool(flaw and flaw.kind not in ("slow", "fast")))
+        if self.is_in_doubt:
+            flaw = None
         self._accounted = stop
         if flaw and flaw.kind == "aborted":
             self._found += self._parts.unfinished(step, start, stop, flaw)
@@ -324,6 +325,7 @@ class CycleTracker:
         ):
             self._close_gap(start)
             self._accounted = stop
+            self._misfits.append(True)
             self._found += self._parts.unfinished(now.step, start, stop, aborted_at(share))
 
     def _close_gap(self, stop: int, is_open: bool = False) -> None:
@@ -337,7 +339,7 @@ class CycleTracker:
             if moved and moved[-1][1] > stop + rest:
                 is_long = stop - moved[-1][0] > _LONGEST_UNKNOWN_S * self._rate_hz
                 stop = moved[-1][1] if is_long else moved.pop()[0] - rest
-        self._lost += len(moved)
+        self._misfits += [True] * len(moved)
         self._found += [Untaught(*each) for each in moved]
         self._accounted = max(self._accounted, stop, *(each[1] for each in moved))
         while len(self._kept) > 1 and self._first + len(self._kept[0]) < self._accounted:
