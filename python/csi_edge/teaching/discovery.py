@@ -68,9 +68,8 @@ class Discovery:
         commonest = max((len(e.marks) for e in grown if e.likeness.trust > 1 - _RARE), default=0)
         if steady and commonest < 2 * len(steady.passages):
             yield steady
-        # Motions in any order are faintly alike, and must not pass for one program that varies.
         self._trust = max([self._trust, *(each.likeness.trust for each in grown)])
-        untried = {n: each for n, each in enumerate(grown) if each.likeness.trust > self._trust / 2}
+        untried = {n: each for n, each in enumerate(grown) if self._may_go_round(each, grown)}
         # A faint repeat may span parts of several motions, so the clear ones have their turn first.
         clear = (1 - _RARE) * max((each.likeness.trust for each in grown), default=0)
         faint, before = [], len(self._found)
@@ -86,6 +85,17 @@ class Discovery:
                 yield motion_of(recorded, repeat, searched)
         for repeat in filter(self._is_new, faint if len(self._found) == before else ()):
             yield motion_of(recorded, repeat, searched)
+
+    def _may_go_round(self, repeat: Repeat, grown: list[Repeat]) -> bool:
+        """Motions in any order are faintly alike, and must not pass for one program that varies.
+
+        They show as clearer repeats that come often, at no regular times. A whole pallet is clearer
+        too but regular, and two machines that happen to be in step are rare.
+        """
+        motions = [e for e in grown if e.is_irregular and len(e.marks) > _RARE * len(repeat.marks)]
+        clearest = max((each.likeness.gain for each in motions), default=0)
+        is_clear = repeat.likeness.gain > (1 - _RARE) * clearest
+        return is_clear and repeat.likeness.trust > self._trust / 2
 
     def _add(self, candidate: Candidate) -> None:
         recorded = self._recorded

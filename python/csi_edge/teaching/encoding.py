@@ -9,7 +9,8 @@ from csi_edge.features.settings import FeatureSettings
 from csi_edge.teaching.recorded import spread
 
 COMPONENTS = 16  # for each receiver; twice as many if there is signal in those too
-_FRAME_RATES_HZ = 16, 200
+_FRAME_RATES_HZ = 14, 200  # the least lets a faint motion have two of 30 packets in each frame
+_LEAST_CLEAR_RATE_HZ = 24  # a motion that is clear anyway is timed more finely
 _SMOOTH = 8  # change over roughness, in the best components of a motion that is sampled well
 _WINDOW = 12  # frames over which an energy is measured
 _PIECES = 60  # of 40 windows each, from all over the recordings
@@ -39,7 +40,7 @@ def ticks_per_frame(samples: Sequence[tuple[Floats, Flags]], rate_hz: float) -> 
         windows = (_changes(parts, receiver) for receiver in range(len(parts[0][0])))
         best = [_components(each)[0][: COMPONENTS // 4].mean() for each in windows if each.any()]
         clarities[n] = max(best, default=0)
-    is_clear = (clarities >= _SMOOTH) & (rate_hz / choices >= _MOVING * _FRAME_RATES_HZ[0])
+    is_clear = (clarities >= _SMOOTH) & (rate_hz / choices >= _LEAST_CLEAR_RATE_HZ)
     is_best = clarities >= (1 - _CALM) * clarities.max()
     return int(choices[is_clear if is_clear.any() else is_best].max())
 

@@ -50,6 +50,12 @@ class Repeat(NamedTuple):
     def period_s(self, rate_hz: float) -> float:
         return float(np.median(np.diff(self.marks))) / rate_hz
 
+    @property
+    def is_irregular(self) -> bool:
+        """Whether it comes at no regular times, as one of several motions in any order does."""
+        gaps = np.diff(self.marks)
+        return bool(np.median(gaps) > 3 / 2 * np.quantile(gaps, 1 / 8))
+
 
 def repeats(
     recorded: Recorded, searched: Sequence[Stretch], free: Flags, seeds: int
@@ -109,8 +115,7 @@ def _completed(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) 
     if len(found) < _COMPARED // 2 or len(template) > _LONGEST_COMPLETED:
         return repeat
     # A clear motion that comes at no regular times is taught as well from most of its cycles.
-    gaps = np.diff(repeat.marks)
-    if repeat.likeness.trust > _CLEAR and np.median(gaps) > 3 / 2 * np.quantile(gaps, 1 / 8):
+    if repeat.likeness.trust > _CLEAR and repeat.is_irregular:
         return repeat
     passages = recorded.follow([template], repeat.likeness.gain, searched, "at_start")
     known, new = [], []
