@@ -15,7 +15,7 @@ from csi_edge.events.activity import Activity, Progress, UnderWay, Wait, Worked
 from csi_edge.firmware_tools.envelope import Sealer
 from csi_edge.history.calendar import PlannedTime
 from csi_edge.history.calendar_text import parse_calendar
-from csi_edge.live import Deviation, Event, Recognizer, SignalLost, SignalRestored, Unknown
+from csi_edge.live import Event, Recognizer, SignalLost, SignalRestored, Unknown
 from csi_edge.live.alarm import Alarm, NoCycleAlarm
 from csi_edge.live.cell import CellMonitor, StateChanged, TimedEvent
 from csi_edge.live.states import StateSpans
@@ -176,11 +176,8 @@ def test_a_stall_is_counted_once_and_with_its_length(taught):
     stalling = Shift(SETUP, 100, seed=6, faults=1, fault_kinds=("stalled",))
     found = Recognizer(csi_edge.load(taught), activity=True).feed(packets_of(stalling))
     timed = of_type(CellMonitor(csi_edge.load(taught)).follow(found), TimedEvent)
-    # Whether a cycle has stalled or was only slow is for the judging of cycles to say.
-    stalled = {each.start for each in of_type(found, Deviation) if each.kind == "stalled"}
-    expected = [each.event.start in stalled for each in timed]  # the arm stands for 1 s
-    assert [each.stalled_s for each in timed] == pytest.approx(list(map(int, expected)), abs=0.4)
-    assert len(stalled) > len(timed) / 2
+    assert len(timed) > 4
+    assert [each.stalled_s for each in timed] == pytest.approx([1] * len(timed), abs=0.4)
 
 
 def test_a_delay_at_a_motion_s_edge_belongs_to_the_wait_beside_it(taught, monkeypatch):

@@ -107,6 +107,15 @@ class Alignment:
         weights = np.cumsum(np.sqrt(self._energies[order]) * self.passed[order])
         return float(self.strength[order[np.searchsorted(weights, weights[-1] / 2)]])
 
+    def relative_time(self, motion: Motion) -> float:
+        """The time in motion, over that of the usual taught cycle."""
+        usual = np.mean(motion.usual.frames[motion.template.moves]) * POINTS_PER_FRAME
+        return self.pace / float(usual)
+
+    def slowdown(self, motion: Motion) -> float:
+        """By which its delays may exceed the taught limits, which hold for all taught speeds."""
+        return max(self.relative_time(motion) / motion.slowest, 1)
+
     def deficit(self, motion: Motion) -> Doubles:
         """By how much the strength falls short of that of the rest of the pass."""
         return np.asarray(motion.usual.strength - self.strength / np.clip(self.level, GONE, 1))
@@ -154,16 +163,13 @@ def flaw_of(
     detour = _detour(aligned, motion, tolerance) if judges_path else None
     if detour and detour.kind == "aborted":
         return detour
-    leeway = tolerance * max(aligned.pace, 1)
+    leeway = tolerance * aligned.slowdown(motion)
     if stall := _stall(aligned, motion, strange, leeway, rate_hz):
         return stall
     if detour:
         return detour
-    usual = np.mean(motion.usual.frames[motion.template.moves]) * POINTS_PER_FRAME
-    excess_time, lags = (
-        aligned.pace / float(usual),
-        aligned.lags - motion.usual.longest_lag * leeway,
-    )
+    excess_time = aligned.relative_time(motion)
+    lags = aligned.lags - motion.usual.longest_lag * tolerance * max(aligned.pace, 1)
     # Where the echo turns faster than the packets come, only its time tells a longer way.
     if judges_path and lags.max() > 0 and excess_time * _SHORT_CUT < motion.slowest:
         late = np.flatnonzero(lags > 0)
