@@ -1,6 +1,7 @@
 """Parts, in cells that wait, fill pallets and have neighbours, and on radios that misbehave."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -59,6 +60,16 @@ def test_a_jam_is_a_stall_that_is_told_while_it_lasts(tending):
 def test_each_pass_is_a_good_part(tmp_path, conditions):
     work = replace(WORK, **conditions)
     assert_counted(csi_edge.teach(write_shift(tmp_path, work)), replace(work, seconds=80, seed=1))
+
+
+@pytest.mark.parametrize(
+    ("classes", "seconds"), [(("Arc", "Elbow"), 200), (("Rectangle", "SLFW", "Triangle"), 400)]
+)
+def test_slow_faint_motions_on_one_narrow_link_are_each_taught(tmp_path, classes, seconds):
+    work = Shift(replace(ONE_RADIO, bandwidth_mhz=20, classes=classes), seconds, seed=1)
+    true = Counter(label for label, *_ in work.timed_events())
+    found = csi_edge.teach(write_shift(tmp_path, work)).programs()
+    assert sorted(each["count"] for each in found) == sorted(true.values())
 
 
 def test_an_override_is_slow_and_nothing_else_and_is_then_told_once(tending):
