@@ -103,18 +103,25 @@ def _like_the_next(amounts: Numbers) -> Flags:
 
 def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Candidate | None:
     """The movement between the rests around its seed or, without rests, what it has grown to."""
-    starts = [each.start for each in recorded.movements]
-    places = np.searchsorted(starts, repeat.marks, side="right") - 1
-    around = [
-        recorded.movements[n]
-        for n, mark in zip(places, repeat.marks, strict=True)
-        if n >= 0 and mark < recorded.movements[n].stop
-    ]
-    example = _usual_movement(recorded, around, repeat.example) if around else None
-    # A movement in which the seed comes again is several motions.
-    is_one = len(set(around)) > _MOSTLY * len(repeat.marks)
-    if not (example and is_one and example.length * _LEAST_SHARED < repeat.example.length):
-        example = _between_stops(recorded, repeat.example)
+    example = _movement_around(recorded, repeat.marks, repeat.example)
+    if example is None or is_fragment(recorded, repeat):
+        return _motion_like(recorded, _between_stops(recorded, repeat.example), repeat, searched)
+    found = _motion_like(recorded, example, repeat, searched)
+    if found is None:
+        return None
+    # A rare example may have turned into the part that it shares with a commoner motion. One of
+    # that motion's own movements then gives all of it.
+    cycles = sorted((Stretch(e.start, e.stop) for e in found.passages), key=lambda e: e.length)
+    usual = cycles[len(cycles) // 2]
+    whole = _movement_around(recorded, [sum(each) // 2 for each in cycles], usual)
+    if whole and whole != example and usual.length < _MOSTLY * whole.length:
+        return _motion_like(recorded, whole, repeat, searched) or found
+    return found
+
+
+def _motion_like(
+    recorded: Recorded, example: Stretch, repeat: Repeat, searched: Sequence[Stretch]
+) -> Candidate | None:
     template = from_example(recorded, recorded[example], repeat.likeness.trust).template.stripped()
     # Its cycles lie around the recurrences of its seed, even those at half the example's speed.
     mark = min(repeat.marks, key=lambda each: abs(2 * each - example.start - example.stop))
@@ -122,6 +129,25 @@ def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -
     near = overlap([Stretch(each - before, each + after) for each in repeat.marks], searched)
     candidate = Candidate(template, repeat.likeness.gain, False, [])
     return _robots_own(recorded, candidate, near, in_parts=False)
+
+
+def is_fragment(recorded: Recorded, repeat: Repeat) -> bool:
+    """Whether it is a small part of the movement around it, as what two motions share is."""
+    movement = _movement_around(recorded, repeat.marks, repeat.example)
+    return movement is not None and repeat.example.length <= _LEAST_SHARED * movement.length
+
+
+def _movement_around(recorded: Recorded, marks: list[int], common: Stretch) -> Stretch | None:
+    """A usual one of those that hold these frames. None if the next mostly comes before a rest."""
+    starts = [each.start for each in recorded.movements]
+    places = np.searchsorted(starts, marks, side="right") - 1
+    around = [
+        recorded.movements[n]
+        for n, mark in zip(places, marks, strict=True)
+        if n >= 0 and mark < recorded.movements[n].stop
+    ]
+    is_one = len(set(around)) > _MOSTLY * len(marks)
+    return _usual_movement(recorded, around, common) if is_one else None
 
 
 def _usual_movement(recorded: Recorded, movements: list[Stretch], common: Stretch) -> Stretch:

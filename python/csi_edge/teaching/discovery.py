@@ -8,7 +8,7 @@ import numpy as np
 from csi_edge.cycles.frames import Flags, spans_of
 from csi_edge.cycles.program import MOST_MOTIONS
 from csi_edge.cycles.template import Entry
-from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, loop_of, motion_of
+from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, is_fragment, loop_of, motion_of
 from csi_edge.teaching.recorded import Recorded, Stretch
 from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, repeats
 from csi_edge.teaching.steady import steady_loop
@@ -70,20 +70,21 @@ class Discovery:
             yield steady
         self._trust = max([self._trust, *(each.likeness.trust for each in grown)])
         untried = {n: each for n, each in enumerate(grown) if self._may_go_round(each, grown)}
-        # A faint repeat may span parts of several motions, so the clear ones have their turn first.
+        # A faint repeat may span parts of several motions, and a fragment may lie in several. So
+        # the clear and whole ones have their turn first.
         clear = (1 - _RARE) * max((each.likeness.trust for each in grown), default=0)
-        faint, before = [], len(self._found)
+        later, before = [], len(self._found)
         for repeat in filter(self._is_new, grown):
             # Of several seeds in one program, some may have grown better than others.
             twins = [n for n, each in untried.items() if _is_twin(each, repeat)]
             loops = (loop_of(recorded, untried.pop(n), searched) for n in twins)
             if loop := next(filter(None, loops), None):
                 yield loop
-            elif repeat.likeness.trust < clear:
-                faint.append(repeat)
+            elif repeat.likeness.trust < clear or is_fragment(recorded, repeat):
+                later.append(repeat)
             else:
                 yield motion_of(recorded, repeat, searched)
-        for repeat in filter(self._is_new, faint if len(self._found) == before else ()):
+        for repeat in filter(self._is_new, later if len(self._found) == before else ()):
             yield motion_of(recorded, repeat, searched)
 
     def _may_go_round(self, repeat: Repeat, grown: list[Repeat]) -> bool:
