@@ -19,12 +19,19 @@ from csi_edge.cycles.template import (
     whole_path,
 )
 from csi_edge.teaching.averaging import MOST_AVERAGED, average, from_example, mean_points
+from csi_edge.teaching.examples import example_of
 from csi_edge.teaching.recorded import Recorded, Stretch, overlap, spread
-from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, clearly_best
+from csi_edge.teaching.repeats import (
+    MOSTLY,
+    SEED_FRAMES,
+    Repeat,
+    alike_throughout,
+    clearly_best,
+    grown_from,
+)
 
 LEAST_CYCLES = 3
 _ROUNDS = 3
-_MOSTLY = 0.75
 _LEAST_SHARED = 0.3  # of a program's movement must be the same in every pass
 _MOST_CHECKED = 900  # frames of a cycle that is held out
 _SIGNS = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 1]], np.float32)
@@ -55,7 +62,7 @@ def loop_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> 
     laps = [Stretch(a, b) for a, b in pairwise(repeat.marks) if b < stops[stops > a][0]]
     lap = next((e for e in laps if repeat.example.start <= e.start < repeat.example.stop), None)
     runs = {recorded.run_at(each) for each in repeat.marks}
-    if lap is None or len(laps) < max(_MOSTLY * (len(repeat.marks) - len(runs)), 2):
+    if lap is None or len(laps) < max(MOSTLY * (len(repeat.marks) - len(runs)), 2):
         return None
     if not _goes_round(recorded, laps, lap, repeat.example):
         return None
@@ -74,7 +81,7 @@ def loop_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> 
         for each in loop.passages
         if each.gain(loop.template) > GONE * loop.gain
     )
-    return loop if alike_rounds > _MOSTLY * max(rounds, loop.cycles) else None
+    return loop if alike_rounds > MOSTLY * max(rounds, loop.cycles) else None
 
 
 def _goes_round(recorded: Recorded, laps: list[Stretch], lap: Stretch, example: Stretch) -> bool:
@@ -82,47 +89,41 @@ def _goes_round(recorded: Recorded, laps: list[Stretch], lap: Stretch, example: 
     amounts = np.array([recorded.moving[slice(*each)].sum() + 1 for each in laps])
     alike = _like_the_next(amounts)
     shared = recorded.moving[slice(*example)].sum() / amounts[laps.index(lap)]
-    is_regular = alike.sum() >= max(_MOSTLY * len(alike), min(len(alike), 2 * LEAST_CYCLES))
+    is_regular = alike.sum() >= max(MOSTLY * len(alike), min(len(alike), 2 * LEAST_CYCLES))
     # A few motions in any order are regular by chance, and share little.
-    is_regular &= shared > _MOSTLY or len(alike) > 4 * LEAST_CYCLES
+    is_regular &= shared > MOSTLY or len(alike) > 4 * LEAST_CYCLES
     # Beside another machine something moves all the time, so waits make the amounts differ. Those
     # of the strongest movement, which is the robot's, are still alike.
     whole = slice(laps[0].start, laps[-1].stop)
     powers = recorded.encoding.power(recorded.frames[whole].change)
-    strong = np.cumsum(np.r_[0, smoothed(powers, SEED_FRAMES // 4) > np.quantile(powers, _MOSTLY)])
+    strong = np.cumsum(np.r_[0, smoothed(powers, SEED_FRAMES // 4) > np.quantile(powers, MOSTLY)])
     strong_alike = _like_the_next(np.diff(strong[np.array(laps) - whole.start])[:, 0] + 1)
-    never_rests = recorded.moving[whole].mean() > _MOSTLY
+    never_rests = recorded.moving[whole].mean() > MOSTLY
     closes = shared > WHOLE and never_rests and strong_alike.mean() > 2 / 3
     return bool((is_regular and shared > _LEAST_SHARED) or closes)
 
 
 def _like_the_next(amounts: Numbers) -> Flags:
     pairs = np.array([amounts[1:], amounts[:-1]])
-    return np.asarray(pairs.min(axis=0) > _MOSTLY * pairs.max(axis=0))
+    return np.asarray(pairs.min(axis=0) > MOSTLY * pairs.max(axis=0))
 
 
 def motion_of(recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]) -> Candidate | None:
-    """The movement between the rests around its seed or, without rests, what it has grown to."""
-    example = _movement_around(recorded, repeat.marks, repeat.example)
-    if example is None or is_fragment(recorded, repeat):
-        return _motion_like(recorded, _between_stops(recorded, repeat.example), repeat, searched)
-    found = _motion_like(recorded, example, repeat, searched)
-    if found is None:
-        return None
-    # A rare example may have turned into the part that it shares with a commoner motion. One of
-    # that motion's own movements then gives all of it.
-    cycles = sorted((Stretch(e.start, e.stop) for e in found.passages), key=lambda e: e.length)
-    usual = cycles[len(cycles) // 2]
-    whole = _movement_around(recorded, [sum(each) // 2 for each in cycles], usual)
-    if whole and whole != example and usual.length < _MOSTLY * whole.length:
-        return _motion_like(recorded, whole, repeat, searched) or found
-    return found
+    """A seed may lie in what several motions share, and then grows only as far as they agree. The
+    cycles that are found from it are those of one motion, and they may agree for longer."""
+    found = _motion_like(recorded, repeat, searched)
+    again = found and grown_from(recorded, found.template, found.passages)
+    if not (found and again):
+        return found
+    if len(found.template) > MOSTLY * len(_first_template(recorded, again)[0]):
+        return found
+    return _motion_like(recorded, again, searched) or found
 
 
 def _motion_like(
-    recorded: Recorded, example: Stretch, repeat: Repeat, searched: Sequence[Stretch]
+    recorded: Recorded, repeat: Repeat, searched: Sequence[Stretch]
 ) -> Candidate | None:
-    template = from_example(recorded, recorded[example], repeat.likeness.trust).template.stripped()
+    template, example = _first_template(recorded, repeat)
     # Its cycles lie around the recurrences of its seed, even those at half the example's speed.
     mark = min(repeat.marks, key=lambda each: abs(2 * each - example.start - example.stop))
     before, after = (2 * abs(end - mark) + SEED_FRAMES for end in example)
@@ -131,50 +132,16 @@ def _motion_like(
     return _robots_own(recorded, candidate, near, in_parts=False)
 
 
-def is_fragment(recorded: Recorded, repeat: Repeat) -> bool:
-    """Whether it is a small part of the movement around it, as what two motions share is."""
-    movement = _movement_around(recorded, repeat.marks, repeat.example)
-    return movement is not None and repeat.example.length <= _LEAST_SHARED * movement.length
-
-
-def _movement_around(recorded: Recorded, marks: list[int], common: Stretch) -> Stretch | None:
-    """A usual one of those that hold these frames. None if the next mostly comes before a rest."""
-    starts = [each.start for each in recorded.movements]
-    places = np.searchsorted(starts, marks, side="right") - 1
-    around = [
-        recorded.movements[n]
-        for n, mark in zip(places, marks, strict=True)
-        if n >= 0 and mark < recorded.movements[n].stop
-    ]
-    is_one = len(set(around)) > _MOSTLY * len(marks)
-    return _usual_movement(recorded, around, common) if is_one else None
-
-
-def _usual_movement(recorded: Recorded, movements: list[Stretch], common: Stretch) -> Stretch:
-    """After short rests, most may be two motions. A short one that holds all that they have in
-    `common` is then the motion alone."""
-    ordered = sorted(movements, key=lambda each: each.length)
-    short, usual = ordered[len(ordered) // 8], ordered[(len(ordered) - 1) // 2]
-    own, shared = (recorded.moving[slice(*each)].sum() for each in (short, common))
-    return short if short.length < 2 / 3 * usual.length and own > _MOSTLY * shared else usual
-
-
-def _between_stops(recorded: Recorded, stretch: Stretch) -> Stretch:
-    """Growth falls short of a motion's faint ends, or runs on where all motions begin alike. But a
-    robot mostly stops between two."""
-    run, reach, ends = recorded.run_at(stretch.start), SEED_FRAMES // 3, []
-    for end in stretch:
-        near = np.arange(max(end - reach, run.start + 1), min(end + reach, run.stop - 1))
-        values = recorded.frames.values
-        speeds = smoothed(squares(values[near + 1] - values[near - 1]), 2)
-        ends.append(int(near[np.argmin(speeds * (1 + np.abs(near - end) / reach))]))
-    return Stretch(*ends)
+def _first_template(recorded: Recorded, repeat: Repeat) -> tuple[Template, Stretch]:
+    example = example_of(recorded, repeat)
+    template = from_example(recorded, recorded[example], repeat.likeness.trust).template
+    return template.stripped(), example
 
 
 def labelled_motion(recorded: Recorded, spans: Sequence[Stretch]) -> Candidate | None:
     """From spans that each hold one cycle. The example is a short one, whose waits are short."""
     example = sorted(spans, key=lambda each: each.length)[len(spans) // 4]
-    trust = _MOSTLY if len(spans) > 1 else 1
+    trust = MOSTLY if len(spans) > 1 else 1
     template = from_example(recorded, recorded[example], trust).template.stripped()
     if _moving_s(recorded, template) < LEAST_MOVEMENT_S:
         return None
@@ -215,6 +182,7 @@ def refined(
         gain = float(np.sort(gains)[-max(len(gains) // 4, 2)])
         if not in_parts:
             passages = list(compress(passages, clearly_best(gains)))
+            passages = alike_throughout(recorded, template, passages)
         if len(passages) < 2:
             return None
         if turn < _ROUNDS:
@@ -251,7 +219,7 @@ def _moving_s(recorded: Recorded, template: Template) -> float:
 def jumps(template: Template) -> bool:
     """A robot's echo moves smoothly, where a sender that switches its antennas jumps."""
     steps = np.sort(np.sqrt(squares(np.diff(template.points, axis=0)))[~template.varies[1:]])
-    return bool(steps[-len(steps) // 4 :].sum() > _MOSTLY * steps.sum())
+    return bool(steps[-len(steps) // 4 :].sum() > MOSTLY * steps.sum())
 
 
 def _is_a_robots(recorded: Recorded, candidate: Candidate) -> bool:
@@ -262,7 +230,7 @@ def _is_a_robots(recorded: Recorded, candidate: Candidate) -> bool:
     """
     template, passages = candidate.template, spread(candidate.passages, MOST_AVERAGED // 6)
     fixed = template.moves & ~template.varies
-    least = _LEAST_SHARED**2 if candidate.is_loop else _MOSTLY
+    least = _LEAST_SHARED**2 if candidate.is_loop else MOSTLY
     if fixed.sum() < least * template.moves.sum() or jumps(template):
         return False
     if fixed.sum() / POINTS_PER_FRAME < LEAST_MOVEMENT_S * recorded.rate_hz:

@@ -8,9 +8,9 @@ import numpy as np
 from csi_edge.cycles.frames import Flags, spans_of
 from csi_edge.cycles.program import MOST_MOTIONS
 from csi_edge.cycles.template import Entry
-from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, is_fragment, loop_of, motion_of
+from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, loop_of, motion_of
 from csi_edge.teaching.recorded import Recorded, Stretch
-from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, repeats
+from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, alike_throughout, repeats
 from csi_edge.teaching.steady import steady_loop
 
 SEARCHED_FRAMES = 40_000  # in one round, so that teaching grows linearly
@@ -46,13 +46,19 @@ class Discovery:
     def _searched(self, free: Flags) -> list[Stretch]:
         """The first of the free stretches in which something moves."""
         found, room = [], SEARCHED_FRAMES
-        for run in self._recorded.runs:
-            for start, stop in spans_of(free[slice(*run)]):
-                stretch = Stretch(run.start + start, run.start + min(stop, start + room))
-                if self._recorded.moving[slice(*stretch)].sum() >= SEED_FRAMES // 2:
-                    found.append(stretch)
-                    room -= stretch.length
+        for start, stop in self._stretches(free):
+            stretch = Stretch(start, min(stop, start + room))
+            if self._recorded.moving[slice(*stretch)].sum() >= SEED_FRAMES // 2:
+                found.append(stretch)
+                room -= stretch.length
         return found
+
+    def _stretches(self, flags: Flags) -> list[Stretch]:
+        return [
+            Stretch(run.start + start, run.start + stop)
+            for run in self._recorded.runs
+            for start, stop in spans_of(flags[slice(*run)])
+        ]
 
     def _is_new(self, repeat: Repeat) -> bool:
         """Whether it comes often enough, and mostly in movement that is still unexplained."""
@@ -70,21 +76,20 @@ class Discovery:
             yield steady
         self._trust = max([self._trust, *(each.likeness.trust for each in grown)])
         untried = {n: each for n, each in enumerate(grown) if self._may_go_round(each, grown)}
-        # A faint repeat may span parts of several motions, and a fragment may lie in several. So
-        # the clear and whole ones have their turn first.
+        # A faint repeat may span parts of several motions, so the clear ones have their turn first.
         clear = (1 - _RARE) * max((each.likeness.trust for each in grown), default=0)
-        later, before = [], len(self._found)
+        faint, before = [], len(self._found)
         for repeat in filter(self._is_new, grown):
             # Of several seeds in one program, some may have grown better than others.
             twins = [n for n, each in untried.items() if _is_twin(each, repeat)]
             loops = (loop_of(recorded, untried.pop(n), searched) for n in twins)
             if loop := next(filter(None, loops), None):
                 yield loop
-            elif repeat.likeness.trust < clear or is_fragment(recorded, repeat):
-                later.append(repeat)
+            elif repeat.likeness.trust < clear:
+                faint.append(repeat)
             else:
                 yield motion_of(recorded, repeat, searched)
-        for repeat in filter(self._is_new, later if len(self._found) == before else ()):
+        for repeat in filter(self._is_new, faint if len(self._found) == before else ()):
             yield motion_of(recorded, repeat, searched)
 
     def _may_go_round(self, repeat: Repeat, grown: list[Repeat]) -> bool:
@@ -100,16 +105,13 @@ class Discovery:
 
     def _add(self, candidate: Candidate) -> None:
         recorded = self._recorded
-        free = [
-            Stretch(run.start + start, run.start + stop)
-            for run in recorded.runs
-            for start, stop in spans_of(self._free[slice(*run)])
-            if stop - start > SEED_FRAMES // 2
-        ]
+        free = [each for each in self._stretches(self._free) if each.length > SEED_FRAMES // 2]
         entry: Entry = "anywhere" if candidate.is_loop else "at_start"
         passages = recorded.follow([candidate.template], candidate.gain, free, entry)
         good = [each for each in passages if candidate.is_cycle(each)]
-        cycles = passages if candidate.is_loop else good
+        cycles = (
+            passages if candidate.is_loop else alike_throughout(recorded, candidate.template, good)
+        )
         if not cycles or self._keeps_its_own_time(candidate, len(cycles)):
             return
         resembled = np.concatenate([self._resembled[each.start : each.stop] for each in cycles])

@@ -19,6 +19,7 @@ from csi_edge.teaching.averaging import average, from_example
 from csi_edge.teaching.recorded import Recorded, Stretch, overlap, spread
 
 SEED_FRAMES = 40
+MOSTLY = 0.75
 _COMPARED = 12  # recurrences of a seed
 _FIRST_TRUST, _FIRST_GAIN = 0.7, 0.3  # before anything is known of how well a seed repeats
 _CUT_BETWEEN = 0.45, 0.85  # of the best recurrences' gain: the widest gap here ends the true ones
@@ -26,7 +27,7 @@ _SCREENED = 150  # seeds, from which the commonest is chosen
 _CLEAR = 0.8  # a trust at which little else can be hidden under a repeat
 _LONGEST_COMPLETED = 2000  # points
 _FIRST_LOOK = 400  # frames
-_AGREEING = 0.75  # of the recurrences
+_PARTED = 3  # the gain that a passage loses in one stretch, when it has gone another way
 _TOLL = 0.3  # of the seed's gain: a stretch that gains less is no longer the same
 
 
@@ -64,7 +65,7 @@ def repeats(
     reach = SEED_FRAMES // 2
     busy = around(free & recorded.moving, reach)
     middles = np.concatenate([np.arange(e.start + reach, e.stop - reach) for e in searched])
-    middles = middles[busy[middles] > _AGREEING * SEED_FRAMES]
+    middles = middles[busy[middles] > MOSTLY * SEED_FRAMES]
     if not len(middles):
         return []
     grown: list[Repeat] = []
@@ -73,11 +74,17 @@ def repeats(
         clear = (found for each in grown if each.likeness.trust > _CLEAR for found in each.found)
         if not any(each.start <= middle < each.stop for each in clear):
             seed, found = _recurrences(recorded, Stretch(middle - reach, middle + reach), searched)
-            if len(found) > 1 and len(seed) >= SEED_FRAMES:
-                marks = [_frame_at(each, len(seed) // 2) for each in found]
-                repeat = _grown(recorded, marks, _likeness(recorded, seed, found))
-                grown += [_completed(recorded, repeat, searched)] if repeat else []
+            if repeat := grown_from(recorded, seed, found):
+                grown.append(_completed(recorded, repeat, searched))
     return grown
+
+
+def grown_from(recorded: Recorded, seed: Template, found: list[Passage]) -> Repeat | None:
+    """All that these recurrences of the seed have in common."""
+    if len(found) < 2 or len(seed) < SEED_FRAMES:
+        return None
+    marks = [_frame_at(each, len(seed) // 2) for each in found]
+    return _grown(recorded, marks, _likeness(recorded, seed, found))
 
 
 def _frame_at(passage: Passage, point: float) -> int:
@@ -169,6 +176,26 @@ def clearly_best(gains: Doubles) -> Flags:
     return np.asarray(gains > ranked[np.diff(ranked).argmax()])
 
 
+def alike_throughout(recorded: Recorded, template: Template, found: list[Passage]) -> list[Passage]:
+    """Another motion may gain nearly as much in all, but somewhere it goes its own way."""
+    if not found:
+        return []
+    best = sorted(found, key=lambda each: -each.gain(template))[: _COMPARED // 2]
+    likeness, losses = _likeness(recorded, template, best), np.zeros(len(found))
+    for n, each in enumerate(found):
+        part = slice(each.start, each.stop)
+        tolls = _toll(recorded.energies[part], likeness) * (recorded.weights[part] > 0)
+        scores = np.cumsum(each.gains - tolls)
+        losses[n] = np.max(np.maximum.accumulate(scores) - scores)
+    return list(compress(found, losses <= max(_PARTED, 2 * np.sort(losses)[:3].max())))
+
+
+def _toll(energies: Floats, likeness: Likeness) -> Floats:
+    """Strong frames gain much even by chance, so each must gain half of what a true repeat does."""
+    left = likeness.unexplained
+    return np.asarray(GONE * (energies - left) / (energies + left + TINY))
+
+
 def _grown(recorded: Recorded, marks: list[int], likeness: Likeness) -> Repeat | None:
     longest = round(LONGEST_CYCLE_S * recorded.rate_hz)
     runs = [recorded.run_at(each) for each in marks]
@@ -187,7 +214,7 @@ def _grown(recorded: Recorded, marks: list[int], likeness: Likeness) -> Repeat |
     behind, back = _agreement(recorded, mark, -room, others, likeness)
     ahead = min(ahead, runs[own].stop - mark)
     behind = min(behind, mark - runs[own].start)
-    if ahead + behind < SEED_FRAMES * _AGREEING:
+    if ahead + behind < SEED_FRAMES * MOSTLY:
         return None
     example = Stretch(mark - behind, mark + ahead)
     template = from_example(recorded, recorded[example], likeness.trust).template
@@ -226,7 +253,7 @@ def _agreement(
     """
     length, reach = 0, 0
     paths: Sequence[Points] = [np.zeros(0, np.int32)] * len(others)
-    while reach >= _AGREEING * length and max(length, SEED_FRAMES // 4) < abs(most):
+    while reach >= MOSTLY * length and max(length, SEED_FRAMES // 4) < abs(most):
         length = min(max(4 * length, _FIRST_LOOK), abs(most))
         signed = length if most > 0 else -length
         template, places = from_example(
@@ -238,7 +265,7 @@ def _agreement(
         # One that its recording's end cut short says nothing of where the motion ends.
         reaches = [int(path[-1]) for path in paths]
         known = [each for each, is_cut in zip(reaches, ends, strict=True) if not is_cut]
-        point = np.quantile(known or [max(reaches)], 1 - _AGREEING, method="higher")
+        point = np.quantile(known or [max(reaches)], 1 - MOSTLY, method="higher")
         reach = int(np.searchsorted(places, point))
     return reach, [int(np.searchsorted(each, point)) if reach else 0 for each in paths]
 
@@ -252,9 +279,9 @@ def _common_path(
         follower_of([template], likeness.gain, recorded.encoding, "once"), frames
     )
     path = np.maximum.accumulate(points.clip(0))
-    moves = np.maximum(template.moves[path] / 2, energies[: len(path)] > 2 * likeness.unexplained)
-    moves = moves * frames.heard[: len(path)].any(axis=1)
-    scores = np.cumsum(gains / likeness.gain - _TOLL * moves)
+    tolls = _toll(energies[: len(path)], likeness) / likeness.gain
+    tolls = np.maximum(tolls, template.moves[path] * _TOLL / 2)
+    scores = np.cumsum(gains / likeness.gain - tolls * frames.heard[: len(path)].any(axis=1))
     parted = np.flatnonzero(scores < np.maximum.accumulate(scores) - _TOLL * SEED_FRAMES)
     scores = scores[: parted[0]] if len(parted) else scores
     return path[: scores.argmax() + 1], len(scores) == len(frames) < 4 * abs(length)
