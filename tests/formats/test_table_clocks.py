@@ -33,11 +33,12 @@ def test_time_goes_on_where_the_clock_starts_again(tmp_path, name, times):
 
 
 @pytest.mark.parametrize("name", ["recvTime", "hostTimestamp", "elapsed_s"])
-def test_other_names_of_a_clock(read_bytes, name):
+def test_other_names_of_a_clock(tmp_path, name):
     amplitudes = np.random.default_rng(0).uniform(1, 900, (ROWS, 52)).round(2).tolist()
     rows = [[name, *(f"amp{n}" for n in range(52))]]
     rows += [[us / 1e6, *row] for us, row in zip(ELAPSED_US, amplitudes, strict=True)]
-    (stream,) = read_bytes("\n".join(",".join(map(str, row)) for row in rows)).streams
+    (path := tmp_path / "log.csv").write_text("\n".join(",".join(map(str, r)) for r in rows))
+    (stream,) = read(path).streams
     assert (stream.time_ns // 1000).tolist() == pytest.approx(ELAPSED_US, abs=1)
 
 
