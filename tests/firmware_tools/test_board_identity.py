@@ -81,8 +81,8 @@ def test_files_and_live_use_follow_a_swap(dataset, record, tmp_path, order, used
     assert boards_in(complex_rows(timeline.cut(0, 100))) == used
     assert ["spare" in each for each in timeline.recording.differences(spec)] == [True] * is_told
 
-    model = SimpleNamespace(spec=spec, description=SimpleNamespace(model="motionnet"))
-    recognizer = Recognizer(model)
+    description = SimpleNamespace(model="motionnet")
+    recognizer = Recognizer(SimpleNamespace(spec=spec, description=description, has_programs=False))
     recognizer._reception._make_detector = lambda _: None
     recognizer.feed(packets)
     assert boards_in(recognizer.ticks.window(50, 100)) == used

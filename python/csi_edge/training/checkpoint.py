@@ -96,5 +96,9 @@ def fingerprint(split: Split, configuration: Configuration, *digests: str) -> st
     with suppress(OSError, TypeError):  # a class that was typed into a notebook has none
         source = inspect.getsource(configuration.own)
     plain = asdict(replace(configuration, own=source))
-    text = json.dumps([asdict(split), plain, digests], default=repr)
+    parts = [
+        [(each.key, each.label, each.fields, each.number, each.span) for each in examples]
+        for examples in (split.train, split.validation, split.test)
+    ]
+    text = json.dumps([split.name, parts, plain, digests], default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
