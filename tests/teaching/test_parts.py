@@ -72,6 +72,19 @@ def test_slow_faint_motions_on_one_narrow_link_are_each_taught(tmp_path, classes
     assert sorted(each["count"] for each in found) == sorted(true.values())
 
 
+def test_motions_without_rests_are_parted_where_the_arm_is_at_home(tmp_path):
+    work = Shift(Setup("motions", room=8, bandwidth_mhz=40), 1200, seed=8, rests=False)
+    true = Counter(label for label, *_ in work.timed_events())
+    found = csi_edge.teach(write_shift(tmp_path, work)).programs()
+    assert sorted(each["count"] for each in found) == sorted(true.values())
+
+
+def test_one_motion_of_several_that_are_too_faint_gives_no_model(tmp_path):
+    cell = Setup("motions", room=24, bandwidth_mhz=20, classes=("Arc", "Elbow", "SLFW"))
+    with pytest.raises(csi_edge.InputError, match="so there is no model"):
+        csi_edge.teach(write_shift(tmp_path, Shift(cell, 400, seed=4, rests=False)))
+
+
 def test_an_override_is_slow_and_nothing_else_and_is_then_told_once(tending):
     messages = messages_of(tending, replace(WORK, seconds=190, speed_m_s=0.09))
     deviations = of_type(messages, "deviation")

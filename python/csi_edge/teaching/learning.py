@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,31 +35,35 @@ _FRAMES_AT_ONCE = 2048
 _GIVING_UP_S = 8
 
 
+class Learned(NamedTuple):
+    cell: Cell | None  # the new programs, if anything new repeats
+    others: Sequence[Reading] = ()  # what else might be the part
+    goes_round: bool = False  # whether it is one program, each pass of which leads to the next
+
+
 def learn(
     recorded: Recorded,
     labelled: Mapping[str, Sequence[Stretch]],
     kept: Cell | None,
     before: Sequence[Program],
     cycle_time: float | None,
-) -> tuple[Cell | None, list[Reading]]:
-    """The new programs, if anything new repeats, and what else might be the part.
-
-    `kept` is an earlier model that goes on being followed, and `before` has all earlier programs.
-    """
+) -> Learned:
+    """`kept` is an earlier model that is still followed, and `before` has all earlier programs."""
     if labelled:
         drafts = [e for item in labelled.items() for e in labelled_programs(recorded, *item)]
-        return with_limits(recorded, drafts, kept) if drafts else None, []
+        return Learned(with_limits(recorded, drafts, kept) if drafts else None)
     # Two cycles are enough to know a motion again.
     least = LEAST_CYCLES if all(each.count for each in before) else 2
     searches = unexplained(kept, recorded) if kept else [np.ones(len(recorded), np.bool_)]
     found = next(filter(None, (Discovery(recorded, free, least).run() for free in searches)), [])
     others: list[Reading] = []
-    if len(found) == 1 and found[0].is_loop and not kept:
+    goes_round = len(found) == 1 and found[0].is_loop
+    if goes_round and not kept:
         found[0], others = settled(recorded, found[0], cycle_time)
     elif found and cycle_time:
         raise InputError("--cycle-time chooses among programs that go round, and none does here")
     drafts = [program_of(recorded, each) for each in found]
-    return with_limits(recorded, drafts, kept) if drafts else None, others
+    return Learned(with_limits(recorded, drafts, kept) if drafts else None, others, goes_round)
 
 
 def outcomes_of(cell: Cell, recorded: Recorded, standing_s: float = 0) -> Iterator[Outcome]:

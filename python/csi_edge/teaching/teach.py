@@ -152,7 +152,7 @@ def run_teaching(
     kept = None if wishes.moved else old
     recorded = _recorded(data, kept)
     before = () if old is None else old.programs if kept else editing.awaiting_renewal(old)
-    learned, others = learn(recorded, data.labelled, kept, before, wishes.cycle_time)
+    learned, others, goes_round = learn(recorded, data.labelled, kept, before, wishes.cycle_time)
     cell = editing.merged(before, learned) if learned else None
     if cell is None or set(map(id, cell.programs)) <= set(map(id, before)):
         raise InputError(_nothing_repeats(paths, recorded, adds=kept is not None))
@@ -164,7 +164,7 @@ def run_teaching(
     cell = replace(cell, tolerance=tolerance)
     cycles = _cycles_in(cell, data, recorded)
     if not (old or data.labelled):
-        _check_explained(paths, cycles, recorded, len(cell.programs))
+        _check_explained(paths, cycles, recorded, goes_round)
     _warn_of_gaps(cell, data)
     model = _taught_model(cell, data, options, earlier, wishes.moved)
     return TeachingResult(model, new, wishes.moved, data, recorded, cycles, others)
@@ -227,18 +227,18 @@ def _cycles_in(cell: Cell, data: TeachingData, recorded: Recorded) -> list[SeenC
 
 
 def _check_explained(
-    paths: Sequence[Path], cycles: list[SeenCycle], recorded: Recorded, programs: int
+    paths: Sequence[Path], cycles: list[SeenCycle], recorded: Recorded, goes_round: bool
 ) -> None:
     """Between the first good cycle and the last, since people may be about before and after.
 
-    Beside one program, another machine may move in the rests. Beside several, what moves there may
-    as well be what they have been mistaken for.
+    Beside a program that goes round, another machine may move in the rests. Between motions that
+    come in any order, what moves may as well be a motion that was not found.
     """
     good = np.array([each.label != UNKNOWN and not each.deviation for each in cycles], np.bool_)
     seconds = np.array([each.end - each.start for each in cycles])
     seconds *= np.logical_or.accumulate(good) & np.logical_or.accumulate(good[::-1])[::-1]
-    moving_s = np.count_nonzero(recorded.moving) / recorded.rate_hz * (programs > 1)
-    if (share := seconds @ good / max(seconds.sum(), moving_s, 1)) < 1 / 2:
+    moving_s = np.count_nonzero(recorded.moving) / recorded.rate_hz * (not goes_round)
+    if (share := seconds @ good / max(seconds.sum(), moving_s, 1)) < 2 / 3:
         raise InputError(
             f"{_place(paths)}: what repeats explains only {share:.0%} of the movement, so there is "
             "no model; record a time of normal work, or name the part's time with --cycle-time"
