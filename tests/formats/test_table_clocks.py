@@ -15,6 +15,15 @@ def time_of_day(microseconds):
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{rest:06}"
 
 
+def read_table(folder, name, times):
+    amplitudes = np.random.default_rng(0).uniform(1, 900, (ROWS, 52)).round(2).tolist()
+    rows = [[name, *(f"amp{n}" for n in range(52))]]
+    rows += [[time, *row] for time, row in zip(times, amplitudes, strict=True)]
+    (path := folder / "log.csv").write_text("\n".join(",".join(map(str, r)) for r in rows))
+    (stream,) = read(path).streams
+    return stream
+
+
 @pytest.mark.parametrize(
     ("name", "times"),
     [
@@ -24,21 +33,13 @@ def time_of_day(microseconds):
     ids=["counter", "midnight"],
 )
 def test_time_goes_on_where_the_clock_starts_again(tmp_path, name, times):
-    amplitudes = np.random.default_rng(0).uniform(1, 900, (ROWS, 52)).round(2).tolist()
-    rows = [[name, *(f"amp{n}" for n in range(52))]]
-    rows += [[time, *row] for time, row in zip(times, amplitudes, strict=True)]
-    (path := tmp_path / "log.csv").write_text("\n".join(",".join(map(str, r)) for r in rows))
-    (stream,) = read(path).streams
+    stream = read_table(tmp_path, name, times)
     assert np.diff(stream.time_ns).tolist() == [1000 * STEP_US] * (ROWS - 1)
 
 
 @pytest.mark.parametrize("name", ["recvTime", "hostTimestamp", "elapsed_s"])
 def test_other_names_of_a_clock(tmp_path, name):
-    amplitudes = np.random.default_rng(0).uniform(1, 900, (ROWS, 52)).round(2).tolist()
-    rows = [[name, *(f"amp{n}" for n in range(52))]]
-    rows += [[us / 1e6, *row] for us, row in zip(ELAPSED_US, amplitudes, strict=True)]
-    (path := tmp_path / "log.csv").write_text("\n".join(",".join(map(str, r)) for r in rows))
-    (stream,) = read(path).streams
+    stream = read_table(tmp_path, name, [each / 1e6 for each in ELAPSED_US])
     assert (stream.time_ns // 1000).tolist() == pytest.approx(ELAPSED_US, abs=1)
 
 

@@ -57,8 +57,8 @@ def fit_novelty(
         noise_limits(np.concatenate([each.noise_levels for each in seen]).max(0)),
     )
     right = held_out.logits.argmax(1) == held_out.targets if held_out else np.empty(0, bool)
-    inherits = inherited is not None and right.sum() < 2
-    if measure_widths and not (inherits and inherited and inherited.local is None):
+    inherits_directions = inherited is not None and inherited.local is None and right.sum() < 2
+    if measure_widths and not inherits_directions:
         check, least_limit = _with_local_scale(blank, known, measure_widths)
     else:
         width = measure_widths[0] if measure_widths else known.embeddings.shape[1]

@@ -53,6 +53,11 @@ class Frames:
         values, heard = zip(*((part.values, part.heard) for part in parts), strict=True)
         return Frames(np.concatenate(values), np.concatenate(heard), parts[0].forgetting)
 
+    @property
+    def heard_values(self) -> Flags:
+        """`heard` in the shape of `values`."""
+        return np.repeat(self.heard, self.values.shape[1] // self.heard.shape[1], axis=1)
+
     @cached_property
     def change(self) -> Floats:
         """What each frame adds to the recent level, so without the room and its slow drift."""

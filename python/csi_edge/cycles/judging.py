@@ -112,9 +112,13 @@ class Alignment:
         usual = np.mean(motion.usual.frames[motion.template.moves]) * POINTS_PER_FRAME
         return self.pace / float(usual)
 
-    def slowdown(self, motion: Motion) -> float:
-        """By which its delays may exceed the taught limits, which hold for all taught speeds."""
-        return max(self.relative_time(motion) / motion.slowest, 1)
+    def excess_delays(self, motion: Motion, tolerance: float) -> Doubles:
+        """The frames by which the delay around each point exceeds its taught limit.
+
+        The limits hold for all taught speeds, so they grow only for a pass that is slower still.
+        """
+        leeway = tolerance * max(self.relative_time(motion) / motion.slowest, 1)
+        return np.asarray(self.delays - motion.usual.longest_delay * leeway)
 
     def deficit(self, motion: Motion) -> Doubles:
         """By how much the strength falls short of that of the rest of the pass."""
@@ -163,8 +167,7 @@ def flaw_of(
     detour = _detour(aligned, motion, tolerance) if judges_path else None
     if detour and detour.kind == "aborted":
         return detour
-    leeway = tolerance * aligned.slowdown(motion)
-    if stall := _stall(aligned, motion, strange, leeway, rate_hz):
+    if stall := _stall(aligned, motion, strange, tolerance, rate_hz):
         return stall
     if detour:
         return detour
@@ -182,10 +185,10 @@ def flaw_of(
 
 
 def _stall(
-    aligned: Alignment, motion: Motion, strange: Flags, leeway: float, rate_hz: float
+    aligned: Alignment, motion: Motion, strange: Flags, tolerance: float, rate_hz: float
 ) -> Flaw | None:
     """The longest delay, if the robot was seen to stand for most of it."""
-    excess = aligned.delays - motion.usual.longest_delay * leeway
+    excess = aligned.excess_delays(motion, tolerance)
     worst = int(excess.argmax())
     near = np.abs(aligned.path - worst) <= TIME_REACH
     unsure = near & (strange | ~aligned.frames.heard.any(axis=1))

@@ -61,7 +61,7 @@ def _delays(cell: Cell, done: Done, is_stalled: bool) -> Iterator[Span]:
     that the motion got a deviation of that kind.
     """
     motion, aligned = done.step.motion, done.aligned
-    excess = aligned.delays - motion.usual.longest_delay * cell.tolerance * aligned.slowdown(motion)
+    excess = aligned.excess_delays(motion, cell.tolerance)
     least = 0 if is_stalled else STALL_ALARM_S * cell.encoding.rate_hz
     due = np.where(motion.template.moves, aligned.pace / POINTS_PER_FRAME, motion.usual.frames)
     # One stall shows at several points, and the alignment creeps on during a long one. So

@@ -207,7 +207,7 @@ def _unexplained(recorded: Recorded, mean: Template, passages: Sequence[Passage]
     for n, each in enumerate(passages):
         frames = recorded.frames[each.start : each.stop]
         values = frames.values - mean.points[each.path]
-        heard = np.repeat(frames.heard, values.shape[1] // frames.heard.shape[1], axis=1)
+        heard = frames.heard_values
         energies, weights = _energies(values, heard=heard), _energies_heard(recorded, each)
         # Each passage has one vote at a point, however long it stays there.
         stays = np.bincount(each.path, minlength=len(mean))[each.path]

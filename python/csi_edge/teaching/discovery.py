@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from csi_edge.cycles.frames import Flags, spans_of
+from csi_edge.cycles.frames import Flags
 from csi_edge.cycles.program import MOST_MOTIONS
 from csi_edge.cycles.template import Entry
 from csi_edge.teaching.candidates import LEAST_CYCLES, Candidate, loop_of, motion_of
-from csi_edge.teaching.recorded import Recorded, Stretch
+from csi_edge.teaching.recorded import Recorded, Stretch, flagged
 from csi_edge.teaching.repeats import SEED_FRAMES, Repeat, alike_throughout, repeats
 from csi_edge.teaching.steady import steady_loop
 
@@ -46,19 +46,12 @@ class Discovery:
     def _searched(self, free: Flags) -> list[Stretch]:
         """The first of the free stretches in which something moves."""
         found, room = [], SEARCHED_FRAMES
-        for start, stop in self._stretches(free):
+        for start, stop in flagged(free, self._recorded.runs):
             stretch = Stretch(start, min(stop, start + room))
             if self._recorded.moving[slice(*stretch)].sum() >= SEED_FRAMES // 2:
                 found.append(stretch)
                 room -= stretch.length
         return found
-
-    def _stretches(self, flags: Flags) -> list[Stretch]:
-        return [
-            Stretch(run.start + start, run.start + stop)
-            for run in self._recorded.runs
-            for start, stop in spans_of(flags[slice(*run)])
-        ]
 
     def _is_new(self, repeat: Repeat) -> bool:
         """Whether it comes often enough, and mostly in movement that is still unexplained."""
@@ -105,7 +98,7 @@ class Discovery:
 
     def _add(self, candidate: Candidate) -> None:
         recorded = self._recorded
-        free = [each for each in self._stretches(self._free) if each.length > SEED_FRAMES // 2]
+        free = [e for e in flagged(self._free, recorded.runs) if e.length > SEED_FRAMES // 2]
         entry: Entry = "anywhere" if candidate.is_loop else "at_start"
         passages = recorded.follow([candidate.template], candidate.gain, free, entry)
         good = [each for each in passages if candidate.is_cycle(each)]

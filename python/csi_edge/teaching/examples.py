@@ -50,7 +50,7 @@ def _round_trip(recorded: Recorded, stretch: Stretch) -> Stretch:
     run, inward = recorded.run_at(stretch.start), min(stretch.length // 4, SEED_FRAMES)
     first = max(stretch.start - _FURTHEST, run.start)
     frames = recorded.frames[first : min(stretch.stop + _FURTHEST, run.stop)]
-    heard = np.repeat(frames.heard, frames.values.shape[1] // frames.heard.shape[1], axis=1)
+    heard = frames.heard_values
     poses = (around(frames.values * heard, 2) / around(heard, 2).clip(1)).astype(np.float32)
     start, last = stretch.start - first, stretch.stop - 1 - first
     starts, lasts = np.arange(start + inward + 1), np.arange(last - inward, len(poses))

@@ -129,6 +129,11 @@ def overlap(wanted: Sequence[Stretch], within: Sequence[Stretch]) -> list[Stretc
     flags = np.zeros(max(each.stop for each in within), np.bool_)
     for each in wanted:
         flags[max(each.start, 0) : each.stop] = True
+    return flagged(flags, within)
+
+
+def flagged(flags: Flags, within: Sequence[Stretch]) -> list[Stretch]:
+    """The parts of the stretches `within` whose frames have their flag set."""
     return [
         Stretch(each.start + start, each.start + stop)
         for each in within
